@@ -1,0 +1,74 @@
+import type { Policy } from '../policy/policy.ts';
+
+export const COST_CLASSES = ['free', 'cheap', 'standard', 'premium'] as const;
+
+export interface UpstreamSettings {
+  readonly name: string;
+  /** An http or https URL with no trailing slash. It may have a path, with or without `/v1`. */
+  readonly url: string;
+  /** The upstream's own key, read from `key_env`. */
+  readonly key?: string | undefined;
+  /** Case-blind globs; `['*']` for the single upstream. */
+  readonly models: readonly string[];
+  readonly costClass?: (typeof COST_CLASSES)[number] | undefined;
+  readonly context?: number | undefined;
+  readonly tools?: boolean | undefined;
+}
+
+export interface ClientSettings {
+  readonly name: string;
+  readonly key: string;
+  /** Per UTC day, across all of the client's sessions. */
+  readonly daily: { readonly usd?: number; readonly tokens?: number };
+  /** The proxy's policy, unless the client's entry changes it. */
+  readonly policy: Policy;
+}
+
+export interface UnitaresSettings {
+  readonly url: string;
+  readonly bearer?: string | undefined;
+  readonly identity: 'process' | 'session';
+  readonly deadlineMs: number;
+  readonly onError: 'open' | 'closed';
+}
+
+/** USD per million tokens. Cached input costs the full price unless `cached` is given. */
+export interface Price {
+  readonly input: number;
+  readonly output: number;
+  readonly cached?: number | undefined;
+}
+
+/** Flags, environment and file, merged and checked. */
+export interface Settings {
+  readonly mode: 'observe' | 'enforce';
+  readonly refusal: 'message' | 'error';
+  readonly host: string;
+  readonly port: number;
+  /** Absolute. */
+  readonly home: string;
+  /** Absolute. The default file need not exist. */
+  readonly configFile: string;
+  /** `UHAA_TOKEN`. */
+  readonly token?: string | undefined;
+  /** A timeout of 0 waits for ever. */
+  readonly limits: { readonly bodyBytes: number; readonly timeoutMs: number };
+  /** Lower-case; `*` is a wildcard. Hosts have no port, and origins no path. */
+  readonly allow: { readonly hosts: readonly string[]; readonly origins: readonly string[] };
+  readonly unitares?: UnitaresSettings | undefined;
+  readonly policy: Policy;
+  readonly prices: Readonly<Record<string, Price>>;
+  /** Never empty. */
+  readonly upstreams: readonly UpstreamSettings[];
+  readonly clients: readonly ClientSettings[];
+  /** A PostgreSQL URL. Without one the ledger is SQLite in `home`. */
+  readonly store?: string | undefined;
+  readonly retentionMs: number;
+  /** The model that recommends among the candidates for `model: "auto"`. */
+  readonly router?:
+    | { readonly classifier: string; readonly confidence: number; readonly deadlineMs: number }
+    | undefined;
+  readonly hermes: { readonly gate: boolean; readonly ambient: boolean; readonly outcomes: boolean };
+  /** A webhook URL. */
+  readonly notify?: string | undefined;
+}

@@ -1,0 +1,15 @@
+/** A fault that the user can mend. Its message names the cause and the fix, and is shown with no stack trace. */
+export class UserError extends Error {
+  override readonly name = 'UserError';
+}
+
+/** One line for any thrown value. A failed dual-stack connection has an empty message and keeps its causes inside. */
+export function describeError(error: unknown): string {
+  if (error instanceof AggregateError && error.errors.length > 0) return error.errors.map(describeError).join('; ');
+  if (!(error instanceof Error)) return String(error);
+  return error.message || errorCode(error) || error.name;
+}
+
+export function errorCode(error: unknown): string | undefined {
+  return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
+}

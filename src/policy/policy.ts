@@ -1,0 +1,33 @@
+import type { GuardSettings } from '../guard/types.ts';
+
+export const PRESET_NAMES = ['none', 'default', 'strict', 'coding-default', 'permissive'] as const;
+
+export type PresetName = (typeof PRESET_NAMES)[number];
+
+export interface LoopLimit {
+  readonly repeats: number;
+  readonly window: number;
+}
+
+/** A missing cap is no cap. */
+export interface Budget {
+  readonly usd?: number;
+  readonly tokens?: number;
+  readonly timeMs?: number;
+}
+
+/** A preset with the file's overrides applied. Plain JSON, so that it can be digested and saved. */
+export interface Policy extends GuardSettings {
+  readonly preset: PresetName;
+  /** What happens to a request when a rule throws, the store is down, or a call is past the guard's limits. */
+  readonly onError: 'open' | 'closed';
+  readonly loop: LoopLimit | null;
+  readonly budget: Budget;
+  /** Case-blind globs. A null allow list admits any name. */
+  readonly tools: { readonly allow: readonly string[] | null; readonly deny: readonly string[] };
+  readonly models: {
+    readonly allow: readonly string[] | null;
+    readonly attest: boolean;
+    readonly aliases: Readonly<Record<string, readonly string[]>>;
+  };
+}

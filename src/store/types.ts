@@ -1,0 +1,175 @@
+import type { DialectName, Usage } from '../dialects/types.ts';
+import type { Decision, Evidence, GrantableCode, RefusalCode } from '../policy/decision.ts';
+import type { Budget } from '../policy/policy.ts';
+
+// Times are milliseconds since 1970. Nothing here may hold conversation text.
+
+export interface Spend {
+  readonly tokens: number;
+  readonly usd: number;
+}
+
+export interface Stop {
+  readonly code: RefusalCode;
+  readonly at: number;
+  readonly reason: string;
+  readonly evidence: Evidence;
+}
+
+export interface Grant {
+  readonly id: string;
+  readonly session: string;
+  readonly symptoms: readonly GrantableCode[];
+  readonly reason: string;
+  readonly expiresAt: number;
+}
+
+/** What a proxy knows of a session besides its requests and decisions. Written when a request starts and when it ends. */
+export interface SessionUpdate {
+  /** Twelve lower-case letters and digits. */
+  readonly id: string;
+  /** The name of the client key; empty where there are no keys. */
+  readonly client: string;
+  /** What the client or `uhaa run --name` called it; null for an inferred session. */
+  readonly name: string | null;
+  /** The product in the `User-Agent`, such as `opencode`. */
+  readonly agent: string | null;
+  readonly parent: string | null;
+  readonly model: string;
+  readonly startedAt: number;
+  readonly lastSeenAt: number;
+  /** The caps in force. */
+  readonly budget: Budget;
+  /** Counts resumes. An update from an earlier epoch changes neither `activeMs` nor `trail`. */
+  readonly epoch: number;
+  /** The store keeps the greater figure. */
+  readonly activeMs: number;
+  /** The loop rule's memory, opaque to the store. A resume leaves it alone. */
+  readonly trail: string | null;
+}
+
+export interface SessionRecord extends SessionUpdate {
+  /** The session's own requests, since it began. */
+  readonly totals: {
+    readonly requests: number;
+    readonly inputTokens: number;
+    readonly outputTokens: number;
+    readonly usd: number;
+    /** Requests whose model has no known price, and requests whose usage is an estimate. */
+    readonly unpriced: number;
+    readonly estimated: number;
+  };
+  /** What counts against the budget: the session and its sub-agents, since the last resume. */
+  readonly spent: Spend;
+  /** Set by a `stopped` decision: the first cause is kept, but a kill replaces any other. `lifted` clears a loop stop. */
+  readonly stop: Stop | null;
+  /** Loop stops since the last resume. */
+  readonly loopStops: number;
+  /** The rules of its `would_stop` decisions since the last resume. */
+  readonly wouldStop: readonly RefusalCode[];
+  /** Neither expired nor revoked. */
+  readonly grants: readonly Grant[];
+}
+
+/** A round of tool calls with their results, as the loop rule sees it. */
+export interface StepRecord {
+  /** Equal for the same calls with the same results. */
+  readonly digest: string;
+  readonly tools: readonly string[];
+  readonly waited: boolean;
+  /** Shared by the steps that follow one person's message. */
+  readonly run: string;
+}
+
+/** How a later request shows that it continues a reply. Both are keyed digests. */
+export interface ReplyMark {
+  readonly reply: string;
+  readonly context: string;
+}
+
+export interface RequestRecord {
+  readonly at: number;
+  readonly session: string;
+  /** The session's ancestors, whose `spent` grows with it. */
+  readonly ancestors: readonly string[];
+  readonly client: string;
+  /** `hermes` is traffic that the host's plugin reported and that never passed the proxy. */
+  readonly dialect: DialectName | 'hermes';
+  readonly upstream: string | null;
+  readonly model: string;
+  readonly servedModel: string | null;
+  readonly messageCount: number;
+  readonly usage: Usage;
+  /** Null for a hosted model with no known price. */
+  readonly usd: number | null;
+  readonly firstByteMs: number | null;
+  readonly durationMs: number;
+  readonly status: number | null;
+  readonly outcome: 'completed' | 'refused' | 'failed' | 'abandoned';
+  readonly refusal: RefusalCode | null;
+  /** It passed without a verdict that it should have had. */
+  readonly ungoverned: boolean;
+  /** The calls in the reply, each with a digest of its name and arguments. */
+  readonly calls: readonly { readonly name: string; readonly digest: string }[];
+  /** The steps that this request was the first to carry. */
+  readonly steps: readonly StepRecord[];
+  /** By which a later request joins this session. */
+  readonly mark: ReplyMark | null;
+  /** The reservation that this row settles, removed in the same transaction. */
+  readonly reservation: string | null;
+}
+
+/** A cap on a session's `spent`, or on a client's spend in the current UTC day. */
+export interface Limit {
+  readonly scope: 'session' | 'daily';
+  /** The session's id or the client's name. */
+  readonly key: string;
+  readonly cap: Pick<Budget, 'usd' | 'tokens'>;
+}
+
+export interface Reservation {
+  readonly id: string;
+  readonly amount: Spend;
+  readonly limits: readonly Limit[];
+}
+
+/** `wait`: only other reservations are in the way. `spent`: a cap is reached without them. */
+export type ReservationAnswer = 'granted' | 'wait' | 'spent';
+
+export interface LedgerHealth {
+  readonly state: 'opening' | 'ok' | 'unavailable';
+  /** The cause and the fix. */
+  readonly detail: string | null;
+  readonly queued: number;
+  readonly dropped: number;
+}
+
+/**
+ * The store as a running proxy uses it. No method throws or rejects. Writes are queued and land once, in order.
+ * A read gives undefined when the store is down or slow, and it need not see writes that are still queued.
+ */
+export interface Ledger {
+  /** True where replicas serve the same sessions, so that what is cached cannot be trusted. */
+  readonly shared: boolean;
+  /** The secret behind keyed digests. */
+  readonly digestKey: string;
+  /** Queued updates of one session are merged. */
+  noteSession(update: SessionUpdate): void;
+  noteRequest(request: RequestRecord): void;
+  /** Settles once the decision is stored or dropped. */
+  noteDecision(decision: Decision): Promise<void>;
+  /** Null for a session that the store does not have. */
+  session(id: string): Promise<SessionRecord | null | undefined>;
+  /** The newest requests, 32 at most, whose mark has this `reply`. */
+  repliesLike(reply: string): Promise<readonly { session: string; context: string }[] | undefined>;
+  spentToday(client: string): Promise<Spend | undefined>;
+  /** Grants while spent plus reserved is under every cap, in one step across all processes. */
+  reserve(reservation: Reservation): Promise<ReservationAnswer | undefined>;
+  /** For a reservation that no request row will settle. */
+  release(reservation: string): void;
+  /** Calls back, within half a second, with the sessions whose stop, grants or epoch any process has changed. */
+  onChange(listener: (sessions: readonly string[]) => void): void;
+  health(): LedgerHealth;
+  /** Writes what is queued, for at most the time given. */
+  close(deadlineMs: number): Promise<void>;
+}

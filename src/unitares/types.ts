@@ -1,0 +1,55 @@
+export interface Verdict {
+  readonly action: 'proceed' | 'guide' | 'block';
+  /** The server's own words, where it gave any. */
+  readonly reason?: string | undefined;
+  /** The identity's UUID, which an operator needs to resume it. */
+  readonly identity: string;
+}
+
+/** No verdict could be had. `reason` names the cause and the fix. */
+export interface NoVerdict {
+  readonly action: 'unavailable';
+  readonly reason: string;
+}
+
+/** All that UNITARES learns of a request. */
+export interface Completion {
+  readonly model: string;
+  readonly messageCount: number;
+}
+
+/** A named session. It has an identity of its own under `unitares.identity: session`, or if a host opened one for it. */
+export interface Subject {
+  readonly id: string;
+  readonly parent: string | null;
+}
+
+export interface GovernanceHealth {
+  readonly state: 'connecting' | 'ok' | 'blocked' | 'unavailable';
+  /** The process's identity, once it has one. */
+  readonly identity: string | null;
+  readonly verdict: Verdict['action'] | null;
+  readonly detail: string | null;
+  /** Completions waiting to be reported. */
+  readonly pending: number;
+}
+
+export type GovernanceEvent =
+  | { readonly type: 'checkin'; readonly outcome: Verdict['action'] | 'error' }
+  /** Once per change, not once per request. */
+  | { readonly type: 'blocked' | 'lifted'; readonly identity: string; readonly reason?: string | undefined }
+  | { readonly type: 'outage'; readonly reason: string }
+  | { readonly type: 'recovered' };
+
+/** UNITARES as the proxy sees it. No method throws or rejects. */
+export interface Governance {
+  /** Enforcing: reports the completion and answers within the deadline. It never queues. */
+  ask(completion: Completion, subject?: Subject): Promise<Verdict | NoVerdict>;
+  /** Observing: reports the completion in the background. */
+  report(completion: Completion, subject?: Subject): void;
+  /** The block that would refuse a request now, if there is one. Asks nobody. */
+  standingBlock(subject?: Subject): Verdict | undefined;
+  health(): GovernanceHealth;
+  /** Sends what is pending, for at most the time given. */
+  close(deadlineMs: number): Promise<void>;
+}
