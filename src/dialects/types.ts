@@ -85,6 +85,8 @@ export interface ReadOptions {
   readonly stripUsage: boolean;
   /** Count `<invoke>` markup in text as a call, as Qwen Code does. */
   readonly markup: boolean;
+  /** With `hold`, an event that names a model which this rejects is held like a call, with everything after it. */
+  readonly admitsModel?: ((served: string) => boolean) | undefined;
 }
 
 /** Reads one reply from its decoded bytes, however they are cut. It never throws on what a server sends. */
@@ -98,6 +100,8 @@ export interface ReplyReader {
   readonly heldBytes: number;
   /** True if something that may be a call could not be read, or was too large to. */
   readonly unreadable: boolean;
+  /** True when the bytes already passed end inside an event, so that nothing can be appended to them. */
+  readonly midEvent: boolean;
   facts(): ReplyFacts;
   /** The held bytes, as they came. */
   release(): Buffer;
