@@ -1,11 +1,12 @@
 import { defineConfig } from 'vitest/config';
 
-export default defineConfig({
+export default defineConfig(({ mode }) => ({
   test: {
-    // Suites named *.suite.ts need something besides Node, and each has its own command.
-    include: ['test/**/*.test.ts'],
+    // A *.suite.ts needs something besides Node. Each has its own script: `vitest run --mode suite test/its-folder`.
+    include: [mode === 'suite' ? 'test/**/*.suite.ts' : 'test/**/*.test.ts'],
+    globalSetup: ['test/support/build.ts'],
     testTimeout: 30_000,
     hookTimeout: 30_000,
     expect: { poll: { timeout: 10_000, interval: 20 } },
   },
-});
+}));

@@ -3,6 +3,9 @@ export class UserError extends Error {
   override readonly name = 'UserError';
 }
 
+/** A bad setting or command line, as opposed to something that was tried and failed. It has its own exit code. */
+export class UsageError extends UserError {}
+
 /** One line for any thrown value. A failed dual-stack connection has an empty message and keeps its causes inside. */
 export function describeError(error: unknown): string {
   if (error instanceof AggregateError && error.errors.length > 0) return error.errors.map(describeError).join('; ');

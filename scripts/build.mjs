@@ -1,0 +1,72 @@
+// Installs what is missing, then builds dist/. With --if-stale it builds only if the sources have changed.
+// It imports only Node's own modules, because on a fresh clone there are no others.
+import { spawnSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const BUILD_INPUTS = ['src', 'scripts', 'tsconfig.json', 'package.json', 'package-lock.json'];
+const BUILD_STAMP = 'dist/.inputs';
+
+process.chdir(fileURLToPath(new URL('..', import.meta.url)));
+
+/** Output goes to stderr: stdout belongs to whatever asked for the build, such as `npm pack --json`. */
+function run(command, args, options = {}) {
+  const { status, error } = spawnSync(command, args, { stdio: ['ignore', 2, 2], ...options });
+  if (error) throw error;
+  if (status !== 0) process.exit(status ?? 1);
+}
+
+function readJson(file) {
+  return existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : undefined;
+}
+
+/** Optional packages are other platforms' binaries, which npm leaves out. */
+function isInstalled() {
+  const locked = readJson('package-lock.json')?.packages ?? {};
+  return Object.entries(locked).every(
+    ([path, { version, optional }]) => !path || optional || readJson(join(path, 'package.json'))?.version === version,
+  );
+}
+
+function install() {
+  // The npm that started this script passes its own flags down, and --global, --omit or --dry-run would spoil this one.
+  const flags = [
+    '--include=dev',
+    '--include=optional',
+    '--no-global',
+    '--no-dry-run',
+    '--prefix=.',
+    '--ignore-scripts',
+  ];
+  run('npm', ['ci', ...flags, '--no-audit', '--no-fund', '--loglevel=error'], { shell: process.platform === 'win32' });
+}
+
+function filesIn(path) {
+  if (!existsSync(path)) return [];
+  if (!statSync(path).isDirectory()) return [path];
+  return readdirSync(path)
+    .sort()
+    .flatMap((name) => filesIn(join(path, name)));
+}
+
+function digestOfInputs() {
+  const hash = createHash('sha256');
+  for (const file of BUILD_INPUTS.flatMap(filesIn)) hash.update(`${file}\0`).update(readFileSync(file));
+  return hash.digest('hex');
+}
+
+function build() {
+  rmSync('dist', { recursive: true, force: true });
+  // Types are checked by `npm run typecheck`.
+  run(process.execPath, ['node_modules/typescript/bin/tsc', '--noCheck']);
+  chmodSync('dist/cli/main.js', 0o755);
+}
+
+if (!isInstalled()) install();
+const digest = digestOfInputs();
+if (!process.argv.includes('--if-stale') || readJson(BUILD_STAMP) !== digest) {
+  build();
+  writeFileSync(BUILD_STAMP, JSON.stringify(digest));
+}

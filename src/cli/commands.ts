@@ -1,0 +1,11 @@
+import type { Command } from 'commander';
+
+interface CommandModule {
+  /** Adds the command with `program.command(name)`, so that it inherits the program's handling of errors. */
+  register(program: Command): void;
+}
+
+/** In the order of `--help`. A command's file, with all that it imports, is loaded only when it is named. */
+export const COMMANDS: Readonly<Record<string, () => Promise<CommandModule>>> = {
+  // name: () => import('./name.ts'),
+};

@@ -1,0 +1,48 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { SettingSources } from '../config/load.ts';
+import type { Settings } from '../config/settings.ts';
+import { parseDuration } from '../config/units.ts';
+import { PRESET_NAMES } from '../policy/policy.ts';
+
+/** A command sets `process.exitCode` to one of these, or throws a `UserError` (failure) or a `UsageError` (usage). */
+export const EXIT = { ok: 0, failure: 1, usage: 2, stopped: 3 } as const;
+
+export function configOption(): Option {
+  return new Option('--config <file>', 'the configuration file (default: UHAA_CONFIG, or config.yaml in UHAA_HOME)');
+}
+
+export function policyOption(): Option {
+  return new Option('--policy <preset>', `the preset: ${PRESET_NAMES.join(', ')}`);
+}
+
+export function jsonOption(): Option {
+  return new Option('--json', 'print JSON');
+}
+
+/** Reads an option's value, such as `1h30m`, as milliseconds. */
+export function durationArgument(text: string): number {
+  const ms = parseDuration(text);
+  if (!ms) throw new InvalidArgumentError('Use a time with its unit, such as 30m, 1h30m or 7d.');
+  return ms;
+}
+
+/** For `.addHelpText('after', …)`. */
+export function examples(...lines: string[]): string {
+  return `\nExample${lines.length > 1 ? 's' : ''}:\n${lines.map((line) => `  ${line}`).join('\n')}`;
+}
+
+/** The environment and the setting flags, whether they came before the command's name or after it. */
+export function settingSources(command: Command): SettingSources {
+  const inherited = command.parent ? settingSources(command.parent).flags : {};
+  return { flags: { ...inherited, ...command.opts() }, env: process.env };
+}
+
+/** Settings for a command that only reads the store or the policy, and so needs nobody's key. */
+export async function readSettings(command: Command): Promise<Settings> {
+  const { loadSettings } = await import('../config/load.ts');
+  return loadSettings({ ...settingSources(command), keys: 'none' });
+}
+
+export function printJson(value: unknown): void {
+  process.stdout.write(`${JSON.stringify(value, null, 2)}\n`);
+}

@@ -1,0 +1,67 @@
+// Addresses as people type them. Each reader answers the canonical form, or undefined.
+import { isIP, isIPv6 } from 'node:net';
+
+const HOST_NAME = /^[\w*-]+(\.[\w*-]+)*$/;
+
+function parseUrl(text: string): URL | undefined {
+  return !/\s/.test(text) && URL.canParse(text) ? new URL(text) : undefined;
+}
+
+/** A key must not cross the internet in the clear because a scheme was left out. */
+function withScheme(text: string): string {
+  if (/^([a-z][\w+.-]*:\/|https?[:/])/i.test(text)) return text;
+  const [, host = '', port] = /^([^/:]*)(?::(\d+))?/.exec(text) ?? [];
+  const nearby = !host.includes('.') || isIP(host) !== 0 || /\.(local|localhost|internal|lan)$/i.test(host);
+  return `${port === '443' || (port === undefined && !nearby) ? 'https' : 'http'}://${text}`;
+}
+
+function httpUrl(text: string): URL | undefined {
+  const spelled = withScheme(text);
+  const url = /^https?:\/\/[^/]/i.test(spelled) ? parseUrl(spelled) : undefined;
+  return url && !url.username && !url.password ? url : undefined;
+}
+
+/** With neither credentials nor a query, so that the result is safe to log. */
+function serverUrl(text: string): { origin: string; path: string } | undefined {
+  const url = httpUrl(text);
+  return url && !url.search && !url.hash ? { origin: url.origin, path: url.pathname.replace(/\/+$/, '') } : undefined;
+}
+
+export function readUpstreamUrl(text: string): string | undefined {
+  const url = serverUrl(text);
+  // Providers' documentation shows the endpoint more often than the base.
+  return url && url.origin + url.path.replace(/\/chat\/completions$/, '');
+}
+
+export function readMcpUrl(text: string): string | undefined {
+  const url = serverUrl(text);
+  return url && `${url.origin}${url.path || '/mcp'}/`;
+}
+
+export function readWebhookUrl(text: string): string | undefined {
+  return httpUrl(text)?.href;
+}
+
+/** Left as typed: the driver takes forms that `URL` does not, such as a socket path and no host. */
+export function readPostgresUrl(text: string): string | undefined {
+  return /^postgres(ql)?:\/\//i.test(text) ? text.replace(/^\w+/, (scheme) => scheme.toLowerCase()) : undefined;
+}
+
+export function readBindHost(text: string): string | undefined {
+  const host = text.toLowerCase().replace(/^\[(.*)\]$/, '$1');
+  return isIP(host) !== 0 || (HOST_NAME.test(host) && !/\*|^[\d.]+$/.test(host)) ? host : undefined;
+}
+
+/** The name alone, from a name, a `Host` header or a whole URL. */
+export function readAllowedHost(text: string): string | undefined {
+  const authority = isIPv6(text) ? `[${text}]` : text.replace(/^\w+:\/\//, '');
+  const host = parseUrl(`http://${authority}`)?.hostname.replace(/\.$/, '');
+  return host && (HOST_NAME.test(host) || host.startsWith('[')) ? host : undefined;
+}
+
+/** As a browser would send it. Any scheme will do, since extensions and desktop apps have their own. */
+export function readAllowedOrigin(text: string): string | undefined {
+  if (text === '*' || text === 'null') return text;
+  const origin = /^[a-z*][\w+.*-]*:\/\/[^/?#@\s]+(?=$|[/?#])/.exec(withScheme(text).toLowerCase())?.[0];
+  return origin && (/^https?:/.test(origin) ? (parseUrl(origin)?.origin ?? origin) : origin);
+}

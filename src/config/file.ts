@@ -1,0 +1,34 @@
+import { createReadStream } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
+import { describeError, errorCode, UsageError } from '../errors.ts';
+import type { Layer } from './layer.ts';
+
+const LARGEST_FILE = 1024 ** 2;
+
+/** Windows PowerShell saves UTF-16. A YAML file starts with ASCII, so a zero byte gives it away even with no BOM. */
+function decode(bytes: Buffer): string {
+  const [first, second] = bytes;
+  if ((first === 0xff && second === 0xfe) || second === 0) return new TextDecoder('utf-16le').decode(bytes);
+  if ((first === 0xfe && second === 0xff) || first === 0) return new TextDecoder('utf-16be').decode(bytes);
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    return new TextDecoder('windows-1252').decode(bytes);
+  }
+}
+
+/** The file's settings, or undefined if there is no such file. */
+export async function readConfigFile(file: string): Promise<Layer | undefined> {
+  let bytes: Buffer;
+  try {
+    bytes = await buffer(createReadStream(file, { end: LARGEST_FILE }));
+  } catch (error) {
+    const code = errorCode(error);
+    if (code === 'ENOENT' || code === 'ENOTDIR') return undefined;
+    if (code === 'EISDIR') throw new UsageError(`${file} is a folder; name the YAML file itself`);
+    throw new UsageError(`${file} cannot be read (${describeError(error)}); check its owner and permissions`);
+  }
+  if (bytes.length > LARGEST_FILE) throw new UsageError(`${file} is over 1MB; is it really the configuration file?`);
+  const { parseYaml } = await import('./yaml.ts');
+  return parseYaml(decode(bytes), file);
+}

@@ -1,0 +1,32 @@
+import { UsageError } from '../errors.ts';
+import { printable } from '../text.ts';
+import { type CheckedConfig, configSchema } from './schema.ts';
+
+export type KeyPath = readonly PropertyKey[];
+
+/** Settings from one source, before they are checked. */
+export interface Layer {
+  readonly value: unknown;
+  /** A setting as the user knows it: `--port`, `UHAA_POLICY`, or a file, a line and a key. */
+  readonly describe: (path: KeyPath) => string;
+}
+
+/** Such as `clients[0].daily.usd`. */
+export function keyName(path: KeyPath): string {
+  const keys = path.map((key) => (typeof key === 'number' ? `[${key}]` : `.${printable(String(key), 40)}`));
+  return keys.join('').slice(1) || 'the configuration';
+}
+
+export function badSetting(layer: Layer, path: KeyPath, problem: string): UsageError {
+  return new UsageError(`${layer.describe(path)} ${problem}`);
+}
+
+export function checkLayer(layer: Layer): CheckedConfig {
+  const { data, error } = configSchema.safeParse(layer.value);
+  if (data) return data;
+  // A mistyped key also leaves the right one missing, and the typo is the better thing to hear about.
+  const unknown = error.issues.find((issue) => issue.code === 'unrecognized_keys');
+  if (unknown) throw badSetting(layer, [...unknown.path, ...unknown.keys.slice(0, 1)], unknown.message);
+  const [first] = error.issues;
+  throw first ? badSetting(layer, first.path, first.message) : error;
+}

@@ -1,0 +1,57 @@
+import type { Budget, LoopLimit, Policy } from '../policy/policy.ts';
+import { PRESETS } from '../policy/presets.ts';
+import { GUARD_NAMES, type PolicyKeys } from './schema.ts';
+
+/** The presets' ratio of window to repeats, which leaves room for a cycle of four steps. */
+const WINDOW_PER_REPEAT = 4;
+
+/** Later caps win, and null lifts one. */
+export function mergeCaps<Name extends string>(
+  base: Partial<Record<Name, number>>,
+  caps: Partial<Record<Name, number | null>>,
+): Partial<Record<Name, number>> {
+  const merged = { ...base };
+  for (const [name, cap] of Object.entries(caps) as [Name, number | null | undefined][]) {
+    if (cap === null) delete merged[name];
+    else if (cap !== undefined) merged[name] = cap;
+  }
+  return merged;
+}
+
+function mergeLoop(base: LoopLimit | null, keys: PolicyKeys['loop']): LoopLimit | null {
+  if (keys === undefined) return base;
+  if (keys === null) return null;
+  const from = base ?? PRESETS.default.loop;
+  const repeats = keys.repeats ?? from.repeats;
+  return { repeats, window: keys.window ?? Math.max(from.window, repeats * WINDOW_PER_REPEAT) };
+}
+
+function mergeBudget(base: Budget, keys: PolicyKeys['budget']): Budget {
+  return keys === null ? {} : mergeCaps(base, { usd: keys?.usd, tokens: keys?.tokens, timeMs: keys?.time });
+}
+
+/** `base` with a `policy` section applied: first its preset, if it names one, then its other keys. */
+export function applyPolicyKeys(base: Policy, keys: PolicyKeys = {}): Policy {
+  const { loop, budget, guards }: Pick<Policy, 'loop' | 'budget' | 'guards'> = keys.preset
+    ? PRESETS[keys.preset]
+    : base;
+  const toolMap = Object.entries(keys.tool_map ?? {}).map(([tool, mapping]) => [tool.toLowerCase(), mapping] as const);
+  return {
+    preset: keys.preset ?? base.preset,
+    onError: keys.on_error ?? base.onError,
+    loop: mergeLoop(loop, keys.loop),
+    budget: mergeBudget(budget, keys.budget),
+    guards: keys.guards === null ? [] : GUARD_NAMES.filter((guard) => keys.guards?.[guard] ?? guards.includes(guard)),
+    tools: {
+      allow: keys.tools?.allow ?? base.tools.allow,
+      // Denying one more tool to a client must not hand it those that everyone is denied.
+      deny: [...new Set([...base.tools.deny, ...(keys.tools?.deny ?? [])])],
+    },
+    models: {
+      allow: keys.models?.allow ?? base.models.allow,
+      attest: keys.models?.attest ?? base.models.attest,
+      aliases: { ...base.models.aliases, ...keys.models?.aliases },
+    },
+    toolMap: { ...base.toolMap, ...Object.fromEntries(toolMap) },
+  };
+}

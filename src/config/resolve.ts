@@ -1,0 +1,139 @@
+// From checked keys to settings: the defaults, and the rules that concern more than one key.
+import { randomUUID } from 'node:crypto';
+import type { Policy } from '../policy/policy.ts';
+import { presetPolicy } from '../policy/presets.ts';
+import { badSetting, checkLayer, type KeyPath, type Layer } from './layer.ts';
+import { applyPolicyKeys, mergeCaps } from './policy-keys.ts';
+import type { CheckedConfig, PolicyKeys } from './schema.ts';
+import type { ClientSettings, Settings, UnitaresSettings, UpstreamSettings } from './settings.ts';
+import { homeFolder, readOverrides, readSecret, type SettingSources } from './sources.ts';
+import { isBlank } from './values.ts';
+
+const DEFAULT_DEADLINE_MS = 2000;
+
+interface Context {
+  readonly sources: SettingSources;
+  readonly layer: Layer;
+  readonly file: CheckedConfig;
+  readonly overrides: CheckedConfig;
+}
+
+export function resolveSettings(sources: SettingSources, layer: Layer, configFile: string): Settings {
+  const overrides = readOverrides(sources);
+  const file = checkLayer(layer);
+  const context = { sources, layer, file, overrides };
+  const { limits, allow, router, hermes } = file;
+  const policyKeys = { ...file.policy, preset: overrides.policy?.preset ?? file.policy?.preset };
+  const policy = resolvePolicy(context, ['policy'], presetPolicy('default'), policyKeys);
+  return {
+    mode: overrides.mode ?? file.mode ?? 'observe',
+    refusal: file.refusal ?? 'message',
+    host: overrides.host ?? file.host ?? '127.0.0.1',
+    port: overrides.port ?? file.port ?? 11435,
+    home: homeFolder(sources.env),
+    configFile,
+    token: readSecret(sources.env, 'UHAA_TOKEN'),
+    limits: {
+      bodyBytes: limits?.body ?? 64 * 1024 ** 2,
+      timeoutMs: limits?.timeout === null ? 0 : (limits?.timeout ?? 30 * 60_000),
+    },
+    allow: { hosts: allow?.hosts ?? [], origins: allow?.origins ?? [] },
+    unitares: resolveUnitares(context),
+    policy,
+    prices: file.prices ?? {},
+    upstreams: resolveUpstreams(context),
+    clients: resolveClients(context, policy),
+    store: file.store,
+    retentionMs: file.retention ?? 30 * 86_400_000,
+    router: router && {
+      classifier: router.classifier,
+      confidence: router.confidence ?? 0.7,
+      deadlineMs: router.deadline ?? DEFAULT_DEADLINE_MS,
+    },
+    hermes: { gate: hermes?.gate ?? false, ambient: hermes?.ambient ?? false, outcomes: hermes?.outcomes ?? false },
+    notify: file.notify ?? undefined,
+  };
+}
+
+function resolvePolicy({ layer }: Context, path: KeyPath, base: Policy, keys: PolicyKeys | undefined): Policy {
+  const policy = applyPolicyKeys(base, keys);
+  if (policy.loop && policy.loop.window < policy.loop.repeats) {
+    const { window, repeats } = policy.loop;
+    throw badSetting(layer, [...path, 'loop', 'window'], `is ${window}, too short for ${repeats} repeats; raise it`);
+  }
+  return policy;
+}
+
+function resolveUnitares({ sources, file, overrides }: Context): UnitaresSettings | undefined {
+  const url = overrides.unitares?.url ?? file.unitares?.url;
+  if (url === undefined) return undefined;
+  return {
+    url,
+    bearer: readSecret(sources.env, 'UNITARES_BEARER'),
+    identity: file.unitares?.identity ?? 'process',
+    deadlineMs: file.unitares?.deadline ?? DEFAULT_DEADLINE_MS,
+    onError: file.unitares?.on_error ?? 'open',
+  };
+}
+
+function resolveUpstreams(context: Context): UpstreamSettings[] {
+  const { sources, layer, file, overrides } = context;
+  const listed = file.upstreams ?? [];
+  if (listed.length > 0 && file.upstream) {
+    throw badSetting(layer, ['upstream'], 'cannot be used with upstreams; move it into that list');
+  }
+  if (listed.length === 0 || !isBlank(sources.flags?.upstream)) {
+    return [{ name: 'default', url: overrides.upstream ?? file.upstream ?? 'http://localhost:11434', models: ['*'] }];
+  }
+  const upstreams = listed.map(({ name, url, key_env, models = ['*'], cost_class, context: size, tools }, index) => ({
+    name,
+    url,
+    key: key_env && readKey(context, ['upstreams', index], key_env, sources.keys !== 'none'),
+    models,
+    costClass: cost_class,
+    context: size,
+    tools,
+  }));
+  requireDistinct(layer, 'upstreams', 'name', upstreams, ({ name }) => name.toLowerCase());
+  return upstreams;
+}
+
+function resolveClients(context: Context, proxyPolicy: Policy): ClientSettings[] {
+  const { sources, layer, file } = context;
+  const required = (sources.keys ?? 'all') === 'all';
+  const clients = (file.clients ?? []).map(({ name, key_env, daily = {}, policy }, index) => ({
+    name,
+    // Where a key may be missing, one that nobody can present stands in for it.
+    key: readKey(context, ['clients', index], key_env, required) ?? randomUUID(),
+    daily: mergeCaps({}, daily),
+    policy: resolvePolicy(context, ['clients', index, 'policy'], proxyPolicy, policy),
+  }));
+  requireDistinct(layer, 'clients', 'name', clients, ({ name }) => name.toLowerCase());
+  requireDistinct(layer, 'clients', 'key_env', clients, ({ key }) => key);
+  return clients;
+}
+
+function readKey({ sources, layer }: Context, entry: KeyPath, variable: string, required: boolean): string | undefined {
+  const key = readSecret(sources.env, variable);
+  if (key !== undefined || !required) return key;
+  // What does not look like a variable's name may be the key itself, pasted in.
+  const shown = /^([A-Z][A-Z\d]*(_[A-Z\d]+)+|[a-zA-Z_]{1,16})$/.test(variable) ? variable : 'a variable';
+  throw badSetting(layer, [...entry, 'key_env'], `names ${shown}, which is not set; put the key in that variable`);
+}
+
+function requireDistinct<Entry>(
+  layer: Layer,
+  list: string,
+  key: string,
+  entries: readonly Entry[],
+  identify: (entry: Entry) => string,
+): void {
+  const seen = new Map<string, number>();
+  entries.forEach((entry, index) => {
+    const first = seen.get(identify(entry));
+    if (first !== undefined) {
+      throw badSetting(layer, [list, index, key], `gives the same value as ${list}[${first}]; each needs its own`);
+    }
+    seen.set(identify(entry), index);
+  });
+}

@@ -1,0 +1,151 @@
+import type { z } from 'zod';
+import { CORE_GUARDS, type GuardName, STRICT_GUARDS, TOOL_KINDS } from '../guard/types.ts';
+import { PRESET_NAMES } from '../policy/policy.ts';
+import {
+  readAllowedHost,
+  readAllowedOrigin,
+  readBindHost,
+  readMcpUrl,
+  readPostgresUrl,
+  readUpstreamUrl,
+  readWebhookUrl,
+} from './addresses.ts';
+import { COST_CLASSES } from './settings.ts';
+import { parseBytes, parseCount, parseDuration, parseNumber, parseUsd } from './units.ts';
+import { bounded, choice, group, list, name, optional, orJust, orOff, scalar, table, toggle } from './values.ts';
+
+export const GUARD_NAMES: readonly GuardName[] = [...CORE_GUARDS, ...STRICT_GUARDS];
+
+const NO_MAX = Number.MAX_SAFE_INTEGER;
+/** Node fires a longer timer at once. */
+const LONGEST_TIMER_MS = 24 * 86_400_000;
+/** A body must fit in one of V8's strings. */
+const LARGEST_BODY = 500 * 1024 ** 2;
+
+const names = list(name);
+const onError = choice(['open', 'closed']);
+const deadline = bounded(parseDuration, [1, LONGEST_TIMER_MS], 'a time with its unit, such as 2s or 500ms');
+const price = bounded(parseUsd, [0, NO_MAX], 'dollars per million tokens, such as 2.50');
+// Zero means "nothing" to some and "no cap" to others, so it is not taken.
+const usdCap = orOff(bounded(parseUsd, [Number.MIN_VALUE, NO_MAX], 'dollars above zero, such as 2.50, or off'));
+const tokenCap = orOff(bounded(parseCount, [1, NO_MAX], 'a whole number above zero, such as 5000000, or off'));
+const timeCap = orOff(bounded(parseDuration, [1, NO_MAX], 'a time with its unit, such as 30m or 1h30m, or off'));
+
+const upstreamUrl = scalar(
+  readUpstreamUrl,
+  'an http or https URL such as http://localhost:11434, with no password or query (a key goes in key_env)',
+);
+const keyVariable = scalar(
+  (text) => /^\$?\{?([a-z_]\w*)\}?$/i.exec(text)?.[1],
+  'the name of the environment variable that holds the key, not the key itself',
+  { secret: true },
+);
+
+const guardSwitches = Object.fromEntries(GUARD_NAMES.map((guard) => [guard, optional(toggle)]));
+
+const policy = orJust(
+  'preset',
+  group({
+    preset: optional(choice(PRESET_NAMES)),
+    on_error: optional(onError),
+    loop: optional(
+      orOff(
+        group({
+          repeats: optional(bounded(parseCount, [2, 100], 'a whole number from 2 to 100')),
+          window: optional(bounded(parseCount, [2, 400], 'a whole number from 2 to 400')),
+        }),
+      ),
+    ),
+    budget: optional(orOff(group({ usd: optional(usdCap), tokens: optional(tokenCap), time: optional(timeCap) }))),
+    tools: optional(group({ allow: optional(names), deny: optional(names) })),
+    models: optional(
+      group({
+        allow: optional(names),
+        attest: optional(toggle),
+        aliases: optional(table(names, 'gpt-4o: ["gpt-4o-2024-*"]')),
+      }),
+    ),
+    guards: optional(orOff(group(guardSwitches as Record<GuardName, (typeof guardSwitches)[string]>))),
+    tool_map: optional(
+      table(group({ kind: choice(TOOL_KINDS), argument: name }), 'my_shell: {kind: shell, argument: cmd}'),
+    ),
+  }),
+);
+
+const unitares = group({
+  url: optional(
+    scalar(
+      readMcpUrl,
+      'an http or https URL such as http://127.0.0.1:8767/mcp/, with no password or query (a token goes in UNITARES_BEARER)',
+    ),
+  ),
+  identity: optional(choice(['process', 'session'])),
+  deadline: optional(deadline),
+  on_error: optional(onError),
+});
+
+const upstream = group({
+  name,
+  url: upstreamUrl,
+  key_env: optional(keyVariable),
+  models: optional(names),
+  cost_class: optional(choice(COST_CLASSES)),
+  context: optional(bounded(parseCount, [1, NO_MAX], 'a number of tokens, such as 32768')),
+  tools: optional(toggle),
+});
+
+const client = group({
+  name,
+  key_env: keyVariable,
+  daily: optional(group({ usd: optional(usdCap), tokens: optional(tokenCap) })),
+  policy: optional(policy),
+});
+
+const router = group({
+  classifier: name,
+  confidence: optional(bounded(parseNumber, [0, 1], 'a number from 0 to 1, such as 0.7')),
+  deadline: optional(deadline),
+});
+
+/** Every key is optional, so the same schema reads the file, a flag and a variable. `resolve.ts` has the defaults. */
+export const configSchema = group({
+  mode: optional(choice(['observe', 'enforce'])),
+  refusal: optional(choice(['message', 'error'])),
+  host: optional(scalar(readBindHost, 'an address with no scheme or port, such as 127.0.0.1 or 0.0.0.0')),
+  port: optional(bounded(parseCount, [0, 65_535], 'a number from 1 to 65535, or 0 for a spare port')),
+  upstream: optional(upstreamUrl),
+  limits: optional(
+    group({
+      body: optional(bounded(parseBytes, [1, LARGEST_BODY], 'a size with its unit, such as 64MB, up to 500MB')),
+      timeout: optional(
+        orOff(bounded(parseDuration, [0, LONGEST_TIMER_MS], 'a time with its unit, such as 30m, up to 24d, or off')),
+      ),
+    }),
+  ),
+  allow: optional(
+    group({
+      hosts: optional(list(scalar(readAllowedHost, 'a host name, such as proxy.example.com'))),
+      origins: optional(list(scalar(readAllowedOrigin, 'an origin, such as https://chat.example.com'))),
+    }),
+  ),
+  unitares: optional(orJust('url', unitares)),
+  policy: optional(policy),
+  prices: optional(
+    table(group({ input: price, output: price, cached: optional(price) }), 'my-model: {input: 1, output: 4}'),
+  ),
+  upstreams: optional(list(upstream)),
+  clients: optional(list(client)),
+  store: optional(scalar(readPostgresUrl, 'a postgres:// URL, or leave it out for SQLite', { secret: true })),
+  retention: optional(bounded(parseDuration, [3_600_000, NO_MAX], 'a time with its unit, from 1h up, such as 30d')),
+  router: optional(orJust('classifier', router)),
+  hermes: optional(group({ gate: optional(toggle), ambient: optional(toggle), outcomes: optional(toggle) })),
+  notify: optional(orOff(scalar(readWebhookUrl, 'an http or https URL with no password', { secret: true }))),
+});
+
+/** The configuration file's shape. */
+export type Config = z.input<typeof configSchema>;
+
+/** The same, checked, with times in milliseconds, sizes in bytes, and null for `off`. */
+export type CheckedConfig = z.output<typeof configSchema>;
+
+export type PolicyKeys = z.output<typeof policy>;

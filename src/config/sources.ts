@@ -1,0 +1,83 @@
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { UsageError } from '../errors.ts';
+import { checkLayer } from './layer.ts';
+import type { CheckedConfig } from './schema.ts';
+import { tidy } from './values.ts';
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+export interface SettingFlags {
+  readonly config?: string | undefined;
+  readonly host?: string | undefined;
+  readonly port?: string | number | undefined;
+  readonly upstream?: string | undefined;
+  readonly mode?: string | undefined;
+  readonly policy?: string | undefined;
+}
+
+export interface SettingSources {
+  readonly flags?: SettingFlags | undefined;
+  readonly env: Environment;
+  /** An object in the file's shape, read in place of the file. */
+  readonly config?: unknown;
+  /**
+   * Whose `key_env` variables must be set: everyone's by default. A command that only reads the store or the policy
+   * asks for `none`, and a private proxy that admits no clients for `upstreams`.
+   */
+  readonly keys?: 'all' | 'upstreams' | 'none' | undefined;
+}
+
+const VARIABLES = {
+  host: 'UNITARES_PROXY_HOST',
+  port: 'UNITARES_PROXY_PORT',
+  upstream: 'UNITARES_PROXY_UPSTREAM',
+  mode: 'UNITARES_PROXY_MODE',
+  policy: 'UHAA_POLICY',
+  unitares: 'UNITARES_MCP_URL',
+} as const;
+
+type Overridable = keyof typeof VARIABLES;
+
+/** The settings that the flags and the environment override, each already checked. */
+export function readOverrides({ flags = {}, env }: SettingSources): CheckedConfig {
+  const given: Partial<Record<Overridable, string | number>> = flags;
+  const value: Record<string, string> = {};
+  const origins = new Map<unknown, string>();
+  for (const [key, variable] of Object.entries(VARIABLES) as [Overridable, string][]) {
+    const flag = tidy(String(given[key] ?? ''));
+    value[key] = flag || (env[variable] ?? '');
+    origins.set(key, flag ? `--${key}` : variable);
+  }
+  return checkLayer({ value, describe: ([key]) => origins.get(key) ?? String(key) });
+}
+
+/** No shell expands `~` in a service file, an env file or `--config=~/x`. */
+function readPath(text: string | undefined, env: Environment): string | undefined {
+  const path = tidy(text ?? '');
+  if (path === '') return undefined;
+  return resolve(path.replace(/^(~|\$HOME|\$\{HOME\})(?=$|[/\\])/, () => env.HOME || homedir()));
+}
+
+export function homeFolder(env: Environment): string {
+  return readPath(env.UHAA_HOME, env) ?? resolve(env.HOME || homedir(), '.uhaa');
+}
+
+/** `namedBy` is set for a file that the user asked for, which therefore has to exist. */
+export function locateConfig({ flags, env }: SettingSources): { file: string; namedBy?: string } {
+  const byFlag = readPath(flags?.config, env);
+  if (byFlag) return { file: byFlag, namedBy: '--config' };
+  const byVariable = readPath(env.UHAA_CONFIG, env);
+  if (byVariable) return { file: byVariable, namedBy: 'UHAA_CONFIG' };
+  const file = join(homeFolder(env), 'config.yaml');
+  const otherSpelling = join(homeFolder(env), 'config.yml');
+  return { file: !existsSync(file) && existsSync(otherSpelling) ? otherSpelling : file };
+}
+
+/** A key or token, which has to fit in an `Authorization` header. */
+export function readSecret(env: Environment, variable: string): string | undefined {
+  const secret = tidy(Object.hasOwn(env, variable) ? (env[variable] ?? '') : '').replace(/^bearer\s+/i, '');
+  if (/^[\x20-\x7e]*$/.test(secret)) return secret || undefined;
+  throw new UsageError(`${variable} holds a line break or a character outside ASCII; set it to the key alone`);
+}

@@ -1,0 +1,127 @@
+// The building blocks of the schema. Flags, variables and the file's scalars all arrive as text, so one reader
+// serves each kind of value wherever it was typed.
+import { z } from 'zod';
+import { printable } from '../text.ts';
+import { nearest } from './nearest.ts';
+
+export type Off = false | 'off';
+
+const ON = /^(true|on|yes|enabled?|1)$/i;
+const OFF = /^(false|off|no|none|disabled?|unlimited)$/i;
+
+/** Text without the spaces and quotes that a shell, an env file or a word processor leaves around it. */
+export function tidy(text: string): string {
+  return text
+    .trim()
+    .replace(/^["'“‘](.*)["'”’]$/s, '$1')
+    .trim();
+}
+
+export function isBlank(value: unknown): boolean {
+  return value === undefined || value === null || (typeof value === 'string' && tidy(value) === '');
+}
+
+function scalarText(value: unknown): string | undefined {
+  return ['string', 'number', 'boolean'].includes(typeof value) ? tidy(String(value)) : undefined;
+}
+
+/** A value as an error may show it. A URL's password, path and query can all be secret, wherever it was put. */
+function show(value: unknown): string {
+  if (isBlank(value)) return 'missing';
+  const text = scalarText(value);
+  if (text === undefined) return Array.isArray(value) ? 'a list' : 'a group of keys';
+  if (!/:\/\/|[@?=]/.test(text)) return `"${printable(text, 60)}"`;
+  const origin = /^\w+:\/\/[^/?#@=\s]*/.exec(text)?.[0];
+  if (origin === undefined || text.includes('@')) return 'not valid';
+  return `"${printable(origin, 60)}${origin === text ? '' : '…'}"`;
+}
+
+/** One value. `read` answers undefined for text that it cannot take, and the error then goes on "use `fix`". */
+export function scalar<Out, In = string>(
+  read: (text: string) => Out | undefined,
+  fix: string,
+  { secret = false } = {},
+): z.ZodType<Out, In> {
+  return z.custom<In>().transform((value, context) => {
+    const text = isBlank(value) ? undefined : scalarText(value);
+    const result = text === undefined ? undefined : read(text);
+    if (result !== undefined) return result;
+    context.addIssue(`is ${secret && text ? 'not valid' : show(value)}; use ${fix}`);
+    return z.NEVER;
+  });
+}
+
+/** Rewrites what was typed before `schema` sees it. */
+function respell<Out, In>(schema: z.ZodType<Out>, rewrite: (value: unknown) => unknown): z.ZodType<Out, In> {
+  return z.custom<In>().transform(rewrite).pipe(schema);
+}
+
+/** An empty value counts as unset. */
+export function optional<Out, In>(schema: z.ZodType<Out, In>): z.ZodOptional<z.ZodType<Out | undefined, In>> {
+  return respell<Out | undefined, In>(schema.optional(), (value) => (isBlank(value) ? undefined : value)).optional();
+}
+
+/** `off` reads as null. */
+export function orOff<Out, In>(schema: z.ZodType<Out, In>): z.ZodType<Out | null, In | Off> {
+  return respell(schema.nullable(), (value) => (OFF.test(scalarText(value) ?? '') ? null : value));
+}
+
+/** A lone value stands for a group with just `key`: `policy: strict`. */
+export function orJust<Out, In>(key: string, schema: z.ZodType<Out, In>): z.ZodType<Out, In | string> {
+  return respell(schema, (value) => (typeof value === 'string' ? { [key]: value } : value));
+}
+
+/** A lone item stands for a list of one, and `a, b` for a list of two. */
+export function list<Out, In>(item: z.ZodType<Out, In>): z.ZodType<Out[], readonly In[] | In> {
+  return respell(z.array(item), (value) => {
+    if (typeof value === 'string') return value.split(',').filter((part) => !isBlank(part));
+    return Array.isArray(value) ? value : [value];
+  });
+}
+
+/** A group of keys. The issue for an unknown one carries the known ones, for the error to choose from. */
+export function group<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  const keys = Object.keys(shape);
+  return z.strictObject(shape, {
+    error: (issue) => {
+      if (issue.code !== 'unrecognized_keys') {
+        return `is ${show(issue.input)}; use "key: value" pairs, such as ${keys.slice(0, 3).join(', ')}`;
+      }
+      const meant = nearest(issue.keys[0] ?? '', keys);
+      return `is not a setting; ${meant ? `did you mean "${meant}"?` : `the keys here are ${keys.join(', ')}`}`;
+    },
+  });
+}
+
+/** A group whose keys are the user's own names. */
+export function table<Out, In>(
+  entry: z.ZodType<Out, In>,
+  example: string,
+): z.ZodType<Record<string, Out>, Record<string, In>> {
+  return z.record(z.string(), entry, { error: (issue) => `is ${show(issue.input)}; use entries such as ${example}` });
+}
+
+export function choice<const Name extends string>(names: readonly Name[]): z.ZodType<Name, Name> {
+  return scalar<Name, Name>(
+    (text) => names.find((name) => name === text.toLowerCase().replace(/[_\s]+/g, '-')),
+    `${names.slice(0, -1).join(', ')} or ${names.at(-1)}`,
+  );
+}
+
+export function bounded(
+  parse: (text: string) => number | undefined,
+  [min, max]: readonly [number, number],
+  fix: string,
+): z.ZodType<number, number | string> {
+  return scalar<number, number | string>((text) => {
+    const value = parse(text);
+    return value !== undefined && value >= min && value <= max ? value : undefined;
+  }, fix);
+}
+
+export const toggle = scalar<boolean, boolean>((text) => {
+  if (ON.test(text)) return true;
+  return OFF.test(text) || text === '0' ? false : undefined;
+}, 'true or false');
+
+export const name = scalar((text) => (printable(text, 200) === text ? text : undefined), 'a name on one line');

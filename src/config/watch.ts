@@ -1,0 +1,70 @@
+import { stat } from 'node:fs/promises';
+import { isDeepStrictEqual } from 'node:util';
+import { describeError } from '../errors.ts';
+import { readConfigFile } from './file.ts';
+import { resolveSettings } from './resolve.ts';
+import type { Settings } from './settings.ts';
+import type { SettingSources } from './sources.ts';
+
+// Polled, because change events do not cross container mounts or network disks, or follow a swapped symbolic link.
+const POLL_MS = 200;
+/** A file is read once it has looked the same this many more times, so that a save in progress is left alone. */
+const QUIET_POLLS = 2;
+
+/** Differs whenever the file may have changed. Undefined for a pipe, which can be read only once. */
+async function versionOf(file: string): Promise<string | undefined> {
+  const stats = await stat(file).catch(() => undefined);
+  if (!stats) return 'missing';
+  return stats.isFile() ? [stats.ino, stats.size, stats.mtimeMs, stats.ctimeMs].join() : undefined;
+}
+
+/**
+ * Calls `onChange` within a second of a save that changes the settings. A file that is broken, emptied or removed
+ * changes nothing, and `onError` hears why, once. Returns the function that stops watching.
+ */
+export function watchSettings(
+  sources: SettingSources,
+  current: Settings,
+  onChange: (next: Settings) => void,
+  onError: (message: string) => void,
+): () => void {
+  const file = current.configFile;
+  let settings = current;
+  let version: string | undefined;
+  let quietPolls = 0;
+  let stopped = sources.config !== undefined;
+
+  async function reload(): Promise<void> {
+    const layer = await readConfigFile(file);
+    if ((await versionOf(file)) !== version || stopped) return;
+    const next = resolveSettings(sources, layer ?? { value: {}, describe: String }, file);
+    if (isDeepStrictEqual(comparable(next), comparable(settings))) return;
+    if (!layer || isDeepStrictEqual(layer.value, {})) {
+      onError(`${file} is ${layer ? 'empty' : 'gone'}; to return to the defaults, write "policy: default" in it`);
+      return;
+    }
+    settings = next;
+    onChange(next);
+  }
+
+  /** A private proxy's clients have stand-in keys, which differ at every reading. */
+  function comparable(some: Settings): unknown {
+    return (sources.keys ?? 'all') === 'all' ? some : { ...some, clients: [] };
+  }
+
+  async function poll(): Promise<void> {
+    if (stopped) return;
+    const latest = await versionOf(file);
+    quietPolls = latest === version ? quietPolls + 1 : 0;
+    version = latest;
+    if (version !== undefined && quietPolls === QUIET_POLLS) {
+      await reload().catch((error: unknown) => stopped || onError(describeError(error)));
+    }
+    setTimeout(poll, POLL_MS).unref();
+  }
+
+  void poll();
+  return () => {
+    stopped = true;
+  };
+}

@@ -1,0 +1,89 @@
+import { isMap, isNode, isScalar, isSeq, LineCounter, type Pair, parseDocument, visit, type YAMLMap } from 'yaml';
+import { describeError, UsageError } from '../errors.ts';
+import { printable } from '../text.ts';
+import { type KeyPath, keyName, type Layer } from './layer.ts';
+
+const QUOTE_THE_GLOB = 'a value that starts with * needs quotes around it';
+
+// The parser's own wording is kept for the rest. It leaves out the line's text, which may hold a password.
+const PLAINER: Readonly<Record<string, string>> = {
+  TAB_AS_INDENT: 'the line is indented with a tab; use spaces',
+  MULTIPLE_DOCS: 'a second document starts here; remove the "---"',
+  BAD_ALIAS: QUOTE_THE_GLOB,
+  BLOCK_AS_IMPLICIT_KEY: 'keys do not line up; check the indentation here and on the next line',
+  MULTILINE_IMPLICIT_KEY: 'expected "key: value", with a space after the colon',
+};
+
+function startOf(node: unknown): number | undefined {
+  return isNode(node) ? node.range?.[0] : undefined;
+}
+
+function textOf(node: unknown): string {
+  return isScalar(node) ? String(node.value) : '';
+}
+
+/** Where the deepest key on the path is written. */
+function offsetOf(node: unknown, [key, ...rest]: KeyPath): number | undefined {
+  if (key === undefined) return undefined;
+  if (isSeq(node)) return offsetOf(node.get(key, true), rest) ?? startOf(node.get(key, true));
+  const pair = isMap(node) ? node.items.find((item) => textOf(item.key) === key) : undefined;
+  return pair && (offsetOf(pair.value, rest) ?? startOf(pair.key));
+}
+
+/** To YAML, `{tokens: 5,000,000}` is a 5 and two keys named 000. */
+function rejoinNumbers(map: YAMLMap): void {
+  const pairs: Pair[] = [];
+  for (const pair of map.items) {
+    const before = pairs.at(-1)?.value;
+    if (isScalar(before) && /\d$/.test(textOf(before)) && pair.value === null && /^\d/.test(textOf(pair.key))) {
+      before.value = `${textOf(before)},${textOf(pair.key)}`;
+    } else {
+      pairs.push(pair);
+    }
+  }
+  map.items = pairs;
+}
+
+export function parseYaml(text: string, file: string): Layer {
+  const lineCounter = new LineCounter();
+  const lineOf = (offset = 0): string => `${file}, line ${Math.max(1, lineCounter.linePos(offset).line)}`;
+  const fault = (offset: number | undefined, problem: string): UsageError =>
+    new UsageError(`${lineOf(offset)}: ${printable(problem, 200)}`);
+
+  // Text pasted from a web page is often indented with no-break spaces.
+  const plain = text.replace(/\r\n?/g, '\n').replace(/[\u00a0\u202f]/g, ' ');
+  // The failsafe schema leaves scalars as they were typed, so a model named 3.10 does not become 3.1.
+  const document = parseDocument(plain, {
+    schema: 'failsafe',
+    customTags: ['null'],
+    merge: true,
+    uniqueKeys: false,
+    prettyErrors: false,
+    logLevel: 'error',
+    lineCounter,
+  });
+  const [error] = document.errors;
+  if (error) throw fault(error.pos[0], PLAINER[error.code] ?? `not valid YAML: ${error.message.split(': "')[0]}`);
+
+  visit(document, {
+    Alias(_, alias) {
+      if (!alias.resolve(document)) throw fault(startOf(alias), QUOTE_THE_GLOB);
+    },
+    Map(_, map) {
+      rejoinNumbers(map);
+      const seen = new Set<string>();
+      for (const { key } of map.items) {
+        if (seen.has(textOf(key))) throw fault(startOf(key), `"${textOf(key)}" is set twice; keep one`);
+        seen.add(textOf(key));
+      }
+    },
+  });
+
+  const describe = (path: KeyPath): string =>
+    `${lineOf(offsetOf(document.contents, path) ?? startOf(document.contents))}: ${keyName(path)}`;
+  try {
+    return { value: document.toJS() ?? {}, describe };
+  } catch (cause) {
+    throw new UsageError(`${file} is not valid YAML: ${describeError(cause)}`);
+  }
+}
