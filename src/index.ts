@@ -1,0 +1,3 @@
+export type { Adapter, AdapterOptions, Measures, SessionOptions } from './unitares/adapter.ts';
+export { createAdapter } from './unitares/adapter.ts';
+export type { GovernanceEvent, NoVerdict, Verdict } from './unitares/types.ts';

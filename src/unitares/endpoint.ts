@@ -1,0 +1,108 @@
+import { Agent, type Dispatcher, request } from 'undici';
+import { describeError, errorCode } from '../errors.ts';
+
+/** The longest real reply, the list of tools, is about 100 KB. */
+const MAX_REPLY_BYTES = 2 ** 20;
+const CHECK_URL = 'check that UNITARES is running and that UNITARES_MCP_URL names its /mcp/ endpoint';
+
+/** The server was not reached, or turned the call away before any tool ran. */
+export class Unreachable extends Error {
+  readonly problem: string;
+  readonly fix: string;
+  readonly status: number | undefined;
+
+  constructor(problem: string, fix = CHECK_URL, status?: number) {
+    super(`${problem}; ${fix}`);
+    this.problem = problem;
+    this.fix = fix;
+    this.status = status;
+  }
+}
+
+/** HTTP to the UNITARES server, on connections of its own. The bearer goes to the configured origin and no other. */
+export class Endpoint {
+  /** The URL without credentials or query, fit for a log. */
+  readonly address: string;
+  readonly bearer: string | undefined;
+  readonly #url: URL;
+  readonly #agent = new Agent({ maxResponseSize: MAX_REPLY_BYTES });
+
+  constructor(url: string, bearer: string | undefined) {
+    this.#url = new URL(url);
+    this.address = this.#url.origin + this.#url.pathname;
+    this.bearer = bearer;
+  }
+
+  /** Stands in for `fetch` in the MCP SDK. */
+  async fetch(init: RequestInit | undefined, userAgent: string): Promise<Response> {
+    // 405 tells the SDK that there is no stream of server-sent messages to hold open.
+    if (init?.method !== 'POST') return new Response(null, { status: 405 });
+    try {
+      const reply = await this.#post(init, userAgent);
+      if (reply.statusCode >= 300) {
+        void reply.body.dump();
+        throw this.#refusal(reply.statusCode);
+      }
+      // Read to the end here, because the SDK does not fail a call whose stream breaks: it waits.
+      const text = await reply.body.text();
+      const headers = new Headers();
+      for (const name of ['content-type', 'mcp-session-id']) {
+        if (reply.headers[name]) headers.set(name, String(reply.headers[name]));
+      }
+      const streamed = headers.get('content-type')?.startsWith('text/event-stream');
+      return new Response(streamed ? text + unanswered(init) : text || null, { status: reply.statusCode, headers });
+    } catch (error) {
+      if (error instanceof Unreachable) throw error;
+      const huge = errorCode(error) === 'UND_ERR_RES_EXCEEDED_MAX_SIZE';
+      const problem = huge ? 'sent a reply of over 1 MB' : `cannot be reached (${describeError(error)})`;
+      throw new Unreachable(`${this.address} ${problem}`);
+    }
+  }
+
+  /** Fails every call in flight. */
+  close(): Promise<void> {
+    return this.#agent.destroy();
+  }
+
+  async #post(init: RequestInit, userAgent: string): Promise<Dispatcher.ResponseData> {
+    const path = this.#url.pathname;
+    const reply = await request(this.#url, {
+      dispatcher: this.#agent,
+      method: 'POST',
+      headers: {
+        ...Object.fromEntries(new Headers(init.headers)),
+        'user-agent': userAgent,
+        ...(this.bearer && { authorization: `Bearer ${this.bearer}` }),
+      },
+      body: String(init.body),
+      signal: init.signal,
+    });
+    // The one redirect that is taken, and remembered, is from /mcp to /mcp/. Only its path is believed.
+    const target = String(reply.headers.location).split('?')[0];
+    if (![307, 308].includes(reply.statusCode) || path.endsWith('/') || !target?.endsWith(`${path}/`)) return reply;
+    void reply.body.dump();
+    this.#url.pathname = `${path}/`;
+    return this.#post(init, userAgent);
+  }
+
+  #refusal(status: number): Unreachable {
+    const refusal = (problem: string, fix?: string): Unreachable =>
+      new Unreachable(`${this.address} ${problem} (HTTP ${status})`, fix, status);
+    if (status === 401) {
+      const fix = "set UNITARES_BEARER to one of the server's UNITARES_MCP_BEARER_TOKENS";
+      return refusal(this.bearer ? 'refused the token' : 'wants a token', fix);
+    }
+    if (status === 421) {
+      return refusal('refused the Host', `add ${this.#url.host} to UNITARES_MCP_ALLOWED_HOSTS on the server`);
+    }
+    if (status < 400) return refusal('redirects elsewhere', 'set UNITARES_MCP_URL to the final address');
+    return status < 500 ? refusal('refused the call') : refusal('is failing', "see the server's log");
+  }
+}
+
+/** A last event that fails the call, for a stream that ended without answering it. After an answer it is ignored. */
+function unanswered(init: RequestInit): string {
+  const { id } = JSON.parse(String(init.body)) as { id?: number };
+  const error = { code: -32000, message: 'the reply ended without an answer' };
+  return `\n\ndata: ${JSON.stringify({ jsonrpc: '2.0', id, error })}\n\n`;
+}

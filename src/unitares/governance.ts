@@ -1,0 +1,73 @@
+import type { UnitaresSettings } from '../config/settings.ts';
+import { printable } from '../text.ts';
+import { type Adapter, adapterFor, openWithinDeadline } from './adapter.ts';
+import type { Label } from './binding.ts';
+import { type Clock, systemClock } from './clock.ts';
+import { Identities } from './identities.ts';
+import type { Identity } from './identity.ts';
+import { type Log, Server } from './server.ts';
+import type { Completion, Governance, GovernanceEvent, GovernanceHealth, Subject } from './types.ts';
+
+export interface ProxyGovernance extends Governance {
+  /** For hosts. A session opened here and a `Subject` with the same id are one identity. */
+  readonly adapter: Adapter;
+  /** Loads the MCP SDK and onboards now, waiting at most the deadline for the server. It never rejects. */
+  connect(): Promise<void>;
+}
+
+const PROXY: Label = { name: 'uhaa-proxy', modelType: 'openai-proxy' };
+/** Loading the SDK holds the main thread, so unless asked sooner it waits until the proxy is serving. */
+const CONNECT_AFTER_MS = 1_000;
+
+export function createGovernance(
+  settings: UnitaresSettings,
+  log: Log,
+  onEvent: (event: GovernanceEvent) => void,
+  clock: Clock = systemClock,
+): ProxyGovernance {
+  const server = new Server(settings, log, onEvent, clock);
+  const identities = new Identities(server, PROXY);
+  server.onOutage = () => void identities.process.wake();
+  const cancelStart = clock.after(CONNECT_AFTER_MS, () => void identities.process.open());
+
+  function identityOf(subject: Subject | undefined): Identity {
+    const known = subject && identities.find(subject.id);
+    if (known || !subject || settings.identity === 'process') return known ?? identities.process;
+    const { id, parent } = subject;
+    return identities.add(id, PROXY, parent === null ? undefined : { reason: 'subagent', session: parent });
+  }
+
+  return {
+    adapter: adapterFor(identities, server, PROXY.name, settings.onError),
+    connect() {
+      cancelStart();
+      return openWithinDeadline(identities.process, server);
+    },
+    ask: (completion, subject) => identityOf(subject).ask(essentials(completion)),
+    report: (completion, subject) => identityOf(subject).report(essentials(completion)),
+    standingBlock(subject) {
+      const own = subject && identities.find(subject.id);
+      if (own) return own.standing.block;
+      return subject && settings.identity === 'session' ? undefined : identities.process.standing.block;
+    },
+    health: () => healthOf(identities, server),
+    close(deadlineMs) {
+      cancelStart();
+      return identities.close(deadlineMs);
+    },
+  };
+}
+
+/** A report may wait a long time, and must not keep a request's other facts, or a huge name, alive. */
+function essentials({ model, messageCount }: Completion): Completion {
+  return { model: printable(model), messageCount };
+}
+
+function healthOf({ process: { standing, uuid }, pending }: Identities, server: Server): GovernanceHealth {
+  const trouble = server.trouble ?? standing.trouble;
+  const facts = { identity: uuid, verdict: standing.verdict?.action ?? null, pending };
+  if (standing.block) return { state: 'blocked', detail: standing.block.reason ?? null, ...facts };
+  if (trouble) return { state: 'unavailable', detail: trouble.reason, ...facts };
+  const guidance = standing.verdict?.action === 'guide' ? standing.verdict.reason : undefined;
+  return { state: uuid ? 'ok' : 'connecting', detail: guidance ?? null, ...facts };
+}

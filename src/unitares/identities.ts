@@ -1,0 +1,122 @@
+import type { Label, Lineage } from './binding.ts';
+import { within } from './clock.ts';
+import { Identity } from './identity.ts';
+import type { Server } from './server.ts';
+
+/** Where a session came from: another session, or failing that an identity from an earlier process. */
+export interface Parent {
+  readonly reason: 'subagent' | 'compaction' | 'explicit';
+  readonly session?: string | undefined;
+  /** A UUID that `startSession` returned. */
+  readonly identity?: string | undefined;
+}
+
+interface Entry {
+  readonly identity: Identity;
+  /** A host opens and ends its sessions. The proxy only sees their traffic. */
+  state: 'seen' | 'open' | 'ended';
+}
+
+export const MAX_SESSIONS = 1_000;
+
+/** The process's identity, and those of named sessions. */
+export class Identities {
+  readonly process: Identity;
+  readonly #server: Server;
+  readonly #sessions = new Map<string, Entry>();
+  #closing: Promise<void> | undefined;
+  #warnedFull = false;
+
+  constructor(server: Server, label: Label) {
+    this.#server = server;
+    this.process = new Identity(server, { ...label, resident: true });
+  }
+
+  get pending(): number {
+    return this.#all().reduce((sum, identity) => sum + identity.pending, 0);
+  }
+
+  get isClosed(): boolean {
+    return this.#closing !== undefined;
+  }
+
+  find(id: string): Identity | undefined {
+    return this.#sessions.get(id)?.identity;
+  }
+
+  /** Gives a session its own identity, or the process's if there is no room. */
+  add(id: string, label: Label, parent: Parent | undefined): Identity {
+    const forebear = parent?.session === undefined ? undefined : this.find(parent.session);
+    // The same conversation under a new id must not leave its block behind, room or no room.
+    const heir = parent?.reason !== 'subagent' && forebear?.standing.isBlocked ? forebear : undefined;
+    if (this.isClosed || !(this.#sessions.has(id) || this.#makeRoom())) return heir ?? this.process;
+    const identity = heir ?? new Identity(this.#server, { ...label, lineage: parent && lineageOf(parent, forebear) });
+    this.#sessions.set(id, { identity, state: 'seen' });
+    return identity;
+  }
+
+  /** Opens a host's session. One that had ended gets a successor, unless its identity is still needed. */
+  open(id: string, label: Label, parent: Parent | undefined): Identity {
+    const known = this.#sessions.get(id);
+    const resumed = known?.state === 'ended' && known.identity.isDisposable;
+    const identity =
+      known && !resumed ? known.identity : this.add(id, label, resumed ? { reason: 'explicit', session: id } : parent);
+    const entry = this.#sessions.get(id);
+    if (entry) entry.state = 'open';
+    return identity;
+  }
+
+  async end(id: string): Promise<void> {
+    const entry = this.#sessions.get(id);
+    if (entry?.state !== 'open') return;
+    entry.state = 'ended';
+    await entry.identity.release();
+  }
+
+  close(deadlineMs: number): Promise<void> {
+    this.#closing ??= this.#close(deadlineMs);
+    return this.#closing;
+  }
+
+  async #close(deadlineMs: number): Promise<void> {
+    const { clock, endpoint, log } = this.#server;
+    const all = this.#all();
+    const drain = (mode: 'draining' | 'hurrying' | 'stopped'): Promise<unknown> =>
+      Promise.all(all.map((identity) => identity.drain(mode)));
+    for (const id of this.#sessions.keys()) void this.end(id);
+    await within(clock, deadlineMs / 2, drain('draining'));
+    await within(clock, deadlineMs / 2, drain('hurrying'));
+    void drain('stopped');
+    const unreported = this.pending;
+    if (unreported > 0) log.warn({ unreported }, 'Stopping with reports that UNITARES has not recorded');
+    await endpoint.close();
+  }
+
+  #all(): Identity[] {
+    return [...new Set([this.process, ...Array.from(this.#sessions.values(), (entry) => entry.identity)])];
+  }
+
+  /** Forgets the session unused for longest, among those with no block and nothing to send. */
+  #makeRoom(): boolean {
+    if (this.#sessions.size < MAX_SESSIONS) return true;
+    let oldest: { id: string; usedAt: number } | undefined;
+    for (const [id, { identity }] of this.#sessions) {
+      const { usedAt } = identity;
+      if (usedAt < (oldest?.usedAt ?? Infinity) && identity.isDisposable) oldest = { id, usedAt };
+    }
+    if (oldest) return this.#sessions.delete(oldest.id);
+    if (!this.#warnedFull) {
+      this.#server.log.warn(`${MAX_SESSIONS} sessions are blocked or busy; more will share the process's identity`);
+    }
+    this.#warnedFull = true;
+    return false;
+  }
+}
+
+function lineageOf(parent: Parent, forebear: Identity | undefined): () => Promise<Lineage | undefined> {
+  return async () => {
+    await forebear?.onboarding;
+    const uuid = forebear?.uuid ?? parent.identity;
+    return uuid ? { uuid, reason: parent.reason } : undefined;
+  };
+}

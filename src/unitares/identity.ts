@@ -1,0 +1,301 @@
+import { Allowance, NORMAL_PACE } from './allowance.ts';
+import { Backlog } from './backlog.ts';
+import { Binding, type Label, type Lineage } from './binding.ts';
+import { type Outcome, Outcomes, outcomeArguments } from './outcomes.ts';
+import type { Failure } from './reply.ts';
+import { type Batch, checkInArguments, type Report, sizeOf } from './reports.ts';
+import type { Server } from './server.ts';
+import { Standing } from './standing.ts';
+import type { NoVerdict, Verdict } from './types.ts';
+import { Waiters } from './waiters.ts';
+
+export interface Profile extends Label {
+  /** The process's own identity. It keeps trying with no traffic, and so notices the end of an outage. */
+  readonly resident?: boolean;
+  /** The predecessor's UUID, where one is known by the time of onboarding. */
+  readonly lineage?: (() => Promise<Lineage | undefined>) | undefined;
+}
+
+const FIRST_RETRY_MS = 500;
+const LONGEST_PAUSE_MS = { resident: 10_000, session: 600_000 };
+const LOSSES_BEFORE_SLOWING = 3;
+
+/** One UNITARES identity. It makes one call at a time, within its allowance, and backs off when calls fail. */
+export class Identity {
+  readonly standing: Standing;
+  /** Settles when an onboarding in flight does. */
+  onboarding: Promise<unknown> | undefined;
+  usedAt: number;
+  readonly #server: Server;
+  readonly #profile: Profile;
+  readonly #binding: Binding;
+  readonly #waiters: Waiters;
+  readonly #allowance = new Allowance();
+  readonly #backlog = new Backlog();
+  readonly #outcomes = new Outcomes();
+  readonly #onRest: (() => void)[] = [];
+  #lineage: Profile['lineage'];
+  /** `draining` ignores the allowance, and `hurrying` also folds all that is left into one check-in. */
+  #mode: 'running' | 'draining' | 'hurrying' | 'stopped' = 'running';
+  #errand: 'onboard' | 'release' | undefined;
+  #busy = false;
+  #sending: Batch | undefined;
+  #timer: { readonly at: number; readonly cancel: () => void } | undefined;
+  #attemptedAt = 0;
+  #failures = 0;
+  #losses = 0;
+
+  constructor(server: Server, profile: Profile) {
+    this.#server = server;
+    this.#profile = profile;
+    this.#lineage = profile.lineage;
+    this.#binding = new Binding(server.endpoint, server.clock, server.callTimeoutMs);
+    this.standing = new Standing(server);
+    this.#waiters = new Waiters(server, this.standing, (report) => this.report(report));
+    this.usedAt = server.clock.now();
+  }
+
+  get uuid(): string | null {
+    return this.#binding.uuid;
+  }
+
+  get pending(): number {
+    return this.#backlog.size + sizeOf(this.#sending);
+  }
+
+  /** Forgetting it would lose no report and lift no block. */
+  get isDisposable(): boolean {
+    return !this.#busy && !this.#hasWork && !this.standing.isBlocked;
+  }
+
+  report(report: Report): void {
+    const now = this.#use();
+    this.#backlog.add(report, this.#allowance.available(now));
+    this.#schedule(now);
+  }
+
+  /** Reports and returns the verdict. What is refused did not happen, and is not kept for a later report. */
+  ask(report: Report): Promise<Verdict | NoVerdict> {
+    const now = this.#use();
+    if (this.#mode === 'running' && this.#allowance.available(now) > 0 && this.standing.isWorthWaiting) {
+      const answer = this.#waiters.add(report);
+      this.#schedule(now);
+      return answer;
+    }
+    const answer = this.standing.current;
+    if (answer.action !== 'block') this.#backlog.add(report, this.#allowance.available(now));
+    this.#schedule(now);
+    return Promise.resolve(answer);
+  }
+
+  record(outcome: Outcome): void {
+    this.#outcomes.add(outcome);
+    this.#schedule(this.#use());
+  }
+
+  /** Onboards without waiting for something to report. */
+  open(): Promise<void> {
+    this.#use();
+    if (this.#binding.isOpen) return Promise.resolve();
+    this.#errand = 'onboard';
+    return this.wake();
+  }
+
+  /** Releases the identity's presence once all else is sent. */
+  release(): Promise<void> {
+    this.#errand = 'release';
+    return this.wake();
+  }
+
+  /** Sends what is left, and gives up at the first failure. */
+  drain(mode: 'draining' | 'hurrying' | 'stopped'): Promise<void> {
+    if (this.#mode !== 'stopped') this.#mode = mode;
+    if (mode === 'stopped') this.#waiters.answerAll({ action: 'unavailable', reason: 'The adapter is closed' });
+    return this.wake();
+  }
+
+  /** Does whatever is due. Resolves when nothing more is due at once. */
+  wake(): Promise<void> {
+    const rested = new Promise<void>((resolve) => this.#onRest.push(resolve));
+    this.#schedule(this.#server.clock.now());
+    return rested;
+  }
+
+  #use(): number {
+    if (this.#errand === 'release') this.#errand = undefined;
+    this.usedAt = this.#server.clock.now();
+    return this.usedAt;
+  }
+
+  get #hasWork(): boolean {
+    return this.#backlog.size > 0 || this.#waiters.size > 0 || !this.#outcomes.isEmpty || this.#errand !== undefined;
+  }
+
+  /** Only a check-in shows that a block was lifted, or that the server is back. */
+  get #isWatching(): boolean {
+    return this.standing.isBlocked || (this.#profile.resident === true && this.#server.trouble !== undefined);
+  }
+
+  #dueAt(now: number): number {
+    if (this.#mode === 'stopped') return Infinity;
+    if (this.#waiters.size > 0) return now;
+    if (this.#mode !== 'running') return this.#hasWork ? now : Infinity;
+    if (!this.#hasWork && !this.#isWatching) return Infinity;
+    // Outcomes leave a call in hand for a request that needs a verdict.
+    const allowedAt = this.#allowance.readyAt(this.#backlog.size === 0 && !this.#outcomes.isEmpty ? 2 : 1, now);
+    if (this.#hasWork && this.#failures === 0 && !this.standing.isBlocked) return allowedAt;
+    return Math.max(allowedAt, this.#attemptedAt + this.#pauseMs());
+  }
+
+  /** The time between retries or probes. It grows while nobody uses the identity. */
+  #pauseMs(): number {
+    const longest = LONGEST_PAUSE_MS[this.#profile.resident ? 'resident' : 'session'];
+    const pause = Math.min(
+      longest,
+      Math.max(NORMAL_PACE.intervalMs, Math.floor((this.#attemptedAt - this.usedAt) / 10)),
+    );
+    return this.#failures > 0 ? Math.min(pause, FIRST_RETRY_MS * 2 ** (this.#failures - 1)) : pause;
+  }
+
+  #schedule(now: number): void {
+    if (this.#busy) return;
+    const at = this.#dueAt(now);
+    if (at !== this.#timer?.at || at <= now) {
+      this.#timer?.cancel();
+      this.#timer = undefined;
+    }
+    if (at <= now) {
+      this.#busy = true;
+      this.#server.slots.add({ isUrgent: () => this.#waiters.size > 0, run: () => this.#run() });
+      return;
+    }
+    if (at !== Infinity) this.#timer ??= { at, cancel: this.#server.clock.after(at - now, () => this.#ring()) };
+    while (this.#onRest.length > 0) this.#onRest.pop()?.();
+  }
+
+  #ring(): void {
+    this.#timer = undefined;
+    this.#schedule(this.#server.clock.now());
+  }
+
+  async #run(): Promise<void> {
+    if (this.#mode !== 'stopped') await this.#step();
+    this.#busy = false;
+    this.#attemptedAt = this.#server.clock.now();
+    this.#schedule(this.#attemptedAt);
+  }
+
+  async #step(): Promise<void> {
+    const hasReports = (): boolean => this.#backlog.size > 0 || this.#waiters.size > 0;
+    if (this.#errand === 'release' && !hasReports() && this.#outcomes.isEmpty && !this.standing.isBlocked) {
+      this.#errand = undefined;
+      // Older servers have no such action, and presence lapses by itself, so the answer does not matter.
+      if (this.#binding.isOpen) await this.#binding.send('agent', { action: 'release_presence' });
+      return;
+    }
+    if (!this.#binding.isOpen) {
+      this.onboarding = this.#onboard();
+      await this.onboarding;
+      if (!this.#binding.isOpen) return;
+      // Where a check-in follows, that is the better test of the server.
+      if (!hasReports()) return this.#succeeded(false);
+    }
+    const outcome = hasReports() || this.standing.isBlocked ? undefined : this.#outcomes.take();
+    return outcome ? this.#sendOutcome(outcome) : this.#checkIn();
+  }
+
+  async #onboard(): Promise<void> {
+    const lineage = this.uuid ? { uuid: this.uuid, reason: 'explicit' as const } : await this.#lineage?.();
+    const failure = await this.#binding.open(this.#profile, lineage);
+    if (this.#errand === 'onboard') this.#errand = undefined;
+    if (failure) {
+      this.#allowance.spend(this.#server.clock.now());
+      return this.#failed(failure, false);
+    }
+    // The closure holds the parent, which holds its own.
+    this.#lineage = undefined;
+    this.#server.log.info(
+      { identity: this.uuid, parent: lineage?.uuid },
+      `UNITARES knows ${this.#profile.name} as ${this.uuid}`,
+    );
+  }
+
+  async #checkIn(): Promise<void> {
+    const { clock, deadlineMs } = this.#server;
+    const startedAt = clock.now();
+    // With the binding lost, reports would be filed under a stranger.
+    const stranded = this.#losses > 0 && this.standing.isBlocked;
+    const calls = this.#mode === 'hurrying' ? 0 : this.#allowance.available(startedAt);
+    const batch = stranded ? undefined : (this.#backlog.take(calls) ?? this.#waiters.lend());
+    this.#allowance.spend(startedAt);
+    this.#sending = batch;
+    const reply = await this.#binding.checkIn(checkInArguments(batch));
+    this.#sending = undefined;
+
+    const recorded = reply.kind === 'verdict' ? !reply.held : reply.recorded;
+    if (batch && !recorded && !this.#waiters.giveBack(batch)) this.#backlog.restore(batch);
+    const late = clock.now() - startedAt >= deadlineMs;
+    this.#server.emit({ type: 'checkin', outcome: reply.kind === 'verdict' ? reply.action : 'error' });
+    if (reply.kind !== 'verdict') return this.#failed(reply, late);
+
+    this.#losses = 0;
+    this.#succeeded(late);
+    const verdict = this.standing.answered(reply, this.uuid ?? '', late);
+    if (verdict.action === 'block' && this.#mode !== 'running') this.#mode = 'stopped';
+    this.#waiters.share(verdict, this.#allowance.available(clock.now()) > 0);
+  }
+
+  async #sendOutcome(outcome: Outcome): Promise<void> {
+    this.#allowance.spend(this.#server.clock.now());
+    const failure = await this.#binding.send('record_result', outcomeArguments(outcome));
+    if (failure && failure.kind !== 'error') {
+      this.#outcomes.add(outcome);
+      return this.#failed(failure, false);
+    }
+    if (failure) this.#server.log.warn({ identity: this.uuid, reason: failure.reason }, 'UNITARES refused an outcome');
+    this.#succeeded(false);
+  }
+
+  #succeeded(late: boolean): void {
+    this.#failures = 0;
+    this.#server.answered(late);
+  }
+
+  #failed(failure: Failure, late: boolean): void {
+    if (this.#mode === 'stopped') return;
+    const now = this.#server.clock.now();
+    if (failure.kind === 'binding_lost' && this.#rebind(now)) return;
+    if (this.#mode !== 'running') this.#mode = 'stopped';
+    const first = ++this.#failures === 1;
+    const answer = this.standing.failed(failure, late);
+
+    if (failure.kind === 'rate_limit' || failure.kind === 'loop') {
+      if (failure.kind === 'loop') this.#allowance.slowDown(now);
+      else this.#allowance.empty(now);
+      this.#server.answered(late);
+      if (first) this.standing.excuse();
+      if (first) this.#server.log.warn({ identity: this.uuid }, `${failure.reason}; checking in less often`);
+    } else if (failure.kind === 'binding_lost' && this.standing.isBlocked) {
+      this.#server.answered(late);
+    } else if (first || failure.kind === 'unreachable' || this.#server.trouble) {
+      // One identity's lasting error, while others are answered, is not a new outage each time.
+      this.#server.failed(failure.kind, failure.reason);
+    }
+    this.#waiters.answerAll(this.standing.block ?? answer);
+  }
+
+  /** Says whether a new identity is taken at once, in time for the requests that are waiting. */
+  #rebind(now: number): boolean {
+    this.#losses++;
+    this.standing.unbound();
+    if (!this.standing.isBlocked) {
+      if (this.#losses === 1)
+        this.#server.log.warn({ identity: this.uuid }, 'UNITARES lost this identity; taking a new one');
+      this.#binding.forget();
+      this.#errand ??= 'onboard';
+    }
+    // Each try may mint an identity on the server.
+    if (this.standing.isBlocked || this.#losses >= LOSSES_BEFORE_SLOWING) this.#allowance.slowDown(now);
+    return this.#allowance.available(now) > 0;
+  }
+}
