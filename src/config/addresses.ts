@@ -16,6 +16,8 @@ function withScheme(text: string): string {
 }
 
 function httpUrl(text: string): URL | undefined {
+  // `URL` would read a port typed alone as an IPv4 address.
+  if (/^\d+$/.test(text)) return undefined;
   const spelled = withScheme(text);
   const url = /^https?:\/\/[^/]/i.test(spelled) ? parseUrl(spelled) : undefined;
   return url && !url.username && !url.password ? url : undefined;

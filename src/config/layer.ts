@@ -13,7 +13,9 @@ export interface Layer {
 
 /** Such as `clients[0].daily.usd`. */
 export function keyName(path: KeyPath): string {
-  const keys = path.map((key) => (typeof key === 'number' ? `[${key}]` : `.${printable(String(key), 40)}`));
+  // With no space after its colon, a key runs on into its value, which may be a secret URL.
+  const show = (key: PropertyKey): string => printable(String(key).replace(/:\/\/.*/s, '://…'), 40);
+  const keys = path.map((key) => (typeof key === 'number' ? `[${key}]` : `.${show(key)}`));
   return keys.join('').slice(1) || 'the configuration';
 }
 
@@ -21,12 +23,24 @@ export function badSetting(layer: Layer, path: KeyPath, problem: string): UsageE
   return new UsageError(`${layer.describe(path)} ${problem}`);
 }
 
+/** Where a key that has lost its indentation would be at home. */
+function sectionFor(key: string): string | undefined {
+  return ['policy', 'unitares', 'limits', 'allow'].find(
+    (section) => configSchema.safeParse({ [section]: { [key]: null } }).success,
+  );
+}
+
 export function checkLayer(layer: Layer): CheckedConfig {
   const { data, error } = configSchema.safeParse(layer.value);
   if (data) return data;
   // A mistyped key also leaves the right one missing, and the typo is the better thing to hear about.
   const unknown = error.issues.find((issue) => issue.code === 'unrecognized_keys');
-  if (unknown) throw badSetting(layer, [...unknown.path, ...unknown.keys.slice(0, 1)], unknown.message);
+  if (unknown) {
+    const [key = ''] = unknown.keys;
+    const section = unknown.path.length === 0 ? sectionFor(key) : undefined;
+    const problem = section ? `is not a setting; it belongs under ${section}` : unknown.message;
+    throw badSetting(layer, [...unknown.path, key], problem);
+  }
   const [first] = error.issues;
   throw first ? badSetting(layer, first.path, first.message) : error;
 }

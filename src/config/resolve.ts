@@ -10,6 +10,8 @@ import { homeFolder, readOverrides, readSecret, type SettingSources } from './so
 import { isBlank } from './values.ts';
 
 const DEFAULT_DEADLINE_MS = 2000;
+/** Where a client's key may be missing, one that nobody can present stands in for it. */
+const UNGUESSABLE = randomUUID();
 
 interface Context {
   readonly sources: SettingSources;
@@ -103,8 +105,7 @@ function resolveClients(context: Context, proxyPolicy: Policy): ClientSettings[]
   const required = (sources.keys ?? 'all') === 'all';
   const clients = (file.clients ?? []).map(({ name, key_env, daily = {}, policy }, index) => ({
     name,
-    // Where a key may be missing, one that nobody can present stands in for it.
-    key: readKey(context, ['clients', index], key_env, required) ?? randomUUID(),
+    key: readKey(context, ['clients', index], key_env, required) ?? `${UNGUESSABLE}-${index}`,
     daily: mergeCaps({}, daily),
     policy: resolvePolicy(context, ['clients', index, 'policy'], proxyPolicy, policy),
   }));

@@ -85,7 +85,9 @@ export function group<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Sh
   return z.strictObject(shape, {
     error: (issue) => {
       if (issue.code !== 'unrecognized_keys') {
-        return `is ${show(issue.input)}; use "key: value" pairs, such as ${keys.slice(0, 3).join(', ')}`;
+        // A lone value in a list of clients is likely to be a key.
+        const found = typeof issue.input === 'string' && 'key_env' in shape ? 'a lone value' : show(issue.input);
+        return `is ${found}; use "key: value" pairs, such as ${keys.slice(0, 3).join(', ')}`;
       }
       const meant = nearest(issue.keys[0] ?? '', keys);
       return `is not a setting; ${meant ? `did you mean "${meant}"?` : `the keys here are ${keys.join(', ')}`}`;

@@ -38,18 +38,13 @@ export function watchSettings(
     const layer = await readConfigFile(file);
     if ((await versionOf(file)) !== version || stopped) return;
     const next = resolveSettings(sources, layer ?? { value: {}, describe: String }, file);
-    if (isDeepStrictEqual(comparable(next), comparable(settings))) return;
+    if (isDeepStrictEqual(next, settings)) return;
     if (!layer || isDeepStrictEqual(layer.value, {})) {
       onError(`${file} is ${layer ? 'empty' : 'gone'}; to return to the defaults, write "policy: default" in it`);
       return;
     }
     settings = next;
     onChange(next);
-  }
-
-  /** A private proxy's clients have stand-in keys, which differ at every reading. */
-  function comparable(some: Settings): unknown {
-    return (sources.keys ?? 'all') === 'all' ? some : { ...some, clients: [] };
   }
 
   async function poll(): Promise<void> {

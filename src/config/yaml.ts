@@ -50,8 +50,11 @@ export function parseYaml(text: string, file: string): Layer {
   const fault = (offset: number | undefined, problem: string): UsageError =>
     new UsageError(`${lineOf(offset)}: ${printable(problem, 200)}`);
 
-  // Text pasted from a web page is often indented with no-break spaces.
-  const plain = text.replace(/\r\n?/g, '\n').replace(/[\u00a0\u202f]/g, ' ');
+  // Text pasted from a web page or a chat brings no-break spaces and code fences with it.
+  const plain = text
+    .replace(/\r\n?/g, '\n')
+    .replace(/[\u00a0\u202f]/g, ' ')
+    .replace(/^```\w* *$/gm, '');
   // The failsafe schema leaves scalars as they were typed, so a model named 3.10 does not become 3.1.
   const document = parseDocument(plain, {
     schema: 'failsafe',
@@ -73,7 +76,7 @@ export function parseYaml(text: string, file: string): Layer {
       rejoinNumbers(map);
       const seen = new Set<string>();
       for (const { key } of map.items) {
-        if (seen.has(textOf(key))) throw fault(startOf(key), `"${textOf(key)}" is set twice; keep one`);
+        if (seen.has(textOf(key))) throw fault(startOf(key), `"${keyName([textOf(key)])}" is set twice; keep one`);
         seen.add(textOf(key));
       }
     },
