@@ -1,4 +1,6 @@
-// Installs what is missing, then builds dist/. With --if-stale it builds only if the sources have changed.
+// Installs what is missing, then builds dist/.
+//   --if-stale  build only if the sources have changed
+//   --dev       install the development tools even if there is nothing to build
 // It imports only Node's own modules, because on a fresh clone there are no others.
 import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
@@ -23,11 +25,10 @@ function readJson(file) {
 }
 
 /** Optional packages are other platforms' binaries, which npm leaves out. */
-function isInstalled() {
-  const locked = readJson('package-lock.json')?.packages ?? {};
-  return Object.entries(locked).every(
-    ([path, { version, optional }]) => !path || optional || readJson(join(path, 'package.json'))?.version === version,
-  );
+function isInstalled(withTools) {
+  return Object.entries(readJson('package-lock.json')?.packages ?? {})
+    .filter(([path, { optional, devOptional, dev }]) => path && !optional && !devOptional && (withTools || !dev))
+    .every(([path, { version }]) => readJson(join(path, 'package.json'))?.version === version);
 }
 
 function install() {
@@ -64,9 +65,10 @@ function build() {
   chmodSync('dist/cli/main.js', 0o755);
 }
 
-if (!isInstalled()) install();
 const digest = digestOfInputs();
-if (!process.argv.includes('--if-stale') || readJson(BUILD_STAMP) !== digest) {
+const mustBuild = !process.argv.includes('--if-stale') || readJson(BUILD_STAMP) !== digest;
+if (!isInstalled(mustBuild || process.argv.includes('--dev'))) install();
+if (mustBuild) {
   build();
   writeFileSync(BUILD_STAMP, JSON.stringify(digest));
 }

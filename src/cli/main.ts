@@ -27,6 +27,7 @@ function createProgram(): Command {
     .addHelpText('after', examples('uhaa-proxy', 'uhaa-proxy --upstream localhost:8080 --mode enforce'))
     .addHelpText('after', EXIT_CODES)
     .enablePositionalOptions()
+    .passThroughOptions()
     .exitOverride();
 }
 
