@@ -1,6 +1,7 @@
 import type { DialectName, Usage } from '../dialects/types.ts';
 import type { Decision, Evidence, GrantableCode, RefusalCode } from '../policy/decision.ts';
 import type { Budget } from '../policy/policy.ts';
+import type { Store } from './store.ts';
 
 // Times are milliseconds since 1970. Nothing here may hold conversation text.
 
@@ -169,6 +170,8 @@ export interface Ledger {
   release(reservation: string): void;
   /** Calls back, within half a second, with the sessions whose stop, grants or epoch any process has changed. */
   onChange(listener: (sessions: readonly string[]) => void): void;
+  /** For the console and orders, on a connection that delays none of the above. Unlike them, it may reject. */
+  query<Result>(use: (store: Store) => Promise<Result>): Promise<Result>;
   health(): LedgerHealth;
   /** Writes what is queued, for at most the time given. */
   close(deadlineMs: number): Promise<void>;

@@ -1,0 +1,43 @@
+import type { SessionRecord } from '../store/types.ts';
+
+// Figures as a person reads them. `~` marks an estimate, and `+` a cost that leaves out unpriced requests.
+
+type Totals = SessionRecord['totals'];
+
+export function formatCount(count: number, noun: string): string {
+  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** At most five characters: 950, 12.3k, 456k, 1.2M. */
+export function formatCompact(count: number): string {
+  let scaled = count;
+  for (const unit of ['', 'k', 'M', 'G']) {
+    if (scaled < 999.5) return `${Number(scaled.toFixed(scaled < 99.95 ? 1 : 0))}${unit}`;
+    scaled /= 1000;
+  }
+  return `${Math.round(scaled)}T`;
+}
+
+export function formatTokens({ inputTokens, outputTokens, estimated }: Totals): string {
+  return `${estimated > 0 ? '~' : ''}${formatCompact(inputTokens + outputTokens)}`;
+}
+
+export function formatUsd(usd: number): string {
+  if (usd === 0) return '$0';
+  if (usd < 0.0001) return '<$0.0001';
+  return `$${usd.toFixed(usd < 0.1 ? 4 : 2)}`;
+}
+
+export function formatCost({ usd, unpriced, estimated }: Pick<Totals, 'usd' | 'unpriced' | 'estimated'>): string {
+  if (usd === 0) return unpriced > 0 ? 'unpriced' : formatUsd(0);
+  return `${estimated > 0 ? '~' : ''}${formatUsd(usd)}${unpriced > 0 ? '+' : ''}`;
+}
+
+export function formatDuration(ms: number): string {
+  if (ms < 999.5) return `${Math.round(ms)}ms`;
+  if (ms < 9950) return `${Number((ms / 1000).toFixed(1))}s`;
+  const seconds = Math.round(ms / 1000);
+  if (seconds < 120) return `${seconds}s`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)}m`;
+  return seconds < 172_800 ? `${Math.round(seconds / 3600)}h` : `${Math.round(seconds / 86_400)}d`;
+}

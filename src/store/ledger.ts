@@ -1,0 +1,253 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import type { Settings } from '../config/settings.ts';
+import { describeError } from '../errors.ts';
+import { pruneCertificates } from '../operator/certificate.ts';
+import type { Decision } from '../policy/decision.ts';
+import { within } from './deadline.ts';
+import { loadDigestKey, newDigestKey } from './home.ts';
+import { Link } from './link.ts';
+import { openStore } from './open.ts';
+import { DEFAULT_BOUNDS } from './prune.ts';
+import { LEASE_MS } from './reservations.ts';
+import { StoreError } from './sql.ts';
+import type { Store } from './store.ts';
+import type {
+  Ledger,
+  LedgerHealth,
+  RequestRecord,
+  Reservation,
+  ReservationAnswer,
+  SessionRecord,
+  SessionUpdate,
+  Spend,
+} from './types.ts';
+import { Writer } from './writer.ts';
+
+type LedgerSettings = Pick<Settings, 'home' | 'store' | 'retentionMs'>;
+
+const READ_MS = 300;
+/** A reservation stands in line for a lock, and giving up on it lets a request past its budget. */
+const RESERVE_MS = 1000;
+const SQLITE_FLUSH_MS = 200;
+const PRUNE_EVERY_MS = 60_000;
+const QUERY_IDLE_MS = 60_000;
+
+/** Returns at once. The store opens in the background, and is opened again whenever it fails. */
+export function openLedger(settings: LedgerSettings, log: Logger): Ledger {
+  return new QueuedLedger(settings, log);
+}
+
+class QueuedLedger implements Ledger {
+  readonly shared: boolean;
+  digestKey: string;
+  readonly #settings: LedgerSettings;
+  readonly #log: Logger;
+  readonly #link: Link;
+  readonly #writer: Writer;
+  readonly #listeners: ((sessions: readonly string[]) => void)[] = [];
+  /** The reservations that are renewed. */
+  readonly #held = new Set<string>();
+  readonly #timers: NodeJS.Timeout[];
+  #queries: { readonly store: Promise<Store>; readonly beside: Store; users: number; usedAt: number } | undefined;
+  #isPruning = false;
+  #closed: Promise<void> | undefined;
+
+  constructor(settings: LedgerSettings, log: Logger) {
+    this.#settings = settings;
+    this.#log = log;
+    this.shared = settings.store !== undefined;
+    this.digestKey = digestKeyFor(settings.home, log);
+    this.#link = new Link(settings, log, {
+      opened: async (store) => {
+        if (this.shared) this.digestKey = await store.shareKey(this.digestKey);
+      },
+      ready: () => {
+        this.#writer.flush();
+        this.#prune();
+      },
+      changed: (sessions) => this.#announce(sessions),
+    });
+    // A session's next request may reach another replica within milliseconds.
+    this.#writer = new Writer(this.#link, log, this.shared ? 0 : SQLITE_FLUSH_MS);
+    this.#timers = [
+      setInterval(() => this.#renew(), LEASE_MS / 5).unref(),
+      setInterval(() => this.#prune(), Math.max(1000, Math.min(PRUNE_EVERY_MS, settings.retentionMs))).unref(),
+      setInterval(() => this.#closeQueries(QUERY_IDLE_MS), QUERY_IDLE_MS).unref(),
+    ];
+  }
+
+  noteSession(update: SessionUpdate): void {
+    this.#writer.queue.addSession(update);
+    this.#writer.schedule();
+  }
+
+  noteRequest(request: RequestRecord): void {
+    const { queue } = this.#writer;
+    const { reservation } = request;
+    if (queue.addRequest(request)) {
+      if (reservation !== null) this.#held.delete(reservation);
+    } else {
+      if (reservation !== null) this.release(reservation);
+      if (queue.dropped % 10_000 === 1)
+        this.#log.warn(`The ledger's queue is full. Records dropped: ${queue.dropped}.`);
+    }
+    this.#writer.schedule();
+  }
+
+  noteDecision(decision: Decision): Promise<void> {
+    if (this.#timers.length === 0) return Promise.resolve();
+    return new Promise((resolve) => {
+      this.#writer.queue.addDecision(decision, resolve);
+      this.#writer.schedule();
+    });
+  }
+
+  session(id: string): Promise<SessionRecord | null | undefined> {
+    return this.#ask(READ_MS, (store) => store.session(id));
+  }
+
+  repliesLike(reply: string): Promise<readonly { session: string; context: string }[] | undefined> {
+    return this.#ask(READ_MS, (store) => store.repliesLike(reply));
+  }
+
+  spentToday(client: string): Promise<Spend | undefined> {
+    return this.#ask(READ_MS, (store) => store.spentToday(client));
+  }
+
+  async reserve(reservation: Reservation): Promise<ReservationAnswer | undefined> {
+    if (this.#writer.fault !== undefined) return undefined;
+    let isAbandoned = false;
+    const answer = await this.#ask(RESERVE_MS, async (store) => {
+      // What this process has spent counts first.
+      await this.#writer.flush();
+      if (isAbandoned) return undefined;
+      const outcome = await store.reserve(this.#writer.id, reservation);
+      if (outcome === 'granted') this.#held.add(reservation.id);
+      if (isAbandoned) this.release(reservation.id);
+      return outcome;
+    });
+    isAbandoned = true;
+    if (answer === undefined) this.release(reservation.id);
+    return answer;
+  }
+
+  release(reservation: string): void {
+    if (!this.#held.delete(reservation)) return;
+    this.#writer.queue.addRelease(reservation);
+    this.#writer.schedule();
+  }
+
+  onChange(listener: (sessions: readonly string[]) => void): void {
+    this.#listeners.push(listener);
+  }
+
+  health(): LedgerHealth {
+    const detail = this.#link.fault ?? this.#writer.fault ?? null;
+    const state = detail !== null ? 'unavailable' : this.#link.store ? 'ok' : 'opening';
+    return { state, detail, queued: this.#writer.backlog, dropped: this.#writer.queue.dropped };
+  }
+
+  /** Runs on a connection of its own, which is made when first needed and closed when idle. */
+  async query<Result>(use: (store: Store) => Promise<Result>): Promise<Result> {
+    await this.#link.opening;
+    const beside = this.#link.store;
+    if (!beside) throw new StoreError('unreachable', this.#link.fault ?? 'The ledger is not open.');
+    if (this.#queries?.beside !== beside) this.#closeQueries();
+    this.#queries ??= { store: openStore(this.#settings), beside, users: 0, usedAt: 0 };
+    const queries = this.#queries;
+    queries.users += 1;
+    try {
+      const store = await queries.store.catch((error: unknown) => {
+        if (this.#queries === queries) this.#queries = undefined;
+        throw error;
+      });
+      return await use(store);
+    } finally {
+      queries.users -= 1;
+      queries.usedAt = Date.now();
+    }
+  }
+
+  close(deadlineMs: number): Promise<void> {
+    this.#closed ??= this.#close(performance.now() + deadlineMs);
+    return this.#closed;
+  }
+
+  async #close(giveUpAt: number): Promise<void> {
+    const left = (): number => Math.max(0, giveUpAt - performance.now());
+    for (const id of this.#held) this.release(id);
+    while (this.#writer.backlog > 0 && left() > 0) {
+      await within(left(), this.#writer.flush());
+      if (this.#writer.backlog > 0 && this.health().state !== 'ok') await sleep(Math.min(left(), 50));
+    }
+    for (const timer of this.#timers.splice(0)) clearInterval(timer);
+    const lost = this.#writer.abandon();
+    if (lost > 0) this.#log.warn(`The ledger closed with ${lost} records unwritten.`);
+    await within(left(), Promise.all([this.#link.close(), this.#closeQueries()]));
+  }
+
+  async #ask<Result>(deadlineMs: number, use: (store: Store) => Promise<Result>): Promise<Result | undefined> {
+    if (this.#link.opening) await this.#link.opening;
+    const { store } = this.#link;
+    if (!store) return undefined;
+    const work = use(store);
+    work.catch((error: unknown) => this.#link.report(store, error));
+    return within(deadlineMs, work);
+  }
+
+  #announce(sessions: readonly string[]): void {
+    for (const listener of this.#listeners) {
+      try {
+        listener(sessions);
+      } catch (error) {
+        this.#log.error(`A change in the ledger was not applied: ${describeError(error)}`);
+      }
+    }
+  }
+
+  #renew(): void {
+    if (this.#held.size === 0 || this.#writer.fault !== undefined) return;
+    this.#ask(LEASE_MS, (store) => store.renew(this.#writer.id, [...this.#held]));
+  }
+
+  async #prune(): Promise<void> {
+    const { store } = this.#link;
+    if (!store || this.#isPruning) return;
+    this.#isPruning = true;
+    const { home, retentionMs } = this.#settings;
+    try {
+      while (this.#link.store === store && (await store.prune({ ms: retentionMs, ...DEFAULT_BOUNDS }, Date.now()))) {
+        // Leaves the lock free for other processes.
+        await sleep(20, undefined, { ref: false });
+      }
+      await pruneCertificates(home, Date.now() - retentionMs);
+    } catch (error) {
+      this.#link.report(store, error);
+      this.#log.debug(`Pruning is put off: ${describeError(error)}`);
+    } finally {
+      this.#isPruning = false;
+    }
+  }
+
+  async #closeQueries(idleMs?: number): Promise<void> {
+    const queries = this.#queries;
+    if (!queries || (idleMs !== undefined && (queries.users > 0 || Date.now() - queries.usedAt < idleMs))) return;
+    this.#queries = undefined;
+    await queries.store.then(
+      (store) => store.close(),
+      () => {},
+    );
+  }
+}
+
+function digestKeyFor(home: string, log: Logger): string {
+  try {
+    return loadDigestKey(home);
+  } catch (error) {
+    log.warn(
+      `The digest key is kept in memory, so unnamed sessions will not be recognised after a restart: ${describeError(error)}`,
+    );
+    return newDigestKey();
+  }
+}

@@ -1,0 +1,69 @@
+import { statSync } from 'node:fs';
+import type { Settings } from '../config/settings.ts';
+import { describeError } from '../errors.ts';
+import { createOnce, ledgerFile } from './home.ts';
+import { assertKnownFormat, migrate } from './schema.ts';
+import { type Database, StoreError } from './sql.ts';
+import { SqliteDatabase } from './sqlite.ts';
+import { Store } from './store.ts';
+
+export type StoreSettings = Pick<Settings, 'home' | 'store'>;
+
+/** A proxy makes the ledger and soon gives up on a silent server. A command makes nothing and may run long queries. */
+export type StoreUser = 'proxy' | 'command';
+
+/** Rejects with a StoreError, whose fault is `absent` where a command finds no ledger. */
+export async function openStore(settings: StoreSettings, user: StoreUser = 'command'): Promise<Store> {
+  const db = await connect(settings, user);
+  try {
+    const version = await db.inspect();
+    assertKnownFormat(db, version);
+    if (version === 0 && user === 'command') throw absent(db.place);
+    await db.adopt?.();
+    await migrate(db, version);
+    return new Store(db);
+  } catch (error) {
+    await db.close();
+    throw error;
+  }
+}
+
+/** Opens the store for one piece of work. */
+export async function withStore<Result>(
+  settings: StoreSettings,
+  use: (store: Store) => Promise<Result>,
+): Promise<Result> {
+  const store = await openStore(settings);
+  try {
+    return await use(store);
+  } finally {
+    await store.close();
+  }
+}
+
+async function connect({ home, store }: StoreSettings, user: StoreUser): Promise<Database> {
+  if (store !== undefined) {
+    const { PostgresDatabase } = await import('./postgres.ts');
+    return new PostgresDatabase(store, user === 'proxy' ? 10_000 : 60_000);
+  }
+  const file = ledgerFile(home);
+  try {
+    if (statSync(file, { throwIfNoEntry: false })) return new SqliteDatabase(file);
+    if (user === 'proxy') {
+      // SQLite would make the file readable by all. Its -wal and -shm files take this one's mode.
+      createOnce(file, '');
+      return new SqliteDatabase(file);
+    }
+  } catch (error) {
+    const fix = 'Set UHAA_HOME to a folder that you can write to.';
+    throw new StoreError('unreachable', `The ledger ${file} cannot be opened (${describeError(error)}). ${fix}`);
+  }
+  throw absent(file);
+}
+
+function absent(place: string): StoreError {
+  return new StoreError(
+    'absent',
+    `There is no ledger at ${place} yet. Start uhaa-proxy and send a request through it.`,
+  );
+}

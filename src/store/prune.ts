@@ -1,0 +1,59 @@
+import { atFormat } from './schema.ts';
+import { type Database, raw, type Sql, sql } from './sql.ts';
+import { DAY_MS, MINUTE_MS } from './tally.ts';
+
+export interface Retention {
+  readonly ms: number;
+  /** The most requests, and the most decisions, that are kept whatever their age. */
+  readonly rows: number;
+  /** The most stopped sessions that outlive the rest. */
+  readonly stops: number;
+}
+
+export const DEFAULT_BOUNDS = { rows: 2_000_000, stops: 100_000 };
+/** Pruning a stopped session lets it run again, so a short retention does not apply to it. */
+const STOP_KEPT_MS = 30 * DAY_MS;
+const STEP_ROWS = 500;
+
+/** Deletes a few hundred old rows from each table, in a short transaction each. True if there may be more. */
+export async function pruneStep(db: Database, retention: Retention, now: number): Promise<boolean> {
+  const expired = Math.round(now - retention.ms);
+  const [edges] = await db.read<{ requests: number | null; decisions: number | null; stops: number | null }>(sql`SELECT
+    (SELECT max(seq) FROM uhaa_requests) - ${retention.rows} AS requests,
+    (SELECT max(seq) FROM uhaa_decisions) - ${retention.rows} AS decisions,
+    (SELECT last_seen_at FROM uhaa_sessions WHERE attention = 2
+      ORDER BY last_seen_at DESC LIMIT 1 OFFSET ${retention.stops}) AS stops`);
+  const surplus = { requests: edges?.requests ?? 0, decisions: edges?.decisions ?? 0 };
+  // Once the row bound bites, the sessions that were last seen before the oldest request that is kept go as well.
+  const [oldest] = await db.read<{ at: number }>(sql`SELECT at FROM uhaa_requests
+    WHERE seq > ${surplus.requests} AND ${surplus.requests > 0 ? sql`true` : sql`false`} ORDER BY seq LIMIT 1`);
+  const sessionsExpired = Math.max(expired, Math.min(oldest?.at ?? 0, now));
+  const stopsExpired = Math.min(expired, now - STOP_KEPT_MS);
+  const explainsStop = sql`effect = 'stopped' AND EXISTS (SELECT 1 FROM uhaa_sessions
+    WHERE id = uhaa_decisions.session AND stop_at = uhaa_decisions.at)`;
+
+  const doomed: readonly [table: string, key: string, condition: Sql][] = [
+    ['uhaa_requests', 'seq', sql`at < ${expired}`],
+    ['uhaa_requests', 'seq', sql`seq <= ${surplus.requests}`],
+    ['uhaa_sessions', 'seq', sql`attention IN (0, 1) AND last_seen_at < ${sessionsExpired}`],
+    ['uhaa_sessions', 'seq', sql`attention = 2 AND last_seen_at < ${stopsExpired} AND stop_at < ${stopsExpired}`],
+    ['uhaa_sessions', 'seq', sql`attention = 2 AND last_seen_at <= ${edges?.stops ?? -1}`],
+    ['uhaa_decisions', 'seq', sql`at < ${expired} AND NOT (${explainsStop})`],
+    ['uhaa_decisions', 'seq', sql`seq <= ${surplus.decisions} AND NOT (${explainsStop})`],
+    ['uhaa_grants', 'id', sql`expires_at < ${expired}`],
+    ['uhaa_traffic', 'minute', sql`minute < ${expired - MINUTE_MS}`],
+    ['uhaa_daily_spend', 'day', sql`day < ${expired - DAY_MS}`],
+    ['uhaa_reservations', 'expires_at', sql`expires_at < ${db.dialect.now} - ${10 * MINUTE_MS}`],
+    ['uhaa_writers', 'id', sql`seen_at < ${now - 30 * DAY_MS}`],
+  ];
+  let hasMore = false;
+  for (const [table, key, condition] of doomed) {
+    const some = sql`SELECT ${raw(key)} FROM ${raw(table)} WHERE ${condition} LIMIT ${STEP_ROWS}`;
+    // Looking first keeps an idle ledger from taking the write lock.
+    const [found] = await db.read<{ total: number }>(sql`SELECT count(*) AS total FROM (${some}) AS doomed`);
+    if (!found?.total) continue;
+    const isDone = await db.transact([atFormat(db), sql`DELETE FROM ${raw(table)} WHERE ${raw(key)} IN (${some})`]);
+    hasMore ||= isDone && found.total === STEP_ROWS;
+  }
+  return hasMore;
+}

@@ -1,0 +1,152 @@
+import { type Database, raw, required, type Sql, type SqlDialect, StoreError, sql } from './sql.ts';
+
+/** Migration N turns format N - 1 into format N. One that has been released is never edited. */
+const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
+  ({ serial, key }) => [
+    `CREATE TABLE uhaa_sessions (
+      seq ${serial},
+      id ${key} NOT NULL UNIQUE,
+      client TEXT NOT NULL,
+      name TEXT,
+      agent TEXT,
+      parent ${key},
+      model TEXT NOT NULL,
+      started_at BIGINT NOT NULL,
+      last_seen_at BIGINT NOT NULL,
+      budget TEXT,
+      epoch BIGINT NOT NULL,
+      active_ms BIGINT NOT NULL,
+      trail TEXT,
+      requests BIGINT NOT NULL,
+      input_tokens BIGINT NOT NULL,
+      output_tokens BIGINT NOT NULL,
+      usd DOUBLE PRECISION NOT NULL,
+      unpriced BIGINT NOT NULL,
+      estimated BIGINT NOT NULL,
+      spent_tokens BIGINT NOT NULL,
+      spent_usd DOUBLE PRECISION NOT NULL,
+      stop_code TEXT,
+      stop_at BIGINT,
+      stop_reason TEXT,
+      stop_evidence TEXT,
+      loop_stops BIGINT NOT NULL DEFAULT 0,
+      would_stop TEXT NOT NULL DEFAULT '',
+      attention INTEGER NOT NULL GENERATED ALWAYS AS
+        (CASE WHEN stop_code IS NOT NULL THEN 2 WHEN would_stop <> '' THEN 1 ELSE 0 END) STORED
+    )`,
+    'CREATE INDEX uhaa_sessions_by_rank ON uhaa_sessions (attention, last_seen_at)',
+    'CREATE INDEX uhaa_sessions_by_parent ON uhaa_sessions (parent) WHERE parent IS NOT NULL',
+    `CREATE TABLE uhaa_requests (
+      seq ${serial},
+      session_seq BIGINT,
+      at BIGINT NOT NULL,
+      session ${key} NOT NULL,
+      ancestors TEXT,
+      client TEXT NOT NULL,
+      dialect TEXT NOT NULL,
+      upstream TEXT,
+      model TEXT NOT NULL,
+      served_model TEXT,
+      message_count BIGINT NOT NULL,
+      input_tokens BIGINT NOT NULL,
+      cached_tokens BIGINT NOT NULL,
+      cache_write_tokens BIGINT NOT NULL,
+      output_tokens BIGINT NOT NULL,
+      estimated BIGINT NOT NULL,
+      usd DOUBLE PRECISION,
+      first_byte_ms DOUBLE PRECISION,
+      duration_ms DOUBLE PRECISION NOT NULL,
+      status BIGINT,
+      outcome TEXT NOT NULL,
+      refusal TEXT,
+      ungoverned BIGINT NOT NULL,
+      calls TEXT,
+      steps TEXT,
+      mark_reply ${key},
+      mark_context TEXT
+    )`,
+    // By the session's number, not its random id, so that the rows of new sessions land together at the index's end.
+    'CREATE INDEX uhaa_requests_by_session ON uhaa_requests (session_seq, seq)',
+    'CREATE INDEX uhaa_requests_by_time ON uhaa_requests (at, seq)',
+    'CREATE INDEX uhaa_requests_by_reply ON uhaa_requests (mark_reply, seq) WHERE mark_reply IS NOT NULL',
+    `CREATE TABLE uhaa_decisions (
+      seq ${serial},
+      at BIGINT NOT NULL,
+      session ${key} NOT NULL,
+      rule TEXT NOT NULL,
+      effect TEXT NOT NULL,
+      reason TEXT NOT NULL,
+      evidence TEXT,
+      decided_by TEXT NOT NULL,
+      applied BIGINT NOT NULL,
+      inputs_digest TEXT NOT NULL,
+      policy_digest TEXT
+    )`,
+    'CREATE INDEX uhaa_decisions_by_session ON uhaa_decisions (session, seq)',
+    'CREATE INDEX uhaa_decisions_by_time ON uhaa_decisions (at)',
+    `CREATE TABLE uhaa_grants (
+      id ${key} PRIMARY KEY,
+      session ${key} NOT NULL,
+      symptoms TEXT NOT NULL,
+      reason TEXT NOT NULL,
+      expires_at BIGINT NOT NULL,
+      revoked_at BIGINT
+    )`,
+    'CREATE INDEX uhaa_grants_by_session ON uhaa_grants (session)',
+    `CREATE TABLE uhaa_traffic (
+      minute BIGINT PRIMARY KEY,
+      requests BIGINT NOT NULL,
+      input_tokens BIGINT NOT NULL,
+      output_tokens BIGINT NOT NULL,
+      usd DOUBLE PRECISION NOT NULL,
+      unpriced BIGINT NOT NULL,
+      estimated BIGINT NOT NULL,
+      refused BIGINT NOT NULL,
+      ungoverned BIGINT NOT NULL
+    )`,
+    `CREATE TABLE uhaa_daily_spend (
+      client TEXT NOT NULL,
+      day BIGINT NOT NULL,
+      tokens BIGINT NOT NULL,
+      usd DOUBLE PRECISION NOT NULL,
+      PRIMARY KEY (client, day)
+    )`,
+    `CREATE TABLE uhaa_reservations (
+      id TEXT NOT NULL,
+      scope TEXT NOT NULL,
+      subject TEXT NOT NULL,
+      tokens BIGINT NOT NULL,
+      usd DOUBLE PRECISION NOT NULL,
+      writer TEXT NOT NULL,
+      expires_at BIGINT NOT NULL,
+      PRIMARY KEY (writer, id, scope, subject)
+    )`,
+    'CREATE TABLE uhaa_writers (id TEXT PRIMARY KEY, batch BIGINT NOT NULL, seen_at BIGINT NOT NULL)',
+    'CREATE TABLE uhaa_settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)',
+  ],
+];
+
+export const FORMAT_VERSION = MIGRATIONS.length;
+
+/** Heads a transaction, which then does nothing if another process has changed the format. */
+export function atFormat({ dialect }: Database, version = FORMAT_VERSION): Sql {
+  return required(sql`SELECT 1 WHERE ${dialect.format} = ${version}`);
+}
+
+export function assertKnownFormat({ place }: Database, version: number): void {
+  if (version >= 0 && version <= FORMAT_VERSION) return;
+  throw new StoreError(
+    'unusable',
+    `The ledger ${place} has format ${version}, newer than this uhaa-proxy's format ${FORMAT_VERSION}, so it is left as it is. Upgrade uhaa-proxy.`,
+  );
+}
+
+/** Of several processes that start together, one runs each migration and the others find it done. */
+export async function migrate(db: Database, from: number): Promise<void> {
+  const { dialect } = db;
+  for (const [version, migration] of MIGRATIONS.entries()) {
+    if (version < from) continue;
+    const steps = [...migration(dialect).map(raw), ...dialect.setFormat(version + 1)];
+    await db.transact([...dialect.bootstrap, atFormat(db, version), ...steps]);
+  }
+}

@@ -1,0 +1,250 @@
+import type { Decision } from '../policy/decision.ts';
+import { anyOf, storable } from './columns.ts';
+import { pruneStep, type Retention } from './prune.ts';
+import {
+  type FleetEntry,
+  type FleetFilter,
+  type FleetQuery,
+  type FleetSummary,
+  fleetIds,
+  fleetSummary,
+  fleetTree,
+} from './read-fleet.ts';
+import {
+  decisionPage,
+  type Page,
+  requestPage,
+  requestsSince,
+  type StoredDecision,
+  type StoredRequest,
+  type TrafficBucket,
+  trafficBuckets,
+  trafficTotals,
+} from './read-history.ts';
+import { familyOf, grantsWhere, idStartsWith, sessionsById, sessionsWhere } from './read-sessions.ts';
+import { releaseWrites, renewal, reserve } from './reservations.ts';
+import { assertKnownFormat, atFormat, FORMAT_VERSION } from './schema.ts';
+import { type Database, required, type Sql, StoreError, sql } from './sql.ts';
+import { DAY_MS, startOf, type Tally } from './tally.ts';
+import type {
+  Grant,
+  RequestRecord,
+  Reservation,
+  ReservationAnswer,
+  SessionRecord,
+  SessionUpdate,
+  Spend,
+} from './types.ts';
+import { decisionWrites, grantWrites } from './write-decisions.ts';
+import { trafficWrites } from './write-traffic.ts';
+
+export {
+  type FleetEntry,
+  type FleetFilter,
+  type FleetQuery,
+  type FleetSummary,
+  type SessionState,
+  stateOf,
+} from './read-fleet.ts';
+export type { Page, StoredDecision, StoredRequest, TrafficBucket } from './read-history.ts';
+export type { Tally } from './tally.ts';
+
+export interface Batch {
+  /** At most one for each session. */
+  readonly sessions: readonly SessionUpdate[];
+  readonly requests: readonly RequestRecord[];
+  readonly decisions: readonly Decision[];
+  /** The reservations that end with this batch. */
+  readonly releases: readonly string[];
+}
+
+export interface Changes {
+  readonly revision: number;
+  readonly sessions: readonly string[];
+}
+
+/** The ledger's contents, on SQLite or PostgreSQL alike. A method that fails rejects with a StoreError. */
+export class Store {
+  readonly #db: Database;
+
+  constructor(db: Database) {
+    this.#db = db;
+  }
+
+  /** The file, or the URL without its password. */
+  get place(): string {
+    return this.#db.place;
+  }
+
+  /** A writer numbers its batches upward. Sending one again, when its answer was lost, changes nothing. */
+  async write(writer: string, sequence: number, batch: Batch): Promise<void> {
+    const { dialect } = this.#db;
+    await this.#transact([
+      required(sql`INSERT INTO uhaa_writers AS kept (id, batch, seen_at) VALUES (${writer}, ${sequence}, ${Date.now()})
+        ON CONFLICT (id) DO UPDATE SET batch = excluded.batch, seen_at = excluded.seen_at
+        WHERE kept.batch < excluded.batch RETURNING 1`),
+      ...trafficWrites(dialect, batch.sessions, batch.requests),
+      ...decisionWrites(dialect, batch.decisions),
+      ...releaseWrites(dialect, writer, batch.releases),
+    ]);
+  }
+
+  /** Stores receipts together with what they do to their sessions. */
+  async decide(receipts: readonly Decision[]): Promise<void> {
+    await this.#transact(decisionWrites(this.#db.dialect, receipts));
+  }
+
+  /** Also lifts the stops that the grant covers, in the sessions that the receipts name. */
+  async grant(grant: Grant, receipts: readonly Decision[]): Promise<void> {
+    const { dialect } = this.#db;
+    const sessions = receipts.map((receipt) => receipt.session);
+    await this.#transact([...grantWrites(grant, anyOf(dialect, sessions)), ...decisionWrites(dialect, receipts)]);
+  }
+
+  /** False, with no receipt stored, if the grant had already ended. */
+  revoke(grant: string, at: number, receipts: readonly Decision[]): Promise<boolean> {
+    return this.#transact([
+      required(sql`UPDATE uhaa_grants SET revoked_at = ${at}
+        WHERE id = ${grant} AND revoked_at IS NULL AND expires_at > ${at} RETURNING 1`),
+      ...decisionWrites(this.#db.dialect, receipts),
+    ]);
+  }
+
+  reserve(writer: string, reservation: Reservation): Promise<ReservationAnswer> {
+    return reserve(this.#db, writer, reservation);
+  }
+
+  async renew(writer: string, reservations: readonly string[]): Promise<void> {
+    await this.#transact([renewal(this.#db.dialect, writer, reservations)]);
+  }
+
+  /** Offers a digest key, and returns the first that was ever offered. */
+  async shareKey(offered: string): Promise<string> {
+    await this.#transact([
+      sql`INSERT INTO uhaa_settings (name, value) VALUES ('digest_key', ${offered}) ON CONFLICT DO NOTHING`,
+    ]);
+    const [kept] = await this.#db.read<{ value: string }>(
+      sql`SELECT value FROM uhaa_settings WHERE name = 'digest_key'`,
+    );
+    return kept?.value ?? offered;
+  }
+
+  /** The sessions whose stop, grants or epoch changed after a revision. Each such change has a receipt. */
+  async changes(after: number | undefined): Promise<Changes> {
+    const [head] = await this.#db.read<{ revision: number; format: number }>(
+      sql`SELECT coalesce(max(seq), 0) AS revision, ${this.#db.dialect.format} AS format FROM uhaa_decisions`,
+    );
+    this.#assertCurrent(head?.format ?? 0);
+    const revision = head?.revision ?? 0;
+    if (after === undefined || after === revision) return { revision, sessions: [] };
+    // A revision that went back belongs to a ledger that was replaced.
+    const rows = await this.#db.read<{ session: string }>(sql`SELECT DISTINCT session FROM uhaa_decisions
+      WHERE seq > ${revision < after ? 0 : after} AND seq <= ${revision}
+        AND effect IN ('stopped', 'lifted', 'resumed', 'granted', 'revoked')`);
+    return { revision, sessions: rows.map((row) => row.session) };
+  }
+
+  async session(id: string): Promise<SessionRecord | null> {
+    return (await sessionsWhere(this.#db, sql`id = ${storable(id)}`))[0] ?? null;
+  }
+
+  /** In the order asked for, without those that the store does not have. */
+  sessions(ids: readonly string[]): Promise<SessionRecord[]> {
+    return sessionsById(this.#db, ids);
+  }
+
+  /** Those whose id starts with the text, or whose name it is; the most recent first. */
+  sessionsLike(text: string, limit: number): Promise<SessionRecord[]> {
+    const condition = sql`${idStartsWith(text)} OR name = ${storable(text)}`;
+    return sessionsWhere(this.#db, sql`${condition} ORDER BY last_seen_at DESC LIMIT ${limit}`);
+  }
+
+  /** Ended grants included. */
+  grantsLike(prefix: string, limit: number): Promise<Grant[]> {
+    return grantsWhere(this.#db, sql`${idStartsWith(prefix)} ORDER BY id LIMIT ${limit}`);
+  }
+
+  /** The session's id, then those of all its descendants. */
+  family(id: string): Promise<string[]> {
+    return familyOf(this.#db, id);
+  }
+
+  repliesLike(reply: string): Promise<{ session: string; context: string }[]> {
+    return this.#db.read(sql`SELECT session, mark_context AS context FROM uhaa_requests
+      WHERE mark_reply = ${storable(reply)} ORDER BY seq DESC LIMIT 32`);
+  }
+
+  async spentToday(client: string): Promise<Spend> {
+    const [spend] = await this.#db.read<Spend>(sql`SELECT tokens, usd FROM uhaa_daily_spend
+      WHERE client = ${storable(client)} AND day = ${startOf(Date.now(), DAY_MS)}`);
+    return spend ?? { tokens: 0, usd: 0 };
+  }
+
+  /** Stopped sessions, then those that would have been, then the rest; the most recent of each first. */
+  fleetIds(query: FleetQuery): Promise<string[]> {
+    return fleetIds(this.#db, query);
+  }
+
+  /** Sub-agents under their parents, which are added where they are not among the ids. */
+  tree(ids: readonly string[]): Promise<FleetEntry[]> {
+    return fleetTree(this.#db, ids);
+  }
+
+  async fleet(query: FleetQuery): Promise<FleetEntry[]> {
+    return this.tree(await this.fleetIds(query));
+  }
+
+  fleetSummary(filter: FleetFilter = {}): Promise<FleetSummary> {
+    return fleetSummary(this.#db, filter);
+  }
+
+  /** A session's latest receipts, oldest first. */
+  decisions(session: string, limit: number): Promise<StoredDecision[]> {
+    return decisionPage(this.#db, { session, limit });
+  }
+
+  decisionPage(page: Page): Promise<StoredDecision[]> {
+    return decisionPage(this.#db, page);
+  }
+
+  requestPage(page: Page): Promise<StoredRequest[]> {
+    return requestPage(this.#db, page);
+  }
+
+  /** Every request that began at or after a time, in the order in which they began. */
+  requestsSince(since: number): AsyncGenerator<StoredRequest> {
+    return requestsSince(this.#db, since);
+  }
+
+  /** To the minute. */
+  totals(since: number): Promise<Tally> {
+    return trafficTotals(this.#db, since);
+  }
+
+  /** Buckets of whole minutes, empty ones included. */
+  buckets(since: number, until: number, bucketMs: number): Promise<TrafficBucket[]> {
+    return trafficBuckets(this.#db, since, until, bucketMs);
+  }
+
+  /** One short step. True if there may be more to prune. */
+  prune(retention: Retention, now: number): Promise<boolean> {
+    return pruneStep(this.#db, retention, now);
+  }
+
+  close(): Promise<void> {
+    return this.#db.close();
+  }
+
+  async #transact(statements: readonly Sql[]): Promise<boolean> {
+    if (await this.#db.transact([atFormat(this.#db), ...statements])) return true;
+    const [found] = await this.#db.read<{ format: number }>(sql`SELECT ${this.#db.dialect.format} AS format`);
+    this.#assertCurrent(found?.format ?? 0);
+    return false;
+  }
+
+  #assertCurrent(format: number): void {
+    assertKnownFormat(this.#db, format);
+    if (format !== FORMAT_VERSION)
+      throw new StoreError('unreachable', `The ledger ${this.place} was replaced while in use.`);
+  }
+}

@@ -1,0 +1,113 @@
+import { describe, expect, it } from 'vitest';
+import { grantSymptoms, killSession, resumeSession, revokeGrant } from '../../src/operator/orders.ts';
+import {
+  DAY,
+  decision,
+  ledgerAt,
+  type NewPlace,
+  openedLedger,
+  request,
+  reservation,
+  session,
+  storeAt,
+  write,
+} from './fixtures.ts';
+
+export function ledgerContract(newPlace: NewPlace) {
+  describe('a ledger', () => {
+    it('writes what was noted while it was still opening', async () => {
+      const ledger = ledgerAt(await newPlace());
+      expect(ledger.health().state).toBe('opening');
+      ledger.noteSession(session('a', { name: 'first', activeMs: 5 }));
+      ledger.noteSession(session('a', { activeMs: 3, trail: 't' }));
+      ledger.noteRequest(request('a', { mark: { reply: 'r', context: 'c' } }));
+      await ledger.noteDecision(decision('a'));
+      await expect
+        .poll(() => ledger.session('a'))
+        .toMatchObject({ name: 'first', activeMs: 5, trail: 't', stop: { code: 'loop' } });
+      await expect.poll(() => ledger.repliesLike('r')).toEqual([{ session: 'a', context: 'c' }]);
+      await expect.poll(() => ledger.spentToday('')).toEqual({ tokens: 120, usd: 0.25 });
+      await expect.poll(() => ledger.session('b')).toBeNull();
+    });
+
+    it('writes a backlog before it closes', async () => {
+      const place = await newPlace();
+      const ledger = ledgerAt(place);
+      for (let n = 0; n < 5000; n++) {
+        ledger.noteSession(session(`s${n}`));
+        if (n % 10 > 0) ledger.noteRequest(request(`s${n}`));
+      }
+      await ledger.close(25_000);
+      expect(await (await storeAt(place)).fleetSummary()).toMatchObject({ sessions: 5000, requests: 4500 });
+      await expect(ledger.noteDecision(decision('s1'))).resolves.toBeUndefined();
+    });
+
+    it('drops a row that can never be stored, and that row alone', async () => {
+      const ledger = ledgerAt(await newPlace());
+      ledger.noteSession(session('a'));
+      for (const model of ['fine', null as never, 'fine']) ledger.noteRequest(request('a', { model }));
+      await ledger.noteDecision(decision('a'));
+      await expect.poll(() => ledger.session('a')).toMatchObject({ totals: { requests: 2 }, stop: { code: 'loop' } });
+      expect(ledger.health()).toMatchObject({ queued: 0, dropped: 1 });
+    });
+
+    it("hears of every one of another process's orders", async () => {
+      const place = await newPlace();
+      const store = await storeAt(place);
+      await write(store, {
+        sessions: [session('a'), session('b', { parent: 'a' }), session('c')],
+        decisions: [decision('c')],
+      });
+      const heard: string[] = [];
+      const ledger = await openedLedger(place);
+      ledger.onChange(() => {
+        throw new Error('a faulty listener');
+      });
+      ledger.onChange((ids) => heard.push(...ids));
+      const hearsOf = async <T>(order: Promise<T>) => {
+        const outcome = await order;
+        await expect.poll(() => heard.toSorted()).toEqual(['a', 'b']);
+        heard.length = 0;
+        return outcome;
+      };
+      await hearsOf(killSession(store, place.home, 'a', 'why'));
+      await hearsOf(ledger.query((own) => resumeSession(own, 'a')));
+      const { grant } = await hearsOf(
+        grantSymptoms(store, 'a', { symptoms: ['loop'], durationMs: DAY, reason: 'why' }),
+      );
+      await hearsOf(revokeGrant(store, grant.id));
+    });
+
+    it('counts its own queued spend before it reserves', async () => {
+      const ledger = await openedLedger(await newPlace());
+      await expect.poll(() => ledger.reserve(reservation('one', 10, 100))).toBe('granted');
+      ledger.noteSession(session('a'));
+      ledger.noteRequest(request('a', { reservation: 'one' }));
+      const answers = new Set();
+      await expect
+        .poll(async () => answers.add(await ledger.reserve(reservation('two', 10, 100))).has('spent'))
+        .toBe(true);
+      expect(answers).not.toContain('granted');
+    });
+
+    it("keeps its reservation beyond the lease, while a dead process's lapses", async () => {
+      const place = await newPlace();
+      const [ledger, store] = [await openedLedger(place), await storeAt(place)];
+      await expect.poll(() => ledger.reserve(reservation('live', 100, 100, 'a'))).toBe('granted');
+      expect(await store.reserve('dead', reservation('stuck', 100, 100, 'b'))).toBe('granted');
+      await expect.poll(() => store.reserve('test', reservation('x', 1, 100, 'b')), { interval: 200 }).toBe('granted');
+      expect(await store.reserve('test', reservation('y', 1, 100, 'a'))).toBe('wait');
+      ledger.release('live');
+      await expect.poll(() => ledger.health().queued).toBe(0);
+      expect(await store.reserve('test', reservation('y', 1, 100, 'a'))).toBe('granted');
+    });
+
+    it('prunes rows past the retention period by itself', async () => {
+      const place = await newPlace();
+      const store = await storeAt(place);
+      await write(store, { sessions: [session('old', { lastSeenAt: Date.now() - 2 * DAY }), session('new')] });
+      ledgerAt(place, DAY);
+      await expect.poll(() => store.fleetIds({ limit: 9 })).toEqual(['new']);
+    });
+  });
+}

@@ -1,0 +1,343 @@
+import { describe, expect, it } from 'vitest';
+import { openStore } from '../../src/store/open.ts';
+import {
+  batch,
+  DAY,
+  decision,
+  MINUTE,
+  type NewPlace,
+  request,
+  reservation,
+  session,
+  storeAt,
+  usage,
+  write,
+} from './fixtures.ts';
+
+export function storeContract(newPlace: NewPlace) {
+  const newStore = async () => storeAt(await newPlace());
+
+  describe('opening', () => {
+    it('tells a command that there is no ledger, and makes none', async () => {
+      const place = await newPlace();
+      await expect(openStore(place)).rejects.toMatchObject({ fault: 'absent', name: 'UserError' });
+      await expect(openStore(place)).rejects.toThrow(/no ledger/);
+    });
+
+    it('migrates once when several processes start together', async () => {
+      const place = await newPlace();
+      const stores = await Promise.all([1, 2, 3, 4].map(() => storeAt(place)));
+      await Promise.all(stores.map((store, n) => write(store, { sessions: [session(`s${n}`)] }, `writer${n}`)));
+      expect(await stores[0].fleetSummary()).toMatchObject({ sessions: 4 });
+    });
+  });
+
+  describe('writing', () => {
+    it('gives back every field of a session, a request and a receipt', async () => {
+      const store = await newStore();
+      const update = session('a', {
+        client: 'ci',
+        name: 'née "x" 🙂',
+        parent: 'p',
+        budget: { usd: 2.5 },
+        activeMs: 9,
+        trail: '[1]',
+      });
+      const { reservation: _, ...row } = request('a', {
+        ancestors: ['p'],
+        servedModel: '123',
+        usage: { input: 9, cachedInput: 4, cacheWrite: 2, output: 1, estimated: true },
+        usd: null,
+        outcome: 'refused',
+        refusal: 'loop',
+        ungoverned: true,
+        calls: [{ name: 'bash', digest: 'd' }],
+        steps: [{ digest: 's', tools: ['bash'], waited: true, run: 'r' }],
+        mark: { reply: 'reply', context: 'context' },
+      });
+      const receipt = decision('a');
+      await write(store, { sessions: [update], requests: [{ ...row, reservation: null }], decisions: [receipt] });
+
+      expect(await store.session('a')).toEqual({
+        ...update,
+        totals: { requests: 1, inputTokens: 9, outputTokens: 1, usd: 0, unpriced: 1, estimated: 1 },
+        spent: { tokens: 10, usd: 0 },
+        stop: { code: 'loop', at: receipt.at, reason: receipt.reason, evidence: receipt.evidence },
+        loopStops: 1,
+        wouldStop: [],
+        grants: [],
+      });
+      expect(await store.requestPage({ session: 'a', limit: 9 })).toEqual([{ ...row, seq: 1 }]);
+      expect(await store.decisions('a', 9)).toEqual([{ ...receipt, seq: 1 }]);
+      expect(await store.session('b')).toBeNull();
+    });
+
+    it('lands a batch once when it is sent again', async () => {
+      const store = await newStore();
+      const rows = batch({ sessions: [session('a')], requests: [request('a')], decisions: [decision('a')] });
+      await store.write('one', 1, rows);
+      await store.write('one', 1, rows);
+      expect((await store.session('a'))?.totals.requests).toBe(1);
+      expect(await store.decisions('a', 9)).toHaveLength(1);
+      await store.write('another', 1, rows);
+      expect((await store.session('a'))?.totals.requests).toBe(2);
+    });
+
+    it("charges a sub-agent's spend to its ancestors and its client's day", async () => {
+      const store = await newStore();
+      await write(store, { sessions: [session('a', { lastSeenAt: 1 }), session('b', { parent: 'a' })] });
+      const row = request('b', { ancestors: ['a'], client: 'c i' });
+      await write(store, { requests: [row, row, { ...row, at: row.at - DAY, ancestors: [] }] });
+      expect(await store.session('a')).toMatchObject({
+        totals: { requests: 0 },
+        spent: { tokens: 240, usd: 0.5 },
+        lastSeenAt: row.at,
+      });
+      expect(await store.session('b')).toMatchObject({ totals: { requests: 3 }, spent: { tokens: 360, usd: 0.75 } });
+      expect(await store.spentToday('c i')).toEqual({ tokens: 240, usd: 0.5 });
+      expect(await store.spentToday('')).toEqual({ tokens: 0, usd: 0 });
+    });
+
+    it('keeps the greater active time, and ignores that of an earlier epoch', async () => {
+      const store = await newStore();
+      await write(store, { sessions: [session('a', { activeMs: 50, trail: 'first' })] });
+      await write(store, { sessions: [session('a', { activeMs: 20, trail: 'second' })] });
+      expect(await store.session('a')).toMatchObject({ activeMs: 50, trail: 'second' });
+      await store.decide([decision('a', { rule: 'resume', effect: 'resumed' })]);
+      await write(store, { sessions: [session('a', { activeMs: 70, trail: 'stale' })] });
+      expect(await store.session('a')).toMatchObject({ epoch: 1, activeMs: 0, trail: 'second' });
+    });
+
+    it('keeps the first cause of a stop, but lets a kill replace it', async () => {
+      const store = await newStore();
+      const [loop, time, lift] = [
+        decision('a'),
+        decision('a', { rule: 'wall_clock' }),
+        decision('a', { effect: 'lifted' }),
+      ];
+      await write(store, { sessions: [session('a')], decisions: [loop, lift, loop, loop, time] });
+      expect(await store.session('a')).toMatchObject({ stop: { code: 'loop' }, loopStops: 2 });
+      await write(store, { decisions: [decision('a', { rule: 'manual_kill' }), lift, time] });
+      expect((await store.session('a'))?.stop?.code).toBe('manual_kill');
+    });
+
+    it('lists each rule that would have stopped a session once', async () => {
+      const store = await newStore();
+      const decisions = (['loop', 'wall_clock', 'loop'] as const).map((rule) =>
+        decision('a', { rule, effect: 'would_stop' }),
+      );
+      await write(store, { sessions: [session('a')], decisions });
+      expect(await store.session('a')).toMatchObject({ stop: null, wouldStop: ['loop', 'wall_clock'] });
+    });
+
+    it('stores names and numbers that a database would refuse', async () => {
+      const store = await newStore();
+      const name = `a\0b\ud800'?;--${'x'.repeat(1e5)}`;
+      const odd = request('a', {
+        client: name,
+        model: name,
+        usage: usage(Number.NaN, 1e300),
+        usd: Infinity,
+        durationMs: -1,
+        at: 1e30,
+        status: 0.5,
+      });
+      await write(store, {
+        sessions: [session('a', { name, activeMs: Number.NaN })],
+        requests: [odd, { ...odd, client: name.replace('\0', '\udc00'), usd: 5e-324, calls: [{ name, digest: '' }] }],
+        decisions: [decision('a', { reason: name, evidence: { tool: 'a\0\ud800' } })],
+      });
+      const stored = await store.session('a');
+      expect(stored?.name).toBe("a\uFFFDb\uFFFD'?;--".padEnd(256, 'x'));
+      expect(stored).toMatchObject({
+        totals: { requests: 2, inputTokens: 0 },
+        stop: { evidence: { tool: 'a\0\ud800' } },
+      });
+      expect(await store.sessionsLike(name, 2)).toHaveLength(1);
+      expect(await store.fleet({ search: 'a\0b', limit: 9 })).toHaveLength(1);
+    });
+  });
+
+  describe('reserving', () => {
+    it('grants while spent plus reserved is under the cap, whoever asks', async () => {
+      const place = await newPlace();
+      const stores = [await storeAt(place), await storeAt(place)];
+      const answers = await Promise.all(
+        Array.from({ length: 30 }, (_, n) => stores[n % 2].reserve(`w${n % 2}`, reservation(`r${n}`, 30, 100))),
+      );
+      expect(answers.filter((answer) => answer === 'granted')).toHaveLength(4);
+      expect(answers.filter((answer) => answer === 'wait')).toHaveLength(26);
+    });
+
+    it('frees a released reservation, and says when the cap is spent', async () => {
+      const store = await newStore();
+      expect(await store.reserve('test', reservation('one', 200, 200))).toBe('granted');
+      expect(await store.reserve('test', reservation('two', 200, 200))).toBe('wait');
+      expect(await store.reserve('test', reservation('other', 200, 200, 'b'))).toBe('granted');
+      await write(store, { sessions: [session('a')], requests: [request('a')], releases: ['one'] });
+      expect(await store.reserve('test', reservation('two', 200, 200))).toBe('granted');
+      await write(store, { requests: [request('a')], releases: ['two'] });
+      expect(await store.reserve('test', reservation('three', 1, 200))).toBe('spent');
+    });
+
+    it("holds a request to its client's daily cap as well", async () => {
+      const store = await newStore();
+      await write(store, { sessions: [session('b')], requests: [request('b', { client: 'ci' })] });
+      const withDaily = (id: string, usd: number) => ({
+        id,
+        amount: { tokens: 1, usd: 0.25 },
+        limits: [...reservation(id, 1, 100).limits, { scope: 'daily' as const, key: 'ci', cap: { usd } }],
+      });
+      expect(await store.reserve('test', withDaily('one', 0.25))).toBe('spent');
+      expect(await store.reserve('test', withDaily('one', 0.5))).toBe('granted');
+      expect(await store.reserve('test', withDaily('two', 0.5))).toBe('wait');
+    });
+  });
+
+  describe('reporting', () => {
+    it('lists flagged families first, sub-agents under their parents', async () => {
+      const store = await newStore();
+      await write(store, {
+        sessions: [
+          session('new', { lastSeenAt: 9 }),
+          session('old', { lastSeenAt: 5 }),
+          session('observed', { lastSeenAt: 4 }),
+          session('parent', { lastSeenAt: 3 }),
+          session('sibling', { lastSeenAt: 2, parent: 'parent' }),
+          session('stopped', { lastSeenAt: 1, parent: 'parent' }),
+          session('orphan', { lastSeenAt: 0, parent: 'unknown' }),
+        ],
+        decisions: [decision('stopped'), decision('observed', { effect: 'would_stop' })],
+      });
+      const listed = async (query) =>
+        (await store.fleet(query)).map(({ session, depth }) => '>'.repeat(depth) + session.id);
+      expect(await listed({ limit: 9 })).toEqual([
+        'parent',
+        '>stopped',
+        '>sibling',
+        'observed',
+        'new',
+        'old',
+        'orphan',
+      ]);
+      expect(await listed({ limit: 1 })).toEqual(['parent', '>stopped']);
+      expect(await listed({ limit: 2, offset: 2 })).toEqual(['new', 'old']);
+      expect(await listed({ limit: 9, kinds: ['ordinary'] })).toEqual(['parent']);
+      expect(await store.fleetSummary()).toMatchObject({ sessions: 7, stopped: 1, wouldStop: 1, active: 0 });
+    });
+
+    it('lists sessions that name each other as parent', async () => {
+      const store = await newStore();
+      await write(store, {
+        sessions: [session('a', { parent: 'b' }), session('b', { parent: 'a' }), session('c', { parent: 'c' })],
+      });
+      expect((await store.fleet({ limit: 9 })).map(({ session }) => session.id).sort()).toEqual(['a', 'b', 'c']);
+      expect(await store.family('a')).toEqual(['a', 'b']);
+    });
+
+    it('searches for the text as typed', async () => {
+      const store = await newStore();
+      await write(store, {
+        sessions: [session('zz1', { name: 'Nightly 100%' }), session('zz2', { name: '1000', agent: 'codex' })],
+      });
+      const found = async (search: string) => (await store.fleetIds({ search, limit: 9 })).sort();
+      expect(await found('nightLY')).toEqual(['zz1']);
+      expect(await found('100%')).toEqual(['zz1']);
+      expect(await found('c_dex')).toEqual([]);
+      expect(await found('ZZ')).toEqual(['zz1', 'zz2']);
+    });
+
+    it('pages through requests in both directions', async () => {
+      const store = await newStore();
+      await write(store, {
+        sessions: [session('a'), session('b')],
+        requests: ['a', 'b', 'a', 'a'].map((id) => request(id)),
+      });
+      const seqs = async (page) => (await store.requestPage(page)).map(({ seq }) => seq);
+      expect(await seqs({ session: 'a', limit: 2 })).toEqual([3, 4]);
+      expect(await seqs({ session: 'a', limit: 2, before: 3 })).toEqual([1]);
+      expect(await seqs({ limit: 2, after: 1 })).toEqual([2, 3]);
+    });
+
+    it('replays requests in the order in which they began', async () => {
+      const store = await newStore();
+      const times = Array.from({ length: 2500 }, (_, n) => 1000 - (n % 7));
+      await write(store, { sessions: [session('a')], requests: times.map((at) => request('a', { at })) });
+      const seen = [];
+      for await (const { at } of store.requestsSince(995)) seen.push(at);
+      expect(seen).toEqual(times.filter((at) => at >= 995).sort((a, b) => a - b));
+    });
+
+    it('finds the newest 32 requests with a reply', async () => {
+      const store = await newStore();
+      const requests = Array.from({ length: 40 }, (_, n) =>
+        request('a', { mark: { reply: n < 39 ? 'hi' : 'bye', context: `c${n}` } }),
+      );
+      await write(store, { sessions: [session('a')], requests });
+      const found = await store.repliesLike('hi');
+      expect(found).toHaveLength(32);
+      expect(found[0]).toEqual({ session: 'a', context: 'c38' });
+    });
+
+    it('sums traffic into buckets, empty ones included', async () => {
+      const store = await newStore();
+      const at = 20_000 * DAY;
+      await write(store, {
+        sessions: [session('a')],
+        requests: [request('a', { at }), request('a', { at: at + MINUTE, ungoverned: true })],
+      });
+      await write(store, {
+        requests: [request('a', { at }), request('a', { at: at + 11 * MINUTE, outcome: 'refused', usd: null })],
+      });
+      expect(await store.buckets(at + 1, at + 12 * MINUTE, 5 * MINUTE)).toMatchObject([
+        { at, requests: 3, inputTokens: 300, outputTokens: 60, usd: 0.75, ungoverned: 1 },
+        { at: at + 5 * MINUTE, requests: 0 },
+        { at: at + 10 * MINUTE, requests: 1, refused: 1, unpriced: 1 },
+      ]);
+      expect(await store.totals(at + MINUTE)).toMatchObject({ requests: 2, usd: 0.25 });
+    });
+  });
+
+  describe('pruning', () => {
+    const retention = { ms: DAY, rows: 1e6, stops: 1e6 };
+    const aged = (id: string, at: number) => ({
+      sessions: [session(id, { lastSeenAt: at })],
+      requests: [request(id, { at })],
+      decisions: [
+        decision(id, { at, effect: 'warned' }),
+        decision(id, { at, effect: id.startsWith('stopped') ? 'stopped' : 'refused' }),
+      ],
+    });
+
+    it('removes old rows, but keeps a stop and its receipt for thirty days', async () => {
+      const store = await newStore();
+      const now = Date.now();
+      for (const [id, age] of Object.entries({ fresh: 0, old: 2, stopped: 2, stoppedlong: 31 }))
+        await write(store, aged(id, now - age * DAY));
+      await store.prune(retention, now);
+      expect(await store.fleetIds({ limit: 9 })).toEqual(['stopped', 'fresh']);
+      expect(await store.requestPage({ limit: 9 })).toMatchObject([{ session: 'fresh' }]);
+      expect((await store.decisionPage({ limit: 9 })).map((row) => row.session)).toEqual(['fresh', 'fresh', 'stopped']);
+      expect((await store.totals(0)).requests).toBe(1);
+    });
+
+    it('bounds the number of rows, a step at a time, without lifting a stop', async () => {
+      const store = await newStore();
+      const now = Date.now();
+      await write(store, aged('stoppedfirst', now - 3000));
+      await write(store, aged('stopped', now - 2000));
+      const flood = Array.from({ length: 700 }, (_, n) => aged(`s${n}`, now - 1000 + n));
+      await write(store, {
+        sessions: flood.flatMap((rows) => rows.sessions),
+        requests: flood.flatMap((rows) => rows.requests),
+        decisions: flood.flatMap((rows) => rows.decisions),
+      });
+      let steps = 1;
+      while (await store.prune({ ...retention, rows: 10, stops: 1 }, now)) steps++;
+      expect(steps).toBe(3);
+      expect(await store.requestPage({ limit: 99 })).toHaveLength(10);
+      expect(await store.decisionPage({ limit: 99 })).toHaveLength(11);
+      expect(await store.fleetSummary()).toMatchObject({ sessions: 11, stopped: 1 });
+    });
+  });
+}
