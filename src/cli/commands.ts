@@ -7,5 +7,5 @@ interface CommandModule {
 
 /** In the order of `--help`. A command's file, with all that it imports, is loaded only when it is named. */
 export const COMMANDS: Readonly<Record<string, () => Promise<CommandModule>>> = {
-  // name: () => import('./name.ts'),
+  spec: () => import('./spec.ts'),
 };

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import type { Clock } from './clock.ts';
-import { type Endpoint, Unreachable } from './endpoint.ts';
+import { type Endpoint, NO_ANSWER, Unreachable } from './endpoint.ts';
 import { readFailure } from './reply.ts';
 
 /** Each tool that is called, and the name that older servers know it by. */
@@ -16,7 +16,6 @@ export type Tool = keyof typeof OLDER_NAMES;
 export type Arguments = Record<string, unknown>;
 
 const MAX_TOOL_PAGES = 20;
-const CONNECTION_CLOSED = -32000;
 /** The channel keeps its own time, so the SDK's limit is put out of the way. */
 const NO_TIMEOUT = { timeout: 2 ** 31 - 1 };
 
@@ -95,7 +94,7 @@ async function callTool(client: Client, name: string, args: Arguments): Promise<
   try {
     return await client.callTool({ name, arguments: args }, undefined, NO_TIMEOUT);
   } catch (error) {
-    if (!(error instanceof McpError) || error.code === CONNECTION_CLOSED) throw error;
+    if (!(error instanceof McpError) || error.code === NO_ANSWER) throw error;
     return { isError: true, content: [{ type: 'text', text: error.message }] };
   }
 }

@@ -3,6 +3,8 @@ import { describeError, errorCode } from '../errors.ts';
 
 /** The longest real reply, the list of tools, is about 100 KB. */
 const MAX_REPLY_BYTES = 2 ** 20;
+/** The SDK's code for a connection that closed before its answer. */
+export const NO_ANSWER = -32000;
 const CHECK_URL = 'check that UNITARES is running and that UNITARES_MCP_URL names its /mcp/ endpoint';
 
 /** The server was not reached, or turned the call away before any tool ran. */
@@ -45,12 +47,7 @@ export class Endpoint {
       }
       // Read to the end here, because the SDK does not fail a call whose stream breaks: it waits.
       const text = await reply.body.text();
-      const headers = new Headers();
-      for (const name of ['content-type', 'mcp-session-id']) {
-        if (reply.headers[name]) headers.set(name, String(reply.headers[name]));
-      }
-      const streamed = headers.get('content-type')?.startsWith('text/event-stream');
-      return new Response(streamed ? text + unanswered(init) : text || null, { status: reply.statusCode, headers });
+      return asEventStream(reply, text, init);
     } catch (error) {
       if (error instanceof Unreachable) throw error;
       const huge = errorCode(error) === 'UND_ERR_RES_EXCEEDED_MAX_SIZE';
@@ -100,9 +97,19 @@ export class Endpoint {
   }
 }
 
-/** A last event that fails the call, for a stream that ended without answering it. After an answer it is ignored. */
-function unanswered(init: RequestInit): string {
+/**
+ * The SDK waits for ever on a reply that does not answer its call. So every reply is handed over as an event stream
+ * whose last event fails the call. After an answer, that event is ignored.
+ */
+function asEventStream({ headers }: Dispatcher.ResponseData, text: string, init: RequestInit): Response {
   const { id } = JSON.parse(String(init.body)) as { id?: number };
-  const error = { code: -32000, message: 'the reply ended without an answer' };
-  return `\n\ndata: ${JSON.stringify({ jsonrpc: '2.0', id, error })}\n\n`;
+  const failure = JSON.stringify({ jsonrpc: '2.0', id, error: { code: NO_ANSWER, message: 'no answer' } });
+  const streamed = /^text\/event-stream/i.test(String(headers['content-type']));
+  // JSON has line breaks only between its tokens.
+  const events = streamed ? text : `data: ${text.replace(/[\r\n]/g, ' ')}`;
+  const session = headers['mcp-session-id'];
+  return new Response(`${events}\n\ndata: ${failure}\n\n`, {
+    status: id === undefined ? 202 : 200,
+    headers: { 'content-type': 'text/event-stream', ...(session && { 'mcp-session-id': String(session) }) },
+  });
 }

@@ -96,9 +96,8 @@ export class Identity {
   /** Onboards without waiting for something to report. */
   open(): Promise<void> {
     this.#use();
-    if (this.#binding.isOpen) return Promise.resolve();
-    this.#errand = 'onboard';
-    return this.wake();
+    this.#errand = this.#binding.isOpen ? undefined : 'onboard';
+    return this.#binding.isOpen ? Promise.resolve() : this.wake();
   }
 
   /** Releases the identity's presence once all else is sent. */
@@ -122,18 +121,22 @@ export class Identity {
   }
 
   #use(): number {
-    if (this.#errand === 'release') this.#errand = undefined;
     this.usedAt = this.#server.clock.now();
     return this.usedAt;
   }
 
+  get #hasReports(): boolean {
+    return this.#backlog.size > 0 || this.#waiters.size > 0;
+  }
+
   get #hasWork(): boolean {
-    return this.#backlog.size > 0 || this.#waiters.size > 0 || !this.#outcomes.isEmpty || this.#errand !== undefined;
+    return this.#hasReports || !this.#outcomes.isEmpty || this.#errand !== undefined;
   }
 
   /** Only a check-in shows that a block was lifted, or that the server is back. */
   get #isWatching(): boolean {
-    return this.standing.isBlocked || (this.#profile.resident === true && this.#server.trouble !== undefined);
+    if (this.standing.isBlocked) return true;
+    return this.#profile.resident === true && (this.#server.trouble ?? this.standing.trouble) !== undefined;
   }
 
   #dueAt(now: number): number {
@@ -186,8 +189,7 @@ export class Identity {
   }
 
   async #step(): Promise<void> {
-    const hasReports = (): boolean => this.#backlog.size > 0 || this.#waiters.size > 0;
-    if (this.#errand === 'release' && !hasReports() && this.#outcomes.isEmpty && !this.standing.isBlocked) {
+    if (this.#errand === 'release' && !this.#hasReports && this.#outcomes.isEmpty && !this.standing.isBlocked) {
       this.#errand = undefined;
       // Older servers have no such action, and presence lapses by itself, so the answer does not matter.
       if (this.#binding.isOpen) await this.#binding.send('agent', { action: 'release_presence' });
@@ -198,9 +200,9 @@ export class Identity {
       await this.onboarding;
       if (!this.#binding.isOpen) return;
       // Where a check-in follows, that is the better test of the server.
-      if (!hasReports()) return this.#succeeded(false);
+      if (!this.#hasReports) return this.#succeeded(false);
     }
-    const outcome = hasReports() || this.standing.isBlocked ? undefined : this.#outcomes.take();
+    const outcome = this.#hasReports || this.standing.isBlocked ? undefined : this.#outcomes.take();
     return outcome ? this.#sendOutcome(outcome) : this.#checkIn();
   }
 
@@ -223,10 +225,7 @@ export class Identity {
   async #checkIn(): Promise<void> {
     const { clock, deadlineMs } = this.#server;
     const startedAt = clock.now();
-    // With the binding lost, reports would be filed under a stranger.
-    const stranded = this.#losses > 0 && this.standing.isBlocked;
-    const calls = this.#mode === 'hurrying' ? 0 : this.#allowance.available(startedAt);
-    const batch = stranded ? undefined : (this.#backlog.take(calls) ?? this.#waiters.lend());
+    const batch = this.#nextBatch(this.#mode === 'hurrying' ? 0 : this.#allowance.available(startedAt));
     this.#allowance.spend(startedAt);
     this.#sending = batch;
     const reply = await this.#binding.checkIn(checkInArguments(batch));
@@ -245,6 +244,14 @@ export class Identity {
     this.#waiters.share(verdict, this.#allowance.available(clock.now()) > 0);
   }
 
+  #nextBatch(calls: number): Batch | undefined {
+    // With the binding lost, reports would be filed under a stranger.
+    if (this.standing.isStranded) return undefined;
+    // A waiting request goes first, but the last call is the backlog's, which steady traffic would otherwise starve.
+    if (calls > 1) return this.#waiters.lend() ?? this.#backlog.take(calls);
+    return this.#backlog.take(calls) ?? this.#waiters.lend();
+  }
+
   async #sendOutcome(outcome: Outcome): Promise<void> {
     this.#allowance.spend(this.#server.clock.now());
     const failure = await this.#binding.send('record_result', outcomeArguments(outcome));
@@ -258,6 +265,7 @@ export class Identity {
 
   #succeeded(late: boolean): void {
     this.#failures = 0;
+    this.standing.reached();
     this.#server.answered(late);
   }
 
@@ -273,9 +281,10 @@ export class Identity {
       if (failure.kind === 'loop') this.#allowance.slowDown(now);
       else this.#allowance.empty(now);
       this.#server.answered(late);
-      if (first) this.standing.excuse();
+      // Being told to slow down is an allowance spent, under which the latest verdict holds.
+      if (first && this.standing.verdict) this.standing.reached();
       if (first) this.#server.log.warn({ identity: this.uuid }, `${failure.reason}; checking in less often`);
-    } else if (failure.kind === 'binding_lost' && this.standing.isBlocked) {
+    } else if (failure.kind === 'binding_lost' && this.standing.isStranded) {
       this.#server.answered(late);
     } else if (first || failure.kind === 'unreachable' || this.#server.trouble) {
       // One identity's lasting error, while others are answered, is not a new outage each time.

@@ -34,6 +34,11 @@ export class Standing {
     return this.#verdict?.action === 'block';
   }
 
+  /** Blocked, and with no binding through which to hear of a resume. */
+  get isStranded(): boolean {
+    return this.#verdict?.reason === STRANDED;
+  }
+
   /** The block, unless the server cannot be reached. It comes back with the server. */
   get block(): Verdict | undefined {
     const suspended = this.#server.isGone || (this.#unreachable && this.#server.trouble);
@@ -54,10 +59,8 @@ export class Standing {
   answered(answer: Answer, identity: string, late: boolean): Verdict {
     const before = this.#verdict;
     // The refusals that follow a pause do not repeat its reason.
-    const reason = answer.held === 'paused' && this.isBlocked && !this.#isStranded ? before?.reason : answer.reason;
+    const reason = answer.held === 'paused' && this.isBlocked && !this.isStranded ? before?.reason : answer.reason;
     this.#verdict = { action: answer.action, reason, identity };
-    this.#trouble = undefined;
-    this.#unreachable = false;
     this.#slow = late;
     if (answer.action !== before?.action) this.#announce(this.#verdict, before);
     return this.#verdict;
@@ -70,22 +73,18 @@ export class Standing {
     return this.#trouble;
   }
 
-  /** The server asked for fewer calls. That is an allowance spent, under which the latest verdict holds. */
-  excuse(): void {
-    if (this.#verdict) this.#trouble = undefined;
+  reached(): void {
+    this.#trouble = undefined;
+    this.#unreachable = false;
   }
 
   /** The binding is lost. A block outlives it, since a new identity would escape the block. */
   unbound(): void {
     if (this.#verdict?.action !== 'block') this.#verdict = undefined;
-    else if (!this.#isStranded) {
+    else if (!this.isStranded) {
       this.#verdict = { ...this.#verdict, reason: STRANDED };
       this.#server.log.warn({ identity: this.#verdict.identity }, STRANDED);
     }
-  }
-
-  get #isStranded(): boolean {
-    return this.#verdict?.reason === STRANDED;
   }
 
   #announce({ action, identity, reason }: Verdict, before: Verdict | undefined): void {

@@ -19,6 +19,8 @@ export interface StandInOptions {
   /** Has presence release, as servers after 2.19 do. */
   presence?: boolean;
   tools?: string[];
+  /** Replies in plain JSON, where the real server sends event streams. */
+  json?: boolean;
   /** The time that the rate limits go by. */
   now?: () => number;
 }
@@ -187,7 +189,10 @@ export class UnitaresStandIn {
       if (!tools.includes(name)) return { isError: true, content: [{ type: 'text', text: `Unknown tool: ${name}` }] };
       return { content: [{ type: 'text', text: JSON.stringify(this.#call(name, args)) }] };
     });
-    const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined });
+    const transport = new StreamableHTTPServerTransport({
+      sessionIdGenerator: undefined,
+      enableJsonResponse: this.#options.json,
+    });
     response.on('close', () => void mcp.close());
     await mcp.connect(transport);
     return transport.handleRequest(request, response, method === 'POST' ? JSON.parse(await text(request)) : undefined);
