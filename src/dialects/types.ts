@@ -100,12 +100,15 @@ export interface ReplyReader {
   readonly heldBytes: number;
   /** True if something that may be a call could not be read, or was too large to. */
   readonly unreadable: boolean;
-  /** True when the bytes already passed end inside an event, so that nothing can be appended to them. */
+  /** True when no ending can be appended to the bytes already passed: they stop inside an event, or include a call. */
   readonly midEvent: boolean;
   facts(): ReplyFacts;
-  /** The held bytes, as they came. */
+  /** The held bytes, as they came. Nothing is held after this. */
   release(): Buffer;
-  /** Drops the held bytes and ends the stream that the client has seen so far, normally, with the refusal as text. */
+  /**
+   * Drops the held bytes and ends the stream that the client has seen so far, normally, with the refusal as text.
+   * Empty once the stream's own end has gone to the client.
+   */
   refuse(refusal: Refusal): string;
   /** An event that only keeps the client waiting, or undefined where the reply has no place for one. */
   keepAlive(): string | undefined;

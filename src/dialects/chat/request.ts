@@ -1,0 +1,45 @@
+import { asFields, asList, asString, contentText, isObject, type Json } from '../json/values.ts';
+import type { OwnFacts } from '../protocol.ts';
+import { toolCall } from '../reply/calls.ts';
+import type { Body } from '../request/body.ts';
+import { type History, personTurn, resultTurn } from '../request/history.ts';
+import type { ToolCall, Turn } from '../types.ts';
+
+/** What chat and legacy completions share. `n_predict` is llama.cpp's. */
+export function completionFacts(body: Body, history: History): OwnFacts {
+  return {
+    history,
+    outputLimits: ['max_tokens', 'max_completion_tokens', 'max_output_tokens', 'n_predict'].map((key) =>
+      body.value(key),
+    ),
+    streamsUsage: body.object('stream_options')?.boolean('include_usage') ?? false,
+  };
+}
+
+/** A message of chat completions or of Ollama's chat, where roles are case-blind. */
+export function readChatMessage(message: Json): Turn | undefined {
+  switch (asString(message.role).toLowerCase()) {
+    case 'user':
+      return personTurn(message.content);
+    case 'assistant': {
+      const calls = asList(message.tool_calls).map(readChatCall);
+      if (isObject(message.function_call)) calls.push(readChatCall({ function: message.function_call }));
+      return { role: 'assistant', text: contentText(message.content), calls };
+    }
+    case 'tool':
+    case 'function': {
+      const images = asList(message.images);
+      const content = images.length > 0 ? [contentText(message.content), ...images] : message.content;
+      return resultTurn(asString(message.tool_call_id), content);
+    }
+    default:
+      return undefined;
+  }
+}
+
+/** An entry of `tool_calls`, or a streamed fragment of one. */
+export function readChatCall(entry: unknown): ToolCall {
+  const fields = asFields(entry);
+  const callee = asFields(fields.function ?? fields.custom ?? fields);
+  return toolCall(fields.id, callee.name, callee.arguments ?? callee.input);
+}

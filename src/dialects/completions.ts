@@ -1,0 +1,104 @@
+import type { Refusal } from '../policy/decision.ts';
+import { ChatDecoder } from './chat/decoder.ts';
+import { completionFacts } from './chat/request.ts';
+import { completionUsage } from './chat/writer.ts';
+import { asList, asObject, asString, type Json } from './json/values.ts';
+import { DONE_EVENT, dataEvent, newId, openAiError, paragraph, unixTime } from './local-reply.ts';
+import type { Asked, Protocol, ReplySoFar, Writer } from './protocol.ts';
+import { DONE } from './reply/framer.ts';
+import type { Tally } from './reply/tally.ts';
+import type { Body } from './request/body.ts';
+import { type History, promptHistory } from './request/history.ts';
+
+/** OpenAI's legacy completions, and the bare generating routes of vLLM and its kin. */
+export const completions: Protocol = {
+  name: 'completions',
+  route: /\/completions$|^\/generate(?:_stream)?$|\/v1\/generate$/,
+  framing: 'sse',
+  readRequest: (body) => completionFacts(body, promptOf(body)),
+  decoder: (tally) => new CompletionDecoder(tally),
+  writer: (asked) => new CompletionWriter(asked, 'openai'),
+  error: openAiError,
+};
+
+/** llama.cpp's own routes. It also answers `/completions` in this shape, so both dialects read both shapes. */
+export const llamacpp: Protocol = {
+  ...completions,
+  name: 'llamacpp',
+  route: /\/(?:completion|infill)$/,
+  readRequest: (body) => ({ ...completionFacts(body, promptOf(body)), streamsUsage: true }),
+  writer: (asked) => new CompletionWriter(asked, 'llamacpp'),
+};
+
+function promptOf(body: Body): History {
+  return promptHistory(body, body.has('input_prefix') ? 'input_prefix' : 'prompt');
+}
+
+function isLlamacpp(event: Json): boolean {
+  return typeof event.stop === 'boolean' && !event.choices;
+}
+
+class CompletionDecoder extends ChatDecoder {
+  readonly #tally: Tally;
+
+  constructor(tally: Tally) {
+    super(tally);
+    this.#tally = tally;
+  }
+
+  override read(event: Json): void {
+    super.read(event);
+    if (!isLlamacpp(event)) return;
+    if (event.index) this.#tally.countOutput(asString(event.content).length);
+    else this.#tally.addText(asString(event.content));
+    this.#tally.report('input', event.tokens_evaluated);
+    this.#tally.report('output', event.tokens_predicted);
+    if (event.stop) this.#tally.finish();
+  }
+}
+
+class CompletionWriter implements Writer {
+  ended = false;
+  readonly #streamsUsage: boolean;
+  #shape: 'openai' | 'llamacpp';
+  #hasText = false;
+
+  constructor(asked: Asked, shape: 'openai' | 'llamacpp') {
+    this.#streamsUsage = asked.streamsUsage;
+    this.#shape = shape;
+  }
+
+  sent(event: Json): void {
+    if (isLlamacpp(event)) this.#shape = 'llamacpp';
+    this.ended ||= event === DONE || (isLlamacpp(event) && event.stop === true);
+    this.#hasText ||= Boolean(event.content ?? asObject(asList(event.choices)[0]).text);
+  }
+
+  keepAlive(reply: ReplySoFar): string {
+    return dataEvent(this.#piece(reply, '', false));
+  }
+
+  ending(refusal: Refusal, reply: ReplySoFar): string {
+    const named = { ...reply, id: reply.id ?? newId('cmpl-') };
+    const last = this.#piece(named, '', true);
+    const events = dataEvent(this.#piece(named, paragraph(refusal.text, this.#hasText), false)) + dataEvent(last);
+    if (this.#shape === 'llamacpp') return events;
+    const usage = { ...last, choices: [], usage: completionUsage(reply.usage) };
+    return events + (this.#streamsUsage ? dataEvent(usage) : '') + DONE_EVENT;
+  }
+
+  document(refusal: Refusal, reply: ReplySoFar): Json {
+    return { ...this.#piece(reply, refusal.text, true), usage: completionUsage(reply.usage) };
+  }
+
+  /** OpenAI's shape carries llama.cpp's two fields as well: a client of `/completions` may expect either. */
+  #piece({ id, model, usage }: ReplySoFar, text: string, stop: boolean): Json {
+    const common = { model, content: text, stop };
+    if (this.#shape === 'llamacpp') {
+      const counts = { tokens_evaluated: usage.input, tokens_predicted: usage.output };
+      return { index: 0, ...common, tokens: [], ...counts, ...(stop && { stop_type: 'eos' }) };
+    }
+    const choices = [{ index: 0, text, logprobs: null, finish_reason: stop ? 'stop' : null }];
+    return { id: id ?? newId('cmpl-'), object: 'text_completion', created: unixTime(), choices, ...common };
+  }
+}

@@ -1,0 +1,35 @@
+import { chat } from './chat/index.ts';
+import { completions, llamacpp } from './completions.ts';
+import { anthropicError, ollamaError, openAiError } from './local-reply.ts';
+import { messages } from './messages/index.ts';
+import { ollamaChat, ollamaGenerate } from './ollama.ts';
+import type { Protocol } from './protocol.ts';
+import { ProtocolRequest } from './request/request.ts';
+import { responses } from './responses/index.ts';
+import type { Dialect, LocalReply } from './types.ts';
+
+export { REPLY_TEXT_KEPT } from './reply/tally.ts';
+
+/** The first whose route matches is the one. */
+const PROTOCOLS: readonly Protocol[] = [chat, responses, messages, ollamaChat, ollamaGenerate, completions, llamacpp];
+
+const DIALECTS = PROTOCOLS.map((protocol): [RegExp, Dialect] => [
+  protocol.route,
+  { name: protocol.name, readRequest: (body) => new ProtocolRequest(protocol, body), error: protocol.error },
+]);
+
+/** The dialect of a route that generates text, under any prefix. The path is canonical and in lower case. */
+export function dialectFor(path: string): Dialect | undefined {
+  return DIALECTS.find(([route]) => route.test(path))?.[1];
+}
+
+/** An error in the shape that the clients of this path show, whether it generates or not. */
+export function errorFor(path: string, status: number, code: string, message: string): LocalReply {
+  return (dialectFor(path)?.error ?? errorShape(path))(status, code, message);
+}
+
+function errorShape(path: string): Dialect['error'] {
+  if (/\/messages\/(?:count_tokens|batches)(?:\/|$)/.test(path)) return anthropicError;
+  // `/api/v1` is where OpenRouter and others keep OpenAI's routes.
+  return /^\/api(?:$|\/(?!v\d))/.test(path) ? ollamaError : openAiError;
+}

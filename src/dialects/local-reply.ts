@@ -1,0 +1,55 @@
+import { randomUUID } from 'node:crypto';
+import type { Json } from './json/values.ts';
+import type { LocalReply } from './types.ts';
+
+export const DONE_EVENT = 'data: [DONE]\n\n';
+export const COMMENT_EVENT = ': keep-alive\n\n';
+
+export function jsonReply(status: number, body: Json): LocalReply {
+  return { status, contentType: 'application/json', body: JSON.stringify(body) };
+}
+
+export function dataEvent(data: Json): string {
+  return `data: ${JSON.stringify(data)}\n\n`;
+}
+
+export function namedEvent(type: string, data: Json = {}): string {
+  return `event: ${type}\n${dataEvent({ type, ...data })}`;
+}
+
+export function newId(prefix: string): string {
+  return prefix + randomUUID().replaceAll('-', '');
+}
+
+export function unixTime(): number {
+  return Math.floor(Date.now() / 1000);
+}
+
+/** Where a refusal joins the same string as the model's text, it starts a paragraph of its own. */
+export function paragraph(text: string, afterText: boolean): string {
+  return afterText ? `\n\n${text}` : text;
+}
+
+const CLIENT_ERROR_TYPES: Readonly<Record<number, string>> = {
+  401: 'authentication_error',
+  403: 'permission_error',
+  404: 'not_found_error',
+  429: 'rate_limit_error',
+};
+
+function errorType(status: number): string {
+  return status >= 500 ? 'api_error' : (CLIENT_ERROR_TYPES[status] ?? 'invalid_request_error');
+}
+
+export function openAiError(status: number, code: string, message: string): LocalReply {
+  return jsonReply(status, { error: { message, type: errorType(status), param: null, code } });
+}
+
+export function anthropicError(status: number, code: string, message: string): LocalReply {
+  const type = status === 413 ? 'request_too_large' : errorType(status);
+  return jsonReply(status, { type: 'error', error: { type, message, code } });
+}
+
+export function ollamaError(status: number, code: string, message: string): LocalReply {
+  return jsonReply(status, { error: message, code });
+}

@@ -1,0 +1,116 @@
+import type { Refusal } from '../policy/decision.ts';
+import { readChatCall, readChatMessage } from './chat/request.ts';
+import { asList, asObject, asString, type Json } from './json/values.ts';
+import { ollamaError, paragraph } from './local-reply.ts';
+import type { Decoder, Protocol, ReplySoFar, Writer } from './protocol.ts';
+import type { Tally } from './reply/tally.ts';
+import type { Body } from './request/body.ts';
+import { ListedHistory, promptHistory } from './request/history.ts';
+import type { ToolCall } from './types.ts';
+
+export const ollamaChat: Protocol = {
+  name: 'ollama-chat',
+  route: /\/api\/chat$/,
+  framing: 'ndjson',
+  readRequest(body) {
+    const history = new ListedHistory(body.list('messages'), readChatMessage);
+    return { history, outputLimits: outputLimits(body), onlyLoads: history.messageCount === 0 };
+  },
+  decoder: (tally) => new OllamaDecoder(tally),
+  writer: () => new OllamaWriter((content) => ({ message: { role: 'assistant', content } })),
+  error: ollamaError,
+};
+
+export const ollamaGenerate: Protocol = {
+  ...ollamaChat,
+  name: 'ollama-generate',
+  route: /\/api\/generate$/,
+  readRequest(body) {
+    return {
+      history: promptHistory(body, 'prompt'),
+      outputLimits: outputLimits(body),
+      onlyLoads: !body.hasText('prompt'),
+    };
+  },
+  writer: () => new OllamaWriter((response) => ({ response })),
+};
+
+function outputLimits(body: Body): unknown[] {
+  return [body.object('options')?.value('num_predict')];
+}
+
+function textOf(line: Json): string {
+  return asString(asObject(line.message).content ?? line.response);
+}
+
+class OllamaDecoder implements Decoder {
+  readonly #tally: Tally;
+  readonly #calls: ToolCall[] = [];
+
+  constructor(tally: Tally) {
+    this.#tally = tally;
+  }
+
+  read(line: Json): void {
+    const said = asObject(line.message ?? line);
+    this.#tally.identify(undefined, line.model);
+    this.#tally.addText(textOf(line));
+    this.#tally.countOutput(asString(said.thinking).length);
+    if (said.tool_calls && !Array.isArray(said.tool_calls)) this.#tally.giveUp();
+    for (const call of asList(said.tool_calls).map(readChatCall)) {
+      this.#tally.countOutput(call.arguments.length);
+      if (this.#tally.admitCall(call)) this.#calls.push(call);
+    }
+    this.#tally.report('input', line.prompt_eval_count);
+    this.#tally.report('output', line.eval_count);
+    if (line.done) this.#tally.finish();
+  }
+
+  calls(): ToolCall[] {
+    return [...this.#calls];
+  }
+}
+
+class OllamaWriter implements Writer {
+  ended = false;
+  readonly #saying: (text: string) => Json;
+  #hasText = false;
+
+  constructor(saying: (text: string) => Json) {
+    this.#saying = saying;
+  }
+
+  sent(line: Json): void {
+    this.ended ||= Boolean(line.done);
+    this.#hasText ||= textOf(line) !== '';
+  }
+
+  /** Not a blank line: Open WebUI parses every line as JSON. */
+  keepAlive(reply: ReplySoFar): string {
+    return `${JSON.stringify(this.#line(reply, ''))}\n`;
+  }
+
+  ending(refusal: Refusal, reply: ReplySoFar): string {
+    const lines = [this.#line(reply, paragraph(refusal.text, this.#hasText)), this.#lastLine(reply, '')];
+    return lines.map((line) => `${JSON.stringify(line)}\n`).join('');
+  }
+
+  document(refusal: Refusal, reply: ReplySoFar): Json {
+    return this.#lastLine(reply, refusal.text);
+  }
+
+  #line({ model }: ReplySoFar, text: string): Json {
+    return { model, created_at: new Date().toISOString(), ...this.#saying(text), done: false };
+  }
+
+  #lastLine(reply: ReplySoFar, text: string): Json {
+    const { input, output } = reply.usage;
+    return {
+      ...this.#line(reply, text),
+      done: true,
+      done_reason: 'stop',
+      prompt_eval_count: input,
+      eval_count: output,
+    };
+  }
+}

@@ -1,0 +1,61 @@
+import type { Refusal } from '../policy/decision.ts';
+import type { Json } from './json/values.ts';
+import type { Tally } from './reply/tally.ts';
+import type { Body } from './request/body.ts';
+import type { History } from './request/history.ts';
+import type { Dialect, DialectName, ToolCall, Usage } from './types.ts';
+
+/** What is particular to one dialect. Scanning, framing, holding and estimating are shared. */
+export interface Protocol {
+  readonly name: DialectName;
+  /** Tested against the canonical path. */
+  readonly route: RegExp;
+  /** Ollama's NDJSON routes are also the ones that stream unless told not to. */
+  readonly framing: 'sse' | 'ndjson';
+  readRequest(body: Body): OwnFacts;
+  decoder(tally: Tally): Decoder;
+  writer(asked: Asked): Writer;
+  readonly error: Dialect['error'];
+}
+
+export interface OwnFacts {
+  readonly history: History;
+  /** The value of each key that can limit the output. */
+  readonly outputLimits: readonly unknown[];
+  readonly previousReplyId?: string | undefined;
+  /** False where a streamed reply carries usage only on request, and this one did not ask. */
+  readonly streamsUsage?: boolean;
+  readonly onlyLoads?: boolean;
+}
+
+/** All that a reply's reader knows of the request, so that it keeps no body alive. */
+export interface Asked {
+  readonly model: string;
+  readonly stream: boolean;
+  readonly streamsUsage: boolean;
+  readonly inputEstimate: number;
+}
+
+/** Reads what the server sent, held or not, into a tally. A whole document is one event. */
+export interface Decoder {
+  read(event: Json): void;
+  calls(): ToolCall[];
+}
+
+export interface ReplySoFar {
+  readonly id: string | undefined;
+  readonly model: string;
+  readonly usage: Usage;
+}
+
+/** Follows what the client has been sent, so as to write something that fits after it. */
+export interface Writer {
+  /** `size` is that of the event on the wire. */
+  sent(event: Json, size: number): void;
+  /** The stream's own last event has been sent. */
+  readonly ended: boolean;
+  keepAlive(reply: ReplySoFar): string;
+  /** The rest of the stream, which is all of it if nothing was sent. */
+  ending(refusal: Refusal, reply: ReplySoFar): string;
+  document(refusal: Refusal, reply: ReplySoFar): Json;
+}

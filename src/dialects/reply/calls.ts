@@ -1,0 +1,38 @@
+import { asString, asText } from '../json/values.ts';
+import type { ToolCall } from '../types.ts';
+
+/** A call whose arguments are still arriving. */
+export interface Draft {
+  readonly id: string;
+  readonly name: string;
+  arguments: string;
+}
+
+/** A name that is no string is kept as text: JavaScript would find the tool `["bash"]` under `bash`. */
+export function toolCall(id: unknown, name: unknown, input: unknown): Draft {
+  return { id: asString(id), name: Array.isArray(name) ? name.join() : asText(name), arguments: asText(input) };
+}
+
+/** The calls, and after them each other way that a client could read the same bytes, if it says something new. */
+export function withOtherReadings(calls: readonly ToolCall[], others: readonly ToolCall[]): ToolCall[] {
+  const all = calls.map((call) => ({ ...call }));
+  if (others.length === 0) return all;
+  const known = new Set(calls.map(meaning));
+  const added = new Set<string>();
+  for (const other of others) {
+    const key = meaning(other);
+    if (known.has(key) || added.has(other.id + key)) continue;
+    added.add(other.id + key);
+    all.push({ ...other });
+  }
+  return all;
+}
+
+/** The same for two calls that differ only in id, or in how their JSON is spaced and escaped. */
+function meaning(call: ToolCall): string {
+  try {
+    return JSON.stringify([call.name, JSON.parse(call.arguments || '{}')]);
+  } catch {
+    return JSON.stringify([call.name, null, call.arguments]);
+  }
+}

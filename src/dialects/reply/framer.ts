@@ -1,0 +1,117 @@
+import { OPEN_ARRAY, OPEN_OBJECT } from '../json/scan.ts';
+import { isObject, type Json, parseJson } from '../json/values.ts';
+import { ByteQueue } from './bytes.ts';
+import { EventBoundaries, eventData } from './sse.ts';
+
+/** A larger event, line or document is relayed or held, but not read. */
+export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
+
+/** Stands for OpenAI's `[DONE]`, and is told from other events by identity. */
+export const DONE: Json = Object.freeze({});
+
+const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
+const LF = 0x0a;
+
+export interface Frame {
+  readonly bytes: Buffer;
+  /** Usually one. A comment has none. */
+  readonly events: readonly Json[];
+  /** Data that is not JSON. */
+  readonly garbled?: string;
+  /** The bytes are one piece of a frame that is too large to read. */
+  readonly oversized?: true;
+}
+
+/** Cuts a reply into frames. The framing is told from the bytes, since content types are often wrong. */
+export class Framer {
+  framing: 'sse' | 'ndjson' | 'document' | undefined;
+  readonly #onFrame: (frame: Frame) => void;
+  readonly #boundaries = new EventBoundaries();
+  readonly #partial = new ByteQueue();
+  #oversized = false;
+  #firstLine = true;
+
+  constructor(onFrame: (frame: Frame) => void) {
+    this.#onFrame = onFrame;
+  }
+
+  /** The start of a frame that has not ended yet. */
+  get partial(): Pick<ByteQueue, 'length' | 'peek'> {
+    return this.#partial;
+  }
+
+  get midFrame(): boolean {
+    return this.#oversized || this.#partial.length > 0;
+  }
+
+  push(chunk: Buffer): void {
+    let start = 0;
+    let from = this.framing ? 0 : this.#sniff(chunk);
+    while (start < chunk.length) {
+      const end = this.#frameEnd(chunk, from);
+      const piece = start === 0 && end === chunk.length ? chunk : chunk.subarray(start, end < 0 ? undefined : end);
+      if (this.#oversized || this.#partial.length + piece.length > MAX_FRAME_BYTES) this.#skip(piece, end >= 0);
+      else if (end < 0) this.#partial.add(piece);
+      else this.#complete(piece);
+      if (end < 0) return;
+      start = from = end;
+    }
+  }
+
+  end(): void {
+    if (this.#partial.length > 0) this.#onFrame(this.#read(this.#partial.take()));
+  }
+
+  /** Returns the offset of the first byte that tells. */
+  #sniff(chunk: Buffer): number {
+    const at = chunk.findIndex((byte) => byte > 0x20 && !BYTE_ORDER_MARK.includes(byte));
+    if (at >= 0) this.framing = chunk[at] === OPEN_OBJECT || chunk[at] === OPEN_ARRAY ? 'ndjson' : 'sse';
+    return at;
+  }
+
+  #frameEnd(chunk: Buffer, from: number): number {
+    if (this.framing === 'sse') return this.#boundaries.next(chunk, from);
+    const lineEnd = this.framing === 'ndjson' ? chunk.indexOf(LF, from) : -1;
+    return lineEnd < 0 ? -1 : lineEnd + 1;
+  }
+
+  #skip(piece: Buffer, isLast: boolean): void {
+    this.#oversized = !isLast;
+    if (this.#partial.length > 0) this.#onFrame({ bytes: this.#partial.take(), events: [], oversized: true });
+    this.#onFrame({ bytes: piece, events: [], oversized: true });
+  }
+
+  #complete(piece: Buffer): void {
+    if (this.#partial.length > 0) this.#partial.add(piece);
+    const frame = this.#read(this.#partial.length > 0 ? this.#partial.take() : piece);
+    const opensDocument = this.framing === 'ndjson' && this.#firstLine && frame.garbled !== undefined;
+    this.#firstLine = false;
+    if (opensDocument) {
+      this.framing = 'document';
+      this.#partial.add(frame.bytes);
+    } else {
+      this.#onFrame(frame);
+    }
+  }
+
+  #read(bytes: Buffer): Frame {
+    const data = (this.framing === 'sse' ? eventData(bytes.toString()) : bytes.toString()).trim();
+    const events = eventsIn(data);
+    if (events) return { bytes, events };
+    // Many clients parse each line by itself, so they find events where the standard finds one that is broken.
+    const lines = data.split('\n').map((line) => line.trim());
+    const parsed = lines.map((line) => (lines.length > 1 ? eventsIn(line) : undefined));
+    const garbled = lines.filter((_, position) => !parsed[position]).join('\n');
+    return { bytes, events: parsed.flatMap((found) => found ?? []), garbled };
+  }
+}
+
+/** Undefined if the data is not JSON. llama.cpp answers several prompts with a list of documents. */
+function eventsIn(data: string): Json[] | undefined {
+  if (data === '') return [];
+  if (data === '[DONE]') return [DONE];
+  const value = parseJson(data);
+  if (isObject(value)) return [value];
+  if (Array.isArray(value)) return value.filter(isObject);
+  return value === undefined ? undefined : [];
+}

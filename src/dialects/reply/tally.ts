@@ -1,0 +1,100 @@
+import { asCount, asString } from '../json/values.ts';
+import type { ReplyFacts, ToolCall, Usage } from '../types.ts';
+import type { Markup } from './markup.ts';
+
+export const REPLY_TEXT_KEPT = 4096;
+export const CHARS_PER_TOKEN = 4;
+/** Of all the calls in one reply. Beyond it they are unreadable. */
+export const MAX_CALL_CHARS = 16 * 1024 * 1024;
+/** What keeping a piece of a call costs besides its text, so that empty pieces are bounded too. */
+const PIECE_OVERHEAD = 64;
+
+type Figure = Exclude<keyof Usage, 'estimated'>;
+
+/** What a reply has said so far, in no dialect. */
+export class Tally {
+  id: string | undefined;
+  /** The server keeps this reply, and a later request can name it. */
+  stored = false;
+  model: string | undefined;
+  text = '';
+  state: ReplyFacts['state'] = 'open';
+  /** Something has come that a client might take as a call. */
+  callSeen = false;
+  unreadable = false;
+
+  readonly markup: Markup | undefined;
+  readonly #reported: Partial<Record<Figure, number>> = {};
+  #callChars = 0;
+  #outputChars = 0;
+  #outputPieces = 0;
+
+  constructor(markup: Markup | undefined) {
+    this.markup = markup;
+  }
+
+  identify(id: unknown, model: unknown): void {
+    this.id ??= asString(id) || undefined;
+    this.model = asString(model) || this.model;
+  }
+
+  /** Text of the first choice that the user sees. */
+  addText(text: string): void {
+    if (text === '') return;
+    this.countOutput(text.length);
+    if (this.text.length < REPLY_TEXT_KEPT) this.text += text.slice(0, REPLY_TEXT_KEPT - this.text.length);
+    if (!this.markup || (this.markup.state === 'present' && !this.#hasRoomFor(text.length))) return;
+    this.markup.add(text);
+    this.callSeen ||= this.markup.state === 'present';
+  }
+
+  /** Output that is paid for and not kept, such as reasoning. */
+  countOutput(chars: number): void {
+    this.#outputChars += chars;
+    if (chars > 0) this.#outputPieces++;
+  }
+
+  /** Notes a call or a piece of one. False if there is no room to keep it. */
+  admitCall({ id = '', name = '', arguments: text = '' }: Partial<ToolCall>): boolean {
+    this.callSeen = true;
+    return this.#hasRoomFor(id.length + name.length + text.length);
+  }
+
+  giveUp(): void {
+    this.callSeen = true;
+    this.unreadable = true;
+  }
+
+  finish(): void {
+    if (this.state === 'open') this.state = 'finished';
+  }
+
+  fail(): void {
+    this.state = 'failed';
+  }
+
+  /** The server's own figure. Some send zeros until they know better, or after they have told. */
+  report(figure: Figure, value: unknown): void {
+    const count = asCount(value);
+    if (count !== undefined) this.#reported[figure] = count || (this.#reported[figure] ?? 0);
+  }
+
+  usage(inputEstimate: number): Usage {
+    const { input, output, cachedInput = 0, cacheWrite = 0 } = this.#reported;
+    const outputEstimate = Math.max(this.#outputPieces, Math.ceil(this.#outputChars / CHARS_PER_TOKEN));
+    const outputKnown = output !== undefined && (output > 0 || outputEstimate === 0);
+    return {
+      input: Math.max(input || inputEstimate, cachedInput + cacheWrite),
+      cachedInput,
+      cacheWrite,
+      output: outputKnown ? output : outputEstimate,
+      estimated: !input || !outputKnown,
+    };
+  }
+
+  #hasRoomFor(chars: number): boolean {
+    this.#callChars += chars + PIECE_OVERHEAD;
+    if (this.#callChars > MAX_CALL_CHARS) this.giveUp();
+    return this.#callChars <= MAX_CALL_CHARS;
+  }
+}

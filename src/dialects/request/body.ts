@@ -1,0 +1,115 @@
+import { OPEN_OBJECT, QUOTE } from '../json/scan.ts';
+import { asFields, isAbsent, type Json } from '../json/values.ts';
+import type { RequestFacts } from '../types.ts';
+import { type Member, Outline } from './outline.ts';
+
+/** A list in the body whose items are parsed one at a time. */
+export interface List {
+  readonly count: number;
+  /** The objects in the list from its end: 0 is the last. */
+  fromEnd(age: number): Json | undefined;
+}
+
+/**
+ * A request's JSON object, read as Go reads it: keys are case-blind and the last one wins. Other servers differ on
+ * both, so asking for a key that they would read differently sets `flaw`. Keys that nobody asks for are left alone.
+ */
+export class Body {
+  flaw: RequestFacts['flaw'];
+  readonly bytes: Buffer;
+  readonly outline: Outline;
+  readonly #root: Body;
+
+  constructor(bytes: Buffer, root?: Body) {
+    this.bytes = bytes;
+    this.outline = new Outline(bytes);
+    this.#root = root ?? this;
+    if (this.outline.fault) this.#root.flaw ??= { kind: 'malformed', reason: this.outline.fault };
+  }
+
+  has(key: string): boolean {
+    return this.#member(key) !== undefined;
+  }
+
+  /** True if the value is a string with something in it. The string is not decoded. */
+  hasText(key: string): boolean {
+    const member = this.#member(key);
+    return member !== undefined && this.bytes[member.start] === QUOTE && member.end - member.start > '""'.length;
+  }
+
+  value(key: string): unknown {
+    const member = this.#member(key);
+    return member && this.#parse(member.start, member.end);
+  }
+
+  string(key: string): string | undefined {
+    const value = this.value(key);
+    if (typeof value === 'string') return value;
+    if (!isAbsent(value)) this.#ambiguous(`"${key}" is not a string`);
+    return undefined;
+  }
+
+  /** vLLM takes `"true"` and `1` for true, where llama.cpp falls back on its default. */
+  boolean(key: string): boolean | undefined {
+    const value = this.value(key);
+    if (typeof value === 'boolean') return value;
+    if (!isAbsent(value)) this.#ambiguous(`"${key}" is neither true nor false`);
+    return undefined;
+  }
+
+  object(key: string): Body | undefined {
+    const member = this.#member(key);
+    if (!member || this.bytes[member.start] !== OPEN_OBJECT) return undefined;
+    return new Body(this.bytes.subarray(member.start, member.end), this.#root);
+  }
+
+  list(key: string): List {
+    const member = this.#member(key);
+    if (member?.unclearItemKey) {
+      this.#ambiguous(`an item of "${key}" gives "${member.unclearItemKey}" twice or in another letter case`);
+    }
+    const spans = member?.itemSpans ?? [];
+    return {
+      count: member?.itemCount ?? 0,
+      fromEnd: (age: number): Json | undefined => {
+        const at = spans.length - 2 * (age + 1);
+        return at < 0 ? undefined : asFields(this.#parse(spans[at] as number, spans[at + 1] as number));
+      },
+    };
+  }
+
+  /** The same bytes but for one member, set under every spelling that it has, or added in front. */
+  with(key: string, json: Buffer): Buffer {
+    const twins = this.outline.members.get(key) ?? [];
+    const pieces: Buffer[] = [];
+    let copied = 0;
+    if (!this.outline.fault && !twins.some((twin) => twin.key === key)) {
+      copied = this.bytes.indexOf(OPEN_OBJECT) + 1;
+      const separator = this.outline.members.size > 0 ? ',' : '';
+      pieces.push(this.bytes.subarray(0, copied), Buffer.from(`"${key}":${json}${separator}`));
+    }
+    for (const twin of twins) {
+      pieces.push(this.bytes.subarray(copied, twin.start), json);
+      copied = twin.end;
+    }
+    return Buffer.concat([...pieces, this.bytes.subarray(copied)]);
+  }
+
+  #member(key: string): Member | undefined {
+    const twins = this.outline.members.get(key);
+    if (!twins) return undefined;
+    const last = twins.at(-1);
+    if (twins.length > 1) this.#ambiguous(`"${key}" is given more than once`);
+    else if (last?.key !== key) this.#ambiguous(`"${key}" is spelled in another letter case`);
+    return last;
+  }
+
+  // Invalid UTF-8 becomes U+FFFD, as in Go. The servers that do otherwise refuse the request.
+  #parse(start: number, end: number): unknown {
+    return JSON.parse(this.bytes.toString('utf8', start, end));
+  }
+
+  #ambiguous(reason: string): void {
+    this.#root.flaw ??= { kind: 'ambiguous', reason };
+  }
+}

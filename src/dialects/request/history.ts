@@ -1,0 +1,96 @@
+import { asFields, asText, contentText, type Json } from '../json/values.ts';
+import type { Turn } from '../types.ts';
+import type { Body, List } from './body.ts';
+
+export interface History {
+  readonly messageCount: number;
+  turn(age: number): Turn | undefined;
+}
+
+/** What one item of a history says, or undefined if it is no turn. */
+export type ItemReader = (item: Json) => Turn | undefined;
+
+/** A list of messages, parsed from its end and only as far back as anybody asks. */
+export class ListedHistory implements History {
+  readonly messageCount: number;
+  readonly #list: List;
+  readonly #readItem: ItemReader;
+  readonly #turns: Turn[] = [];
+  #itemsRead = 0;
+  /** The item that showed where the last turn read began. It belongs to the turn before. */
+  #readAhead: Turn | undefined;
+
+  constructor(list: List, readItem: ItemReader) {
+    this.messageCount = list.count;
+    this.#list = list;
+    this.#readItem = readItem;
+  }
+
+  turn(age: number): Turn | undefined {
+    while (this.#turns.length <= age) {
+      const newest = this.#nextItem();
+      if (!newest) return undefined;
+      this.#turns.push(newest.role === 'person' ? newest : this.#joinNeighbours(newest));
+    }
+    return this.#turns[age];
+  }
+
+  #joinNeighbours(newest: Turn): Turn {
+    const items = [newest];
+    let item = this.#nextItem();
+    for (; item?.role === newest.role; item = this.#nextItem()) items.push(item);
+    this.#readAhead = item;
+    items.reverse();
+    if (newest.role === 'tool') {
+      return { role: 'tool', results: items.flatMap((part) => (part.role === 'tool' ? part.results : [])) };
+    }
+    const parts = items.filter((part) => part.role === 'assistant');
+    return {
+      role: 'assistant',
+      text: parts.map(({ text }) => text).join(''),
+      calls: parts.flatMap(({ calls }) => calls),
+    };
+  }
+
+  #nextItem(): Turn | undefined {
+    let turn = this.#readAhead;
+    this.#readAhead = undefined;
+    while (!turn) {
+      const item = this.#list.fromEnd(this.#itemsRead);
+      if (!item) return undefined;
+      this.#itemsRead++;
+      turn = this.#readItem(item);
+    }
+    return turn;
+  }
+}
+
+/** A bare prompt is one message from a person. */
+export function promptHistory(body: Body, key: string): History {
+  const messageCount = body.has(key) ? 1 : 0;
+  let only: Turn | undefined;
+  return {
+    messageCount,
+    turn(age: number): Turn | undefined {
+      if (age !== 0 || messageCount === 0) return undefined;
+      only ??= personTurn(body.value(key));
+      return only;
+    },
+  };
+}
+
+export function personTurn(content: unknown): Turn {
+  return { role: 'person', text: contentText(content, '\n') };
+}
+
+/** Parts that are not text count too, so that two different screenshots are two different results. */
+export function resultTurn(callId: string, content: unknown): Turn & { role: 'tool' } {
+  const text = Array.isArray(content) ? content.map(resultPart).join('\n') : asText(content);
+  return { role: 'tool', results: [{ callId, text }] };
+}
+
+function resultPart(part: unknown): string {
+  if (typeof part === 'string') return part;
+  const { cache_control: _movesEveryTurn, ...fields } = asFields(part);
+  return asText(fields.text ?? fields);
+}

@@ -1,0 +1,124 @@
+import type { Refusal } from '../../policy/decision.ts';
+import { asCount, asFields, asList, asObject, asString, isAbsent, type Json, parseJson } from '../json/values.ts';
+import { jsonReply } from '../local-reply.ts';
+import type { Asked, Protocol } from '../protocol.ts';
+import { Reader } from '../reply/reader.ts';
+import { CHARS_PER_TOKEN } from '../reply/tally.ts';
+import type { DialectRequest, LocalReply, ReadOptions, ReplyReader, RequestFacts, Turn, Usage } from '../types.ts';
+import { Body, type List } from './body.ts';
+import type { History } from './history.ts';
+
+/** Providers charge from under a hundred to a few thousand tokens for an image. */
+const TOKENS_PER_MEDIUM = 1000;
+const NO_USAGE: Usage = { input: 0, cachedInput: 0, cacheWrite: 0, output: 0, estimated: false };
+const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' };
+
+/** The facts that every dialect spells alike, joined with those that its protocol reads. */
+export class ProtocolRequest implements DialectRequest {
+  readonly flaw: RequestFacts['flaw'];
+  readonly model: string;
+  readonly messageCount: number;
+  readonly stream: boolean;
+  readonly generates: boolean;
+  readonly inputEstimate: number;
+  readonly outputLimit: number | undefined;
+  readonly offersTools: boolean;
+  readonly sessionHint: string | undefined;
+  readonly previousReplyId: string | undefined;
+
+  readonly #protocol: Protocol;
+  readonly #body: Body;
+  readonly #history: History;
+  readonly #toolLists: readonly List[];
+  readonly #streamsUsage: boolean;
+
+  constructor(protocol: Protocol, bytes: Buffer) {
+    const body = new Body(bytes);
+    this.#protocol = protocol;
+    this.#body = body;
+    this.model = body.string('model') ?? '';
+    this.stream = body.boolean('stream') ?? protocol.framing === 'ndjson';
+
+    const own = protocol.readRequest(body);
+    this.#history = own.history;
+    this.messageCount = own.history.messageCount;
+    this.outputLimit = highestLimit(own.outputLimits);
+    this.previousReplyId = own.previousReplyId;
+    this.#streamsUsage = own.streamsUsage ?? true;
+
+    this.#toolLists = [body.list('tools'), body.list('functions')];
+    this.offersTools = this.#toolLists.some((list) => list.count > 0);
+    this.sessionHint = sessionHint(body);
+    const { mediaBytes, mediaCount } = body.outline;
+    this.inputEstimate = Math.ceil((bytes.length - mediaBytes) / CHARS_PER_TOKEN) + mediaCount * TOKENS_PER_MEDIUM;
+
+    // Last, because each key that was read above may have found one.
+    this.flaw = body.flaw;
+    this.generates = !own.onlyLoads || this.flaw !== undefined;
+  }
+
+  turn(age: number): Turn | undefined {
+    return this.#history.turn(age);
+  }
+
+  toolNames(): readonly string[] {
+    return this.#toolLists.flatMap(itemsOf).flatMap(namesOf);
+  }
+
+  refusal(refusal: Refusal): LocalReply {
+    const writer = this.#protocol.writer(this.#asked());
+    const reply = { id: undefined, model: this.model, usage: NO_USAGE };
+    if (!this.stream) return jsonReply(200, writer.document(refusal, reply));
+    return { status: 200, contentType: STREAM_TYPES[this.#protocol.framing], body: writer.ending(refusal, reply) };
+  }
+
+  readReply(options: ReadOptions): ReplyReader {
+    return new Reader(this.#protocol, this.#asked(), options);
+  }
+
+  askingForUsage(): Buffer | undefined {
+    if (!this.stream || this.#streamsUsage || this.flaw) return undefined;
+    const given = this.#body.object('stream_options');
+    if (!given && !isAbsent(this.#body.value('stream_options'))) return undefined;
+    const options = given ?? new Body(Buffer.from('{}'));
+    return this.#body.with('stream_options', options.with('include_usage', Buffer.from('true')));
+  }
+
+  withModel(model: string): Buffer {
+    return this.#body.with('model', Buffer.from(JSON.stringify(model)));
+  }
+
+  #asked(): Asked {
+    const { model, stream, inputEstimate } = this;
+    return { model, stream, inputEstimate, streamsUsage: this.#streamsUsage };
+  }
+}
+
+/** Servers differ on which of several limits they obey, and take a negative one for none. */
+function highestLimit(values: readonly unknown[]): number | undefined {
+  const limits = values.filter((value) => !isAbsent(value)).map(asCount);
+  if (limits.length === 0 || !limits.every((limit) => limit !== undefined)) return undefined;
+  return Math.max(...limits) || undefined;
+}
+
+function sessionHint(body: Body): string | undefined {
+  const codex = asObject(body.value('client_metadata'));
+  const claudeUser = asString(asObject(body.value('metadata')).user_id);
+  const claudeSession = claudeUser.startsWith('{')
+    ? asObject(parseJson(claudeUser)).session_id
+    : /_session_([\da-f-]{36})$/.exec(claudeUser)?.[1];
+  return asString(codex.thread_id) || asString(codex.session_id) || asString(claudeSession) || undefined;
+}
+
+function itemsOf(list: List): Json[] {
+  const items: Json[] = [];
+  for (let item = list.fromEnd(0); item; item = list.fromEnd(items.length)) items.push(item);
+  return items.reverse();
+}
+
+/** A built-in tool has only a type, and a namespace has tools of its own. */
+function namesOf(tool: Json): string[] {
+  if (tool.type === 'namespace') return asList(tool.tools).map(asFields).flatMap(namesOf);
+  const name = asString(asFields(tool.function ?? tool.custom).name ?? tool.name ?? tool.type);
+  return name ? [name] : [];
+}

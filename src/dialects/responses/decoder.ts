@@ -1,0 +1,120 @@
+import { asCount, asList, asObject, asString, asText, contentText, isObject, type Json } from '../json/values.ts';
+import type { Decoder } from '../protocol.ts';
+import { type Draft, withOtherReadings } from '../reply/calls.ts';
+import type { Tally } from '../reply/tally.ts';
+import type { ToolCall } from '../types.ts';
+import { callIn } from './items.ts';
+
+export const LAST_EVENTS = new Set(['response.completed', 'response.incomplete', 'response.failed']);
+
+/** A stream gives a call up to four times, and each of them is the one that some client runs. */
+interface Streamed {
+  readonly draft: Draft;
+  hasDeltas: boolean;
+  done: ToolCall | undefined;
+}
+
+export class ResponsesDecoder implements Decoder {
+  readonly #tally: Tally;
+  readonly #streamed: Streamed[] = [];
+  /** By item id, call id and output index: no server gives them all. */
+  readonly #byKey = new Map<string | number, Streamed>();
+  /** From `arguments.done` events and from the output of the whole response. */
+  readonly #restated: ToolCall[] = [];
+  #textSource: 'deltas' | 'items' | undefined;
+
+  constructor(tally: Tally) {
+    this.#tally = tally;
+    tally.stored = true;
+  }
+
+  read(event: Json): void {
+    const type = asString(event.type);
+    if (type === 'response.output_text.delta') {
+      this.#textSource = 'deltas';
+      this.#tally.addText(asString(event.delta));
+    } else if (/^response\.(?:function_call_arguments|custom_tool_call_input)\./.test(type)) {
+      this.#readArguments(event);
+    } else if (isObject(event.item)) {
+      this.#readItem(event.item, asCount(event.output_index), type === 'response.output_item.done');
+    } else if (isObject(event.response)) {
+      this.#readResponse(event.response, LAST_EVENTS.has(type));
+    } else if (Array.isArray(event.output)) {
+      this.#readResponse(event, true);
+    } else if (type.endsWith('text.delta') || type === 'response.refusal.delta') {
+      this.#tally.countOutput(asString(event.delta).length);
+    }
+    if (type === 'error' || type === 'response.failed') this.#tally.fail();
+  }
+
+  calls(): ToolCall[] {
+    const assembled = this.#streamed.filter(({ hasDeltas }) => hasDeltas).map(({ draft }) => draft);
+    return withOtherReadings(
+      this.#streamed.map(({ draft, done }) => done ?? draft),
+      [...assembled, ...this.#restated],
+    );
+  }
+
+  #readItem(item: Json, index: number | undefined, isDone: boolean): void {
+    if (isDone && this.#textSource !== 'deltas') this.#readText(item);
+    const call = callIn(item);
+    if (!call || !this.#tally.admitCall({ ...call, id: call.id + asString(item.id) })) return;
+    const keys = [asString(item.id), call.id, index ?? ''].filter((key) => key !== '');
+    let streamed = isDone ? this.#find(keys) : undefined;
+    if (!streamed || streamed.done) {
+      this.#tally.countOutput(call.arguments.length);
+      // A function's arguments open empty. Any that do not are a reading of their own.
+      streamed = { draft: call, hasDeltas: item.type === 'function_call' && call.arguments !== '', done: undefined };
+      this.#streamed.push(streamed);
+      for (const key of keys) this.#byKey.set(key, streamed);
+    }
+    if (isDone) streamed.done = call;
+  }
+
+  #readArguments(event: Json): void {
+    const text = asText(event.delta ?? event.arguments ?? event.input);
+    const name = asString(event.name);
+    if (!this.#tally.admitCall({ name, arguments: text })) return;
+    const streamed = this.#find([asString(event.item_id), asCount(event.output_index) ?? '']) ?? this.#streamed.at(-1);
+    if (!streamed) {
+      this.#tally.giveUp();
+    } else if (event.delta === undefined) {
+      this.#restated.push({ id: streamed.draft.id, name: name || streamed.draft.name, arguments: text });
+    } else {
+      this.#tally.countOutput(text.length);
+      streamed.draft.arguments += text;
+      streamed.hasDeltas ||= text !== '';
+    }
+  }
+
+  #readResponse(response: Json, isLast: boolean): void {
+    this.#tally.identify(response.id, response.model);
+    const needsText = isLast && !this.#textSource;
+    for (const item of asList(response.output).map(asObject)) {
+      if (needsText) this.#readText(item);
+      const call = callIn(item);
+      if (!call || !this.#tally.admitCall(call)) continue;
+      if (this.#streamed.length === 0) this.#tally.countOutput(call.arguments.length);
+      this.#restated.push(call);
+    }
+    const usage = asObject(response.usage);
+    const details = asObject(usage.input_tokens_details);
+    this.#tally.report('input', usage.input_tokens);
+    this.#tally.report('cachedInput', details.cached_tokens);
+    this.#tally.report('cacheWrite', details.cache_write_tokens);
+    this.#tally.report('output', usage.output_tokens);
+    if (response.status === 'failed') this.#tally.fail();
+    if (isLast) this.#tally.finish();
+  }
+
+  /** A compacted conversation comes back with the user's messages in it. */
+  #readText(item: Json): void {
+    if (item.type !== 'message' || (item.role ?? 'assistant') !== 'assistant') return;
+    this.#textSource = 'items';
+    this.#tally.addText(contentText(item.content));
+  }
+
+  #find(keys: readonly (string | number)[]): Streamed | undefined {
+    return keys.map((key) => this.#byKey.get(key)).find((streamed) => streamed !== undefined);
+  }
+}

@@ -1,0 +1,20 @@
+import { openAiError } from '../local-reply.ts';
+import type { Protocol } from '../protocol.ts';
+import { ResponsesDecoder } from './decoder.ts';
+import { inputHistory } from './request.ts';
+import { ResponsesWriter } from './writer.ts';
+
+/** OpenAI's Responses. `/realtime` is a WebSocket, listed so that an upgrade to it is known to generate. */
+export const responses: Protocol = {
+  name: 'responses',
+  route: /\/(?:responses(?:\/compact)?|realtime)$/,
+  framing: 'sse',
+  readRequest: (body) => ({
+    history: inputHistory(body),
+    outputLimits: [body.value('max_output_tokens')],
+    previousReplyId: body.string('previous_response_id') || undefined,
+  }),
+  decoder: (tally) => new ResponsesDecoder(tally),
+  writer: () => new ResponsesWriter(),
+  error: openAiError,
+};

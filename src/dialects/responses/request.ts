@@ -1,0 +1,19 @@
+import { asString, contentText, type Json } from '../json/values.ts';
+import type { Body } from '../request/body.ts';
+import { type History, ListedHistory, personTurn, promptHistory, resultTurn } from '../request/history.ts';
+import type { Turn } from '../types.ts';
+import { callIn } from './items.ts';
+
+export function inputHistory(body: Body): History {
+  return body.hasText('input') ? promptHistory(body, 'input') : new ListedHistory(body.list('input'), readItem);
+}
+
+function readItem(item: Json): Turn | undefined {
+  const call = callIn(item);
+  if (call) return { role: 'assistant', text: '', calls: [call] };
+  if (asString(item.type).endsWith('_output')) {
+    return resultTurn(asString(item.call_id ?? item.id), item.output ?? item.tools);
+  }
+  if (item.role === 'assistant') return { role: 'assistant', text: contentText(item.content), calls: [] };
+  return item.role === 'user' ? personTurn(item.content) : undefined;
+}

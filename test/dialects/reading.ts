@@ -1,0 +1,53 @@
+import fc from 'fast-check';
+import { dialectFor } from '../../src/dialects/index.ts';
+import type { DialectName, ReadOptions, ToolCall, Turn } from '../../src/dialects/types.ts';
+import type { Refusal } from '../../src/policy/decision.ts';
+import { pathOf, requestBody } from '../support/wire.ts';
+
+export const HELLO: Turn[] = [{ role: 'person', text: 'hello' }];
+export const CALL: ToolCall = { id: 'call_1', name: 'bash', arguments: '{"command":"echo 好"}' };
+export const REFUSAL: Refusal = { code: 'guard_block', text: '[uhaa] Stopped: "why"\nand how to go on.' };
+export const HOLD = { hold: true };
+export const SEEDED = { seed: 1, numRuns: 100 };
+
+export function readRequest(name: DialectName, body: unknown) {
+  const dialect = dialectFor(pathOf(name));
+  if (!dialect) throw new Error(`no route for ${name}`);
+  if (Buffer.isBuffer(body)) return dialect.readRequest(body);
+  return dialect.readRequest(Buffer.from(typeof body === 'string' ? body : JSON.stringify(body)));
+}
+
+export type Reading = Partial<ReadOptions> & { stream?: boolean; extra?: Record<string, unknown> };
+
+/** A reader that has been given the chunks, and what it let through. The reply has not ended. */
+export function feed(name: DialectName, chunks: readonly (string | Buffer)[], reading: Reading = {}) {
+  const { stream = true, extra, ...options } = reading;
+  const request = readRequest(name, requestBody(name, { model: 'm', stream, turns: HELLO, extra }));
+  const reader = request.readReply({ hold: false, stripUsage: false, markup: false, ...options });
+  const passed = Buffer.concat(chunks.flatMap((chunk) => reader.push(Buffer.from(chunk)) ?? [])).toString();
+  return { request, reader, passed };
+}
+
+/** All that comes of a whole reply. */
+export function readWhole(name: DialectName, chunks: readonly (string | Buffer)[], reading: Reading = {}) {
+  const { reader, passed } = feed(name, chunks, reading);
+  reader.end();
+  return { passed, held: reader.release().toString(), unreadable: reader.unreadable, ...reader.facts() };
+}
+
+/** Ways to cut a text's bytes into chunks, also inside a character. */
+export function cuts(text: string) {
+  const bytes = Buffer.from(text);
+  const sizes = fc.array(fc.oneof(fc.integer({ min: 1, max: 4 }), fc.integer({ min: 1, max: 400 })), { minLength: 1 });
+  return sizes.map((pattern) => {
+    const chunks: Buffer[] = [];
+    for (let at = 0; at < bytes.length; at += chunks.at(-1)?.length ?? 0) {
+      chunks.push(bytes.subarray(at, at + (pattern[chunks.length % pattern.length] ?? 1)));
+    }
+    return chunks;
+  });
+}
+
+export const data = (event: unknown) => `data: ${JSON.stringify(event)}\n\n`;
+export const delta = (said: unknown, index = 0) => data({ choices: [{ index, delta: said }] });
+export const fragment = (piece: unknown) => delta({ tool_calls: [piece] });
