@@ -1,3 +1,4 @@
+import { printable } from '../text.ts';
 import type { Label, Lineage } from './binding.ts';
 import { within } from './clock.ts';
 import { Identity } from './identity.ts';
@@ -50,7 +51,8 @@ export class Identities {
     // The same conversation under a new id must not leave its block behind, room or no room.
     const heir = parent?.reason !== 'subagent' && forebear?.standing.isBlocked ? forebear : undefined;
     if (this.isClosed || !(this.#sessions.has(id) || this.#makeRoom())) return heir ?? this.process;
-    const identity = heir ?? new Identity(this.#server, { ...label, lineage: parent && lineageOf(parent, forebear) });
+    const lineage = parent && lineageOf(parent, forebear);
+    const identity = heir ?? new Identity(this.#server, { ...label, session: printable(id), lineage });
     this.#sessions.set(id, { identity, state: 'seen' });
     return identity;
   }

@@ -12,6 +12,8 @@ import { Waiters } from './waiters.ts';
 export interface Profile extends Label {
   /** The process's own identity. It keeps trying with no traffic, and so notices the end of an outage. */
   readonly resident?: boolean;
+  /** For the log only. */
+  readonly session?: string;
   /** The predecessor's UUID, where one is known by the time of onboarding. */
   readonly lineage?: (() => Promise<Lineage | undefined>) | undefined;
 }
@@ -216,10 +218,8 @@ export class Identity {
     }
     // The closure holds the parent, which holds its own.
     this.#lineage = undefined;
-    this.#server.log.info(
-      { identity: this.uuid, parent: lineage?.uuid },
-      `UNITARES knows ${this.#profile.name} as ${this.uuid}`,
-    );
+    const { name, session } = this.#profile;
+    this.#server.log.info({ identity: this.uuid, session, parent: lineage?.uuid }, `UNITARES gave ${name} an identity`);
   }
 
   async #checkIn(): Promise<void> {
@@ -298,8 +298,8 @@ export class Identity {
     this.#losses++;
     this.standing.unbound();
     if (!this.standing.isBlocked) {
-      if (this.#losses === 1)
-        this.#server.log.warn({ identity: this.uuid }, 'UNITARES lost this identity; taking a new one');
+      const { log } = this.#server;
+      if (this.#losses === 1) log.warn({ identity: this.uuid }, 'UNITARES lost this identity; taking a new one');
       this.#binding.forget();
       this.#errand ??= 'onboard';
     }

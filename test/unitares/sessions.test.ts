@@ -13,7 +13,7 @@ test("by default every session shares the process's identity and its block", asy
 });
 
 test('each named session has its own identity, verdict and User-Agent', async () => {
-  const { governance, unitares } = await setUp({ identity: 'session' });
+  const { governance, unitares, logs } = await setUp({ identity: 'session' });
   await governance.ask(CHAT, named('a'));
   unitares.pause(unitares.identities[0].uuid);
 
@@ -22,6 +22,7 @@ test('each named session has its own identity, verdict and User-Agent', async ()
   expect((await governance.ask(CHAT)).action).toBe('proceed');
   expect(governance.standingBlock(named('a'))?.identity).toBe(unitares.identities[0].uuid);
   expect(governance.standingBlock(named('unseen'))).toBeUndefined();
+  expect(JSON.parse(logs[0])).toMatchObject({ session: 'a', identity: unitares.identities[0].uuid });
   expect(new Set(unitares.requests.map((request) => request.headers['user-agent'])).size).toBe(3);
 });
 
