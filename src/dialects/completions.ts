@@ -1,8 +1,8 @@
 import type { Refusal } from '../policy/decision.ts';
-import { ChatDecoder } from './chat/decoder.ts';
+import { ChatDecoder, MAX_CHOICES } from './chat/decoder.ts';
 import { completionFacts } from './chat/request.ts';
 import { completionUsage } from './chat/writer.ts';
-import { asList, asObject, asString, type Json } from './json/values.ts';
+import { asCount, asList, asObject, asString, type Json } from './json/values.ts';
 import { DONE_EVENT, dataEvent, newId, openAiError, paragraph, unixTime } from './local-reply.ts';
 import type { Asked, Protocol, ReplySoFar, Writer } from './protocol.ts';
 import { DONE } from './reply/framer.ts';
@@ -38,8 +38,14 @@ function isLlamacpp(event: Json): boolean {
   return typeof event.stop === 'boolean' && !event.choices;
 }
 
+function promptIndex(event: Json): number {
+  return Math.min(asCount(event.index) ?? 0, MAX_CHOICES);
+}
+
 class CompletionDecoder extends ChatDecoder {
   readonly #tally: Tally;
+  /** Given several prompts, llama.cpp counts and stops each by itself. */
+  readonly #latest = new Map<number, { input: number; output: number; stopped: boolean }>();
 
   constructor(tally: Tally) {
     super(tally);
@@ -47,13 +53,27 @@ class CompletionDecoder extends ChatDecoder {
   }
 
   override read(event: Json): void {
-    super.read(event);
-    if (!isLlamacpp(event)) return;
-    if (event.index) this.#tally.countOutput(asString(event.content).length);
-    else this.#tally.addText(asString(event.content));
-    this.#tally.report('input', event.tokens_evaluated);
-    this.#tally.report('output', event.tokens_predicted);
-    if (event.stop) this.#tally.finish();
+    if (!isLlamacpp(event)) {
+      super.read(event);
+      return;
+    }
+    const index = promptIndex(event);
+    this.#tally.identify(undefined, event.model);
+    if (index === 0) this.#tally.addText(asString(event.content));
+    else this.#tally.countOutput(asString(event.content).length);
+
+    const [input = 0, output = 0] = [event.tokens_evaluated, event.tokens_predicted].map(asCount);
+    const prompts = [...this.#latest.set(index, { input, output, stopped: event.stop === true }).values()];
+    this.#tally.report(
+      'input',
+      prompts.reduce((sum, prompt) => sum + prompt.input, 0),
+    );
+    this.#tally.report(
+      'output',
+      prompts.reduce((sum, prompt) => sum + prompt.output, 0),
+    );
+    this.#tally.report('cachedInput', asObject(event.timings).cache_n);
+    if (prompts.every((prompt) => prompt.stopped)) this.#tally.finish();
   }
 }
 
@@ -62,6 +82,7 @@ class CompletionWriter implements Writer {
   readonly #streamsUsage: boolean;
   #shape: 'openai' | 'llamacpp';
   #hasText = false;
+  readonly #openPrompts = new Set<number>();
 
   constructor(asked: Asked, shape: 'openai' | 'llamacpp') {
     this.#streamsUsage = asked.streamsUsage;
@@ -69,8 +90,13 @@ class CompletionWriter implements Writer {
   }
 
   sent(event: Json): void {
-    if (isLlamacpp(event)) this.#shape = 'llamacpp';
-    this.ended ||= event === DONE || (isLlamacpp(event) && event.stop === true);
+    if (isLlamacpp(event)) {
+      this.#shape = 'llamacpp';
+      if (event.stop) this.#openPrompts.delete(promptIndex(event));
+      else this.#openPrompts.add(promptIndex(event));
+      this.ended = this.#openPrompts.size === 0;
+    }
+    this.ended ||= event === DONE;
     this.#hasText ||= Boolean(event.content ?? asObject(asList(event.choices)[0]).text);
   }
 

@@ -29,7 +29,7 @@ export const ollamaGenerate: Protocol = {
     return {
       history: promptHistory(body, 'prompt'),
       outputLimits: outputLimits(body),
-      onlyLoads: !body.hasText('prompt'),
+      onlyLoads: !body.hasText('prompt') && !body.hasText('suffix'),
     };
   },
   writer: () => new OllamaWriter((response) => ({ response })),

@@ -164,6 +164,15 @@ describe('a refusal in mid-stream', () => {
     expect(output[0]).toMatchObject({ id: 'r', summary: [{ text: 'hm' }] });
   });
 
+  it.each([
+    ['too long', JSON.stringify('x'.repeat(2_000_000))],
+    ['too deep', '['.repeat(50_000) + ']'.repeat(50_000)],
+  ])('names an item that is %s to repeat', (_, json) => {
+    const event = `data: {"type":"response.output_item.done","item":{"id":"r","type":"reasoning","extra":${json}}}\n\n`;
+    const { output } = eventsOf(feed('responses', [event]).reader.refuse(REFUSAL)).at(-1).response;
+    expect(output[0]).toEqual({ id: 'r', type: 'reasoning', content: [], summary: [] });
+  });
+
   it("follows llama.cpp's own shape where that is what /completions gave", () => {
     const ending = feed('completions', [data({ content: 'a', stop: false })]).reader.refuse(REFUSAL);
     expect(ending).not.toMatch(/choices|DONE/);

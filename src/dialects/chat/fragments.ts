@@ -1,4 +1,4 @@
-import { parseJson } from '../json/values.ts';
+import { isObject, parseJson } from '../json/values.ts';
 import type { ToolCall } from '../types.ts';
 
 /** A piece of a streamed call. Any of its fields may be empty. */
@@ -9,7 +9,7 @@ export interface Fragment extends ToolCall {
 interface Group {
   readonly index: string;
   id: string;
-  named: boolean;
+  name: string;
   /** Its arguments so far end as a JSON object does. */
   closed: boolean;
   readonly fragments: Fragment[];
@@ -29,11 +29,11 @@ export class Fragments {
     const index = fragment.index ?? this.#byId.get(fragment.id)?.index ?? this.#arrivals.at(-1)?.[0].index ?? '0';
     let group = this.#continued(fragment, index);
     if (!group) {
-      group = { index, id: '', named: false, closed: false, fragments: [] };
+      group = { index, id: '', name: '', closed: false, fragments: [] };
       this.#groups.push(group);
     }
     group.id ||= fragment.id;
-    group.named ||= fragment.name !== '';
+    group.name ||= fragment.name;
     if (fragment.arguments.trim() !== '') group.closed = fragment.arguments.trimEnd().endsWith('}');
     group.fragments.push(fragment);
     this.#arrivals.push([group, fragment]);
@@ -49,16 +49,17 @@ export class Fragments {
   /** The calls as a client would see them that goes by index alone or by id alone, or joins no names. */
   otherReadings(): ToolCall[] {
     const own = this.#groups.flatMap((group) => readings(group.fragments).slice(1));
-    return [...own, ...this.#merged('index'), ...this.#merged('id')];
+    return [...own, ...this.#groups.flatMap(restarted), ...this.#merged('index'), ...this.#merged('id')];
   }
 
   #continued(fragment: Fragment, index: string): Group | undefined {
     const sameId = this.#byId.get(fragment.id);
     if (sameId?.index === index) return sameId;
     const latest = this.#byIndex.get(index);
-    if (!latest || (fragment.id && latest.id && fragment.name)) return undefined;
-    const startsAnother = fragment.name !== '' && latest.named && latest.closed && fragment.arguments.startsWith('{');
-    return startsAnother ? undefined : latest;
+    if (!latest) return undefined;
+    if (fragment.id && latest.id) return fragment.name || latest.closed ? undefined : latest;
+    if (!fragment.name || !latest.name || !latest.closed) return latest;
+    return fragment.name !== latest.name || fragment.arguments.startsWith('{') ? undefined : latest;
   }
 
   /** Calls that are each whole cannot be joined into anything new, so those are left apart. */
@@ -79,6 +80,15 @@ export class Fragments {
 
 function isWhole(group: Group): boolean {
   return parseJson(joinArguments(group.fragments)) !== undefined;
+}
+
+/** Some servers send `{}`, or a draft, and then the arguments over again. Lenient clients take the second. */
+function restarted(group: Group): ToolCall[] {
+  const pieces = group.fragments.map((fragment) => fragment.arguments).filter((text) => text !== '');
+  if (pieces.length < 2 || isWhole(group)) return [];
+  return [pieces.slice(1).join(''), pieces.at(-1) as string]
+    .filter((text) => isObject(parseJson(text)))
+    .map((text) => ({ id: group.id, name: group.name, arguments: text }));
 }
 
 function joinArguments(fragments: readonly Fragment[]): string {

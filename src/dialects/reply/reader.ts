@@ -1,5 +1,5 @@
 import type { Refusal } from '../../policy/decision.ts';
-import { asList, isObject, type Json } from '../json/values.ts';
+import { asList, isObject } from '../json/values.ts';
 import type { Asked, Decoder, Protocol, ReplySoFar, Writer } from '../protocol.ts';
 import type { ReadOptions, ReplyFacts, ReplyReader } from '../types.ts';
 import { ByteQueue } from './bytes.ts';
@@ -189,7 +189,7 @@ export class Reader implements ReplyReader {
   }
 }
 
-function isUsageOnly({ events }: Frame): boolean {
-  const [event = {} as Json] = events;
-  return events.length === 1 && isObject(event.usage) && asList(event.choices).length === 0 && !event.error;
+function isUsageOnly({ events: [event, another] }: Frame): boolean {
+  if (!event || another) return false;
+  return isObject(event.usage) && asList(event.choices).length === 0 && !event.error;
 }

@@ -49,12 +49,11 @@ export class ProtocolRequest implements DialectRequest {
     this.#toolLists = [body.list('tools'), body.list('functions')];
     this.offersTools = this.#toolLists.some((list) => list.count > 0);
     this.sessionHint = sessionHint(body);
-    const { mediaBytes, mediaCount } = body.outline;
-    this.inputEstimate = Math.ceil((bytes.length - mediaBytes) / CHARS_PER_TOKEN) + mediaCount * TOKENS_PER_MEDIUM;
 
     // Last, because each key that was read above may have found one.
     this.flaw = body.flaw;
     this.generates = !own.onlyLoads || this.flaw !== undefined;
+    this.inputEstimate = this.generates ? estimateInput(body) : 0;
   }
 
   turn(age: number): Turn | undefined {
@@ -92,6 +91,10 @@ export class ProtocolRequest implements DialectRequest {
     const { model, stream, inputEstimate } = this;
     return { model, stream, inputEstimate, streamsUsage: this.#streamsUsage };
   }
+}
+
+function estimateInput({ bytes, outline }: Body): number {
+  return Math.ceil((bytes.length - outline.mediaBytes) / CHARS_PER_TOKEN) + outline.mediaCount * TOKENS_PER_MEDIUM;
 }
 
 /** Servers differ on which of several limits they obey, and take a negative one for none. */

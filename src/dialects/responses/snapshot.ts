@@ -3,6 +3,7 @@ import { asCount, asList, asObject, asString, type Json } from '../json/values.t
 /** Past these, the text that we say again is cut short. The client has had all of it once. */
 const MAX_KEPT_CHARS = 1024 * 1024;
 const MAX_ITEMS = 4096;
+const MAX_NESTING = 64;
 
 type Part = Record<string, unknown>;
 
@@ -34,12 +35,12 @@ export class Snapshot {
         break;
       }
       case 'response.content_part.added':
-        if (!item || !this.#hasRoomFor(size)) break;
+        if (!item || !this.#canKeep(event.part, size)) break;
         item.content.push({ ...asObject(event.part) });
         item.partOpen = item.textOpen = true;
         break;
       case 'response.reasoning_summary_part.added':
-        if (this.#hasRoomFor(size)) item?.summary.push({ ...asObject(event.part) });
+        if (this.#canKeep(event.part, size)) item?.summary.push({ ...asObject(event.part) });
         break;
       case 'response.output_text.delta':
       case 'response.reasoning_text.delta':
@@ -80,9 +81,14 @@ export class Snapshot {
   }
 
   #kept(fields: Json, size: number): Json {
-    if (this.#hasRoomFor(size)) return fields;
+    if (this.#canKeep(fields, size)) return fields;
     const label = (value: unknown): string | undefined => asString(value).slice(0, 128) || undefined;
     return { id: label(fields.id), type: label(fields.type), role: label(fields.role), content: [], summary: [] };
+  }
+
+  /** JSON can be nested too deeply to be written out again. */
+  #canKeep(value: unknown, size: number): boolean {
+    return this.#hasRoomFor(size) && isShallow(value, MAX_NESTING);
   }
 
   #hasRoomFor(chars: number): boolean {
@@ -95,4 +101,9 @@ export class Snapshot {
 export function itemJson({ fields, content, summary, done }: SentItem): Json {
   if (done) return fields;
   return { ...fields, ...(content.length > 0 && { content }), ...(summary.length > 0 && { summary }) };
+}
+
+function isShallow(value: unknown, levels: number): boolean {
+  if (typeof value !== 'object' || value === null) return true;
+  return levels > 0 && Object.values(value).every((child) => isShallow(child, levels - 1));
 }
