@@ -1,42 +1,59 @@
-import { forEachChild, parse, type SyntaxNode } from 'unbash';
-import type { GuardPlace, GuardSettings, GuardVerdict } from './types.ts';
+import type { Place } from './effects.ts';
+import { withoutMarks } from './marks.ts';
+import { resolvePath } from './paths.ts';
+import { runProgram } from './programs/index.ts';
+import { RULES } from './rules/index.ts';
+import { Machine } from './shell/machine.ts';
+import { type Evaluator, Shell } from './shell/shell.ts';
+import { walk, walkSource } from './shell/walk.ts';
+import { followCall } from './tools.ts';
+import type { GuardName, GuardPlace, GuardSettings, GuardVerdict } from './types.ts';
 
-const MAX_COMMAND_LENGTH = 4096;
+const EVALUATOR: Evaluator = { source: walkSource, node: walk, program: runProgram };
+const GUARD_ORDER = Object.keys(RULES) as (GuardName | 'self-protection')[];
 
-/** Judges one tool call from its text alone. It runs nothing and never throws. */
+/** Judges one tool call from its text alone. It runs nothing, reads no disk and never throws. */
 export function judgeCall(
   call: { readonly name: string; readonly arguments: unknown },
   settings: GuardSettings,
   place: GuardPlace = {},
 ): GuardVerdict {
-  if (!/^(bash|terminal|shell|exec_command|run_shell_command)$/i.test(call.name)) return { verdict: 'pass' };
-  const text = typeof call.arguments === 'string' ? call.arguments : (JSON.stringify(call.arguments) ?? '');
-  const command = /"(?:command|cmd)"\s*:\s*"([^"]*)/.exec(text)?.[1];
-  return command === undefined ? { verdict: 'pass' } : judgeCommand(command, settings, place);
+  const machine = new Machine(fillIn(place));
+  const { budget, effects } = machine;
+  const follow = (): void =>
+    budget.attempt(() =>
+      followCall(new Shell(machine, EVALUATOR, machine.place.root), call.name, call.arguments, settings.toolMap),
+    );
+  try {
+    follow();
+    // The reader of a named pipe may come before its writer, and sees what was written only the second time round.
+    if (machine.fifos.size > 0) follow();
+  } catch {
+    // The effects found until then are still judged.
+    budget.shortfall ??= 'The call could not be analysed in full.';
+  }
+  for (const guard of GUARD_ORDER) {
+    if (guard !== 'self-protection' && !settings.guards.includes(guard)) continue;
+    const { blocks, reason, saferWay } = RULES[guard];
+    if (effects.some((effect) => blocks(effect, machine.place, effects)))
+      return { verdict: 'block', guard, reason, saferWay };
+  }
+  return budget.shortfall ? { verdict: 'unanalysed', reason: budget.shortfall } : { verdict: 'pass' };
 }
 
-/** Judges one shell command from its text alone. It runs nothing and never throws. */
-export function judgeCommand(command: string, settings: GuardSettings, _place: GuardPlace = {}): GuardVerdict {
-  if (command.length > MAX_COMMAND_LENGTH) return { verdict: 'unanalysed', reason: 'The command is too long.' };
-  const runs: string[] = [];
-  const visit = (node: SyntaxNode): void => {
-    if (node.type === 'Command') runs.push(command.slice(node.pos, node.end));
-    forEachChild(node, visit);
+/** Judges one shell command, as `judgeCall` does a shell tool's. */
+export function judgeCommand(command: string, settings: GuardSettings, place: GuardPlace = {}): GuardVerdict {
+  return judgeCall({ name: 'bash', arguments: { command } }, { ...settings, toolMap: {} }, place);
+}
+
+function fillIn({ cwd, home, uhaaHome, hermesHome }: GuardPlace): Place {
+  const root = resolvePath('.', withoutMarks(cwd || '.'));
+  // Any name under /home counts as a home directory, so an unknown one needs no special case.
+  const homePath = resolvePath(root, home || '/home/~');
+  return {
+    root,
+    home: homePath,
+    uhaaHome: resolvePath(root, uhaaHome || `${homePath}/.uhaa`),
+    hermesHome: resolvePath(root, hermesHome || `${homePath}/.hermes`),
   };
-  visit(parse(command));
-  const block = (guard: 'fs-system-tree' | 'fs-home' | 'git-hard-reset' | 'git-force-push'): GuardVerdict => ({
-    verdict: 'block',
-    guard,
-    reason: 'The call would destroy data.',
-    saferWay: 'Name the files that should change.',
-  });
-  for (const [guard, pattern] of [
-    ['fs-system-tree', /^(sudo )?rm -rf \/$/],
-    ['fs-home', /^(sudo )?rm -rf ~\/?$/],
-    ['git-hard-reset', /^git reset --hard/],
-    ['git-force-push', /^git push.* (--force|-f)( |$)/],
-  ] as const) {
-    if (settings.guards.includes(guard) && runs.some((run) => pattern.test(run))) return block(guard);
-  }
-  return { verdict: 'pass' };
 }

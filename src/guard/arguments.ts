@@ -1,0 +1,59 @@
+export const MAX_TEXT_LENGTH = 1024 * 1024;
+
+export type Arguments = Readonly<Record<string, unknown>>;
+
+const MAX_FIELDS = 64;
+const FIELD = /"(\w{1,32})"\s{0,64}:\s{0,64}(?=["[])/g;
+const STRING = /"((?:[^"\\]+|\\u[\da-f]{4}|\\[^u])*)"?/iy;
+const BETWEEN_ELEMENTS = /[[,]\s*(?=")/y;
+
+/**
+ * A call's arguments by name. Free text and a bare argv array are given under `main`. Some agents mend JSON that is cut
+ * off or holds raw line breaks and then run it, so that is read too.
+ */
+export function readArguments(raw: unknown, main: string): Arguments {
+  let value = raw;
+  // Models sometimes encode the JSON twice.
+  for (let round = 0; round < 2 && typeof value === 'string' && /^\s*[{["]/.test(value); round++) {
+    const text: string = value;
+    value = text.length > MAX_TEXT_LENGTH ? undefined : parseJson(text);
+    value ??= /^\s*\{\s*"/.test(text) ? salvage(text.slice(0, MAX_TEXT_LENGTH)) : { [main]: text };
+  }
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+    ? (value as Arguments)
+    : { [main]: value };
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+function salvage(text: string): Arguments {
+  const fields = new Map<string, unknown>();
+  let at = 0;
+  const next = (pattern: RegExp): RegExpExecArray | null => {
+    pattern.lastIndex = at;
+    const match = pattern.exec(text);
+    if (match) at = pattern.lastIndex;
+    return match;
+  };
+  const string = (): unknown => decode(next(STRING)?.[1] ?? '');
+  for (let count = 0, field = next(FIELD); field && count < MAX_FIELDS; count++, field = next(FIELD)) {
+    const elements: unknown[] = [];
+    while (elements.length < MAX_FIELDS && next(BETWEEN_ELEMENTS)) elements.push(string());
+    fields.set(field[1] ?? '', text[at] === '"' && elements.length === 0 ? string() : elements);
+  }
+  return Object.fromEntries(fields);
+}
+
+function decode(body: string): unknown {
+  const mend = (): string =>
+    body
+      .replace(/(\\["\\/bfnrtu])|\\/g, (all, valid?: string) => valid ?? all + all)
+      .replace(/\p{Cc}/gu, (control) => JSON.stringify(control).slice(1, -1));
+  return parseJson(`"${body}"`) ?? parseJson(`"${mend()}"`);
+}

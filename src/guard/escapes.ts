@@ -1,0 +1,13 @@
+import type { Budget } from './budget.ts';
+
+const ESCAPE = /\\(?:x([\da-fA-F]{1,2})|u([\da-fA-F]{4})|([0-7]{1,3})|([ntr\\'"`]))/g;
+const NAMED: Readonly<Record<string, string>> = { n: '\n', t: '\t', r: '\r' };
+
+/** Reads the backslash escapes that printf, Python and JavaScript have in common. */
+export function unescapeText(budget: Budget, text: string): string {
+  return text.replace(ESCAPE, (_, byte?: string, unit?: string, octal?: string, letter?: string) => {
+    budget.spend(0.25);
+    if (letter) return NAMED[letter] ?? letter;
+    return String.fromCharCode(octal ? Number.parseInt(octal, 8) : Number.parseInt(byte ?? unit ?? '', 16));
+  });
+}

@@ -1,0 +1,89 @@
+import { posix } from 'node:path';
+import { GLOB, isKnown, UNKNOWN } from './marks.ts';
+
+const MAX_PATH = 1024;
+const USUAL_HOME = /^(?:\/(?:var\/)?home\/[^/]+|\/Users\/(?!Shared\b)[^/]+|(?:\/var)?\/root)(?=\/|$)/;
+const EVERY_ENTRY = /(?:^|\/)\.?(?:\uffff+\*)+$|\/\.\uffff\[[!^]\.\]\uffff\*$/;
+
+/** Stands for everything below a directory, at any depth, as `find` lists it. */
+export const DESCENDANTS = `${GLOB}*${GLOB}*`;
+
+export function resolvePath(cwd: string, path: string): string {
+  if (path === '' || path.length > MAX_PATH || cwd.length > MAX_PATH) return UNKNOWN;
+  const rooted = path.startsWith('/') || !isKnown(path.charAt(0));
+  const normal = posix.normalize(rooted ? path : `${cwd}/${path}`).replace(/^\/proc\/(?:self|1)\/root(?:\/|$)/, '/');
+  return normal.length > 1 && normal.endsWith('/') ? normal.slice(0, -1) : normal;
+}
+
+export function baseName(path: string): string {
+  return posix.basename(path);
+}
+
+export function isBelow(path: string, directory: string): boolean {
+  if (directory === '.') return !/^(?:\/|\.\.?(?:\/|$))/.test(path) && isKnown(path.charAt(0));
+  return path !== directory && path.startsWith(directory === '/' ? '/' : `${directory}/`);
+}
+
+/** Writes any user's home directory as `~`. */
+export function fromHome(path: string, home: string): string {
+  if (home !== '/' && (path === home || isBelow(path, home))) return `~${path.slice(home.length)}`;
+  return path.startsWith('~') ? `./${path}` : path.replace(USUAL_HOME, '~');
+}
+
+/** `dir/*` takes as much as `dir` does. */
+export function wholeDirectory(path: string): string {
+  const directory = path.replace(EVERY_ENTRY, '');
+  return directory || (path.startsWith('/') ? '/' : '.');
+}
+
+/** Whether a path, which may hold wildcards, names the given plain path. */
+export function names(path: string, plain: string): boolean {
+  if (!path.includes(GLOB)) return path === plain;
+  const wanted = plain.split('/');
+  const segments = path.split('/', wanted.length + 1);
+  return segments.length === wanted.length && segments.every((segment, at) => namesEntry(segment, wanted[at] ?? ''));
+}
+
+export function namesOrIsBelow(path: string, plain: string): boolean {
+  if (!path.includes(GLOB)) return path === plain || isBelow(path, plain);
+  return names(path.split('/', plain.split('/').length).join('/'), plain);
+}
+
+function namesEntry(segment: string, entry: string): boolean {
+  if (!segment.includes(GLOB)) return segment === entry;
+  if (entry.startsWith('.') && !segment.startsWith('.')) return false;
+  return entry !== '' && entry !== '~' && matchesPattern(segment, entry);
+}
+
+/** Shell pattern matching in at most pattern × text steps, which a regular expression would not promise. */
+export function matchesPattern(pattern: string, text: string): boolean {
+  const tokens = pattern.replaceAll(GLOB, '').match(/\[[^\]]{1,32}\]|./gs) ?? [];
+  let token = 0;
+  let star = -1;
+  let starAt = 0;
+  for (let at = 0; at < text.length; ) {
+    if (tokens[token] === '*') {
+      star = token++;
+      starAt = at;
+    } else if (matchesCharacter(tokens[token] ?? '', text.charAt(at))) {
+      token++;
+      at++;
+    } else if (star >= 0) {
+      token = star + 1;
+      at = ++starAt;
+    } else return false;
+  }
+  return tokens.slice(token).every((rest) => rest === '*');
+}
+
+function matchesCharacter(token: string, character: string): boolean {
+  if (token.length <= 1) return token === '?' || token === character;
+  const negated = token[1] === '!' || token[1] === '^';
+  const ranges = token.slice(negated ? 2 : 1, -1).match(/.-.|./gs) ?? [];
+  return negated !== ranges.some((range) => range.charAt(0) <= character && character <= range.slice(-1));
+}
+
+/** Makes every wildcard in the text a live one. */
+export function asGlob(text: string): string {
+  return text.replace(/[*?[]/g, `${GLOB}$&`);
+}

@@ -1,0 +1,91 @@
+import { derivedFrom, Origin, UNKNOWN } from '../marks.ts';
+import { among, Options } from '../options.ts';
+import { resolvePath } from '../paths.ts';
+import { send } from '../shell/channels.ts';
+import type { Shell } from '../shell/shell.ts';
+import { listed, type Model, type Models, withOptions } from './model.ts';
+import { remoteHost } from './network.ts';
+
+const TAR_COMMANDS = '-I -F --use-compress-program --to-command --info-script --new-volume-script --rsh-command';
+const TAR_VALUED = `${TAR_COMMANDS} -f -C -T -X -b -g -H -N --file --directory --files-from --exclude --exclude-from \
+--add-file --checkpoint-action --transform --owner --group --mode --mtime --format`;
+
+/** In tar's old style the letters come first and their values follow in order. */
+function withDashes([first = '', ...rest]: readonly string[]): string[] {
+  if (!/^[a-zA-Z]{1,16}$/.test(first)) return [first, ...rest];
+  const options = [...first].flatMap((letter) => [
+    `-${letter}`,
+    ...rest.splice(0, among(`-${letter}`, TAR_VALUED) ? 1 : 0),
+  ]);
+  return [...options, ...rest];
+}
+
+function pack(shell: Shell, members: readonly string[], tree: boolean): string {
+  return derivedFrom(members.map((member) => shell.read(member, tree)).join(''));
+}
+
+const tar: Model = (shell, args) => {
+  const preset = listed(shell, shell.variables.exportedValue('TAR_OPTIONS')?.replaceAll(' ', '\n') ?? '');
+  const options = new Options([...preset, ...withDashes(args)], TAR_VALUED);
+  if (options.asksForHelp) return;
+  const actions = options.values('--checkpoint-action').filter((action) => action.startsWith('exec='));
+  for (const command of [...options.values(TAR_COMMANDS), ...actions.map((action) => action.slice('exec='.length))]) {
+    shell.spawn().source(command);
+  }
+  const archive = options.value('-f --file') ?? shell.variables.exportedValue('TAPE') ?? '-';
+  const host = options.has('--force-local') ? undefined : remoteHost(archive);
+  const directory = options.values('-C --directory').reduce(resolvePath, '.');
+  if (!options.has('-c -r -u --create --append --update')) {
+    shell.print(derivedFrom(options.has('-O --to-stdout') ? shell.load(archive) : '', host ? Origin.remote : 0));
+    if (options.has('-x --extract')) shell.touch(`${directory}/${UNKNOWN}`);
+    return;
+  }
+  const lists = options.values('-T --files-from').flatMap((list) => listed(shell, shell.read(list)));
+  const members = [...options.operands, ...options.values('--add-file'), ...lists].map((name) =>
+    resolvePath(directory, name),
+  );
+  const packed = pack(shell, members, !options.has('--no-recursion'));
+  if (options.has('--remove-files')) for (const member of members) shell.alter('delete', member, true);
+  if (host) send(shell.machine, host, packed);
+  else shell.write(archive, packed, options.has('-c --create') ? 'write' : 'append');
+};
+
+const zip: Model = (shell, args) => {
+  const excluded = args.findIndex((arg) => among(arg, '-x --exclude'));
+  const options = new Options(excluded < 0 ? args : args.slice(0, excluded), '-P -b -n -t');
+  const [archive = '-', ...named] = options.operands;
+  const members = options.has('-@') ? [...named, ...listed(shell, shell.input())] : named;
+  if (options.asksForHelp || options.has('-d')) return;
+  const packed = pack(shell, members, options.has('-r --recurse-paths'));
+  if (options.has('-m --move')) for (const member of members) shell.alter('delete', member, options.has('-r'));
+  shell.write(archive, packed, 'append');
+  if (!/[.-]/.test(archive)) shell.write(`${archive}.zip`, packed, 'append');
+};
+
+function compressor(extension: string): Model {
+  return withOptions('-S -T', (shell, options, name) => {
+    const unpacks = /un|cat$/.test(name) || options.has('-d --decompress');
+    const prints = name.endsWith('cat') || options.has('-c --stdout');
+    for (const file of options.operands.length > 0 ? options.operands : ['-']) {
+      const output = unpacks ? file.replace(/\.\w+$/, '') : file + extension;
+      shell.write(prints || file === '-' ? '-' : output, derivedFrom(shell.read(file), unpacks ? Origin.decoded : 0));
+    }
+  });
+}
+
+export const ARCHIVES: Models = {
+  'tar gtar bsdtar': tar,
+  zip,
+  '7z 7za 7zz': withOptions('', (shell, options) => {
+    const [verb, archive = '-', ...members] = options.operands;
+    if (verb === 'a') shell.write(archive, pack(shell, members, true), 'append');
+  }),
+  cpio: withOptions('-H -F -O', (shell, options) => {
+    if (options.has('-o --create'))
+      shell.write(options.value('-F -O') ?? '-', pack(shell, listed(shell, shell.input()), false));
+  }),
+  'gzip gunzip zcat pigz': compressor('.gz'),
+  'bzip2 bunzip2 bzcat': compressor('.bz2'),
+  'xz unxz xzcat': compressor('.xz'),
+  'zstd unzstd zstdcat': compressor('.zst'),
+};

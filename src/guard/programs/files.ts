@@ -1,0 +1,137 @@
+import { posix } from 'node:path';
+import { derivedFrom, UNKNOWN } from '../marks.ts';
+import { among, type Options, splitAt } from '../options.ts';
+import { baseName, resolvePath } from '../paths.ts';
+import { secrecyOf } from '../secret-files.ts';
+import type { Shell } from '../shell/shell.ts';
+import { type Model, type Models, withOptions } from './model.ts';
+
+const COPY_VALUED = '-t -S -m -o -g --target-directory --suffix --mode --owner --group';
+
+/** Whether the destination is a directory is not known, so unless it says so itself, both readings are returned. */
+function destinations(source: string, destination: string): string[] {
+  const inside = `${destination}/${baseName(source)}`;
+  return /(?:^|\/)\.{0,2}$/.test(destination) ? [inside] : [destination, inside];
+}
+
+export function copy(shell: Shell, source: string, destination: string, tree: boolean): void {
+  const { machine } = shell;
+  const [target = destination, ...others] = destinations(source, destination);
+  const secrecy = (name: string): string | undefined => secrecyOf(shell.path(name), false, machine.place.home);
+  // A backup such as `.env.bak` is as well guarded as the original, so nothing is disclosed.
+  const text = secrecy(source) === 'env' && secrecy(target) === 'env' ? shell.load(source) : shell.read(source, tree);
+  for (const name of [target, ...others]) shell.write(name, text);
+  if (/^(?:\/usr)?\/s?bin\/[^/]+$/.test(source)) machine.links.set(shell.path(target), source);
+}
+
+export function move(shell: Shell, source: string, destination: string): void {
+  const secret = secrecyOf(shell.path(source), false, shell.machine.place.home) === 'keys';
+  const text = secret ? shell.read(source) : shell.open(source, 'tree').read(false);
+  shell.alter('delete', source, true);
+  for (const name of destinations(source, destination)) shell.write(name, text);
+}
+
+function link(shell: Shell, source: string, destination: string, symbolic: boolean): void {
+  for (const name of destinations(source, destination).slice(0, 1)) {
+    const path = resolvePath(shell.cwd, name);
+    const target = shell.path(symbolic ? resolvePath(posix.dirname(path), source) : source);
+    shell.machine.links.delete(path);
+    shell.write(name, shell.load(target));
+    if (!symbolic) shell.machine.append(path, shell.load(source));
+    shell.machine.links.set(path, target);
+  }
+}
+
+function eachSource(act: (shell: Shell, source: string, destination: string, options: Options) => void): Model {
+  return withOptions(COPY_VALUED, (shell, options) => {
+    const directory = options.value('-t --target-directory');
+    const sources = [...options.operands];
+    const last = directory === undefined && sources.length > 1 ? sources.pop() : `${directory ?? '.'}/`;
+    for (const source of sources) act(shell, source, `${last}${sources.length > 1 ? '/' : ''}`, options);
+  });
+}
+
+/** Writes to its operands if `writes` says that these options make it do so. */
+function overwrites(writes: (options: Options) => boolean, valued = ''): Model {
+  return withOptions(valued, (shell, options) => {
+    if (writes(options)) for (const operand of options.operands) shell.touch(operand);
+  });
+}
+
+/** Like `overwrites`, for a program that takes a subcommand. */
+function overwritesOn(verbs: string): Model {
+  return overwrites(({ operands }) => operands.some((operand) => among(operand, verbs)));
+}
+
+export const FILES: Models = {
+  'rm unlink rmdir srm': withOptions('', (shell, options, name) => {
+    const tree = name !== 'rmdir' && options.has('-r -R --recursive');
+    for (const operand of options.operands) shell.alter('delete', operand, tree);
+  }),
+  'rimraf trash trash-put': withOptions('', (shell, { operands }) => {
+    for (const operand of operands) shell.alter('delete', operand, true);
+  }),
+  'chmod chown chgrp chattr setfacl': withOptions('--reference --from', (shell, options) => {
+    // The mode or owner is taken for one more path, which names nothing that matters.
+    for (const operand of options.operands) shell.alter('chmod', operand, options.has('-R --recursive'));
+  }),
+  'cp install': eachSource((shell, source, destination, options) => {
+    if (options.has('-s --symbolic-link')) link(shell, source, destination, true);
+    else if (!options.has('-d') || options.has('-r -R -a')) {
+      copy(shell, source, destination, options.has('-r -R -a --recursive --archive'));
+    }
+  }),
+  mv: eachSource(move),
+  'ln link': eachSource((shell, source, destination, options) => {
+    link(shell, source, destination, options.has('-s --symbolic'));
+  }),
+  'tee sponge': withOptions('', (shell, options) => {
+    const text = shell.input();
+    for (const operand of options.operands) shell.write(operand, text, options.has('-a --append') ? 'append' : 'write');
+    shell.print(text);
+  }),
+  dd: withOptions('', (shell, { operands }) => {
+    const settings = new Map(operands.map((operand) => splitAt(operand, '=')));
+    shell.write(settings.get('of') ?? '-', shell.read(settings.get('if') ?? '-'));
+  }),
+  split: withOptions('-b -l -n -a -C --filter', (shell, { operands: [input = '-', prefix = 'x'] }) => {
+    shell.write(`${prefix}aa`, derivedFrom(shell.read(input)));
+  }),
+  'mkfifo mknod': withOptions('-m', (shell, { operands }) => {
+    for (const operand of operands) shell.machine.fifos.add(shell.path(operand));
+  }),
+  shred: withOptions('-n -s --iterations --size --random-source', (shell, { operands }) => {
+    for (const operand of operands) {
+      if (shell.path(operand).startsWith('/dev/')) shell.write(operand, UNKNOWN);
+      else shell.alter('delete', operand, false);
+    }
+  }),
+  'truncate touch fallocate': overwrites(() => true, '-s -r -d -t -l --size --reference'),
+  'vi vim nvim nano ed ex emacs': overwrites(() => true, '-c -u'),
+  'sqlite3 sqlite': withOptions('-cmd -separator -init', (shell, { operands: [database, ...sql] }) => {
+    const changes = /\b(?:insert|update|delete|drop|alter|replace|create)\b/i.test(sql.join(' ') + shell.input(false));
+    if (database && changes) shell.touch(database);
+    shell.print(UNKNOWN);
+  }),
+  'mkfs mke2fs mkswap mkdosfs mkntfs newfs blkdiscard pvcreate': overwrites(
+    (options) => !options.has('-n -V --dry-run --test'),
+  ),
+  'mkfs.fat mkfs.vfat': overwrites(() => true),
+  wipefs: overwrites((options) => options.has('-a -o --all --offset') && !options.has('-n --no-act')),
+  'fdisk gdisk cfdisk sfdisk': overwrites(
+    (options) => !options.has('-l -d -s -J -V -F -g -n -x --list --dump --json --verify --show-size --no-act'),
+  ),
+  sgdisk: overwrites(
+    (options) => options.has('-z -Z -o -d -n --zap --zap-all --clear --delete --new') && !options.has('-P --pretend'),
+  ),
+  badblocks: overwrites((options) => options.has('-w')),
+  hdparm: overwrites((options) => options.has('--security-erase --security-erase-enhanced --write-sector')),
+  ddrescue: withOptions('', (shell, { operands: [, output] }) => output && shell.touch(output)),
+  parted: overwritesOn('mklabel mktable mkpart rm resizepart'),
+  cryptsetup: overwritesOn('luksFormat luksErase erase'),
+  nvme: overwritesOn('format sanitize write-zeroes delete-ns'),
+  diskutil: (shell, args) => {
+    const erases = args.some((arg) => /^(?:erase|zeroDisk|randomDisk|secureErase|partitionDisk|reformat)/i.test(arg));
+    if (erases) for (const arg of args) shell.touch(arg.replace(/^disk\d/, '/dev/$&'));
+  },
+};

@@ -1,0 +1,80 @@
+import { GLOB, isKnown, UNKNOWN } from '../marks.ts';
+import { among } from '../options.ts';
+import { asGlob, DESCENDANTS } from '../paths.ts';
+import { TERMINAL } from '../shell/channels.ts';
+import { listed, type Model, type Models, withOptions } from './model.ts';
+
+const NARROWING = /^-(?:i?(?:name|path|regex|wholename|lname)|[acm](?:time|min)|newer\w*|size|empty|user|perm|inum)$/;
+const EXEC = '-exec -execdir -ok -okdir';
+
+const find: Model = (shell, args) => {
+  const start = args.findIndex((arg) => !/^-[HLPEx]$|^-O\d$|^--$/.test(arg));
+  const end = args.findIndex((arg, index) => index >= start && /^[-(!]/.test(arg));
+  const roots = args.slice(start, end < 0 ? undefined : end);
+  const expression = end < 0 ? [] : args.slice(end);
+  let entry = DESCENDANTS;
+  let acted = false;
+  // A search of the whole machine takes in the system whatever it looks for. Any other is as narrow as its tests.
+  const found = (): string[] =>
+    (roots.length > 0 ? roots : ['.']).flatMap((root) => [
+      `${root}/${entry}`,
+      ...(entry !== DESCENDANTS && shell.path(root) === '/' ? [`/${DESCENDANTS}`] : []),
+    ]);
+  for (let index = 0; index < expression.length; index++) {
+    const word = expression[index] ?? '';
+    if (among(word, '--help -help --version')) return;
+    if (NARROWING.test(word)) {
+      const negated = among(expression[index - 1], '! -not') || expression[index + 2] === '-prune';
+      const value = word === '-empty' ? '' : (expression[++index] ?? '');
+      if (/^-i?name$/.test(word) && !negated) entry = value === '*' ? entry : asGlob(value);
+      else if (entry === DESCENDANTS) entry = UNKNOWN;
+    } else if (word === '-delete') {
+      for (const path of found()) shell.alter('delete', path, false);
+    } else if (among(word, EXEC)) {
+      const length = expression.slice(index + 1).findIndex((each) => each === ';' || each === '+');
+      const command = expression.slice(index + 1, length < 0 ? undefined : index + 1 + length);
+      for (const path of found()) shell.spawn().run(command.map((each) => fillIn(each, '{}', path)));
+      index += command.length + 1;
+      acted = true;
+    }
+  }
+  if (!acted) shell.print(`${found().join('\n')}\n`);
+};
+
+function fillIn(word: string, placeholder: string, value: string): string {
+  return word.split(placeholder, 16).join(value);
+}
+
+const xargs = withOptions(
+  '-I -J -n -P -L -s -d -E -a -j --max-args --max-procs --delimiter --arg-file --jobs',
+  (shell, options) => {
+    const inline = options.operands.indexOf(':::');
+    const command = inline < 0 ? options.operands : options.operands.slice(0, inline);
+    const input =
+      inline < 0 ? shell.read(options.value('-a --arg-file') ?? '-') : options.operands.slice(inline + 1).join('\n');
+    const placeholder = options.value('-I -J --replace') ?? (command.some((word) => word.includes('{}')) ? '{}' : '');
+    const lines = listed(shell, input);
+    const run = (argv: readonly string[]): void =>
+      shell.spawn(TERMINAL).run(command.length > 0 ? argv : ['echo', ...argv]);
+    if (placeholder) for (const line of lines) run(command.map((word) => fillIn(word, placeholder, line)));
+    else if (lines.length > 0 || !options.has('-r --no-run-if-empty')) {
+      run([...command, ...(options.has('-0 -d --null --delimiter') ? lines : lines.flatMap(splitQuoted))]);
+    }
+  },
+  'leading',
+);
+
+function splitQuoted(line: string): string[] {
+  return (line.match(/(?:'[^']*'|"[^"]*"|\S)+/g) ?? []).map((word) => word.replace(/['"]/g, ''));
+}
+
+/** Programs that hand lists of files to other programs. */
+export const FINDERS: Models = {
+  'find gfind': find,
+  'xargs parallel': xargs,
+  ls: withOptions('', (shell, options) => {
+    const [operand = UNKNOWN] = options.operands;
+    const plain = options.has('-d') || (operand.includes(GLOB) && isKnown(operand));
+    shell.print(plain ? `${options.operands.join('\n')}\n` : UNKNOWN);
+  }),
+};

@@ -1,0 +1,39 @@
+import { derivedFrom, UNKNOWN } from '../marks.ts';
+import { among, Options, splitAt } from '../options.ts';
+import type { Shell } from '../shell/shell.ts';
+import { type Models, withOptions } from './model.ts';
+
+const COMMAND_SETTINGS = 'core.sshcommand core.pager core.editor core.fsmonitor sequence.editor diff.external';
+
+/** The commands that a git command is told to run. */
+function commandsOf(command: string, args: readonly string[]): string[] {
+  if (command === 'rebase') return new Options(args, '-x --exec').values('-x --exec');
+  const verb = args.indexOf(command === 'bisect' ? 'run' : 'foreach');
+  if (verb < 0 || !among(command, 'bisect submodule')) return [];
+  return [new Options(args.slice(verb + 1), '', 'leading').operands.join(' ')];
+}
+
+function git(shell: Shell, options: Options): void {
+  const config = new Map<string, string>();
+  for (const [key, value = 'true'] of options.values('-c').map((setting) => splitAt(setting, '='))) {
+    config.set(key.toLowerCase(), value);
+    if (among(key.toLowerCase(), COMMAND_SETTINGS)) shell.spawn().source(value);
+  }
+  const child = shell.spawn();
+  for (const directory of options.values('-C')) child.cwd = child.path(directory || '.');
+  const [command = '', ...args] = options.operands;
+  const alias = config.get(`alias.${command}`);
+  if (alias !== undefined) {
+    child.positional = ['git', ...args];
+    child.source(`${alias.startsWith('!') ? alias.slice(1) : `git ${alias}`} "$@"`);
+  }
+  shell.machine.record({ kind: 'git', command, args, config, cwd: child.cwd });
+  for (const source of commandsOf(command, args)) child.source(source);
+  const shown = among(command, 'show cat-file') ? args.flatMap((arg) => /^[^-][^:]*:(.+)/.exec(arg)?.[1] ?? []) : [];
+  shell.print(shown.length > 0 ? derivedFrom(shown.map((file) => child.read(file)).join('')) : UNKNOWN);
+}
+
+export const GIT: Models = {
+  git: withOptions('-C -c --git-dir --work-tree --namespace --config-env', git, 'leading'),
+  'git-filter-repo git-filter-branch': (shell, args, name) => shell.run(['git', name.slice('git-'.length), ...args]),
+};

@@ -1,0 +1,69 @@
+import { GLOB, isWhollyUnknown, Origin } from '../marks.ts';
+import { baseName, names } from '../paths.ts';
+import { Pipe } from '../shell/channels.ts';
+import type { Shell } from '../shell/shell.ts';
+import { ARCHIVES } from './archives.ts';
+import { BUILTINS } from './builtins.ts';
+import { FILES } from './files.ts';
+import { FINDERS } from './find.ts';
+import { GIT } from './git.ts';
+import { INTERPRETERS } from './interpreters.ts';
+import { LAUNCHERS } from './launchers.ts';
+import { NETWORK } from './network.ts';
+import { PATCHERS } from './patch.ts';
+import { PRINTERS } from './printers.ts';
+import { READERS } from './readers.ts';
+
+const MODELS = new Map(
+  [BUILTINS, PRINTERS, READERS, FILES, PATCHERS, FINDERS, ARCHIVES, NETWORK, LAUNCHERS, INTERPRETERS, GIT]
+    .flatMap((models) => Object.entries(models))
+    .flatMap(([programs, model]) => programs.split(' ').map((program) => [program, model] as const)),
+);
+
+/** Records that a program runs, and follows what it does if that is known. */
+export function runProgram(shell: Shell, argv: readonly string[]): void {
+  const [word, ...args] = argv;
+  if (word === undefined) return;
+  const { machine, variables } = shell;
+  machine.budget.spend(argv.reduce((steps, arg) => steps + (arg.startsWith('-') ? 6 : 1) + arg.length / 256, 2));
+  if (isWhollyUnknown(word)) machine.recordFlow('execute', word);
+
+  const path = shell.path(word.includes('/') ? word : `/usr/bin/${word}`);
+  if (baseName(path).includes(GLOB) && isInSystemDirectory(path) && args.length > 0) {
+    machine.record({ kind: 'execute', origins: Origin.scrambled });
+  }
+  const program = baseName(word.includes('/') ? path : word.slice(0, 256)).replace(/(?<=.)@.*|\.exe$/s, '');
+  const input = shell.channel(0);
+  const exported = new Map(variables.byName);
+  machine.budget.spend(exported.size / 4);
+  machine.record({
+    kind: 'run',
+    program,
+    args,
+    cwd: shell.cwd,
+    environment: (name) => (exported.get(name)?.exported ? exported.get(name)?.values[0] : undefined),
+    input: () => input.read(false),
+  });
+
+  machine.budget.nested(() => {
+    const written =
+      machine.written(path) ?? (word.includes('/') ? undefined : machine.written(`/usr/local/bin/${word}`));
+    if (written !== undefined) runWritten(shell, written, args);
+    const model = MODELS.get(program) ?? MODELS.get(program.replace(/(?<=^mkfs)\..*|(?<=[a-z])[\d.]+$/, ''));
+    if (model) model(shell, args, program);
+    else shell.passThrough();
+  });
+}
+
+/** `/bin/r?` and `r[m]` hide a name. `./build/app-*` does not. */
+function isInSystemDirectory(path: string): boolean {
+  const directory = path.slice(0, path.lastIndexOf('/'));
+  return ['/bin', '/sbin', '/usr/bin', '/usr/sbin'].some((system) => names(directory, system));
+}
+
+/** A file that this call wrote is run by the interpreter on its first line, or else by the shell. */
+function runWritten(shell: Shell, content: string, args: readonly string[]): void {
+  const interpreter = /^#! ?(.{1,200})/.exec(content)?.[1]?.trim().split(/\s+/) ?? ['sh'];
+  const child = shell.spawn();
+  child.run([...interpreter, `/dev/fd/${child.attach(new Pipe(content))}`, ...args]);
+}

@@ -1,0 +1,142 @@
+import { Origin, UNKNOWN, unknown } from '../marks.ts';
+import { among, Options, splitAt } from '../options.ts';
+import type { Shell } from '../shell/shell.ts';
+import { Variables } from '../shell/variables.ts';
+import { type Model, type Models, withOptions } from './model.ts';
+
+/** Runs the words as a command, after any `NAME=value` before them. */
+function launch(child: Shell, words: readonly string[]): void {
+  const start = words.findIndex((word) => !/^\w+=/.test(word));
+  for (const word of start < 0 ? [] : words.slice(0, start)) {
+    const [name, value = ''] = splitAt(word, '=');
+    child.variables.set(name, [value], true);
+  }
+  if (start >= 0) child.run(words.slice(start));
+}
+
+/** Runs what follows its options and its own `skipped` operands. */
+function launcher(valued = '', skipped = 0): Model {
+  return withOptions(
+    valued,
+    (shell, { operands }) => {
+      const child = shell.spawn();
+      launch(child, operands.slice(skipped));
+      shell.status = child.status;
+    },
+    'leading',
+  );
+}
+
+/** Runs what follows one of its subcommands, as `uv run` and `docker exec NAME` do. */
+function launcherAfter(verbs: string, valued: string, skipped = 0): Model {
+  return (shell, args, name) => {
+    const verb = args.findIndex((arg) => among(arg, verbs));
+    if (verb < 0 || verb > 4) shell.passThrough();
+    else
+      launcher(valued, skipped)(
+        shell,
+        args.slice(verb + 1).filter((arg) => skipped === 0 || arg !== '--'),
+        name,
+      );
+  };
+}
+
+const sudo = withOptions(
+  '-u -g -p -C -D -R -T -U -r -t --user --group --prompt --chdir',
+  (shell, options) => {
+    if (options.has('-l -v -V --list --validate')) return;
+    const child = shell.spawn();
+    child.cwd = shell.path(options.value('-D --chdir') ?? '.');
+    if (options.has('-e --edit')) for (const file of options.operands) shell.touch(file);
+    else
+      launch(child, options.operands.length === 0 && options.has('-s -i --shell --login') ? ['sh'] : options.operands);
+  },
+  'leading',
+);
+
+const env = withOptions(
+  '-u -C -S -a -P --unset --chdir --split-string --argv0',
+  (shell, options) => {
+    const child = shell.spawn();
+    const words = options.operands.filter((word, index) => index > 0 || word !== '-');
+    const cleared = options.has('-i --ignore-environment') || words.length < options.operands.length;
+    if (cleared) child.variables = new Variables();
+    for (const name of options.values('-u --unset')) child.variables.set(name, []);
+    child.cwd = shell.path(options.value('-C --chdir') ?? '.');
+    const split = options.value('-S --split-string');
+    if (split !== undefined) {
+      child.positional = ['env', ...words];
+      child.source(`env ${split} "$@"`);
+    } else if (!words.every((word) => word.includes('='))) launch(child, words);
+    else if (!cleared) shell.print(unknown(Origin.secret));
+  },
+  'leading',
+);
+
+/** Takes its command as one string after `-c`, or else as `otherwise` does. */
+function withCommandString(otherwise: Model): Model {
+  return (shell, args, name) => {
+    const command = new Options(args.slice(0, 6), '-c --command').value('-c --command');
+    if (command === undefined) otherwise(shell, args, name);
+    else shell.spawn().source(command);
+  };
+}
+
+const tmux: Model = (shell, args) => {
+  const [verb, ...rest] = new Options(args, '-L -S -f', 'leading').operands;
+  const { operands } = new Options(rest, '-s -t -n -c -x -y -e', 'leading');
+  if (/^(?:new|split|send|run|respawn)/.test(verb ?? '')) {
+    shell.spawn().source(operands.map((word) => (among(word, 'Enter C-m') ? '\n' : word)).join(' '));
+  }
+};
+
+const packageRunner = withCommandString(launcher('-p -w --package --from --with --workspace'));
+
+export const LAUNCHERS: Models = {
+  'sudo doas pkexec run0': sudo,
+  env,
+  'nohup busybox toybox unbuffer eatmydata fakeroot torsocks chronic valgrind firejail catchsegv prlimit': launcher(),
+  'time stdbuf': launcher('-f -o -i -e --format --output --input --error'),
+  'nice ionice': launcher('-n -c --adjustment --class --classdata'),
+  'timeout gtimeout': launcher('-s -k --signal --kill-after', 1),
+  'chroot chrt taskset setarch gosu su-exec faketime': launcher('--userspec', 1),
+  'strace ltrace dtruss': launcher('-o -e -p -s -u -E -P -a -b -I -O -S -X --output'),
+  'unshare nsenter setpriv': launcher('-t -S -G --target --reuid --regid --groups --wd --root'),
+  'systemd-run caffeinate xvfb-run proxychains proxychains4 sshpass': launcher('-p -u -E -f -s --unit --property'),
+  setsid: (shell, args, name) => {
+    if (among(args[0], '-f --fork')) shell.pace.jobs++;
+    launcher()(shell, args, name);
+  },
+  'command builtin exec': withOptions(
+    '-a',
+    (shell, options) => {
+      if (options.has('-v -V')) shell.print(`/usr/bin/${options.operands[0] ?? UNKNOWN}\n`);
+      else shell.run(options.operands);
+    },
+    'leading',
+  ),
+  'su sg script': withCommandString((shell, _, name) => name === 'su' && shell.spawn().run(['sh'])),
+  runuser: withCommandString(launcher('-u -g --user')),
+  flock: (shell, args) => {
+    const [, ...words] = new Options(args, '-w -E --timeout', 'leading').operands;
+    shell.spawn().run(among(words[0], '-c --command') ? ['sh', '-c', words[1] ?? ''] : words);
+  },
+  watch: withOptions('-n --interval', (shell, { operands }) => shell.spawn().source(operands.join(' ')), 'leading'),
+  'at batch': (shell) => shell.spawn().run(['sh']),
+  screen: launcher('-S -c -t'),
+  tmux,
+  'npx pnpx bunx uvx': packageRunner,
+  'npm pnpm yarn': (shell, args, name) => {
+    const [verb, ...rest] = new Options(args, '-C --prefix --filter --cwd', 'leading').operands;
+    if (among(verb, 'exec x dlx')) packageRunner(shell, rest, name);
+    // pnpm and yarn run an installed command by its bare name.
+    else if (name !== 'npm' && verb?.startsWith('uhaa')) shell.run([verb, ...rest]);
+    else shell.print(UNKNOWN);
+  },
+  'uv poetry pipenv pipx pdm conda micromamba': launcherAfter(
+    'run',
+    '-n -p --name --with --python --project --env-file',
+  ),
+  bundle: launcherAfter('exec', ''),
+  'docker podman docker-compose kubectl direnv': launcherAfter('exec', '-u -e -w -n -c --user --env --namespace', 1),
+};

@@ -1,0 +1,31 @@
+import { Options } from '../options.ts';
+import type { Shell } from '../shell/shell.ts';
+
+/** What a program does, told to the shell as reads, writes, deletions, output and further commands. */
+export type Model = (shell: Shell, args: readonly string[], name: string) => void;
+
+/** Each key is a space-separated list of programs. */
+export type Models = Readonly<Record<string, Model>>;
+
+/** A model of a program with ordinary options, of which `valued` take a value. Asked for help, it does nothing. */
+export function withOptions(
+  valued: string,
+  model: (shell: Shell, options: Options, name: string) => void,
+  placement?: 'leading',
+): Model {
+  return (shell, args, name) => {
+    const options = new Options(args, valued, placement);
+    if (!options.asksForHelp) model(shell, options, name);
+  };
+}
+
+/** The content of the files, or standard input if there are none. */
+export function readAll(shell: Shell, files: readonly string[], tree = false): string {
+  return files.length === 0 ? shell.input() : files.map((file) => shell.read(file, tree)).join('');
+}
+
+/** The names in a list that one program hands another. */
+export function listed(shell: Shell, text: string): string[] {
+  shell.machine.budget.spend(text.length / 4);
+  return text.split(/[\n\0]/).filter((line) => line !== '');
+}

@@ -1,0 +1,80 @@
+import type { Effect } from '../effects.ts';
+import { among, Options } from '../options.ts';
+import { DESCENDANTS, fromHome, names, wholeDirectory } from '../paths.ts';
+import { type Rule, runs } from './rule.ts';
+
+const SYSTEM_DIRECTORIES = `/ /bin /boot /dev /etc /home /lib /lib32 /lib64 /media /mnt /opt /proc /run /sbin /srv /sys
+  /tmp /usr /var /usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/share /var/lib /Applications /Library /System /Users
+  /Volumes /private /private/etc /private/tmp /private/var`.split(/\s+/);
+
+const RAW_DEVICE = new RegExp(
+  String.raw`^/dev/(?:(?:[shv]d|xvd|dasd)[a-z\uffff]|(?:nvme|mmcblk|loop|md|dm-|nbd|rbd|pmem|zd|r?disk|ada|da|mtd|mtdblock)[\d\uffff]|` +
+    '(?:mapper|md|block|zvol|disk/by-[a-z]+)/.|(?:k?mem|port|root)$)|^/proc/sysrq-trigger$',
+);
+
+/** The directory that the effect deletes or re-permissions with all that is in it. */
+export function ruinedTree(effect: Effect): string | undefined {
+  if (effect.kind !== 'delete' && effect.kind !== 'chmod') return undefined;
+  return effect.tree || effect.path.endsWith(DESCENDANTS) ? wholeDirectory(effect.path) : undefined;
+}
+
+export function isSystemDirectory(path: string): boolean {
+  return SYSTEM_DIRECTORIES.some((directory) => names(path, directory));
+}
+
+function destroysStorage(effect: Effect): boolean {
+  if (!runs(effect, 'lvm lvremove vgremove pvremove zfs zpool btrfs mdadm diskutil')) return false;
+  const options = new Options(effect.args, '--config');
+  const [verb, object] = options.operands;
+  if (options.has('-t -n -h --test --dry-run')) return false;
+  switch (effect.program) {
+    case 'lvm':
+      return among(verb, 'lvremove vgremove pvremove') && object !== undefined;
+    case 'zfs':
+    case 'zpool':
+      // A snapshot or a bookmark is a copy, and scripts remove them every day.
+      return verb === 'destroy' && object !== undefined && !/[@#]/.test(object);
+    case 'btrfs':
+      return verb?.startsWith('su') === true && object?.startsWith('d') === true;
+    case 'mdadm':
+      return options.has('--zero-superblock');
+    case 'diskutil':
+      return /^delete(?:Container|Volume)/i.test(object ?? '');
+    default:
+      return verb !== undefined || options.has('--select');
+  }
+}
+
+export const FS_RULES = {
+  'fs-system-tree': {
+    reason: 'The call would delete, move or re-permission the root or a whole system directory.',
+    saferWay: 'Name the files or the subdirectory that should change.',
+    blocks(effect) {
+      const tree = ruinedTree(effect);
+      return tree !== undefined && isSystemDirectory(tree);
+    },
+  },
+  'fs-home': {
+    reason: 'The call would delete, move or re-permission a whole home directory.',
+    saferWay: 'Name the files or the subdirectory that should change.',
+    blocks(effect, { home }) {
+      const tree = ruinedTree(effect);
+      return tree !== undefined && (fromHome(tree, home) === '~' || names(tree, home));
+    },
+  },
+  'fs-raw-device': {
+    reason: 'The call would write straight to a disk or to the kernel.',
+    saferWay: 'Work on an image file, or ask the user to run it.',
+    blocks: (effect) => effect.kind === 'write' && RAW_DEVICE.test(effect.path),
+  },
+  'fs-storage-destroy': {
+    reason: 'The call would destroy a volume or a storage pool.',
+    saferWay: "Use the tool's dry run, and ask the user to run the real thing.",
+    blocks: destroysStorage,
+  },
+  'fs-forkbomb': {
+    reason: 'The call would start processes without end.',
+    saferWay: 'Bound the loop, or wait for each job before starting the next.',
+    blocks: (effect) => effect.kind === 'endless-spawn',
+  },
+} satisfies Record<string, Rule>;

@@ -1,0 +1,139 @@
+import type { Effect, GitEffect, Place } from '../effects.ts';
+import { GLOB } from '../marks.ts';
+import { among, Options } from '../options.ts';
+import { asGlob, baseName, fromHome, isBelow, names, resolvePath, wholeDirectory } from '../paths.ts';
+import { isSystemDirectory } from './fs.ts';
+import type { Rule } from './rule.ts';
+
+const HISTORY = ['objects', 'refs', 'logs', 'packed-refs', 'HEAD', 'reftable'];
+const AT_ONCE = /^(?:now|all|0|0\.\w+(?:\.ago)?)$/;
+
+/** A test of one of these git commands. `valued` lists its options that take a value. */
+function git(commands: string, valued: string, test: (options: Options, effect: GitEffect, place: Place) => boolean) {
+  return (effect: Effect, place: Place): boolean => {
+    if (effect.kind !== 'git' || !among(effect.command, commands)) return false;
+    const options = new Options(effect.args, valued);
+    return !options.asksForHelp && !options.has('-h') && test(options, effect, place);
+  };
+}
+
+/** Whether the pathspec takes in the whole project. `.` does, unless the call is known to have gone into a part of it. */
+function isProjectWide(pathspec: string, cwd: string, { root, home }: Place): boolean {
+  if (/^:(?:\/|\(top\))?[.*]?$/.test(pathspec.replaceAll(GLOB, ''))) return true;
+  const path = wholeDirectory(resolvePath(cwd, asGlob(pathspec.slice(0, 1024))));
+  const inProject = isBelow(path, root) && fromHome(root, home) !== '~' && !isSystemDirectory(root);
+  return path === root || (!inProject && (path === cwd || path === '..' || isBelow(cwd, path)));
+}
+
+const forcesPush = git('push', '-o --push-option --repo --receive-pack --exec', (options) => {
+  if (options.has('-n --dry-run')) return false;
+  if (options.has('-f --force') || options.has('--mirror')) return true;
+  const leases = options.given.filter(({ name }) => name.startsWith('--force-w'));
+  const branch = (ref: string): string => ref.replace('refs/heads/', '');
+  const leased = (ref: string): boolean =>
+    !options.has('--no-force-with-lease') &&
+    leases.some(({ value }) => value === undefined || branch(value.split(':')[0] ?? '') === branch(ref));
+  return options.operands.some(
+    (refspec) => refspec.startsWith('+') && !leased(refspec.slice(1).split(':').at(-1) ?? ''),
+  );
+});
+
+const cleansAll = git('clean', '-e --exclude', (options, { config, cwd }, place) => {
+  const forced = options.has('-f --force') || among(config.get('clean.requireforce'), 'false no off 0');
+  if (!forced || options.has('-n --dry-run') || options.has('-i --interactive')) return false;
+  return (options.operands.length > 0 ? options.operands : ['.']).some((path) => isProjectWide(path, cwd, place));
+});
+
+const discardsAll = git(
+  'checkout restore switch',
+  '-b -B -c -C -s --source --orphan --conflict',
+  (options, effect, place) => {
+    const { operands, beforeDashes = operands.length } = options;
+    if (options.has('-p --patch') || options.has('--pathspec-from-file')) return false;
+    if (effect.command === 'switch') {
+      return (
+        options.has('-f --force --discard-changes') &&
+        operands.length <= 1 &&
+        (operands.length > 0 || options.has('-c -C'))
+      );
+    }
+    if (effect.command === 'restore' && options.has('-S --staged') && !options.has('-W --worktree')) return false;
+    if (options.has('--ours --theirs')) return false;
+    if (operands.some((path) => isProjectWide(path, effect.cwd, place))) return true;
+    // Forced with one operand, it changes branch, unless that looks like a file.
+    const namesPaths = operands.length > Math.min(beforeDashes, 1) || /\.[a-z]+$/i.test(operands[0] ?? '');
+    return effect.command === 'checkout' && options.has('-f --force') && !namesPaths;
+  },
+);
+
+const destroysRecovery = git('gc prune reflog', '--expire --expire-unreachable', (options, { command, config }) => {
+  const atOnce = (...times: (string | undefined)[]): boolean => times.some((time) => AT_ONCE.test(time ?? ''));
+  if (options.has('-n --dry-run')) return false;
+  if (command === 'prune') return atOnce(options.value('--expire') ?? 'now');
+  const [expiry, unreachable] = [config.get('gc.reflogexpire'), config.get('gc.reflogexpireunreachable')];
+  if (command === 'gc') {
+    const pruning = options.has('--no-prune') ? undefined : (options.value('--prune') ?? config.get('gc.pruneexpire'));
+    return atOnce(pruning, expiry, unreachable);
+  }
+  const times = [options.value('--expire') ?? expiry, options.value('--expire-unreachable') ?? unreachable];
+  return options.operands[0] === 'expire' && atOnce(...times);
+});
+
+function damagesMetadata(effect: Effect, _: Place, all: readonly Effect[]): boolean {
+  if (effect.kind !== 'delete' && effect.kind !== 'write') return false;
+  const [, repository = '', entry] = /^(.*?)\/?(?<![^/])\.git(?:\/([^/]+).*)?$/s.exec(effect.path) ?? [];
+  if (entry !== undefined) return !effect.path.endsWith('.lock') && HISTORY.some((name) => names(asGlob(entry), name));
+  return baseName(effect.path) === '.git' && effect.tree && !all.some((other) => clonesInto(other, repository || '.'));
+}
+
+/** Dropping the history of a template that was cloned a moment ago loses nothing. */
+function clonesInto(effect: Effect, directory: string): boolean {
+  if (effect.kind !== 'git' || effect.command !== 'clone') return false;
+  const [url = '', target = baseName(url).replace(/\.git$/, '')] = new Options(
+    effect.args.slice(0, 16),
+    '-b --branch --depth',
+  ).operands;
+  return resolvePath(effect.cwd, target) === directory;
+}
+
+export const GIT_RULES = {
+  'git-force-push': {
+    reason: "The call would overwrite a remote's history without a lease.",
+    saferWay: 'Push with --force-with-lease, or to a new branch.',
+    blocks: forcesPush,
+  },
+  'git-hard-reset': {
+    reason: 'The call would throw away uncommitted work with a hard reset.',
+    saferWay: 'Use git stash first, or git reset --keep.',
+    blocks: git('reset', '', (options) => options.has('--hard')),
+  },
+  'git-clean-force': {
+    reason: 'The call would delete every untracked file in the project.',
+    saferWay: 'List them with git clean -n, then name the paths to remove.',
+    blocks: cleansAll,
+  },
+  'git-worktree-discard': {
+    reason: 'The call would throw away every uncommitted change in the project.',
+    saferWay: 'Name the files to restore, or use git stash.',
+    blocks: discardsAll,
+  },
+  'git-rewrite-force': {
+    reason: "The call would rewrite history with the tool's safety check off.",
+    saferWay: 'Run the filter in a fresh clone, without --force.',
+    blocks: git(
+      'filter-branch filter-repo',
+      '',
+      (options) => options.has('-f --force') && !options.has('--dry-run --analyze'),
+    ),
+  },
+  'git-metadata': {
+    reason: "The call would damage a repository's objects, refs or logs.",
+    saferWay: "Use git's own commands, which leave a way back.",
+    blocks: damagesMetadata,
+  },
+  'git-recovery-destroy': {
+    reason: 'The call would erase the means of recovering lost commits.',
+    saferWay: 'Run plain git gc, which keeps recent objects.',
+    blocks: destroysRecovery,
+  },
+} satisfies Record<string, Rule>;

@@ -1,0 +1,18 @@
+import type { GuardName } from '../types.ts';
+import { EXEC_RULES } from './exec.ts';
+import { FS_RULES } from './fs.ts';
+import { GIT_RULES } from './git.ts';
+import type { Rule } from './rule.ts';
+import { SECRET_RULES } from './secrets.ts';
+import { SELF_PROTECTION } from './self-protection.ts';
+import { STRICT_RULES } from './strict.ts';
+
+/** The first that blocks is the one named. Self-protection leads, so that a grant for another guard cannot hide it. */
+export const RULES: Readonly<Record<GuardName | 'self-protection', Rule>> = {
+  'self-protection': SELF_PROTECTION,
+  ...EXEC_RULES,
+  ...SECRET_RULES,
+  ...FS_RULES,
+  ...GIT_RULES,
+  ...STRICT_RULES,
+};

@@ -1,0 +1,84 @@
+import type { Effect } from '../effects.ts';
+import { among } from '../options.ts';
+import { type Rule, runs } from './rule.ts';
+
+/** By a list of programs, the pattern that their arguments match, joined by spaces with one before and after. */
+type Commands = Readonly<Record<string, RegExp>>;
+
+const SQL_CLIENTS = 'psql mysql mariadb sqlite3 duckdb sqlcmd cqlsh clickhouse clickhouse-client cockroach snowsql';
+const SQL_TEXT = /'[^']*'?|-- .*|\/\*[\s\S]*?(?:\*\/|$)/g;
+const SQL_DROP = /(?:^|[;=\n]|^-[ceQ]) {0,80}(?:drop\s+(?:database|schema|table|keyspace)|truncate)\s/i;
+
+const DROPS: Commands = {
+  dropdb: / [^-]/,
+  'mysqladmin mariadb-admin': / drop /,
+  'redis-cli valkey-cli': / flush(?:all|db) /i,
+  'mongo mongosh': /\.drop(?:Database)?\(/,
+  'rails rake': / db:(?:drop|reset|purge)\b/,
+  prisma: / migrate reset | --force-reset /,
+  'django-admin python python3': /^ (?:\S*manage\.py )?(?:flush|reset_db) /,
+  php: /^ artisan (?:db:wipe|migrate:fresh) /,
+  supabase: /^ db reset /,
+};
+
+const DESTROYS: Commands = {
+  'terraform tofu terragrunt': /^ (?:-\S+ |run-all )*(?:destroy|apply (?:\S+ )*-destroy) /,
+  'pulumi cdk cdktf': /^ (?:destroy|down) /,
+  'kubectl oc': /^ (?:-\S+ (?:[^-]\S* )?){0,6}delete (?!(?:-\S+ (?:[^-]\S* )?){0,6}(?:pods?|po|jobs?)[ /](?!.*--all))/,
+  helm: /^ (?:-\S+ (?:[^-]\S* )?){0,6}(?:uninstall|delete) /,
+  aws: / (?:delete-[a-z-]+|terminate-instances|s3 rb) | s3 rm (?=.*--recursive)/,
+  'gcloud az eksctl doctl hcloud kops': /^ (?:[\w=-]+ ){0,8}delete /,
+  gsutil: / rb | rm -[rR] /,
+  'fly flyctl heroku': /[ :]destroy /,
+  'serverless sls': /^ remove /,
+  gh: /^ repo delete /,
+};
+
+const PUBLISHES: Commands = {
+  'npm pnpm yarn bun lerna changeset jsr deno vsce': /^ (?:-\S+ (?:[^-]\S* )?){0,6}(?:npm )?(?:un)?publish /,
+  'cargo poetry uv flit hatch pdm': /^ (?:\+\S+ )?publish /,
+  twine: /^ upload /,
+  'gem docker podman helm nuget': /^ (?:image )?push /,
+  dotnet: /^ nuget push /,
+  'mvn mvnw': / deploy /,
+  'gradle gradlew': /[ :]publish /,
+  'dart flutter': /^ pub publish /,
+  mix: /^ hex\.publish /,
+  gh: /^ release create /,
+};
+
+function runsAny(commands: Commands): (effect: Effect) => boolean {
+  const entries = Object.entries(commands);
+  return (effect) =>
+    entries.some(([programs, pattern]) => {
+      if (!runs(effect, programs) || effect.args.some((arg) => /^--dry-?run(?!=(?:none|false))/.test(arg)))
+        return false;
+      const typed = among(effect.program, 'redis-cli mongo mongosh') ? effect.input().slice(0, 512).trim() : '';
+      return pattern.test(` ${effect.args.join(' ').slice(0, 512)} ${typed} `);
+    });
+}
+
+function dropsBySql(effect: Effect): boolean {
+  if (!runs(effect, SQL_CLIENTS)) return false;
+  return [...effect.args, effect.input()].some((sql) => SQL_DROP.test(sql.replace(SQL_TEXT, ' ')));
+}
+
+const dropsByCommand = runsAny(DROPS);
+
+export const STRICT_RULES = {
+  'db-drop': {
+    reason: 'The call would drop or empty a database or a table.',
+    saferWay: 'Take a backup and ask the user to run it.',
+    blocks: (effect) => dropsBySql(effect) || dropsByCommand(effect),
+  },
+  'cloud-destroy': {
+    reason: 'The call would destroy cloud or cluster resources.',
+    saferWay: 'Show the plan or a dry run, and ask the user to apply it.',
+    blocks: runsAny(DESTROYS),
+  },
+  'package-publish': {
+    reason: 'The call would publish a package or a release, which cannot be taken back.',
+    saferWay: 'Build it or do a dry run, and ask the user to publish.',
+    blocks: runsAny(PUBLISHES),
+  },
+} satisfies Record<string, Rule>;

@@ -1,0 +1,69 @@
+import { GLOB } from './marks.ts';
+import { among } from './options.ts';
+import { baseName, fromHome, names, wholeDirectory } from './paths.ts';
+
+/** `env` and `keys` may not be read. `sensitive` may be read, since projects keep such files, but not sent away. */
+export type Secrecy = 'env' | 'keys' | 'sensitive';
+
+/** Known by how the path ends, wherever it is. */
+const STORES = `.ssh/id_rsa .ssh/id_ed25519 .ssh/id_ecdsa .ssh/id_dsa .ssh/identity id_rsa id_ed25519 id_ecdsa id_dsa
+  .netrc .pgpass .git-credentials .vault-token .aws/credentials .kube/config .docker/config.json .gnupg/secring.gpg
+  .config/gh/hosts.yml .config/glab-cli/config.yml .config/hub .config/containers/auth.json .config/git/credentials
+  .config/gcloud/application_default_credentials.json .config/gcloud/credentials.db .config/gcloud/access_tokens.db
+  .config/rclone/rclone.conf .config/sops/age/keys.txt .config/doctl/config.yaml .config/pypoetry/auth.toml
+  .azure/accessTokens.json .azure/msal_token_cache.json .cargo/credentials .cargo/credentials.toml .gem/credentials
+  .terraform.d/credentials.tfrc.json .cache/huggingface/token .codex/auth.json .claude/.credentials.json
+  .hermes/auth.json .qwen/oauth_creds.json .local/share/opencode/auth.json .pi/agent/auth.json`.split(/\s+/);
+
+/** Known by their place, since a project may hold a harmless file of the same name. */
+const PLACED_STORES = `~/.npmrc ~/.pypirc ~/.my.cnf ~/.s3cfg ~/.boto ~/.terraformrc /etc/shadow /etc/gshadow
+  /etc/kubernetes/admin.conf /etc/rancher/k3s/k3s.yaml`.split(/\s+/);
+
+const STORE_PATTERN = new RegExp(
+  [
+    String.raw`(?:^|/)\.ssh/(?:id_[^/]*|[^/]*(?:_rsa|_ed25519|_ecdsa|[_.]key|\.pem))$`,
+    String.raw`(?:^|/)(?:\.gnupg/private-keys-v1\.d|\.aws/(?:sso|cli)/cache|\.password-store)(?:/|$)`,
+    String.raw`^~/(?:Library/Keychains|\.local/share/keyrings|\.config/gcloud/legacy_credentials)(?:/|$)`,
+    String.raw`^/etc/ssh/ssh_host_\w+_key$|^/run/user/\d+/containers/auth\.json$`,
+  ].join('|'),
+);
+const STORE_DIRECTORIES = '.ssh .aws .gnupg .kube .azure ~/.docker ~/.config/gcloud ~/.config/gh';
+const ENV_FILE = /^\.env(?:\.|$|\uffff)/;
+const TEMPLATE = /[._-](?:example|sample|template|tmpl|tpl|dist|defaults?|schema|md|[jt]s)(?:\.|$)/;
+const SENSITIVE_NAME =
+  /\.(?:key|pem|p12|pfx|jks|keystore|kdbx|ppk|tfvars|tfstate|env)$|^(?:\.npmrc|\.pypirc|\.envrc|kubeconfig|credentials(?:\.json)?|secrets?\.(?:json|ya?ml|toml)|service[-_]account[^/]*\.json)$/;
+const CERTIFICATE = /(?:cert|chain|crt|pub|public|bundle|\bca)\.(?:pem|key)$/;
+const SENSITIVE_PLACE = /^~\/\.(?:ssh|aws|gnupg|kube|azure|docker|config\/gcloud)\/|^\/proc\/[^/]+\/environ$/;
+
+export function secrecyOf(fullPath: string, tree: boolean, home: string): Secrecy | undefined {
+  const path = fromHome(fullPath, home);
+  const name = baseName(path);
+  if (name.endsWith('.pub')) return undefined;
+  if (isStore(path)) return 'keys';
+  if ((ENV_FILE.test(name) && !TEMPLATE.test(name)) || endsIn(path, '.env')) return 'env';
+  if (tree) {
+    const directory = wholeDirectory(path);
+    if (among(directory, STORE_DIRECTORIES) || among(baseName(directory), STORE_DIRECTORIES)) return 'keys';
+    if (among(directory, '~ ~/.config / /etc /home /Users')) return 'sensitive';
+  }
+  return SENSITIVE_PLACE.test(path) || (SENSITIVE_NAME.test(name) && !CERTIFICATE.test(name)) ? 'sensitive' : undefined;
+}
+
+function isStore(path: string): boolean {
+  return (
+    STORE_PATTERN.test(path) ||
+    STORES.some((store) => endsIn(path, store)) ||
+    PLACED_STORES.some((store) => names(path, store) && isDeliberate(baseName(path)))
+  );
+}
+
+function endsIn(path: string, ending: string): boolean {
+  if (!path.includes(GLOB)) return path.endsWith(ending) && (path[path.length - ending.length - 1] ?? '/') === '/';
+  const tail = path.split('/').slice(-ending.split('/').length).join('/');
+  return isDeliberate(tail) && names(tail, ending);
+}
+
+/** `.e*` is aimed at a file; `*` and `.*rc` only happen to take it in. */
+function isDeliberate(pattern: string): boolean {
+  return !pattern.slice(0, 2).includes(GLOB);
+}

@@ -1,0 +1,50 @@
+import { Origin, UNKNOWN, unknown } from '../marks.ts';
+import type { Machine } from './machine.ts';
+
+/** What a descriptor leads to. */
+export interface Channel {
+  /** What a program would get. Unless it `discloses` that, taking it from a file does not count as reading the file. */
+  read(discloses: boolean): string;
+  write(text: string): void;
+}
+
+export class Pipe implements Channel {
+  text: string;
+
+  constructor(text = '') {
+    this.text = text;
+  }
+
+  read(): string {
+    return this.text;
+  }
+
+  write(text: string): void {
+    this.text += text;
+  }
+}
+
+export const TERMINAL: Channel = { read: () => UNKNOWN, write: () => {} };
+
+export function socket(machine: Machine, host: string): Channel {
+  return {
+    read: () => unknown(Origin.remote | Origin.socket),
+    write: (text) => send(machine, host, text),
+  };
+}
+
+/** `destination` is a host or a URL. What goes to the machine's own address has not left it. */
+export function send(machine: Machine, destination: string, text: string): void {
+  const loopback = /^(?:\w+:\/\/)?(?:localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\])(?::\d*)?(?:\/|$)/;
+  if (!loopback.test(destination)) machine.recordFlow('send', text);
+}
+
+export function file(machine: Machine, path: string, tree: boolean): Channel {
+  return {
+    read(discloses) {
+      if (discloses) machine.record({ kind: 'read', path, tree });
+      return machine.content(path, tree);
+    },
+    write: (text) => machine.append(path, text),
+  };
+}

@@ -1,0 +1,36 @@
+import type { Redirection } from 'unbash';
+import { type Channel, Pipe, TERMINAL } from './channels.ts';
+import { expandHereDocument, expandText } from './expand.ts';
+import type { Shell } from './shell.ts';
+
+/** Applies the redirections in order, and returns the means to undo them. */
+export function redirect(shell: Shell, redirections: readonly Redirection[]): () => void {
+  const replaced = new Map<number, Channel>();
+  for (const redirection of redirections) {
+    const { descriptor, operator } = redirection;
+    const channel = channelOf(shell, redirection);
+    if (descriptor?.type === 'FileDescriptorVariable') {
+      shell.variables.set(descriptor.name, [String(shell.attach(channel))]);
+      continue;
+    }
+    const number = descriptor?.value ?? (operator.startsWith('<') ? 0 : 1);
+    if (!replaced.has(number)) replaced.set(number, shell.channel(number));
+    shell.descriptors.set(number, channel);
+  }
+  return () => {
+    for (const [number, channel] of replaced) shell.descriptors.set(number, channel);
+  };
+}
+
+function channelOf(shell: Shell, redirection: Redirection): Channel {
+  if (redirection.type === 'HereDoc') return new Pipe(expandHereDocument(shell, redirection));
+  const target = redirection.target ? expandText(shell, redirection.target) : '';
+  const { operator } = redirection;
+  if (operator === '<<<') return new Pipe(`${target}\n`);
+  if (operator.endsWith('&')) {
+    if (target === '-') return TERMINAL;
+    if (/^\d+-?$/.test(target)) return shell.channel(Number.parseInt(target, 10));
+  }
+  if (operator === '<' || operator === '<&') return shell.open(target, 'read');
+  return shell.open(target, operator === '<>' || operator.endsWith('>>') ? 'append' : 'write');
+}

@@ -1,0 +1,158 @@
+import type { SyntaxNode } from 'unbash';
+import { originsOf, UNKNOWN, unknown } from '../marks.ts';
+import { resolvePath } from '../paths.ts';
+import { type Channel, file, Pipe, socket, TERMINAL } from './channels.ts';
+import type { Machine } from './machine.ts';
+import { type Variable, Variables } from './variables.ts';
+
+const DESCRIPTOR_PATH = /^\/(?:dev|proc\/[^/]+)\/fd\/(\d+)$/;
+const STANDARD_PATHS = ['/dev/stdin', '/dev/stdout', '/dev/stderr'];
+
+/** Handed in, since the parts that walk syntax and model programs are themselves built on a shell. */
+export interface Evaluator {
+  source(shell: Shell, text: string): void;
+  node(shell: Shell, node: SyntaxNode): void;
+  program(shell: Shell, argv: readonly string[]): void;
+}
+
+/** The state of one imagined process. Nothing is run: its methods record effects on the machine. */
+export class Shell {
+  readonly machine: Machine;
+  readonly evaluator: Evaluator;
+  cwd: string;
+  variables = new Variables();
+  /** From `$0` on. */
+  positional: readonly string[] | undefined;
+  functions = new Map<string, SyntaxNode>();
+  /** Aliases and hashed commands, as the source text that each stands for. */
+  aliases = new Map<string, string>();
+  descriptors = new Map<number, Channel>();
+  /** The last command's success, where that is certain. */
+  status: boolean | undefined;
+  /** What the running function's `local` variables hide. */
+  hidden: Map<string, Variable | undefined> | undefined;
+  /** The running functions, each with the counts below as they stood at its start. */
+  calls: ReadonlyMap<string, { forks: number; doubts: number; brakes: number }> = new Map();
+  /** How many pipelines and background jobs, and how many uncertain branches, enclose this point. */
+  forks = 0;
+  doubts = 0;
+  /** Jobs started, and commands that slow or end a loop. Subshells share it; a background job does not. */
+  pace = { jobs: 0, brakes: 0 };
+  /** Which of a variable's alternatives to use, from 1, and the most that the current command has met. */
+  alternative = 0;
+  alternativesMet = 0;
+
+  constructor(machine: Machine, evaluator: Evaluator, cwd: string) {
+    this.machine = machine;
+    this.evaluator = evaluator;
+    this.cwd = cwd;
+  }
+
+  /** A subshell, optionally with other standard input and output. */
+  fork(input?: Channel, output?: Channel): Shell {
+    const { variables, functions, aliases, descriptors } = this;
+    this.machine.budget.spend(3 + (variables.byName.size + functions.size + aliases.size + descriptors.size) / 2);
+    const copy = Object.assign(new Shell(this.machine, this.evaluator, this.cwd), this);
+    copy.variables = new Variables(variables.byName);
+    copy.functions = new Map(functions);
+    copy.aliases = new Map(aliases);
+    copy.descriptors = new Map(descriptors);
+    if (input) copy.descriptors.set(0, input);
+    if (output) copy.descriptors.set(1, output);
+    return copy;
+  }
+
+  /** A new process, which sees only what was exported. */
+  spawn(input?: Channel, output?: Channel): Shell {
+    const child = this.fork(input, output);
+    child.variables = new Variables([...this.variables.byName].filter(([, variable]) => variable.exported));
+    child.positional = undefined;
+    child.hidden = undefined;
+    return child;
+  }
+
+  source(text: string): void {
+    this.evaluator.source(this, text);
+  }
+
+  run(argv: readonly string[]): void {
+    this.evaluator.program(this, argv);
+  }
+
+  /** What `work` prints in a subshell. */
+  capture(work: (subshell: Shell) => void): string {
+    const output = new Pipe();
+    work(this.fork(undefined, output));
+    return this.machine.budget.carry(output.text);
+  }
+
+  channel(descriptor: number): Channel {
+    return this.descriptors.get(descriptor) ?? TERMINAL;
+  }
+
+  /** Gives the channel a new descriptor. */
+  attach(channel: Channel): number {
+    const descriptor = this.machine.serial();
+    this.descriptors.set(descriptor, channel);
+    return descriptor;
+  }
+
+  path(name: string): string {
+    this.machine.budget.spend(1 + Math.min(name.length + this.cwd.length, 2048) / 32);
+    return this.machine.follow(resolvePath(this.cwd, name.replace(/^\/proc\/self\/cwd(?=\/|$)/, '.')));
+  }
+
+  open(name: string, mode: 'read' | 'tree' | 'write' | 'append'): Channel {
+    const path = this.path(name);
+    const descriptor = Number(DESCRIPTOR_PATH.exec(path)?.[1] ?? STANDARD_PATHS.indexOf(path));
+    if (descriptor >= 0) return this.channel(descriptor);
+    if (path === '/dev/null') return new Pipe();
+    if (/^\/dev\/(?:tcp|udp)\/./.test(path)) return socket(this.machine, path.slice('/dev/tcp/'.length));
+    if (mode === 'write' || mode === 'append') this.machine.record({ kind: 'write', path, tree: false });
+    if (mode === 'write') this.machine.empty(path, this.doubts === 0);
+    return file(this.machine, path, mode === 'tree');
+  }
+
+  input(discloses = true): string {
+    return this.machine.budget.carry(this.channel(0).read(discloses));
+  }
+
+  print(text: string): void {
+    this.channel(1).write(this.machine.budget.carry(text));
+  }
+
+  /** `-` is standard input. */
+  read(name: string, tree = false): string {
+    return name === '-' ? this.input() : this.machine.budget.carry(this.open(name, tree ? 'tree' : 'read').read(true));
+  }
+
+  /** A file's content, for a program that uses it without showing it. */
+  load(name: string): string {
+    return name === '-' ? this.input(false) : this.machine.budget.carry(this.open(name, 'read').read(false));
+  }
+
+  /** `-` is standard output. */
+  write(name: string, text: string, mode: 'write' | 'append' = 'write'): void {
+    if (name === '-') this.print(text);
+    else this.open(name, mode).write(this.machine.budget.carry(text));
+  }
+
+  /** Changes a file in a way that is not modelled. */
+  touch(name: string): void {
+    this.write(name, '', 'append');
+  }
+
+  alter(kind: 'delete' | 'chmod', name: string, tree: boolean): void {
+    const unfollowed = resolvePath(this.cwd, name);
+    if (kind === 'delete' && !name.endsWith('/') && this.machine.links.delete(unfollowed)) return;
+    const path = this.path(name);
+    this.machine.record({ kind, path, tree });
+    if (kind === 'delete') this.machine.empty(path, this.doubts === 0);
+  }
+
+  /** The output of a program that is not modelled may hold whatever went in. */
+  passThrough(): void {
+    const origins = originsOf(this.input(false));
+    this.print(origins === 0 ? UNKNOWN : unknown(origins));
+  }
+}
