@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { ITEMS_KEPT } from '../../src/dialects/request/outline.ts';
+import { ITEMS_KEPT, MAX_VALUES_PARSED } from '../../src/dialects/request/outline.ts';
 import type { DialectName, RequestFacts, Turn } from '../../src/dialects/types.ts';
 import { DIALECTS, requestBody } from '../support/wire.ts';
 import { CALL, HELLO, REFUSAL, readRequest, SEEDED } from './reading.ts';
@@ -186,6 +186,13 @@ describe('a history', () => {
       }).turn(0);
     expect(result({ source: { data: 'a' } })).not.toEqual(result({ source: { data: 'b' } }));
     expect(result({ source: { data: 'a' } })).toEqual(result({ source: { data: 'a' }, cache_control: {} }));
+  });
+
+  it('leaves out a message of too many values to parse, and still counts it', () => {
+    const crowded = { role: 'user', content: Array(MAX_VALUES_PARSED).fill('x') };
+    const request = readRequest('chat', { messages: [crowded, { role: 'user', content: 'hello' }, crowded] });
+    expect([request.messageCount, turnsOf(request)]).toEqual([3, HELLO]);
+    expect(readRequest('completions', { prompt: crowded.content }).turn(0)).toEqual({ role: 'person', text: '' });
   });
 
   it('is counted in full when only its newest part is kept', () => {

@@ -37,9 +37,10 @@ export class Body {
     return member !== undefined && this.bytes[member.start] === QUOTE && member.end - member.start > '""'.length;
   }
 
+  /** A list or an object that is too large to parse is given as an empty list. */
   value(key: string): unknown {
     const member = this.#member(key);
-    return member && this.#parse(member.start, member.end);
+    return member && (member.parsable ? this.#parse(member.start, member.end) : []);
   }
 
   string(key: string): string | undefined {

@@ -4,6 +4,8 @@ import { foldKey } from '../json/values.ts';
 const MAX_MEMBERS = 1000;
 /** Of a longer list, at least this many of the newest items can be read. All are counted. */
 export const ITEMS_KEPT = 50_000;
+/** A member or item made of more values is never parsed: millions of `{}` would take seconds and gigabytes. */
+export const MAX_VALUES_PARSED = 100_000;
 
 /** The keys that we read in a message, an input item or a tool. */
 const ITEM_KEYS = [
@@ -31,9 +33,10 @@ export interface Member {
   readonly key: string;
   readonly start: number;
   readonly end: number;
+  readonly parsable: boolean;
   /** Zero unless the value is a list. */
   readonly itemCount: number;
-  /** The start and end of each object in a list, in pairs. */
+  /** The start and end of each parsable object in a list, in pairs. */
   readonly itemSpans: readonly number[];
   /** A protocol key that an item of the list repeats, or spells in another case. */
   readonly unclearItemKey: string | undefined;
@@ -51,6 +54,8 @@ export class Outline implements JsonVisitor {
 
   readonly #bytes: Buffer;
   #memberCount = 0;
+  #valuesInMember = 0;
+  #valuesInItem = 0;
   #itemCount = 0;
   #itemSpans: number[] = [];
   #itemKeysSeen = 0;
@@ -74,6 +79,8 @@ export class Outline implements JsonVisitor {
 
   value(depth: number, start: number, end: number, keyStart: number, keyEnd: number): void {
     if (depth === 0) return;
+    this.#valuesInMember++;
+    if (depth > 2) this.#valuesInItem++;
     if (end - start >= MEDIA_MIN_BYTES && this.#bytes[start] === QUOTE) this.#longString(start, end, keyStart, keyEnd);
     if (depth === 3) this.#itemKey(keyStart, keyEnd);
     else if (depth === 2) this.#item(start, end);
@@ -97,9 +104,11 @@ export class Outline implements JsonVisitor {
   }
 
   #item(start: number, end: number): void {
+    const parsable = this.#valuesInItem <= MAX_VALUES_PARSED;
     this.#itemCount++;
     this.#itemKeysSeen = 0;
-    if (this.#bytes[start] !== OPEN_OBJECT) return;
+    this.#valuesInItem = 0;
+    if (this.#bytes[start] !== OPEN_OBJECT || !parsable) return;
     if (this.#itemSpans.length === 4 * ITEMS_KEPT) this.#itemSpans.splice(0, 2 * ITEMS_KEPT);
     this.#itemSpans.push(start, end);
   }
@@ -112,6 +121,7 @@ export class Outline implements JsonVisitor {
         key,
         start,
         end,
+        parsable: this.#valuesInMember <= MAX_VALUES_PARSED,
         itemCount: isList ? this.#itemCount : 0,
         itemSpans: isList ? this.#itemSpans : [],
         unclearItemKey: isList ? this.#unclearItemKey : undefined,
@@ -121,6 +131,7 @@ export class Outline implements JsonVisitor {
       if (twins) twins.push(member);
       else this.members.set(folded, [member]);
     }
+    this.#valuesInMember = 0;
     this.#itemCount = 0;
     this.#itemSpans = [];
     this.#unclearItemKey = undefined;
