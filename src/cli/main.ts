@@ -38,8 +38,8 @@ async function serveByDefault(program: Command): Promise<void> {
     const hint = meant ? `did you mean "${meant}"?` : 'give none to serve, or see "uhaa --help"';
     throw new UsageError(`unknown command "${printable(word, 40)}"; ${hint}`);
   }
-  const { loadSettings } = await import('../config/load.ts');
-  await loadSettings(settingSources(program));
+  const { serve } = await import('./serve.ts');
+  await serve(settingSources(program));
 }
 
 async function main(args: readonly string[]): Promise<void> {

@@ -53,6 +53,17 @@ export function readOverrides({ flags = {}, env }: SettingSources): CheckedConfi
   return checkLayer({ value, describe: ([key]) => origins.get(key) ?? String(key) });
 }
 
+/** The environment less the variables that would override this configuration, for a caller whose word comes first. */
+export function withoutOverrides(env: Environment, config: unknown): Environment {
+  const { unitares, policy, upstream, upstreams, ...given } = checkLayer({
+    value: config,
+    describe: (path) => path.join('.'),
+  });
+  const set = { ...given, unitares: unitares?.url, policy: policy?.preset, upstream: upstream ?? upstreams };
+  const names = (Object.keys(VARIABLES) as Overridable[]).filter((key) => set[key] !== undefined);
+  return { ...env, ...Object.fromEntries(names.map((key) => [VARIABLES[key], undefined])) };
+}
+
 /** No shell expands `~` in a service file, an env file or `--config=~/x`. */
 function readPath(text: string | undefined, env: Environment): string | undefined {
   const path = tidy(text ?? '');

@@ -1,0 +1,25 @@
+import type { SettingSources } from '../config/load.ts';
+import { createLogger } from '../log.ts';
+import { start } from '../proxy/start.ts';
+
+/** Under `npm start`, one Ctrl-C arrives twice: from the terminal, and passed on by npm. */
+const SAME_SIGNAL_MS = 500;
+
+/** Serves until SIGTERM or SIGINT, then drains. A second signal ends it at once. */
+export async function serve(sources: SettingSources): Promise<void> {
+  const log = await createLogger();
+  const starting = start(sources, log);
+  const signalled = new Promise<NodeJS.Signals>((resolve) => {
+    let firstAt: number | undefined;
+    const onSignal = (signal: NodeJS.Signals): void => {
+      firstAt ??= Date.now();
+      if (Date.now() - firstAt > SAME_SIGNAL_MS) process.exit(1);
+      resolve(signal);
+    };
+    process.on('SIGTERM', onSignal).on('SIGINT', onSignal);
+  });
+  const proxy = await starting;
+  log.info(`${await signalled}: letting open replies end`);
+  await proxy.close();
+  log.info('stopped');
+}

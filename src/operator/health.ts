@@ -1,0 +1,27 @@
+import type { Settings } from '../config/settings.ts';
+import type { Gateway } from '../proxy/exchange.ts';
+import type { UpstreamHealth } from '../proxy/upstream.ts';
+import type { LedgerHealth } from '../store/types.ts';
+import type { GovernanceHealth } from '../unitares/types.ts';
+
+export interface Health {
+  /** The proxy serves either way, so the HTTP status is 200 for both. */
+  readonly status: 'ok' | 'degraded';
+  readonly mode: Settings['mode'];
+  readonly upstreams: readonly UpstreamHealth[];
+  readonly governance: GovernanceHealth | { readonly state: 'off' };
+  readonly ledger: LedgerHealth;
+  /** Requests since start-up that passed without a check that they should have had. */
+  readonly ungoverned: number;
+}
+
+export async function healthOf({ runtime, upstreams }: Gateway): Promise<Health> {
+  const parts = {
+    upstreams: await Promise.all(upstreams.map((upstream) => upstream.health())),
+    governance: runtime.governance?.health() ?? ({ state: 'off' } as const),
+    ledger: runtime.ledger.health(),
+  };
+  const states = [...parts.upstreams, parts.governance, parts.ledger].map(({ state }) => state);
+  const status = states.includes('unreachable') || states.includes('unavailable') ? 'degraded' : 'ok';
+  return { status, mode: runtime.settings.mode, ...parts, ungoverned: runtime.ungoverned };
+}

@@ -1,0 +1,73 @@
+import { formatDuration } from '../config/units.ts';
+import type { Finding } from './decision.ts';
+import type { Budget } from './policy.ts';
+
+export interface Spend {
+  readonly tokens: number;
+  readonly usd: number;
+}
+
+export const NO_SPEND: Spend = { tokens: 0, usd: 0 };
+
+/** A longer silence is a person away from the keyboard, not an agent at work. */
+const IDLE_GAP_MS = 5 * 60_000;
+
+export function addSpend(one: Spend, other: Spend): Spend {
+  return { tokens: one.tokens + other.tokens, usd: one.usd + other.usd };
+}
+
+export function capsSpending(cap: Budget): boolean {
+  return cap.usd !== undefined || cap.tokens !== undefined;
+}
+
+/** How much of the nearer cap is used: 1 or more when it is spent. */
+export function shareUsed(cap: Budget, spent: Spend): number {
+  return Math.max(share(spent.usd, cap.usd), share(spent.tokens, cap.tokens));
+}
+
+/** `whose` completes "… budget", as in "the session's". */
+export function checkSpend(cap: Budget, spent: Spend, whose = "the session's"): Finding | undefined {
+  if (cap.usd !== undefined && share(spent.usd, cap.usd) >= 1) {
+    return {
+      code: 'token_runaway',
+      reason: `${whose} budget of ${dollars(cap.usd)} is spent (${dollars(spent.usd)})`,
+      evidence: { capUsd: cap.usd, spentUsd: spent.usd },
+    };
+  }
+  if (cap.tokens !== undefined && share(spent.tokens, cap.tokens) >= 1) {
+    return {
+      code: 'token_runaway',
+      reason: `${whose} budget of ${count(cap.tokens)} tokens is spent (${count(spent.tokens)})`,
+      evidence: { capTokens: cap.tokens, spentTokens: spent.tokens },
+    };
+  }
+  return undefined;
+}
+
+export function checkTime(cap: Budget, activeMs: number): Finding | undefined {
+  if (cap.timeMs === undefined || activeMs < cap.timeMs) return undefined;
+  return {
+    code: 'wall_clock',
+    reason: `the session has used its ${formatDuration(cap.timeMs)} of active time`,
+    evidence: { capMs: cap.timeMs, activeMs },
+  };
+}
+
+/** How much of the time since a session was last seen counts as active. */
+export function activePart(gapMs: number, replyInFlight: boolean): number {
+  return gapMs > 0 && (replyInFlight || gapMs <= IDLE_GAP_MS) ? gapMs : 0;
+}
+
+export function dollars(usd: number): string {
+  return `$${Number(usd.toFixed(usd < 1 ? 4 : 2))}`;
+}
+
+function count(tokens: number): string {
+  return String(tokens).replace(/\B(?=(\d{3})+$)/g, ',');
+}
+
+function share(used: number, cap: number | undefined): number {
+  if (cap === undefined) return 0;
+  // Ten charges of $0.10 add up to a hair under $1. A cap of nothing is spent by the first charge.
+  return used > 0 ? used / cap + 1e-9 : 0;
+}

@@ -1,0 +1,15 @@
+/** Case-blind, with `*` for any run of characters. Linear, since the name may be a client's. */
+export function matchesGlob(glob: string, name: string): boolean {
+  const [first = '', ...rest] = glob.toLowerCase().split('*');
+  const text = name.toLowerCase();
+  const last = rest.pop();
+  if (last === undefined) return text === first;
+  if (!text.startsWith(first)) return false;
+  let position = first.length;
+  for (const part of rest) {
+    const found = text.indexOf(part, position);
+    if (found < 0) return false;
+    position = found + part.length;
+  }
+  return text.length - last.length >= position && text.endsWith(last);
+}

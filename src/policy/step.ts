@@ -1,0 +1,52 @@
+import type { ToolCall } from '../dialects/types.ts';
+
+/** A step that spends longer than this in its tool is waiting for something, however often it is repeated. */
+export const WAITING_AFTER_MS = 10_000;
+
+const POLL_TOOLS = new Set(['bashoutput', 'taskoutput', 'task_output', 'wait', 'wait_agent', 'sleep']);
+const PROCESS_TOOLS = new Set(['process', 'process_manage']);
+
+// Only what a runtime adds by itself. A time that the tool prints may be the very thing that the agent is watching.
+const STAMPED_LINES = /^(?:Chunk ID|Wall time|Process Group PGID): .*$|^\[Tool loop warning: .*$/gm;
+const STAMPED_KEYS = new Set(['chunk_id', 'wall_time_seconds', 'duration_seconds', 'duration_ms']);
+const REMINDER = '<system-reminder>';
+
+// JSON.parse rounds these, which would make two different ids one.
+const LONG_NUMBERS = /\d{16,}/g;
+
+/** The runtimes' own tools for looking in on a process that is still running. */
+export function isPoll(call: ToolCall): boolean {
+  const name = call.name.toLowerCase();
+  if (name === 'write_stdin') return !/"chars"\s*:\s*"[^"]/.test(call.arguments);
+  if (PROCESS_TOOLS.has(name)) return /"action"\s*:\s*"(?:poll|wait|log)"/.test(call.arguments);
+  return POLL_TOOLS.has(name);
+}
+
+/** Equal for two calls that differ only in id, key order and spacing. */
+export function essenceOfCall(call: ToolCall): string {
+  return `${call.name}\n${canonical(call.arguments)}`;
+}
+
+/** Equal for two results that differ only in key order and in what the runtime stamped on them. */
+export function essenceOfResult(result: string): string {
+  const reminder = result.trimEnd().endsWith('</system-reminder>') ? result.indexOf(REMINDER) : -1;
+  const own = reminder < 0 ? result : result.slice(0, reminder);
+  return canonical(own.replace(STAMPED_LINES, '').trim(), STAMPED_KEYS);
+}
+
+function canonical(text: string, ignoredKeys?: ReadonlySet<string>): string {
+  if (!/^\s*[{[]/.test(text)) return text;
+  try {
+    const sorted = JSON.stringify(JSON.parse(text), (key, value: unknown) =>
+      ignoredKeys?.has(key) ? undefined : withSortedKeys(value),
+    );
+    return sorted + (text.match(LONG_NUMBERS)?.sort().join() ?? '');
+  } catch {
+    return text;
+  }
+}
+
+function withSortedKeys(value: unknown): unknown {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
+  return Object.fromEntries(Object.entries(value).sort(([one], [other]) => (one < other ? -1 : 1)));
+}

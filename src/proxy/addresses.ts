@@ -1,0 +1,51 @@
+import { BlockList, isIP } from 'node:net';
+
+const LOOPBACK = subnets('127.0.0.0/8', '::1/128');
+const UNSPECIFIED = subnets('0.0.0.0/32', '::/128');
+// Private, shared (as Tailscale uses) and link-local ranges.
+const PRIVATE = subnets(
+  '10.0.0.0/8',
+  '172.16.0.0/12',
+  '192.168.0.0/16',
+  '100.64.0.0/10',
+  '169.254.0.0/16',
+  'fc00::/7',
+  'fe80::/10',
+);
+
+export function withoutBrackets(host: string): string {
+  return host.startsWith('[') ? host.slice(1, -1) : host;
+}
+
+export function isLoopback(host: string): boolean {
+  return host === 'localhost' || host.endsWith('.localhost') || isIn(LOOPBACK, host);
+}
+
+/** "Every address of this machine", as a bind address; as a destination, this machine. */
+export function isUnspecified(host: string): boolean {
+  return isIn(UNSPECIFIED, host);
+}
+
+/** A name that public DNS cannot answer for, so that no web page can have it rebound. */
+export function isLocalName(host: string): boolean {
+  return !/[.:]/.test(host) || /\.(?:localhost|local|internal)$/.test(host);
+}
+
+export function isPrivate(host: string): boolean {
+  return isLocalName(host) || isLoopback(host) || isUnspecified(host) || isIn(PRIVATE, host);
+}
+
+function isIn(list: BlockList, host: string): boolean {
+  const address = withoutBrackets(host);
+  const version = isIP(address);
+  return version !== 0 && list.check(address, version === 4 ? 'ipv4' : 'ipv6');
+}
+
+function subnets(...ranges: string[]): BlockList {
+  const list = new BlockList();
+  for (const range of ranges) {
+    const [address = '', prefix] = range.split('/');
+    list.addSubnet(address, Number(prefix), isIP(address) === 4 ? 'ipv4' : 'ipv6');
+  }
+  return list;
+}

@@ -1,0 +1,109 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
+import { registerOwnRoutes } from '../operator/routes.ts';
+import { ClientReply } from './client-reply.ts';
+import type { Gateway, Incoming } from './exchange.ts';
+import { asFailure, Failure } from './failure.ts';
+import { checkHost, checkOrigin, corsHeaders, preflightHeaders, takeClientKey } from './gate.ts';
+import { govern } from './life.ts';
+import { registerPassThrough } from './pass-through.ts';
+import { readTarget, type Target } from './target.ts';
+import { isWebSocket, ProxyMessage, routeUpgrades, tunnel } from './websocket.ts';
+
+/** Fastify's router sees only this path or one of our own, so no spelling of a URL can lead it astray. */
+const PROXIED = '/proxied';
+const OWN = /^\/_uhaa(?:\/|$)/;
+const READS_ONLY = new Set(['GET', 'HEAD', 'OPTIONS', 'DELETE']);
+
+/** Every request is one of four kinds: our own, governed, a WebSocket, or passed through. */
+export function createApp(gateway: Gateway, onResponse: (response: ServerResponse) => void): FastifyInstance {
+  const { runtime } = gateway;
+  const targets = new WeakMap<IncomingMessage, Target | undefined>();
+  const passing = new WeakMap<FastifyRequest, Incoming>();
+
+  const app = Fastify({
+    http: { IncomingMessage: ProxyMessage },
+    // Closing is ours to pace: see `server.ts`.
+    forceCloseConnections: false,
+    rewriteUrl(raw) {
+      const target = readTarget(raw.url ?? '');
+      targets.set(raw, target);
+      return target && OWN.test(target.route) ? target.path + target.query : PROXIED;
+    },
+  });
+  routeUpgrades(app);
+
+  const fail = (error: unknown, request: FastifyRequest, reply: FastifyReply): void => {
+    const answer = passing.get(request)?.reply ?? new ClientReply(reply.raw, targets.get(request.raw)?.route ?? '/');
+    reply.hijack();
+    answer.fail(asFailure(error, runtime.log));
+  };
+  app.setErrorHandler(fail);
+
+  app.register(async (own) => {
+    own.addHook('onRequest', async ({ headers }) => {
+      checkHost(headers.host, runtime.settings);
+      if (headers.origin?.replace(/^https?:\/\//, '') !== headers.host) checkOrigin(headers.origin, runtime.settings);
+    });
+    registerOwnRoutes(own, gateway);
+  });
+
+  app.register(async (proxied) => {
+    // All but pass-through is answered from this hook, before Fastify can object to the body's type or size.
+    proxied.addHook('onRequest', (request, reply, next) => {
+      onResponse(reply.raw);
+      const target = targets.get(request.raw);
+      const answer = new ClientReply(reply.raw, target?.route ?? '/');
+      const failed = (error: unknown): void => answer.fail(asFailure(error, runtime.log));
+      try {
+        const incoming = passGate(gateway, request.raw, target, answer);
+        const dialect = READS_ONLY.has(request.method) ? undefined : incoming?.target.dialect;
+        if (incoming && isWebSocket(request.raw)) tunnel(incoming);
+        else if (incoming && dialect) govern(incoming, dialect).catch(failed);
+        else if (incoming) {
+          passing.set(request, incoming);
+          request.headers = { 'content-type': 'application/octet-stream' };
+          next();
+          return;
+        }
+      } catch (error) {
+        failed(error);
+      }
+      reply.hijack();
+    });
+    proxied.addContentTypeParser('application/octet-stream', (_request, _body, done) => done(null));
+    registerPassThrough(proxied, gateway, PROXIED, (request) => passing.get(request) as Incoming);
+  });
+  return app;
+}
+
+/** Undefined for a browser's preflight, which is answered here. */
+function passGate(
+  gateway: Gateway,
+  raw: IncomingMessage,
+  target: Target | undefined,
+  reply: ClientReply,
+): Incoming | undefined {
+  const { settings } = gateway.runtime;
+  const { headers } = raw;
+  checkHost(headers.host, settings);
+  checkOrigin(headers.origin, settings);
+  if (headers.origin !== undefined) {
+    Object.assign(reply.headers, corsHeaders(headers.origin));
+    if (raw.method === 'OPTIONS' && headers['access-control-request-method'] !== undefined) {
+      reply.raw.writeHead(204, { ...reply.headers, ...preflightHeaders(headers) }).end();
+      return undefined;
+    }
+  }
+  if (!target) throw new Failure(400, 'bad_path', 'The path is not a valid URL. Check the base URL in the client.');
+  if (headers.via?.includes(gateway.via)) {
+    throw new Failure(
+      508,
+      'proxy_loop',
+      'The upstream leads back to this proxy. Point UNITARES_PROXY_UPSTREAM at the model server.',
+    );
+  }
+  const { clients, policy } = settings;
+  const client = clients.length > 0 ? takeClientKey(headers, clients) : { name: '', daily: {}, policy };
+  return { gateway, raw, target, client, reply };
+}

@@ -1,0 +1,122 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { totalmem } from 'node:os';
+import { decoderFor, encodingOf } from './encoding.ts';
+import { Failure, tooLarge } from './failure.ts';
+
+export interface Body {
+  /** What is forwarded. */
+  readonly raw: Buffer;
+  /** What is read. Undefined if the content encoding is unknown or the data broken. */
+  readonly decoded: Buffer | undefined;
+}
+
+const SLOW_CHECK_MS = 10_000;
+const LEAST_BYTES_PER_CHECK = 10_000;
+const MEMORY_FOR_BODIES = Math.min(process.constrainedMemory() || totalmem(), 4 * 1024 ** 3, totalmem()) / 4;
+
+/** Reads request bodies whole, under a limit for each and a bound on all of them together. */
+export class BodyReader {
+  readonly #limit: number;
+  #room: number;
+
+  constructor(limit: number) {
+    this.#limit = limit;
+    this.#room = Math.max(MEMORY_FOR_BODIES, 2 * limit);
+  }
+
+  /** The body's room is given back when the response closes. */
+  async read(request: IncomingMessage, response: ServerResponse): Promise<Body> {
+    if (Number(request.headers['content-length']) > this.#limit) throw tooLarge(this.#limit);
+    let taken = 0;
+    response.once('close', () => {
+      this.#room += taken;
+    });
+    const collector = (): Collector => {
+      const chunks: Uint8Array[] = [];
+      let size = 0;
+      return {
+        add: (chunk) => {
+          size += chunk.length;
+          if (size > this.#limit) throw tooLarge(this.#limit);
+          if (response.closed) throw brokeOff();
+          if (chunk.length > this.#room) throw busy();
+          this.#room -= chunk.length;
+          taken += chunk.length;
+          chunks.push(chunk);
+        },
+        whole: () =>
+          chunks.length === 1 && chunks[0] instanceof Buffer ? chunks[0] : Buffer.concat(chunks.splice(0), size),
+      };
+    };
+
+    const raw = await receive(request, collector());
+    const encoding = encodingOf(request.headers['content-encoding']);
+    return { raw, decoded: encoding ? await this.#inflate(raw, encoding, collector()) : raw };
+  }
+
+  async #inflate(raw: Buffer, encoding: string, collector: Collector): Promise<Buffer | undefined> {
+    try {
+      const chunks: AsyncIterable<Uint8Array> | undefined =
+        encoding === 'zstd'
+          ? (await import('./zstd.ts')).inflateZstd(raw, this.#limit)
+          : decoderFor(encoding)?.end(raw);
+      if (!chunks) return undefined;
+      for await (const chunk of chunks) collector.add(chunk);
+      return collector.whole();
+    } catch (error) {
+      if (error instanceof Failure) throw error;
+      return undefined;
+    }
+  }
+}
+
+interface Collector {
+  /** Throws a Failure once there is too much. */
+  add(chunk: Uint8Array): void;
+  whole(): Buffer;
+}
+
+function receive(request: IncomingMessage, collector: Collector): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    let sinceCheck = 0;
+    const pace = setInterval(() => {
+      if (sinceCheck < LEAST_BYTES_PER_CHECK) fail(tooSlow());
+      sinceCheck = 0;
+    }, SLOW_CHECK_MS);
+    const onData = (chunk: Buffer): void => {
+      sinceCheck += chunk.length;
+      try {
+        collector.add(chunk);
+      } catch (failure) {
+        fail(failure);
+      }
+    };
+    const onEnd = (): void => {
+      stop();
+      resolve(collector.whole());
+    };
+    const onClose = (): void => fail(brokeOff());
+    const fail = (failure: unknown): void => {
+      stop();
+      reject(failure);
+    };
+    const stop = (): void => {
+      clearInterval(pace);
+      request.off('data', onData).off('end', onEnd).off('close', onClose);
+    };
+    request.on('data', onData).on('end', onEnd).on('close', onClose);
+  });
+}
+
+function brokeOff(): Failure {
+  return new Failure(400, 'request_incomplete', 'The request broke off before its body was whole.');
+}
+
+function tooSlow(): Failure {
+  return new Failure(408, 'request_too_slow', 'The request body arrived at under 1 KB a second. Check the connection.');
+}
+
+function busy(): Failure {
+  const message = 'The proxy is holding as many request bodies as its memory allows. Try again shortly.';
+  return new Failure(503, 'proxy_busy', message);
+}

@@ -1,0 +1,60 @@
+import type { IncomingMessage } from 'node:http';
+import type { Dispatcher } from 'undici';
+import type { UpstreamSettings } from '../config/settings.ts';
+import type { Dialect, DialectRequest, ReplyFacts } from '../dialects/types.ts';
+import type { GuardPlace } from '../guard/types.ts';
+import type { Refusal } from '../policy/decision.ts';
+import type { Client, Visit } from '../sessions/visit.ts';
+import type { RequestRecord } from '../store/types.ts';
+import type { Subject } from '../unitares/types.ts';
+import type { Body, BodyReader } from './body.ts';
+import type { ClientReply } from './client-reply.ts';
+import type { Runtime } from './runtime.ts';
+import type { Target } from './target.ts';
+import type { Upstream } from './upstream.ts';
+
+/** One listening port, and where its requests go. Several can share a runtime. */
+export interface Gateway {
+  readonly runtime: Runtime;
+  readonly upstreams: readonly [Upstream, ...Upstream[]];
+  readonly upstreamSettings: readonly UpstreamSettings[];
+  readonly dispatcher: Dispatcher;
+  readonly bodies: BodyReader;
+  readonly via: string;
+  /** The one session that every request belongs to, where a launcher knows it. */
+  readonly sessionName: string | undefined;
+  readonly place: GuardPlace;
+}
+
+/** A request that has passed the gate. */
+export interface Incoming {
+  readonly gateway: Gateway;
+  readonly raw: IncomingMessage;
+  readonly target: Target;
+  readonly client: Client;
+  readonly reply: ClientReply;
+}
+
+/** A governed request, as it travels through the five phases. */
+export interface Exchange extends Incoming {
+  readonly at: number;
+  readonly dialect: Dialect;
+  /** Replaced, with the body, only when the router fills in the model. */
+  request: DialectRequest;
+  body: Body;
+  readonly visit: Visit;
+  /** The session as UNITARES knows it. An inferred one has the process's identity. */
+  readonly subject: Subject | undefined;
+  /** Chosen at admission. */
+  upstream: Upstream | undefined;
+}
+
+export interface Ending {
+  readonly outcome: RequestRecord['outcome'];
+  /** For an exchange whose answer does not go to the client. */
+  readonly status?: number | null;
+  readonly refusal?: Refusal | undefined;
+  /** Set if the model was set to work, with what had come of its reply by the end. */
+  readonly facts?: ReplyFacts | undefined;
+  readonly firstByteAt?: number | undefined;
+}

@@ -1,0 +1,33 @@
+import type { Dispatcher } from 'undici';
+import type { Exchange } from './exchange.ts';
+import { headersForUpstream } from './headers.ts';
+import { type Upstream, upstreamFor } from './upstream.ts';
+
+export interface Forwarding {
+  readonly upstream: Upstream;
+  /** The proxy asked for a usage chunk that the client did not. */
+  readonly askedForUsage: boolean;
+  start(handler: Dispatcher.DispatchHandler): void;
+}
+
+/** The original bytes, unless a budget needs the reply's usage and the client did not ask for it. */
+export function forward(exchange: Exchange): Forwarding {
+  const { gateway, raw, target, request, body, visit } = exchange;
+  const upstream = exchange.upstream ?? upstreamFor(gateway.upstreams, request.model);
+  const needsUsage = visit.enforcing && gateway.runtime.supervisor.isCapped(visit);
+  const withUsage = needsUsage ? request.askingForUsage() : undefined;
+  const bytes = withUsage ?? body.raw;
+
+  const headers = headersForUpstream(raw.headers, upstream, { via: gateway.via, lendKey: true });
+  headers['accept-encoding'] = 'identity';
+  headers['content-length'] = String(bytes.length);
+  if (withUsage || body.raw === body.decoded) delete headers['content-encoding'];
+
+  const path = upstream.pathFor(target.path) + target.query;
+  const options = { origin: upstream.origin, path, method: raw.method ?? 'POST', headers, body: bytes };
+  return {
+    upstream,
+    askedForUsage: withUsage !== undefined,
+    start: (handler) => gateway.dispatcher.dispatch(options, handler),
+  };
+}

@@ -1,0 +1,62 @@
+import { namesModel } from '../policy/models.ts';
+import { namedModels } from '../policy/route.ts';
+import type { Incoming } from './exchange.ts';
+import { headersForUpstream } from './headers.ts';
+import type { Upstream } from './upstream.ts';
+
+type Entry = Readonly<Record<string, unknown>>;
+
+const LIST_DEADLINE_MS = 5000;
+
+export function isModelList(route: string): boolean {
+  return /^(?:(?:\/api)?\/v1)?\/models$|^\/api\/tags$/.test(route);
+}
+
+/** One list for several upstreams: each model once, from the upstream that a request for it would go to. */
+export async function sendModelList(incoming: Incoming): Promise<void> {
+  const { gateway, target, reply } = incoming;
+  const isOllamas = target.route === '/api/tags';
+  const [listKey, nameKey] = isOllamas ? ['models', 'name'] : ['data', 'id'];
+  const lists = await Promise.all(
+    gateway.upstreams.map(async (upstream) => {
+      const listed = await fetchList(incoming, upstream, listKey);
+      return listed.filter((entry) => servingUpstream(gateway.upstreams, String(entry[nameKey])) === upstream);
+    }),
+  );
+  const entries = lists.flat();
+  if (!isOllamas) {
+    for (const { model, upstream } of namedModels(gateway.upstreamSettings)) {
+      const isListed = entries.some((entry) => namesModel(model, String(entry.id)));
+      if (!isListed) entries.push({ id: model, object: 'model', created: 0, owned_by: upstream.name });
+    }
+  }
+  const body = JSON.stringify(isOllamas ? { models: entries } : { object: 'list', data: entries, has_more: false });
+  reply.send({ status: 200, contentType: 'application/json', body });
+}
+
+function servingUpstream(upstreams: readonly Upstream[], model: string): Upstream | undefined {
+  return upstreams.find(({ settings }) => settings.models.some((glob) => namesModel(glob, model)));
+}
+
+/** An upstream that is down or has no such route adds nothing, and hides nothing of the others. */
+async function fetchList({ gateway, raw, target }: Incoming, upstream: Upstream, listKey: string): Promise<Entry[]> {
+  // The client meant its own credential for one server, and there is no telling which.
+  const from = {
+    accept: 'application/json',
+    'anthropic-version': raw.headers['anthropic-version'],
+    via: raw.headers.via,
+  };
+  try {
+    const { body } = await gateway.dispatcher.request({
+      origin: upstream.origin,
+      path: upstream.pathFor(target.route === '/api/tags' ? target.route : '/v1/models'),
+      method: 'GET',
+      headers: headersForUpstream(from, upstream, { via: gateway.via, lendKey: true }),
+      signal: AbortSignal.timeout(LIST_DEADLINE_MS),
+    });
+    const list = ((await body.json()) as Entry)[listKey];
+    return Array.isArray(list) ? list.filter((entry) => typeof entry === 'object' && entry !== null) : [];
+  } catch {
+    return [];
+  }
+}

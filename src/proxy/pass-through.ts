@@ -1,0 +1,119 @@
+import { type Readable, Transform } from 'node:stream';
+import httpProxy from '@fastify/http-proxy';
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import type { Dispatcher } from 'undici';
+import { dialectFor } from '../dialects/index.ts';
+import { checkModel } from '../policy/models.ts';
+import { fixedWording } from '../policy/refusal.ts';
+import type { Gateway, Incoming } from './exchange.ts';
+import { Failure, tooLarge } from './failure.ts';
+import { type Headers, headersForClient, headersForUpstream } from './headers.ts';
+import { isModelList, sendModelList } from './model-list.ts';
+import { type Upstream, upstreamFor } from './upstream.ts';
+
+const EMBEDDINGS = /\/(?:embeddings?|api\/embed)$/;
+/** These name a model too, but are no reason to spend an upstream's key. */
+const ABOUT_A_MODEL = /\/(?:api\/show|count_tokens|input_tokens|rerank)$/;
+/** Ollama takes whole model files here. They are streamed, so their size costs us nothing. */
+const MODEL_UPLOAD = /^\/api\/blobs\//;
+
+/** The plugin hands our dispatcher nothing of the request but its headers, so the rest rides along with those. */
+const EXTRAS = Symbol('extras');
+type Extras = Pick<Dispatcher.RequestOptions, 'signal' | 'body' | 'path'>;
+
+/** Routes that generate nothing go through `@fastify/http-proxy`, unread. */
+export function registerPassThrough(
+  app: FastifyInstance,
+  gateway: Gateway,
+  url: string,
+  incomingOf: (request: FastifyRequest) => Incoming,
+): void {
+  const request = (
+    options: Dispatcher.RequestOptions,
+    done: (error: Error | null, data: Dispatcher.ResponseData) => void,
+  ): void => gateway.dispatcher.request({ ...options, ...(options.headers as { [EXTRAS]?: Extras })[EXTRAS] }, done);
+  app.register(httpProxy, {
+    upstream: '',
+    routes: [url],
+    replyOptions: { getUpstream: () => gateway.upstreams[0].origin },
+    undici: { request } as Dispatcher,
+    // Otherwise a GET that is answered 503 is sent eleven times.
+    retryMethods: [],
+    proxyPayloads: false,
+    disableRequestLogging: true,
+    handler: (request, reply) => passOn(incomingOf(request), reply),
+  });
+}
+
+async function passOn(incoming: Incoming, fastifyReply: FastifyReply): Promise<FastifyReply> {
+  const { gateway, raw, target, reply } = incoming;
+  const listsModels = raw.method === 'GET' && isModelList(target.route);
+  if (listsModels && gateway.upstreams.length > 1) {
+    await sendModelList(incoming);
+    return fastifyReply.hijack();
+  }
+
+  const isEmbedding = raw.method === 'POST' && EMBEDDINGS.test(target.route);
+  const namesModel = isEmbedding || (raw.method === 'POST' && ABOUT_A_MODEL.test(target.route));
+  const { upstream, body } = namesModel ? await routeByModel(incoming, isEmbedding) : streamedToFirst(incoming);
+  const clientGone = new AbortController();
+  reply.raw.once('close', () => clientGone.abort());
+  const extras: Extras = { signal: clientGone.signal, body, path: upstream.pathFor(target.path) + target.query };
+  const headers = headersForUpstream(raw.headers, upstream, { via: gateway.via, lendKey: listsModels || isEmbedding });
+
+  return fastifyReply.from('/', {
+    getUpstream: () => upstream.origin,
+    rewriteRequestHeaders: () => ({ ...headers, [EXTRAS]: extras }),
+    onResponse: (_request, _reply, response) => {
+      const { statusCode, headers, stream } = response as unknown as {
+        statusCode: number;
+        headers: Headers;
+        stream: Readable;
+      };
+      upstream.answered();
+      fastifyReply.hijack();
+      reply.start(statusCode, headersForClient(headers, upstream));
+      stream.on('error', () => reply.breakOff()).pipe(reply.raw);
+    },
+    onError: (_reply, { error }) => {
+      const cause = error.cause ?? error;
+      fastifyReply.hijack();
+      if (!reply.isOver) reply.fail(cause instanceof Failure ? cause : upstream.failed(cause));
+    },
+  });
+}
+
+async function routeByModel(incoming: Incoming, isAdmitted: boolean): Promise<{ upstream: Upstream; body: Buffer }> {
+  const { gateway, raw, reply, client } = incoming;
+  const body = await gateway.bodies.read(raw, reply.raw);
+  // These bodies name their model as a legacy completion does.
+  const request = dialectFor('/v1/completions')?.readRequest(body.decoded ?? body.raw);
+  const model = request?.model ?? '';
+  const rules = client.policy.models;
+  if (isAdmitted && gateway.runtime.settings.mode === 'enforce' && rules.allow !== null) {
+    const code = request?.flaw ? 'ambiguous_request' : checkModel(rules, model)?.code;
+    if (code) {
+      Object.assign(reply.headers, { 'x-uhaa-refusal': code, 'x-should-retry': 'false' });
+      throw new Failure(400, code, fixedWording(code).replace('[uhaa] ', ''));
+    }
+  }
+  return { upstream: upstreamFor(gateway.upstreams, model), body: body.raw };
+}
+
+function streamedToFirst({ gateway, raw, target }: Incoming): { upstream: Upstream; body: Readable | null } {
+  const [upstream] = gateway.upstreams;
+  const declared = Number(raw.headers['content-length'] ?? 0);
+  if (declared === 0 && raw.headers['transfer-encoding'] === undefined) return { upstream, body: null };
+
+  const limit = MODEL_UPLOAD.test(target.route) ? Number.POSITIVE_INFINITY : gateway.runtime.settings.limits.bodyBytes;
+  if (declared > limit) throw tooLarge(limit);
+  let size = 0;
+  const body = new Transform({
+    transform(chunk: Buffer, _encoding, done) {
+      size += chunk.length;
+      done(size > limit ? tooLarge(limit) : null, chunk);
+    },
+  });
+  // Not `pipeline`, which would close the client's socket before it had the error.
+  return { upstream, body: raw.pipe(body) };
+}

@@ -1,0 +1,72 @@
+import { EventEmitter } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import type { Settings } from '../config/settings.ts';
+import { keepJournal } from '../operator/journal.ts';
+import type { Decision } from '../policy/decision.ts';
+import { Pricing } from '../sessions/pricing.ts';
+import { Supervisor } from '../sessions/supervisor.ts';
+import { openLedger } from '../store/ledger.ts';
+import type { Ledger, RequestRecord, Stop } from '../store/types.ts';
+import { createGovernance, type ProxyGovernance } from '../unitares/governance.ts';
+import type { GovernanceEvent } from '../unitares/types.ts';
+
+/** For the log, the metrics and whoever else looks on. Listeners run on the request's path, and must not throw. */
+export interface RuntimeEvents {
+  request: [record: RequestRecord];
+  decision: [decision: Decision];
+  /** A session was stopped by a rule here, or killed from anywhere. `stored` settles once the ledger has the stop. */
+  stop: [session: string, stop: Stop, stored: Promise<void>];
+  governance: [event: GovernanceEvent];
+  /** Traffic that may have generated text passed unread, and has no row in the ledger. */
+  unseen: [what: string];
+}
+
+/** Everything that governs, and nothing of HTTP. */
+export class Runtime {
+  /** Replaced when the file changes. A request keeps the policy that it began with. */
+  settings: Settings;
+  readonly log: Logger;
+  readonly events = new EventEmitter<RuntimeEvents>();
+  readonly ledger: Ledger;
+  readonly governance: ProxyGovernance | undefined;
+  readonly supervisor: Supervisor;
+  readonly pricing: Pricing;
+  ungoverned = 0;
+  readonly #journalWritten: () => Promise<void>;
+
+  constructor(settings: Settings, log: Logger) {
+    const { events } = this;
+    this.settings = settings;
+    this.log = log;
+    this.ledger = openLedger(settings, log);
+    this.governance =
+      settings.unitares && createGovernance(settings.unitares, log, (event) => events.emit('governance', event));
+    this.pricing = new Pricing(() => this.settings.prices, log);
+    this.supervisor = new Supervisor(this.ledger, log, {
+      onDecision(decision, stored) {
+        const { session, rule, effect, at, reason, evidence } = decision;
+        events.emit('decision', decision);
+        if (effect === 'stopped')
+          events.emit('stop', session, { code: rule as Stop['code'], at, reason, evidence }, stored);
+      },
+      onKill: (session, stop) => events.emit('stop', session, stop, Promise.resolve()),
+    });
+    events.on('request', ({ ungoverned }) => {
+      if (ungoverned) this.ungoverned++;
+    });
+    events.on('unseen', () => this.ungoverned++);
+    this.#journalWritten = keepJournal(this);
+  }
+
+  /** Sends pending reports and writes pending rows, for at most the time given. */
+  async close(deadlineMs: number): Promise<void> {
+    const writeAll = async (): Promise<void> => {
+      // A ledger that is down would keep a certificate waiting for ever.
+      if (this.ledger.health().state === 'ok')
+        await Promise.race([this.#journalWritten(), sleep(deadlineMs / 2, null, { ref: false })]);
+      await this.ledger.close(deadlineMs);
+    };
+    await Promise.all([this.governance?.close(deadlineMs), writeAll()]);
+  }
+}

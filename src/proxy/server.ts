@@ -1,0 +1,106 @@
+import { lookup } from 'node:dns/promises';
+import type { ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { networkInterfaces } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { UpstreamSettings } from '../config/settings.ts';
+import { describeError, errorCode, UsageError, UserError } from '../errors.ts';
+import type { GuardPlace } from '../guard/types.ts';
+import { isLoopback, isUnspecified } from './addresses.ts';
+import { createApp } from './app.ts';
+import { BodyReader } from './body.ts';
+import type { Gateway } from './exchange.ts';
+import { newViaMark } from './headers.ts';
+import type { Runtime } from './runtime.ts';
+import { createDispatcher, Upstream } from './upstream.ts';
+
+/** What a launcher knows better than the settings. */
+export interface ListenOptions {
+  readonly host?: string;
+  readonly port?: number;
+  readonly upstreams?: readonly UpstreamSettings[];
+  readonly sessionName?: string;
+  readonly place?: GuardPlace;
+}
+
+export interface Listener {
+  readonly url: string;
+  /** Takes no new requests, lets open ones run until the deadline, and cuts what is left. */
+  close(deadlineMs: number): Promise<void>;
+}
+
+const DRAIN_POLL_MS = 20;
+
+export async function listen(runtime: Runtime, options: ListenOptions = {}): Promise<Listener> {
+  const { settings, log } = runtime;
+  const { host = settings.host, port = settings.port, upstreams: upstreamSettings = settings.upstreams } = options;
+  const [first, ...others] = upstreamSettings.map((each) => new Upstream(each, settings.limits.timeoutMs, log));
+  if (!first) throw new UsageError('there is no upstream; set UNITARES_PROXY_UPSTREAM');
+  const gateway: Gateway = {
+    runtime,
+    upstreams: [first, ...others],
+    upstreamSettings,
+    dispatcher: createDispatcher(settings.limits.timeoutMs),
+    bodies: new BodyReader(settings.limits.bodyBytes),
+    via: newViaMark(),
+    sessionName: options.sessionName,
+    place: { uhaaHome: settings.home, ...options.place },
+  };
+  await Promise.all(gateway.upstreams.map((upstream) => refuseSelf(upstream, host, port)));
+  if (gateway.upstreams.some(({ venue }) => !venue.isFree)) await runtime.pricing.loadCatalogue();
+
+  const open = new Set<ServerResponse>();
+  const app = createApp(gateway, (response) => {
+    open.add(response);
+    response.once('close', () => open.delete(response));
+  });
+  await app.listen({ host, port }).catch((error: unknown) => {
+    throw cannotListen(error, host, port);
+  });
+
+  const shownHost = isUnspecified(host) ? '127.0.0.1' : host;
+  return {
+    url: `http://${shownHost.includes(':') ? `[${shownHost}]` : shownHost}:${(app.server.address() as AddressInfo).port}`,
+    async close(deadlineMs) {
+      const closed = app.close();
+      const deadline = Date.now() + deadlineMs;
+      while (open.size > 0 && Date.now() < deadline) await sleep(DRAIN_POLL_MS);
+      if (open.size > 0) log.warn(`cutting ${open.size} replies that did not end in time`);
+      for (const response of open) response.destroy();
+      app.server.closeAllConnections();
+      await closed;
+      await gateway.dispatcher.destroy();
+    },
+  };
+}
+
+/** Catches the plain case at start-up. A longer way round is caught by `Via`, at the first request. */
+async function refuseSelf(upstream: Upstream, host: string, port: number): Promise<void> {
+  if (upstream.port !== port) return;
+  const addressesOf = async (name: string): Promise<string[]> =>
+    (await lookup(name, { all: true }).catch(() => [])).map(({ address }) => address);
+  const local = Object.values(networkInterfaces()).flatMap((list) => list?.map(({ address }) => address) ?? []);
+  const bound = await addressesOf(host);
+  const isOurs = (address: string): boolean =>
+    isUnspecified(host)
+      ? isLoopback(address) || isUnspecified(address) || local.includes(address)
+      : bound.includes(address) || (isUnspecified(address) && isLoopback(host));
+  if ((await addressesOf(upstream.hostname)).some(isOurs)) {
+    throw new UsageError(
+      `the upstream ${upstream.origin} is this proxy itself; point UNITARES_PROXY_UPSTREAM at the model server`,
+    );
+  }
+}
+
+function cannotListen(error: unknown, host: string, port: number): UserError {
+  switch (errorCode(error)) {
+    case 'EADDRINUSE':
+      return new UserError(`port ${port} on ${host} is already in use; stop what holds it, or set UNITARES_PROXY_PORT`);
+    case 'EACCES':
+      return new UserError(`this user may not listen on port ${port}; set UNITARES_PROXY_PORT to 1024 or above`);
+    default:
+      return new UserError(
+        `cannot listen on ${host} (${describeError(error)}); set UNITARES_PROXY_HOST to an address of this machine`,
+      );
+  }
+}

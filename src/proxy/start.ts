@@ -1,0 +1,79 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Logger } from 'pino';
+import { loadSettings, type SettingSources } from '../config/load.ts';
+import type { Settings } from '../config/settings.ts';
+import { watchSettings } from '../config/watch.ts';
+import { describeRules } from '../policy/describe.ts';
+import { isLoopback } from './addresses.ts';
+import { Runtime } from './runtime.ts';
+import { listen } from './server.ts';
+
+export interface RunningProxy {
+  readonly url: string;
+  readonly runtime: Runtime;
+  /** Drains open streams, then pending reports and rows. Calling it again waits for the same end. */
+  close(): Promise<void>;
+}
+
+// Together under the ten seconds that Docker allows before it kills.
+const DRAIN_MS = 7000;
+export const FLUSH_MS = 2000;
+
+/** What a running proxy takes from a changed file. The rest is built into its sockets and connections. */
+const LIVE_SETTINGS = ['mode', 'refusal', 'policy', 'prices', 'clients', 'allow', 'router', 'hermes'] as const;
+
+export async function start(sources: SettingSources, log: Logger): Promise<RunningProxy> {
+  const runtime = new Runtime(await loadSettings(sources), log);
+  const { settings } = runtime;
+  const listener = await listen(runtime).catch(async (error: unknown) => {
+    await runtime.close(0);
+    throw error;
+  });
+  // Observing, the first report connects. Enforcing, the first request must not find the client still loading.
+  if (settings.mode === 'enforce') void runtime.governance?.connect();
+  announce(settings, listener.url, log);
+
+  const stopWatching = watchSettings(
+    sources,
+    settings,
+    (next) => reload(runtime, next),
+    (problem) => log.error(`keeping the old settings: ${problem}`),
+  );
+  let closing: Promise<void> | undefined;
+  const close = async (): Promise<void> => {
+    stopWatching();
+    await listener.close(DRAIN_MS);
+    await runtime.close(FLUSH_MS);
+  };
+  return { url: listener.url, runtime, close: () => (closing ??= close()) };
+}
+
+function announce(settings: Settings, url: string, log: Logger): void {
+  const { mode, upstreams, unitares, clients, host } = settings;
+  log.info(`listening on ${url} in ${mode} mode, in front of ${upstreams.map((upstream) => upstream.url).join(', ')}`);
+  log.info(`base URL for OpenAI clients: ${url}/v1; for Anthropic and Ollama clients: ${url}`);
+  log.info(rulesLine(settings));
+  if (unitares) log.info(`reporting to UNITARES at ${new URL(unitares.url).origin}`);
+  else log.info('UNITARES_MCP_URL is not set, so nothing is reported anywhere');
+  if (!isLoopback(host) && clients.length === 0) {
+    log.warn(
+      `OPEN TO THE NETWORK: anyone who can reach ${host} can use the models and keys behind it. Set \`clients\` to require a key.`,
+    );
+  }
+}
+
+function rulesLine({ mode, policy }: Settings): string {
+  const rules = describeRules(policy).join(', ') || 'no rules';
+  return `policy ${policy.preset}: ${rules}${mode === 'observe' ? ' (recorded only; nothing is refused)' : ''}`;
+}
+
+function reload(runtime: Runtime, next: Settings): void {
+  const live = Object.fromEntries(LIVE_SETTINGS.map((key) => [key, next[key]]));
+  const settings = { ...runtime.settings, ...live };
+  runtime.settings = settings;
+  runtime.log.info(`settings reloaded: ${settings.mode} mode, ${rulesLine(settings)}`);
+  const waiting = (Object.keys(next) as (keyof Settings)[]).filter(
+    (key) => !isDeepStrictEqual(next[key], settings[key]),
+  );
+  if (waiting.length > 0) runtime.log.warn(`these changes need a restart: ${waiting.join(', ')}`);
+}

@@ -1,0 +1,30 @@
+import { hash, randomUUID } from 'node:crypto';
+
+/** Text in, a short stand-in out: equal for equal text, and of no use to someone without the key. */
+export type Digest = (text: string) => string;
+
+// No i, l, o or u, which people misread or mistype.
+const ID_ALPHABET = '0123456789abcdefghjkmnpqrstvwxyz';
+const ID_LENGTH = 12;
+const ID_SHAPE = new RegExp(`^[${ID_ALPHABET}]{${ID_LENGTH}}$`);
+
+/** Truncating SHA-256 rules out length extension, so a key prefix does an HMAC's job at a third of its cost. */
+export function keyedDigest(key: string, text: string): string {
+  return hash('sha256', key + text, 'base64url').slice(0, 16);
+}
+
+/** The same in every process, so that replicas agree on it without asking each other. */
+export function namedSessionId(client: string, name: string): string {
+  const bytes = hash('sha256', `${client}\n${name}`, 'binary');
+  let id = '';
+  for (let index = 0; index < ID_LENGTH; index++) id += ID_ALPHABET[bytes.charCodeAt(index) % ID_ALPHABET.length];
+  return id;
+}
+
+export function newSessionId(): string {
+  return namedSessionId('', randomUUID());
+}
+
+export function looksLikeSessionId(name: string): boolean {
+  return ID_SHAPE.test(name);
+}

@@ -1,0 +1,83 @@
+import type { Logger } from 'pino';
+import type { Price } from '../config/settings.ts';
+import type { Usage } from '../dialects/types.ts';
+import { namesModel } from '../policy/models.ts';
+import { printable } from '../text.ts';
+import { Recent } from './recent.ts';
+
+/** Where a model runs. `url` picks the provider's own price list. */
+export interface Venue {
+  readonly isFree: boolean;
+  readonly url: string | undefined;
+}
+
+type Catalogue = typeof import('@pydantic/genai-prices');
+
+const LONGEST_NAME = 200;
+
+/** What a request costs: by the file's prices, else nothing on a private server, else by the bundled catalogue. */
+export class Pricing {
+  readonly #prices: () => Readonly<Record<string, Price>>;
+  readonly #log: Logger;
+  readonly #warnedOf = new Recent<true>(200);
+  #catalogue: Catalogue | undefined;
+
+  constructor(prices: () => Readonly<Record<string, Price>>, log: Logger) {
+    this.#prices = prices;
+    this.#log = log;
+  }
+
+  /** Call before pricing a hosted model. Those who run only local ones never pay for loading the catalogue. */
+  async loadCatalogue(): Promise<void> {
+    this.#catalogue ??= await import('@pydantic/genai-prices');
+  }
+
+  /** In USD, or null where the price is unknown. `names` are the model's, the most exact first. */
+  cost(names: readonly string[], venue: Venue, usage: Usage): number | null {
+    if (usage.input + usage.output === 0) return 0;
+    const models = names.filter((name) => name !== '' && name.length <= LONGEST_NAME);
+    const price = this.#ownPrice(models);
+    if (price) {
+      const input = (usage.input - usage.cachedInput) * price.input + usage.cachedInput * (price.cached ?? price.input);
+      return (input + usage.output * price.output) / 1e6;
+    }
+    if (venue.isFree) return 0;
+    for (const model of models) {
+      const cost =
+        this.#listed(model, usage, venue.url) ?? this.#listed(model.slice(model.lastIndexOf('/') + 1), usage);
+      if (cost !== undefined) return cost;
+    }
+    this.#warnUnpriced(printable(models.at(-1) ?? ''));
+    return null;
+  }
+
+  #ownPrice(models: readonly string[]): Price | undefined {
+    const prices = Object.entries(this.#prices());
+    for (const model of models) {
+      const found = prices.find(([name]) => name === model) ?? prices.find(([glob]) => namesModel(glob, model));
+      if (found) return found[1];
+    }
+    return undefined;
+  }
+
+  #listed(model: string, usage: Usage, providerApiUrl?: string): number | undefined {
+    const tokens = {
+      input_tokens: usage.input,
+      cache_read_tokens: usage.cachedInput,
+      cache_write_tokens: usage.cacheWrite,
+      output_tokens: usage.output,
+    };
+    try {
+      return this.#catalogue?.calcPrice(tokens, model, providerApiUrl ? { providerApiUrl } : {})?.total_price;
+    } catch {
+      // It rejects figures that contradict each other, which a server is free to send.
+      return undefined;
+    }
+  }
+
+  #warnUnpriced(model: string): void {
+    if (this.#warnedOf.get(model)) return;
+    this.#warnedOf.set(model, true);
+    this.#log.warn({ model }, 'this model has no known price, so no budget in dollars limits it; add it to `prices`');
+  }
+}

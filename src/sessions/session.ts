@@ -1,0 +1,119 @@
+import { activePart, NO_SPEND, type Spend } from '../policy/budget.ts';
+import type { RefusalCode } from '../policy/decision.ts';
+import type { Budget } from '../policy/policy.ts';
+import type { Grant, SessionRecord, SessionUpdate, Stop } from '../store/types.ts';
+import { EMPTY_TRAIL, type Trail, withCountsReset } from './trail.ts';
+
+export type SessionIdentity = Pick<SessionUpdate, 'id' | 'client' | 'name' | 'agent' | 'parent'>;
+
+/** Something that spends under a cap: a session, or a client on one day. */
+export interface Account {
+  spent: Spend;
+  /** What requests in flight in this process may still spend. */
+  reserved: Spend;
+  warnedOfCap: boolean;
+}
+
+/** This process's view of a session. The store has the last word on orders, and the greater figure wins on spend. */
+export class Session implements Account {
+  readonly id: string;
+  identity: SessionIdentity;
+  startedAt: number;
+  lastSeenAt: number;
+  model = '';
+  epoch = 0;
+  activeMs = 0;
+  spent = NO_SPEND;
+  reserved = NO_SPEND;
+  warnedOfCap = false;
+  stop: Stop | null = null;
+  loopStops = 0;
+  wouldStop: readonly RefusalCode[] = [];
+  grants: readonly Grant[] = [];
+  trail = EMPTY_TRAIL;
+  /** Causes already recorded as a warning, so that each is recorded once. */
+  noted: readonly string[] = [];
+  /** Requests open in this session or below it. */
+  inFlight = 0;
+  /** When the store was last asked about it. */
+  syncedAt = 0;
+  /** Decisions made here, and how many of them the store has. While they differ, its view of the stop is stale. */
+  decisionsMade = 0;
+  decisionsStored = 0;
+  /** False until a request in it has come to this process. */
+  isSeenHere = false;
+
+  constructor(identity: SessionIdentity, now: number) {
+    this.id = identity.id;
+    this.identity = identity;
+    this.startedAt = now;
+    this.lastSeenAt = now;
+  }
+
+  get isKilled(): boolean {
+    return this.stop?.code === 'manual_kill';
+  }
+
+  touch(now: number): void {
+    this.isSeenHere = true;
+    this.activeMs += activePart(now - this.lastSeenAt, this.inFlight > 0);
+    this.lastSeenAt = Math.max(now, this.lastSeenAt);
+  }
+
+  isGranted(code: RefusalCode, now: number): boolean {
+    return this.grants.some((grant) => grant.expiresAt > now && grant.symptoms.some((symptom) => symptom === code));
+  }
+
+  /** `isCurrent` is false where the record may predate a decision made here. */
+  absorb(record: SessionRecord, isCurrent: boolean, now: number): void {
+    if (record.epoch < this.epoch) return;
+    const wasResumed = record.epoch > this.epoch;
+    const { id, client, name, agent, parent } = record;
+    this.identity = { id, client, name, agent: agent ?? this.identity.agent, parent };
+    this.startedAt = Math.min(this.startedAt, record.startedAt);
+    if (!this.isSeenHere || record.lastSeenAt > this.lastSeenAt) {
+      this.model = record.model;
+      this.lastSeenAt = record.lastSeenAt;
+      this.trail = parseTrail(record.trail) ?? this.trail;
+    }
+    if (wasResumed) this.#startAfresh(record, now);
+    this.activeMs = Math.max(this.activeMs, record.activeMs);
+    this.spent = greater(this.spent, record.spent);
+    this.grants = record.grants;
+    if (isCurrent || record.stop?.code === 'manual_kill') {
+      this.stop = record.stop;
+      this.loopStops = record.loopStops;
+      this.wouldStop = record.wouldStop;
+    }
+  }
+
+  toUpdate(budget: Budget): SessionUpdate {
+    const { id, client, name, agent, parent } = this.identity;
+    const { model, startedAt, lastSeenAt, epoch, activeMs } = this;
+    const trail = this.trail === EMPTY_TRAIL ? null : JSON.stringify(this.trail);
+    return { id, client, name, agent, parent, model, startedAt, lastSeenAt, budget, epoch, activeMs, trail };
+  }
+
+  #startAfresh(record: SessionRecord, now: number): void {
+    this.epoch = record.epoch;
+    this.spent = NO_SPEND;
+    this.activeMs = 0;
+    this.warnedOfCap = false;
+    this.noted = [];
+    // The time spent stopped is not the agent's.
+    if (record.activeMs === 0) this.lastSeenAt = now;
+    if (this.trail.epoch < record.epoch) this.trail = { ...withCountsReset(this.trail), epoch: record.epoch };
+  }
+}
+
+export function greater(one: Spend, other: Spend): Spend {
+  return { tokens: Math.max(one.tokens, other.tokens), usd: Math.max(one.usd, other.usd) };
+}
+
+function parseTrail(stored: string | null): Trail | undefined {
+  try {
+    return stored === null ? undefined : { ...EMPTY_TRAIL, ...JSON.parse(stored) };
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,279 @@
+import type { Logger } from 'pino';
+import type { ReplyFacts, RequestFacts, ToolCall } from '../dialects/types.ts';
+import { judgeCall } from '../guard/index.ts';
+import type { GuardPlace } from '../guard/types.ts';
+import { checkTime, type Spend } from '../policy/budget.ts';
+import { checkScope, guardFinding, hasRules } from '../policy/calls.ts';
+import type { Decision, Finding, Refusal } from '../policy/decision.ts';
+import { checkLoop } from '../policy/loop.ts';
+import { checkModel } from '../policy/models.ts';
+import type { LoopLimit } from '../policy/policy.ts';
+import { LOOP_STOP_THAT_HOLDS, refusalFor } from '../policy/refusal.ts';
+import type { Ledger, RequestRecord, Stop } from '../store/types.ts';
+import { printable } from '../text.ts';
+import { Allowances } from './allowance.ts';
+import { Decider } from './decider.ts';
+import { type Digest, keyedDigest } from './digest.ts';
+import { type Lineage, Registry } from './registry.ts';
+import { ReplyIndex } from './replies.ts';
+import type { Session } from './session.ts';
+import * as trails from './trail.ts';
+import type { Client, Visit } from './visit.ts';
+
+export interface Arrival {
+  readonly client: Client;
+  readonly agent: string | null;
+  readonly enforcing: boolean;
+  /** The session's name, then its ancestors'. With none, the session is inferred from the request. */
+  readonly names: readonly string[];
+}
+
+export interface SupervisorListener {
+  readonly onDecision: (decision: Decision, stored: Promise<void>) => void;
+  /** An operator has killed a session that this process has served. */
+  readonly onKill: (session: string, stop: Stop) => void;
+}
+
+/** The part of a ledger row that only the caller knows. */
+export type Outcome = Omit<
+  RequestRecord,
+  'session' | 'ancestors' | 'client' | 'ungoverned' | 'calls' | 'steps' | 'mark' | 'reservation'
+>;
+
+/** Steps are recorded with the loop rule off too, so that `uhaa replay` can try it on them. */
+const STEPS_WITHOUT_RULE: LoopLimit = { repeats: 2, window: 2 };
+const CALLS_RECORDED = 64;
+
+/** Applies the policy to sessions. It knows nothing of HTTP, so the proxy and a host's plugin share it. */
+export class Supervisor {
+  readonly decider: Decider;
+  readonly #ledger: Ledger;
+  readonly #log: Logger;
+  readonly #digest: Digest;
+  readonly #registry: Registry;
+  readonly #replies: ReplyIndex;
+  readonly #allowances: Allowances;
+  readonly #visits = new Set<Visit>();
+
+  constructor(ledger: Ledger, log: Logger, listener: SupervisorListener) {
+    this.#ledger = ledger;
+    this.#log = log;
+    this.#digest = (text) => keyedDigest(ledger.digestKey, text);
+    this.#registry = new Registry(ledger, (session) => {
+      this.#cutRepliesOf(session);
+      if (session.stop) listener.onKill(session.id, session.stop);
+    });
+    this.#replies = new ReplyIndex(ledger, this.#digest);
+    this.#allowances = new Allowances(ledger, this.#registry, log);
+    this.decider = new Decider(ledger, this.#digest, log, listener.onDecision);
+  }
+
+  /** Every visit that is opened must be settled. */
+  async open({ client, agent, enforcing, names }: Arrival, request: RequestFacts): Promise<Visit> {
+    const caller = { client: client.name, agent };
+    const [name, ...ancestors] = names;
+    let lineage: Lineage;
+    if (name !== undefined) {
+      lineage = await this.#registry.named(caller, [name, ...ancestors]);
+    } else {
+      const id = await this.#replies.sessionOf(client.name, request);
+      lineage = id === undefined ? this.#registry.fresh(caller) : await this.#registry.withId(caller, id);
+    }
+    if (request.model !== '') lineage[0].model = printable(request.model);
+    return this.openBeside({ lineage, client, enforcing });
+  }
+
+  /** A visit to a session that is already found, for a request that the proxy itself makes on its behalf. */
+  openBeside({ lineage, client, enforcing }: Pick<Visit, 'lineage' | 'client' | 'enforcing'>): Visit {
+    const [session] = lineage;
+    const visit = {
+      session,
+      lineage,
+      client,
+      enforcing,
+      steps: [],
+      hold: undefined,
+      ungoverned: false,
+      onKill: undefined,
+    };
+    this.#registry.enter(lineage, Date.now());
+    this.#visits.add(visit);
+    this.#noteSessions(visit);
+    return visit;
+  }
+
+  /** May this session go on? */
+  async checkSession(visit: Visit, request: RequestFacts): Promise<Refusal | undefined> {
+    const { policy } = visit.client;
+    this.#hearPerson(visit, request);
+    return (
+      this.standingStop(visit) ??
+      this.#checkStore(visit) ??
+      this.#stopOn(visit, this.#findLoop(visit, request)) ??
+      this.#stopOn(visit, checkTime(policy.budget, visit.session.activeMs)) ??
+      this.#checkBudget(visit)
+    );
+  }
+
+  checkModel(visit: Visit, model: string): Refusal | undefined {
+    return this.#refuseOn(visit, checkModel(visit.client.policy.models, model));
+  }
+
+  isCapped(visit: Visit): boolean {
+    return this.#allowances.isCapped(visit);
+  }
+
+  /** Reserves the most that the request may spend, waiting while only other reservations are in the way. */
+  async reserve(visit: Visit, amount: Spend, isAbandoned: () => boolean): Promise<Refusal | undefined> {
+    const since = Date.now();
+    while (!isAbandoned()) {
+      const answer = await this.#allowances.reserve(visit, amount, since);
+      if (answer === 'reserved') break;
+      if (answer === 'waited-out') {
+        const reason = 'requests in flight have reserved what is left of the budget';
+        return this.decider.refuse(visit, {
+          code: 'token_runaway',
+          reason,
+          evidence: { wayOut: 'Try again when they end.' },
+        });
+      }
+      const refusal = this.standingStop(visit) ?? (await this.#checkBudget(visit));
+      if (refusal) return refusal;
+    }
+    return undefined;
+  }
+
+  standingStop(visit: Visit): Refusal | undefined {
+    const { session, lineage } = visit;
+    const killed = lineage.findLast(({ isKilled }) => isKilled);
+    if (killed?.stop && killed !== session) {
+      return this.decider.stop(visit, { ...killed.stop, evidence: { owner: killed.id } });
+    }
+    const applies = session.stop && (visit.enforcing || killed);
+    return applies && session.stop ? refusalFor(session.stop, session) : undefined;
+  }
+
+  /** One bad call withholds them all. */
+  judgeCalls(visit: Visit, calls: readonly ToolCall[], place: GuardPlace): Refusal | undefined {
+    const { policy } = visit.client;
+    if (calls.length === 0 || !hasRules(policy)) return undefined;
+    let refusal = this.#stopOn(visit, checkScope(policy.tools, calls));
+    for (const call of calls) {
+      if (refusal) break;
+      const verdict = judgeCall(call, policy, place);
+      if (verdict.verdict === 'block') refusal = this.decider.refuse(visit, guardFinding(verdict, call.name));
+      if (verdict.verdict === 'unanalysed') refusal = this.#unanalysed(visit, call, verdict.reason);
+    }
+    return refusal;
+  }
+
+  /** Charges the session and writes the ledger. `reply` is what the client was left with. */
+  settle(
+    visit: Visit,
+    outcome: Outcome,
+    request: RequestFacts,
+    reply: Pick<ReplyFacts, 'id' | 'text' | 'calls'> | undefined,
+    callsMade: readonly ToolCall[],
+  ): RequestRecord {
+    const { session, lineage, client } = visit;
+    const now = Date.now();
+    const reservation = visit.hold?.id ?? null;
+    this.#visits.delete(visit);
+    this.#registry.leave(lineage, now);
+    this.#allowances.charge(visit, { tokens: outcome.usage.input + outcome.usage.output, usd: outcome.usd ?? 0 });
+
+    const calls = trails.markCalls(callsMade.slice(0, CALLS_RECORDED), this.#digest);
+    if (reply?.calls.length) session.trail = trails.withReply(session.trail, calls, now);
+    const isInferred = session.identity.name === null;
+    const record: RequestRecord = {
+      ...outcome,
+      session: session.id,
+      ancestors: lineage.slice(1).map(({ id }) => id),
+      client: client.name,
+      ungoverned: visit.ungoverned,
+      calls: calls.map(({ name, digest }) => ({ name, digest })),
+      steps: visit.steps,
+      mark: reply && isInferred ? this.#replies.remember(client.name, session.id, request, reply) : null,
+      reservation,
+    };
+    this.#noteSessions(visit);
+    this.#ledger.noteRequest(record);
+    return record;
+  }
+
+  #hearPerson(visit: Visit, request: RequestFacts): void {
+    const { session } = visit;
+    if (!request.offersTools && session.trail.runs.length === 0) return;
+    const turn = request.turn(0);
+    const trail = turn?.role === 'person' && trails.withPrompt(session.trail, request, turn.text, this.#digest);
+    if (!trail) return;
+    session.trail = trail;
+
+    const canLift = session.stop?.code === 'loop' && session.loopStops < LOOP_STOP_THAT_HOLDS;
+    if (!canLift || !trails.resumesConversation(trail, request, this.#digest)) return;
+    session.stop = null;
+    session.trail = { ...trail, runs: [] };
+    const reason = "a person's message started the count afresh";
+    this.decider.record(visit, { rule: 'loop', effect: 'lifted', reason, evidence: {}, by: 'person' });
+  }
+
+  #findLoop(visit: Visit, request: RequestFacts): Finding | undefined {
+    const { session } = visit;
+    const { loop } = visit.client.policy;
+    const context = { limit: loop ?? STEPS_WITHOUT_RULE, digest: this.#digest, now: Date.now() };
+    const { trail, added } = trails.withSteps(session.trail, request, context);
+    session.trail = trail;
+    visit.steps = added;
+    const finding = loop && added.length > 0 ? checkLoop(loop, trail.runs[0]?.steps ?? []) : undefined;
+    if (finding) session.trail = { ...trail, loopTools: trails.toolsOnOffer(request, this.#digest) };
+    return finding;
+  }
+
+  async #checkBudget(visit: Visit): Promise<Refusal | undefined> {
+    return (
+      this.#stopOn(visit, this.#allowances.spentBudget(visit)) ??
+      this.#refuseOn(visit, await this.#allowances.spentDay(visit))
+    );
+  }
+
+  #checkStore(visit: Visit): Refusal | undefined {
+    const { policy } = visit.client;
+    if (this.#ledger.health().state !== 'unavailable') return undefined;
+    return this.decider.failed(
+      visit,
+      'the ledger is unavailable, so stops and budgets cannot be checked',
+      policy.onError,
+    );
+  }
+
+  #unanalysed(visit: Visit, call: ToolCall, why: string): Refusal | undefined {
+    const tool = printable(call.name);
+    if (visit.client.policy.onError === 'closed') {
+      const reason = `a tool call was withheld because the guard could not analyse it (${why})`;
+      const evidence = { guard: 'limits', tool, saferWay: 'do the work in smaller steps' };
+      return this.decider.refuse(visit, { code: 'guard_block', reason, evidence });
+    }
+    visit.ungoverned = true;
+    this.#log.warn({ session: visit.session.id, tool }, `a tool call passed unanalysed: ${why}`);
+    return undefined;
+  }
+
+  #stopOn(visit: Visit, finding: Finding | undefined): Refusal | undefined {
+    return finding && this.decider.stop(visit, finding);
+  }
+
+  #refuseOn(visit: Visit, finding: Finding | undefined): Refusal | undefined {
+    return finding && this.decider.refuse(visit, finding);
+  }
+
+  #cutRepliesOf(killed: Session): void {
+    for (const { session, lineage, onKill } of this.#visits) {
+      if (!killed.stop || !lineage.includes(killed)) continue;
+      onKill?.(refusalFor({ ...killed.stop, evidence: { owner: killed.id } }, session));
+    }
+  }
+
+  #noteSessions({ lineage, client }: Visit): void {
+    for (const session of lineage) this.#ledger.noteSession(session.toUpdate(client.policy.budget));
+  }
+}
