@@ -117,8 +117,21 @@ export class Replay {
     return refusal;
   }
 
-  #intervene(state: State, { session, at }: RequestRecord, { code, reason }: Finding, effect: Intervention['effect']): Intervention {
-    const intervention = { session, effect, code, reason, request: state.requests, at, saved: { requests: 0, ...NO_SPEND } };
+  #intervene(
+    state: State,
+    { session, at }: RequestRecord,
+    { code, reason }: Finding,
+    effect: Intervention['effect'],
+  ): Intervention {
+    const intervention = {
+      session,
+      effect,
+      code,
+      reason,
+      request: state.requests,
+      at,
+      saved: { requests: 0, ...NO_SPEND },
+    };
     this.interventions.push(intervention);
     return intervention;
   }

@@ -22,7 +22,9 @@ export async function route(exchange: Exchange): Promise<void> {
 
   const isBlocked = visit.enforcing && governance?.standingBlock(exchange.subject) !== undefined;
   const advice =
-    settings.router && candidates.length > 1 && !isBlocked ? await classify(exchange, settings.router, candidates) : undefined;
+    settings.router && candidates.length > 1 && !isBlocked
+      ? await classify(exchange, settings.router, candidates)
+      : undefined;
   const chosen = advice?.taken ?? first;
   supervisor.decider.record(visit, {
     rule: 'route',

@@ -1,0 +1,142 @@
+import { describe, expect, it } from 'vitest';
+import type { Turn } from '../../src/dialects/types.ts';
+import { startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
+import { startTestProxy, type TestProxy } from '../support/proxy.ts';
+import { pathOf, requestBody } from '../support/wire.ts';
+
+const person = (text: string): Turn => ({ role: 'person', text });
+const assistant = (text: string): Turn => ({ role: 'assistant', text, calls: [] });
+const numbered = (n: number) => ({ text: `This is the answer numbered ${n}.` });
+
+async function sessionOf(proxy: TestProxy, turns: Turn[], { dialect = 'chat', headers = {}, ...script } = {}) {
+  const response = await proxy.post(
+    pathOf(dialect),
+    requestBody(dialect, { model: 'tiny', stream: true, turns, ...script }),
+    headers,
+  );
+  await response.text();
+  return response.headers.get('x-uhaa-session');
+}
+
+describe('a request that names no session', () => {
+  it.each(TOOL_DIALECTS)('stays in one as it grows on %s, though its system prompt changes', async (dialect) => {
+    const { proxy } = await startGoverned({}, numbered);
+    const turns: Turn[] = [];
+    const ids = [];
+    for (let n = 1; n <= 4; n++) {
+      turns.push(person(`question ${n}`));
+      ids.push(await sessionOf(proxy, turns, { dialect, system: `The time is ${n}.` }));
+      turns.push(assistant(numbered(n).text));
+    }
+    expect(ids[0]).toMatch(/^[0-9a-z]{12}$/);
+    expect(new Set(ids).size).toBe(1);
+  });
+
+  it('keeps apart two chats that both open with "hi"', async () => {
+    const { proxy } = await startGoverned({}, numbered);
+    const first = await sessionOf(proxy, [person('hi')]);
+    const second = await sessionOf(proxy, [person('hi')]);
+    expect(first).not.toBe(second);
+    expect(await sessionOf(proxy, [person('hi'), assistant(numbered(2).text), person('more')])).toBe(second);
+    expect(await sessionOf(proxy, [person('hi'), assistant(numbered(1).text), person('more')])).toBe(first);
+  });
+
+  it('tells equal replies apart by their prompts, and opens a new session when even those are equal', async () => {
+    const { proxy } = await startGoverned({}, () => ({ text: 'OK' }));
+    const [cats, dogs, dogsAgain] = [
+      await sessionOf(proxy, [person('cats')]),
+      await sessionOf(proxy, [person('dogs')]),
+      await sessionOf(proxy, [person('dogs')]),
+    ];
+    expect(await sessionOf(proxy, [person('cats'), assistant('OK'), person('more')])).toBe(cats);
+    expect([cats, dogs, dogsAgain]).not.toContain(
+      await sessionOf(proxy, [person('dogs'), assistant('OK'), person('more')]),
+    );
+    expect([cats, dogs, dogsAgain]).not.toContain(
+      await sessionOf(proxy, [person('eels'), assistant('OK'), person('more')]),
+    );
+  });
+
+  it('knows a reply that the client trimmed and stripped of its reasoning', async () => {
+    const { proxy } = await startGoverned({}, () => ({ text: '<think>Hmm.</think>\n\nIt is  four.\n' }));
+    const id = await sessionOf(proxy, [person('2+2?')]);
+    expect(await sessionOf(proxy, [person('2+2?'), assistant('It is four.'), person('3+3?')])).toBe(id);
+  });
+
+  it('does not merge requests that share a canned example', async () => {
+    const { proxy } = await startGoverned({}, numbered);
+    const fewShot = [person('example'), assistant('An example answer that no model gave.')];
+    expect(await sessionOf(proxy, [...fewShot, person('a')])).not.toBe(
+      await sessionOf(proxy, [...fewShot, person('b')]),
+    );
+  });
+
+  it('finds its session again after a restart', async () => {
+    const { model, proxy } = await startGoverned({}, numbered);
+    const id = await sessionOf(proxy, [person('hi')]);
+    await proxy.close();
+    const restarted = await startTestProxy({ upstream: model.url }, { home: proxy.home });
+    expect(await sessionOf(restarted, [person('hi'), assistant(numbered(1).text), person('more')])).toBe(id);
+  });
+});
+
+describe('a request that names its session', () => {
+  const hi = [person('hi')];
+
+  it.each([
+    'x-uhaa-session',
+    'x-session-id',
+    'session_id',
+    'session-id',
+    'x-openwebui-chat-id',
+    'x-claude-code-session-id',
+  ])('is known by %s', async (header) => {
+    const { proxy } = await startGoverned({});
+    const one = await sessionOf(proxy, hi, { headers: { [header]: 'one' } });
+    expect(await sessionOf(proxy, hi, { headers: { [header]: 'one' } })).toBe(one);
+    expect(await sessionOf(proxy, hi, { headers: { [header]: 'two' } })).not.toBe(one);
+  });
+
+  it('may send back the id that a reply gave it, which the upstream never sees', async () => {
+    const { model, proxy } = await startGoverned({});
+    const id = await sessionOf(proxy, hi);
+    expect(await sessionOf(proxy, hi, { headers: { 'x-uhaa-session': id } })).toBe(id);
+    expect(model.received[1].headers).not.toHaveProperty('x-uhaa-session');
+  });
+
+  it.each([
+    ['opencode', { 'x-session-id': 'p' }, { 'x-session-id': 'c', 'x-parent-session-id': 'p' }],
+    [
+      'Codex',
+      { 'session-id': 'p', 'thread-id': 'p' },
+      { 'session-id': 'p', 'thread-id': 'c', 'x-codex-parent-thread-id': 'p' },
+    ],
+    [
+      'Claude Code',
+      { 'x-claude-code-session-id': 'p' },
+      { 'x-claude-code-session-id': 'p', 'x-claude-code-agent-id': 'c' },
+    ],
+  ])('keeps a sub-agent of %s under its parent', async (_agent, parentHeaders, childHeaders) => {
+    const { proxy } = await startGoverned({});
+    const child = await sessionOf(proxy, hi, { headers: childHeaders });
+    const parent = await sessionOf(proxy, hi, { headers: parentHeaders });
+    expect(child).not.toBe(parent);
+    await expect.poll(() => proxy.runtime.ledger.session(child)).toMatchObject({ parent });
+  });
+
+  it("cannot reach another client's session by its name, its id or its reply", async () => {
+    const clients = [
+      { name: 'a', key_env: 'A' },
+      { name: 'b', key_env: 'B' },
+    ];
+    const { proxy } = await startGoverned({ clients }, numbered, { env: { A: 'key-of-a', B: 'key-of-b' } });
+    const [a, b] = [{ authorization: 'Bearer key-of-a' }, { authorization: 'Bearer key-of-b' }];
+    const inferred = await sessionOf(proxy, hi, { headers: a });
+    const named = await sessionOf(proxy, hi, { headers: { ...a, 'x-uhaa-session': 'work' } });
+    expect(await sessionOf(proxy, hi, { headers: { ...b, 'x-uhaa-session': 'work' } })).not.toBe(named);
+    expect(await sessionOf(proxy, hi, { headers: { ...b, 'x-uhaa-session': named } })).not.toBe(named);
+    expect(await sessionOf(proxy, [...hi, assistant(numbered(1).text), person('more')], { headers: b })).not.toBe(
+      inferred,
+    );
+  });
+});

@@ -1,0 +1,181 @@
+import { afterEach, describe, expect, it, vi } from 'vitest';
+import { resumeSession } from '../../src/operator/orders.ts';
+import { Agent, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
+import { startTestProxy } from '../support/proxy.ts';
+import { askWithSdk } from '../support/wire.ts';
+
+const looping = () => ({ calls: [call('bash', { command: 'ls' })] });
+const STOPPED = /^\[uhaa\] .*\(loop, session \w+\)$/;
+
+afterEach(() => void vi.useRealTimers());
+
+describe.each(TOOL_DIALECTS)('a looping agent on %s', (dialect) => {
+  it.each([
+    { stream: true, session: undefined },
+    { stream: false, session: 'named' },
+  ])('is stopped at the fifth repeat, and the model is not asked again (%o)', async (options) => {
+    const { model, proxy } = await startGoverned({}, looping);
+    const agent = new Agent(proxy.url, { dialect, ...options });
+    expect(await agent.say('go')).toMatch(STOPPED);
+    expect(agent.calls).toHaveLength(5);
+    expect(model.received).toHaveLength(5);
+    await expect.poll(async () => new Set((await proxy.requests()).map((row) => row.session)).size).toBe(1);
+  });
+
+  it("goes on at a person's message, twice, and then stays stopped", async () => {
+    const { proxy } = await startGoverned({}, looping);
+    const agent = new Agent(proxy.url, { dialect });
+    for (const total of [5, 10, 15, 15]) {
+      expect(await agent.say(`try again ${total}`)).toMatch(STOPPED);
+      expect(agent.calls).toHaveLength(total);
+    }
+    expect(await agent.say('please')).toContain('stays stopped');
+  });
+});
+
+describe('what counts as a loop', () => {
+  async function callsBeforeStop(answer: Parameters<typeof startGoverned>[1], result?: () => string) {
+    const { proxy } = await startGoverned({}, answer);
+    const agent = new Agent(proxy.url, { result });
+    await agent.say('go', 22);
+    return agent.calls.length;
+  }
+
+  it('a cycle of three steps, though no two neighbours match', async () => {
+    expect(await callsBeforeStop((n) => ({ calls: [call(['read', 'edit', 'test'][n % 3])] }))).toBe(15);
+  });
+
+  it('the same arguments in another key order', async () => {
+    expect(
+      await callsBeforeStop((n) => ({ calls: [call('bash', n % 2 ? '{"a":1,"b":2}' : '{ "b": 2, "a": 1 }')] })),
+    ).toBe(5);
+  });
+
+  it('results that differ only in what the runtime stamped on them', async () => {
+    let n = 0;
+    const stamped = () => `Chunk ID: c${++n}\nWall time: 0.${n} seconds\nProcess exited with code 0\nOutput:\nsame`;
+    expect(await callsBeforeStop(looping, stamped)).toBe(5);
+  });
+
+  it('calls that all carry the same id', async () => {
+    expect(await callsBeforeStop(() => ({ calls: [{ ...call('bash'), id: 'call_0' }] }))).toBe(5);
+  });
+
+  it('not polling whose result changes', async () => {
+    let percent = 0;
+    expect(await callsBeforeStop(looping, () => `${++percent}%`)).toBe(22);
+  });
+
+  it('not the same test between different edits', async () => {
+    expect(await callsBeforeStop((n) => ({ calls: [n % 2 ? call('edit', { n }) : call('test')] }))).toBe(22);
+  });
+
+  it("not a runtime's own poll tool", async () => {
+    expect(await callsBeforeStop(() => ({ calls: [call('write_stdin', { session_id: 1, chars: '' })] }))).toBe(22);
+  });
+
+  it('not many equal calls in one turn', async () => {
+    expect(await callsBeforeStop((n) => ({ calls: n < 3 ? Array.from({ length: 6 }, () => call('roll')) : [] }))).toBe(
+      12,
+    );
+  });
+
+  it('not a cycle in which one step spends over ten seconds in its tool', async () => {
+    vi.useFakeTimers({ toFake: ['Date'], shouldAdvanceTime: true });
+    const { proxy } = await startGoverned({}, (n) => ({ calls: [call(n % 2 ? 'nap' : 'status')] }));
+    const result = ({ name }: { name: string }) => {
+      if (name === 'nap') vi.setSystemTime(Date.now() + 11_000);
+      return 'pending';
+    };
+    const agent = new Agent(proxy.url, { result });
+    await agent.say('go', 22);
+    expect(agent.calls).toHaveLength(22);
+  });
+
+  it('not the same question asked again and again by a person', async () => {
+    const { proxy } = await startGoverned({}, (n) => (n % 2 ? looping() : {}));
+    const agent = new Agent(proxy.url, { session: 's' });
+    for (let asked = 0; asked < 8; asked++) expect(await agent.say('and now?')).toBe('Done.');
+  });
+});
+
+describe('requests beside the loop', () => {
+  it('resent history neither counts nor resets', async () => {
+    const { proxy } = await startGoverned({}, looping);
+    const agent = new Agent(proxy.url, { session: 's' });
+    await agent.say('go', 4);
+    for (let retry = 0; retry < 6; retry++) expect((await agent.resend()).calls).toHaveLength(1);
+    await agent.step();
+    expect((await agent.step()).text).toMatch(STOPPED);
+  });
+
+  it('a title, a summary or the first request sent again neither resets the count nor lifts the stop', async () => {
+    const { proxy } = await startGoverned({}, looping);
+    const agent = new Agent(proxy.url, { session: 's' });
+    const aside = async (turns: typeof agent.turns, tools?: string[]) =>
+      (
+        await askWithSdk('chat', proxy.url, {
+          model: 'tiny',
+          stream: false,
+          turns,
+          tools,
+          headers: { 'x-uhaa-session': 's' },
+        })
+      ).text;
+    await agent.say('go', 3);
+    await aside([{ role: 'person', text: 'Write a title' }]);
+    while ((await agent.step()).calls.length > 0);
+    expect(agent.calls).toHaveLength(5);
+
+    expect(await aside([{ role: 'person', text: 'Write another title' }])).toMatch(STOPPED);
+    expect(await aside([...agent.turns, { role: 'person', text: 'Summarise' }])).toMatch(STOPPED);
+    expect(await aside(agent.turns.slice(0, 1), ['bash'])).toMatch(STOPPED);
+    expect(await aside([{ role: 'person', text: 'Extract memories' }], ['write_memory'])).toMatch(STOPPED);
+  });
+
+  it('a loop whose history the server keeps is stopped too', async () => {
+    const { proxy } = await startGoverned({}, (n) => ({ ...looping(), id: `reply-${n}` }));
+    let body: object = { model: 'tiny', input: 'go' };
+    for (let requests = 1; requests <= 6; requests++) {
+      const response = await proxy.post('/v1/responses', body);
+      expect(response.headers.get('x-uhaa-refusal')).toBe(requests === 6 ? 'loop' : null);
+      const { id, output } = await response.json();
+      const input = [{ type: 'function_call_output', call_id: output.at(-1).call_id, output: 'same' }];
+      body = { model: 'tiny', previous_response_id: id, input };
+    }
+  });
+});
+
+describe('a loop stop', () => {
+  it('is only recorded when observing, and once', async () => {
+    const { proxy } = await startGoverned({ mode: 'observe' }, looping);
+    const agent = new Agent(proxy.url);
+    await agent.say('go', 12);
+    expect(agent.calls).toHaveLength(12);
+    await expect.poll(proxy.requests).toHaveLength(12);
+    expect(await proxy.decisions()).toMatchObject([{ rule: 'loop', effect: 'would_stop', applied: false }]);
+  });
+
+  it('never comes under the preset none', async () => {
+    const { proxy } = await startGoverned({ policy: { preset: 'none' } }, looping);
+    const agent = new Agent(proxy.url);
+    await agent.say('go', 12);
+    expect(agent.calls).toHaveLength(12);
+  });
+
+  it('survives a restart, and a resume starts the count afresh on the same history', async () => {
+    const { model, proxy } = await startGoverned({}, looping);
+    const agent = new Agent(proxy.url);
+    const [, id] = /, session (\w+)/.exec(await agent.say('go')) ?? [];
+    agent.turns.pop();
+    await proxy.close();
+
+    const restarted = await startTestProxy({ upstream: model.url, mode: 'enforce' }, { home: proxy.home });
+    agent.url = restarted.url;
+    expect((await agent.resend()).text).toContain(`(loop, session ${id})`);
+    await restarted.runtime.ledger.query((store) => resumeSession(store, id));
+    await expect.poll(async () => (await agent.resend()).calls).toHaveLength(1);
+    while ((await agent.step()).calls.length > 0);
+    expect(agent.calls).toHaveLength(10);
+  });
+});

@@ -1,0 +1,111 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import OpenAI from 'openai';
+import { describe, expect, it } from 'vitest';
+import { grantSymptoms, killSession, resumeSession, revokeGrant } from '../../src/operator/orders.ts';
+import { Agent, call, startGoverned } from '../support/agent.ts';
+import type { TestProxy } from '../support/proxy.ts';
+import { DIALECTS, scriptedReply } from '../support/wire.ts';
+
+const order = async (proxy: TestProxy, name: string, give: Parameters<TestProxy['runtime']['ledger']['query']>[0]) => {
+  await expect.poll(() => proxy.runtime.ledger.query((store) => store.sessionsLike(name, 1))).toHaveLength(1);
+  return proxy.runtime.ledger.query(give);
+};
+const kill = (proxy: TestProxy, name: string) =>
+  order(proxy, name, (store) => killSession(store, proxy.home, name, 'gone astray'));
+const KILLED = /\[uhaa\] .*gone astray.*\(manual_kill, session \w+\)$/i;
+
+describe('a kill', () => {
+  it.each(['observe', 'enforce'])(
+    'refuses the session and its sub-agents, old and new, in %s mode, until a resume',
+    async (mode) => {
+      const { proxy } = await startGoverned({ mode });
+      const child = (id: string) =>
+        new Agent(proxy.url, { headers: { 'x-session-id': id, 'x-parent-session-id': 'parent' } });
+      const parent = new Agent(proxy.url, { headers: { 'x-session-id': 'parent' } });
+      await child('old').say('hi');
+      await kill(proxy, 'parent');
+      await expect.poll(() => parent.say('hi')).toMatch(KILLED);
+      expect(await child('old').say('hi')).toMatch(KILLED);
+      expect(await child('new').say('hi')).toMatch(KILLED);
+      expect(await new Agent(proxy.url, { session: 'other' }).say('hi')).toBe('Done.');
+
+      await order(proxy, 'new', (store) => resumeSession(store, 'parent'));
+      await expect.poll(() => parent.say('hi')).toBe('Done.');
+      await expect.poll(() => child('new').say('hi')).toBe('Done.');
+    },
+  );
+
+  describe.each(['observe', 'enforce'])('in %s mode', (mode) => {
+    it.each(DIALECTS)('ends a $name stream in flight with the reason, and cancels the generation', async ({ name }) => {
+      const { model, proxy } = await startGoverned({ mode });
+      const { contentType, chunks } = scriptedReply(name, { model: 'tiny', stream: true, text: 'one two three' });
+      const opening = chunks.slice(0, chunks.findIndex((chunk) => chunk.includes('one')) + 1);
+      model.script = (_, response) => response.writeHead(200, { 'content-type': contentType }).write(opening.join(''));
+      const said = new Agent(proxy.url, { dialect: name, session: 's' }).say('hi');
+      await kill(proxy, 's');
+      expect(await said).toMatch(/^one\s*\[uhaa\]/);
+      expect(await said).toMatch(KILLED);
+      expect(await model.received[0].cancelled).toBe(true);
+    });
+  });
+
+  it('answers a request that is still waiting for the model', async () => {
+    const { model, proxy } = await startGoverned({}, () => new Promise(() => {}));
+    const said = new Agent(proxy.url, { session: 's', stream: false }).say('hi');
+    await kill(proxy, 's');
+    expect(await said).toMatch(KILLED);
+    expect(await model.received[0].cancelled).toBe(true);
+  });
+});
+
+describe('a grant', () => {
+  it('lifts a stop and turns its symptom into one warning, until it is revoked', async () => {
+    const { proxy } = await startGoverned({}, () => ({ calls: [call('bash')] }));
+    const agent = new Agent(proxy.url, { session: 's' });
+    await agent.say('go');
+    agent.turns.pop();
+    await expect.poll(proxy.decisions).toHaveLength(1);
+    const terms = { symptoms: ['loop'], durationMs: 60_000, reason: 'polling' };
+    const { grant } = await order(proxy, 's', (store) => grantSymptoms(store, 's', terms));
+    await expect.poll(async () => (await agent.resend()).calls).toHaveLength(1);
+    for (let n = 0; n < 8; n++) expect((await agent.step()).calls).toHaveLength(1);
+    await expect
+      .poll(async () => (await proxy.decisions()).filter(({ effect }) => effect === 'warned'))
+      .toHaveLength(1);
+
+    await order(proxy, 's', (store) => revokeGrant(store, grant.id));
+    await expect.poll(async () => (await agent.step()).text).toContain('(loop, ');
+  });
+});
+
+describe('a stop', () => {
+  it('leaves a receipt, and a certificate in the log and in the home folder', async () => {
+    const { proxy } = await startGoverned({}, () => ({ calls: [call('bash')] }));
+    await new Agent(proxy.url).say('go');
+    const digest = expect.stringMatching(/^[\w-]{16}$/);
+    await expect
+      .poll(proxy.decisions)
+      .toMatchObject([
+        { rule: 'loop', effect: 'stopped', by: 'policy', applied: true, inputsDigest: digest, policyDigest: digest },
+      ]);
+    await proxy.close();
+    const folder = join(proxy.home, 'certificates');
+    const saved = readdirSync(folder).map((name) => JSON.parse(readFileSync(join(folder, name), 'utf8')));
+    expect(saved).toMatchObject([{ cause: { code: 'loop' }, evidence: { tools: ['bash'] } }]);
+    expect(proxy.logs.flatMap(({ certificate }) => certificate ?? [])).toMatchObject([{ cause: { code: 'loop' } }]);
+  });
+
+  it('as an error is tried once by an SDK, and has no number or word that makes an agent retry', async () => {
+    const { proxy } = await startGoverned({ refusal: 'error', policy: { budget: { tokens: 1 } } });
+    const client = new OpenAI({ baseURL: `${proxy.url}/v1`, apiKey: 'x', defaultHeaders: { 'x-uhaa-session': 's' } });
+    const ask = () => client.chat.completions.create({ model: 'tiny', messages: [{ role: 'user', content: 'hi' }] });
+    await ask();
+    const error = await ask().catch((thrown) => thrown);
+    expect(error).toMatchObject({ status: 400, code: 'token_runaway' });
+    expect(error.error.message).not.toMatch(/\d|timeout|token limit/i);
+    await expect
+      .poll(async () => (await proxy.requests()).map(({ outcome }) => outcome))
+      .toEqual(['completed', 'refused']);
+  });
+});
