@@ -7,5 +7,11 @@ interface CommandModule {
 
 /** In the order of `--help`. A command's file, with all that it imports, is loaded only when it is named. */
 export const COMMANDS: Readonly<Record<string, () => Promise<CommandModule>>> = {
+  fleet: () => import('./fleet.ts'),
+  logs: () => import('./logs.ts'),
+  kill: () => import('./kill.ts'),
+  resume: () => import('./resume.ts'),
+  grant: () => import('./grant.ts'),
+  revoke: () => import('./revoke.ts'),
   spec: () => import('./spec.ts'),
 };

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { errorCode } from '../errors.ts';
 import type { Decision, Evidence } from '../policy/decision.ts';
 import { PRIVATE_FILE, PRIVATE_FOLDER } from '../store/home.ts';
+import type { Store } from '../store/store.ts';
 import type { SessionRecord, Stop } from '../store/types.ts';
 import { printable } from '../text.ts';
 import { formatCost, formatCount, formatDuration, formatTokens } from './figures.ts';
@@ -43,6 +44,13 @@ export function certificateOf(session: SessionRecord, decisions: readonly Decisi
     totals: { ...session.totals, activeMs: session.activeMs },
     resume: `uhaa resume ${id}`,
   };
+}
+
+/** The certificate of a session's standing stop, however many refusals have followed it. */
+export async function certificateFor(store: Store, session: SessionRecord): Promise<Certificate | undefined> {
+  if (!session.stop) return undefined;
+  const page = { session: session.id, limit: CERTIFICATE_RECEIPTS, until: session.stop.at };
+  return certificateOf(session, await store.decisionPage(page));
 }
 
 /** Plain lines, safe for a terminal or a log. */

@@ -4,7 +4,7 @@ import { type Decision, GRANTABLE_CODES, type GrantableCode } from '../policy/de
 import type { Store } from '../store/store.ts';
 import type { Grant, SessionRecord } from '../store/types.ts';
 import { printable } from '../text.ts';
-import { CERTIFICATE_RECEIPTS, type Certificate, certificateOf, saveCertificate } from './certificate.ts';
+import { type Certificate, certificateFor, saveCertificate } from './certificate.ts';
 
 // Each order is stored, with a receipt for every session that it touches, before its promise resolves.
 
@@ -49,7 +49,7 @@ export async function killSession(store: Store, home: string, reference: string,
   const outcome = await carryOut(store, await findSession(store, reference), order, (receipts) =>
     store.decide(receipts),
   );
-  const certificate = certificateOf(outcome.session, await store.decisions(outcome.session.id, CERTIFICATE_RECEIPTS));
+  const certificate = await certificateFor(store, outcome.session);
   try {
     const saved = certificate
       ? { file: await saveCertificate(home, certificate) }

@@ -28,19 +28,6 @@ export async function openStore(settings: StoreSettings, user: StoreUser = 'comm
   }
 }
 
-/** Opens the store for one piece of work. */
-export async function withStore<Result>(
-  settings: StoreSettings,
-  use: (store: Store) => Promise<Result>,
-): Promise<Result> {
-  const store = await openStore(settings);
-  try {
-    return await use(store);
-  } finally {
-    await store.close();
-  }
-}
-
 async function connect({ home, store }: StoreSettings, user: StoreUser): Promise<Database> {
   if (store !== undefined) {
     const { PostgresDatabase } = await import('./postgres.ts');

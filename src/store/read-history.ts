@@ -15,6 +15,8 @@ export interface Page {
   readonly limit: number;
   readonly after?: number | undefined;
   readonly before?: number | undefined;
+  /** Leaves out rows of a later time. */
+  readonly until?: number | undefined;
 }
 
 export interface TrafficBucket extends Tally {
@@ -63,9 +65,10 @@ export async function decisionPage(db: Database, page: Page): Promise<StoredDeci
 }
 
 async function paged<Row>(db: Database, table: Sql, owned: (session: string) => Sql, page: Page): Promise<Row[]> {
-  const { session, limit, after, before = Number.MAX_SAFE_INTEGER } = page;
+  const { session, limit, after, before = Number.MAX_SAFE_INTEGER, until } = page;
   const rows = await db.read<Row>(sql`SELECT * FROM ${table}
     WHERE ${session === undefined ? sql`true` : owned(storable(session))} AND seq > ${after ?? 0} AND seq < ${before}
+      AND ${until === undefined ? sql`true` : sql`at <= ${until}`}
     ORDER BY seq ${after === undefined ? sql`DESC` : sql`ASC`} LIMIT ${limit}`);
   return after === undefined ? rows.reverse() : rows;
 }

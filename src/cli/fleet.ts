@@ -1,0 +1,144 @@
+import type { Command } from 'commander';
+import { formatCompact, formatCost, formatCount, formatDuration, formatTokens } from '../operator/figures.ts';
+import { sessionView } from '../operator/views.ts';
+import { type FleetEntry, type FleetSummary, type Store, stateOf } from '../store/store.ts';
+import type { SessionRecord } from '../store/types.ts';
+import { configOption, examples, jsonOption, printJson } from './shared.ts';
+import { type Column, Table } from './table.ts';
+import { fit, formatMoment, paint, printLines, type Style, terminalWidth, wrap } from './terminal.ts';
+import { excuseAbsence, withLedger } from './with-ledger.ts';
+
+/** A larger fleet is folded. Flagged sessions get half of the rows at most, so old stops cannot hide live agents. */
+const ROWS = 40;
+const NEWEST_BRIEF = 3;
+const EVERY = Number.MAX_SAFE_INTEGER;
+const JSON_CHUNK = 2000;
+const STATE_STYLES: Record<string, Style> = { stopped: 'red', 'would stop': 'yellow', active: 'green', idle: 'dim' };
+
+const COLUMNS: readonly Column<FleetEntry>[] = [
+  { title: 'ID', text: ({ session, depth }) => `${branch(depth)}${session.id}` },
+  { title: 'AGENT', text: ({ session }) => labelOf(session), cutTo: 12 },
+  { title: 'STATE', text: ({ session }) => statusOf(session), style: ({ session }) => STATE_STYLES[statusOf(session)] },
+  { title: 'REQS', text: ({ session }) => formatCompact(session.totals.requests), right: true },
+  { title: 'TOKENS', text: ({ session }) => formatTokens(session.totals), right: true },
+  { title: 'COST', text: ({ session }) => formatCost(session.totals), right: true },
+  { title: 'SEEN', text: ({ session }) => ageOf(session.lastSeenAt), right: true, optional: true },
+  { title: 'MODEL', text: ({ session }) => session.model, cutTo: 8, optional: true },
+];
+
+export function register(program: Command): void {
+  program
+    .command('fleet')
+    .description('list sessions, those in trouble first')
+    .option('--all', 'list every session, as --json always does')
+    .addOption(jsonOption())
+    .addOption(configOption())
+    .addHelpText('after', examples('uhaa fleet', `uhaa fleet --json | jq '.[] | select(.state == "stopped")'`))
+    .action(fleet);
+}
+
+async function fleet(options: { all?: true; json?: true }, command: Command): Promise<void> {
+  try {
+    await withLedger(command, (store) => (options.json ? printAsJson(store) : printTable(store, options.all ?? false)));
+  } catch (error) {
+    excuseAbsence(error);
+    if (options.json) printJson([]);
+  }
+}
+
+/** The ids are taken at one moment, so that none is missed or repeated while traffic reorders the fleet. */
+async function printAsJson(store: Store): Promise<void> {
+  const ids = await store.fleetIds({ limit: EVERY });
+  let pending = '[';
+  for (let start = 0; start < ids.length; start += JSON_CHUNK) {
+    const lines: string[] = [];
+    for (const session of await store.sessions(ids.slice(start, start + JSON_CHUNK))) {
+      lines.push(pending === '[' ? pending : `${pending},`);
+      pending = `  ${JSON.stringify(sessionView(session))}`;
+    }
+    if (!(await printLines(lines))) return;
+  }
+  await printLines(pending === '[' ? ['[]'] : [pending, ']']);
+}
+
+async function printTable(store: Store, all: boolean): Promise<void> {
+  const summary = await store.fleetSummary();
+  if (summary.sessions === 0) {
+    await printLines(['No sessions yet. They appear here once an agent has sent a request through the proxy.']);
+    return;
+  }
+  const isFolded = !all && summary.sessions > ROWS;
+  const entries = isFolded ? await store.tree(await noteworthy(store)) : await store.fleet({ limit: EVERY });
+  const table = new Table(COLUMNS, entries);
+  const footer = [...(isFolded ? await leftOut(store, summary, entries) : []), ...totalsOf(summary)];
+  await printLines([
+    table.header(),
+    ...entries.flatMap((entry) => [table.line(entry), ...notesOn(entry)]),
+    '',
+    ...footer.flatMap((line) => wrap(line, 0)),
+  ]);
+}
+
+async function noteworthy(store: Store): Promise<string[]> {
+  const flagged = await store.fleetIds({ kinds: ['flagged'], limit: ROWS / 2 });
+  const ordinary = await store.fleetIds({ kinds: ['ordinary'], limit: ROWS - NEWEST_BRIEF - flagged.length });
+  return [...flagged, ...ordinary, ...(await store.fleetIds({ kinds: ['brief'], limit: NEWEST_BRIEF }))];
+}
+
+async function leftOut(store: Store, summary: FleetSummary, entries: readonly FleetEntry[]): Promise<string[]> {
+  const folded = (await store.fleetSummary({ kinds: ['brief'] })).sessions - NEWEST_BRIEF;
+  const others = summary.sessions - entries.length - Math.max(0, folded);
+  const parts = [
+    ...(folded > 0 ? [formatCount(folded, 'one-request session')] : []),
+    ...(others > 0 ? [formatCount(others, 'older session')] : []),
+  ];
+  return parts.length > 0 ? [`Not shown: ${parts.join(' and ')}. --all lists them.`] : [];
+}
+
+function totalsOf(summary: FleetSummary): string[] {
+  const states = Object.entries({ active: summary.active, stopped: summary.stopped, 'would stop': summary.wouldStop })
+    .flatMap(([state, count]) => (count > 0 ? `${count.toLocaleString('en-US')} ${state}` : []))
+    .join(', ');
+  const usage = `${formatCount(summary.requests, 'request')}, ${formatTokens(summary)} tokens, ${formatCost(summary)}`;
+  const legend = [
+    ...(summary.estimated > 0 ? ['~ includes estimates'] : []),
+    ...(summary.unpriced > 0 && summary.usd > 0 ? ['+ leaves out unpriced requests'] : []),
+  ].join('; ');
+  return [
+    `${formatCount(summary.sessions, 'session')}${states && ` (${states})`}: ${usage}`,
+    ...(legend ? [legend] : []),
+  ];
+}
+
+/** Causes are too long for a column, so they go under the row. */
+function notesOn({ session, depth }: FleetEntry): string[] {
+  const { stop, wouldStop, grants } = session;
+  const note = (text: string, style: Style): string =>
+    paint(fit(`${' '.repeat(branch(depth).length + 2)}${text}`, terminalWidth()), style);
+  return [
+    ...(stop ? [note(`${stop.code}: ${stop.reason}`, 'red')] : []),
+    ...(!stop && wouldStop.length > 0
+      ? [note(`enforcing would have stopped it: ${wouldStop.join(', ')}`, 'yellow')]
+      : []),
+    ...grants.map(({ id, symptoms, expiresAt }) =>
+      note(`grant ${id} until ${formatMoment(expiresAt)}: ${symptoms.join(', ')}`, 'dim'),
+    ),
+  ];
+}
+
+function branch(depth: number): string {
+  return depth === 0 ? '' : `${' '.repeat(Math.min(depth, 4) - 1)}└ `;
+}
+
+function labelOf({ client, agent, name }: SessionRecord): string {
+  return [client, agent, name].filter(Boolean).join(' ') || '-';
+}
+
+function statusOf(session: SessionRecord): string {
+  return !session.stop && session.wouldStop.length > 0 ? 'would stop' : stateOf(session, Date.now());
+}
+
+function ageOf(at: number): string {
+  const seconds = Math.floor((Date.now() - at) / 1000);
+  return seconds < 1 ? 'now' : formatDuration(seconds * 1000);
+}

@@ -1,0 +1,151 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Command, InvalidArgumentError } from 'commander';
+import { parseCount } from '../config/units.ts';
+import { type Certificate, certificateFor } from '../operator/certificate.ts';
+import { formatCost, formatCount, formatTokens } from '../operator/figures.ts';
+import { findSession } from '../operator/orders.ts';
+import { decisionView, requestView, sessionView } from '../operator/views.ts';
+import { faultOf } from '../store/sql.ts';
+import { type Store, type StoredDecision, type StoredRequest, stateOf } from '../store/store.ts';
+import type { SessionRecord } from '../store/types.ts';
+import { configOption, examples, jsonOption, printJson } from './shared.ts';
+import { formatMoment, paint, printLines, wrap } from './terminal.ts';
+import { interleave, isDecision, Timeline, type TimelineEvent } from './timeline.ts';
+import { certificateLines, excuseAbsence, SESSION_HELP, withLedger } from './with-ledger.ts';
+
+const DEFAULT_LIMIT = { table: 50, json: 1000 };
+const FOLLOW_EVERY_MS = 250;
+const FOLLOW_ROWS = 2000;
+
+interface LogsOptions {
+  readonly follow?: true;
+  readonly limit?: number;
+  readonly json?: true;
+}
+
+interface History {
+  readonly session: SessionRecord | undefined;
+  readonly requests: readonly StoredRequest[];
+  readonly decisions: readonly StoredDecision[];
+  /** There are earlier rows than these. */
+  readonly truncated: boolean;
+  readonly certificate: Certificate | undefined;
+}
+
+export function register(program: Command): void {
+  program
+    .command('logs')
+    .description("show the latest requests and decisions, or one session's with its certificate")
+    .argument('[id]', SESSION_HELP)
+    .option('-f, --follow', 'go on showing new ones; with --json, one object a line')
+    .option(
+      '-n, --limit <count>',
+      `how many of each (default: ${DEFAULT_LIMIT.table}, or ${DEFAULT_LIMIT.json} with --json)`,
+      countArgument,
+    )
+    .addOption(jsonOption())
+    .addOption(configOption())
+    .addHelpText('after', examples('uhaa logs --follow', 'uhaa logs k3f9'))
+    .action(logs);
+}
+
+function countArgument(text: string): number {
+  const count = parseCount(text);
+  if (!count) throw new InvalidArgumentError('Use a whole number above 0.');
+  return count;
+}
+
+async function logs(id: string | undefined, options: LogsOptions, command: Command): Promise<void> {
+  for (let isFirst = true; ; isFirst = false) {
+    try {
+      return await withLedger(command, (store) => show(store, id, options));
+    } catch (error) {
+      if (id !== undefined || faultOf(error) !== 'absent') throw error;
+      if (isFirst) excuseAbsence(error);
+    }
+    if (!options.follow) break;
+    await sleep(FOLLOW_EVERY_MS * 4);
+  }
+  if (options.json) printJson({ requests: [], decisions: [], truncated: false });
+}
+
+async function show(store: Store, id: string | undefined, options: LogsOptions): Promise<void> {
+  const history = await historyOf(store, id, options.limit ?? DEFAULT_LIMIT[options.json ? 'json' : 'table']);
+  const { session, requests, decisions, truncated, certificate } = history;
+  const events = interleave(requests, decisions);
+  if (options.json && options.follow) {
+    await printLines(jsonLines(events));
+    await follow(store, history, jsonLines);
+  } else if (options.json) {
+    const own = session && { session: sessionView(session), certificate: certificate ?? null };
+    printJson({ ...own, requests: requests.map(requestView), decisions: decisions.map(decisionView), truncated });
+  } else {
+    const timeline = new Timeline(requests, session !== undefined);
+    // Where requests were cut off, older receipts would suggest a time without any.
+    const shown = session || !truncated ? events : events.filter(({ at }) => at >= earliest(requests));
+    await printLines([
+      ...(session ? [...introduce(session), ''] : []),
+      ...(truncated ? [paint('There are earlier rows; a higher --limit shows them.', 'dim')] : []),
+      ...(events.length > 0 || options.follow ? [timeline.header(), ...timeline.lines(shown)] : ['No requests yet.']),
+      ...(certificate ? ['', ...certificateLines(certificate)] : []),
+    ]);
+    if (options.follow) await follow(store, history, (fresh) => timeline.lines(fresh));
+  }
+}
+
+async function historyOf(store: Store, id: string | undefined, limit: number): Promise<History> {
+  const session = id === undefined ? undefined : await findSession(store, id);
+  const page = { session: session?.id, limit: limit + 1 };
+  const [requests, decisions] = await Promise.all([store.requestPage(page), store.decisionPage(page)]);
+  return {
+    session,
+    requests: requests.slice(-limit),
+    decisions: decisions.slice(-limit),
+    truncated: requests.length > limit || decisions.length > limit,
+    certificate: session && (await certificateFor(store, session)),
+  };
+}
+
+/** Until the reader goes or a signal ends the process. */
+async function follow(
+  store: Store,
+  history: History,
+  render: (events: readonly TimelineEvent[]) => string[],
+): Promise<void> {
+  const page = { session: history.session?.id, limit: FOLLOW_ROWS };
+  let lastRequest = history.requests.at(-1)?.seq ?? 0;
+  let lastDecision = history.decisions.at(-1)?.seq ?? 0;
+  for (;;) {
+    const requests = await store.requestPage({ ...page, after: lastRequest });
+    const decisions = await store.decisionPage({ ...page, after: lastDecision });
+    lastRequest = requests.at(-1)?.seq ?? lastRequest;
+    lastDecision = decisions.at(-1)?.seq ?? lastDecision;
+    if (!(await printLines(render(interleave(requests, decisions))))) return;
+    if (requests.length < FOLLOW_ROWS && decisions.length < FOLLOW_ROWS) await sleep(FOLLOW_EVERY_MS);
+  }
+}
+
+function earliest(requests: readonly StoredRequest[]): number {
+  return requests.reduce((least, { at }) => Math.min(least, at), requests[0]?.at ?? 0);
+}
+
+function jsonLines(events: readonly TimelineEvent[]): string[] {
+  return events.map((event) =>
+    JSON.stringify(
+      isDecision(event) ? { type: 'decision', ...decisionView(event) } : { type: 'request', ...requestView(event) },
+    ),
+  );
+}
+
+function introduce(session: SessionRecord): string[] {
+  const { id, client, agent, name, parent, totals, grants } = session;
+  const labels = [client, agent, name, parent && `sub-agent of ${parent}`].filter(Boolean).join(', ');
+  return [
+    `Session ${id}${labels && ` (${labels})`} is ${stateOf(session, Date.now())}.`,
+    `${formatCount(totals.requests, 'request')}, ${formatTokens(totals)} tokens, ${formatCost(totals)}, since ${formatMoment(session.startedAt)}.`,
+    ...grants.map(
+      (grant) =>
+        `Grant ${grant.id}: ${grant.symptoms.join(', ')} until ${formatMoment(grant.expiresAt)} (${grant.reason}).`,
+    ),
+  ].flatMap((line) => wrap(line, 2));
+}

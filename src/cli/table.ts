@@ -1,0 +1,70 @@
+import { fit, paint, type Style, terminalWidth, widthOf } from './terminal.ts';
+
+const GAP = '  ';
+
+export interface Column<Row> {
+  readonly title: string;
+  readonly text: (row: Row) => string;
+  readonly style?: (row: Row) => Style | undefined;
+  readonly right?: boolean;
+  /** Room for rows that are yet to come. */
+  readonly reserve?: number;
+  /** The width down to which it may be cut in a narrow terminal. Without this it is never cut. */
+  readonly cutTo?: number;
+  /** Left out, from the right, when cutting is not enough. */
+  readonly optional?: boolean;
+}
+
+interface Sized<Row> extends Column<Row> {
+  width: number;
+}
+
+/** Lays out columns for the terminal's width and a sample of rows. Every cell is made harmless. */
+export class Table<Row> {
+  readonly #columns: Sized<Row>[];
+
+  constructor(columns: readonly Column<Row>[], sample: readonly Row[]) {
+    const sized = columns.map((column): Sized<Row> => {
+      const least = Math.max(column.title.length, column.reserve ?? 0);
+      return { ...column, width: sample.reduce((most, row) => Math.max(most, widthOf(column.text(row))), least) };
+    });
+    const narrowest = ({ width, cutTo = width }: Sized<Row>): number => Math.min(width, cutTo);
+    const excess = (widthFor: (column: Sized<Row>) => number): number =>
+      sized.reduce((total, column) => total + widthFor(column) + GAP.length, -GAP.length) - terminalWidth();
+
+    while (excess(narrowest) > 0 && sized.some(({ optional }) => optional)) {
+      sized.splice(
+        sized.findLastIndex(({ optional }) => optional),
+        1,
+      );
+    }
+    for (let over = excess(({ width }) => width); over > 0; over--) {
+      const [widest] = sized.filter((column) => column.width > narrowest(column)).sort((a, b) => b.width - a.width);
+      if (widest) widest.width -= 1;
+    }
+    this.#columns = sized;
+  }
+
+  header(): string {
+    return paint(
+      this.#columns
+        .map((column) => padded(column.title, column))
+        .join(GAP)
+        .trimEnd(),
+      'dim',
+    );
+  }
+
+  line(row: Row): string {
+    const cells = this.#columns.map((column) => {
+      const text = fit(column.text(row), column.cutTo === undefined ? Number.POSITIVE_INFINITY : column.width);
+      return padded(text, column, column.style?.(row));
+    });
+    return cells.join(GAP).trimEnd();
+  }
+}
+
+function padded<Row>(text: string, { width, right }: Sized<Row>, style?: Style): string {
+  const padding = ' '.repeat(Math.max(0, width - widthOf(text)));
+  return right ? padding + paint(text, style) : paint(text, style) + padding;
+}

@@ -1,0 +1,98 @@
+import { formatCompact, formatCost, formatDuration } from '../operator/figures.ts';
+import type { Effect } from '../policy/decision.ts';
+import type { StoredDecision, StoredRequest } from '../store/store.ts';
+import { type Column, Table } from './table.ts';
+import { dateOf, paint, type Style, timeOf, wrap } from './terminal.ts';
+
+export type TimelineEvent = StoredRequest | StoredDecision;
+
+const INDENT = '00:00:00  '.length;
+const EFFECT_STYLES: Partial<Record<Effect, Style>> = {
+  stopped: 'red',
+  refused: 'red',
+  would_stop: 'yellow',
+  would_refuse: 'yellow',
+  warned: 'yellow',
+};
+
+const SESSION: Column<StoredRequest> = { title: 'SESSION', text: (request) => request.session, reserve: 12 };
+const COLUMNS: readonly Column<StoredRequest>[] = [
+  { title: 'TIME', text: (request) => timeOf(request.at), reserve: 8 },
+  SESSION,
+  { title: 'MODEL', text: (request) => request.model, reserve: 12, cutTo: 10 },
+  { title: 'IN', text: (request) => tokens(request, request.usage.input), reserve: 5, right: true },
+  { title: 'OUT', text: (request) => tokens(request, request.usage.output), reserve: 5, right: true },
+  { title: 'COST', text: costOf, reserve: 8, right: true },
+  { title: 'TOOK', text: (request) => formatDuration(request.durationMs), reserve: 5, right: true, optional: true },
+  { title: 'RESULT', text: resultOf, style: styleOf, reserve: 30, cutTo: 20 },
+];
+
+export function isDecision(event: TimelineEvent): event is StoredDecision {
+  return 'effect' in event;
+}
+
+/** Requests and receipts in the order in which they happened. */
+export function interleave(requests: readonly StoredRequest[], decisions: readonly StoredDecision[]): TimelineEvent[] {
+  return [...requests, ...decisions].sort((a, b) => a.at - b.at);
+}
+
+/** Requests as rows of a table, and receipts as sentences between them. */
+export class Timeline {
+  readonly #table: Table<StoredRequest>;
+  readonly #isOneSession: boolean;
+  #date = dateOf(Date.now());
+
+  constructor(sample: readonly StoredRequest[], isOneSession: boolean) {
+    this.#table = new Table(isOneSession ? COLUMNS.filter((column) => column !== SESSION) : COLUMNS, sample);
+    this.#isOneSession = isOneSession;
+  }
+
+  header(): string {
+    return this.#table.header();
+  }
+
+  lines(events: readonly TimelineEvent[]): string[] {
+    return events.flatMap((event) => {
+      const date = dateOf(event.at);
+      const heading = date === this.#date ? [] : [paint(date, 'bold')];
+      this.#date = date;
+      return [...heading, ...(isDecision(event) ? this.#receipt(event) : [this.#table.line(event)])];
+    });
+  }
+
+  #receipt(decision: StoredDecision): string[] {
+    const { at, session, rule, effect, reason, by, applied, inputsDigest, policyDigest } = decision;
+    const cause = ['resume', 'grant', 'route'].includes(rule) ? '' : ` (${rule})`;
+    const sentence = `${timeOf(at)}  ${this.#isOneSession ? '' : `${session}  `}${effect.replace('_', ' ')}${cause}: ${reason}`;
+    const lines = wrap(sentence, INDENT).map((line) => paint(line, EFFECT_STYLES[effect] ?? 'bold'));
+    if (!this.#isOneSession) return lines;
+    const digests = `inputs ${inputsDigest.slice(0, 12)}${policyDigest ? `, policy ${policyDigest.slice(0, 12)}` : ''}`;
+    const receipt = `${' '.repeat(INDENT)}by ${by}, ${applied ? 'applied' : 'not applied'}, ${digests}`;
+    return [...lines, ...wrap(receipt, INDENT).map((line) => paint(line, 'dim'))];
+  }
+}
+
+function tokens({ usage }: StoredRequest, count: number): string {
+  return `${usage.estimated ? '~' : ''}${formatCompact(count)}`;
+}
+
+function costOf({ usd, usage }: StoredRequest): string {
+  return formatCost({ usd: usd ?? 0, unpriced: usd === null ? 1 : 0, estimated: Number(usage.estimated) });
+}
+
+/** A call is shown with the start of its digest, so that a repeated one is plain to see. */
+function resultOf({ outcome, refusal, status, ungoverned, calls }: StoredRequest): string {
+  const called = calls.map(({ name, digest }) => `${name}#${digest.slice(0, 4)}`).join(' ');
+  const result = {
+    completed: called || 'ok',
+    refused: `refused ${refusal ?? ''}`,
+    failed: `failed ${status ?? ''}`,
+    abandoned: 'client left',
+  }[outcome];
+  return `${ungoverned ? 'ungoverned: ' : ''}${result}`.trimEnd();
+}
+
+function styleOf({ outcome, ungoverned }: StoredRequest): Style | undefined {
+  if (outcome === 'refused' || outcome === 'failed') return 'red';
+  return ungoverned || outcome === 'abandoned' ? 'yellow' : undefined;
+}

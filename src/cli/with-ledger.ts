@@ -1,0 +1,60 @@
+import type { Command } from 'commander';
+import type { Settings } from '../config/settings.ts';
+import { describeError } from '../errors.ts';
+import { type Certificate, renderCertificate } from '../operator/certificate.ts';
+import { formatCount } from '../operator/figures.ts';
+import type { Outcome } from '../operator/orders.ts';
+import { sessionView } from '../operator/views.ts';
+import { openStore } from '../store/open.ts';
+import { faultOf } from '../store/sql.ts';
+import type { Store } from '../store/store.ts';
+import { printable } from '../text.ts';
+import { printJson, readSettings } from './shared.ts';
+import { wrap } from './terminal.ts';
+
+export const SESSION_HELP = "the session's id, a unique start of it, or its name";
+
+/** Runs a command's work on the store that its settings name. */
+export async function withLedger(
+  command: Command,
+  work: (store: Store, settings: Settings) => Promise<void>,
+): Promise<void> {
+  const settings = await readSettings(command);
+  const store = await openStore(settings);
+  try {
+    await work(store, settings);
+  } finally {
+    await store.close();
+  }
+}
+
+/** For a report, having no ledger yet is no failure. Says so, and throws any other error again. */
+export function excuseAbsence(error: unknown): void {
+  if (faultOf(error) !== 'absent') throw error;
+  process.stderr.write(`${printable(describeError(error), 2000)}\n`);
+}
+
+/** Such as `k3f9a2c71b0e (nightly) and its 2 sub-agents`. */
+export function describeFamily({ session, descendants }: Outcome): string {
+  const name = session.name === null ? '' : ` (${printable(session.name, 40)})`;
+  return `${session.id}${name}${descendants.length > 0 ? ` and its ${formatCount(descendants.length, 'sub-agent')}` : ''}`;
+}
+
+export function printOutcomeJson({ session, descendants }: Outcome, more: object = {}): void {
+  printJson({ session: sessionView(session), descendants, ...more });
+}
+
+/** An order that was meant to let a session go on may not be enough. */
+export async function noteStandingStops(store: Store, { session }: Outcome): Promise<void> {
+  for (const { session: member } of await store.tree([session.id])) {
+    if (!member.stop) continue;
+    const who = member.id === session.id ? 'It' : `Its ancestor ${member.id}`;
+    process.stderr.write(`${who} is still stopped (${member.stop.code}). \`uhaa resume ${member.id}\` lifts that.\n`);
+  }
+}
+
+export function certificateLines(certificate: Certificate): string[] {
+  return renderCertificate(certificate)
+    .split('\n')
+    .flatMap((line) => wrap(line, 12));
+}

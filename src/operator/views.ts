@@ -1,0 +1,56 @@
+import { stateOf } from '../store/read-fleet.ts';
+import type { SessionState, StoredDecision, StoredRequest } from '../store/store.ts';
+import type { SessionRecord } from '../store/types.ts';
+
+// What `--json` prints. These shapes are public, so they leave out what only the proxy needs.
+
+type Shown = 'id' | 'name' | 'agent' | 'client' | 'parent' | 'model' | 'startedAt' | 'lastSeenAt' | 'activeMs';
+
+export interface SessionView extends Pick<SessionRecord, Shown | 'budget' | 'spent' | 'stop' | 'wouldStop' | 'grants'> {
+  readonly state: SessionState;
+  readonly requests: number;
+  readonly tokens: { readonly input: number; readonly output: number };
+  /** Null where all that is known of the cost is that it is unpriced. */
+  readonly usd: number | null;
+  /** How many requests had no price, and how many had their usage estimated. */
+  readonly unpriced: number;
+  readonly estimated: number;
+}
+
+export type RequestView = Omit<StoredRequest, 'seq' | 'ancestors' | 'steps' | 'mark'>;
+export type DecisionView = Omit<StoredDecision, 'seq'>;
+
+export function sessionView(session: SessionRecord, now = Date.now()): SessionView {
+  const { id, name, agent, client, parent, model, startedAt, lastSeenAt, activeMs } = session;
+  const { requests, inputTokens, outputTokens, usd, unpriced, estimated } = session.totals;
+  return {
+    id,
+    state: stateOf(session, now),
+    requests,
+    tokens: { input: inputTokens, output: outputTokens },
+    usd: usd === 0 && unpriced > 0 ? null : usd,
+    stop: session.stop,
+    name,
+    agent,
+    client,
+    parent,
+    model,
+    startedAt,
+    lastSeenAt,
+    activeMs,
+    unpriced,
+    estimated,
+    budget: session.budget,
+    spent: session.spent,
+    wouldStop: session.wouldStop,
+    grants: session.grants,
+  };
+}
+
+export function requestView({ seq, ancestors, steps, mark, ...view }: StoredRequest): RequestView {
+  return view;
+}
+
+export function decisionView({ seq, ...view }: StoredDecision): DecisionView {
+  return view;
+}

@@ -1,0 +1,44 @@
+import { existsSync } from 'node:fs';
+import { describe, expect, it } from 'vitest';
+import { newHome, storeAt } from '../store/fixtures.ts';
+import { sampleHome } from '../store/sample.ts';
+import { uhaa } from '../support/cli.ts';
+
+describe('orders from the command line', () => {
+  it('kill and resume a family', async () => {
+    const home = await sampleHome();
+    const store = await storeAt({ home });
+    const killed = await uhaa(['kill', 'k7', '--reason', 'wrong repository'], { home });
+    expect(killed.stdout).toMatch(
+      /^Killed k7parent0000 and its 2 sub-agents\.[\s\S]*manual_kill: wrong repository[\s\S]*Saved as/,
+    );
+    expect((await store.session('grandchild00'))?.stop?.code).toBe('manual_kill');
+
+    expect((await uhaa(['resume', 'child'], { home })).stderr).toMatch(/ancestor k7parent0000 is still stopped/);
+    const resumed = await uhaa(['resume', 'k7', '--json'], { home });
+    expect(JSON.parse(resumed.stdout)).toMatchObject({ session: { stop: null }, descendants: { length: 2 } });
+  });
+
+  it('grant and revoke', async () => {
+    const home = await sampleHome();
+    const terms = ['--symptoms', 'loop,', 'Wall_Clock', '--duration', '1h', '--reason', 'polling'];
+    const { stdout } = await uhaa(['grant', 'nightly', ...terms], { home });
+    expect(stdout).toMatch(/^Granted loop, wall_clock to k3f9a2c71b0e/);
+    const id = /uhaa revoke (\w+)/.exec(stdout)?.[1] ?? '';
+    expect((await uhaa(['fleet'], { home })).stdout).toContain(`grant ${id}`);
+    expect((await uhaa(['revoke', id], { home })).stdout).toMatch(/^Revoked/);
+    expect(await uhaa(['revoke', id], { home })).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/already ended/),
+    });
+  });
+
+  it('fail where there is no ledger, and make nothing', async () => {
+    const home = newHome();
+    expect(await uhaa(['kill', 'a', '--reason', 'x'], { home })).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/no ledger/),
+    });
+    expect(existsSync(home)).toBe(false);
+  });
+});
