@@ -1,0 +1,62 @@
+import { createHmac, randomBytes } from 'node:crypto';
+import type { Settings } from '../config/settings.ts';
+import { UserError } from '../errors.ts';
+import { isSameSecret } from '../proxy/gate.ts';
+import { operatorToken } from './tokens.ts';
+
+// A link ends up in terminals, process lists and the browser's history, so it carries a ticket and not the token.
+// The page trades the ticket, once, for a pass. Both are signed with the token, and end when it changes.
+
+const LIFE_MS = { ticket: 15 * 60_000, pass: 7 * 86_400_000 };
+
+type Kind = keyof typeof LIFE_MS;
+
+/** A link that signs one browser tab in, within fifteen minutes. The ticket is in the fragment, which is never sent. */
+export function signInLink(proxyUrl: string, settings: Pick<Settings, 'home' | 'token'>): string {
+  let problem = '';
+  const token = operatorToken(settings, (cause) => {
+    problem = cause;
+  });
+  if (token === undefined) throw new UserError(problem);
+  return `${proxyUrl.replace(/\/+$/, '')}/_uhaa/#ticket=${issue('ticket', token)}`;
+}
+
+/** The proxy's side of a sign-in link. */
+export class SignIns {
+  readonly #token: string;
+  /** Kept until they expire. Only a holder of the token can add to them. */
+  readonly #used = new Set<string>();
+
+  constructor(token: string) {
+    this.#token = token;
+  }
+
+  /** Undefined for a ticket that is false, expired or used. */
+  passFor(ticket: string): string | undefined {
+    if (!isValid('ticket', ticket, this.#token) || this.#used.has(ticket)) return undefined;
+    this.#used.add(ticket);
+    setTimeout(() => this.#used.delete(ticket), Math.min(expiryOf(ticket) - Date.now() + 1000, LIFE_MS.pass)).unref();
+    return issue('pass', this.#token);
+  }
+
+  accepts(pass: string): boolean {
+    return isValid('pass', pass, this.#token);
+  }
+}
+
+function issue(kind: Kind, token: string): string {
+  return signed(kind, `${(Date.now() + LIFE_MS[kind]).toString(36)}.${randomBytes(4).toString('hex')}`, token);
+}
+
+function signed(kind: Kind, claim: string, token: string): string {
+  return `${claim}.${createHmac('sha256', token).update(`${kind} ${claim}`).digest('hex').slice(0, 32)}`;
+}
+
+function expiryOf(offered: string): number {
+  return Number.parseInt(offered, 36);
+}
+
+function isValid(kind: Kind, offered: string, token: string): boolean {
+  const claim = offered.slice(0, offered.lastIndexOf('.'));
+  return isSameSecret(offered, signed(kind, claim, token)) && expiryOf(offered) > Date.now();
+}
