@@ -13,5 +13,6 @@ export const COMMANDS: Readonly<Record<string, () => Promise<CommandModule>>> = 
   resume: () => import('./resume.ts'),
   grant: () => import('./grant.ts'),
   revoke: () => import('./revoke.ts'),
+  replay: () => import('./replay.ts'),
   spec: () => import('./spec.ts'),
 };

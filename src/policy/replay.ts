@@ -45,6 +45,8 @@ const RUNS_KEPT = 8;
 /** Runs recorded requests, oldest first, through the same rules as live traffic. */
 export class Replay {
   readonly interventions: Intervention[] = [];
+  requests = 0;
+  unpriced = 0;
   readonly #states = new Map<string, State>();
   readonly #days = new Map<string, Spend>();
 
@@ -59,6 +61,8 @@ export class Replay {
     const day = `${Math.floor(record.at / DAY_MS)} ${record.client}`;
     const spentToday = this.#days.get(day) ?? NO_SPEND;
     own.requests++;
+    this.requests++;
+    if (record.usd === null) this.unpriced++;
     for (const state of lineage) advance(state, record.at, false);
 
     const barrier =

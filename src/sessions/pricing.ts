@@ -11,18 +11,32 @@ export interface Venue {
   readonly url: string | undefined;
 }
 
+type Prices = Readonly<Record<string, Price>>;
 type Catalogue = typeof import('@pydantic/genai-prices');
 
 const LONGEST_NAME = 200;
 
+/** The cost by the `prices` setting, if that has one of the model's names. An exact name beats a glob. */
+export function filePrice(prices: Prices, models: readonly string[], usage: Usage): number | undefined {
+  const entries = Object.entries(prices);
+  for (const model of models) {
+    const [, price] =
+      entries.find(([name]) => name === model) ?? entries.find(([glob]) => namesModel(glob, model)) ?? [];
+    if (!price) continue;
+    const input = (usage.input - usage.cachedInput) * price.input + usage.cachedInput * (price.cached ?? price.input);
+    return (input + usage.output * price.output) / 1e6;
+  }
+  return undefined;
+}
+
 /** What a request costs: by the file's prices, else nothing on a private server, else by the bundled catalogue. */
 export class Pricing {
-  readonly #prices: () => Readonly<Record<string, Price>>;
+  readonly #prices: () => Prices;
   readonly #log: Logger;
   readonly #warnedOf = new Recent<true>(200);
   #catalogue: Catalogue | undefined;
 
-  constructor(prices: () => Readonly<Record<string, Price>>, log: Logger) {
+  constructor(prices: () => Prices, log: Logger) {
     this.#prices = prices;
     this.#log = log;
   }
@@ -36,11 +50,8 @@ export class Pricing {
   cost(names: readonly string[], venue: Venue, usage: Usage): number | null {
     if (usage.input + usage.output === 0) return 0;
     const models = names.filter((name) => name !== '' && name.length <= LONGEST_NAME);
-    const price = this.#ownPrice(models);
-    if (price) {
-      const input = (usage.input - usage.cachedInput) * price.input + usage.cachedInput * (price.cached ?? price.input);
-      return (input + usage.output * price.output) / 1e6;
-    }
+    const own = filePrice(this.#prices(), models, usage);
+    if (own !== undefined) return own;
     if (venue.isFree) return 0;
     for (const model of models) {
       const cost =
@@ -49,15 +60,6 @@ export class Pricing {
     }
     this.#warnUnpriced(printable(models.at(-1) ?? ''));
     return null;
-  }
-
-  #ownPrice(models: readonly string[]): Price | undefined {
-    const prices = Object.entries(this.#prices());
-    for (const model of models) {
-      const found = prices.find(([name]) => name === model) ?? prices.find(([glob]) => namesModel(glob, model));
-      if (found) return found[1];
-    }
-    return undefined;
   }
 
   #listed(model: string, usage: Usage, providerApiUrl?: string): number | undefined {

@@ -1,0 +1,92 @@
+import type { Command } from 'commander';
+import type { Settings } from '../config/settings.ts';
+import { formatCompact, formatCount } from '../operator/figures.ts';
+import { addSpend, dollars, NO_SPEND } from '../policy/budget.ts';
+import { describeRules } from '../policy/describe.ts';
+import { type Intervention, NOT_REPLAYED, Replay } from '../policy/replay.ts';
+import { filePrice } from '../sessions/pricing.ts';
+import { withStore } from '../store/open.ts';
+import {
+  configOption,
+  durationArgument,
+  examples,
+  jsonOption,
+  policyOption,
+  printJson,
+  readSettings,
+} from './shared.ts';
+import { type Column, Table } from './table.ts';
+import { formatMoment, printLines, wrap } from './terminal.ts';
+import { excuseAbsence } from './with-ledger.ts';
+
+const WEEK_MS = 7 * 86_400_000;
+const ROWS = 40;
+
+const COLUMNS: readonly Column<Intervention>[] = [
+  { title: 'SESSION', text: ({ session }) => session },
+  { title: 'WOULD BE', text: ({ effect }) => effect, style: ({ effect }) => (effect === 'stopped' ? 'red' : 'yellow') },
+  { title: 'FOR', text: ({ code }) => code },
+  { title: 'AT', text: ({ request }) => `request ${request}` },
+  { title: 'SAVED', text: ({ saved }) => `${formatCompact(saved.tokens)} tokens`, right: true },
+  { title: 'COST', text: ({ saved }) => dollars(saved.usd), right: true },
+  { title: 'WHEN', text: ({ at }) => formatMoment(at), optional: true },
+];
+
+export function register(program: Command): void {
+  program
+    .command('replay')
+    .description('show what a policy would have done to the recorded traffic')
+    .option('--since <duration>', 'how far back to go (default: 7d)', durationArgument)
+    .addOption(configOption())
+    .addOption(policyOption())
+    .addOption(jsonOption())
+    .addHelpText('after', examples('uhaa replay --config stricter.yaml --since 24h', 'uhaa replay --policy strict'))
+    .action(replay);
+}
+
+async function replay(options: { since?: number; json?: true }, command: Command): Promise<void> {
+  const settings = await readSettings(command);
+  const run = new Replay();
+  await withStore({ home: settings.home, store: settings.store ?? (await usualStore()) }, async (store) => {
+    for await (const record of store.requestsSince(Date.now() - (options.since ?? WEEK_MS))) {
+      const { policy, daily } = settings.clients.find(({ name }) => name === record.client) ?? {
+        ...settings,
+        daily: {},
+      };
+      const usd = filePrice(settings.prices, [record.servedModel ?? '', record.model], record.usage) ?? record.usd;
+      run.add({ ...record, usd }, { policy, daily });
+    }
+  }).catch(excuseAbsence);
+
+  const { requests, sessions, unpriced } = run;
+  const interventions = run.interventions.toSorted(
+    (a, b) => b.saved.usd - a.saved.usd || b.saved.tokens - a.saved.tokens,
+  );
+  const saved = interventions.reduce((total, each) => addSpend(total, each.saved), NO_SPEND);
+  if (options.json) return printJson({ requests, sessions, unpriced, saved, interventions, notReplayed: NOT_REPLAYED });
+
+  const shown = interventions.slice(0, ROWS);
+  const table = new Table(COLUMNS, shown);
+  const stopped = new Set(interventions.filter(({ effect }) => effect === 'stopped').map(({ session }) => session));
+  const summary = [
+    ...(interventions.length > ROWS ? [`Not shown: ${interventions.length - ROWS} more. --json lists them.`] : []),
+    `Replayed ${formatCount(requests, 'request')} in ${formatCount(sessions, 'session')} under ${rulesOf(settings)}.`,
+    `It would have stopped ${formatCount(stopped.size, 'session')} and saved ${formatCompact(saved.tokens)} tokens, ${dollars(saved.usd)}.`,
+    ...(unpriced > 0
+      ? [`${formatCount(unpriced, 'request')} had no known price. Add \`prices\` to the file to count them.`]
+      : []),
+    `Not replayed, since the ledger keeps no text: ${NOT_REPLAYED.join(', ')}. Nor are kills, resumes and grants.`,
+  ];
+  const rows = shown.length > 0 ? [table.header(), ...shown.map((row) => table.line(row)), ''] : [];
+  await printLines([...rows, ...summary.flatMap((line) => wrap(line, 0))]);
+}
+
+/** A file that only tries out a policy should not have to say again where the ledger is. */
+async function usualStore(): Promise<string | undefined> {
+  const { loadSettings } = await import('../config/load.ts');
+  return (await loadSettings({ env: process.env, keys: 'none' })).store;
+}
+
+function rulesOf({ policy }: Settings): string {
+  return `policy ${policy.preset} (${describeRules(policy).join(', ') || 'no rules'})`;
+}
