@@ -5,7 +5,7 @@ import { addSpend, dollars, NO_SPEND } from '../policy/budget.ts';
 import { describeRules } from '../policy/describe.ts';
 import { type Intervention, NOT_REPLAYED, Replay } from '../policy/replay.ts';
 import { filePrice } from '../sessions/pricing.ts';
-import { withStore } from '../store/open.ts';
+import { openStore } from '../store/open.ts';
 import {
   configOption,
   durationArgument,
@@ -47,16 +47,7 @@ export function register(program: Command): void {
 async function replay(options: { since?: number; json?: true }, command: Command): Promise<void> {
   const settings = await readSettings(command);
   const run = new Replay();
-  await withStore({ home: settings.home, store: settings.store ?? (await usualStore()) }, async (store) => {
-    for await (const record of store.requestsSince(Date.now() - (options.since ?? WEEK_MS))) {
-      const { policy, daily } = settings.clients.find(({ name }) => name === record.client) ?? {
-        ...settings,
-        daily: {},
-      };
-      const usd = filePrice(settings.prices, [record.servedModel ?? '', record.model], record.usage) ?? record.usd;
-      run.add({ ...record, usd }, { policy, daily });
-    }
-  }).catch(excuseAbsence);
+  await feed(run, settings, Date.now() - (options.since ?? WEEK_MS)).catch(excuseAbsence);
 
   const { requests, sessions, unpriced } = run;
   const interventions = run.interventions.toSorted(
@@ -79,6 +70,22 @@ async function replay(options: { since?: number; json?: true }, command: Command
   ];
   const rows = shown.length > 0 ? [table.header(), ...shown.map((row) => table.line(row)), ''] : [];
   await printLines([...rows, ...summary.flatMap((line) => wrap(line, 0))]);
+}
+
+async function feed(run: Replay, settings: Settings, since: number): Promise<void> {
+  const store = await openStore({ home: settings.home, store: settings.store ?? (await usualStore()) });
+  try {
+    for await (const record of store.requestsSince(since)) {
+      const { policy, daily } = settings.clients.find(({ name }) => name === record.client) ?? {
+        ...settings,
+        daily: {},
+      };
+      const usd = filePrice(settings.prices, [record.servedModel ?? '', record.model], record.usage) ?? record.usd;
+      run.add({ ...record, usd }, { policy, daily });
+    }
+  } finally {
+    await store.close();
+  }
 }
 
 /** A file that only tries out a policy should not have to say again where the ledger is. */

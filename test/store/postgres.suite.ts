@@ -1,31 +1,11 @@
-import { randomBytes } from 'node:crypto';
-import pg from 'pg';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { openStore } from '../../src/store/open.ts';
 import { decision, ledgerAt, newHome, openedLedger, request, reservation, session, storeAt } from './fixtures.ts';
 import { ledgerContract } from './ledger.contract.ts';
+import { newPlace, run, server } from './postgres-place.ts';
 import { processContract } from './process.contract.ts';
 import { relayTo } from './relay.ts';
 import { storeContract } from './store.contract.ts';
-
-const server = process.env.UHAA_TEST_POSTGRES ?? '';
-if (!server)
-  throw new Error('Set UHAA_TEST_POSTGRES to the URL of a PostgreSQL database in which schemas may be made.');
-
-async function run(connectionString: string, text: string) {
-  const client = new pg.Client({ connectionString });
-  await client.connect();
-  return client.query(text).finally(() => client.end());
-}
-
-async function newPlace() {
-  const schema = `uhaa_test_${randomBytes(6).toString('hex')}`;
-  await run(server, `CREATE SCHEMA ${schema}`);
-  onTestFinished(async () => void (await run(server, `DROP SCHEMA ${schema} CASCADE`)));
-  const url = new URL(server);
-  url.searchParams.set('options', `-c search_path=${schema}`);
-  return { home: newHome(), store: url.href };
-}
 
 async function behindRelay() {
   const place = await newPlace();

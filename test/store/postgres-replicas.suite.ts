@@ -1,0 +1,113 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, it } from 'vitest';
+import { Agent, answering, call } from '../support/agent.ts';
+import { scratchHome, spawnUhaa, uhaa } from '../support/cli.ts';
+import { startModelServer } from '../support/model-server.ts';
+import { newPlace } from './postgres-place.ts';
+import { relayTo } from './relay.ts';
+
+const HI = { model: 'tiny', max_tokens: 100, messages: [{ role: 'user', content: 'hi' }] };
+const hundred = { usage: { input: 10, output: 90 } };
+
+function homeWith(config: object) {
+  const home = scratchHome();
+  writeFileSync(join(home, 'config.yaml'), JSON.stringify(config));
+  return home;
+}
+
+/** Two processes that share nothing but a new, empty database, and start at the same moment. */
+async function startReplicas(answer: Parameters<typeof answering>[0], policy = {}) {
+  const { store } = await newPlace();
+  const relay = await relayTo(store);
+  const model = await startModelServer(answering(answer));
+  const replicas = await Promise.all(
+    [0, 1].map(async () => {
+      const process = spawnUhaa([], {
+        home: homeWith({ store: relay.url, upstream: model.url, port: 0, mode: 'enforce', policy }),
+      });
+      const [url] = await process.waitFor(/http:\/\/127\.0\.0\.1:\d+/);
+      const ledger = async () => (await (await fetch(`${url}/_uhaa/health`)).json()).ledger;
+      await expect.poll(ledger).toMatchObject({ state: 'ok' });
+      const refusal = async (session = 's') => {
+        const headers = { 'x-uhaa-session': session };
+        const response = await fetch(`${url}/v1/chat/completions`, {
+          method: 'POST',
+          headers,
+          body: JSON.stringify(HI),
+        });
+        await response.text();
+        return response.headers.get('x-uhaa-refusal');
+      };
+      return { url, process, ledger, refusal };
+    }),
+  );
+  const home = homeWith({ store });
+  const command = (...args: string[]) => uhaa(args, { home });
+  const fleet = async () => JSON.parse((await command('fleet', '--json')).stdout);
+  return { model, relay, replicas, command, fleet };
+}
+
+describe('two replicas', () => {
+  it('see one session and one loop in an agent that names none and alternates between them', async () => {
+    const { model, replicas, fleet } = await startReplicas(() => ({ calls: [call('bash')] }));
+    const agent = new Agent(replicas[0].url);
+    agent.turns.push({ role: 'person', text: 'go' });
+    for (let turn = 1; turn < 12 && (await agent.step()).calls.length > 0; turn++) agent.url = replicas[turn % 2].url;
+    expect(model.received).toHaveLength(5);
+    await expect.poll(fleet).toMatchObject([{ requests: 6, stop: { code: 'loop' } }]);
+
+    agent.url = replicas[0].url;
+    await agent.say('try again', 1);
+    expect(model.received).toHaveLength(6);
+  });
+
+  it('both obey a kill, also in a reply that is under way', async () => {
+    const { model, replicas, command, fleet } = await startReplicas((n) => (n === 1 ? {} : new Promise(() => {})));
+    await replicas[0].refusal();
+    const waiting = replicas[1].refusal();
+    await expect.poll(() => model.received).toHaveLength(2);
+    await expect.poll(fleet).toHaveLength(1);
+    await command('kill', 's', '--reason', 'enough');
+    expect([await replicas[0].refusal(), await waiting]).toEqual(['manual_kill', 'manual_kill']);
+  });
+
+  it('overshoot a budget by at most one request each under fifty at once', async () => {
+    const { model, replicas } = await startReplicas(() => sleep(300, hundred), { budget: { tokens: 1000 } });
+    const refusals = await Promise.all(Array.from({ length: 50 }, (_, n) => replicas[n % 2].refusal()));
+    expect(model.received.length).toBeGreaterThanOrEqual(10);
+    expect(model.received.length).toBeLessThanOrEqual(12);
+    expect(refusals.filter((code) => code === 'token_runaway')).toHaveLength(50 - model.received.length);
+  });
+
+  it('leave no reservation stuck when one is killed outright', { timeout: 60_000 }, async () => {
+    const { model, replicas } = await startReplicas((n) => (n === 1 ? new Promise(() => {}) : hundred), {
+      budget: { tokens: 50 },
+    });
+    const lost = replicas[0].refusal().catch(() => 'lost');
+    await expect.poll(() => model.received).toHaveLength(1);
+    const next = replicas[1].refusal();
+    await sleep(500);
+    expect(model.received).toHaveLength(1);
+    await replicas[0].process.stop('SIGKILL');
+    expect([await lost, await next]).toEqual(['lost', null]);
+  });
+
+  it('serve with the database down, hold the stops they know, and write each row once when it is back', async () => {
+    const { relay, replicas, command, fleet } = await startReplicas(() => hundred);
+    for (const { refusal } of replicas) await refusal('doomed');
+    await expect.poll(fleet).toMatchObject([{ requests: 2 }]);
+    await command('kill', 'doomed', '--reason', 'enough');
+    for (const { refusal } of replicas) expect(await refusal('doomed')).toBe('manual_kill');
+
+    relay.set('down');
+    for (const { refusal, ledger } of replicas) {
+      expect([await refusal(), await refusal(), await refusal('doomed')]).toEqual([null, null, 'manual_kill']);
+      await expect.poll(ledger).toMatchObject({ state: 'unavailable' });
+    }
+    relay.set('up');
+    for (const { ledger } of replicas) await expect.poll(ledger).toMatchObject({ state: 'ok', queued: 0 });
+    expect(await fleet()).toMatchObject([{ requests: 6 }, { requests: 4, tokens: { input: 40, output: 360 } }]);
+  });
+});
