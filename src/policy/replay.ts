@@ -39,6 +39,8 @@ interface State {
   refusals?: Map<RefusalCode, Intervention>;
 }
 
+type Recorded = Omit<RequestRecord, 'reservation'>;
+
 const DAY_MS = 86_400_000;
 const RUNS_KEPT = 8;
 
@@ -54,7 +56,7 @@ export class Replay {
     return this.#states.size;
   }
 
-  add(record: RequestRecord, { policy, daily }: Terms): void {
+  add(record: Recorded, { policy, daily }: Terms): void {
     const own = this.#stateOf(record.session, record.at);
     const lineage = [own, ...record.ancestors.map((id) => this.#stateOf(id, record.at))];
     const cost = { tokens: record.usage.input + record.usage.output, usd: record.usd ?? 0 };
@@ -90,7 +92,7 @@ export class Replay {
   }
 
   /** A person's next message starts a new run, so a loop stop saves only the rest of its own. */
-  #loopStop(state: State, record: RequestRecord, { loop }: Policy): Intervention | undefined {
+  #loopStop(state: State, record: Recorded, { loop }: Policy): Intervention | undefined {
     const id = record.steps[0]?.run;
     if (!loop || id === undefined) return undefined;
     state.runs ??= new Map();
@@ -108,12 +110,12 @@ export class Replay {
     return run.stop;
   }
 
-  #stop(state: State, record: RequestRecord, finding: Finding | undefined): Intervention | undefined {
+  #stop(state: State, record: Recorded, finding: Finding | undefined): Intervention | undefined {
     if (finding) state.stop = this.#intervene(state, record, finding, 'stopped');
     return state.stop;
   }
 
-  #refuse(state: State, record: RequestRecord, finding: Finding | undefined): Intervention | undefined {
+  #refuse(state: State, record: Recorded, finding: Finding | undefined): Intervention | undefined {
     if (!finding) return undefined;
     state.refusals ??= new Map();
     const refusal = state.refusals.get(finding.code) ?? this.#intervene(state, record, finding, 'refused');
@@ -123,7 +125,7 @@ export class Replay {
 
   #intervene(
     state: State,
-    { session, at }: RequestRecord,
+    { session, at }: Recorded,
     { code, reason }: Finding,
     effect: Intervention['effect'],
   ): Intervention {
