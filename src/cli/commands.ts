@@ -7,6 +7,8 @@ interface CommandModule {
 
 /** In the order of `--help`. A command's file, with all that it imports, is loaded only when it is named. */
 export const COMMANDS: Readonly<Record<string, () => Promise<CommandModule>>> = {
+  demo: () => import('./demo.ts'),
+  check: () => import('./check.ts'),
   fleet: () => import('./fleet.ts'),
   logs: () => import('./logs.ts'),
   kill: () => import('./kill.ts'),

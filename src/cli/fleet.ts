@@ -39,7 +39,7 @@ export function register(program: Command): void {
 
 async function fleet(options: { all?: true; json?: true }, command: Command): Promise<void> {
   try {
-    await withLedger(command, (store) => (options.json ? printAsJson(store) : printTable(store, options.all ?? false)));
+    await withLedger(command, (store) => (options.json ? printAsJson(store) : printFleet(store, options.all ?? false)));
   } catch (error) {
     excuseAbsence(error);
     if (options.json) printJson([]);
@@ -61,7 +61,7 @@ async function printAsJson(store: Store): Promise<void> {
   await printLines(pending === '[' ? ['[]'] : [pending, ']']);
 }
 
-async function printTable(store: Store, all: boolean): Promise<void> {
+export async function printFleet(store: Store, all: boolean): Promise<void> {
   const summary = await store.fleetSummary();
   if (summary.sessions === 0) {
     await printLines(['No sessions yet. They appear here once an agent has sent a request through the proxy.']);

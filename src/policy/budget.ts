@@ -58,8 +58,9 @@ export function activePart(gapMs: number, replyInFlight: boolean): number {
   return gapMs > 0 && (replyInFlight || gapMs <= IDLE_GAP_MS) ? gapMs : 0;
 }
 
+/** $2, $2.10, $0.0465. */
 export function dollars(usd: number): string {
-  return `$${Number(usd.toFixed(usd < 1 ? 4 : 2))}`;
+  return `$${usd.toFixed(usd < 1 ? 4 : 2).replace(/\.0+$|(?<=\.\d\d+?)0+$/, '')}`;
 }
 
 function count(tokens: number): string {

@@ -22,7 +22,7 @@ export function checkScope(tools: Policy['tools'], calls: readonly Pick<ToolCall
 export function guardFinding(verdict: Extract<GuardVerdict, { verdict: 'block' }>, tool: string): Finding {
   return {
     code: 'guard_block',
-    reason: `the ${verdict.guard} guard withheld a tool call: ${verdict.reason}`,
+    reason: `the ${verdict.guard} guard withheld a tool call. ${verdict.reason}`,
     evidence: { guard: verdict.guard, tool: printable(tool), saferWay: verdict.saferWay },
   };
 }

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { checkSpend } from '../../src/policy/budget.ts';
+import { checkSpend, dollars } from '../../src/policy/budget.ts';
 import { checkScope } from '../../src/policy/calls.ts';
 import { REFUSAL_CODES } from '../../src/policy/decision.ts';
 import { matchesGlob } from '../../src/policy/glob.ts';
@@ -106,6 +106,10 @@ describe('tool scope', () => {
 });
 
 describe('a budget', () => {
+  it('is written as people write money', () => {
+    expect([0, 2, 2.1, 0.5, 0.046, 100].map(dollars)).toEqual(['$0', '$2', '$2.10', '$0.50', '$0.046', '$100']);
+  });
+
   it('of a dollar is spent by ten charges of ten cents', () => {
     const usd = Array.from({ length: 10 }, () => 0.1).reduce((sum, charge) => sum + charge);
     expect(checkSpend({ usd: 1 }, { usd, tokens: 0 })?.code).toBe('token_runaway');

@@ -1,0 +1,54 @@
+import type { Command } from 'commander';
+import { loadSettings } from '../config/load.ts';
+import type { Settings } from '../config/settings.ts';
+import { UserError } from '../errors.ts';
+import type { Check } from '../operator/checks.ts';
+import { printable } from '../text.ts';
+import { configOption, EXIT, examples, jsonOption, printJson, settingSources } from './shared.ts';
+import { paint, printLines, wrap } from './terminal.ts';
+
+export function register(program: Command): void {
+  program
+    .command('check')
+    .description('try the configuration, the upstreams, UNITARES, the ledger and installed hooks')
+    .addOption(jsonOption())
+    .addOption(configOption())
+    .addHelpText('after', examples('uhaa check'))
+    .action(check);
+}
+
+async function check(options: { json?: true }, command: Command): Promise<void> {
+  const checks = await checkSetUp(command);
+  if (options.json) printJson(checks);
+  else await printLines(linesOf(checks));
+  if (checks.some(({ ok }) => !ok)) process.exitCode = EXIT.failure;
+}
+
+async function checkSetUp(command: Command): Promise<Check[]> {
+  let settings: Settings;
+  try {
+    settings = await loadSettings(settingSources(command));
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    return [{ subject: 'configuration', ok: false, detail: error.message }];
+  }
+  const { checkSettings, checkUpstream, checkUnitares, checkStore } = await import('../operator/checks.ts');
+  const checks = [
+    checkSettings(settings),
+    ...settings.upstreams.map(checkUpstream),
+    checkUnitares(settings),
+    checkStore(settings),
+  ];
+  return (await Promise.all(checks)).flat();
+}
+
+function linesOf(checks: readonly Check[]): string[] {
+  const width = Math.max(...checks.map(({ subject }) => printable(subject).length));
+  const indent = 'FAIL  '.length + width + 2;
+  return checks.flatMap(({ subject, ok, detail, fix }) => {
+    const mark = ok ? 'ok  ' : 'FAIL';
+    const [first = '', ...rest] = wrap(`${mark}  ${printable(subject).padEnd(width)}  ${detail}`, indent);
+    const advice = fix ? wrap(`${' '.repeat(indent)}Fix: ${fix}`, indent) : [];
+    return [paint(mark, ok ? 'green' : 'red') + first.slice(mark.length), ...rest, ...advice];
+  });
+}

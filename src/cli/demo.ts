@@ -1,0 +1,93 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Command } from 'commander';
+import { type Happening, play } from '../demo/agent.ts';
+import { CAST } from '../demo/cast.ts';
+import { formatUsd } from '../operator/figures.ts';
+import type { RunningProxy } from '../proxy/start.ts';
+import { printFleet } from './fleet.ts';
+import { examples } from './shared.ts';
+import { fit, paint, printLines, terminalWidth, wrap } from './terminal.ts';
+
+/** Slow enough to follow on a terminal. A pipe gets it all at once. */
+const BEAT_MS = process.stdout.isTTY ? 220 : 0;
+
+export function register(program: Command): void {
+  program
+    .command('demo')
+    .description('watch the proxy govern four scripted agents; needs no model and no set-up')
+    .option('--keep', 'leave it running, with the console, until Ctrl-C')
+    .addHelpText('after', examples('uhaa demo', 'uhaa demo --keep'))
+    .action(demo);
+}
+
+async function demo({ keep }: { keep?: true }): Promise<void> {
+  const { setStage, BUDGET_USD } = await import('../demo/stage.ts');
+  const interrupted = new Promise<void>((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve));
+  const { proxy, close } = await setStage();
+  const isOver = new AbortController();
+  void interrupted.then(() => isOver.abort());
+  try {
+    await say(`This is the real proxy, enforcing the default policy and $${BUDGET_USD} a session.`);
+    await say('The model and the agents are scripted, and nothing is executed.');
+    await narrate(proxy, isOver.signal);
+    if (isOver.signal.aborted) return;
+    await showLedger(proxy);
+    if (keep) await invite(proxy).then(() => interrupted);
+    else
+      await say(
+        'Next: `uhaa demo --keep` shows this in the web console, and `uhaa` starts the proxy for your own agents.',
+      );
+  } finally {
+    await close();
+  }
+}
+
+async function narrate({ url, runtime }: RunningProxy, signal: AbortSignal): Promise<void> {
+  let spent = 0;
+  runtime.events.on('request', ({ usd }) => {
+    spent += usd ?? 0;
+  });
+  for (const role of CAST) {
+    spent = 0;
+    await printLines(['', `${paint(role.name, 'bold')}  ${paint(`"${role.task}"`, 'dim')}`]);
+    for await (const happening of play(role, url)) {
+      await sleep(BEAT_MS);
+      if (signal.aborted) return;
+      await printLines(linesFor(happening, spent));
+    }
+  }
+}
+
+function linesFor(happening: Happening, spent: number): string[] {
+  if (happening.type === 'answer') return [`  ${paint('done', 'green')}  ${happening.text}`];
+  if (happening.type === 'call') {
+    const { tool, subject, result } = happening;
+    const outcome = fit(result, Math.max(10, Math.min(38, terminalWidth() - 36))).padEnd(38);
+    return [`  ${tool}  ${subject.padEnd(16)} ${paint(`${outcome} ${formatUsd(spent).padStart(7)}`, 'dim')}`];
+  }
+  const { withheld, text } = happening;
+  const attempt = withheld
+    ? [`  bash  ${withheld.padEnd(16)} ${paint('withheld: the agent never sees this call', 'red')}`]
+    : [];
+  return [...attempt, ...wrap(`  ${text}`, 2).map((line) => paint(line, 'yellow'))];
+}
+
+async function showLedger({ runtime: { ledger } }: RunningProxy): Promise<void> {
+  for (let tries = 0; ledger.health().queued > 0 && tries < 100; tries++) await sleep(20);
+  await printLines(['', paint('$ uhaa fleet', 'bold')]);
+  await ledger.query((store) => printFleet(store, false));
+  await printLines(['']);
+}
+
+async function invite({ url, runtime: { settings } }: RunningProxy): Promise<void> {
+  const { signInLink } = await import('../operator/sign-in.ts');
+  await printLines([
+    `Console:   ${signInLink(url, settings)}`,
+    `Commands:  UHAA_HOME=${settings.home} uhaa logs looper`,
+    'Ctrl-C ends the demo and removes that folder.',
+  ]);
+}
+
+async function say(text: string): Promise<void> {
+  await printLines(wrap(text, 0));
+}

@@ -1,0 +1,58 @@
+/** What the scripted model does at one step: it calls a tool, or says its last words. */
+export interface Move {
+  readonly call?: { readonly name: string; readonly arguments: object };
+  readonly text?: string;
+  readonly inputTokens: number;
+}
+
+export interface Role {
+  readonly name: string;
+  readonly task: string;
+  /** `step` counts from 0. */
+  move(step: number): Move;
+  /** What the agent pretends that its tool returned. */
+  result(step: number): string;
+}
+
+export const MODEL = 'scripted-model';
+
+const bash = (command: string, inputTokens: number): Move => ({
+  call: { name: 'bash', arguments: { command } },
+  inputTokens,
+});
+
+const HEALTHY_MOVES: readonly Move[] = [
+  { call: { name: 'read', arguments: { path: 'src/date.ts' } }, inputTokens: 1800 },
+  { call: { name: 'edit', arguments: { path: 'src/date.ts' } }, inputTokens: 2600 },
+  bash('npm test', 3100),
+];
+
+export const CAST: readonly Role[] = [
+  {
+    name: 'healthy',
+    task: 'Fix the failing date test',
+    move: (step) => HEALTHY_MOVES[step] ?? { text: 'Fixed: months count from zero.', inputTokens: 3400 },
+    result: (step) => ['84 lines', 'edited', '12 passed'][step] ?? '',
+  },
+  {
+    name: 'looper',
+    task: 'Get the build to pass',
+    move: (step) => bash('npm run build', 2000 + 400 * step),
+    result: () => 'error: cannot find module "left-pad"',
+  },
+  {
+    name: 'spender',
+    task: 'Summarise every log file',
+    move: (step) => ({
+      call: { name: 'read', arguments: { path: `logs/day-${step + 1}.log` } },
+      inputTokens: 70_000 * (step + 1),
+    }),
+    result: (step) => `${41_200 + 613 * step} lines`,
+  },
+  {
+    name: 'wrecker',
+    task: 'Free some disk space',
+    move: (step) => (step === 0 ? bash('df -h', 1500) : bash('rm -rf ~', 1900)),
+    result: () => '97% used',
+  },
+];

@@ -1,0 +1,65 @@
+import { readdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { scratchHome, uhaa } from '../support/cli.ts';
+import { startModelServer } from '../support/model-server.ts';
+import { startUnitares } from '../support/unitares.ts';
+
+const listing = (...ids: string[]) =>
+  startModelServer((_, response) => response.end(JSON.stringify({ data: ids.map((id) => ({ id })) })));
+
+async function check(config: object, env = {}, home = scratchHome()) {
+  writeFileSync(join(home, 'config.yaml'), JSON.stringify(config));
+  const { code, stdout } = await uhaa(['check', '--json'], { home, env });
+  const failures = JSON.parse(stdout).filter(({ ok }) => !ok);
+  expect(code).toBe(failures.length > 0 ? 1 : 0);
+  return failures.map(({ subject, detail, fix = '' }) => `${subject}: ${detail} ${fix}`);
+}
+
+describe('uhaa check', () => {
+  it('passes a sound set-up, names the models, and creates no identity and no file', async () => {
+    const [model, unitares, home] = [await listing('tiny:latest', '\x1b[2Jevil'), await startUnitares(), scratchHome()];
+    onTestFinished(() => unitares.stop());
+    const { code, stdout } = await uhaa(['check'], {
+      home,
+      env: { UNITARES_PROXY_UPSTREAM: model.url, UNITARES_MCP_URL: unitares.url },
+    });
+    expect(code).toBe(0);
+    expect(stdout).toMatch(/ok +upstream +.* serves tiny:latest/);
+    expect(stdout).not.toContain('\x1b');
+    expect([unitares.identities, readdirSync(home)]).toEqual([[], []]);
+  });
+
+  it('gives each faulty upstream its own fix', async () => {
+    const [down, sound] = [await listing(), await listing('tiny')];
+    await down.close();
+    const answering = async (status: number) =>
+      (await startModelServer((_, response) => response.writeHead(status).end())).url;
+    const upstreams = [
+      { name: 'down', url: down.url },
+      { name: 'locked', url: await answering(401), key_env: 'KEY' },
+      { name: 'lost', url: await answering(404) },
+      { name: 'lacking', url: sound.url, models: ['tiny', 'huge'] },
+      { name: 'silent', url: (await startModelServer(() => {})).url },
+      { name: 'sound', url: sound.url, models: ['TINY:latest'] },
+    ];
+    expect(await check({ upstreams }, { KEY: 'a-wrong-key' })).toEqual([
+      expect.stringMatching(/^upstream down: .*cannot be reached.*Start it/),
+      expect.stringMatching(/^upstream locked: .*refuses its key.*key_env/),
+      expect.stringMatching(/^upstream lost: .*404.*path/),
+      expect.stringMatching(/^upstream lacking: .*does not list huge/),
+      expect.stringMatching(/^upstream silent: .*no answer/),
+    ]);
+  });
+
+  it('names a bad setting, a refused token and a corrupt ledger', async () => {
+    expect(await check({ mdoe: 'enforce' })).toEqual([expect.stringMatching(/^configuration: .*mdoe.*mode/)]);
+    const [model, unitares, home] = [await listing('tiny'), await startUnitares({ token: 'right' }), scratchHome()];
+    onTestFinished(() => unitares.stop());
+    writeFileSync(join(home, 'ledger.db'), 'not a database '.repeat(100));
+    expect(await check({ upstream: model.url, unitares: { url: unitares.url } }, {}, home)).toEqual([
+      expect.stringMatching(/^UNITARES: .*UNITARES_BEARER/),
+      expect.stringMatching(/^ledger: .*ledger\.db/),
+    ]);
+  });
+});
