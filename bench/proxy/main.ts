@@ -1,0 +1,56 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Argument, Command } from 'commander';
+import type { Backends } from './backends.ts';
+import { fileAt, findPeers } from './contenders.ts';
+import { comparisonTable, describeMachine, variantsTable } from './report.ts';
+import { type Plan, type Row, type Variants, WORKLOADS } from './workloads.ts';
+
+const FULL = { rounds: 5, runMs: 1500, warmUpMs: 10_000, ledgerRows: 1_000_000 };
+const QUICK = { rounds: 3, runMs: 500, warmUpMs: 1000, ledgerRows: 50_000 };
+
+const VARIABLES = `
+Variables:
+  UHAA_BENCH_PORTKEY     the folder of an installed @portkey-ai/gateway, to measure that too
+  UHAA_TEST_POSTGRES     a PostgreSQL database in which "stores" may make schemas
+  UHAA_BENCH_NODE_FLAGS  flags for the contenders that run on Node, such as --cpu-prof`;
+
+const command = new Command('npm run bench --')
+  .description('Measures uhaa-proxy beside other proxies, on loopback, and prints Markdown.')
+  .addArgument(new Argument('[workloads...]', 'all by default').choices(Object.keys(WORKLOADS)))
+  .option('--quick', 'short runs, which show that it works but are too rough to quote')
+  .option('--no-peers', 'leave out nginx and Portkey')
+  .addHelpText('after', VARIABLES)
+  .parse();
+const { quick, peers } = command.opts<{ quick?: true; peers: boolean }>();
+if (process.platform !== 'linux') command.error('error: the benchmark reads /proc, so it runs only on Linux');
+
+const scratch = mkdtempSync(join(tmpdir(), 'uhaa-bench-'));
+process.on('exit', () => rmSync(scratch, { recursive: true, force: true, maxRetries: 3 }));
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
+
+const backends = fork(fileAt('backends.js'));
+const [addresses] = (await once(backends, 'message')) as [Backends];
+const plan: Plan = {
+  ...addresses,
+  ...(quick ? QUICK : FULL),
+  scratch,
+  peers: peers ? findPeers() : [],
+  postgres: process.env.UHAA_TEST_POSTGRES || undefined,
+};
+
+const machine = describeMachine(plan);
+const results: (Row | Variants)[] = [];
+for (const [name, workload] of Object.entries(WORKLOADS)) {
+  if (command.args.length > 0 && !command.args.includes(name)) continue;
+  console.error(`measuring ${name}`);
+  results.push(...(await workload(plan)));
+}
+backends.disconnect();
+
+const rows = results.filter((result) => 'label' in result);
+const tables = results.filter((result) => 'title' in result).map(variantsTable);
+console.log([machine, ...(rows.length > 0 ? [comparisonTable(rows, plan)] : []), ...tables].join('\n\n'));
