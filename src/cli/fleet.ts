@@ -12,7 +12,7 @@ import { excuseAbsence, withLedger } from './with-ledger.ts';
 const ROWS = 40;
 const NEWEST_BRIEF = 3;
 const EVERY = Number.MAX_SAFE_INTEGER;
-const JSON_CHUNK = 2000;
+const CHUNK = 2000;
 const STATE_STYLES: Record<string, Style> = { stopped: 'red', 'would stop': 'yellow', active: 'green', idle: 'dim' };
 
 const COLUMNS: readonly Column<FleetEntry>[] = [
@@ -50,9 +50,9 @@ async function fleet(options: { all?: true; json?: true }, command: Command): Pr
 async function printAsJson(store: Store): Promise<void> {
   const ids = await store.fleetIds({ limit: EVERY });
   let pending = '[';
-  for (let start = 0; start < ids.length; start += JSON_CHUNK) {
+  for (const chunk of chunksOf(ids)) {
     const lines: string[] = [];
-    for (const session of await store.sessions(ids.slice(start, start + JSON_CHUNK))) {
+    for (const session of await store.sessions(chunk)) {
       lines.push(pending === '[' ? pending : `${pending},`);
       pending = `  ${JSON.stringify(sessionView(session))}`;
     }
@@ -68,15 +68,26 @@ export async function printFleet(store: Store, all: boolean): Promise<void> {
     return;
   }
   const isFolded = !all && summary.sessions > ROWS;
-  const entries = isFolded ? await store.tree(await noteworthy(store)) : await store.fleet({ limit: EVERY });
-  const table = new Table(COLUMNS, entries);
-  const footer = [...(isFolded ? await leftOut(store, summary, entries) : []), ...totalsOf(summary)];
-  await printLines([
-    table.header(),
-    ...entries.flatMap((entry) => [table.line(entry), ...notesOn(entry)]),
-    '',
-    ...footer.flatMap((line) => wrap(line, 0)),
-  ]);
+  const ids = isFolded ? await noteworthy(store) : await store.fleetIds({ limit: EVERY });
+  let table: Table<FleetEntry> | undefined;
+  let shown = 0;
+  for (const chunk of chunksOf(ids)) {
+    const entries = await store.tree(chunk);
+    const lines: string[] = [];
+    if (!table) {
+      table = new Table(COLUMNS, entries);
+      lines.push(table.header());
+    }
+    for (const entry of entries) lines.push(table.line(entry), ...notesOn(entry));
+    shown += entries.length;
+    if (!(await printLines(lines))) return;
+  }
+  const footer = [...(isFolded ? await leftOut(store, summary.sessions - shown) : []), ...totalsOf(summary)];
+  await printLines(['', ...footer.flatMap((line) => wrap(line, 0))]);
+}
+
+function* chunksOf(ids: readonly string[]): Generator<string[]> {
+  for (let start = 0; start < ids.length; start += CHUNK) yield ids.slice(start, start + CHUNK);
 }
 
 async function noteworthy(store: Store): Promise<string[]> {
@@ -85,9 +96,9 @@ async function noteworthy(store: Store): Promise<string[]> {
   return [...flagged, ...ordinary, ...(await store.fleetIds({ kinds: ['brief'], limit: NEWEST_BRIEF }))];
 }
 
-async function leftOut(store: Store, summary: FleetSummary, entries: readonly FleetEntry[]): Promise<string[]> {
+async function leftOut(store: Store, hidden: number): Promise<string[]> {
   const folded = (await store.fleetSummary({ kinds: ['brief'] })).sessions - NEWEST_BRIEF;
-  const others = summary.sessions - entries.length - Math.max(0, folded);
+  const others = hidden - Math.max(0, folded);
   const parts = [
     ...(folded > 0 ? [formatCount(folded, 'one-request session')] : []),
     ...(others > 0 ? [formatCount(others, 'older session')] : []),
@@ -101,12 +112,12 @@ function totalsOf(summary: FleetSummary): string[] {
     .join(', ');
   const usage = `${formatCount(summary.requests, 'request')}, ${formatTokens(summary)} tokens, ${formatCost(summary)}`;
   const legend = [
-    ...(summary.estimated > 0 ? ['~ includes estimates'] : []),
-    ...(summary.unpriced > 0 && summary.usd > 0 ? ['+ leaves out unpriced requests'] : []),
-  ].join('; ');
+    ...(summary.estimated > 0 ? ['~ estimated'] : []),
+    ...(summary.unpriced > 0 && summary.usd > 0 ? ['+ some unpriced'] : []),
+  ].join(', ');
   return [
-    `${formatCount(summary.sessions, 'session')}${states && ` (${states})`}: ${usage}`,
-    ...(legend ? [legend] : []),
+    `${formatCount(summary.sessions, 'session')}${states && `: ${states}`}`,
+    `${usage}${legend && ` (${legend})`}`,
   ];
 }
 

@@ -7,9 +7,9 @@ import type { Decision } from '../policy/decision.ts';
 import { within } from './deadline.ts';
 import { loadDigestKey, newDigestKey } from './home.ts';
 import { Link } from './link.ts';
-import { openStore } from './open.ts';
 import { DEFAULT_BOUNDS } from './prune.ts';
 import { LEASE_MS } from './reservations.ts';
+import { SideStore } from './side-store.ts';
 import { StoreError } from './sql.ts';
 import type { Store } from './store.ts';
 import type {
@@ -30,8 +30,8 @@ const READ_MS = 300;
 /** A reservation stands in line for a lock, and giving up on it lets a request past its budget. */
 const RESERVE_MS = 1000;
 const SQLITE_FLUSH_MS = 200;
+const REPORT_DROPS_MS = 5000;
 const PRUNE_EVERY_MS = 60_000;
-const QUERY_IDLE_MS = 60_000;
 
 /** Returns at once. The store opens in the background, and is opened again whenever it fails. */
 export function openLedger(settings: LedgerSettings, log: Logger): Ledger {
@@ -49,7 +49,7 @@ class QueuedLedger implements Ledger {
   /** The reservations that are renewed. */
   readonly #held = new Set<string>();
   readonly #timers: NodeJS.Timeout[];
-  #queries: { readonly store: Promise<Store>; readonly beside: Store; users: number; usedAt: number } | undefined;
+  readonly #side: SideStore;
   #isPruning = false;
   #closed: Promise<void> | undefined;
 
@@ -58,8 +58,11 @@ class QueuedLedger implements Ledger {
     this.#log = log;
     this.shared = settings.store !== undefined;
     this.digestKey = digestKeyFor(settings.home, log);
+    this.#side = new SideStore(settings);
     this.#link = new Link(settings, log, {
       opened: async (store) => {
+        // The file may be another one now.
+        await this.#side.close();
         if (this.shared) this.digestKey = await store.shareKey(this.digestKey);
       },
       ready: () => {
@@ -71,9 +74,9 @@ class QueuedLedger implements Ledger {
     // A session's next request may reach another replica within milliseconds.
     this.#writer = new Writer(this.#link, log, this.shared ? 0 : SQLITE_FLUSH_MS);
     this.#timers = [
+      setInterval(() => this.#writer.reportDrops(), REPORT_DROPS_MS).unref(),
       setInterval(() => this.#renew(), LEASE_MS / 5).unref(),
       setInterval(() => this.#prune(), Math.max(1000, Math.min(PRUNE_EVERY_MS, settings.retentionMs))).unref(),
-      setInterval(() => this.#closeQueries(QUERY_IDLE_MS), QUERY_IDLE_MS).unref(),
     ];
   }
 
@@ -83,20 +86,15 @@ class QueuedLedger implements Ledger {
   }
 
   noteRequest(request: RequestRecord): void {
-    const { queue } = this.#writer;
     const { reservation } = request;
-    if (queue.addRequest(request)) {
-      if (reservation !== null) this.#held.delete(reservation);
-    } else {
-      if (reservation !== null) this.release(reservation);
-      if (queue.dropped % 10_000 === 1)
-        this.#log.warn(`The ledger's queue is full. Records dropped: ${queue.dropped}.`);
-    }
+    const isQueued = this.#writer.queue.addRequest(request);
+    if (reservation !== null && isQueued) this.#held.delete(reservation);
+    else if (reservation !== null) this.release(reservation);
     this.#writer.schedule();
   }
 
   noteDecision(decision: Decision): Promise<void> {
-    if (this.#timers.length === 0) return Promise.resolve();
+    if (this.#writer.isAbandoned) return Promise.resolve();
     return new Promise((resolve) => {
       this.#writer.queue.addDecision(decision, resolve);
       this.#writer.schedule();
@@ -148,25 +146,10 @@ class QueuedLedger implements Ledger {
     return { state, detail, queued: this.#writer.backlog, dropped: this.#writer.queue.dropped };
   }
 
-  /** Runs on a connection of its own, which is made when first needed and closed when idle. */
   async query<Result>(use: (store: Store) => Promise<Result>): Promise<Result> {
     await this.#link.opening;
-    const beside = this.#link.store;
-    if (!beside) throw new StoreError('unreachable', this.#link.fault ?? 'The ledger is not open.');
-    if (this.#queries?.beside !== beside) this.#closeQueries();
-    this.#queries ??= { store: openStore(this.#settings), beside, users: 0, usedAt: 0 };
-    const queries = this.#queries;
-    queries.users += 1;
-    try {
-      const store = await queries.store.catch((error: unknown) => {
-        if (this.#queries === queries) this.#queries = undefined;
-        throw error;
-      });
-      return await use(store);
-    } finally {
-      queries.users -= 1;
-      queries.usedAt = Date.now();
-    }
+    if (!this.#link.store) throw new StoreError('unreachable', this.#link.fault ?? 'The ledger is not open.');
+    return this.#side.use(use);
   }
 
   close(deadlineMs: number): Promise<void> {
@@ -177,14 +160,14 @@ class QueuedLedger implements Ledger {
   async #close(giveUpAt: number): Promise<void> {
     const left = (): number => Math.max(0, giveUpAt - performance.now());
     for (const id of this.#held) this.release(id);
-    while (this.#writer.backlog > 0 && left() > 0) {
+    while (this.#writer.backlog > 0 && left() > 0 && !this.#link.isUnusable) {
       await within(left(), this.#writer.flush());
       if (this.#writer.backlog > 0 && this.health().state !== 'ok') await sleep(Math.min(left(), 50));
     }
-    for (const timer of this.#timers.splice(0)) clearInterval(timer);
+    for (const timer of this.#timers) clearInterval(timer);
     const lost = this.#writer.abandon();
     if (lost > 0) this.#log.warn(`The ledger closed with ${lost} records unwritten.`);
-    await within(left(), Promise.all([this.#link.close(), this.#closeQueries()]));
+    await within(left(), Promise.all([this.#link.close(), this.#side.close()]));
   }
 
   async #ask<Result>(deadlineMs: number, use: (store: Store) => Promise<Result>): Promise<Result | undefined> {
@@ -224,20 +207,10 @@ class QueuedLedger implements Ledger {
       await pruneCertificates(home, Date.now() - retentionMs);
     } catch (error) {
       this.#link.report(store, error);
-      this.#log.debug(`Pruning is put off: ${describeError(error)}`);
+      if (!this.#closed) this.#log.debug(`Pruning is put off: ${describeError(error)}`);
     } finally {
       this.#isPruning = false;
     }
-  }
-
-  async #closeQueries(idleMs?: number): Promise<void> {
-    const queries = this.#queries;
-    if (!queries || (idleMs !== undefined && (queries.users > 0 || Date.now() - queries.usedAt < idleMs))) return;
-    this.#queries = undefined;
-    await queries.store.then(
-      (store) => store.close(),
-      () => {},
-    );
   }
 }
 

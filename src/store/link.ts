@@ -9,6 +9,7 @@ import type { Store } from './store.ts';
 const POLL_MS = 200;
 /** A store that leaves a poll unanswered for this long is not asked anything on a request's path. */
 const SILENCE_MS = 2000;
+const STEADY_MS = 10_000;
 const OPENING_MS = 3000;
 const RETRY_MS = { first: 250, most: 2000, unusable: 5000 };
 
@@ -25,6 +26,8 @@ export class Link {
   store: Store | undefined;
   /** Why the store is down. */
   fault: string | undefined;
+  /** The store is damaged, foreign or newer, which waiting will not mend. */
+  isUnusable = false;
   /** Settles when the first attempt to open has ended, or has taken too long for a request to wait. */
   opening: Promise<unknown> | undefined;
   readonly #settings: StoreSettings;
@@ -66,15 +69,18 @@ export class Link {
   async #run(): Promise<void> {
     let retryMs = RETRY_MS.first;
     while (!this.#closing.signal.aborted) {
+      const startedAt = performance.now();
       let store: Store | undefined;
       try {
         store = await openStore(this.#settings, 'proxy');
         await this.#events.opened(store);
-        retryMs = RETRY_MS.first;
         await this.#watch(store);
       } catch (error) {
         this.#down(describeError(error));
-        if (faultOf(error) === 'unusable') retryMs = RETRY_MS.unusable;
+        // A store that opens and then fails at once is not hurried either.
+        if (store && performance.now() - startedAt > STEADY_MS) retryMs = RETRY_MS.first;
+        this.isUnusable = faultOf(error) === 'unusable';
+        if (this.isUnusable) retryMs = RETRY_MS.unusable;
       }
       this.store = undefined;
       this.#failure = undefined;
@@ -101,6 +107,7 @@ export class Link {
     if (this.fault !== undefined) this.#log.info(`The ledger ${store.place} is back.`);
     this.store = store;
     this.fault = undefined;
+    this.isUnusable = false;
     this.#attempted();
     this.#events.ready();
   }

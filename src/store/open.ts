@@ -19,7 +19,7 @@ export async function openStore(settings: StoreSettings, user: StoreUser = 'comm
     const version = await db.inspect();
     assertKnownFormat(db, version);
     if (version === 0 && user === 'command') throw absent(db.place);
-    await db.adopt?.();
+    await db.adopt?.(user === 'command');
     await migrate(db, version);
     return new Store(db);
   } catch (error) {

@@ -65,8 +65,8 @@ export interface Database {
   readonly place: string;
   /** The format version, found without writing. Rejects if this is something other than a ledger. */
   inspect(): Promise<number>;
-  /** Called once the format is known to be ours, before the first write. */
-  adopt?(): Promise<void>;
+  /** Called once the format is known to be ours, before the first write. Durable commits outlive a power cut. */
+  adopt?(isDurable: boolean): Promise<void>;
   read<Row>(query: Sql): Promise<Row[]>;
   /** All or nothing. False if a required statement returned no row. */
   transact(statements: readonly Sql[], lock?: Lock): Promise<boolean>;

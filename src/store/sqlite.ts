@@ -12,6 +12,16 @@ const LOCK_WAIT_MS = 5000;
 const CHECKED_BYTES = 16 * 1024 * 1024;
 const damagedFiles = new Set<string>();
 
+const PRAGMAS = [
+  // A new session dirties a page of its own in two indexes, and small pages make that cheaper.
+  'page_size = 1024',
+  'journal_mode = WAL',
+  'cache_size = -4000',
+  'wal_autocheckpoint = 12000',
+  'journal_size_limit = 33554432',
+  'temp_store = MEMORY',
+];
+
 const SQLITE: SqlDialect = {
   serial: 'INTEGER PRIMARY KEY AUTOINCREMENT',
   key: 'TEXT',
@@ -20,7 +30,8 @@ const SQLITE: SqlDialect = {
   format: raw('(SELECT user_version FROM pragma_user_version)'),
   bootstrap: [],
   setFormat: (version) => [raw(`PRAGMA application_id = ${APPLICATION_ID}`), raw(`PRAGMA user_version = ${version}`)],
-  elements: (json) => sql`json_each(${json})`,
+  // The OFFSET keeps the subquery whole, so that each element is parsed once and not once for every column.
+  elements: (json) => sql`(SELECT jsonb(value) AS value FROM json_each(${json}) LIMIT -1 OFFSET 0)`,
 };
 
 interface Identity {
@@ -77,14 +88,9 @@ export class SqliteDatabase implements Database {
     return found.version;
   }
 
-  async adopt(): Promise<void> {
-    const settings = [
-      'journal_mode = WAL',
-      'synchronous = NORMAL',
-      'journal_size_limit = 33554432',
-      'temp_store = MEMORY',
-    ];
-    for (const setting of settings) await this.read(raw(`PRAGMA ${setting}`));
+  async adopt(isDurable: boolean): Promise<void> {
+    for (const setting of [...PRAGMAS, `synchronous = ${isDurable ? 'FULL' : 'NORMAL'}`])
+      await this.read(raw(`PRAGMA ${setting}`));
   }
 
   read<Row>(query: Sql): Promise<Row[]> {

@@ -16,12 +16,14 @@ export class Writer {
   readonly queue = new WriteQueue();
   /** Why writes fail while the store is otherwise up. */
   fault: string | undefined;
+  isAbandoned = false;
   readonly #link: Link;
   readonly #log: Logger;
   readonly #delayMs: number;
   /** Taken from the queue and not yet known to have landed. The first is sent again, unchanged, until it has. */
   readonly #parcels: Parcel[] = [];
   #sequence = 1;
+  #dropsReported = 0;
   #timer: NodeJS.Timeout | undefined;
   #isDue = false;
   #sending: Promise<void> | undefined;
@@ -72,8 +74,15 @@ export class Writer {
     return this.#sending;
   }
 
+  reportDrops(): void {
+    const { dropped } = this.queue;
+    if (dropped > this.#dropsReported) this.#log.warn(`The ledger has had to drop records: ${dropped} so far.`);
+    this.#dropsReported = dropped;
+  }
+
   /** Drops what is left, and returns how many rows that was. */
   abandon(): number {
+    this.isAbandoned = true;
     clearTimeout(this.#timer);
     const rows = this.backlog;
     while (this.queue.size > 0) this.#parcels.push(this.queue.take());

@@ -129,7 +129,7 @@ describe('a ledger in trouble', () => {
     }
     expect(ledger.health().dropped).toBe(10_001);
     expect(ledger.health().queued).toBeLessThanOrEqual(112_000);
-    expect(ledger.logged.join()).toMatch(/queue is full/);
+    await expect.poll(() => ledger.logged.join()).toMatch(/drop records: 10001/);
 
     rmSync(home);
     await ledger.close(25_000);
