@@ -2,7 +2,7 @@ import { describeError } from '../errors.ts';
 import type { Decision, Effect } from '../policy/decision.ts';
 import type { Runtime } from '../proxy/runtime.ts';
 import type { RequestRecord } from '../store/types.ts';
-import { CERTIFICATE_RECEIPTS, certificateOf, saveCertificate } from './certificate.ts';
+import { certificateFor, saveCertificate } from './certificate.ts';
 
 const HEADLINES: Partial<Record<Effect, string>> = {
   refused: 'refused',
@@ -52,7 +52,7 @@ async function certify({ ledger, log, settings }: Runtime, id: string): Promise<
   try {
     const certificate = await ledger.query(async (store) => {
       const session = await store.session(id);
-      return session && certificateOf(session, await store.decisions(id, CERTIFICATE_RECEIPTS));
+      return session && certificateFor(store, session);
     });
     if (!certificate) return;
     log.warn({ certificate }, `death certificate of session ${id}`);
