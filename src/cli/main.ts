@@ -5,6 +5,7 @@ import { errorCode, UsageError, UserError } from '../errors.ts';
 import { printable } from '../text.ts';
 import { VERSION } from '../version.ts';
 import { COMMANDS } from './commands.ts';
+import { stopWhenNpmDoes } from './npm-parent.ts';
 import { configOption, EXIT, examples, policyOption, settingSources } from './shared.ts';
 
 const EXIT_CODES = `
@@ -39,6 +40,7 @@ async function serveByDefault(program: Command): Promise<void> {
     throw new UsageError(`unknown command "${printable(word, 40)}"; ${hint}`);
   }
   const { serve } = await import('./serve.ts');
+  stopWhenNpmDoes();
   await serve(settingSources(program));
 }
 

@@ -1,5 +1,5 @@
 /** What npm hands to its shell for `npx uhaa-proxy` and for `npm start`. */
-const STARTED_BY_NPM = /^"?(uhaa|uhaa-proxy|node bin\/uhaa\.js)"?$/;
+const STARTED_BY_NPM = /^['"]?(uhaa|uhaa-proxy|node bin\/uhaa\.js)['"]?$/;
 
 /**
  * npm passes a signal on only to the shell that it started, and Debian's shell then dies without telling us.

@@ -59,7 +59,6 @@ async function chatThrough(cwd: string, [command, ...args]: string[], env = {}) 
       UNITARES_PROXY_UPSTREAM: `http://127.0.0.1:${(upstream.address() as AddressInfo).port}`,
     },
   });
-  const closed = once(child, 'close');
   onTestFailed(() => {
     if (child.stdout.readable) process.kill(-Number(child.pid), 'SIGKILL');
   });
@@ -82,7 +81,7 @@ async function chatThrough(cwd: string, [command, ...args]: string[], env = {}) 
   } finally {
     // Only npm is signalled, as a supervisor would do. Its pipes close once the proxy has gone too.
     child.kill('SIGTERM');
-    await closed;
+    await expect.poll(() => child.stdout.readable, { timeout: 30_000 }).toBe(false);
   }
 }
 
