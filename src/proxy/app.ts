@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
+import Fastify, { type FastifyError, type FastifyInstance, type FastifyRequest } from 'fastify';
 import { registerOwnRoutes } from '../operator/routes.ts';
+import { printable } from '../text.ts';
 import { ClientReply } from './client-reply.ts';
 import type { Gateway, Incoming } from './exchange.ts';
 import { asFailure, Failure } from './failure.ts';
@@ -25,6 +26,7 @@ export function createApp(gateway: Gateway, onResponse: (response: ServerRespons
     http: { IncomingMessage: ProxyMessage },
     // Closing is ours to pace: see `server.ts`.
     forceCloseConnections: false,
+    return503OnClosing: false,
     rewriteUrl(raw) {
       const target = readTarget(raw.url ?? '');
       targets.set(raw, target);
@@ -33,12 +35,23 @@ export function createApp(gateway: Gateway, onResponse: (response: ServerRespons
   });
   routeUpgrades(app);
 
-  const fail = (error: unknown, request: FastifyRequest, reply: FastifyReply): void => {
+  app.setErrorHandler((error: FastifyError, request, reply) => {
     const answer = passing.get(request)?.reply ?? new ClientReply(reply.raw, targets.get(request.raw)?.route ?? '/');
     reply.hijack();
-    answer.fail(asFailure(error, runtime.log));
-  };
-  app.setErrorHandler(fail);
+    // Fastify has its own objections to what is sent to our routes, such as broken JSON.
+    const { statusCode = 500, message } = error;
+    answer.fail(
+      statusCode < 500
+        ? new Failure(statusCode, 'bad_request', printable(message, 200))
+        : asFailure(error, runtime.log),
+    );
+  });
+  app.addHook('onRequest', (request, reply, next) => {
+    if (request.is404) next(noSuchRoute(request));
+    // A pipelined request waits its turn: until then, Node would not tell us that its client had left.
+    else if (reply.raw.socket) next();
+    else reply.raw.once('socket', () => next());
+  });
 
   app.register(async (own) => {
     own.addHook('onRequest', async ({ headers }) => {
@@ -56,6 +69,8 @@ export function createApp(gateway: Gateway, onResponse: (response: ServerRespons
       const answer = new ClientReply(reply.raw, target?.route ?? '/');
       const failed = (error: unknown): void => answer.fail(asFailure(error, runtime.log));
       try {
+        if (!app.server.listening)
+          throw new Failure(503, 'proxy_stopping', 'The proxy is shutting down. Try again shortly.');
         const incoming = passGate(gateway, request.raw, target, answer);
         const dialect = READS_ONLY.has(request.method) ? undefined : incoming?.target.dialect;
         if (incoming && isWebSocket(request.raw)) tunnel(incoming);
@@ -75,6 +90,11 @@ export function createApp(gateway: Gateway, onResponse: (response: ServerRespons
     registerPassThrough(proxied, gateway, PROXIED, (request) => passing.get(request) as Incoming);
   });
   return app;
+}
+
+function noSuchRoute({ method, url }: FastifyRequest): Failure {
+  const route = `${method} ${printable(url.replace(/\?.*/, ''))}`;
+  return new Failure(404, 'not_found', `The proxy has no route ${route}, and nothing under /_uhaa/ is forwarded.`);
 }
 
 /** Undefined for a browser's preflight, which is answered here. */

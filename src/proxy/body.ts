@@ -12,7 +12,7 @@ export interface Body {
 
 const SLOW_CHECK_MS = 10_000;
 const LEAST_BYTES_PER_CHECK = 10_000;
-const MEMORY_FOR_BODIES = Math.min(process.constrainedMemory() || totalmem(), 4 * 1024 ** 3, totalmem()) / 4;
+const MOST_MEMORY_FOR_BODIES = 1024 ** 3;
 
 /** Reads request bodies whole, under a limit for each and a bound on all of them together. */
 export class BodyReader {
@@ -21,7 +21,8 @@ export class BodyReader {
 
   constructor(limit: number) {
     this.#limit = limit;
-    this.#room = Math.max(MEMORY_FOR_BODIES, 2 * limit);
+    const memory = Math.min(process.constrainedMemory() || totalmem(), totalmem());
+    this.#room = Math.max(Math.min(memory / 4, MOST_MEMORY_FOR_BODIES), 2 * limit);
   }
 
   /** The body's room is given back when the response closes. */

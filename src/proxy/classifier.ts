@@ -45,8 +45,9 @@ export async function classify(exchange: Exchange, router: Router, candidates: r
         exchange.subject,
       );
     return readAdvice(facts.text, router.confidence, candidates);
-  } catch {
-    return { note: 'gave no answer in time' };
+  } catch (error) {
+    const isLate = error instanceof Error && error.name === 'TimeoutError';
+    return { note: isLate ? 'gave no answer in time' : 'could not be asked' };
   } finally {
     settle(aside, ending);
   }

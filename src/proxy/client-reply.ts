@@ -24,27 +24,43 @@ export class ClientReply {
     return this.raw.destroyed || this.raw.writableEnded;
   }
 
-  start(status: number, headers: OutgoingHttpHeaders): void {
+  start(status: number, { 'content-length': length, ...headers }: OutgoingHttpHeaders): void {
     const vary = headers.vary && this.headers.vary ? `${headers.vary}, ${this.headers.vary}` : undefined;
     Object.assign(headers, this.headers, vary && { vary });
-    this.#hasLength = headers['content-length'] !== undefined;
+    this.#hasLength = length !== undefined;
+    // Last, because Node spoils a non-ASCII `Content-Disposition` that follows it.
+    if (this.#hasLength) headers['content-length'] = length;
     this.raw.writeHead(status, headers);
-    // A body of known length is on its way and shares the packet. A stream's first event may be minutes off.
-    if (!this.#hasLength) this.raw.flushHeaders();
+    // A body of known length is on its way and shares the packet. A stream's first event may be minutes off, so its
+    // head goes now; not by `flushHeaders`, which encodes the values a second time.
+    if (!this.#hasLength) this.raw.write('', 'latin1');
   }
 
   send({ status, contentType, body }: LocalReply): void {
     if (this.isOver) return;
     this.start(status, { 'content-type': contentType, 'content-length': Buffer.byteLength(body) });
-    this.raw.end(body);
-    // Hanging up on a client in mid-upload would lose the answer, so the rest is read and dropped, for a while.
-    const request = this.raw.req;
-    if (request.complete) return;
-    request.resume();
-    setTimeout(() => request.complete || request.socket.destroy(), LINGER_MS).unref();
+    this.end(body);
   }
 
-  fail({ status, code, message }: Failure): void {
+  /** Hanging up on a client in mid-upload would lose the answer, so the rest is read and dropped, for a while. */
+  end(last = ''): void {
+    const { raw } = this;
+    const request = raw.req;
+    if (!request.complete) {
+      request.unpipe().resume();
+      setTimeout(() => request.complete || request.socket.destroy(), LINGER_MS).unref();
+    }
+    if (request.complete || raw.shouldKeepAlive || !this.#hasLength) {
+      raw.end(last);
+      return;
+    }
+    // Node would hang up at the end, and by the length the client knows without it that the answer is whole.
+    raw.write(last);
+    request.once('end', () => raw.end());
+  }
+
+  fail({ status, code, message, headers }: Failure): void {
+    Object.assign(this.headers, headers);
     if (this.raw.headersSent) this.breakOff();
     else this.send(errorFor(this.#route, status, code, message));
   }

@@ -58,7 +58,7 @@ export function takeClientKey(headers: IncomingHttpHeaders, clients: readonly Cl
   }
   if (found) return found;
   const message = 'This proxy needs one of the keys in its `clients` setting. Send it as your API key.';
-  throw new Failure(401, 'invalid_api_key', message);
+  throw new Failure(401, 'invalid_api_key', message, { 'www-authenticate': 'Bearer' });
 }
 
 /** In constant time; comparing digests hides the length too. */

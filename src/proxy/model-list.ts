@@ -8,10 +8,6 @@ type Entry = Readonly<Record<string, unknown>>;
 
 const LIST_DEADLINE_MS = 5000;
 
-export function isModelList(route: string): boolean {
-  return /^(?:(?:\/api)?\/v1)?\/models$|^\/api\/tags$/.test(route);
-}
-
 /** One list for several upstreams: each model once, from the upstream that a request for it would go to. */
 export async function sendModelList(incoming: Incoming): Promise<void> {
   const { gateway, target, reply } = incoming;

@@ -1,3 +1,4 @@
+import { METHODS } from 'node:http';
 import { type Readable, Transform } from 'node:stream';
 import httpProxy from '@fastify/http-proxy';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
@@ -6,19 +7,20 @@ import { dialectFor } from '../dialects/index.ts';
 import { checkModel } from '../policy/models.ts';
 import { fixedWording } from '../policy/refusal.ts';
 import type { Gateway, Incoming } from './exchange.ts';
-import { Failure, tooLarge } from './failure.ts';
+import { asFailure, Failure, refused, tooLarge } from './failure.ts';
 import { type Headers, headersForClient, headersForUpstream } from './headers.ts';
-import { isModelList, sendModelList } from './model-list.ts';
+import { sendModelList } from './model-list.ts';
+import { isEmbedding, isModelList } from './target.ts';
 import { type Upstream, upstreamFor } from './upstream.ts';
 
-const EMBEDDINGS = /\/(?:embeddings?|api\/embed)$/;
-/** These name a model too, but are no reason to spend an upstream's key. */
+/** These name a model, as embeddings do, but are no reason to spend an upstream's key. */
 const ABOUT_A_MODEL = /\/(?:api\/show|count_tokens|input_tokens|rerank)$/;
 /** Ollama takes whole model files here. They are streamed, so their size costs us nothing. */
 const MODEL_UPLOAD = /^\/api\/blobs\//;
 
 /** The plugin hands our dispatcher nothing of the request but its headers, so the rest rides along with those. */
 const EXTRAS = Symbol('extras');
+type Answer = { statusCode: number; headers: Headers; stream: Readable };
 type Extras = Pick<Dispatcher.RequestOptions, 'signal' | 'body' | 'path'>;
 
 /** Routes that generate nothing go through `@fastify/http-proxy`, unread. */
@@ -32,9 +34,11 @@ export function registerPassThrough(
     options: Dispatcher.RequestOptions,
     done: (error: Error | null, data: Dispatcher.ResponseData) => void,
   ): void => gateway.dispatcher.request({ ...options, ...(options.headers as { [EXTRAS]?: Extras })[EXTRAS] }, done);
+  for (const method of METHODS) if (!app.supportedMethods.includes(method)) app.addHttpMethod(method);
   app.register(httpProxy, {
     upstream: '',
     routes: [url],
+    httpMethods: METHODS,
     replyOptions: { getUpstream: () => gateway.upstreams[0].origin },
     undici: { request } as Dispatcher,
     // Otherwise a GET that is answered 503 is sent eleven times.
@@ -53,34 +57,41 @@ async function passOn(incoming: Incoming, fastifyReply: FastifyReply): Promise<F
     return fastifyReply.hijack();
   }
 
-  const isEmbedding = raw.method === 'POST' && EMBEDDINGS.test(target.route);
-  const namesModel = isEmbedding || (raw.method === 'POST' && ABOUT_A_MODEL.test(target.route));
-  const { upstream, body } = namesModel ? await routeByModel(incoming, isEmbedding) : streamedToFirst(incoming);
+  const embeds = raw.method === 'POST' && isEmbedding(target.route);
+  const namesModel = embeds || (raw.method === 'POST' && ABOUT_A_MODEL.test(target.route));
+  const { upstream, body } = namesModel ? await routeByModel(incoming, embeds) : streamedToFirst(incoming);
   const clientGone = new AbortController();
   reply.raw.once('close', () => clientGone.abort());
   const extras: Extras = { signal: clientGone.signal, body, path: upstream.pathFor(target.path) + target.query };
-  const headers = headersForUpstream(raw.headers, upstream, { via: gateway.via, lendKey: listsModels || isEmbedding });
+  const headers = headersForUpstream(raw.headers, upstream, { via: gateway.via, lendKey: listsModels || embeds });
 
   return fastifyReply.from('/', {
     getUpstream: () => upstream.origin,
     rewriteRequestHeaders: () => ({ ...headers, [EXTRAS]: extras }),
-    onResponse: (_request, _reply, response) => {
-      const { statusCode, headers, stream } = response as unknown as {
-        statusCode: number;
-        headers: Headers;
-        stream: Readable;
-      };
+    onResponse: (_request, _reply, answer) => {
+      fastifyReply.hijack();
       upstream.answered();
-      fastifyReply.hijack();
-      reply.start(statusCode, headersForClient(headers, upstream));
-      stream.on('error', () => reply.breakOff()).pipe(reply.raw);
+      relay(incoming, upstream, answer as unknown as Answer);
     },
-    onError: (_reply, { error }) => {
-      const cause = error.cause ?? error;
+    onError: (_reply, { error: { cause } }) => {
       fastifyReply.hijack();
-      if (!reply.isOver) reply.fail(cause instanceof Failure ? cause : upstream.failed(cause));
+      // With no cause, the plugin only objects to an unusual status, and goes on to `onResponse`.
+      if (cause && !reply.isOver) reply.fail(cause instanceof Failure ? cause : upstream.failed(cause));
     },
   });
+}
+
+function relay({ gateway, reply }: Incoming, upstream: Upstream, { statusCode, headers, stream }: Answer): void {
+  const { settings, log } = gateway.runtime;
+  stream.on('error', () => reply.breakOff()).on('end', () => reply.end());
+  // A client that stops reading is given as long as an upstream that stops writing.
+  stream.once('pause', () => reply.isOver || reply.raw.setTimeout(settings.limits.timeoutMs));
+  try {
+    reply.start(statusCode, headersForClient(headers, upstream));
+    stream.pipe(reply.raw, { end: false });
+  } catch (error) {
+    reply.fail(asFailure(error, log));
+  }
 }
 
 async function routeByModel(incoming: Incoming, isAdmitted: boolean): Promise<{ upstream: Upstream; body: Buffer }> {
@@ -92,10 +103,7 @@ async function routeByModel(incoming: Incoming, isAdmitted: boolean): Promise<{ 
   const rules = client.policy.models;
   if (isAdmitted && gateway.runtime.settings.mode === 'enforce' && rules.allow !== null) {
     const code = request?.flaw ? 'ambiguous_request' : checkModel(rules, model)?.code;
-    if (code) {
-      Object.assign(reply.headers, { 'x-uhaa-refusal': code, 'x-should-retry': 'false' });
-      throw new Failure(400, code, fixedWording(code).replace('[uhaa] ', ''));
-    }
+    if (code) throw refused(code, fixedWording(code).replace('[uhaa] ', ''));
   }
   return { upstream: upstreamFor(gateway.upstreams, model), body: body.raw };
 }

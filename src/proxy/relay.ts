@@ -40,6 +40,7 @@ export class Relay {
   readonly #head: { readonly status: number; readonly headers: OutgoingHttpHeaders };
   readonly #packed: Buffer[] = [];
   #hasStalled = false;
+  #received = 0;
 
   constructor(
     source: Dispatcher.DispatchController,
@@ -65,10 +66,15 @@ export class Relay {
     this.#decoder
       ?.on('data', (bytes: Buffer) => this.#read(bytes))
       .on('drain', () => this.#resume())
-      .on('end', options.onEnd)
+      .on('end', () => this.#guarded(options.onEnd))
       // A copy that will not inflate is only unread: the client has the same bytes, and can judge them itself.
       .on('error', this.passage === 'copy' ? () => this.#giveUpCopy() : options.onError);
     if (this.passage === 'edited' && isEventStream(headers)) this.#beginEdited();
+  }
+
+  /** The client has been sent the whole of a reply of known length, though the reader may still be at its copy. */
+  get hasSentAll(): boolean {
+    return this.passage === 'copy' && this.#received === Number(this.#head.headers['content-length']);
   }
 
   /** Sends the head of a reply that goes on unedited. */
@@ -77,6 +83,7 @@ export class Relay {
   }
 
   push(chunk: Buffer): void {
+    this.#received += chunk.length;
     if (this.passage === 'packed') this.#packed.push(chunk);
     else if (this.passage !== 'edited') this.write(chunk);
     if (this.passage === 'blind') return;
@@ -93,7 +100,7 @@ export class Relay {
     const { raw } = this.#client;
     if (!raw.headersSent) this.#beginEdited();
     this.lastWriteAt = Date.now();
-    if (raw.write(bytes)) return;
+    if (raw.write(bytes) || this.hasSentAll) return;
     this.#source.pause();
     if (this.passage === 'edited') this.#decoder?.pause();
     if (this.#hasStalled) return;
@@ -116,10 +123,17 @@ export class Relay {
   }
 
   #read(bytes: Buffer): void {
-    try {
+    this.#guarded(() => {
       const passed = this.#reader.push(bytes);
       if (passed?.length && this.passage === 'edited') this.write(passed);
       this.#options.onRead();
+    });
+  }
+
+  /** What is thrown in a decoder's event would end the process. */
+  #guarded(step: () => void): void {
+    try {
+      step();
     } catch (error) {
       this.#options.onError(error);
     }
@@ -131,12 +145,12 @@ export class Relay {
   }
 
   #giveUpCopy(): void {
-    if (this.#decoder?.writableEnded) this.#options.onEnd();
+    if (this.#decoder?.writableEnded) this.#guarded(this.#options.onEnd);
     else this.#resume();
   }
 
   #resume(): void {
-    if (this.#client.raw.writableNeedDrain) return;
+    if (this.#client.raw.writableNeedDrain && !this.hasSentAll) return;
     this.#decoder?.resume();
     if (!this.#decoder?.writableNeedDrain) this.#source.resume();
   }

@@ -15,6 +15,14 @@ export interface Target {
 const PLAIN_PATH = /^(?:\/[\w-]+)+$/;
 const UNRESERVED = /^[\w.~-]$/;
 
+export function isModelList(route: string): boolean {
+  return /^(?:(?:\/api)?\/v1)?\/models$|^\/api\/tags$/.test(route);
+}
+
+export function isEmbedding(route: string): boolean {
+  return /\/(?:embeddings?|api\/embed)$/.test(route);
+}
+
 /** Undefined for a URL that no server could read. */
 export function readTarget(url: string): Target | undefined {
   const [, rawPath = '', query = ''] = /^(?:https?:\/\/[^/?#]*)?([^?#]*)(\?[^#]*)?/i.exec(url) ?? [];
@@ -30,8 +38,10 @@ export function readTarget(url: string): Target | undefined {
   const lenient = resolve(decoded.replace(/;[^/\\]*/g, '')).replace(/(.)\/$/, '$1');
   const route = lenient.toLowerCase();
   const dialect = dialectFor(route);
-  // Servers answer some spellings of a generating route with a redirect, which would count the request twice.
-  return { path: dialect ? encodePath(lenient) : path, query, route, dialect };
+  // These routes go on in their plain spelling. For another, a server might answer with a redirect, which would count
+  // the request twice, or take it for some other route, to which its key is not lent.
+  const isRespelled = dialect || isModelList(route) || isEmbedding(route);
+  return { path: isRespelled ? encodePath(lenient) : path, query, route, dialect };
 }
 
 /** Backslashes, doubled slashes and dot segments. A trailing slash is kept. */

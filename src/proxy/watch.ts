@@ -72,7 +72,7 @@ class Watcher implements Dispatcher.DispatchHandler {
       onEnd: () => this.#onEnd(),
       onError: (error) => this.#fail(error),
     });
-    if (this.#holds && status < 300 && this.#relay.passage === 'blind') {
+    if (status < 300 && this.#relay.passage === 'blind' && hasRules(visit.client.policy)) {
       const reason = 'the reply is compressed in a way that the proxy cannot read';
       this.#refuse(gateway.runtime.supervisor.decider.failed(visit, reason, visit.client.policy.onError));
     }
@@ -114,10 +114,11 @@ class Watcher implements Dispatcher.DispatchHandler {
     if (!this.#resolve) return;
 
     const facts = this.#reader.facts();
-    const { headers } = this.#head;
+    const { status, headers } = this.#head;
     const isUnfinished = facts.state === 'failed' || (facts.state === 'open' && isEventStream(headers));
     // Where only the connection's end marks the reply's end, a server that dies looks like one that is done.
-    const mayBeCut = facts.state === 'open' && !headers['content-length'] && !headers['transfer-encoding'];
+    const isDelimited = status === 204 || headers['content-length'] || headers['transfer-encoding'];
+    const mayBeCut = facts.state === 'open' && !isDelimited;
     if ((mayBeCut && !this.#reader.unreadable) || (isUnfinished && this.#holds && facts.calls.length > 0)) {
       this.#fail(new Error('the reply stopped before its end'));
       return;
@@ -189,7 +190,7 @@ class Watcher implements Dispatcher.DispatchHandler {
   }
 
   #onClientGone(): void {
-    if (!this.#resolve) return;
+    if (!this.#resolve || this.#relay?.hasSentAll) return;
     // Some clients hang up at the stream's last event, a moment before the transfer ends.
     const facts = this.#reader.facts();
     this.#finish({ outcome: facts.state === 'finished' && this.#reader.heldBytes === 0 ? 'completed' : 'abandoned' });

@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import { type Duplex, pipeline } from 'node:stream';
 import type { FastifyInstance } from 'fastify';
 import type { Incoming } from './exchange.ts';
-import { Failure } from './failure.ts';
+import { refused } from './failure.ts';
 import { type Headers, headersForClient, headersForUpstream } from './headers.ts';
 
 const offersUpgrade = new WeakSet<IncomingMessage>();
@@ -14,9 +14,8 @@ const offersUpgrade = new WeakSet<IncomingMessage>();
  */
 export class ProxyMessage extends IncomingMessage {
   get upgrade(): boolean {
-    return (
-      offersUpgrade.has(this) && (this.method === 'CONNECT' || this.headers.upgrade?.toLowerCase() === 'websocket')
-    );
+    if (!offersUpgrade.has(this)) return false;
+    return this.method === 'CONNECT' || (this.method === 'GET' && this.headers.upgrade?.toLowerCase() === 'websocket');
   }
 
   set upgrade(isOffered: boolean) {
@@ -35,7 +34,13 @@ export function routeUpgrades(app: FastifyInstance): void {
     const response = new ServerResponse(request);
     socket.on('error', () => socket.destroy()).unshift(head);
     response.shouldKeepAlive = false;
-    response.assignSocket(socket);
+    try {
+      response.assignSocket(socket);
+    } catch {
+      // It was pipelined behind a request that is still being answered.
+      socket.destroy();
+      return;
+    }
     response.on('finish', () => socket.destroySoon());
     app.routing(request, response);
   });
@@ -46,8 +51,7 @@ export function tunnel({ gateway, raw, target, reply }: Incoming): void {
   const { settings, events } = gateway.runtime;
   if (target.dialect || target.route.endsWith('/realtime')) {
     if (settings.mode === 'enforce') {
-      Object.assign(reply.headers, { 'x-uhaa-refusal': 'ambiguous_request', 'x-should-retry': 'false' });
-      throw new Failure(400, 'ambiguous_request', 'A WebSocket cannot be governed. Set the client to use plain HTTP.');
+      throw refused('ambiguous_request', 'A WebSocket cannot be governed. Set the client to use plain HTTP.');
     }
     events.emit('unseen', 'a WebSocket on a generating route passed unread');
   }
