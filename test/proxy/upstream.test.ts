@@ -1,0 +1,130 @@
+import dns from 'node:dns';
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { createServer } from 'node:https';
+import type { AddressInfo } from 'node:net';
+import { join } from 'node:path';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { scratchHome } from '../support/cli.ts';
+import { startModelServer } from '../support/model-server.ts';
+import { startTestProxy } from '../support/proxy.ts';
+import { selfSigned } from './certificate.ts';
+import { CHAT, chatBody, deadServer, PASSAGES, sayOk, send, startProgram, startRawServer } from './support.ts';
+
+const body = chatBody();
+
+async function startTlsServer(host: string) {
+  const { key, cert } = selfSigned(host);
+  const server = createServer({ key, cert }, (_request, response) => response.end('{}'));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void server.close().closeAllConnections());
+  return { cert, url: `https://localhost:${(server.address() as AddressInfo).port}` };
+}
+
+/** Has `localhost` resolve to IPv6 first, as it does on many machines. */
+function preferIpv6() {
+  const addresses = [
+    { address: '::1', family: 6 },
+    { address: '127.0.0.1', family: 4 },
+  ];
+  const lookup = vi.spyOn(dns, 'lookup').mockImplementation(((_name, options, done) => {
+    process.nextTick(() => (options.all ? done(null, addresses) : done(null, '::1', 6)));
+  }) as (name: string, options: dns.LookupOptions, done: (...answer: unknown[]) => void) => void as never);
+  onTestFinished(() => lookup.mockRestore());
+}
+
+describe.each(PASSAGES)('$name', ({ mode, path }) => {
+  it('refuses a certificate that nobody vouches for', async () => {
+    const proxy = await startTestProxy({ mode, upstream: (await startTlsServer('localhost')).url });
+    expect(await send(proxy.url, path, { body })).toMatchObject({
+      status: 502,
+      text: expect.stringContaining('NODE_EXTRA_CA_CERTS'),
+    });
+  });
+
+  it('finds a server on IPv4 behind localhost, and names both addresses when there is none', async () => {
+    const model = await startModelServer(sayOk);
+    const proxy = await startTestProxy({ mode, upstream: `localhost:${model.port}` });
+    preferIpv6();
+    expect((await send(proxy.url, path, { body })).status).toBe(200);
+    await model.close();
+    await expect
+      .poll(async () => (await send(proxy.url, path, { body })).text)
+      .toMatch(new RegExp(`::1:${model.port}.*127.0.0.1:${model.port}.*the container itself`));
+  });
+
+  it.each([
+    ['hangs up', ''],
+    ['does not speak HTTP', 'SSH-2.0-OpenSSH\r\n'],
+  ])('gives 502 when the upstream %s, and does not try again', async (_what, bytes) => {
+    const upstream = await startRawServer((socket) => socket.end(bytes));
+    const proxy = await startTestProxy({ mode, upstream: upstream.url });
+    expect(await send(proxy.url, path, { body })).toMatchObject({
+      status: 502,
+      text: expect.stringContaining('upstream_broke_off'),
+    });
+    expect(upstream.sockets).toHaveLength(1);
+  });
+
+  it('stops a request that comes round to the same proxy', async () => {
+    const model = await startModelServer(async ({ url, headers }, response) => {
+      const { status = 0, text } = await send(proxy.url, url, { body, headers: { via: headers.via } });
+      response.writeHead(status).end(text);
+    });
+    const proxy = await startTestProxy({ mode, upstream: model.url });
+    expect((await send(proxy.url, path, { body })).status).toBe(508);
+    expect(model.received).toHaveLength(1);
+  });
+});
+
+it('takes a certificate from a trusted authority, for the right name only', async () => {
+  const [right, wrong] = [await startTlsServer('localhost'), await startTlsServer('other.example')];
+  const env = { NODE_EXTRA_CA_CERTS: join(scratchHome(), 'ca.pem') };
+  writeFileSync(env.NODE_EXTRA_CA_CERTS, right.cert + wrong.cert);
+  const [trusting, doubting] = await Promise.all([
+    startProgram(right.url, [], { env }),
+    startProgram(wrong.url, [], { env }),
+  ]);
+  for (const path of [CHAT, '/api/pull']) {
+    expect((await send(trusting.url, path, { body })).text).toBe('{}');
+    expect((await send(doubting.url, path, { body })).text).toMatch(/failed the TLS check.*does not match/);
+  }
+});
+
+it.each([
+  ['', [CHAT, '/chat/completions', '/v1/models', '/api/tags']],
+  ['/v1', [CHAT, CHAT, '/v1/models', '/api/tags']],
+  ['/v1/', [CHAT, CHAT, '/v1/models', '/api/tags']],
+  ['/api/v1', [`/api${CHAT}`, `/api${CHAT}`, '/api/v1/models', '/api/api/tags']],
+  ['/llm', [`/llm${CHAT}`, '/llm/chat/completions', '/llm/v1/models', '/llm/api/tags']],
+  [
+    '/v1beta/openai',
+    [
+      '/v1beta/openai/chat/completions',
+      '/v1beta/openai/chat/completions',
+      '/v1beta/openai/models',
+      '/v1beta/openai/api/tags',
+    ],
+  ],
+])('keeps the prefix of an upstream that ends in "%s", with its version once', async (suffix, expected) => {
+  const model = await startModelServer(sayOk);
+  const proxy = await startTestProxy({ upstream: model.url + suffix });
+  for (const path of [CHAT, '/chat/completions']) await send(proxy.url, path, { body });
+  for (const path of ['/v1/models', '/api/tags']) await send(proxy.url, path);
+  expect(model.received.map(({ url }) => url)).toEqual(expected);
+});
+
+it('logs an outage and its end once each, and shows both in health', async () => {
+  const model = await deadServer();
+  const proxy = await startTestProxy({ upstream: model.url });
+  const health = async () => (await send(proxy.url, '/_uhaa/health')).json();
+  for (const path of [CHAT, CHAT, '/api/pull']) await send(proxy.url, path, { body });
+  expect(await health()).toMatchObject({ status: 'degraded', upstreams: [{ state: 'unreachable' }] });
+
+  await once(model.server.listen(model.port, '127.0.0.1'), 'listening');
+  for (const path of [CHAT, CHAT]) await send(proxy.url, path, { body });
+  await expect
+    .poll(health)
+    .toMatchObject({ status: 'ok', mode: 'observe', upstreams: [{ state: 'ok' }], governance: { state: 'off' } });
+  expect(proxy.logs.filter(({ upstream }) => upstream).map(({ level }) => level)).toEqual(['warn', 'info']);
+});
