@@ -9,6 +9,7 @@ interface CommandModule {
 export const COMMANDS: Readonly<Record<string, () => Promise<CommandModule>>> = {
   demo: () => import('./demo.ts'),
   check: () => import('./check.ts'),
+  run: () => import('./run.ts'),
   fleet: () => import('./fleet.ts'),
   logs: () => import('./logs.ts'),
   kill: () => import('./kill.ts'),

@@ -28,7 +28,7 @@ export function resolveSettings(sources: SettingSources, layer: Layer, configFil
   const policyKeys = { ...file.policy, preset: overrides.policy?.preset ?? file.policy?.preset };
   const policy = resolvePolicy(context, ['policy'], presetPolicy('default'), policyKeys);
   return {
-    mode: overrides.mode ?? file.mode ?? 'observe',
+    mode: overrides.mode ?? file.mode ?? (sources.forRun ? 'enforce' : 'observe'),
     refusal: file.refusal ?? 'message',
     host: overrides.host ?? file.host ?? '127.0.0.1',
     port: overrides.port ?? file.port ?? 11435,
@@ -85,7 +85,8 @@ function resolveUpstreams(context: Context): UpstreamSettings[] {
     throw badSetting(layer, ['upstream'], 'cannot be used with upstreams; move it into that list');
   }
   if (listed.length === 0 || !isBlank(sources.flags?.upstream)) {
-    return [{ name: 'default', url: overrides.upstream ?? file.upstream ?? 'http://localhost:11434', models: ['*'] }];
+    const url = overrides.upstream ?? file.upstream ?? (sources.forRun ? undefined : 'http://localhost:11434');
+    return url === undefined ? [] : [{ name: 'default', url, models: ['*'] }];
   }
   const upstreams = listed.map(({ name, url, key_env, models = ['*'], cost_class, context: size, tools }, index) => ({
     name,

@@ -8,6 +8,8 @@ export interface UpstreamSettings {
   readonly url: string;
   /** The upstream's own key, read from `key_env`. */
   readonly key?: string | undefined;
+  /** Set by `uhaa run` where the agent's own credentials were meant for another server. */
+  readonly withholdsCredentials?: boolean | undefined;
   /** Case-blind globs; `['*']` for the single upstream. */
   readonly models: readonly string[];
   readonly costClass?: (typeof COST_CLASSES)[number] | undefined;
@@ -58,7 +60,7 @@ export interface Settings {
   readonly unitares?: UnitaresSettings | undefined;
   readonly policy: Policy;
   readonly prices: Readonly<Record<string, Price>>;
-  /** Never empty. */
+  /** Never empty, except for `uhaa run`. */
   readonly upstreams: readonly UpstreamSettings[];
   readonly clients: readonly ClientSettings[];
   /** A PostgreSQL URL. Without one the ledger is SQLite in `home`. */

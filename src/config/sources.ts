@@ -27,6 +27,8 @@ export interface SettingSources {
    * asks for `none`, and a private proxy that admits no clients for `upstreams`.
    */
   readonly keys?: 'all' | 'upstreams' | 'none' | undefined;
+  /** For `uhaa run`, which enforces unless told otherwise and assumes no upstream, so that the list may be empty. */
+  readonly forRun?: boolean | undefined;
 }
 
 const VARIABLES = {

@@ -40,6 +40,9 @@ export async function findSession(store: Store, reference: string): Promise<Sess
   const exact = await store.session(wanted.toLowerCase());
   if (exact) return exact;
   const matches = await store.sessionsLike(wanted, MATCHES_SHOWN + 1);
+  // Only runs share a name and a client, and their name means the one that was active last.
+  const [latest] = matches;
+  if (latest && matches.every(({ name, client }) => name === wanted && client === latest.client)) return latest;
   const labels = matches.map(({ id, name }) => (name === null ? id : `${id} (${printable(name, 40)})`));
   return theOnly('session', wanted, matches, labels, '`uhaa fleet` lists them.');
 }

@@ -2,6 +2,7 @@ import type { Finding, Refusal, RefusalCode } from './decision.ts';
 
 const OWN_PREFIX = '[uhaa] ';
 const UNITARES_PREFIX = '[UNITARES] ';
+const RUN_ENDS = 'The run ends here.';
 
 /** A person's message lifts a loop stop, until the session has been stopped this often. */
 export const LOOP_STOP_THAT_HOLDS = 3;
@@ -28,8 +29,14 @@ export function fixedWording(code: RefusalCode): string {
   return `${prefixOf(code)}${FIXED_WORDING[code]} See "uhaa logs" for details (${code}).`;
 }
 
+interface Refused {
+  readonly id: string;
+  readonly loopStops: number;
+  readonly isRun?: boolean;
+}
+
 /** The cause, the way to lift it, and the code and session to look up. */
-export function refusalFor(finding: Finding, session: { readonly id: string; readonly loopStops: number }): Refusal {
+export function refusalFor(finding: Finding, session: Refused): Refusal {
   const { code, reason } = finding;
   const cause = sentence(reason);
   const text = `${prefixOf(code)}${cause} ${wayOut(finding, session)} (${code}, session ${session.id})`;
@@ -42,7 +49,7 @@ export function refusalIn(text: string): string | undefined {
   return start >= 0 && /, session \w+\)\s*$/.test(text.slice(-64)) ? text.slice(start) : undefined;
 }
 
-function wayOut({ code, evidence }: Finding, session: { readonly id: string; readonly loopStops: number }): string {
+function wayOut({ code, evidence }: Finding, session: Refused): string {
   if (evidence.wayOut !== undefined) return String(evidence.wayOut);
   // A sub-agent is held by its parent's kill or budget, so that is the session to resume.
   const resume = `\`uhaa resume ${evidence.owner ?? session.id}\``;
@@ -52,6 +59,7 @@ function wayOut({ code, evidence }: Finding, session: { readonly id: string; rea
     case 'governance_unavailable':
       return 'Mend that, or set on_error to open.';
     case 'loop':
+      if (session.isRun) return RUN_ENDS;
       return session.loopStops < LOOP_STOP_THAT_HOLDS
         ? `The session is stopped until your next message, or ${resume}.`
         : `The session keeps looping, so it stays stopped until an operator runs ${resume}.`;
@@ -66,7 +74,7 @@ function wayOut({ code, evidence }: Finding, session: { readonly id: string; rea
     case 'ambiguous_request':
       return 'Send plain JSON that gives each key once.';
     default:
-      return `The session is stopped until an operator runs ${resume}.`;
+      return session.isRun ? RUN_ENDS : `The session is stopped until an operator runs ${resume}.`;
   }
 }
 

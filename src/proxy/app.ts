@@ -8,6 +8,7 @@ import { asFailure, Failure } from './failure.ts';
 import { checkHost, checkOrigin, corsHeaders, preflightHeaders, takeClientKey } from './gate.ts';
 import { govern } from './life.ts';
 import { registerPassThrough } from './pass-through.ts';
+import { isRecorded, notTheRun, takeSecret } from './private-port.ts';
 import { readTarget, type Target } from './target.ts';
 import { isWebSocket, ProxyMessage, routeUpgrades, tunnel } from './websocket.ts';
 
@@ -28,7 +29,9 @@ export function createApp(gateway: Gateway, onResponse: (response: ServerRespons
     forceCloseConnections: false,
     return503OnClosing: false,
     rewriteUrl(raw) {
-      const target = readTarget(raw.url ?? '');
+      const url = gateway.secret === undefined ? (raw.url ?? '') : takeSecret(raw, gateway.secret);
+      if (url === undefined) return PROXIED;
+      const target = readTarget(url);
       targets.set(raw, target);
       return target && OWN.test(target.route) ? target.path + target.query : PROXIED;
     },
@@ -58,7 +61,8 @@ export function createApp(gateway: Gateway, onResponse: (response: ServerRespons
       checkHost(headers.host, runtime.settings);
       if (headers.origin?.replace(/^https?:\/\//, '') !== headers.host) checkOrigin(headers.origin, runtime.settings);
     });
-    registerOwnRoutes(own, gateway);
+    // A run's ports are its agent's, which has no business with the operator's routes.
+    if (gateway.sessionName === undefined) registerOwnRoutes(own, gateway);
   });
 
   app.register(async (proxied) => {
@@ -71,10 +75,11 @@ export function createApp(gateway: Gateway, onResponse: (response: ServerRespons
       try {
         if (!app.server.listening)
           throw new Failure(503, 'proxy_stopping', 'The proxy is shutting down. Try again shortly.');
+        if (!targets.has(request.raw)) throw notTheRun();
         const incoming = passGate(gateway, request.raw, target, answer);
         const dialect = READS_ONLY.has(request.method) ? undefined : incoming?.target.dialect;
         if (incoming && isWebSocket(request.raw)) tunnel(incoming);
-        else if (incoming && dialect) govern(incoming, dialect).catch(failed);
+        else if (incoming && dialect && !isRecorded(gateway, request.raw)) govern(incoming, dialect).catch(failed);
         else if (incoming) {
           passing.set(request, incoming);
           request.headers = { 'content-type': 'application/octet-stream' };

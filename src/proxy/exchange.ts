@@ -23,6 +23,8 @@ export interface Gateway {
   readonly via: string;
   /** The one session that every request belongs to, where a launcher knows it. */
   readonly sessionName: string | undefined;
+  /** What every request must carry, as the first segment of its path or as its API key. */
+  readonly secret: string | undefined;
   readonly place: GuardPlace;
 }
 

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
 import { CREDENTIAL_HEADERS } from './gate.ts';
+import { RECORDED_HEADER } from './private-port.ts';
 import type { Upstream } from './upstream.ts';
 
 export type Headers = Record<string, string | string[] | undefined>;
@@ -18,7 +19,7 @@ const HOP_BY_HOP = [
   'http2-settings',
 ];
 // The proxy has answered `Expect` and judged `Origin` itself; Ollama would refuse an origin that we allow.
-const NOT_FORWARDED = new Set([...HOP_BY_HOP, 'host', 'expect', 'origin', 'x-uhaa-session']);
+const NOT_FORWARDED = new Set([...HOP_BY_HOP, 'host', 'expect', 'origin', 'x-uhaa-session', RECORDED_HEADER]);
 const NOT_RELAYED = new Set([...HOP_BY_HOP, 'alt-svc']);
 const CLIENT_CREDENTIALS = [...CREDENTIAL_HEADERS, 'cookie', 'openai-organization', 'openai-project'];
 
@@ -34,11 +35,11 @@ export function headersForUpstream(
 ): Headers {
   const headers = endToEnd(from, NOT_FORWARDED);
   headers.via = from.via ? `${from.via}, ${via}` : via;
-  const { key } = upstream.settings;
-  if (key === undefined) return headers;
+  const { key, withholdsCredentials } = upstream.settings;
+  if (key === undefined && !withholdsCredentials) return headers;
 
   for (const name of CLIENT_CREDENTIALS) delete headers[name];
-  if (lendKey) {
+  if (lendKey && key !== undefined) {
     headers.authorization = `Bearer ${key}`;
     if (from['anthropic-version'] !== undefined) headers['x-api-key'] = key;
   }

@@ -57,13 +57,14 @@ async function passOn(incoming: Incoming, fastifyReply: FastifyReply): Promise<F
     return fastifyReply.hijack();
   }
 
-  const embeds = raw.method === 'POST' && isEmbedding(target.route);
-  const namesModel = embeds || (raw.method === 'POST' && ABOUT_A_MODEL.test(target.route));
-  const { upstream, body } = namesModel ? await routeByModel(incoming, embeds) : streamedToFirst(incoming);
+  // A POST that generates comes this way only when a run has governed it.
+  const usesModel = raw.method === 'POST' && (isEmbedding(target.route) || target.dialect !== undefined);
+  const namesModel = usesModel || (raw.method === 'POST' && ABOUT_A_MODEL.test(target.route));
+  const { upstream, body } = namesModel ? await routeByModel(incoming, usesModel) : streamedToFirst(incoming);
   const clientGone = new AbortController();
   reply.raw.once('close', () => clientGone.abort());
   const extras: Extras = { signal: clientGone.signal, body, path: upstream.pathFor(target.path) + target.query };
-  const headers = headersForUpstream(raw.headers, upstream, { via: gateway.via, lendKey: listsModels || embeds });
+  const headers = headersForUpstream(raw.headers, upstream, { via: gateway.via, lendKey: listsModels || usesModel });
 
   return fastifyReply.from('/', {
     getUpstream: () => upstream.origin,

@@ -20,6 +20,7 @@ export interface ListenOptions {
   readonly port?: number;
   readonly upstreams?: readonly UpstreamSettings[];
   readonly sessionName?: string;
+  readonly secret?: string | undefined;
   readonly place?: GuardPlace;
 }
 
@@ -44,6 +45,7 @@ export async function listen(runtime: Runtime, options: ListenOptions = {}): Pro
     bodies: new BodyReader(settings.limits.bodyBytes),
     via: newViaMark(),
     sessionName: options.sessionName,
+    secret: options.secret,
     place: { uhaaHome: settings.home, ...options.place },
   };
   await Promise.all(gateway.upstreams.map((upstream) => refuseSelf(upstream, host, port)));

@@ -43,6 +43,14 @@ export class Registry {
     return [session];
   }
 
+  /** A session of its own whatever its name, which hears of a kill from now on. Requests name it by its id. */
+  launched(identity: SessionIdentity): Session {
+    const session = this.#add(identity);
+    session.isRun = true;
+    session.touch(session.startedAt);
+    return session;
+  }
+
   /** `names` are the client's own: its session's, then its ancestors'. */
   async named(caller: Caller, names: readonly [string, ...string[]]): Promise<Lineage> {
     if (await this.#isOwnId(caller, names[0])) return this.withId(caller, names[0]);

@@ -42,6 +42,8 @@ export class Session implements Account {
   decisionsStored = 0;
   /** False until a request in it has come to this process. */
   isSeenHere = false;
+  /** It is a `uhaa run` of this process, which any stop ends for good. */
+  isRun = false;
 
   constructor(identity: SessionIdentity, now: number) {
     this.id = identity.id;

@@ -7,7 +7,7 @@ import { checkScope, guardFinding, hasRules } from '../policy/calls.ts';
 import type { Decision, Finding, Refusal } from '../policy/decision.ts';
 import { checkLoop } from '../policy/loop.ts';
 import { checkModel } from '../policy/models.ts';
-import type { LoopLimit } from '../policy/policy.ts';
+import type { Budget, LoopLimit } from '../policy/policy.ts';
 import { LOOP_STOP_THAT_HOLDS, refusalFor } from '../policy/refusal.ts';
 import type { Ledger, RequestRecord, Stop } from '../store/types.ts';
 import { printable } from '../text.ts';
@@ -16,7 +16,7 @@ import { Decider } from './decider.ts';
 import { type Digest, keyedDigest } from './digest.ts';
 import { type Lineage, Registry } from './registry.ts';
 import { ReplyIndex } from './replies.ts';
-import type { Session } from './session.ts';
+import type { Session, SessionIdentity } from './session.ts';
 import * as trails from './trail.ts';
 import type { Client, Visit } from './visit.ts';
 
@@ -66,6 +66,11 @@ export class Supervisor {
     this.#replies = new ReplyIndex(ledger, this.#digest);
     this.#allowances = new Allowances(ledger, this.#registry, log);
     this.decider = new Decider(ledger, this.#digest, log, listener.onDecision);
+  }
+
+  /** Puts a run in the ledger before its first request, so that it can be seen and killed from the start. */
+  launch(identity: SessionIdentity, budget: Budget): void {
+    this.#ledger.noteSession(this.#registry.launched(identity).toUpdate(budget));
   }
 
   /** Every visit that is opened must be settled. */
@@ -209,7 +214,7 @@ export class Supervisor {
     if (!trail) return;
     session.trail = trail;
 
-    const canLift = session.stop?.code === 'loop' && session.loopStops < LOOP_STOP_THAT_HOLDS;
+    const canLift = session.stop?.code === 'loop' && session.loopStops < LOOP_STOP_THAT_HOLDS && !session.isRun;
     if (!canLift || !trails.resumesConversation(trail, request, this.#digest)) return;
     session.stop = null;
     session.trail = { ...trail, runs: [] };

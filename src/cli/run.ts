@@ -1,0 +1,131 @@
+import { writeFileSync } from 'node:fs';
+import { basename } from 'node:path';
+import type { Command } from 'commander';
+import type { Settings, UpstreamSettings } from '../config/settings.ts';
+import { describeError, UsageError } from '../errors.ts';
+import type { RunOrder } from '../hosts/run/plan.ts';
+import type { RunEnding } from '../hosts/run/run.ts';
+import { formatCost, formatCount, formatDuration, formatTokens } from '../operator/figures.ts';
+import { describeRules } from '../policy/describe.ts';
+import { printable } from '../text.ts';
+import { configOption, EXIT, examples, policyOption, settingSources } from './shared.ts';
+import { printLines } from './terminal.ts';
+
+interface RunOptions {
+  readonly name?: string;
+  readonly model?: string;
+  readonly dryRun?: true;
+  readonly result?: string;
+}
+
+export function register(program: Command): void {
+  program
+    .command('run')
+    .description('run an agent behind a private, enforcing proxy, as one session')
+    .usage('[options] -- <command...>')
+    .argument('<command...>', 'the agent and its arguments')
+    .addOption(policyOption())
+    .option('--model <name>', 'the model for the agent to ask for')
+    .option('--name <name>', "the session's name in fleet, logs and kill (default: the command's)")
+    .option('--upstream <url>', "the model server (default: the configured one, else the agent's own)")
+    .option('--mode <mode>', 'enforce (the default), or observe, which only records')
+    .option('--dry-run', 'print the plan and start nothing')
+    .option('--result <file>', 'write the summary to this file as JSON')
+    .addOption(configOption())
+    .passThroughOptions()
+    .addHelpText(
+      'after',
+      examples(
+        'uhaa run --policy strict -- codex exec "fix the failing test"',
+        'uhaa run --upstream localhost:11434 --model qwen3:8b -- opencode',
+      ),
+    )
+    .action(run);
+}
+
+async function run([program = '', ...args]: string[], options: RunOptions, command: Command): Promise<void> {
+  if (program === '') throw new UsageError('the command is empty; name the agent after "--"');
+  const { loadSettings } = await import('../config/load.ts');
+  const settings = await loadSettings({ ...settingSources(command), keys: 'upstreams', forRun: true });
+  const name = printable(options.name?.trim() || basename(program));
+  const model = options.model?.trim() || undefined;
+  const order = { command: program, args, env: process.env, cwd: process.cwd(), name, model };
+  if (options.dryRun) return printPlan(order, settings);
+
+  const { runAgent } = await import('../hosts/run/run.ts');
+  // Emptied now, so that a bad path costs no run, and an earlier result cannot pass for this one's.
+  if (options.result !== undefined) writeResult(options.result, '');
+  const ending = await runAgent(order, settings);
+  const exitCode = ending.stop || ending.account.refusal ? EXIT.stopped : ending.agentExitCode;
+  process.exitCode = exitCode;
+  for (const line of summary(ending, settings)) process.stderr.write(`uhaa: ${line}\n`);
+  if (options.result === undefined) return;
+  writeResult(options.result, `${JSON.stringify({ ...resultOf(ending), name, exitCode }, null, 2)}\n`);
+}
+
+function writeResult(file: string, content: string): void {
+  try {
+    writeFileSync(file, content);
+  } catch (error) {
+    throw new UsageError(`--result cannot be written (${describeError(error)}); name a file in a folder that exists`);
+  }
+}
+
+function resultOf({ session, account, stop, agentExitCode, durationMs }: RunEnding): object {
+  const { requests, inputTokens: input, outputTokens: output, usd, unpriced } = account.totals;
+  const cost = usd === 0 && unpriced > 0 ? null : usd;
+  const { refusal } = account;
+  return { id: session, requests, tokens: { input, output }, usd: cost, stop, refusal, durationMs, agentExitCode };
+}
+
+function summary({ session, plan, account, stop, durationMs }: RunEnding, { mode }: Settings): string[] {
+  const { totals, refusal } = account;
+  const lines = [...account.held];
+  if (totals.requests === 0 && !stop) {
+    lines.push('warning: no request came through the proxy, so nothing was governed. --dry-run shows what was set.');
+  }
+  if (account.wasDenied && plan.routes.some(({ upstreams }) => upstreams.some(getsNoKey))) {
+    lines.push("the upstream may want a key, and the agent's was withheld. Give it key_env in the upstreams setting.");
+  }
+  if (stop) lines.push(`stopped (${stop.code}): ${printable(stop.reason, 500)}`);
+  else if (refusal) lines.push(`the last reply was a refusal (${refusal})`);
+  const spent = [formatCount(totals.requests, 'request'), `${formatTokens(totals)} tokens`, formatCost(totals)];
+  const observed = mode === 'observe' ? ', observed only' : '';
+  return [...lines, `${spent.join(', ')} in ${formatDuration(durationMs)}${observed}. Details: uhaa logs ${session}`];
+}
+
+function getsNoKey({ key, withholdsCredentials }: UpstreamSettings): boolean {
+  return key === undefined && withholdsCredentials === true;
+}
+
+/** The user's own arguments and settings may hold keys, so only what the run adds is shown. */
+async function printPlan(order: RunOrder, settings: Settings): Promise<void> {
+  const { makePlan } = await import('../hosts/run/plan.ts');
+  let ports = 0;
+  const { recipe, args, env, routes, files } = await makePlan(
+    order,
+    settings,
+    async () => `http://127.0.0.1:PORT${++ports}`,
+  );
+  const added = args.filter((arg) => !order.args.some((own) => own === arg || own.endsWith(`=${arg}`)));
+  const credentials = (upstream: UpstreamSettings): string => {
+    if (upstream.key !== undefined) return 'the proxy adds its key';
+    return getsNoKey(upstream) ? 'no credentials' : "the agent's credentials";
+  };
+  const sections: Record<string, string[]> = {
+    command: [`${order.command} (${recipe ? `recipe for ${recipe.title}` : 'no recipe'})`],
+    session: [`${order.name}, in ${order.cwd}`],
+    [settings.mode]: [`${settings.policy.preset}: ${describeRules(settings.policy).join(', ') || 'no rules'}`],
+    adds: added.length > 0 ? [added.join(' ')] : [],
+    sets: Object.entries(env).map(([name, value = '']) => `${name}=${value.startsWith('{') ? '{…}' : value}`),
+    writes: [...files.keys()],
+    routes: routes.flatMap(({ label, upstreams }, index) =>
+      upstreams.map((upstream) => `PORT${index + 1} (${label}) to ${upstream.url}: ${credentials(upstream)}`),
+    ),
+  };
+  const lines = Object.entries(sections).flatMap(([title, items]) =>
+    items.map((item, index) => (index === 0 ? title : '').padEnd(9) + printable(item, 2000)),
+  );
+  const secrets = routes.flatMap(({ secret }) => secret ?? []);
+  await printLines(lines.map((line) => secrets.reduce((shown, secret) => shown.replaceAll(secret, 'SECRET'), line)));
+}

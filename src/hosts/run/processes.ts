@@ -1,0 +1,89 @@
+// The agent shares our process group, or it could not use the terminal. So its tree is found by parentage.
+import { spawnSync } from 'node:child_process';
+import { readdirSync, readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+interface Process {
+  readonly pid: number;
+  readonly parent: number;
+  /** `T` is suspended, and `Z` has ended. */
+  readonly state: string;
+}
+
+const POLL_MS = 50;
+const TERM_MS = 2000;
+const KILL_MS = 1000;
+
+export function isSuspended(pid: number): boolean {
+  return processes().some((each) => each.pid === pid && each.state === 'T');
+}
+
+export class ProcessTree {
+  readonly #mark: string;
+  #members: ReadonlySet<number>;
+
+  /** `mark` is a `NAME=value` in the root's environment. On Linux it also finds descendants whose parent has gone. */
+  constructor(root: number, mark: string) {
+    this.#members = new Set([root]);
+    this.#mark = mark;
+  }
+
+  /** Takes in new descendants, which stay members when they are orphaned, and forgets those that have ended. */
+  refresh(): number[] {
+    const living = processes().filter(({ state }) => state !== 'Z');
+    const isMarked = (pid: number): boolean => readProc(pid, 'environ').split('\0').includes(this.#mark);
+    const members = new Set(living.map(({ pid }) => pid).filter((pid) => this.#members.has(pid) || isMarked(pid)));
+    for (const member of members) for (const { pid, parent } of living) if (parent === member) members.add(pid);
+    this.#members = members;
+    return [...members];
+  }
+
+  /** Asks first, so that agents can save their work and restore the terminal. */
+  async end(): Promise<void> {
+    if (process.platform === 'win32') {
+      for (const pid of this.#members) spawnSync('taskkill', ['/pid', String(pid), '/t', '/f']);
+      return;
+    }
+    this.#signal('SIGTERM');
+    const asked = Date.now();
+    while (this.refresh().length > 0 && Date.now() - asked < TERM_MS + KILL_MS) {
+      if (Date.now() - asked >= TERM_MS) this.#signal('SIGKILL');
+      await sleep(POLL_MS);
+    }
+    this.#signal('SIGKILL');
+  }
+
+  #signal(signal: NodeJS.Signals): void {
+    for (const pid of this.refresh()) {
+      try {
+        process.kill(pid, signal);
+      } catch {
+        // It has just ended, or is another user's.
+      }
+    }
+  }
+}
+
+function processes(): Process[] {
+  // A slim container has no `ps`, and macOS has no /proc.
+  const rows =
+    process.platform === 'linux'
+      ? readdirSync('/proc')
+          .filter((name) => /^\d+$/.test(name))
+          .map((pid) => readProc(pid, 'stat').replace(/\(.*\)/s, ''))
+      : (spawnSync('ps', ['-A', '-o', 'pid=', '-o', 'state=', '-o', 'ppid='], { encoding: 'utf8' }).stdout ?? '').split(
+          '\n',
+        );
+  return rows.flatMap((row) => {
+    const [pid, state, parent] = row.trim().split(/\s+/);
+    return state ? [{ pid: Number(pid), parent: Number(parent), state: state.charAt(0) }] : [];
+  });
+}
+
+function readProc(pid: number | string, file: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${file}`, 'latin1');
+  } catch {
+    return '';
+  }
+}

@@ -1,0 +1,94 @@
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { basename } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Settings } from '../../config/settings.ts';
+import { createLogger } from '../../log.ts';
+import { Runtime } from '../../proxy/runtime.ts';
+import { type Listener, listen } from '../../proxy/server.ts';
+import { FLUSH_MS } from '../../proxy/start.ts';
+import { newSessionId } from '../../sessions/digest.ts';
+import { PRIVATE_FILE, PRIVATE_FOLDER } from '../../store/home.ts';
+import type { Stop } from '../../store/types.ts';
+import { printable } from '../../text.ts';
+import { Account } from './account.ts';
+import { type Child, resetTerminal, startChild } from './child.ts';
+import { makePlan, type Plan, type RunOrder } from './plan.ts';
+
+export interface RunEnding {
+  readonly session: string;
+  readonly plan: Plan;
+  readonly account: Account;
+  readonly stop: Stop | null;
+  readonly agentExitCode: number;
+  readonly durationMs: number;
+}
+
+/** After a stop, the agent has this long to show the refusal and leave by itself. */
+const SHOW_REFUSAL_MS = 2000;
+/** The ledger announces a kill. This is for one whose announcement was lost while the agent sends nothing. */
+const ASK_LEDGER_MS = 1000;
+const DRAIN_MS = 500;
+
+/** Runs an agent behind ports of its own, as one session, until it ends or is stopped. */
+export async function runAgent(order: RunOrder, settings: Settings): Promise<RunEnding> {
+  const { command, env, cwd, name } = order;
+  const session = newSessionId();
+  const account = new Account();
+  const log = await createLogger({ level: 'warn', destination: account });
+  const runtime = new Runtime({ ...settings, clients: [], allow: { hosts: [], origins: [] } }, log);
+  runtime.events.on('request', (record) => account.add(record));
+
+  const place = { cwd, home: env.HOME || homedir(), hermesHome: env.HERMES_HOME || undefined };
+  const listeners: Listener[] = [];
+  let plan: Plan | undefined;
+  try {
+    plan = await makePlan(order, settings, async ({ upstreams, secret }) => {
+      const options = { host: '127.0.0.1', port: 0, upstreams, secret, sessionName: session, place };
+      const listener = await listen(runtime, options);
+      listeners.push(listener);
+      return listener.url;
+    });
+    if (plan.files.size > 0) mkdirSync(plan.folder, { mode: PRIVATE_FOLDER });
+    for (const [file, content] of plan.files) writeFileSync(file, content, { mode: PRIVATE_FILE });
+    if (settings.mode === 'enforce') void runtime.governance?.connect();
+
+    const startedAt = Date.now();
+    const child = await startChild(command, plan.args, { ...env, ...plan.env }, session);
+    const agent = printable(basename(command), 40);
+    runtime.supervisor.launch({ id: session, client: '', name, agent, parent: null }, settings.policy.budget);
+    const stop = await supervise(runtime, session, child, account);
+    return { session, plan, account, stop, agentExitCode: await child.exited, durationMs: Date.now() - startedAt };
+  } finally {
+    if (plan) rmSync(plan.folder, { recursive: true, force: true });
+    await Promise.all(listeners.map((listener) => listener.close(DRAIN_MS)));
+    await runtime.close(FLUSH_MS);
+  }
+}
+
+/** Waits for the agent's end or for a stop, which ends its whole tree. */
+async function supervise(runtime: Runtime, session: string, child: Child, account: Account): Promise<Stop | null> {
+  let timer: NodeJS.Timeout | undefined;
+  const stopped = new Promise<Stop>((resolve) => {
+    runtime.events.on('stop', (_session, stop) => resolve(stop));
+    timer = setInterval(async () => {
+      const stop = (await runtime.ledger.session(session))?.stop;
+      if (stop) resolve(stop);
+    }, ASK_LEDGER_MS);
+  });
+  const stop = await Promise.race([stopped, child.exited.then(() => null)]);
+  clearInterval(timer);
+  if (!stop) return null;
+
+  // Before the agent leaves, and orphans what it started.
+  child.tree.refresh();
+  const hasLeftWithin = (ms: number): Promise<boolean> =>
+    Promise.race([child.exited.then(() => true), sleep(ms, false, { ref: false })]);
+  // A kill that cut no reply leaves the agent nothing to show.
+  const hasLeft =
+    (await hasLeftWithin(100)) ||
+    ((stop.code !== 'manual_kill' || account.refusal !== null) && (await hasLeftWithin(SHOW_REFUSAL_MS)));
+  await child.tree.end();
+  if (!hasLeft) resetTerminal();
+  return stop;
+}
