@@ -63,6 +63,7 @@ function build() {
   // Types are checked by `npm run typecheck`.
   run(process.execPath, ['node_modules/typescript/bin/tsc', '--noCheck']);
   chmodSync('dist/cli/main.js', 0o755);
+  run(process.execPath, ['scripts/build-hermes.mjs']);
 }
 
 const digest = digestOfInputs();

@@ -17,5 +17,6 @@ export const COMMANDS: Readonly<Record<string, () => Promise<CommandModule>>> = 
   grant: () => import('./grant.ts'),
   revoke: () => import('./revoke.ts'),
   replay: () => import('./replay.ts'),
+  hook: () => import('./hook.ts'),
   spec: () => import('./spec.ts'),
 };

@@ -1,0 +1,19 @@
+// Bundles the guard hook into one file, which `uhaa hook hermes install` copies, and packs the Python plugin.
+import { cpSync, readFileSync } from 'node:fs';
+import { build } from 'esbuild';
+
+await build({
+  entryPoints: ['src/hosts/hermes/hook/main.ts'],
+  outfile: 'dist/hosts/hermes/uhaa-hook.cjs',
+  bundle: true,
+  platform: 'node',
+  format: 'cjs',
+  target: 'node20',
+  banner: {
+    js: `/* The guard hook of uhaa-proxy (Apache-2.0). It includes unbash:\n\n${readFileSync('node_modules/unbash/LICENSE')}*/`,
+  },
+});
+
+for (const file of ['__init__.py', 'plugin.yaml']) {
+  cpSync(`src/hosts/hermes/plugin/${file}`, `dist/hosts/hermes/plugin/${file}`);
+}

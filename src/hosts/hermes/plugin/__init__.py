@@ -1,0 +1,161 @@
+"""Forwards Hermes's events to the running uhaa-proxy and relays its answers. The proxy decides everything."""
+
+import hashlib
+import json
+import logging
+import os
+import sqlite3
+import threading
+import uuid
+from collections.abc import Callable
+from contextlib import closing
+from functools import lru_cache
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+
+Fields = dict[str, Any]
+
+FOLDER = Path(__file__).parent
+LOG = logging.getLogger(__name__)
+PROCESS = uuid.uuid4().hex
+DEADLINE_SECONDS = 1.5
+HUNG_SECONDS = 600
+RESULT_CHARACTERS = 65_536
+
+# Nothing else leaves Hermes: no message of the user's or the assistant's is among these.
+FORWARDED = {
+    "pre_llm_call": ("model", "platform", "parent_session_id"),
+    "llm_request": ("model", "base_url"),
+    "post_api_request": ("model", "response_model", "base_url", "message_count", "api_duration", "usage"),
+    "pre_tool_call": ("tool_name", "tool_call_id", "args"),
+    "post_tool_call": ("tool_name", "tool_call_id", "args", "status", "duration_ms"),
+    "transform_tool_result": ("tool_name",),
+    "post_llm_call": (),
+    "subagent_start": ("parent_session_id",),
+    "subagent_stop": (),
+    "on_session_finalize": (),
+    "on_session_reset": (),
+}
+
+# Compaction may go on under a new id, and only Hermes's database tells that from a new session.
+COMPACTED_FROM = """
+    SELECT parent.id FROM sessions AS child JOIN sessions AS parent ON parent.id = child.parent_session_id
+    WHERE child.id = ? AND parent.end_reason = 'compression' AND child.started_at >= parent.ended_at
+"""
+
+
+class Proxy:
+    """Asks the proxy. One that is down, hung or talking nonsense has no opinion."""
+
+    def __init__(self) -> None:
+        self._overdue: threading.Thread | None = None
+        self._trouble = ""
+
+    def ask(self, event: Fields) -> Fields:
+        # A hung proxy costs one deadline: nothing more is sent until the overdue request has ended.
+        if self._overdue and self._overdue.is_alive():
+            return {}
+        answer: Fields = {}
+        body = json.dumps(event, default=str).encode()
+        sender = threading.Thread(target=self._send, args=(body, answer), name="uhaa", daemon=True)
+        sender.start()
+        sender.join(DEADLINE_SECONDS)
+        if not sender.is_alive():
+            return answer
+        self._overdue = sender
+        self._note("it does not answer")
+        return {}
+
+    def _send(self, body: bytes, answer: Fields) -> None:
+        try:
+            address = json.loads((FOLDER / "proxy.json").read_bytes())
+            host = os.environ.get("UNITARES_PROXY_HOST") or address["host"]
+            port = os.environ.get("UNITARES_PROXY_PORT") or address["port"]
+            token = Path(address["token_file"]).read_text(encoding="utf-8").strip()
+            headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+            # Unlike urllib, this follows neither HTTP_PROXY nor a redirect.
+            with closing(HTTPConnection(host.strip("[]"), int(port), timeout=HUNG_SECONDS)) as connection:
+                connection.request("POST", "/_uhaa/hermes", body, headers)
+                response = connection.getresponse()
+                if response.status == 200:
+                    answer.update(json.loads(response.read(65_536)))
+                self._note("" if response.status == 200 else f"it answers with status {response.status}")
+        except Exception as error:
+            self._note(type(error).__name__)
+
+    def _note(self, trouble: str) -> None:
+        if trouble and trouble != self._trouble:
+            LOG.warning("uhaa-proxy cannot be asked (%s), so Hermes goes on without it", trouble)
+        self._trouble = trouble
+
+
+@lru_cache(maxsize=1024)
+def first_id(session: str) -> str:
+    """The id that this conversation had before any compaction."""
+    seen = [session]
+    try:
+        database = (FOLDER.parent.parent / "state.db").absolute().as_uri()
+        with closing(sqlite3.connect(f"{database}?mode=ro", uri=True, timeout=0.2)) as connection:
+            while (row := connection.execute(COMPACTED_FROM, seen[-1:]).fetchone()) and row[0] not in seen:
+                seen.append(row[0])
+    except sqlite3.Error:
+        pass
+    return seen[-1]
+
+
+def bounded(result: str) -> str:
+    """A result is only ever compared, so a digest can stand for the rest of a long one."""
+    rest = result[RESULT_CHARACTERS:].encode(errors="replace")
+    return result[:RESULT_CHARACTERS] + hashlib.sha256(rest).hexdigest() if rest else result
+
+
+def describe(name: str, given: Fields) -> Fields:
+    session = str(given.get("child_session_id") or given.get("old_session_id") or given.get("session_id") or "")
+    event = {key: given.get(key) for key in ("turn_id", "task_id", *FORWARDED[name])}
+    event.update(event=name, process=PROCESS, session_id=session, conversation=session and first_id(session))
+    if event.get("parent_session_id"):
+        event["parent_session_id"] = first_id(event["parent_session_id"])
+    if name == "llm_request":
+        event["message_count"] = len(given["request"].get("messages") or given["request"].get("input") or ())
+    elif name == "post_api_request":
+        calls = getattr(given.get("assistant_message"), "tool_calls", None) or ()
+        event["calls"] = [{"id": c.id, "name": c.function.name, "arguments": c.function.arguments} for c in calls]
+    elif name == "pre_tool_call":
+        event["home"] = os.path.expanduser("~")
+        event["hermes_home"] = str(FOLDER.parent.parent)
+    elif name == "post_tool_call":
+        event["result"] = bounded(str(given.get("result")))
+    return event
+
+
+def relay(answer: Fields, given: Fields) -> Fields | str | None:
+    if answer.get("block"):
+        return {"action": "block", "message": str(answer["block"])}
+    if answer.get("prefix") and isinstance(given.get("result"), str):
+        return f"{answer['prefix']}{given['result']}"
+    if answer.get("headers"):
+        request = given["request"]
+        return {"request": {**request, "extra_headers": {**(request.get("extra_headers") or {}), **answer["headers"]}}}
+    return None
+
+
+def forwarder(proxy: Proxy, name: str) -> Callable[..., Fields | str | None]:
+    def forward(**given: Any) -> Fields | str | None:
+        # Newer versions of Hermes block the tool when a callback raises.
+        try:
+            return relay(proxy.ask(describe(name, given)), given)
+        except Exception as error:
+            LOG.warning("uhaa could not forward %s (%s)", name, type(error).__name__)
+            return None
+
+    return forward
+
+
+def register(ctx: Any) -> None:
+    proxy = Proxy()
+    for name in FORWARDED:
+        if name != "llm_request":
+            ctx.register_hook(name, forwarder(proxy, name))
+        elif hasattr(ctx, "register_middleware"):
+            ctx.register_middleware(name, forwarder(proxy, name))

@@ -1,0 +1,66 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { loadSettings, type SettingSources } from '../../../config/load.ts';
+import { UserError } from '../../../errors.ts';
+import { readOrCreateToken } from '../../../operator/tokens.ts';
+import { isUnspecified } from '../../../proxy/addresses.ts';
+import { VERSION } from '../../../version.ts';
+import { PLUGIN_TOKEN_FILE } from '../paths.ts';
+import { refuseLink } from './hermes-files.ts';
+import type { ListPath, YamlFile } from './yaml-list.ts';
+
+const NAME = 'uhaa';
+const ENABLED: ListPath = ['plugins', 'enabled'];
+const DISABLED: ListPath = ['plugins', 'disabled'];
+/** Tells the plugin where the proxy and its token are, and tells us that the folder is ours. */
+export const ADDRESS_FILE = 'proxy.json';
+
+export function pluginFolder(hermesHome: string): string {
+  return join(hermesHome, 'plugins', NAME);
+}
+
+export function hasPlugin(hermesHome: string): boolean {
+  return existsSync(join(pluginFolder(hermesHome), ADDRESS_FILE));
+}
+
+export function isEnabled(config: YamlFile): boolean {
+  return config.list(ENABLED).some(isName) && !config.list(DISABLED).some(isName);
+}
+
+export function withPlugin(config: YamlFile): YamlFile {
+  return (config.list(ENABLED).some(isName) ? config : config.with(ENABLED, NAME)).without(DISABLED, isName);
+}
+
+export function withoutPlugin(config: YamlFile): YamlFile {
+  return config.without(DISABLED, isName).without(ENABLED, isName);
+}
+
+/** The plugin as the package has it, by the path that each file is installed at. */
+export function pluginCode(hermesHome: string): Record<string, string> {
+  const packaged = (name: string): string => readFileSync(new URL(`../plugin/${name}`, import.meta.url), 'utf8');
+  return {
+    [join(pluginFolder(hermesHome), '__init__.py')]: packaged('__init__.py'),
+    [join(pluginFolder(hermesHome), 'plugin.yaml')]: `${packaged('plugin.yaml')}version: "${VERSION}"\n`,
+  };
+}
+
+/** What to write. The token is made here, after the last thing that can be refused. */
+export async function pluginFiles(sources: SettingSources, hermesHome: string): Promise<Record<string, string>> {
+  const folder = pluginFolder(hermesHome);
+  const { home, host, port } = await loadSettings({ ...sources, keys: 'none' });
+  if (port === 0) throw new UserError('the plugin cannot find a proxy on a spare port; set UNITARES_PROXY_PORT');
+  const address = { host: isUnspecified(host) ? '127.0.0.1' : host, port, token_file: join(home, PLUGIN_TOKEN_FILE) };
+  const files = { [join(folder, ADDRESS_FILE)]: `${JSON.stringify(address, null, 2)}\n`, ...pluginCode(hermesHome) };
+  for (const path of [folder, ...Object.keys(files)]) refuseLink(path);
+  if (existsSync(join(folder, '__init__.py')) && !hasPlugin(hermesHome)) {
+    throw new UserError(`${folder} holds another plugin named ${NAME}; move it away and try again`);
+  }
+  const problems: string[] = [];
+  if (!readOrCreateToken(home, PLUGIN_TOKEN_FILE, (problem) => problems.push(problem)))
+    throw new UserError(problems[0]);
+  return files;
+}
+
+function isName(item: unknown): boolean {
+  return item === NAME;
+}
