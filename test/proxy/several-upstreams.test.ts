@@ -1,0 +1,129 @@
+import { expect, it } from 'vitest';
+import { startModelServer } from '../support/model-server.ts';
+import { startTestProxy } from '../support/proxy.ts';
+import { CHAT, chatBody, MODES, send } from './support.ts';
+
+const KEY = 'key-of-the-hosted-upstream';
+const CREDENTIALS = {
+  authorization: 'Bearer mine',
+  'x-api-key': 'mine',
+  'api-key': 'mine',
+  cookie: 'mine',
+  'openai-organization': 'mine',
+};
+
+const serving = (...models: string[]) =>
+  startModelServer((_received, response) =>
+    response.end(JSON.stringify({ data: models.map((id) => ({ id })), models: models.map((name) => ({ name })) })),
+  );
+
+async function startTwo(config: Record<string, unknown> = {}, { hostedFirst = false } = {}) {
+  const local = await serving('tiny:latest', 'embedder', 'unlisted');
+  const hosted = await serving('org/big', 'tiny');
+  const upstreams = [
+    { name: 'local', url: local.url, models: ['tiny', 'embedder'] },
+    { name: 'hosted', url: `${hosted.url}/api/v1`, key_env: 'KEY', models: ['org/*', 'tiny', 'secret-model'] },
+  ];
+  const proxy = await startTestProxy(
+    { upstreams: hostedFirst ? upstreams.reverse() : upstreams, ...config },
+    { env: { KEY } },
+  );
+  const ask = (path: string, model: string, headers = {}) =>
+    send(proxy.url, path, { body: chatBody({ model }), headers });
+  return { local, hosted, proxy, ask };
+}
+
+it.each(MODES)('a request goes to the first upstream that lists its model in %s mode', async (mode) => {
+  const { local, hosted, proxy, ask } = await startTwo({ mode });
+  for (const model of ['tiny', 'TINY:latest', 'org/big']) await ask(CHAT, model);
+  await ask('/v1/embeddings', 'org/embedder');
+  await ask('/api/embed', 'embedder');
+  expect(local.received.map(({ url }) => url)).toEqual([CHAT, CHAT, '/api/embed']);
+  expect(hosted.received.map(({ url }) => url)).toEqual([`/api${CHAT}`, '/api/v1/embeddings']);
+  await expect
+    .poll(async () => (await proxy.requests()).map(({ upstream }) => upstream).sort())
+    .toEqual(['hosted', 'local', 'local']);
+  for (const path of [CHAT, '/v1/embeddings']) {
+    expect(await ask(path, 'nowhere')).toMatchObject({
+      status: 404,
+      text: expect.stringContaining('No upstream lists'),
+    });
+  }
+});
+
+it('the model lists are merged, and one upstream being down hides nothing of the other', async () => {
+  const { hosted, proxy } = await startTwo();
+  const ids = async () =>
+    (await send(proxy.url, '/v1/models', { headers: CREDENTIALS })).json().data.map(({ id }: { id: string }) => id);
+  expect(await ids()).toEqual(['tiny:latest', 'embedder', 'org/big', 'secret-model']);
+  expect(hosted.received).toMatchObject([{ url: '/api/v1/models', headers: { authorization: `Bearer ${KEY}` } }]);
+  await hosted.close();
+  expect(await ids()).toEqual(['tiny:latest', 'embedder', 'secret-model']);
+  expect((await send(proxy.url, '/api/tags')).json()).toEqual({
+    models: [{ name: 'tiny:latest' }, { name: 'embedder' }],
+  });
+});
+
+it('embeddings are admitted by model when enforcing', async () => {
+  const policy = { models: { allow: ['embedder'] } };
+  const { hosted, proxy, ask } = await startTwo({ mode: 'enforce', policy });
+  expect((await send(proxy.url, '/v1/embeddings', { body: '{"model":"embedder","input":[[1,2]]}' })).status).toBe(200);
+  for (const path of ['/v1/embeddings', '/embeddings', '/api/embed', '/api/Embeddings/']) {
+    expect(await ask(path, 'org/big')).toMatchObject({
+      status: 400,
+      headers: { 'x-uhaa-refusal': 'model_not_allowed' },
+    });
+  }
+  const twins = await send(proxy.url, '/v1/embeddings', { body: '{"model":"org/big","model":"embedder"}' });
+  expect([twins.headers['x-uhaa-refusal'], hosted.received]).toEqual(['ambiguous_request', []]);
+  expect((await (await startTwo({ policy })).ask('/v1/embeddings', 'org/big')).status).toBe(200);
+});
+
+it("a client's credential reaches only an upstream with no key of its own", async () => {
+  const { local, hosted, proxy, ask } = await startTwo({}, { hostedFirst: true });
+  await ask(CHAT, 'embedder', CREDENTIALS);
+  expect(local.received[0]?.headers).toMatchObject(CREDENTIALS);
+  for (const path of [CHAT, '/v1/embeddings', '/v1/files', '/api/show']) await ask(path, 'org/big', CREDENTIALS);
+  await send(proxy.url, '/ws', { headers: { ...CREDENTIALS, connection: 'upgrade', upgrade: 'websocket' } });
+  expect(hosted.received).toHaveLength(5);
+  expect(JSON.stringify(hosted.received)).not.toContain('mine');
+  expect(JSON.stringify([local.received, proxy.logs, (await send(proxy.url, '/_uhaa/health')).text])).not.toContain(
+    KEY,
+  );
+});
+
+it("an upstream's key is lent to governed routes, model lists and embeddings, and to nothing else", async () => {
+  const hosted = await serving();
+  const proxy = await startTestProxy(
+    { upstreams: [{ name: 'hosted', url: hosted.url, key_env: 'KEY' }] },
+    { env: { KEY } },
+  );
+  const lent = [
+    `POST ${CHAT}`,
+    'POST /v1/embeddings',
+    'GET /v1/models',
+    'GET /v1/files%2f..%2fmodels',
+    'POST /v1/keys;/..;/embeddings',
+  ];
+  const others = [
+    `GET ${CHAT}`,
+    'GET /v1/keys',
+    'POST /v1/batches',
+    'POST /v1/models',
+    'DELETE /v1/models/x',
+    'GET /v1/models/../keys',
+    'POST /v1/messages/batches',
+  ];
+  for (const line of [...lent, ...others]) {
+    const [method, path = ''] = line.split(' ');
+    await send(proxy.url, path, { method, body: method === 'POST' ? chatBody() : undefined });
+  }
+  const withKey = hosted.received.filter(({ headers }) => JSON.stringify(headers).includes(KEY));
+  expect(withKey.map(({ url }) => url)).toEqual([CHAT, '/v1/embeddings', '/v1/models', '/v1/models', '/v1/embeddings']);
+});
+
+it("an Anthropic client's request carries the key where Anthropic reads it", async () => {
+  const { hosted, ask } = await startTwo();
+  await ask('/v1/messages', 'org/big', { 'anthropic-version': '2023-06-01', 'x-api-key': 'mine' });
+  expect(hosted.received[0]?.headers['x-api-key']).toBe(KEY);
+});
