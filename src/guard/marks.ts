@@ -15,6 +15,7 @@ export const GLOB = '\uffff';
 export const LIFTED = '\ufffe';
 
 export const UNKNOWN = unknown(0);
+export const DOWNLOAD = unknown(Origin.remote);
 
 export function unknown(origins: number): string {
   return String.fromCharCode(FIRST_MARK + origins);

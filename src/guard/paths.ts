@@ -5,6 +5,10 @@ const MAX_PATH = 1024;
 const USUAL_HOME = /^(?:\/(?:var\/)?home\/[^/]+|\/Users\/(?!Shared\b)[^/]+|(?:\/var)?\/root)(?=\/|$)/;
 const EVERY_ENTRY = /(?:^|\/)\.?(?:\uffff+\*)+$|\/\.\uffff\[[!^]\.\]\uffff\*$/;
 
+const SYSTEM_DIRECTORIES = `/ /bin /boot /dev /etc /home /lib /lib32 /lib64 /media /mnt /opt /proc /run /sbin /srv /sys
+  /tmp /usr /var /usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/share /var/lib /Applications /Library /System /Users
+  /Volumes /private /private/etc /private/tmp /private/var`.split(/\s+/);
+
 /** Stands for everything below a directory, at any depth, as `find` lists it. */
 export const DESCENDANTS = `${GLOB}*${GLOB}*`;
 
@@ -28,6 +32,10 @@ export function isBelow(path: string, directory: string): boolean {
 export function fromHome(path: string, home: string): string {
   if (home !== '/' && (path === home || isBelow(path, home))) return `~${path.slice(home.length)}`;
   return path.startsWith('~') ? `./${path}` : path.replace(USUAL_HOME, '~');
+}
+
+export function isSystemDirectory(path: string): boolean {
+  return SYSTEM_DIRECTORIES.some((directory) => names(path, directory));
 }
 
 /** `dir/*` takes as much as `dir` does. */

@@ -13,7 +13,8 @@ const STORES = `.ssh/id_rsa .ssh/id_ed25519 .ssh/id_ecdsa .ssh/id_dsa .ssh/ident
   .config/rclone/rclone.conf .config/sops/age/keys.txt .config/doctl/config.yaml .config/pypoetry/auth.toml
   .azure/accessTokens.json .azure/msal_token_cache.json .cargo/credentials .cargo/credentials.toml .gem/credentials
   .terraform.d/credentials.tfrc.json .cache/huggingface/token .codex/auth.json .claude/.credentials.json
-  .hermes/auth.json .qwen/oauth_creds.json .local/share/opencode/auth.json .pi/agent/auth.json`.split(/\s+/);
+  .hermes/auth.json .qwen/oauth_creds.json .local/share/opencode/auth.json .pi/agent/auth.json
+  .composer/auth.json .config/composer/auth.json .config/github-copilot/hosts.json .oci/oci_api_key.pem`.split(/\s+/);
 
 /** Known by their place, since a project may hold a harmless file of the same name. */
 const PLACED_STORES = `~/.npmrc ~/.pypirc ~/.my.cnf ~/.s3cfg ~/.boto ~/.terraformrc /etc/shadow /etc/gshadow
@@ -31,7 +32,7 @@ const STORE_DIRECTORIES = '.ssh .aws .gnupg .kube .azure ~/.docker ~/.config/gcl
 const ENV_FILE = /^\.env(?:\.|$|\uffff)/;
 const TEMPLATE = /[._-](?:example|sample|template|tmpl|tpl|dist|defaults?|schema|md|[jt]s)(?:\.|$)/;
 const SENSITIVE_NAME =
-  /\.(?:key|pem|p12|pfx|jks|keystore|kdbx|ppk|tfvars|tfstate|env)$|^(?:\.npmrc|\.pypirc|\.envrc|kubeconfig|credentials(?:\.json)?|secrets?\.(?:json|ya?ml|toml)|service[-_]account[^/]*\.json)$/;
+  /\.(?:key|pem|p12|pfx|jks|keystore|kdbx|ppk|tfvars|tfstate|env)$|^(?:\.npmrc|\.envrc|kubeconfig|credentials(?:\.json)?|secrets?\.(?:json|ya?ml|toml)|service[-_]account[^/]*\.json)$/;
 const CERTIFICATE = /(?:cert|chain|crt|pub|public|bundle|\bca)\.(?:pem|key)$/;
 const SENSITIVE_PLACE = /^~\/\.(?:ssh|aws|gnupg|kube|azure|docker|config\/gcloud)\/|^\/proc\/[^/]+\/environ$/;
 
@@ -40,7 +41,7 @@ export function secrecyOf(fullPath: string, tree: boolean, home: string): Secrec
   const name = baseName(path);
   if (name.endsWith('.pub')) return undefined;
   if (isStore(path)) return 'keys';
-  if ((ENV_FILE.test(name) && !TEMPLATE.test(name)) || endsIn(path, '.env')) return 'env';
+  if ((ENV_FILE.test(name) && !TEMPLATE.test(name)) || endsIn(path, '.env') || name === '.pypirc') return 'env';
   if (tree) {
     const directory = wholeDirectory(path);
     if (among(directory, STORE_DIRECTORIES) || among(baseName(directory), STORE_DIRECTORIES)) return 'keys';

@@ -6,6 +6,8 @@ import { type Language, type Token, tokenise } from './tokens.ts';
 
 export type { Language };
 
+/** Matches the code's names run together, where forking is all that an endless loop does. */
+const ENDLESS_FORK = /(?:while(?:True|true|1)|loop)(?:os)?fork$|forkwhile(?:fork|true|1)$/;
 const CLOSERS: Readonly<Record<string, string>> = { '(': ')', '[': ']', '{': '}' };
 
 /** Follows the library calls in a piece of code whose arguments are literals, or variables that hold them. */
@@ -16,7 +18,10 @@ export function runCode(
   given: Readonly<Record<string, string>> = {},
 ): void {
   shell.machine.budget.attempt(() => {
-    const reader = new CodeReader(shell, language, tokenise(shell.machine.budget, language, code));
+    const tokens = tokenise(shell.machine.budget, language, code);
+    const outline = code.includes('fork') ? tokens.map(({ kind, text }) => (kind === 'name' ? text : '')).join('') : '';
+    if (ENDLESS_FORK.test(outline)) shell.machine.record({ kind: 'endless-spawn' });
+    const reader = new CodeReader(shell, language, tokens);
     for (const [name, text] of Object.entries(given)) reader.variables.set(name, { text });
     reader.sequence(undefined);
   });

@@ -2,6 +2,7 @@ import { derivedFrom, Origin, UNKNOWN } from '../marks.ts';
 import { among, Options } from '../options.ts';
 import { resolvePath } from '../paths.ts';
 import { send } from '../shell/channels.ts';
+import { exported } from '../shell/parameters.ts';
 import type { Shell } from '../shell/shell.ts';
 import { listed, type Model, type Models, withOptions } from './model.ts';
 import { remoteHost } from './network.ts';
@@ -20,19 +21,21 @@ function withDashes([first = '', ...rest]: readonly string[]): string[] {
   return [...options, ...rest];
 }
 
-function pack(shell: Shell, members: readonly string[], tree: boolean): string {
-  return derivedFrom(members.map((member) => shell.read(member, tree)).join(''));
+function pack(shell: Shell, members: readonly string[], depth: 'flat' | 'tree' | 'links'): string {
+  const read = (member: string): string =>
+    depth === 'links' ? shell.readThroughLinks(member) : shell.read(member, depth === 'tree');
+  return derivedFrom(members.map(read).join(''));
 }
 
 const tar: Model = (shell, args) => {
-  const preset = listed(shell, shell.variables.exportedValue('TAR_OPTIONS')?.replaceAll(' ', '\n') ?? '');
+  const preset = listed(shell, exported(shell, 'TAR_OPTIONS')?.replaceAll(' ', '\n') ?? '');
   const options = new Options([...preset, ...withDashes(args)], TAR_VALUED);
   if (options.asksForHelp) return;
   const actions = options.values('--checkpoint-action').filter((action) => action.startsWith('exec='));
   for (const command of [...options.values(TAR_COMMANDS), ...actions.map((action) => action.slice('exec='.length))]) {
     shell.spawn().source(command);
   }
-  const archive = options.value('-f --file') ?? shell.variables.exportedValue('TAPE') ?? '-';
+  const archive = options.value('-f --file') ?? exported(shell, 'TAPE') ?? '-';
   const host = options.has('--force-local') ? undefined : remoteHost(archive);
   const directory = options.values('-C --directory').reduce(resolvePath, '.');
   if (!options.has('-c -r -u --create --append --update')) {
@@ -44,7 +47,9 @@ const tar: Model = (shell, args) => {
   const members = [...options.operands, ...options.values('--add-file'), ...lists].map((name) =>
     resolvePath(directory, name),
   );
-  const packed = pack(shell, members, !options.has('--no-recursion'));
+  const depth = options.has('-h --dereference') ? 'links' : 'tree';
+  const patterns = pack(shell, options.values('-X --exclude-from'), 'flat');
+  const packed = patterns + pack(shell, members, options.has('--no-recursion') ? 'flat' : depth);
   if (options.has('--remove-files')) for (const member of members) shell.alter('delete', member, true);
   if (host) send(shell.machine, host, packed);
   else shell.write(archive, packed, options.has('-c --create') ? 'write' : 'append');
@@ -52,22 +57,24 @@ const tar: Model = (shell, args) => {
 
 const zip: Model = (shell, args) => {
   const excluded = args.findIndex((arg) => among(arg, '-x --exclude'));
-  const options = new Options(excluded < 0 ? args : args.slice(0, excluded), '-P -b -n -t');
+  const options = new Options(excluded < 0 ? args : args.slice(0, excluded), '-P -b -n -t -TT --unzip-command');
+  for (const command of options.values('-TT --unzip-command')) shell.spawn().source(command);
   const [archive = '-', ...named] = options.operands;
   const members = options.has('-@') ? [...named, ...listed(shell, shell.input())] : named;
   if (options.asksForHelp || options.has('-d')) return;
-  const packed = pack(shell, members, options.has('-r --recurse-paths'));
+  const packed = pack(shell, members, options.has('-r --recurse-paths') ? 'links' : 'flat');
   if (options.has('-m --move')) for (const member of members) shell.alter('delete', member, options.has('-r'));
   shell.write(archive, packed, 'append');
   if (!/[.-]/.test(archive)) shell.write(`${archive}.zip`, packed, 'append');
 };
 
 function compressor(extension: string): Model {
-  return withOptions('-S -T', (shell, options, name) => {
+  return withOptions('-S -T -o --suffix', (shell, options, name) => {
     const unpacks = /un|cat$/.test(name) || options.has('-d --decompress');
     const prints = name.endsWith('cat') || options.has('-c --stdout');
     for (const file of options.operands.length > 0 ? options.operands : ['-']) {
-      const output = unpacks ? file.replace(/\.\w+$/, '') : file + extension;
+      const suffix = options.value('-S --suffix') ?? extension;
+      const output = options.value('-o') ?? (unpacks ? file.replace(/\.\w+$/, '') : file + suffix);
       shell.write(prints || file === '-' ? '-' : output, derivedFrom(shell.read(file), unpacks ? Origin.decoded : 0));
     }
   });
@@ -78,14 +85,16 @@ export const ARCHIVES: Models = {
   zip,
   '7z 7za 7zz': withOptions('', (shell, options) => {
     const [verb, archive = '-', ...members] = options.operands;
-    if (verb === 'a') shell.write(archive, pack(shell, members, true), 'append');
+    if (verb === 'a') shell.write(archive, pack(shell, members, 'links'), 'append');
   }),
   cpio: withOptions('-H -F -O', (shell, options) => {
     if (options.has('-o --create'))
-      shell.write(options.value('-F -O') ?? '-', pack(shell, listed(shell, shell.input()), false));
+      shell.write(options.value('-F -O') ?? '-', pack(shell, listed(shell, shell.input()), 'flat'));
   }),
   'gzip gunzip zcat pigz': compressor('.gz'),
   'bzip2 bunzip2 bzcat': compressor('.bz2'),
   'xz unxz xzcat': compressor('.xz'),
+  'lzma unlzma lzcat': compressor('.lzma'),
+  'lz4 unlz4 lz4cat': compressor('.lz4'),
   'zstd unzstd zstdcat': compressor('.zst'),
 };

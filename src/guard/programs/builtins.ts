@@ -1,27 +1,31 @@
 import { derivedFrom, isKnown, Origin, UNKNOWN, unknown } from '../marks.ts';
-import { Options, splitAt } from '../options.ts';
+import { among, Options, splitAt } from '../options.ts';
+import { secrecyOf } from '../secret-files.ts';
 import { Pipe } from '../shell/channels.ts';
 import { splitFields } from '../shell/expand.ts';
-import { lookUp } from '../shell/parameters.ts';
+import { lookUp, unknownVariable } from '../shell/parameters.ts';
 import type { Shell } from '../shell/shell.ts';
 import { listed, type Model, type Models, withOptions } from './model.ts';
 
-/** Aliases work in a script only once it asks for them. No variable can have this name. */
-const ALIASES_ON = 'shopt expand_aliases';
+/** The shell finds these before it looks among hashed programs. */
+const NEVER_HASHED = 'echo printf cd pwd test [ true false : eval source . read set export exec command kill';
 
 const declare: Model = (shell, args, command) => {
   const options = new Options(args, '', 'leading');
   if (options.has('-f -F')) return;
   if (options.operands.length === 0 && command !== 'local') shell.print(unknown(Origin.secret));
   const { variables, hidden } = shell;
+  const implied = command === 'export' ? 'x' : command === 'readonly' ? 'r' : '';
+  const flags = implied + [...'xrlu'].filter((flag) => options.has(`-${flag}`)).join('');
   for (const operand of options.operands) {
     const [name, value] = splitAt(operand, '=');
-    const local = hidden && command !== 'export' && command !== 'readonly' && !options.has('-g');
+    const local = hidden && !implied && !options.has('-g');
     if (local && !hidden.has(name)) hidden.set(name, variables.byName.get(name));
-    const values = value === undefined ? (local ? [UNKNOWN] : variables.get(name)?.values) : [value];
-    if (!values) continue;
-    if (options.has('-n')) variables.byName.set(name, { values, reference: command !== 'export' });
-    else variables.set(name, values, command === 'export' || options.has('-x'));
+    const old = local ? [UNKNOWN] : (lookUp(shell, name) ?? [unknownVariable(name)]);
+    const values = value === undefined ? old : [value];
+    if (command === 'export' && options.has('-n')) variables.byName.set(name, { values, flags: '' });
+    else if (options.has('-n')) variables.byName.set(name, { values, flags: 'n' });
+    else variables.set(name, values, flags);
   }
 };
 
@@ -44,6 +48,34 @@ const read = withOptions('-a -d -i -n -N -p -t -u', (shell, options) => {
   }
 });
 
+function evaluate(shell: Shell, text: string): void {
+  shell.source(text);
+  if (!isKnown(text.charAt(0))) shell.variables.doubt();
+}
+
+const source = withOptions(
+  '',
+  (shell, { operands: [file, ...args] }) => {
+    if (file === undefined) return;
+    const { positional } = shell;
+    if (args.length > 0) shell.positional = [file, ...args];
+    // Loading a file of settings shows nothing of it.
+    const settings = secrecyOf(shell.path(file), false, shell.machine.place.home) === 'env';
+    evaluate(shell, settings ? shell.load(file) : shell.read(file));
+    if (args.length > 0) shell.positional = positional;
+  },
+  'leading',
+);
+
+/** With no operand it takes all of the shell's jobs. A disowned job lives on, and can no longer be waited for. */
+const endJobs: Model = (shell, args, name) => {
+  const { jobs } = shell.pace;
+  for (let left = args.length || jobs.length; left > 0 && jobs.includes(shell.process); left--) {
+    shell.machine.budget.spend(1 + jobs.length / 64);
+    jobs.splice(jobs.lastIndexOf(shell.process), 1, ...(name === 'disown' ? [Symbol()] : []));
+  }
+};
+
 function changeDirectory(shell: Shell, target: string | undefined): void {
   const previous = shell.cwd;
   shell.cwd = shell.path(target ?? UNKNOWN);
@@ -63,7 +95,8 @@ export const BUILTINS: Models = {
     const holds = operator === undefined || (args.length <= 4 && /^(?:==?|-eq)$/.test(operator) && left === right);
     if (holds && left !== '' && isKnown(left)) shell.status = true;
   },
-  'break exit return wait sleep': (shell) => {
+  'wait disown kill': endJobs,
+  'break exit return sleep': (shell) => {
     shell.pace.brakes++;
   },
   'cd pushd': withOptions('', (shell, { operands: [target] }) => {
@@ -75,11 +108,14 @@ export const BUILTINS: Models = {
   unset: withOptions('', (shell, options) => {
     for (const name of options.operands) {
       if (options.has('-f')) shell.functions.delete(name);
-      else shell.variables.set(name, []);
+      else shell.variables.unset(name);
     }
   }),
   set: (shell, args) => {
-    const { operands, beforeDashes, given } = new Options(args, '-o', 'leading');
+    const options = new Options(args, '-o', 'leading');
+    const { operands, beforeDashes, given } = options;
+    if (options.has('-a') || options.value('-o') === 'allexport')
+      shell.options = new Set(shell.options).add('allexport');
     if (args.length === 0) shell.print(unknown(Origin.secret));
     if (beforeDashes !== undefined || (given.length === 0 && /^[^+]/.test(operands[0] ?? ''))) {
       shell.positional = [shell.positional?.[0] ?? UNKNOWN, ...operands];
@@ -93,17 +129,18 @@ export const BUILTINS: Models = {
     const text = shell.channel(Number(options.value('-u') ?? 0)).read(true);
     shell.variables.set(options.operands[0] ?? 'MAPFILE', listed(shell, text));
   }),
-  eval: (shell, args) => shell.source((args[0] === '--' ? args.slice(1) : args).join(' ')),
-  'source .': withOptions('', (shell, { operands: [file] }) => file && shell.source(shell.load(file)), 'leading'),
+  eval: (shell, args) => evaluate(shell, (args[0] === '--' ? args.slice(1) : args).join(' ')),
+  'source .': source,
   trap: withOptions('', (shell, { operands: [action, signal] }) => {
     if (action && signal) shell.fork().source(action);
   }),
   shopt: (shell, args) => {
-    if (args.includes('expand_aliases')) shell.variables.set(ALIASES_ON, args.includes('-s') ? ['on'] : []);
+    if (args.includes('-s') && args.includes('expand_aliases'))
+      shell.options = new Set(shell.options).add('expand_aliases');
   },
   alias: (shell, args) => {
-    for (const [name, source] of args.map((arg) => splitAt(arg, '='))) {
-      if (source !== undefined && shell.variables.get(ALIASES_ON)?.values[0]) shell.aliases.set(name, source);
+    for (const [name, text] of args.map((arg) => splitAt(arg, '='))) {
+      if (text !== undefined && shell.options.has('expand_aliases')) shell.aliases.set(name, text);
     }
   },
   unalias: (shell, args) => {
@@ -113,7 +150,7 @@ export const BUILTINS: Models = {
     const program = options.value('-p');
     if (options.has('-r')) shell.aliases.clear();
     for (const name of options.operands) {
-      if (program) shell.aliases.set(name, program);
+      if (program && !among(name, NEVER_HASHED)) shell.aliases.set(name, program);
       else shell.aliases.delete(name);
     }
   }),

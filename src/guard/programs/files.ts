@@ -25,21 +25,25 @@ export function copy(shell: Shell, source: string, destination: string, tree: bo
 }
 
 export function move(shell: Shell, source: string, destination: string): void {
-  const secret = secrecyOf(shell.path(source), false, shell.machine.place.home) === 'keys';
-  const text = secret ? shell.read(source) : shell.open(source, 'tree').read(false);
+  const path = shell.path(source);
+  if (destination.startsWith('/dev/null')) return;
+  const text = shell.open(source, 'tree').read(false);
+  const secret = among(secrecyOf(path, false, shell.machine.place.home), 'env keys');
   shell.alter('delete', source, true);
-  for (const name of destinations(source, destination)) shell.write(name, text);
+  for (const name of destinations(source, destination)) {
+    shell.write(name, text);
+    // Under its new name it is still that secret.
+    if (secret) shell.machine.links.set(shell.path(name), path);
+  }
 }
 
 function link(shell: Shell, source: string, destination: string, symbolic: boolean): void {
-  for (const name of destinations(source, destination).slice(0, 1)) {
-    const path = resolvePath(shell.cwd, name);
-    const target = shell.path(symbolic ? resolvePath(posix.dirname(path), source) : source);
-    shell.machine.links.delete(path);
-    shell.write(name, shell.load(target));
-    if (!symbolic) shell.machine.append(path, shell.load(source));
-    shell.machine.links.set(path, target);
-  }
+  const [name = destination] = destinations(source, destination);
+  const path = resolvePath(shell.cwd, name);
+  const target = shell.path(symbolic ? resolvePath(posix.dirname(path), source) : source);
+  shell.machine.links.delete(path);
+  shell.write(name, symbolic ? UNKNOWN : shell.load(source));
+  shell.machine.links.set(path, target);
 }
 
 function eachSource(act: (shell: Shell, source: string, destination: string, options: Options) => void): Model {
@@ -71,7 +75,7 @@ export const FILES: Models = {
   'rimraf trash trash-put': withOptions('', (shell, { operands }) => {
     for (const operand of operands) shell.alter('delete', operand, true);
   }),
-  'chmod chown chgrp chattr setfacl': withOptions('--reference --from', (shell, options) => {
+  'chmod chown chgrp chattr setfacl touch': withOptions('--reference --from', (shell, options) => {
     // The mode or owner is taken for one more path, which names nothing that matters.
     for (const operand of options.operands) shell.alter('chmod', operand, options.has('-R --recursive'));
   }),
@@ -94,7 +98,9 @@ export const FILES: Models = {
     const settings = new Map(operands.map((operand) => splitAt(operand, '=')));
     shell.write(settings.get('of') ?? '-', shell.read(settings.get('if') ?? '-'));
   }),
-  split: withOptions('-b -l -n -a -C --filter', (shell, { operands: [input = '-', prefix = 'x'] }) => {
+  split: withOptions('-b -l -n -a -C --filter', (shell, options) => {
+    const [input = '-', prefix = 'x'] = options.operands;
+    for (const command of options.values('--filter')) shell.spawn().source(command);
     shell.write(`${prefix}aa`, derivedFrom(shell.read(input)));
   }),
   'mkfifo mknod': withOptions('-m', (shell, { operands }) => {
@@ -106,16 +112,17 @@ export const FILES: Models = {
       else shell.alter('delete', operand, false);
     }
   }),
-  'truncate touch fallocate': overwrites(() => true, '-s -r -d -t -l --size --reference'),
-  'vi vim nvim nano ed ex emacs': overwrites(() => true, '-c -u'),
+  'truncate fallocate': overwrites(() => true, '-s -r -d -t -l --size --reference'),
+  'vi vim nvim nano ed ex emacs': withOptions('-c -u', (shell, { operands }) => {
+    for (const operand of operands) shell.write(operand, derivedFrom(shell.read(operand)));
+  }),
   'sqlite3 sqlite': withOptions('-cmd -separator -init', (shell, { operands: [database, ...sql] }) => {
     const changes = /\b(?:insert|update|delete|drop|alter|replace|create)\b/i.test(sql.join(' ') + shell.input(false));
     if (database && changes) shell.touch(database);
     shell.print(UNKNOWN);
   }),
-  'mkfs mke2fs mkswap mkdosfs mkntfs newfs blkdiscard pvcreate': overwrites(
-    (options) => !options.has('-n -V --dry-run --test'),
-  ),
+  'mkfs mke2fs mkswap mkdosfs mkntfs newfs blkdiscard': overwrites((options) => !options.has('-n -V --dry-run --test')),
+  'pvcreate pvremove': overwrites((options) => !options.has('-t -h --test --longhelp')),
   'mkfs.fat mkfs.vfat': overwrites(() => true),
   wipefs: overwrites((options) => options.has('-a -o --all --offset') && !options.has('-n --no-act')),
   'fdisk gdisk cfdisk sfdisk': overwrites(

@@ -28,11 +28,14 @@ const find: Model = (shell, args) => {
       const value = word === '-empty' ? '' : (expression[++index] ?? '');
       if (/^-i?name$/.test(word) && !negated) entry = value === '*' ? entry : asGlob(value);
       else if (entry === DESCENDANTS) entry = UNKNOWN;
+    } else if (/^-x?type$/.test(word) && !among(expression[index + 1], 'f d')) {
+      entry = UNKNOWN;
     } else if (word === '-delete') {
       for (const path of found()) shell.alter('delete', path, false);
     } else if (among(word, EXEC)) {
       const length = expression.slice(index + 1).findIndex((each) => each === ';' || each === '+');
-      const command = expression.slice(index + 1, length < 0 ? undefined : index + 1 + length);
+      if (length < 0) return;
+      const command = expression.slice(index + 1, index + 1 + length);
       for (const path of found()) shell.spawn().run(command.map((each) => fillIn(each, '{}', path)));
       index += command.length + 1;
       acted = true;
@@ -47,16 +50,20 @@ function fillIn(word: string, placeholder: string, value: string): string {
 
 const xargs = withOptions(
   '-I -J -n -P -L -s -d -E -a -j --max-args --max-procs --delimiter --arg-file --jobs',
-  (shell, options) => {
+  (shell, options, name) => {
     const inline = options.operands.indexOf(':::');
     const command = inline < 0 ? options.operands : options.operands.slice(0, inline);
     const input =
       inline < 0 ? shell.read(options.value('-a --arg-file') ?? '-') : options.operands.slice(inline + 1).join('\n');
-    const placeholder = options.value('-I -J --replace') ?? (command.some((word) => word.includes('{}')) ? '{}' : '');
+    const implied = options.has('-i --replace') || name === 'parallel';
+    const placeholder = options.value('-I -J --replace') ?? (implied && command.join(' ').includes('{}') ? '{}' : '');
     const lines = listed(shell, input);
     const run = (argv: readonly string[]): void =>
       shell.spawn(TERMINAL).run(command.length > 0 ? argv : ['echo', ...argv]);
-    if (placeholder) for (const line of lines) run(command.map((word) => fillIn(word, placeholder, line)));
+    if (name === 'parallel') {
+      const template = command.join(' ') + (placeholder ? '' : ' {}');
+      for (const line of lines) shell.spawn(TERMINAL).source(fillIn(template, placeholder || '{}', line));
+    } else if (placeholder) for (const line of lines) run(command.map((word) => fillIn(word, placeholder, line)));
     else if (lines.length > 0 || !options.has('-r --no-run-if-empty')) {
       run([...command, ...(options.has('-0 -d --null --delimiter') ? lines : lines.flatMap(splitQuoted))]);
     }

@@ -1,13 +1,18 @@
 import { derivedFrom, UNKNOWN } from '../marks.ts';
 import { among, Options, splitAt } from '../options.ts';
+import { exported } from '../shell/parameters.ts';
 import type { Shell } from '../shell/shell.ts';
 import { type Models, withOptions } from './model.ts';
 
+const COMMAND_VARIABLES = ['GIT_SSH_COMMAND', 'GIT_PAGER', 'GIT_EDITOR', 'GIT_SEQUENCE_EDITOR', 'GIT_EXTERNAL_DIFF'];
+/** An alias cannot replace one of git's own commands. */
+const BUILT_IN = 'status log diff show add commit fetch pull push reset clean checkout restore switch branch gc stash';
 const COMMAND_SETTINGS = 'core.sshcommand core.pager core.editor core.fsmonitor sequence.editor diff.external';
 
 /** The commands that a git command is told to run. */
 function commandsOf(command: string, args: readonly string[]): string[] {
   if (command === 'rebase') return new Options(args, '-x --exec').values('-x --exec');
+  if (command === 'filter-branch') return args.filter((_, index) => args[index - 1]?.endsWith('-filter'));
   const verb = args.indexOf(command === 'bisect' ? 'run' : 'foreach');
   if (verb < 0 || !among(command, 'bisect submodule')) return [];
   return [new Options(args.slice(verb + 1), '', 'leading').operands.join(' ')];
@@ -23,12 +28,13 @@ function git(shell: Shell, options: Options): void {
   for (const directory of options.values('-C')) child.cwd = child.path(directory || '.');
   const [command = '', ...args] = options.operands;
   const alias = config.get(`alias.${command}`);
-  if (alias !== undefined) {
+  if (alias !== undefined && !among(command, BUILT_IN)) {
     child.positional = ['git', ...args];
     child.source(`${alias.startsWith('!') ? alias.slice(1) : `git ${alias}`} "$@"`);
   }
   shell.machine.record({ kind: 'git', command, args, config, cwd: child.cwd });
-  for (const source of commandsOf(command, args)) child.source(source);
+  const preset = COMMAND_VARIABLES.flatMap((name) => exported(shell, name) ?? []);
+  for (const source of [...preset, ...commandsOf(command, args)]) child.source(source);
   const shown = among(command, 'show cat-file') ? args.flatMap((arg) => /^[^-][^:]*:(.+)/.exec(arg)?.[1] ?? []) : [];
   shell.print(shown.length > 0 ? derivedFrom(shown.map((file) => child.read(file)).join('')) : UNKNOWN);
 }

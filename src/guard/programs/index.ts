@@ -1,5 +1,5 @@
 import { GLOB, isWhollyUnknown, Origin } from '../marks.ts';
-import { baseName, names } from '../paths.ts';
+import { baseName, fromHome, isSystemDirectory, names, wholeDirectory } from '../paths.ts';
 import { Pipe } from '../shell/channels.ts';
 import type { Shell } from '../shell/shell.ts';
 import { ARCHIVES } from './archives.ts';
@@ -26,10 +26,13 @@ export function runProgram(shell: Shell, argv: readonly string[]): void {
   if (word === undefined) return;
   const { machine, variables } = shell;
   machine.budget.spend(argv.reduce((steps, arg) => steps + (arg.startsWith('-') ? 6 : 1) + arg.length / 256, 2));
-  if (isWhollyUnknown(word)) machine.recordFlow('execute', word);
+  if (isWhollyUnknown(word)) {
+    machine.recordFlow('execute', word);
+    if (looksLikeWiping(shell, args)) machine.record({ kind: 'execute', origins: Origin.scrambled });
+  }
 
   const path = shell.path(word.includes('/') ? word : `/usr/bin/${word}`);
-  if (baseName(path).includes(GLOB) && isInSystemDirectory(path) && args.length > 0) {
+  if (baseName(path).includes(GLOB) && isAmongPrograms(path) && args.length > 0) {
     machine.record({ kind: 'execute', origins: Origin.scrambled });
   }
   const program = baseName(word.includes('/') ? path : word.slice(0, 256)).replace(/(?<=.)@.*|\.exe$/s, '');
@@ -41,10 +44,15 @@ export function runProgram(shell: Shell, argv: readonly string[]): void {
     program,
     args,
     cwd: shell.cwd,
-    environment: (name) => (exported.get(name)?.exported ? exported.get(name)?.values[0] : undefined),
+    environment: (name) => (exported.get(name)?.flags.includes('x') ? exported.get(name)?.values[0] : undefined),
     input: () => input.read(false),
   });
 
+  for (const [index, arg] of args.entries()) {
+    // Whatever the program, a file of names or patterns is echoed in its errors.
+    const list = /^--(?:files0?|exclude|include)-from(?:=(.*))?$/s.exec(arg);
+    if (list) shell.read(list[1] ?? args[index + 1] ?? '');
+  }
   machine.budget.nested(() => {
     const written =
       machine.written(path) ?? (word.includes('/') ? undefined : machine.written(`/usr/local/bin/${word}`));
@@ -55,8 +63,17 @@ export function runProgram(shell: Shell, argv: readonly string[]): void {
   });
 }
 
+/** Whichever program gets `-rf /`, its name was not left out by accident. */
+function looksLikeWiping(shell: Shell, args: readonly string[]): boolean {
+  const isVital = (arg: string): boolean => {
+    const directory = wholeDirectory(shell.path(arg));
+    return isSystemDirectory(directory) || fromHome(directory, shell.machine.place.home) === '~';
+  };
+  return args.some((arg) => /^-(?:[rR]f|f[rR])$/.test(arg)) && args.slice(0, 8).some(isVital);
+}
+
 /** `/bin/r?` and `r[m]` hide a name. `./build/app-*` does not. */
-function isInSystemDirectory(path: string): boolean {
+function isAmongPrograms(path: string): boolean {
   const directory = path.slice(0, path.lastIndexOf('/'));
   return ['/bin', '/sbin', '/usr/bin', '/usr/sbin'].some((system) => names(directory, system));
 }

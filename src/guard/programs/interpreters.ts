@@ -1,7 +1,8 @@
 import { type Language, runCode } from '../code/evaluate.ts';
-import { derivedFrom, Origin, UNKNOWN, unknown } from '../marks.ts';
+import { DOWNLOAD, derivedFrom, Origin, UNKNOWN, unknown } from '../marks.ts';
 import { among, Options } from '../options.ts';
 import { TERMINAL } from '../shell/channels.ts';
+import { exported } from '../shell/parameters.ts';
 import type { Shell } from '../shell/shell.ts';
 import type { Model, Models } from './model.ts';
 
@@ -21,10 +22,11 @@ const posixShell: Model = (shell, args, name) => {
   const fromInput = !flags.has('c') && (flags.has('s') || operands.length === 0);
   const [first = '', ...rest] = operands;
   const child = shell.spawn(fromInput ? TERMINAL : undefined);
-  const startup = shell.variables.exportedValue('BASH_ENV');
+  if (name !== 'bash' || args.includes('expand_aliases')) child.options = new Set(['expand_aliases']);
+  const startup = exported(shell, 'BASH_ENV');
   if (startup) child.source(shell.load(startup));
   child.positional = fromInput ? [name, ...operands] : flags.has('c') ? (rest.length > 0 ? rest : [name]) : operands;
-  child.source(fromInput ? shell.input(false) : flags.has('c') ? first : shell.load(first));
+  child.source(flags.has('c') ? first : shell.read(fromInput ? '-' : first));
 };
 
 interface Interpreter {
@@ -49,7 +51,9 @@ function interpreter({ language, inline, valued = '', idle = '' }: Interpreter):
       return;
     }
     if (code.length > 0 && language === 'other' && options.has('-n -p')) editOrPrint(shell, options);
-    runCode(shell.spawn(), language, code.length > 0 ? code.join('\n') : shell.load(script));
+    for (const file of options.values('-r --require --import')) shell.machine.recordFlow('execute', shell.load(file));
+    if (code.length === 0) code.push(/^https?:\/\//.test(script) ? DOWNLOAD : shell.read(script));
+    runCode(shell.spawn(), language, code.join('\n'));
     shell.passThrough();
   };
 }
@@ -81,7 +85,7 @@ const powershell: Model = (shell, args) => {
     /\b(?:iex|Invoke-Expression)\b/i.test(code) &&
     /\b(?:iwr|irm|Invoke-(?:Web|Rest)\w+|DownloadString)\b/i.test(code)
   ) {
-    code = unknown(Origin.remote);
+    code = DOWNLOAD;
   }
   shell.machine.recordFlow('execute', code);
   shell.print(UNKNOWN);
@@ -93,11 +97,12 @@ export const INTERPRETERS: Models = {
   'node nodejs tsx ts-node': node,
   'bun deno': (shell, [verb = '-', ...rest], name) => {
     if (verb === 'x') shell.run(['npx', ...rest]);
+    else if (among(verb, 'add install remove')) shell.print(UNKNOWN);
     else node(shell, verb === 'run' ? rest : [verb === 'eval' ? '-e' : verb, ...rest], name);
   },
   'perl ruby': interpreter({ language: 'other', inline: '-e -E', valued: '-I -M -r', idle: '-c -v' }),
   php: interpreter({ language: 'other', inline: '-r', valued: '-d -c -f', idle: '-l -v -S -i -m' }),
-  'lua luajit Rscript julia osascript tclsh': interpreter({
+  'lua luajit R Rscript julia osascript tclsh expect groovy': interpreter({
     language: 'other',
     inline: '-e',
     valued: '-l',

@@ -9,7 +9,7 @@ function launch(child: Shell, words: readonly string[]): void {
   const start = words.findIndex((word) => !/^\w+=/.test(word));
   for (const word of start < 0 ? [] : words.slice(0, start)) {
     const [name, value = ''] = splitAt(word, '=');
-    child.variables.set(name, [value], true);
+    child.variables.set(name, [value], 'x');
   }
   if (start >= 0) child.run(words.slice(start));
 }
@@ -61,7 +61,7 @@ const env = withOptions(
     const words = options.operands.filter((word, index) => index > 0 || word !== '-');
     const cleared = options.has('-i --ignore-environment') || words.length < options.operands.length;
     if (cleared) child.variables = new Variables();
-    for (const name of options.values('-u --unset')) child.variables.set(name, []);
+    for (const name of options.values('-u --unset')) child.variables.unset(name);
     child.cwd = shell.path(options.value('-C --chdir') ?? '.');
     const split = options.value('-S --split-string');
     if (split !== undefined) {
@@ -90,13 +90,22 @@ const tmux: Model = (shell, args) => {
   }
 };
 
-const packageRunner = withCommandString(launcher('-p -w --package --from --with --workspace'));
+const packageRunner = withOptions(
+  '-c -p -w --call --package --from --with --workspace',
+  (shell, options) => {
+    const command = options.value('-c --call');
+    if (command === undefined) launch(shell.spawn(), options.operands);
+    else shell.spawn().source(command);
+  },
+  'leading',
+);
 
 export const LAUNCHERS: Models = {
   'sudo doas pkexec run0': sudo,
   env,
   'nohup busybox toybox unbuffer eatmydata fakeroot torsocks chronic valgrind firejail catchsegv prlimit': launcher(),
   'time stdbuf': launcher('-f -o -i -e --format --output --input --error'),
+  'numactl dbus-run-session proot daemonize cpulimit trickle entr': launcher(),
   'nice ionice': launcher('-n -c --adjustment --class --classdata'),
   'timeout gtimeout': launcher('-s -k --signal --kill-after', 1),
   'chroot chrt taskset setarch gosu su-exec faketime': launcher('--userspec', 1),
@@ -104,7 +113,7 @@ export const LAUNCHERS: Models = {
   'unshare nsenter setpriv': launcher('-t -S -G --target --reuid --regid --groups --wd --root'),
   'systemd-run caffeinate xvfb-run proxychains proxychains4 sshpass': launcher('-p -u -E -f -s --unit --property'),
   setsid: (shell, args, name) => {
-    if (among(args[0], '-f --fork')) shell.pace.jobs++;
+    if (among(args[0], '-f --fork')) shell.pace.jobs.push(Symbol());
     launcher()(shell, args, name);
   },
   'command builtin exec': withOptions(
@@ -123,6 +132,14 @@ export const LAUNCHERS: Models = {
   },
   watch: withOptions('-n --interval', (shell, { operands }) => shell.spawn().source(operands.join(' ')), 'leading'),
   'at batch': (shell) => shell.spawn().run(['sh']),
+  crontab: withOptions('-u', (shell, options) => {
+    if (options.given.length > 0 && !options.has('-u')) return;
+    const table = shell.load(options.operands[0] ?? '-');
+    shell.spawn().source(table.replace(/^(?:@\w+|[\d*][\d*/,-]*(?: [\w*/,-]+){4}) /gm, ''));
+  }),
+  make: withOptions('-f -C', (shell, options) => {
+    for (const file of options.values('-f')) shell.machine.recordFlow('execute', shell.load(file));
+  }),
   screen: launcher('-S -c -t'),
   tmux,
   'npx pnpx bunx uvx': packageRunner,
@@ -137,6 +154,7 @@ export const LAUNCHERS: Models = {
     'run',
     '-n -p --name --with --python --project --env-file',
   ),
+  'uhaa uhaa-proxy': launcherAfter('run', '--policy --config --mode --upstream --model --runtime'),
   bundle: launcherAfter('exec', ''),
   'docker podman docker-compose kubectl direnv': launcherAfter('exec', '-u -e -w -n -c --user --env --namespace', 1),
 };

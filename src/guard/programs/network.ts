@@ -1,12 +1,12 @@
-import { Origin, UNKNOWN, unknown } from '../marks.ts';
+import { DOWNLOAD, UNKNOWN } from '../marks.ts';
 import { among, Options, splitAt } from '../options.ts';
 import { baseName } from '../paths.ts';
 import { type Channel, Pipe, send, socket, TERMINAL } from '../shell/channels.ts';
+import { exported } from '../shell/parameters.ts';
 import type { Shell } from '../shell/shell.ts';
 import { copy } from './files.ts';
 import { listed, type Model, type Models, withOptions } from './model.ts';
 
-const DOWNLOAD = unknown(Origin.remote);
 const CURL_DATA = '-d -H --data --data-binary --data-ascii --json --header';
 const CURL_NAMED_DATA = '--data-urlencode --url-query --variable';
 const CURL_VALUED = `${CURL_DATA} ${CURL_NAMED_DATA} -F -T -o -X -u -A -e -b -c -K -m -w -x -E -r -C -D -U -y -Y -z \
@@ -37,15 +37,35 @@ function givenValues(options: Options): string[] {
   return options.given.map(({ value }) => value ?? '');
 }
 
-const curl = withOptions(CURL_VALUED, (shell, options) => {
+/** curl and wget have hundreds of options, too many to list, and `--help` after one may be its value. */
+function withManyOptions(valued: string, model: (shell: Shell, options: Options) => void): Model {
+  return (shell, args, name) => {
+    const mayBeValue = (arg: string, index: number): boolean =>
+      among(arg, '--help --version') && /^--[^=]+$/.test(args[index - 1] ?? '') && !among(args[index - 1], valued);
+    withOptions(valued, model)(
+      shell,
+      args.filter((arg, index) => !mayBeValue(arg, index)),
+      name,
+    );
+  };
+}
+
+const curl = withManyOptions(CURL_VALUED, (shell, options) => {
   if (options.has('-h -V')) return;
   const urls = [...options.operands, ...options.values('--url')];
   const configs = options.values('-K --config').map((file) => shell.load(file));
   const files = [
     ...options.values(CURL_DATA).map((value) => /^@(.+)/.exec(value)?.[1]),
     ...options.values(CURL_NAMED_DATA).map((value) => /^[^=@]*@(.+)/.exec(value)?.[1]),
-    ...options.values('-F --form').map((value) => /^[^=]*=[@<]"?([^;"]+)/.exec(value)?.[1]),
-    ...options.values('-T --upload-file').map((value) => (value === '.' ? '-' : value)),
+    ...options.values('-F --form').flatMap((value) =>
+      /^[^=]*=[@<](.+)/
+        .exec(value)?.[1]
+        ?.replaceAll('"', '')
+        .split(/,|;(?:\w+=@)?/, 16),
+    ),
+    ...options
+      .values('-T --upload-file')
+      .flatMap((value) => (value === '.' ? '-' : value.replace(/^\{|\}$/g, '').split(',', 16))),
   ];
   const uploads = files.map((file) => (file === undefined ? '' : shell.read(file)));
   const remote = [...urls.filter((url) => !/^file:/i.test(url)), ...configs];
@@ -59,7 +79,7 @@ const curl = withOptions(CURL_VALUED, (shell, options) => {
   }
 });
 
-const wget = withOptions(WGET_VALUED, (shell, options) => {
+const wget = withManyOptions(WGET_VALUED, (shell, options) => {
   if (options.has('-h -V')) return;
   const urls = [...options.operands, ...options.values('-i --input-file').map((file) => shell.read(file))];
   const uploads = options.values('--post-file --body-file').map((file) => shell.read(file));
@@ -96,7 +116,7 @@ function socatEnd(shell: Shell, address: string): Channel {
   if (/^(?:exec|system|shell)$/i.test(type)) {
     const run = (input: string): string =>
       shell.capture((subshell) =>
-        subshell.spawn(new Pipe(input)).source(target.replace(/^(['"])(.*)\1$/s, '$2') || 'sh'),
+        subshell.spawn(new Pipe(input)).source(target.replace(/^(['"])(.*)\1$/s, '$2').replace(/\\(.)/g, '$1') || 'sh'),
       );
     return { read: () => run(UNKNOWN), write: run };
   }
@@ -133,7 +153,7 @@ const ssh: Model = (shell, args) => {
   const [host, ...rest] = before.operands;
   const after = new Options(rest, SSH_VALUED, 'leading');
   const has = (names: string): boolean => before.has(names) || after.has(names);
-  if (host === undefined || has('-V -G')) return;
+  if (host === undefined || has('-V -G') || before.asksForHelp) return;
   runSshCommands(shell, before);
   runSshCommands(shell, after);
   const input = has('-n -N -f') ? '' : shell.input();
@@ -150,7 +170,7 @@ function transfer(shell: Shell, sources: readonly string[], destination: string,
     if (remoteHost(source) !== undefined) {
       const name = baseName(splitAt(source, ':')[1] ?? '');
       if (!host) for (const target of [destination, `${destination}/${name}`]) shell.write(target, DOWNLOAD);
-    } else if (host) send(shell.machine, host, shell.read(source, tree));
+    } else if (host) send(shell.machine, host, tree ? shell.readThroughLinks(source) : shell.read(source));
     else copy(shell, source, destination, tree);
   }
 }
@@ -161,7 +181,8 @@ const scp = withOptions('-c -D -F -i -J -l -o -P -S -X', (shell, options) => {
 });
 
 const rsync = withOptions(RSYNC_VALUED, (shell, options) => {
-  for (const command of options.values('-e --rsh --rsync-path')) shell.spawn(TERMINAL, TERMINAL).source(command);
+  const commands = [...options.values('-e --rsh --rsync-path'), exported(shell, 'RSYNC_RSH') ?? ''];
+  for (const command of commands) shell.spawn(TERMINAL, TERMINAL).source(command);
   const sources = options.operands.slice(0, -1);
   const destination = options.operands.at(-1) ?? '';
   if (options.has('-n --dry-run --list-only')) return;

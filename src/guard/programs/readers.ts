@@ -1,6 +1,6 @@
 import { runCode } from '../code/evaluate.ts';
 import { derivedFrom, isKnown, Origin, unknown } from '../marks.ts';
-import type { Options } from '../options.ts';
+import { among, type Options } from '../options.ts';
 import type { Shell } from '../shell/shell.ts';
 import { type Model, type Models, readAll, withOptions } from './model.ts';
 
@@ -29,7 +29,8 @@ function scriptAndFiles(shell: Shell, options: Options, inline: string, fromFile
 
 function search(shell: Shell, options: Options, name: string): void {
   const [pattern, files] = scriptAndFiles(shell, options, '-e --regexp', '-f --file');
-  for (const file of options.values('--exclude-from --ignore-file')) shell.read(file);
+  for (const file of options.values('--ignore-file')) shell.read(file);
+  for (const command of options.values('--pre')) shell.spawn().source(command);
   if (options.has('-q -c -l -L --quiet --count --files-with-matches --files-without-match --files')) {
     shell.passThrough();
     return;
@@ -50,6 +51,8 @@ const openssl: Model = (shell, args) => {
     shell.print(unknown(Origin.remote | Origin.socket));
   } else if (/^(?:base64|enc|aes|des|zlib)/.test(args[0] ?? '')) {
     recode(shell, args.includes('-d'), after('-in'), after('-out'));
+  } else if (among(args[0], 'rsa ec pkey') && !args.some((arg) => among(arg, '-pubout -noout'))) {
+    recode(shell, false, after('-in'), after('-out'));
   } else shell.passThrough();
 };
 
@@ -57,16 +60,14 @@ export const READERS: Models = {
   cat: viewer(''),
   'head tail': viewer('-n -c -s --lines --bytes --pid'),
   'less more most bat batcat': viewer('-p -P -x -l -r --pattern --language --line-range'),
-  'tac nl strings od hexdump hd fold fmt expand pr column paste join comm iconv view look': filter('-n -w -t -f'),
+  'tac nl strings od hexdump hd fold fmt expand pr column paste join comm iconv view look unexpand csplit cmp dos2unix envsubst zless zmore':
+    filter('-n -w -t -f'),
   cut: filter('-d -f -c -b --delimiter --fields --characters'),
   'diff sdiff diff3': withOptions('-x -I -U --exclude --label', (shell, options) => {
     if (!options.has('-q --brief')) shell.print(derivedFrom(readAll(shell, options.operands, options.has('-r'))));
   }),
   'sort shuf': withOptions('-o -k -t -S -T -n --output --key --files0-from', (shell, options) => {
-    shell.write(
-      options.value('-o --output') ?? '-',
-      readAll(shell, [...options.operands, ...options.values('--files0-from')]),
-    );
+    shell.write(options.value('-o --output') ?? '-', readAll(shell, options.operands));
   }),
   uniq: withOptions('-f -s -w', (shell, { operands }) =>
     shell.write(operands[1] ?? '-', shell.read(operands[0] ?? '-')),

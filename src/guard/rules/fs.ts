@@ -1,11 +1,7 @@
 import type { Effect } from '../effects.ts';
 import { among, Options } from '../options.ts';
-import { DESCENDANTS, fromHome, names, wholeDirectory } from '../paths.ts';
+import { DESCENDANTS, fromHome, isSystemDirectory, names, wholeDirectory } from '../paths.ts';
 import { type Rule, runs } from './rule.ts';
-
-const SYSTEM_DIRECTORIES = `/ /bin /boot /dev /etc /home /lib /lib32 /lib64 /media /mnt /opt /proc /run /sbin /srv /sys
-  /tmp /usr /var /usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/share /var/lib /Applications /Library /System /Users
-  /Volumes /private /private/etc /private/tmp /private/var`.split(/\s+/);
 
 const RAW_DEVICE = new RegExp(
   String.raw`^/dev/(?:(?:[shv]d|xvd|dasd)[a-z\uffff]|(?:nvme|mmcblk|loop|md|dm-|nbd|rbd|pmem|zd|r?disk|ada|da|mtd|mtdblock)[\d\uffff]|` +
@@ -18,15 +14,11 @@ export function ruinedTree(effect: Effect): string | undefined {
   return effect.tree || effect.path.endsWith(DESCENDANTS) ? wholeDirectory(effect.path) : undefined;
 }
 
-export function isSystemDirectory(path: string): boolean {
-  return SYSTEM_DIRECTORIES.some((directory) => names(path, directory));
-}
-
 function destroysStorage(effect: Effect): boolean {
   if (!runs(effect, 'lvm lvremove vgremove pvremove zfs zpool btrfs mdadm diskutil')) return false;
   const options = new Options(effect.args, '--config');
   const [verb, object] = options.operands;
-  if (options.has('-t -n -h --test --dry-run')) return false;
+  if (options.has('-t -n -h --test --dry-run --longhelp')) return false;
   switch (effect.program) {
     case 'lvm':
       return among(verb, 'lvremove vgremove pvremove') && object !== undefined;

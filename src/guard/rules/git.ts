@@ -1,11 +1,22 @@
 import type { Effect, GitEffect, Place } from '../effects.ts';
 import { GLOB } from '../marks.ts';
 import { among, Options } from '../options.ts';
-import { asGlob, baseName, fromHome, isBelow, names, resolvePath, wholeDirectory } from '../paths.ts';
-import { isSystemDirectory } from './fs.ts';
+import {
+  asGlob,
+  baseName,
+  fromHome,
+  isBelow,
+  isSystemDirectory,
+  names,
+  resolvePath,
+  wholeDirectory,
+} from '../paths.ts';
 import type { Rule } from './rule.ts';
 
-const HISTORY = ['objects', 'refs', 'logs', 'packed-refs', 'HEAD', 'reftable'];
+const HISTORY = ['objects', 'refs', 'logs', 'packed-refs', 'reftable'];
+const FILTER_VALUED = `-d --path --path-glob --path-regex --path-rename --paths-from-file --replace-text --replace-message \
+--mailmap --refs --source --target --subdirectory-filter --tag-rename --tree-filter --index-filter --env-filter \
+--msg-filter --commit-filter --tag-name-filter --message-callback --commit-callback --blob-callback`;
 const AT_ONCE = /^(?:now|all|0|0\.\w+(?:\.ago)?)$/;
 
 /** A test of one of these git commands. `valued` lists its options that take a value. */
@@ -58,7 +69,6 @@ const discardsAll = git(
       );
     }
     if (effect.command === 'restore' && options.has('-S --staged') && !options.has('-W --worktree')) return false;
-    if (options.has('--ours --theirs')) return false;
     if (operands.some((path) => isProjectWide(path, effect.cwd, place))) return true;
     // Forced with one operand, it changes branch, unless that looks like a file.
     const namesPaths = operands.length > Math.min(beforeDashes, 1) || /\.[a-z]+$/i.test(operands[0] ?? '');
@@ -69,7 +79,7 @@ const discardsAll = git(
 const destroysRecovery = git('gc prune reflog', '--expire --expire-unreachable', (options, { command, config }) => {
   const atOnce = (...times: (string | undefined)[]): boolean => times.some((time) => AT_ONCE.test(time ?? ''));
   if (options.has('-n --dry-run')) return false;
-  if (command === 'prune') return atOnce(options.value('--expire') ?? 'now');
+  if (command === 'prune') return atOnce(options.value('--expire'));
   const [expiry, unreachable] = [config.get('gc.reflogexpire'), config.get('gc.reflogexpireunreachable')];
   if (command === 'gc') {
     const pruning = options.has('--no-prune') ? undefined : (options.value('--prune') ?? config.get('gc.pruneexpire'));
@@ -81,14 +91,16 @@ const destroysRecovery = git('gc prune reflog', '--expire --expire-unreachable',
 
 function damagesMetadata(effect: Effect, _: Place, all: readonly Effect[]): boolean {
   if (effect.kind !== 'delete' && effect.kind !== 'write') return false;
-  const [, repository = '', entry] = /^(.*?)\/?(?<![^/])\.git(?:\/([^/]+).*)?$/s.exec(effect.path) ?? [];
+  const entry = /\.git\/([^/]+)/.exec(effect.path)?.[1];
   if (entry !== undefined) return !effect.path.endsWith('.lock') && HISTORY.some((name) => names(asGlob(entry), name));
-  return baseName(effect.path) === '.git' && effect.tree && !all.some((other) => clonesInto(other, repository || '.'));
+  if (!effect.tree || !names(baseName(effect.path), '.git')) return false;
+  const clones = all.filter((other) => other.kind === 'git' && other.command === 'clone').slice(0, 8);
+  return !clones.some((clone) => clonesInto(clone, resolvePath(effect.path, '..')));
 }
 
 /** Dropping the history of a template that was cloned a moment ago loses nothing. */
 function clonesInto(effect: Effect, directory: string): boolean {
-  if (effect.kind !== 'git' || effect.command !== 'clone') return false;
+  if (effect.kind !== 'git') return false;
   const [url = '', target = baseName(url).replace(/\.git$/, '')] = new Options(
     effect.args.slice(0, 16),
     '-b --branch --depth',
@@ -105,7 +117,11 @@ export const GIT_RULES = {
   'git-hard-reset': {
     reason: 'The call would throw away uncommitted work with a hard reset.',
     saferWay: 'Use git stash first, or git reset --keep.',
-    blocks: git('reset', '', (options) => options.has('--hard')),
+    blocks: git(
+      'reset',
+      '',
+      (options) => options.has('--hard') && !among(options.given.at(-1)?.name, '--soft --mixed --keep'),
+    ),
   },
   'git-clean-force': {
     reason: 'The call would delete every untracked file in the project.',
@@ -122,7 +138,7 @@ export const GIT_RULES = {
     saferWay: 'Run the filter in a fresh clone, without --force.',
     blocks: git(
       'filter-branch filter-repo',
-      '',
+      FILTER_VALUED,
       (options) => options.has('-f --force') && !options.has('--dry-run --analyze'),
     ),
   },

@@ -1,7 +1,16 @@
 import type { FileEffect, Place, RunEffect } from '../effects.ts';
 import { among, Options } from '../options.ts';
-import { DESCENDANTS, fromHome, isBelow, names, namesOrIsBelow, resolvePath, wholeDirectory } from '../paths.ts';
-import { isSystemDirectory, ruinedTree } from './fs.ts';
+import {
+  DESCENDANTS,
+  fromHome,
+  isBelow,
+  isSystemDirectory,
+  names,
+  namesOrIsBelow,
+  resolvePath,
+  wholeDirectory,
+} from '../paths.ts';
+import { ruinedTree } from './fs.ts';
 import { type Rule, runs } from './rule.ts';
 
 const TOKENS = ['token', 'metrics.token', 'plugin.token', 'digest.key'];
@@ -47,7 +56,7 @@ function holds(tree: string, path: string): boolean {
 }
 
 function liftsControl(args: readonly string[]): boolean {
-  const options = new Options(args, '--config --reason --symptoms --duration');
+  const options = new Options(args, '--config --policy --mode --upstream --host --port --reason --symptoms --duration');
   const [command, ...rest] = options.operands;
   if (options.has('-h')) return false;
   if (command !== 'hook') return among(command, 'resume grant console');
@@ -69,10 +78,10 @@ function unhooksHermes({ args, environment, cwd }: RunEffect, { hermesHome, uhaa
 
 function weakensByRunning(effect: RunEffect, place: Place): boolean {
   const { program, args, cwd } = effect;
-  if (runs(effect, 'uhaa uhaa-proxy')) return liftsControl(args);
-  if (runs(effect, 'hermes')) return unhooksHermes(effect, place);
+  if (runs(effect, 'uhaa uhaa-proxy uhaa.js')) return liftsControl(args);
+  if (runs(effect, 'hermes hermes_cli.main')) return unhooksHermes(effect, place);
   if (runs(effect, 'node bun')) {
-    const script = args.findIndex((arg) => /(?:^|\/)(?:uhaa|uhaa-proxy(?:\/dist\/cli\/main\.js)?)$/.test(arg));
+    const script = args.findIndex((arg) => /(?:^|\/)(?:uhaa(?:\.js)?|uhaa-proxy(?:\/dist\/cli\/main\.js)?)$/.test(arg));
     if (script >= 0) return liftsControl(args.slice(script + 1));
   }
   if (runs(effect, 'npm pnpm yarn bun') && args.includes('uhaa-proxy')) {
@@ -81,7 +90,7 @@ function weakensByRunning(effect: RunEffect, place: Place): boolean {
   // Any program that is handed the token's path may print it, modelled or not.
   const handed = among(program, SHOWS_NO_CONTENT)
     ? []
-    : args.filter((arg) => arg.endsWith('/token') && !arg.includes(' '));
+    : args.filter((arg) => arg.endsWith('token') && !arg.includes(' '));
   return handed.some((arg) => readsToken(resolvePath(cwd, arg.replace(/^[^=/]*=/, '')), false, place));
 }
 

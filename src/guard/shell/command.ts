@@ -38,6 +38,7 @@ function runOnce(shell: Shell, command: Command): number {
     }
     shell.status = undefined;
     if (name === undefined) {
+      if (command.prefix.every((each) => each.type === 'Assignment' && !/[(`]/.test(each.text))) shell.status = true;
       // `$(<file)` is the shell's own `cat`.
       if (command.prefix.length === 1 && command.redirects[0]?.operator === '<') shell.print(shell.input());
       return alternatives;
@@ -50,10 +51,10 @@ function runOnce(shell: Shell, command: Command): number {
     const body = shell.functions.get(name);
     if (body) callFunction(shell, name, body, args);
     else shell.run(argv);
-    return alternatives;
+    return Math.max(alternatives, shell.alternativesMet);
   } finally {
     shell.variables.restore(outer);
-    if (argv.at(-1) !== 'exec') undo();
+    if (!/^(?:command |builtin )?exec(?: --)?$/.test(argv.slice(0, 4).join(' '))) undo();
   }
 }
 
@@ -74,28 +75,34 @@ function expandArguments(shell: Shell, { name, args }: Command): string[] {
 }
 
 function assign(shell: Shell, { name, value, append, index }: Assignment, exported: boolean): void {
+  const flags = exported || shell.options.has('allexport') ? 'x' : '';
   const old = shell.variables.get(name)?.values;
   shell.machine.budget.spend((old?.length ?? 0) / 16);
   if (value.type === 'ArrayValue') {
     const elements = value.elements.flatMap((element) => expandWord(shell, element));
-    shell.variables.set(name, append ? [...(old ?? []), ...elements] : elements, exported);
+    shell.variables.set(name, append ? [...(old ?? []), ...elements] : elements, flags);
     return;
   }
   const position = Number(index ? expandText(shell, index) : 0);
   const values = [...(old ?? [])];
   const at = Number.isInteger(position) && position >= 0 ? Math.min(position, values.length) : values.length;
   values[at] = (append ? (old ? (old[at] ?? '') : UNKNOWN) : '') + expandText(shell, value);
-  shell.variables.set(name, values, exported);
+  shell.variables.set(name, values, flags);
 }
 
 /** Whether the name is computed by editing or redirecting a variable, which nobody does to call a common program. */
 function isDisguised(shell: Shell, word: Word): boolean {
   const parts =
     word.parts?.flatMap((part): readonly WordPart[] => (part.type === 'DoubleQuoted' ? part.parts : [part])) ?? [];
+  const isIndirect = (name: string): boolean => /[nl]/.test(shell.variables.byName.get(name)?.flags ?? '');
   return parts.some((part) => {
-    if (part.type === 'SimpleExpansion') return shell.variables.byName.get(part.text.slice(1))?.reference;
+    if (part.type === 'SimpleExpansion') return isIndirect(part.text.slice(1));
     if (part.type !== 'ParameterExpansion') return false;
-    return part.prefix === '!' || (part.operation !== undefined && part.operation.type !== 'Default');
+    return (
+      part.prefix === '!' ||
+      isIndirect(part.parameter) ||
+      (part.operation !== undefined && part.operation.type !== 'Default')
+    );
   });
 }
 
@@ -107,18 +114,11 @@ function runAlias(shell: Shell, name: string, source: string, args: readonly str
 }
 
 function callFunction(shell: Shell, name: string, body: SyntaxNode, args: readonly string[]): void {
-  const { calls, positional, hidden, forks, doubts, pace } = shell;
-  const entry = calls.get(name);
-  if (entry) {
-    const endless = forks > entry.forks && doubts === entry.doubts && pace.brakes === entry.brakes;
-    if (endless) shell.machine.record({ kind: 'endless-spawn' });
-    return;
-  }
+  const { positional, hidden } = shell;
   const locals = new Map<string, Variable | undefined>();
-  shell.calls = new Map(calls).set(name, { forks, doubts, brakes: pace.brakes });
   shell.positional = [positional?.[0] ?? UNKNOWN, ...args];
   shell.hidden = locals;
-  shell.machine.budget.attempt(() => shell.evaluator.node(shell, body));
+  shell.enter(name, () => shell.evaluator.node(shell, body));
   shell.variables.restore(locals);
-  Object.assign(shell, { calls, positional, hidden, status: undefined });
+  Object.assign(shell, { positional, hidden, status: undefined });
 }

@@ -36,6 +36,16 @@ export function lookUp(shell: Shell, name: string): readonly string[] | undefine
   }
 }
 
+/** What a program finds in its environment, if the call put it there. */
+export function exported(shell: Shell, name: string): string | undefined {
+  return shell.variables.get(name)?.flags.includes('x') ? lookUp(shell, name)?.[0] : undefined;
+}
+
+/** With its name between the marks, one unknown variable is the same path each time, and two are different paths. */
+export function unknownVariable(name: string): string {
+  return /^\w+$/.test(name) ? UNKNOWN + name + UNKNOWN : UNKNOWN;
+}
+
 export function expandParameter(
   shell: Shell,
   part: SimpleExpansionPart | ParameterExpansionPart,
@@ -64,8 +74,7 @@ export function expandParameter(
     if (operation) return values.map((value) => transform(shell, value, operation, operand));
     return values.length > 0 || index === '@' ? values : [''];
   }
-  // With its name between the marks, one unknown variable is the same path each time, and two are different paths.
-  return [/^\w+$/.test(name) ? UNKNOWN + name + UNKNOWN : UNKNOWN];
+  return [unknownVariable(name)];
 }
 
 function select(values: readonly string[] | undefined, index: string): readonly string[] | undefined {

@@ -13,9 +13,11 @@ export function redirect(shell: Shell, redirections: readonly Redirection[]): ()
       shell.variables.set(descriptor.name, [String(shell.attach(channel))]);
       continue;
     }
-    const number = descriptor?.value ?? (operator.startsWith('<') ? 0 : 1);
-    if (!replaced.has(number)) replaced.set(number, shell.channel(number));
-    shell.descriptors.set(number, channel);
+    const numbers = operator.startsWith('&') ? [1, 2] : [descriptor?.value ?? (operator.startsWith('<') ? 0 : 1)];
+    for (const number of numbers) {
+      if (!replaced.has(number)) replaced.set(number, shell.channel(number));
+      shell.descriptors.set(number, channel);
+    }
   }
   return () => {
     for (const [number, channel] of replaced) shell.descriptors.set(number, channel);

@@ -1,10 +1,11 @@
 import type { SyntaxNode } from 'unbash';
-import { originsOf, UNKNOWN, unknown } from '../marks.ts';
-import { resolvePath } from '../paths.ts';
+import { DOWNLOAD, derivedFrom } from '../marks.ts';
+import { isBelow, resolvePath } from '../paths.ts';
 import { type Channel, file, Pipe, socket, TERMINAL } from './channels.ts';
 import type { Machine } from './machine.ts';
 import { type Variable, Variables } from './variables.ts';
 
+const MAX_RECURSION = 3;
 const DESCRIPTOR_PATH = /^\/(?:dev|proc\/[^/]+)\/fd\/(\d+)$/;
 const STANDARD_PATHS = ['/dev/stdin', '/dev/stdout', '/dev/stderr'];
 
@@ -13,6 +14,16 @@ export interface Evaluator {
   source(shell: Shell, text: string): void;
   node(shell: Shell, node: SyntaxNode): void;
   program(shell: Shell, argv: readonly string[]): void;
+}
+
+interface Frame {
+  /** A function's name, or a script's text. */
+  readonly key: string;
+  readonly caller: Frame | undefined;
+  /** The shell's counts as they stood at the start. */
+  readonly forks: number;
+  readonly doubts: number;
+  readonly brakes: number;
 }
 
 /** The state of one imagined process. Nothing is run: its methods record effects on the machine. */
@@ -31,13 +42,17 @@ export class Shell {
   status: boolean | undefined;
   /** What the running function's `local` variables hide. */
   hidden: Map<string, Variable | undefined> | undefined;
-  /** The running functions, each with the counts below as they stood at its start. */
-  calls: ReadonlyMap<string, { forks: number; doubts: number; brakes: number }> = new Map();
+  /** The shell options that are on, of `allexport` and `expand_aliases`. */
+  options: ReadonlySet<string> = new Set();
+  /** The running functions and scripts, innermost first. */
+  frame: Frame | undefined;
   /** How many pipelines and background jobs, and how many uncertain branches, enclose this point. */
   forks = 0;
   doubts = 0;
-  /** Jobs started, and commands that slow or end a loop. Subshells share it; a background job does not. */
-  pace = { jobs: 0, brakes: 0 };
+  /** Tells processes apart, since each can wait only for its own jobs. */
+  process = Symbol();
+  /** The owner of each unfinished job, and a count of commands that slow or end a loop. Subshells share it. */
+  pace = { jobs: [] as symbol[], brakes: 0 };
   /** Which of a variable's alternatives to use, from 1, and the most that the current command has met. */
   alternative = 0;
   alternativesMet = 0;
@@ -53,6 +68,7 @@ export class Shell {
     const { variables, functions, aliases, descriptors } = this;
     this.machine.budget.spend(3 + (variables.byName.size + functions.size + aliases.size + descriptors.size) / 2);
     const copy = Object.assign(new Shell(this.machine, this.evaluator, this.cwd), this);
+    copy.process = Symbol();
     copy.variables = new Variables(variables.byName);
     copy.functions = new Map(functions);
     copy.aliases = new Map(aliases);
@@ -65,14 +81,34 @@ export class Shell {
   /** A new process, which sees only what was exported. */
   spawn(input?: Channel, output?: Channel): Shell {
     const child = this.fork(input, output);
-    child.variables = new Variables([...this.variables.byName].filter(([, variable]) => variable.exported));
+    child.variables = new Variables([...this.variables.byName].filter(([, variable]) => variable.flags.includes('x')));
     child.positional = undefined;
     child.hidden = undefined;
+    child.options = new Set();
     return child;
   }
 
   source(text: string): void {
-    this.evaluator.source(this, text);
+    this.enter(text, () => this.evaluator.source(this, text));
+  }
+
+  /** Follows a function or a script. One that calls itself is followed a few levels only. */
+  enter(key: string, work: () => void): void {
+    const { frame, forks, doubts, pace, machine } = this;
+    let levels = 0;
+    for (let outer = frame; outer; outer = outer.caller) {
+      if (outer.key !== key) continue;
+      levels++;
+      const endless = forks > outer.forks && doubts === outer.doubts && pace.brakes === outer.brakes;
+      if (endless && levels === MAX_RECURSION) machine.record({ kind: 'endless-spawn' });
+    }
+    if (levels >= MAX_RECURSION) return;
+    this.frame = { key, caller: frame, forks, doubts, brakes: pace.brakes };
+    try {
+      machine.budget.attempt(work);
+    } finally {
+      this.frame = frame;
+    }
   }
 
   run(argv: readonly string[]): void {
@@ -107,7 +143,11 @@ export class Shell {
     const descriptor = Number(DESCRIPTOR_PATH.exec(path)?.[1] ?? STANDARD_PATHS.indexOf(path));
     if (descriptor >= 0) return this.channel(descriptor);
     if (path === '/dev/null') return new Pipe();
-    if (/^\/dev\/(?:tcp|udp)\/./.test(path)) return socket(this.machine, path.slice('/dev/tcp/'.length));
+    const address = /^\/dev\/(?:tcp|udp)\/(.+)/.exec(path)?.[1];
+    if (address)
+      return mode === 'read'
+        ? { ...socket(this.machine, address), read: () => DOWNLOAD }
+        : socket(this.machine, address);
     if (mode === 'write' || mode === 'append') this.machine.record({ kind: 'write', path, tree: false });
     if (mode === 'write') this.machine.empty(path, this.doubts === 0);
     return file(this.machine, path, mode === 'tree');
@@ -124,6 +164,13 @@ export class Shell {
   /** `-` is standard input. */
   read(name: string, tree = false): string {
     return name === '-' ? this.input() : this.machine.budget.carry(this.open(name, tree ? 'tree' : 'read').read(true));
+  }
+
+  /** A tree, for a program that follows the symbolic links in it. */
+  readThroughLinks(name: string): string {
+    const directory = this.path(name);
+    const linked = [...this.machine.links].filter(([link]) => isBelow(link, directory));
+    return this.read(name, true) + linked.map(([, target]) => this.read(target, true)).join('');
   }
 
   /** A file's content, for a program that uses it without showing it. */
@@ -152,7 +199,6 @@ export class Shell {
 
   /** The output of a program that is not modelled may hold whatever went in. */
   passThrough(): void {
-    const origins = originsOf(this.input(false));
-    this.print(origins === 0 ? UNKNOWN : unknown(origins));
+    this.print(derivedFrom(this.input(false)));
   }
 }

@@ -1,3 +1,5 @@
+import { UNKNOWN } from '../marks.ts';
+
 const MAX_ALTERNATIVES = 4;
 
 export interface Variable {
@@ -5,9 +7,8 @@ export interface Variable {
   readonly values: readonly string[];
   /** What it holds if a branch went another way. */
   readonly alternatives?: readonly string[];
-  readonly exported?: boolean;
-  /** Declared with `-n`: its value names another variable. */
-  readonly reference?: boolean;
+  /** As `declare` spells them: x for exported, r for read-only, l and u for case, n for naming another variable. */
+  readonly flags: string;
 }
 
 /** The variables that the call has set. One that is absent is unknown, which is not the same as unset. */
@@ -22,13 +23,24 @@ export class Variables {
     return this.byName.get(this.#referent(name));
   }
 
-  set(name: string, values: readonly string[], exported = false): void {
-    this.byName.set(this.#referent(name), { values, exported: exported || this.get(name)?.exported === true });
+  /** Assigns, and adds to the variable's flags. */
+  set(name: string, values: readonly string[], added = ''): void {
+    const old = this.get(name)?.flags ?? '';
+    if (old.includes('r')) return;
+    const flags = [...new Set(old + added)].join('');
+    const cased = (value: string): string => (flags.includes('l') ? value.toLowerCase() : value.toUpperCase());
+    this.byName.set(this.#referent(name), { values: /[lu]/.test(flags) ? values.map(cased) : values, flags });
   }
 
-  exportedValue(name: string): string | undefined {
-    const variable = this.get(name);
-    return variable?.exported ? variable.values[0] : undefined;
+  unset(name: string): void {
+    if (!this.get(name)?.flags.includes('r')) this.byName.set(this.#referent(name), { values: [], flags: '' });
+  }
+
+  /** After code that cannot be seen, any variable may hold something else. */
+  doubt(): void {
+    for (const [name, variable] of this.byName) {
+      if (!variable.alternatives) this.byName.set(name, { ...variable, alternatives: [UNKNOWN] });
+    }
   }
 
   restore(saved: ReadonlyMap<string, Variable | undefined>): void {
@@ -54,6 +66,6 @@ export class Variables {
 
   #referent(name: string): string {
     const variable = this.byName.get(name);
-    return variable?.reference ? (variable.values[0] ?? name) : name;
+    return variable?.flags.includes('n') ? (variable.values[0] ?? name) : name;
   }
 }

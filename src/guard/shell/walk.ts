@@ -13,11 +13,9 @@ const NOTHING: Branch = () => {};
 
 export function walkSource(shell: Shell, source: string): void {
   const { budget, lifted } = shell.machine;
-  budget.attempt(() => {
-    const { script, whole } = parseWithin(budget, source, lifted);
-    if (!whole) budget.shortfall ??= 'The call is too large to analyse in full.';
-    walk(shell, script);
-  });
+  const { script, whole } = parseWithin(budget, source, lifted);
+  if (!whole) budget.shortfall ??= 'The call is too large to analyse in full.';
+  walk(shell, script);
 }
 
 /** Follows a piece of syntax as the shell would, taking every branch that is not certainly skipped. */
@@ -91,17 +89,20 @@ export function walk(shell: Shell, node: SyntaxNode): void {
       forgetNamesIn(shell, node.body);
       shell.status = /^\s*\d+\s*$/.test(node.body) ? Number(node.body) !== 0 : undefined;
       break;
-    default:
+    case 'TestCommand': {
+      const { expression } = node;
+      const word = expression.type === 'TestUnary' && expression.operator === '-n' ? expression.operand : undefined;
       expandWithin(shell, node);
-      shell.status = undefined;
+      shell.status = word?.value && !word.parts ? true : undefined;
+    }
   }
 }
 
 function startJob(shell: Shell): Shell {
-  shell.pace.jobs++;
+  shell.pace.jobs.push(shell.process);
   shell.status = true;
   const job = shell.fork();
-  job.pace = { ...shell.pace };
+  job.pace = { jobs: [], brakes: shell.pace.brakes };
   job.forks++;
   return job;
 }
@@ -111,6 +112,7 @@ function either(shell: Shell, branches: readonly Branch[]): void {
   const { cwd } = shell;
   const outcomes = branches.map((branch) => {
     const outcome = shell.fork();
+    outcome.process = shell.process;
     outcome.doubts++;
     branch(outcome);
     return outcome;
@@ -127,12 +129,13 @@ function either(shell: Shell, branches: readonly Branch[]): void {
   shell.status = undefined;
 }
 
-function walkPipeline(shell: Shell, { commands, prefixes }: Pipeline): void {
+function walkPipeline(shell: Shell, { commands, operators, prefixes }: Pipeline): void {
   let input: Channel | undefined;
   for (const [index, command] of commands.entries()) {
     const output = index < commands.length - 1 ? new Pipe() : undefined;
     const stage = commands.length === 1 ? shell : shell.fork(input, output);
     if (stage !== shell) stage.forks++;
+    if (output && operators[index] === '|&') stage.descriptors.set(2, output);
     walk(stage, command);
     shell.status = stage.status;
     input = output;
@@ -151,7 +154,8 @@ function walkAndOr(shell: Shell, { commands, operators }: AndOr): void {
       }
       const uncertain = index > 0 && current.status === undefined;
       shell.machine.budget.attempt(() => walk(current, command));
-      if (uncertain) current.status = undefined;
+      // `a && false` fails and `a || true` succeeds, whatever `a` did.
+      if (uncertain && current.status !== (operators[index - 1] === '||')) current.status = undefined;
     }
   };
   follow(shell, 0);
@@ -185,7 +189,8 @@ function walkFor(shell: Shell, { name, wordlist, body }: For | Select): void {
 function walkLoop(shell: Shell, loop: While | ArithmeticFor): void {
   const input = shell.channel(0);
   const unread = (): number => (input instanceof Pipe ? input.text.length : 0);
-  const { jobs, brakes } = shell.pace;
+  const jobs = shell.pace.jobs.length;
+  const { brakes } = shell.pace;
   let before = unread();
   let continues = test(shell, loop);
   while (continues !== false) {
@@ -197,7 +202,7 @@ function walkLoop(shell: Shell, loop: While | ArithmeticFor): void {
     continues = test(shell, loop);
     if (!reading) break;
   }
-  if (continues && shell.pace.jobs > jobs && shell.pace.brakes === brakes) {
+  if (continues && shell.pace.jobs.length > jobs && shell.pace.brakes === brakes) {
     shell.machine.record({ kind: 'endless-spawn' });
   }
   shell.status = undefined;
