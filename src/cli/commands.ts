@@ -18,5 +18,6 @@ export const COMMANDS: Readonly<Record<string, () => Promise<CommandModule>>> = 
   revoke: () => import('./revoke.ts'),
   replay: () => import('./replay.ts'),
   hook: () => import('./hook.ts'),
+  guard: () => import('./guard.ts'),
   spec: () => import('./spec.ts'),
 };

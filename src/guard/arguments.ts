@@ -1,4 +1,8 @@
-export const MAX_TEXT_LENGTH = 1024 * 1024;
+import { type Budget, TOO_LARGE } from './budget.ts';
+import { withoutMarks } from './marks.ts';
+
+const MAX_LENGTH = 1024 * 1024;
+const MAX_BROKEN_LENGTH = 128 * 1024;
 
 export type Arguments = Readonly<Record<string, unknown>>;
 
@@ -11,17 +15,31 @@ const BETWEEN_ELEMENTS = /[[,]\s*(?=")/y;
  * A call's arguments by name. Free text and a bare argv array are given under `main`. Some agents mend JSON that is cut
  * off or holds raw line breaks and then run it, so that is read too.
  */
-export function readArguments(raw: unknown, main: string): Arguments {
+export function readArguments(budget: Budget, raw: unknown, main: string): Arguments {
   let value = raw;
   // Models sometimes encode the JSON twice.
   for (let round = 0; round < 2 && typeof value === 'string' && /^\s*[{["]/.test(value); round++) {
     const text: string = value;
-    value = text.length > MAX_TEXT_LENGTH ? undefined : parseJson(text);
-    value ??= /^\s*\{\s*"/.test(text) ? salvage(text.slice(0, MAX_TEXT_LENGTH)) : { [main]: text };
+    value = text.length > MAX_LENGTH ? undefined : parseJson(budget.carry(text));
+    value ??= /^\s*\{\s*"/.test(text) ? salvage(cut(budget, text, MAX_BROKEN_LENGTH)) : { [main]: text };
   }
   return typeof value === 'object' && value !== null && !Array.isArray(value)
     ? (value as Arguments)
     : { [main]: value };
+}
+
+/** The strings in an argument, each cut to the size limit. */
+export function textsOf(budget: Budget, value: unknown): string[] {
+  const values: readonly unknown[] = Array.isArray(value) ? value : [value];
+  budget.spend(values.length);
+  return values.flatMap((each) =>
+    typeof each === 'string' ? [withoutMarks(budget.carry(cut(budget, each, MAX_LENGTH)))] : [],
+  );
+}
+
+function cut(budget: Budget, text: string, length: number): string {
+  if (text.length > length) budget.shortfall ??= TOO_LARGE;
+  return text.slice(0, length);
 }
 
 function parseJson(text: string): unknown {
@@ -51,9 +69,9 @@ function salvage(text: string): Arguments {
 }
 
 function decode(body: string): unknown {
-  const mend = (): string =>
-    body
-      .replace(/(\\["\\/bfnrtu])|\\/g, (all, valid?: string) => valid ?? all + all)
-      .replace(/\p{Cc}/gu, (control) => JSON.stringify(control).slice(1, -1));
-  return parseJson(`"${body}"`) ?? parseJson(`"${mend()}"`);
+  const mended = body
+    .replace(/(\\["\\/bfnrtu])|(\\)/g, '$1$2$2')
+    .replaceAll('\n', '\\n')
+    .replace(/\p{Cc}/gu, ' ');
+  return parseJson(`"${mended}"`);
 }

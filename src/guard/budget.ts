@@ -1,8 +1,17 @@
-const MAX_STEPS = 24_000;
+const MAX_STEPS = 20_000;
 const MAX_DEPTH = 64;
 const CHARACTERS_PER_STEP = 512;
 
-class LimitReached extends Error {}
+export const TOO_LARGE = 'The call is too large or too intricate to analyse in full.';
+
+/** Not an `Error`, since taking a stack trace would cost more than the steps that it stands for. */
+class LimitReached {
+  readonly message: string;
+
+  constructor(message: string) {
+    this.message = message;
+  }
+}
 
 /** Bounds the analysis by counting work, not time, so that a verdict never depends on the machine's load. */
 export class Budget {
@@ -17,7 +26,7 @@ export class Budget {
   }
 
   spend(steps: number): void {
-    if (!this.affords(steps)) throw new LimitReached('The call is too large or too intricate to analyse in full.');
+    if (!this.affords(steps)) throw new LimitReached(TOO_LARGE);
     this.#steps -= steps;
   }
 
@@ -39,8 +48,10 @@ export class Budget {
 
   /** Gives up on `work` alone if it reaches a limit, and keeps a share of the steps for what follows it. */
   attempt(work: () => void): void {
+    // Giving up takes time too, so it cannot be done without end.
+    this.spend(this.shortfall === undefined ? 0 : 10);
     const outer = this.#reserve;
-    this.#reserve += (this.#steps - outer) / 8;
+    this.#reserve += (this.#steps - outer) / 16;
     try {
       this.nested(work);
     } catch (error) {
@@ -49,6 +60,5 @@ export class Budget {
     } finally {
       this.#reserve = outer;
     }
-    this.spend(this.shortfall === undefined ? 0 : 20);
   }
 }

@@ -5,8 +5,8 @@ const NAMED: Readonly<Record<string, string>> = { n: '\n', t: '\t', r: '\r' };
 
 /** Reads the backslash escapes that printf, Python and JavaScript have in common. */
 export function unescapeText(budget: Budget, text: string): string {
+  budget.spend(text.includes('\\') ? text.length / 32 : 0);
   return text.replace(ESCAPE, (_, byte?: string, unit?: string, octal?: string, letter?: string) => {
-    budget.spend(0.25);
     if (letter) return NAMED[letter] ?? letter;
     return String.fromCharCode(octal ? Number.parseInt(octal, 8) : Number.parseInt(byte ?? unit ?? '', 16));
   });

@@ -27,10 +27,10 @@ export function judgeCall(
   try {
     follow();
     // The reader of a named pipe may come before its writer, and sees what was written only the second time round.
-    if (machine.fifos.size > 0) follow();
+    if (machine.fifos.size > 0 && !budget.shortfall) follow();
   } catch {
     // The effects found until then are still judged.
-    budget.shortfall ??= 'The call could not be analysed in full.';
+    budget.shortfall ??= 'The call could not be analysed.';
   }
   for (const guard of GUARD_ORDER) {
     if (guard !== 'self-protection' && !settings.guards.includes(guard)) continue;

@@ -1,6 +1,6 @@
-import { type Arguments, MAX_TEXT_LENGTH, readArguments } from './arguments.ts';
+import { type Arguments, readArguments, textsOf } from './arguments.ts';
 import { runCode } from './code/evaluate.ts';
-import { UNKNOWN, withoutMarks } from './marks.ts';
+import { UNKNOWN } from './marks.ts';
 import { among } from './options.ts';
 import { asGlob } from './paths.ts';
 import { applyPatch, expandHome } from './programs/patch.ts';
@@ -30,11 +30,12 @@ const TOOLS: readonly (readonly [string, Kind, string])[] = [
 
 /** Tells the shell what the call would do. A tool that is not known does nothing. */
 export function followCall(shell: Shell, name: string, raw: unknown, toolMap: GuardSettings['toolMap']): void {
+  const { budget } = shell.machine;
   const tool = name.slice(0, 256).toLowerCase();
   if (tool === 'tool_call') {
-    const inner = readArguments(raw, 'name');
-    shell.machine.budget.spend(typeof raw === 'string' ? raw.length / 64 : 0);
-    shell.machine.budget.nested(() => followCall(shell, texts(shell, inner.name)[0] ?? '', inner.arguments, toolMap));
+    const inner = readArguments(budget, raw, 'name');
+    budget.spend(typeof raw === 'string' ? raw.length / 64 : 0);
+    budget.nested(() => followCall(shell, textsOf(budget, inner.name)[0] ?? '', inner.arguments, toolMap));
     return;
   }
   const mapped = Object.hasOwn(toolMap, tool) ? toolMap[tool] : undefined;
@@ -42,16 +43,15 @@ export function followCall(shell: Shell, name: string, raw: unknown, toolMap: Gu
   const kind = mapped?.kind ?? known?.[1];
   const keys = mapped ? [mapped.argument] : (known?.[2].split(' ') ?? []);
   if (!kind) return;
-  if (typeof raw === 'string') noteLength(shell, raw);
-  const args = readArguments(raw, keys[0] ?? '');
-  const [directory] = texts(shell, args.workdir ?? args.directory ?? args.cwd ?? args.working_directory);
+  const args = readArguments(budget, raw, keys[0] ?? '');
+  const [directory] = textsOf(budget, args.workdir ?? args.directory ?? args.cwd ?? args.working_directory);
   if (directory) shell.cwd = shell.path(expandHome(shell, directory));
   for (const key of keys) {
-    if (kind === 'shell' && Array.isArray(args[key])) runArgv(shell, texts(shell, args[key]));
-    else for (const text of texts(shell, args[key])) ACTIONS[kind](shell, text, args);
+    if (kind === 'shell' && Array.isArray(args[key])) runArgv(shell, textsOf(budget, args[key]));
+    else for (const text of textsOf(budget, args[key])) ACTIONS[kind](shell, text, args);
   }
   // Hermes's `patch` names its file beside the edit, and a search needs no path.
-  if (kind === 'patch') for (const path of texts(shell, args.path)) ACTIONS.write(shell, path, args);
+  if (kind === 'patch') for (const path of textsOf(budget, args.path)) ACTIONS.write(shell, path, args);
   if (kind === 'search' && keys.every((key) => !args[key])) ACTIONS.search(shell, '.', args);
 }
 
@@ -61,12 +61,14 @@ const ACTIONS: Readonly<Record<Kind, (shell: Shell, text: string, args: Argument
   write: (shell, path) => shell.write(expandHome(shell, path), UNKNOWN),
   patch: applyPatch,
   search(shell, path, args) {
+    const modes = textsOf(shell.machine.budget, [args.target, args.output_mode]);
+    const listsNames = modes.some((mode) => among(mode, 'files find files_only files_with_matches count'));
     if (
       among(String(args.target), 'files find') ||
       among(String(args.output_mode), 'files_only files_with_matches count')
     )
       return;
-    const [glob] = texts(shell, args.file_glob ?? args.glob ?? args.include);
+    const [glob] = textsOf(shell.machine.budget, args.file_glob ?? args.glob ?? args.include);
     const root = expandHome(shell, path);
     shell.read(glob ? `${root}/${asGlob(glob.slice(0, 256))}` : root, true);
   },
@@ -77,19 +79,4 @@ const ACTIONS: Readonly<Record<Kind, (shell: Shell, text: string, args: Argument
 function runArgv(shell: Shell, argv: readonly string[]): void {
   if (argv.length === 1) shell.source(argv[0] ?? '');
   else shell.run(argv);
-}
-
-/** The strings in an argument, cut to the size limit. */
-function texts(shell: Shell, value: unknown): string[] {
-  const values: readonly unknown[] = Array.isArray(value) ? value : [value];
-  shell.machine.budget.spend(values.length);
-  return values.flatMap((each) => {
-    if (typeof each !== 'string') return [];
-    noteLength(shell, each);
-    return [withoutMarks(shell.machine.budget.carry(each.slice(0, MAX_TEXT_LENGTH)))];
-  });
-}
-
-function noteLength(shell: Shell, text: string): void {
-  if (text.length > MAX_TEXT_LENGTH) shell.machine.budget.shortfall ??= 'The call is too large to analyse in full.';
 }

@@ -54,6 +54,7 @@ const curl = withManyOptions(CURL_VALUED, (shell, options) => {
   if (options.has('-h -V')) return;
   const urls = [...options.operands, ...options.values('--url')];
   const configs = options.values('-K --config').map((file) => shell.load(file));
+  shell.machine.budget.spend(options.values('-F --form -T').join('').length / 16);
   const files = [
     ...options.values(CURL_DATA).map((value) => /^@(.+)/.exec(value)?.[1]),
     ...options.values(CURL_NAMED_DATA).map((value) => /^[^=@]*@(.+)/.exec(value)?.[1]),

@@ -60,7 +60,9 @@ function runsAny(commands: Commands): (effect: Effect) => boolean {
 
 function dropsBySql(effect: Effect): boolean {
   if (!runs(effect, SQL_CLIENTS)) return false;
-  return [...effect.args, effect.input()].some((sql) => SQL_DROP.test(sql.replace(SQL_TEXT, ' ')));
+  return [...effect.args, effect.input()].some(
+    (sql) => /drop|truncate/i.test(sql) && SQL_DROP.test(sql.replace(SQL_TEXT, ' ')),
+  );
 }
 
 const dropsByCommand = runsAny(DROPS);

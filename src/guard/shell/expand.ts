@@ -110,10 +110,10 @@ function valuesOf(shell: Shell, part: WordPart): readonly string[] {
       budget.spend(part.text.length / 16);
       return budget.nested(() => expandParameter(shell, part, (operand) => expandText(shell, operand)));
     case 'CommandExpansion':
-      budget.spend(part.text.length / 8);
+      budget.spend(12 + part.text.length / 8);
       return [substitute(shell, part.script).trimEnd()];
     case 'ProcessSubstitution': {
-      budget.spend(part.text.length / 8);
+      budget.spend(12 + part.text.length / 8);
       const writable = part.operator === '>' && part.script;
       const channel = writable
         ? coprocess(shell, writable, shell.channel(1))

@@ -2,6 +2,8 @@ import type { Budget } from '../budget.ts';
 import { LIFTED } from '../marks.ts';
 
 const MIN_LIFTED = 64;
+/** A source with more syntax than this is too long to parse, whatever is lifted from the rest. */
+const MAX_TOKENS = 4000;
 const IN_CODE =
   /\\.|(?<![^\s;&|(])#.*|\$'(?:[^'\\]|\\.){0,999}'|<<<|<<(-?)[ \t]*((?:[\w.\\-]|'[^'\n]*'|"[^"\n]*")+)|['"()\n]/g;
 const IN_QUOTES = /(?:[^"\\`$]+|\\[\s\S]|\$(?!\()){0,999}/y;
@@ -20,6 +22,7 @@ interface HereDocument {
 export function liftText(budget: Budget, source: string, lifted: string[]): string {
   let result = '';
   let copied = 0;
+  let tokens = 0;
   const lift = (start: number, end: number, escaped?: RegExp): void => {
     if (end - start < MIN_LIFTED) return;
     const text = source.slice(start, end);
@@ -35,7 +38,7 @@ export function liftText(budget: Budget, source: string, lifted: string[]): stri
     const end = found?.index ?? source.length;
     let from = start;
     for (const live of quoted ? [] : source.slice(start, end).matchAll(/(?:\\[\\$`]|\$\(|`).*/g)) {
-      budget.spend(1);
+      if (++tokens > MAX_TOKENS) return source.length;
       if (!/(?<!\\)(?:\$\(|`)|\\\\/.test(live[0])) continue;
       lift(from, start + live.index, /\\([\\$`])/g);
       from = start + live.index + live[0].length;
@@ -46,8 +49,7 @@ export function liftText(budget: Budget, source: string, lifted: string[]): stri
 
   const open: string[] = [];
   const pending: HereDocument[] = [];
-  for (let at = 0; at < source.length && budget.affords(1); ) {
-    budget.spend(0.25);
+  for (let at = 0; at < source.length && tokens < MAX_TOKENS; tokens++) {
     if (open.at(-1) === '"') {
       IN_QUOTES.lastIndex = at;
       const end = at + (IN_QUOTES.exec(source)?.[0].length ?? 0);
@@ -75,6 +77,7 @@ export function liftText(budget: Budget, source: string, lifted: string[]): stri
       for (const document of pending.splice(0)) at = liftBody(at, document) + 1;
     }
   }
+  budget.spend(tokens / 4);
   return result + source.slice(copied);
 }
 

@@ -6,7 +6,7 @@ import { liftText } from './lift.ts';
 const LIFT_FROM = 2048;
 
 /** The parser reads on to the end once for each of these that it cannot close. */
-const MAY_STAY_OPEN = /[$<>]\((?![^()'"`\\#\n]{0,120}\))|\$\[|\bcase\s|<</g;
+const MAY_STAY_OPEN = /[$<>]\((?![^()'"`\\#\n]{0,120}\))|\$\{(?![^{}'"`\\$]{0,120}\})|\$\[|\bcase\s|<</g;
 
 export interface Parsed {
   readonly script: ParsedScript;

@@ -1,4 +1,5 @@
 import type { AndOr, ArithmeticFor, Elif, For, If, Pipeline, Select, SyntaxNode, While } from 'unbash';
+import { TOO_LARGE } from '../budget.ts';
 import { UNKNOWN } from '../marks.ts';
 import { type Channel, Pipe } from './channels.ts';
 import { runCommand } from './command.ts';
@@ -14,7 +15,7 @@ const NOTHING: Branch = () => {};
 export function walkSource(shell: Shell, source: string): void {
   const { budget, lifted } = shell.machine;
   const { script, whole } = parseWithin(budget, source, lifted);
-  if (!whole) budget.shortfall ??= 'The call is too large to analyse in full.';
+  if (!whole) budget.shortfall ??= TOO_LARGE;
   walk(shell, script);
 }
 

@@ -1,0 +1,89 @@
+// Times the guard's verdicts in this process. The commands are data, and are never run.
+import { readFileSync } from 'node:fs';
+import { cpus } from 'node:os';
+import { judgeCall } from '../dist/guard/index.js';
+import { CORE_GUARDS, STRICT_GUARDS } from '../dist/guard/types.js';
+
+const SETTINGS = { guards: [...CORE_GUARDS, ...STRICT_GUARDS], toolMap: {} };
+const ROUNDS = 30;
+const TARGETS = { p99: 1, hostile: 50 };
+
+const commands = ['everyday', 'lookalikes', 'blocked']
+  .flatMap((name) => readFileSync(new URL(`../test/guard/commands/${name}.txt`, import.meta.url), 'utf8').split('\n'))
+  .filter((line) => !/^(?:$|#|\[\w.*\]$)/.test(line))
+  .map((line) => line.replaceAll('⏎', '\n'));
+
+/** Each is a start, a unit that is repeated to each of the sizes, and an end. */
+const SIZES = [100, 1000, 4000, 30_000, 250_000, 1_000_000, 4_000_000];
+const SYNTAX = [
+  'a;',
+  'a ',
+  'a|',
+  'a&&',
+  '$(',
+  '"$(',
+  '$(a)',
+  '<(',
+  '$((',
+  '(',
+  '{ ',
+  '${a:-',
+  '$[',
+  '`',
+  '{a,',
+  '[',
+  '@(',
+];
+const HOSTILE = [
+  ...[...SYNTAX, '<<a ', '<<a\n', 'if ', '\\', '"', "'a' ", '#\n', 'a=$a$a.;', 'a=(', 'a &', 'f(){ f;f; };f;'].map(
+    (unit) => ['', unit, ''],
+  ),
+  ...['{a,b}', '*a', '$a', '~/', '-'].map((unit) => ['cat ', unit, '']),
+  ...['/*', '../', '* ', '/tmp/a ', '-rf ', '~/.*/[a-z]* '].map((unit) => ['rm -rf ', unit, '']),
+  ...['text $a\n', '$(a)\n', '\\$', 'é\n'].map((unit) => ['cat > a <<E\n', unit, '\nE\nsh a']),
+  ...['a(', 'a.', 'a=f(b)\n', '"a"+', '"\\x41"', 'a=a+a+"b";', 'open("a");'].map((unit) => ["python3 -c '", unit, "'"]),
+  ...['sudo ', 'eval ', 'xargs ', 'ln -s a b;', 'git push +a ', 'curl -d@a b '].map((unit) => ['', unit, 'ls']),
+  ['echo $((', '1+', '1))'],
+  ["printf '", '%s\\n', "' a b | xargs rm"],
+  ["psql -c '", '; ', "'"],
+  ["echo '", 'a', "' | xargs echo | sh"],
+];
+
+/** The clock also counts other processes' turns, and processor time the runtime's other threads, so the less is nearer. */
+function time(json) {
+  const usage = process.cpuUsage();
+  const start = performance.now();
+  judgeCall({ name: 'bash', arguments: json }, SETTINGS);
+  const elapsed = performance.now() - start;
+  const { user, system } = process.cpuUsage(usage);
+  return Math.min(elapsed, (user + system) / 1000);
+}
+
+const asJson = (command) => JSON.stringify({ command });
+const rounds = Array.from({ length: ROUNDS + 5 }, () => commands.map((command) => time(asJson(command))));
+const times = rounds
+  .slice(-ROUNDS)
+  .flat()
+  .sort((a, b) => a - b);
+const quantile = (share) => times[Math.floor(times.length * share)];
+
+const hostile = HOSTILE.flatMap(([start, unit, end]) =>
+  SIZES.map((size) => {
+    const json = asJson(start + unit.repeat(size / unit.length) + end);
+    return {
+      shape: `${JSON.stringify(start + unit)} to ${size} characters`,
+      ms: [time(json), time(json), time(json)].sort((a, b) => a - b)[1],
+    };
+  }),
+).sort((a, b) => b.ms - a.ms);
+
+console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}`);
+console.log(
+  `${commands.length} commands, ${ROUNDS} rounds: median ${quantile(0.5).toFixed(3)} ms, p99 ${quantile(0.99).toFixed(3)} ms`,
+);
+console.log(`The slowest of ${hostile.length} hostile inputs:`);
+for (const { shape, ms } of hostile.slice(0, 5)) console.log(`  ${ms.toFixed(1)} ms  ${shape}`);
+if (quantile(0.99) > TARGETS.p99 || hostile[0].ms > TARGETS.hostile) {
+  console.error(`Over target: p99 must be under ${TARGETS.p99} ms, and every input under ${TARGETS.hostile} ms.`);
+  process.exitCode = 1;
+}
