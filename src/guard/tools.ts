@@ -62,12 +62,7 @@ const ACTIONS: Readonly<Record<Kind, (shell: Shell, text: string, args: Argument
   patch: applyPatch,
   search(shell, path, args) {
     const modes = textsOf(shell.machine.budget, [args.target, args.output_mode]);
-    const listsNames = modes.some((mode) => among(mode, 'files find files_only files_with_matches count'));
-    if (
-      among(String(args.target), 'files find') ||
-      among(String(args.output_mode), 'files_only files_with_matches count')
-    )
-      return;
+    if (modes.some((mode) => among(mode, 'files find files_only files_with_matches count'))) return;
     const [glob] = textsOf(shell.machine.budget, args.file_glob ?? args.glob ?? args.include);
     const root = expandHome(shell, path);
     shell.read(glob ? `${root}/${asGlob(glob.slice(0, 256))}` : root, true);
