@@ -3,6 +3,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.ts';
 import { keepJournal } from '../operator/journal.ts';
+import { Metrics } from '../operator/metrics.ts';
+import { keepNotifying } from '../operator/notify.ts';
 import type { Decision } from '../policy/decision.ts';
 import { Pricing } from '../sessions/pricing.ts';
 import { Supervisor } from '../sessions/supervisor.ts';
@@ -32,8 +34,10 @@ export class Runtime {
   readonly governance: ProxyGovernance | undefined;
   readonly supervisor: Supervisor;
   readonly pricing: Pricing;
+  readonly metrics: Metrics;
   ungoverned = 0;
   readonly #journalWritten: () => Promise<void>;
+  readonly #flushNotices: ((deadlineMs: number) => Promise<void>) | undefined;
 
   constructor(settings: Settings, log: Logger) {
     const { events } = this;
@@ -57,6 +61,8 @@ export class Runtime {
     });
     events.on('unseen', () => this.ungoverned++);
     this.#journalWritten = keepJournal(this);
+    this.metrics = new Metrics(this);
+    this.#flushNotices = settings.notify === undefined ? undefined : keepNotifying(this, settings.notify);
   }
 
   /** Sends pending reports and writes pending rows, for at most the time given. */
@@ -67,6 +73,6 @@ export class Runtime {
         await Promise.race([this.#journalWritten(), sleep(deadlineMs / 2, null, { ref: false })]);
       await this.ledger.close(deadlineMs);
     };
-    await Promise.all([this.governance?.close(deadlineMs), writeAll()]);
+    await Promise.all([this.#flushNotices?.(deadlineMs), this.governance?.close(deadlineMs), writeAll()]);
   }
 }

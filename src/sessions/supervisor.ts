@@ -68,6 +68,10 @@ export class Supervisor {
     this.decider = new Decider(ledger, this.#digest, log, listener.onDecision);
   }
 
+  get openVisits(): number {
+    return this.#visits.size;
+  }
+
   /** Puts a run in the ledger before its first request, so that it can be seen and killed from the start. */
   launch(identity: SessionIdentity, budget: Budget): void {
     this.#ledger.noteSession(this.#registry.launched(identity).toUpdate(budget));
