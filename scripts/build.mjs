@@ -62,6 +62,7 @@ function build() {
   rmSync('dist', { recursive: true, force: true });
   // Types are checked by `npm run typecheck`.
   run(process.execPath, ['node_modules/typescript/bin/tsc', '--noCheck']);
+  run(process.execPath, ['scripts/build-console.mjs']);
   chmodSync('dist/cli/main.js', 0o755);
   run(process.execPath, ['scripts/build-hermes.mjs']);
 }

@@ -10,6 +10,7 @@ export const COMMANDS: Readonly<Record<string, () => Promise<CommandModule>>> = 
   demo: () => import('./demo.ts'),
   check: () => import('./check.ts'),
   run: () => import('./run.ts'),
+  console: () => import('./console.ts'),
   fleet: () => import('./fleet.ts'),
   logs: () => import('./logs.ts'),
   kill: () => import('./kill.ts'),

@@ -31,16 +31,21 @@ export class SignIns {
     this.#token = token;
   }
 
-  /** Undefined for a ticket that is false, expired or used. */
-  passFor(ticket: string): string | undefined {
-    if (!isValid('ticket', ticket, this.#token) || this.#used.has(ticket)) return undefined;
-    this.#used.add(ticket);
-    setTimeout(() => this.#used.delete(ticket), Math.min(expiryOf(ticket) - Date.now() + 1000, LIFE_MS.pass)).unref();
-    return issue('pass', this.#token);
+  /** Takes a ticket, or the token itself. Undefined for a ticket that is false, expired or used. */
+  passFor(offered: string): string | undefined {
+    return isSameSecret(offered, this.#token) || this.#redeem(offered) ? issue('pass', this.#token) : undefined;
   }
 
-  accepts(pass: string): boolean {
-    return isValid('pass', pass, this.#token);
+  /** Takes a pass, or the token itself. */
+  accepts(offered: string): boolean {
+    return isSameSecret(offered, this.#token) || isValid('pass', offered, this.#token);
+  }
+
+  #redeem(ticket: string): boolean {
+    for (const used of this.#used) if (expiryOf(used) <= Date.now()) this.#used.delete(used);
+    if (!isValid('ticket', ticket, this.#token) || this.#used.has(ticket)) return false;
+    this.#used.add(ticket);
+    return true;
   }
 }
 

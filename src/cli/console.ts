@@ -1,0 +1,79 @@
+import { spawn } from 'node:child_process';
+import { type Command, InvalidArgumentError } from 'commander';
+import type { Settings } from '../config/settings.ts';
+import { describeError, UserError } from '../errors.ts';
+import { signInLink } from '../operator/sign-in.ts';
+import { isUnspecified } from '../proxy/addresses.ts';
+import { configOption, examples, jsonOption, printJson, readSettings } from './shared.ts';
+
+const PROBE_TIMEOUT_MS = 5000;
+
+interface ConsoleOptions {
+  readonly url?: string;
+  readonly open: boolean;
+  readonly json?: true;
+}
+
+export function register(program: Command): void {
+  program
+    .command('console')
+    .description('print and open a sign-in link to the web console')
+    .option('--url <url>', "the proxy's address (default: its host and port in the settings)", urlArgument)
+    .option('--no-open', 'only print the link')
+    .addOption(jsonOption())
+    .addOption(configOption())
+    .addHelpText('after', examples('uhaa console', 'uhaa console --url https://proxy.example.com --no-open'))
+    .action(showConsole);
+}
+
+async function showConsole(options: ConsoleOptions, command: Command): Promise<void> {
+  const settings = await readSettings(command);
+  const url = options.url ?? addressIn(settings);
+  const link = signInLink(url, settings);
+  if (options.json) printJson({ url: link });
+  else process.stdout.write(`${link}\n`);
+  await expectProxyAt(url);
+  if (options.json) return;
+  process.stderr.write('The link signs one browser tab in, within 15 minutes.\n');
+  // A link of its own, so that the printed one is still good.
+  if (options.open) openInBrowser(signInLink(url, settings));
+}
+
+function urlArgument(text: string): string {
+  const spelled = text.includes('://') ? text : `http://${text}`;
+  const url = URL.canParse(spelled) ? new URL(spelled) : undefined;
+  if (!url || !/^https?:$/.test(url.protocol))
+    throw new InvalidArgumentError('Use one such as http://127.0.0.1:11435.');
+  return url.origin + url.pathname.replace(/(?:\/v1|\/_uhaa)?\/*$/, '');
+}
+
+function addressIn({ host, port }: Settings): string {
+  const reachable = isUnspecified(host) ? '127.0.0.1' : host;
+  return `http://${reachable.includes(':') ? `[${reachable}]` : reachable}:${port}`;
+}
+
+async function expectProxyAt(url: string): Promise<void> {
+  const fault = await fetch(`${url}/_uhaa/health`, { signal: AbortSignal.timeout(PROBE_TIMEOUT_MS) }).then(
+    async ({ ok, status, body }) => {
+      await body?.cancel();
+      return ok ? undefined : `status ${status}`;
+    },
+    (error: Error) => describeError(error.cause ?? error),
+  );
+  if (fault === undefined) return;
+  throw new UserError(`no proxy answers at ${url} (${fault}); start one with \`uhaa-proxy\`, or give its --url`);
+}
+
+/** Where there is no browser, the printed link has to do. */
+function openInBrowser(link: string): void {
+  const { platform, env } = process;
+  const openers: Partial<Record<NodeJS.Platform, string[]>> = {
+    darwin: ['open'],
+    win32: ['rundll32', 'url.dll,FileProtocolHandler'],
+  };
+  const [program = 'xdg-open', ...args] = openers[platform] ?? [];
+  // The browser outlives this command, and has no use for the token.
+  spawn(program, [...args, link], { stdio: 'ignore', detached: true, env: { ...env, UHAA_TOKEN: undefined } })
+    .on('error', () => {})
+    .unref();
+}

@@ -1,0 +1,127 @@
+import type { VNode } from 'preact';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import uPlot from 'uplot';
+import type { Tally, TrafficBucket } from '../../store/store.ts';
+import { formatDay, formatMinute, type Tone } from './words.ts';
+
+const HEIGHT = 132;
+const DAY_SECONDS = 86_400;
+const COUNT_STEPS = Array.from({ length: 13 }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power)).flat();
+
+export interface Measure {
+  readonly title: string;
+  readonly whole: (tally: Tally) => number;
+  /** Drawn over the foot of each bar. The note tells of it. */
+  readonly part?: { readonly tone: Tone; readonly of: (tally: Tally) => number };
+  readonly isCount: boolean;
+  readonly tick: (value: number) => string;
+  readonly headline: (tally: Tally) => string;
+  readonly note: (tally: Tally) => string;
+}
+
+interface ChartProps {
+  readonly measure: Measure;
+  readonly buckets: readonly TrafficBucket[];
+  readonly bucketMs: number;
+}
+
+/** Bars over time, under their total, or under the figures of the bar that is pointed at. */
+export function Chart({ measure, buckets, bucketMs }: ChartProps): VNode {
+  const frame = useRef<HTMLDivElement>(null);
+  const plot = useRef<uPlot>(null);
+  const [pointedAt, setPointedAt] = useState(-1);
+
+  useLayoutEffect(() => {
+    const element = frame.current;
+    if (!element) return undefined;
+    const chart = new uPlot(optionsFor(measure, element.clientWidth, setPointedAt), [[], [], []], element);
+    const resizes = new ResizeObserver(() => chart.setSize({ width: element.clientWidth, height: HEIGHT }));
+    const scheme = matchMedia('(prefers-color-scheme: dark)');
+    plot.current = chart;
+    resizes.observe(element);
+    scheme.onchange = () => chart.redraw();
+    return () => {
+      scheme.onchange = null;
+      resizes.disconnect();
+      chart.destroy();
+    };
+  }, [measure]);
+
+  useLayoutEffect(() => {
+    const middles = buckets.map(({ at }) => (at + bucketMs / 2) / 1000);
+    plot.current?.setData([middles, buckets.map(measure.whole), buckets.map(measure.part?.of ?? (() => 0))]);
+  }, [measure, buckets, bucketMs]);
+
+  const bucket = buckets[pointedAt];
+  const tally = bucket ?? sumOf(buckets);
+  return (
+    <figure class="card chart">
+      <figcaption>
+        <span class="label">{measure.title}</span>
+        <span class="when">
+          {bucket && `${formatDay(bucket.at)}, ${formatMinute(bucket.at)}–${formatMinute(bucket.at + bucketMs)}`}
+        </span>
+        <span class="total">{measure.headline(tally)}</span>
+        <span class={measure.part ? `note key ${measure.part.tone}` : 'note'}>{measure.note(tally)}</span>
+      </figcaption>
+      <div ref={frame} aria-hidden="true" />
+    </figure>
+  );
+}
+
+function sumOf(buckets: readonly Tally[]): Tally {
+  const sum = (field: keyof Tally): number => buckets.reduce((total, bucket) => total + bucket[field], 0);
+  return {
+    requests: sum('requests'),
+    inputTokens: sum('inputTokens'),
+    outputTokens: sum('outputTokens'),
+    usd: sum('usd'),
+    unpriced: sum('unpriced'),
+    estimated: sum('estimated'),
+    refused: sum('refused'),
+    ungoverned: sum('ungoverned'),
+  };
+}
+
+function optionsFor(measure: Measure, width: number, onPoint: (index: number) => void): uPlot.Options {
+  const style = getComputedStyle(document.body);
+  const colour = (name: string) => (): string => style.getPropertyValue(`--${name}`);
+  const axis = { font: `11px ${style.fontFamily}`, stroke: colour('quiet'), ticks: { show: false } };
+  const bars = (name: string): uPlot.Series => ({
+    paths: uPlot.paths.bars?.({ size: [0.72] }),
+    fill: colour(name),
+    width: 0,
+    points: { show: false },
+  });
+  return {
+    width,
+    height: HEIGHT,
+    padding: [8, 4, 0, 0],
+    legend: { show: false },
+    cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
+    hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx ?? -1)] },
+    scales: {
+      x: { range: (_, first, last) => [first - (last - first) / 90, last + (last - first) / 90] },
+      y: { range: (_, __, most) => [0, most > 0 ? most * 1.1 : 1] },
+    },
+    series: [{}, bars('bar'), bars(measure.part?.tone ?? 'bar')],
+    axes: [
+      {
+        ...axis,
+        size: 22,
+        space: 64,
+        grid: { show: false },
+        values: (_, ticks, __, ___, step) =>
+          ticks.map((at) => (step < DAY_SECONDS ? formatMinute : formatDay)(at * 1000)),
+      },
+      {
+        ...axis,
+        size: 44,
+        space: 28,
+        grid: { stroke: colour('line'), width: 1 },
+        values: (_, ticks) => ticks.map(measure.tick),
+        ...(measure.isCount && { incrs: COUNT_STEPS }),
+      },
+    ],
+  };
+}

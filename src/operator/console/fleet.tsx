@@ -1,0 +1,181 @@
+import type { VNode } from 'preact';
+import { useEffect, useRef, useState } from 'preact/hooks';
+import type { FleetReport, FleetRow, Show } from '../reports.ts';
+import {
+  allowancesOf,
+  BudgetBar,
+  costOf,
+  Empty,
+  Name,
+  Problem,
+  StateBadge,
+  Tabs,
+  titleOf,
+  tokensOf,
+} from './parts.tsx';
+import { usePoll } from './poll.ts';
+import { hrefOf, replaceRoute, sessionHref } from './route.ts';
+import { formatAgo, formatMoment, formatNumber } from './words.ts';
+
+const PAGE_ROWS = 50;
+const TYPING_PAUSE_MS = 150;
+const DEEPEST_INDENT = 5;
+const SHOWS: readonly (readonly [Show, string])[] = [
+  ['all', 'All'],
+  ['flagged', 'In trouble'],
+  ['unflagged', 'The rest'],
+];
+
+export function Fleet({ query }: { readonly query: URLSearchParams }): VNode {
+  const search = query.get('search') ?? '';
+  const show = SHOWS.find(([each]) => each === query.get('show'))?.[0] ?? 'all';
+  const offset = Math.max(0, Number.parseInt(query.get('offset') ?? '', 10) || 0);
+  const wanted = new URLSearchParams({ search, show, limit: `${PAGE_ROWS}`, offset: `${offset}` });
+  const { report, error } = usePoll<FleetReport>(`sessions?${wanted}`);
+  const href = (changes: object): string => hrefOf('/fleet', { search, show, ...changes });
+  const tabs = SHOWS.map(([each, text]) => ({ text, href: href({ show: each }), isCurrent: each === show }));
+
+  useEffect(() => void scrollTo(0, 0), [offset]);
+
+  return (
+    <section>
+      <header class="heading toolbar">
+        <h1>Fleet</h1>
+        <Search text={search} onSearch={(text) => replaceRoute(href({ search: text }))} />
+        <Tabs label="Which sessions" tabs={tabs} />
+      </header>
+      <Problem error={error} />
+      {report && report.sessions.length > 0 && <SessionTable rows={report.sessions} />}
+      {report?.sessions.length === 0 &&
+        (search || offset > 0 || show === 'unflagged' ? (
+          <Empty title="No session matches">
+            Search looks at the start of an id, and at names, agents, clients, models and stop codes.
+          </Empty>
+        ) : show === 'flagged' ? (
+          <Empty title="Nothing is in trouble">Sessions that were stopped, or would have been, are listed here.</Empty>
+        ) : (
+          <NoSessions />
+        ))}
+      <nav class="pager" aria-label="More sessions">
+        {offset > 0 && <a href={href({ offset: Math.max(0, offset - PAGE_ROWS) })}>← Previous</a>}
+        {report?.more && <a href={href({ offset: offset + PAGE_ROWS })}>Next →</a>}
+      </nav>
+    </section>
+  );
+}
+
+function Search({ text, onSearch }: { readonly text: string; readonly onSearch: (text: string) => void }): VNode {
+  const input = useRef<HTMLInputElement>(null);
+  const [typed, setTyped] = useState(text);
+
+  useEffect(() => setTyped(text), [text]);
+  useEffect(() => {
+    const timer = setTimeout(() => typed !== text && onSearch(typed), TYPING_PAUSE_MS);
+    return () => clearTimeout(timer);
+  }, [typed, text, onSearch]);
+  useEffect(() => {
+    const focusOnSlash = (event: KeyboardEvent): void => {
+      if (event.key !== '/' || event.target === input.current) return;
+      event.preventDefault();
+      input.current?.select();
+    };
+    addEventListener('keydown', focusOnSlash);
+    return () => removeEventListener('keydown', focusOnSlash);
+  }, []);
+
+  return (
+    <span class="search">
+      <input
+        ref={input}
+        type="search"
+        aria-label="Search sessions"
+        placeholder="Search by name, id, agent or model"
+        maxLength={200}
+        value={typed}
+        onInput={(event) => setTyped(event.currentTarget.value)}
+      />
+      {typed === '' && <kbd>/</kbd>}
+    </span>
+  );
+}
+
+export function NoSessions(): VNode {
+  const base = new URL('..', location.href).href.replace(/\/$/, '');
+  return (
+    <Empty title="No agent has called yet">
+      Give an OpenAI client the base URL <code>{base}/v1</code>, or an Anthropic or Ollama client <code>{base}</code>.
+      Its session appears here with its first request. To watch scripted agents, run <code>uhaa demo --keep</code>.
+    </Empty>
+  );
+}
+
+export function SessionTable({ rows }: { readonly rows: readonly FleetRow[] }): VNode {
+  return (
+    <div class="card">
+      <table class="sessions">
+        <thead>
+          <tr>
+            <th class="who">Session</th>
+            <th class="state">State</th>
+            <th class="model">Model</th>
+            <th class="number">Requests</th>
+            <th class="number">Tokens</th>
+            <th class="number cost">Cost</th>
+            <th class="allowance">Budget</th>
+            <th class="number seen">Last seen</th>
+          </tr>
+        </thead>
+        <tbody>
+          {rows.map((row) => (
+            <SessionRow key={row.id} row={row} />
+          ))}
+        </tbody>
+      </table>
+    </div>
+  );
+}
+
+function SessionRow({ row }: { readonly row: FleetRow }): VNode {
+  const [allowance] = allowancesOf(row);
+  const labels = [row.client, row.name !== null && row.agent].filter(Boolean).join(' · ');
+  return (
+    <tr>
+      <td class="who">
+        <a
+          href={sessionHref(row.id)}
+          class={row.depth > 0 ? 'child' : ''}
+          style={{ '--depth': Math.min(row.depth, DEEPEST_INDENT) }}
+          onKeyDown={moveBetweenRows}
+        >
+          <strong>
+            <Name text={titleOf(row)} />
+          </strong>
+          <small>
+            <span class="id">{row.id}</span> <Name text={labels} />
+          </small>
+        </a>
+      </td>
+      <td class="state">
+        <StateBadge session={row} />
+      </td>
+      <td class="model">
+        <Name text={row.model} />
+      </td>
+      <td class="number">{formatNumber(row.requests)}</td>
+      <td class="number">{tokensOf(row)}</td>
+      <td class="number cost">{costOf(row)}</td>
+      <td class="allowance">{allowance ? <BudgetBar allowance={allowance} /> : <span class="quiet">No cap</span>}</td>
+      <td class="number seen" title={formatMoment(row.lastSeenAt)}>
+        {formatAgo(row.lastSeenAt)}
+      </td>
+    </tr>
+  );
+}
+
+function moveBetweenRows(event: KeyboardEvent): void {
+  if (event.key !== 'ArrowDown' && event.key !== 'ArrowUp') return;
+  const row = document.activeElement?.closest('tr');
+  const next = event.key === 'ArrowDown' ? row?.nextElementSibling : row?.previousElementSibling;
+  if (next) event.preventDefault();
+  next?.querySelector('a')?.focus();
+}

@@ -1,0 +1,85 @@
+import type { VNode } from 'preact';
+import type { Tally } from '../../store/store.ts';
+import { formatCompact, formatCost, formatCount, formatTokens } from '../figures.ts';
+import type { FleetReport, OverviewReport, Range, StatusReport } from '../reports.ts';
+import { Chart, type Measure } from './chart.tsx';
+import { NoSessions, SessionTable } from './fleet.tsx';
+import { Panel, Problem, Tabs } from './parts.tsx';
+import { usePoll } from './poll.ts';
+import { hrefOf } from './route.ts';
+import { Status } from './status.tsx';
+import { formatNumber } from './words.ts';
+
+const RANGES: readonly Range[] = ['1h', '24h', '7d', '30d'];
+const SESSIONS_SHOWN = 8;
+
+const MEASURES: readonly Measure[] = [
+  {
+    title: 'Requests',
+    whole: ({ requests }) => requests,
+    part: { tone: 'bad', of: ({ refused }) => refused },
+    isCount: true,
+    tick: formatCompact,
+    headline: ({ requests }) => formatNumber(requests),
+    note: ({ refused, ungoverned }) =>
+      `${formatNumber(refused)} refused${ungoverned > 0 ? `, ${formatNumber(ungoverned)} ungoverned` : ''}`,
+  },
+  {
+    title: 'Tokens',
+    whole: ({ inputTokens, outputTokens }) => inputTokens + outputTokens,
+    part: { tone: 'info', of: ({ outputTokens }) => outputTokens },
+    isCount: true,
+    tick: formatCompact,
+    headline: formatTokens,
+    note: ({ outputTokens }) => `${formatCompact(outputTokens)} generated`,
+  },
+  {
+    title: 'Spend',
+    whole: ({ usd }) => usd,
+    isCount: false,
+    tick: (usd) => `$${usd < 1 ? Number(usd.toPrecision(2)) : formatCompact(usd)}`,
+    headline: formatCost,
+    note: ({ unpriced }: Tally) => (unpriced > 0 ? `${formatCount(unpriced, 'request')} unpriced` : ''),
+  },
+];
+
+export function Overview(props: { readonly status: StatusReport | undefined; readonly query: URLSearchParams }): VNode {
+  const range = RANGES.find((each) => each === props.query.get('range')) ?? '1h';
+  const { report: fleet } = usePoll<FleetReport>(`sessions?limit=${SESSIONS_SHOWN}`);
+  const { report, error } = usePoll<OverviewReport>(`overview?range=${range}`);
+  const ranges = RANGES.map((text) => ({ text, href: hrefOf('/', { range: text }), isCurrent: text === range }));
+
+  return (
+    <>
+      <h1 class="unseen">Overview</h1>
+      {props.status && <Status status={props.status} />}
+      <Problem error={error} />
+      {report && (
+        <Panel title="Traffic" aside={<Tabs label="Time range" tabs={ranges} />}>
+          <div class="charts">
+            {MEASURES.map((measure) => (
+              <Chart key={measure.title} measure={measure} buckets={report.traffic} bucketMs={report.bucketMs} />
+            ))}
+          </div>
+        </Panel>
+      )}
+      {report && fleet && (
+        <Panel title="Sessions" aside={<Counts fleet={report.fleet} />}>
+          {fleet.sessions.length > 0 ? <SessionTable rows={fleet.sessions} /> : <NoSessions />}
+        </Panel>
+      )}
+    </>
+  );
+}
+
+function Counts({ fleet: { sessions, active, stopped, wouldStop } }: Pick<OverviewReport, 'fleet'>): VNode | null {
+  if (sessions === 0) return null;
+  return (
+    <p class="counts">
+      {stopped > 0 && <span class="bad">{formatNumber(stopped)} stopped</span>}
+      {wouldStop > 0 && <span class="warn">{formatNumber(wouldStop)} would stop</span>}
+      <span>{formatNumber(active)} active</span>
+      <a href="#/fleet">All {formatNumber(sessions)} →</a>
+    </p>
+  );
+}

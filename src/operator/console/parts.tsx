@@ -1,0 +1,135 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { printable } from '../../text.ts';
+import { formatCompact, formatCost, formatDuration, formatUsd } from '../figures.ts';
+import type { SessionView } from '../views.ts';
+import type { ApiError } from './client.ts';
+import { capitalise, RULES, type Tone } from './words.ts';
+
+interface Children {
+  readonly children: ComponentChildren;
+}
+
+export interface Allowance {
+  readonly name: string;
+  readonly share: number;
+  readonly text: string;
+}
+
+/** Text from a client or a model, which cannot reorder what is around it. */
+export function Name({ text }: { readonly text: string }): VNode {
+  const safe = printable(text, 1000);
+  return <bdi title={safe.length > 24 ? safe : undefined}>{safe}</bdi>;
+}
+
+/** A sentence from the proxy, with its `commands` set as code. */
+export function Sentence({ text }: { readonly text: string }): VNode {
+  const parts = printable(text, 2000).split(/`([^`]+)`/);
+  return <>{parts.map((part, index) => (index % 2 === 1 ? <code>{part}</code> : part))}</>;
+}
+
+export function Badge({ tone, children }: Children & { readonly tone: Tone }): VNode {
+  return <span class={`badge ${tone}`}>{children}</span>;
+}
+
+export function Dot({ tone, children }: Children & { readonly tone: Tone }): VNode {
+  return <span class={`dot ${tone}`}>{children}</span>;
+}
+
+export function StateBadge({ session: { stop, wouldStop, state } }: { readonly session: SessionView }): VNode {
+  if (stop) return <Badge tone="bad">{stop.code === 'manual_kill' ? 'Killed' : `Stopped · ${RULES[stop.code]}`}</Badge>;
+  const [first] = wouldStop;
+  if (first) return <Badge tone="warn">Would stop · {RULES[first]}</Badge>;
+  return <Dot tone={state === 'active' ? 'good' : 'quiet'}>{capitalise(state)}</Dot>;
+}
+
+export function Panel(props: Children & { readonly title: string; readonly aside?: ComponentChildren }): VNode {
+  return (
+    <section aria-label={props.title}>
+      <header class="heading">
+        <h2>{props.title}</h2>
+        {props.aside}
+      </header>
+      {props.children}
+    </section>
+  );
+}
+
+export function Fact({ label, children }: Children & { readonly label: string }): VNode {
+  return (
+    <div class="fact">
+      <dt>{label}</dt>
+      {children}
+    </div>
+  );
+}
+
+export function Empty({ title, children }: Children & { readonly title: string }): VNode {
+  return (
+    <div class="card empty">
+      <strong>{title}</strong>
+      <p>{children}</p>
+    </div>
+  );
+}
+
+/** The proxy's being gone has a notice of its own, above every page. */
+export function Problem({ error }: { readonly error: ApiError | undefined }): VNode | null {
+  if (!error || error.isGone) return null;
+  return (
+    <p class="notice bad" role="alert">
+      <Sentence text={error.message} />
+    </p>
+  );
+}
+
+export function Tabs(props: {
+  readonly label: string;
+  readonly tabs: readonly { readonly href: string; readonly isCurrent: boolean; readonly text: ComponentChildren }[];
+}): VNode {
+  return (
+    <nav class="tabs" aria-label={props.label}>
+      {props.tabs.map(({ href, isCurrent, text }) => (
+        <a key={href} href={href} aria-current={isCurrent}>
+          {text}
+        </a>
+      ))}
+    </nav>
+  );
+}
+
+export function BudgetBar({ allowance: { name, share, text } }: { readonly allowance: Allowance }): VNode {
+  const tone = share >= 1 ? 'bad' : share >= 0.8 ? 'warn' : 'info';
+  return (
+    <span class={`budget ${tone}`}>
+      <progress value={Math.min(share, 1)} aria-label={`${name} used`} />
+      <span>{text}</span>
+    </span>
+  );
+}
+
+/** The session's caps, the most used first. */
+export function allowancesOf({ budget, spent, activeMs }: SessionView): Allowance[] {
+  const dollars = (usd: number): string => formatUsd(usd).replace(/\.00$/, '');
+  const caps: [name: string, used: number, cap: number | undefined, format: (amount: number) => string][] = [
+    ['Money', spent.usd, budget.usd, dollars],
+    ['Tokens', spent.tokens, budget.tokens, formatCompact],
+    ['Time', activeMs, budget.timeMs, formatDuration],
+  ];
+  return caps
+    .flatMap(([name, used, cap, format]) =>
+      cap === undefined ? [] : { name, share: cap > 0 ? used / cap : 1, text: `${format(used)} of ${format(cap)}` },
+    )
+    .sort((a, b) => b.share - a.share);
+}
+
+export function titleOf({ name, agent }: SessionView): string {
+  return name ?? agent ?? 'Unnamed session';
+}
+
+export function tokensOf({ tokens, estimated }: SessionView): string {
+  return `${estimated > 0 ? '~' : ''}${formatCompact(tokens.input + tokens.output)}`;
+}
+
+export function costOf(session: SessionView): string {
+  return formatCost({ ...session, usd: session.usd ?? 0 });
+}

@@ -1,0 +1,48 @@
+import { useEffect, useState } from 'preact/hooks';
+import { type ApiError, asApiError, call } from './client.ts';
+
+const EVERY_MS = 2000;
+/** A slow report is asked for less often, so that an open tab takes at most a tenth of the ledger's time. */
+const REST_FACTOR = 10;
+const LONGEST_REST_MS = 15_000;
+
+export interface Polled<Report> {
+  /** The last one that came, kept while the next is on its way or has failed. */
+  readonly report: Report | undefined;
+  readonly error: ApiError | undefined;
+  readonly refresh: () => void;
+}
+
+/** Keeps a report fresh while the tab is in view. */
+export function usePoll<Report>(path: string): Polled<Report> {
+  const [report, setReport] = useState<Report>();
+  const [error, setError] = useState<ApiError>();
+  const [round, setRound] = useState(0);
+  const refresh = (): void => setRound((count) => count + 1);
+
+  useEffect(() => {
+    let timer: number | undefined;
+    let isCurrent = true;
+    const load = async (): Promise<void> => {
+      const startedAt = performance.now();
+      const answer = await call<Report>('GET', path).then(
+        (fresh) => ({ fresh, failure: undefined }),
+        (cause: unknown) => ({ fresh: undefined, failure: asApiError(cause) }),
+      );
+      if (!isCurrent) return;
+      if (answer.fresh) setReport(answer.fresh);
+      setError(answer.failure);
+      const restMs = answer.failure ? 0 : Math.min((performance.now() - startedAt) * REST_FACTOR, LONGEST_REST_MS);
+      if (!document.hidden) timer = window.setTimeout(load, Math.max(EVERY_MS, restMs));
+    };
+    void load();
+    document.addEventListener('visibilitychange', refresh);
+    return () => {
+      isCurrent = false;
+      clearTimeout(timer);
+      document.removeEventListener('visibilitychange', refresh);
+    };
+  }, [path, round]);
+
+  return { report, error, refresh };
+}

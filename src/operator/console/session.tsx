@@ -1,0 +1,150 @@
+import type { VNode } from 'preact';
+import { printable } from '../../text.ts';
+import type { Certificate } from '../certificate.ts';
+import { formatCompact, formatCost, formatCount, formatDuration, formatTokens } from '../figures.ts';
+import type { SessionReport } from '../reports.ts';
+import type { SessionView } from '../views.ts';
+import { SessionTable } from './fleet.tsx';
+import { Grants, Orders } from './orders.tsx';
+import {
+  allowancesOf,
+  BudgetBar,
+  costOf,
+  Fact,
+  Name,
+  Panel,
+  Problem,
+  StateBadge,
+  titleOf,
+  tokensOf,
+} from './parts.tsx';
+import { usePoll } from './poll.ts';
+import { sessionHref } from './route.ts';
+import { Timeline } from './timeline.tsx';
+import { capitalise, formatAgo, formatMoment, formatNumber } from './words.ts';
+
+export function Session({ id, query }: { readonly id: string; readonly query: URLSearchParams }): VNode {
+  const before = Number.parseInt(query.get('before') ?? '', 10) || 0;
+  const { report, error, refresh } = usePoll<SessionReport>(`sessions/${id}${before > 0 ? `?before=${before}` : ''}`);
+  if (!report) return <Problem error={error} />;
+  const { session, certificate, family, earlier } = report;
+  const labels = [session.client, session.name !== null && session.agent, session.model].filter(Boolean).join(' · ');
+
+  return (
+    <>
+      <header class="session-head">
+        <div>
+          <div class="title">
+            <h1>
+              <Name text={titleOf(session)} />
+            </h1>
+            <StateBadge session={session} />
+          </div>
+          <p>
+            <span class="id">{id}</span> <Name text={labels} />
+          </p>
+        </div>
+        <Orders session={session} onDone={refresh} />
+      </header>
+      <Problem error={error} />
+      <Totals session={session} />
+      {certificate && <CertificateCard certificate={certificate} />}
+      <Grants grants={session.grants} onDone={refresh} />
+      {family.length > 1 && (
+        <Panel title="Parent and sub-agents">
+          <SessionTable rows={family} />
+        </Panel>
+      )}
+      <Timeline report={report}>
+        <nav class="pager" aria-label="More requests">
+          {before > 0 && <a href={sessionHref(id)}>← Latest</a>}
+          {earlier !== null && <a href={sessionHref(id, earlier)}>Earlier →</a>}
+        </nav>
+      </Timeline>
+    </>
+  );
+}
+
+function Totals({ session }: { readonly session: SessionView }): VNode {
+  const { requests, tokens, activeMs, lastSeenAt, startedAt, unpriced } = session;
+  const allowances = allowancesOf(session);
+  return (
+    <dl class="card facts">
+      <Fact label="Requests">
+        <dd class="figure">{formatNumber(requests)}</dd>
+        <dd>
+          Since {formatMoment(startedAt)}, the last {formatAgo(lastSeenAt)}
+        </dd>
+      </Fact>
+      <Fact label="Tokens">
+        <dd class="figure">{tokensOf(session)}</dd>
+        <dd>
+          {formatCompact(tokens.input)} in, {formatCompact(tokens.output)} out
+        </dd>
+      </Fact>
+      <Fact label="Cost">
+        <dd class="figure">{costOf(session)}</dd>
+        <dd>
+          {formatDuration(activeMs)} active{unpriced > 0 && `, ${formatCount(unpriced, 'request')} unpriced`}
+        </dd>
+      </Fact>
+      <Fact label="Budget">
+        {allowances.length === 0 && <dd class="figure quiet">No cap</dd>}
+        {allowances.map((allowance) => (
+          <dd key={allowance.name}>
+            <BudgetBar allowance={allowance} />
+          </dd>
+        ))}
+      </Fact>
+    </dl>
+  );
+}
+
+function CertificateCard({ certificate }: { readonly certificate: Certificate }): VNode {
+  const { session, cause, stoppedAt, evidence, totals, resume } = certificate;
+  const download = (): void => {
+    const file = new Blob([`${JSON.stringify(certificate, null, 2)}\n`], { type: 'application/json' });
+    const href = URL.createObjectURL(file);
+    Object.assign(document.createElement('a'), { href, download: `certificate-${session.id}.json` }).click();
+    URL.revokeObjectURL(href);
+  };
+  const shown = (value: unknown): unknown => (typeof value === 'number' ? Number(value.toFixed(4)) : value);
+  const found = Object.entries(evidence).map(([key, value]) => `${key}: ${[shown(value)].flat().join(', ')}`);
+
+  return (
+    <section class="card certificate" aria-label="Death certificate">
+      <header class="heading">
+        <h2>Death certificate</h2>
+        <button type="button" class="plain" onClick={download}>
+          Download JSON
+        </button>
+      </header>
+      <p class="cause">{capitalise(printable(cause.reason, 600))}</p>
+      <dl>
+        <Fact label="Stopped">
+          <dd>
+            {formatMoment(stoppedAt)} {cause.by && `by ${cause.by}, `}
+            <span class="id">{cause.code}</span>
+          </dd>
+        </Fact>
+        <Fact label="Totals">
+          <dd>
+            {formatCount(totals.requests, 'request')}, {formatTokens(totals)} tokens, {formatCost(totals)}
+          </dd>
+        </Fact>
+        {found.length > 0 && (
+          <Fact label="Evidence">
+            <dd class="id">
+              <Name text={found.join('; ')} />
+            </dd>
+          </Fact>
+        )}
+        <Fact label="To lift it">
+          <dd>
+            <code>{resume}</code>
+          </dd>
+        </Fact>
+      </dl>
+    </section>
+  );
+}

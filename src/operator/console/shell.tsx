@@ -1,0 +1,66 @@
+import type { VNode } from 'preact';
+import { useEffect, useMemo, useRef } from 'preact/hooks';
+import type { StatusReport } from '../reports.ts';
+import { signOut } from './client.ts';
+import { Fleet } from './fleet.tsx';
+import { Logo } from './logo.tsx';
+import { Overview } from './overview.tsx';
+import { Badge, Dot } from './parts.tsx';
+import { usePoll } from './poll.ts';
+import type { Route } from './route.ts';
+import { Session } from './session.tsx';
+import { capitalise, formatMoment } from './words.ts';
+
+export function Shell({ route: { path, query } }: { readonly route: Route }): VNode {
+  const { report: status, error } = usePoll<StatusReport>('status');
+  const heardAt = useMemo(() => status && Date.now(), [status]);
+  const main = useRef<HTMLElement>(null);
+  const id = /^\/sessions\/([\w-]+)$/.exec(path)?.[1];
+  const page = id ? 'Session' : path === '/fleet' ? 'Fleet' : 'Overview';
+  const isGone = error?.isGone === true;
+
+  useEffect(() => {
+    document.title = `${page}${id ? ` ${id}` : ''} · uhaa`;
+    main.current?.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }, [page, id]);
+
+  return (
+    <>
+      <header class="top">
+        <div class="page">
+          <Logo />
+          <nav aria-label="Pages">
+            <a href="#/" aria-current={page === 'Overview' && 'page'}>
+              Overview
+            </a>
+            <a href="#/fleet" aria-current={page !== 'Overview' && 'page'}>
+              Fleet
+            </a>
+          </nav>
+          {status && <Badge tone={status.mode === 'enforce' ? 'info' : 'quiet'}>{capitalise(status.mode)}</Badge>}
+          {isGone && <Dot tone="bad">Offline</Dot>}
+          {!isGone && status?.status === 'ok' && <Dot tone="good">Live</Dot>}
+          {!isGone && status?.status === 'degraded' && <Dot tone="warn">Degraded</Dot>}
+        </div>
+        {isGone && (
+          <p class="gone" role="alert">
+            <strong>The proxy is not answering.</strong> {heardAt && `What you see is from ${formatMoment(heardAt)}. `}
+            This page carries on by itself when it is back.
+          </p>
+        )}
+      </header>
+      <main ref={main} tabIndex={-1} class={isGone ? 'page stale' : 'page'}>
+        {page === 'Overview' && <Overview status={status} query={query} />}
+        {page === 'Fleet' && <Fleet query={query} />}
+        {id && <Session key={id} id={id} query={query} />}
+      </main>
+      <footer class="page">
+        <span>uhaa-proxy {status?.version}</span>
+        <button type="button" class="plain" onClick={signOut}>
+          Sign out
+        </button>
+      </footer>
+    </>
+  );
+}

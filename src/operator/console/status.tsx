@@ -1,0 +1,79 @@
+import type { VNode } from 'preact';
+import type { StatusReport } from '../reports.ts';
+import { Dot, Fact, Name, Sentence } from './parts.tsx';
+import { capitalise, formatNumber } from './words.ts';
+
+export function Status({ status }: { readonly status: StatusReport }): VNode {
+  const { mode, policy, governance, upstreams, ungoverned } = status;
+  const reachable = upstreams.filter(({ state }) => state === 'ok').length;
+  return (
+    <>
+      <dl class="card facts">
+        <Fact label="Mode">
+          <dd class="figure">{mode === 'enforce' ? 'Enforcing' : 'Observing'}</dd>
+          <dd>
+            {mode === 'observe' && 'Records only. '}Policy {policy.preset}: {policy.rules.join(', ') || 'no rules'}
+          </dd>
+        </Fact>
+        <Fact label="UNITARES">
+          <Unitares governance={governance} />
+        </Fact>
+        <Fact label={upstreams.length > 1 ? 'Upstreams' : 'Upstream'}>
+          <dd class="figure">
+            <Dot tone={reachable === upstreams.length ? 'good' : 'bad'}>
+              {upstreams.length > 1
+                ? `${reachable} of ${upstreams.length} up`
+                : reachable
+                  ? 'Reachable'
+                  : 'Unreachable'}
+            </Dot>
+          </dd>
+          <dd>{upstreams.map(({ name, url }) => (upstreams.length > 1 ? name : url)).join(', ')}</dd>
+        </Fact>
+        <Fact label="Ungoverned">
+          <dd class={ungoverned > 0 ? 'figure warn' : 'figure'}>{formatNumber(ungoverned)}</dd>
+          <dd>Requests that passed unchecked since the proxy started</dd>
+        </Fact>
+      </dl>
+      {troublesIn(status).map(([subject, detail]) => (
+        <p key={subject} class="notice warn">
+          <strong>{subject}</strong> <Sentence text={detail} />
+        </p>
+      ))}
+    </>
+  );
+}
+
+function Unitares({ governance }: Pick<StatusReport, 'governance'>): VNode {
+  if (governance.state === 'off') {
+    return (
+      <>
+        <dd class="figure quiet">Off</dd>
+        <dd>
+          Set <code>UNITARES_MCP_URL</code> to report there
+        </dd>
+      </>
+    );
+  }
+  const { state, verdict, identity } = governance;
+  const isBad = state === 'blocked' || state === 'unavailable';
+  return (
+    <>
+      <dd class="figure">
+        <Dot tone={isBad ? 'bad' : verdict === 'guide' ? 'warn' : verdict ? 'good' : 'quiet'}>
+          {capitalise(isBad ? state : (verdict ?? 'no verdict yet'))}
+        </Dot>
+      </dd>
+      <dd class={identity ? 'id' : ''}>{identity ? <Name text={identity} /> : 'It has no identity yet'}</dd>
+    </>
+  );
+}
+
+function troublesIn({ governance, upstreams, ledger }: StatusReport): [subject: string, detail: string][] {
+  const all: [string, string | null][] = [
+    ['UNITARES:', governance.state === 'off' ? null : governance.detail],
+    ...upstreams.map(({ url, detail }): [string, string | null] => [`${url} is unreachable:`, detail]),
+    ['The ledger:', ledger.detail],
+  ];
+  return all.filter((trouble): trouble is [string, string] => trouble[1] !== null);
+}

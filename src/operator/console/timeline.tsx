@@ -1,0 +1,111 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { formatCompact, formatCost, formatDuration } from '../figures.ts';
+import type { SessionReport } from '../reports.ts';
+import type { DecisionView } from '../views.ts';
+import { Badge, Empty, Name, Panel } from './parts.tsx';
+import { type RequestEntry, storyOf } from './story.ts';
+import { Trace } from './trace.tsx';
+import { capitalise, EFFECTS, formatClock, formatMoment, RULES } from './words.ts';
+
+export function Timeline(props: { readonly report: SessionReport; readonly children: ComponentChildren }): VNode {
+  const { report, children } = props;
+  const { steps, entries } = storyOf(report);
+  const rows = entries.map((entry) => ('decision' in entry ? <DecisionRow {...entry} /> : <RequestRow {...entry} />));
+
+  return (
+    <Panel title="Timeline">
+      {steps.length > 0 && <Trace steps={steps} decisions={report.decisions} />}
+      {rows.length === 0 ? (
+        <Empty title="No request has ended yet">Each is listed when its reply is over.</Empty>
+      ) : (
+        <div class="card">
+          <table class="timeline">
+            <thead>
+              <tr>
+                <th class="time" aria-sort="descending">
+                  Time ↓
+                </th>
+                <th>Tool calls and decisions</th>
+                <th class="model">Model</th>
+                <th class="number">In</th>
+                <th class="number">Out</th>
+                <th class="number">Cost</th>
+                <th class="number">Took</th>
+              </tr>
+            </thead>
+            <tbody>{rows.reverse()}</tbody>
+          </table>
+        </div>
+      )}
+      {children}
+    </Panel>
+  );
+}
+
+function Time({ at }: { readonly at: number }): VNode {
+  return (
+    <td class="time" title={formatMoment(at)}>
+      {formatClock(at)}
+    </td>
+  );
+}
+
+function RequestRow({ request, count, step }: RequestEntry): VNode {
+  const { at, calls, outcome, refusal, status, usage, usd, ungoverned } = request;
+  const tokens = (amount: number): string => `${usage.estimated ? '~' : ''}${formatCompact(amount)}`;
+  const cost = formatCost({ usd: usd ?? 0, unpriced: usd === null ? 1 : 0, estimated: Number(usage.estimated) });
+  const round = step?.round ?? 0;
+  const isBlank = usage.input + usage.output === 0;
+
+  return (
+    <tr class={round > 0 ? 'looped' : ''}>
+      <Time at={at} />
+      <td class="what">
+        <div>
+          {calls.map(({ name, digest }) => (
+            <span class={outcome === 'refused' ? 'call withheld' : 'call'}>
+              <Name text={name} />
+              <small>{digest.slice(0, 4)}</small>
+            </span>
+          ))}
+          {round > 0 && <span class="round">↻ {round}</span>}
+          {outcome === 'completed' && calls.length === 0 && <span class="quiet">Replied, with no tool call</span>}
+          {outcome === 'refused' && (
+            <span class="bad">
+              {count > 1 ? `${count} requests refused` : 'Refused'}
+              {refusal && `: ${RULES[refusal]}`}
+            </span>
+          )}
+          {outcome === 'failed' && <span class="bad">Failed {status !== null && `with status ${status}`}</span>}
+          {outcome === 'abandoned' && <span class="quiet">The client left</span>}
+          {ungoverned && <Badge tone="warn">Ungoverned</Badge>}
+        </div>
+      </td>
+      <td class="model">
+        <Name text={request.servedModel ?? request.model} />
+      </td>
+      <td class="number">{isBlank || tokens(usage.input)}</td>
+      <td class="number">{isBlank || tokens(usage.output)}</td>
+      <td class="number">{isBlank || cost}</td>
+      <td class="number">{formatDuration(request.durationMs)}</td>
+    </tr>
+  );
+}
+
+function DecisionRow({ decision: { at, effect, reason, by, rule } }: { readonly decision: DecisionView }): VNode {
+  const { label, tone } = EFFECTS[effect];
+  return (
+    <tr class={`decision ${tone}`}>
+      <Time at={at} />
+      <td class="what" colSpan={6}>
+        <div>
+          <strong>{label}</strong>
+          <Name text={capitalise(reason)} />
+          <span class="quiet">
+            by {by} {RULES[rule] && <span class="id">{rule}</span>}
+          </span>
+        </div>
+      </td>
+    </tr>
+  );
+}

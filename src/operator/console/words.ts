@@ -1,0 +1,57 @@
+import type { Decision, Effect } from '../../policy/decision.ts';
+import { formatDuration } from '../figures.ts';
+
+export type Tone = 'good' | 'warn' | 'bad' | 'info' | 'quiet';
+
+export const RULES: Readonly<Record<Decision['rule'], string>> = {
+  unitares_block: 'UNITARES block',
+  governance_unavailable: 'governance down',
+  loop: 'loop',
+  token_runaway: 'over budget',
+  wall_clock: 'out of time',
+  tool_scope_violation: 'tool out of scope',
+  manual_kill: 'killed',
+  model_not_allowed: 'model not allowed',
+  route_mismatch: 'wrong model served',
+  guard_block: 'destructive call',
+  ambiguous_request: 'ambiguous request',
+  resume: '',
+  grant: '',
+  route: '',
+};
+
+export const EFFECTS: Readonly<Record<Effect, { readonly label: string; readonly tone: Tone }>> = {
+  stopped: { label: 'Stopped', tone: 'bad' },
+  refused: { label: 'Refused', tone: 'bad' },
+  would_stop: { label: 'Would have stopped', tone: 'warn' },
+  would_refuse: { label: 'Would have refused', tone: 'warn' },
+  warned: { label: 'Allowed by a grant', tone: 'warn' },
+  lifted: { label: 'Lifted', tone: 'good' },
+  resumed: { label: 'Resumed', tone: 'good' },
+  granted: { label: 'Granted', tone: 'info' },
+  revoked: { label: 'Revoked', tone: 'info' },
+  routed: { label: 'Routed', tone: 'quiet' },
+};
+
+const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium', hourCycle: 'h23' });
+const MINUTE = new Intl.DateTimeFormat(undefined, { timeStyle: 'short', hourCycle: 'h23' });
+const DAY = new Intl.DateTimeFormat(undefined, { month: 'short', day: 'numeric' });
+
+export const formatClock = (at: number): string => CLOCK.format(at);
+export const formatMinute = (at: number): string => MINUTE.format(at);
+export const formatDay = (at: number): string => DAY.format(at);
+export const formatNumber = (count: number): string => count.toLocaleString('en-US');
+
+/** With the day, unless it is today. */
+export function formatMoment(at: number): string {
+  return formatDay(at) === formatDay(Date.now()) ? formatClock(at) : `${formatDay(at)}, ${formatClock(at)}`;
+}
+
+export function formatAgo(at: number): string {
+  const ms = Date.now() - at;
+  return ms < 10_000 ? 'just now' : `${formatDuration(ms)} ago`;
+}
+
+export function capitalise(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}

@@ -1,0 +1,115 @@
+import { describeRules } from '../policy/describe.ts';
+import type { Gateway } from '../proxy/exchange.ts';
+import type { FleetFilter, FleetSummary, Store, TrafficBucket } from '../store/store.ts';
+import { DAY_MS, MINUTE_MS } from '../store/tally.ts';
+import type { SessionRecord, StepRecord } from '../store/types.ts';
+import { VERSION } from '../version.ts';
+import { type Certificate, certificateFor } from './certificate.ts';
+import { type Health, healthOf } from './health.ts';
+import {
+  type DecisionView,
+  decisionView,
+  type RequestView,
+  requestView,
+  type SessionView,
+  sessionView,
+} from './views.ts';
+
+// What the API's GET routes answer. These shapes are public.
+
+const HOUR_MS = 60 * MINUTE_MS;
+const PAGE_ROWS = 200;
+const RELATIVES_SHOWN = 50;
+
+export const RANGES = {
+  '1h': { buckets: 60, bucketMs: MINUTE_MS },
+  '24h': { buckets: 48, bucketMs: HOUR_MS / 2 },
+  '7d': { buckets: 56, bucketMs: 3 * HOUR_MS },
+  '30d': { buckets: 60, bucketMs: DAY_MS / 2 },
+} as const;
+
+export const SHOWN_KINDS = {
+  all: undefined,
+  flagged: ['flagged'],
+  unflagged: ['ordinary', 'brief'],
+} as const satisfies Record<string, FleetFilter['kinds']>;
+
+export type Range = keyof typeof RANGES;
+export type Show = keyof typeof SHOWN_KINDS;
+
+export interface StatusReport extends Health {
+  readonly version: string;
+  readonly policy: { readonly preset: string; readonly rules: readonly string[] };
+}
+
+export interface OverviewReport {
+  readonly fleet: FleetSummary;
+  readonly bucketMs: number;
+  readonly traffic: readonly TrafficBucket[];
+}
+
+/** `depth` is 0 for a session that is listed under no parent. */
+export type FleetRow = SessionView & { readonly depth: number };
+
+export interface FleetReport {
+  readonly sessions: readonly FleetRow[];
+  readonly more: boolean;
+}
+
+export interface SessionReport {
+  readonly session: SessionView;
+  /** Its ancestors, itself and its first sub-agents. */
+  readonly family: readonly FleetRow[];
+  readonly certificate: Certificate | null;
+  /** Both oldest first. */
+  readonly requests: readonly (RequestView & { readonly steps: readonly StepRecord[] })[];
+  readonly decisions: readonly DecisionView[];
+  /** The `before` that gives the page before this one. */
+  readonly earlier: number | null;
+}
+
+export async function statusReport(gateway: Gateway): Promise<StatusReport> {
+  const { policy } = gateway.runtime.settings;
+  return {
+    ...(await healthOf(gateway)),
+    version: VERSION,
+    policy: { preset: policy.preset, rules: describeRules(policy) },
+  };
+}
+
+export async function overviewReport(store: Store, range: Range): Promise<OverviewReport> {
+  const { buckets, bucketMs } = RANGES[range];
+  const now = Date.now();
+  const traffic = await store.buckets(now - (buckets - 1) * bucketMs, now, bucketMs);
+  return { fleet: await store.fleetSummary(), bucketMs, traffic };
+}
+
+export async function fleetReport(
+  store: Store,
+  { search, show, limit, offset }: { search: string; show: Show; limit: number; offset: number },
+): Promise<FleetReport> {
+  const ids = await store.fleetIds({ search, kinds: SHOWN_KINDS[show], limit: limit + 1, offset });
+  return { sessions: await rowsOf(store, ids.slice(0, limit)), more: ids.length > limit };
+}
+
+export async function sessionReport(store: Store, session: SessionRecord, before?: number): Promise<SessionReport> {
+  const { id } = session;
+  const found = await store.requestPage({ session: id, limit: PAGE_ROWS + 1, before });
+  const requests = found.slice(-PAGE_ROWS);
+  const first = found.length > PAGE_ROWS ? requests[0] : undefined;
+  // A page has the decisions from its first request up to the next page's.
+  const [next] = before === undefined ? [] : await store.requestPage({ session: id, limit: 1, after: before - 1 });
+  const decisions = await store.decisionPage({ session: id, limit: 2 * PAGE_ROWS, until: next && next.at - 1 });
+  return {
+    session: sessionView(session),
+    family: await rowsOf(store, (await store.family(id)).slice(0, RELATIVES_SHOWN + 1)),
+    certificate: (await certificateFor(store, session)) ?? null,
+    requests: requests.map((request) => ({ ...requestView(request), steps: request.steps })),
+    decisions: decisions.filter(({ at }) => at >= (first?.at ?? 0)).map(decisionView),
+    earlier: first?.seq ?? null,
+  };
+}
+
+async function rowsOf(store: Store, ids: readonly string[]): Promise<FleetRow[]> {
+  return (await store.tree(ids)).map(({ session, depth }) => ({ ...sessionView(session), depth }));
+}
