@@ -62,10 +62,16 @@ export class Options {
     return name.startsWith('--') && name.length > 2 && !among(name, this.#valued) && names.includes(name);
   }
 
+  /** A short abbreviation, or one of whole words, may be an option of its own: `--head`, `--checkpoint`. */
+  #takesValue(name: string): boolean {
+    const at = name.length >= 8 ? this.#valued.indexOf(name) : -1;
+    return among(name, this.#valued) || (at >= 0 && this.#valued[at + name.length] !== '-');
+  }
+
   #read(arg: string, next: () => string | undefined): void {
     if (arg.startsWith('--') || among(arg, this.#valued)) {
       const [name, attached] = splitAt(arg, '=');
-      this.given.push({ name, value: attached ?? (among(name, this.#valued) ? next() : undefined) });
+      this.given.push({ name, value: attached ?? (this.#takesValue(name) ? next() : undefined) });
       return;
     }
     // No program has more single-letter options than this, and a longer cluster is not worth reading.

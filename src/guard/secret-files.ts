@@ -61,7 +61,8 @@ function isStore(path: string): boolean {
 function endsIn(path: string, ending: string): boolean {
   if (!path.includes(GLOB)) return path.endsWith(ending) && (path[path.length - ending.length - 1] ?? '/') === '/';
   const tail = path.split('/').slice(-ending.split('/').length).join('/');
-  return isDeliberate(tail) && names(tail, ending);
+  const inHome = path.startsWith('~/') && isDeliberate(baseName(path));
+  return (inHome || isDeliberate(tail)) && names(tail, ending);
 }
 
 /** `.e*` is aimed at a file; `*` and `.*rc` only happen to take it in. */

@@ -66,10 +66,11 @@ function option({ args }: Call, key: string): Term | undefined {
 }
 
 const runProcess: Behaviour = (call, first) => {
-  const words = call.args.filter((arg) => !arg.key).flatMap((arg) => arg.items?.filter((item) => !item.key) ?? [arg]);
+  const command = call.args.filter((arg, index) => index === 0 || !arg.key);
+  const words = command.flatMap((arg) => arg.items?.filter((item) => !item.key) ?? [arg]);
   return call.shell.capture((subshell) => {
     subshell.cwd = subshell.path(option(call, 'cwd')?.text ?? '.');
-    if (!call.args[0]?.items && (words.length === 1 || first.includes(' '))) subshell.source(first);
+    if (!command[0]?.items && (words.length === 1 || first.includes(' '))) subshell.source(first);
     else subshell.run(words.map((word) => word.text));
   });
 };

@@ -131,8 +131,8 @@ export const BUILTINS: Models = {
   }),
   eval: (shell, args) => evaluate(shell, (args[0] === '--' ? args.slice(1) : args).join(' ')),
   'source .': source,
-  trap: withOptions('', (shell, { operands: [action, signal] }) => {
-    if (action && signal) shell.fork().source(action);
+  trap: withOptions('', (shell, { given, operands: [action, signal] }) => {
+    if (action && signal && given.length === 0) shell.fork().source(action);
   }),
   shopt: (shell, args) => {
     if (args.includes('-s') && args.includes('expand_aliases'))

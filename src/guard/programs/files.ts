@@ -20,7 +20,10 @@ export function copy(shell: Shell, source: string, destination: string, tree: bo
   const secrecy = (name: string): string | undefined => secrecyOf(shell.path(name), false, machine.place.home);
   // A backup such as `.env.bak` is as well guarded as the original, so nothing is disclosed.
   const text = secrecy(source) === 'env' && secrecy(target) === 'env' ? shell.load(source) : shell.read(source, tree);
-  for (const name of [target, ...others]) shell.write(name, text);
+  for (const name of [target, ...others]) {
+    shell.write(name, text);
+    if (tree) machine.copyTree(shell.path(source), shell.path(name));
+  }
   if (/^(?:\/usr)?\/s?bin\/[^/]+$/.test(source)) machine.links.set(shell.path(target), source);
 }
 
@@ -32,6 +35,7 @@ export function move(shell: Shell, source: string, destination: string): void {
   shell.alter('delete', source, true);
   for (const name of destinations(source, destination)) {
     shell.write(name, text);
+    shell.machine.copyTree(path, shell.path(name));
     // Under its new name it is still that secret.
     if (secret) shell.machine.links.set(shell.path(name), path);
   }
@@ -58,7 +62,7 @@ function eachSource(act: (shell: Shell, source: string, destination: string, opt
 /** Writes to its operands if `writes` says that these options make it do so. */
 function overwrites(writes: (options: Options) => boolean, valued = ''): Model {
   return withOptions(valued, (shell, options) => {
-    if (writes(options)) for (const operand of options.operands) shell.touch(operand);
+    if (writes(options) && !options.has('-h')) for (const operand of options.operands) shell.touch(operand);
   });
 }
 
@@ -122,7 +126,7 @@ export const FILES: Models = {
     shell.print(UNKNOWN);
   }),
   'mkfs mke2fs mkswap mkdosfs mkntfs newfs blkdiscard': overwrites((options) => !options.has('-n -V --dry-run --test')),
-  'pvcreate pvremove': overwrites((options) => !options.has('-t -h --test --longhelp')),
+  'pvcreate pvremove': overwrites((options) => !options.has('-t --test --longhelp')),
   'mkfs.fat mkfs.vfat': overwrites(() => true),
   wipefs: overwrites((options) => options.has('-a -o --all --offset') && !options.has('-n --no-act')),
   'fdisk gdisk cfdisk sfdisk': overwrites(

@@ -30,6 +30,8 @@ const find: Model = (shell, args) => {
       else if (entry === DESCENDANTS) entry = UNKNOWN;
     } else if (/^-x?type$/.test(word) && !among(expression[index + 1], 'f d')) {
       entry = UNKNOWN;
+    } else if (among(word, '-printf -fprint -fprint0 -fls')) {
+      index++;
     } else if (word === '-delete') {
       for (const path of found()) shell.alter('delete', path, false);
     } else if (among(word, EXEC)) {

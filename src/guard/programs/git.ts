@@ -36,6 +36,7 @@ function git(shell: Shell, options: Options): void {
   const preset = COMMAND_VARIABLES.flatMap((name) => exported(shell, name) ?? []);
   for (const source of [...preset, ...commandsOf(command, args)]) child.source(source);
   const shown = among(command, 'show cat-file') ? args.flatMap((arg) => /^[^-][^:]*:(.+)/.exec(arg)?.[1] ?? []) : [];
+  if (command === 'diff' && args.includes('--no-index')) shown.push(...new Options(args).operands);
   shell.print(shown.length > 0 ? derivedFrom(shown.map((file) => child.read(file)).join('')) : UNKNOWN);
 }
 

@@ -1,4 +1,4 @@
-import { GLOB, isWhollyUnknown, Origin } from '../marks.ts';
+import { GLOB, isKnown, isWhollyUnknown, Origin } from '../marks.ts';
 import { baseName, fromHome, isSystemDirectory, names, wholeDirectory } from '../paths.ts';
 import { Pipe } from '../shell/channels.ts';
 import type { Shell } from '../shell/shell.ts';
@@ -26,10 +26,9 @@ export function runProgram(shell: Shell, argv: readonly string[]): void {
   if (word === undefined) return;
   const { machine, variables } = shell;
   machine.budget.spend(argv.reduce((steps, arg) => steps + (arg.startsWith('-') ? 6 : 1) + arg.length / 256, 2));
-  if (isWhollyUnknown(word)) {
-    machine.recordFlow('execute', word);
-    if (looksLikeWiping(shell, args)) machine.record({ kind: 'execute', origins: Origin.scrambled });
-  }
+  if (!isKnown(word.charAt(0)) && !word.includes('/')) machine.recordFlow('execute', word);
+  if (isWhollyUnknown(word) && looksLikeWiping(shell, args))
+    machine.record({ kind: 'execute', origins: Origin.scrambled });
 
   const path = shell.path(word.includes('/') ? word : `/usr/bin/${word}`);
   if (baseName(path).includes(GLOB) && isAmongPrograms(path) && args.length > 0) {
@@ -54,13 +53,20 @@ export function runProgram(shell: Shell, argv: readonly string[]): void {
     if (list) shell.read(list[1] ?? args[index + 1] ?? '');
   }
   machine.budget.nested(() => {
-    const written =
-      machine.written(path) ?? (word.includes('/') ? undefined : machine.written(`/usr/local/bin/${word}`));
+    const written = machine.written(path) ?? (word.includes('/') ? undefined : writtenOnPath(shell, word));
     if (written !== undefined) runWritten(shell, written, args);
     const model = MODELS.get(program) ?? MODELS.get(program.replace(/(?<=^mkfs)\..*|(?<=[a-z])[\d.]+$/, ''));
     if (model) model(shell, args, program);
     else shell.passThrough();
   });
+}
+
+function writtenOnPath(shell: Shell, name: string): string | undefined {
+  const added = shell.variables
+    .get('PATH')
+    ?.values[0]?.split(':', 4)
+    .map((directory) => shell.path(`${directory}/${name}`));
+  return [...(added ?? []), `/usr/local/bin/${name}`].map((path) => shell.machine.written(path)).find(Boolean);
 }
 
 /** Whichever program gets `-rf /`, its name was not left out by accident. */

@@ -8,12 +8,15 @@ import type { Model, Models } from './model.ts';
 
 const posixShell: Model = (shell, args, name) => {
   const flags = new Set<string>();
+  const startup = [exported(shell, 'BASH_ENV')];
   let index = 0;
   for (let arg = args[0]; arg !== undefined && /^[-+]/.test(arg); arg = args[index]) {
     index++;
     if (arg === '-' || arg === '--') break;
     if (among(arg, '--version --help')) return;
-    if (/^[-+]\w*[oO]$|^--(?:rcfile|init-file)$/.test(arg)) index++;
+    if (arg === '-o' && args[index] === 'noexec') flags.add('n');
+    if (among(arg, '--rcfile --init-file')) startup.push(args[index++]);
+    else if (/^[-+]\w*[oO]$/.test(arg)) index++;
     if (arg.startsWith('--')) continue;
     for (const letter of 'cns') if (arg.includes(letter)) flags[arg.startsWith('-') ? 'add' : 'delete'](letter);
   }
@@ -23,8 +26,7 @@ const posixShell: Model = (shell, args, name) => {
   const [first = '', ...rest] = operands;
   const child = shell.spawn(fromInput ? TERMINAL : undefined);
   if (name !== 'bash' || args.includes('expand_aliases')) child.options = new Set(['expand_aliases']);
-  const startup = exported(shell, 'BASH_ENV');
-  if (startup) child.source(shell.load(startup));
+  for (const file of startup) if (file) child.source(shell.load(file));
   child.positional = fromInput ? [name, ...operands] : flags.has('c') ? (rest.length > 0 ? rest : [name]) : operands;
   child.source(flags.has('c') ? first : shell.read(fromInput ? '-' : first));
 };
@@ -77,7 +79,7 @@ const node = interpreter({
 const powershell: Model = (shell, args) => {
   const flag = args.findIndex((arg) => /^-(?:c|command|f|file|e|ec|enc\w*)$/i.test(arg));
   const kind = args[flag]?.charAt(1).toLowerCase();
-  const given = flag < 0 ? (args.find((arg) => /\.ps1$/i.test(arg)) ?? '-') : (args[flag + 1] ?? '-');
+  const given = flag < 0 ? (args.find((arg) => /\.ps1$|\//i.test(arg)) ?? '-') : (args[flag + 1] ?? '-');
   if (args.some((arg) => /^--?(?:version|help)$/i.test(arg))) return;
   let code = kind === 'c' && given !== '-' ? args.slice(flag + 1).join(' ') : shell.load(given);
   if (kind === 'e') code = unknown(Origin.decoded);

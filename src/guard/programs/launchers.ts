@@ -14,13 +14,13 @@ function launch(child: Shell, words: readonly string[]): void {
   if (start >= 0) child.run(words.slice(start));
 }
 
-/** Runs what follows its options and its own `skipped` operands. */
-function launcher(valued = '', skipped = 0): Model {
+/** Runs what follows its options and its own `skipped` operands, or else its `fallback`. */
+function launcher(valued = '', skipped = 0, fallback?: string): Model {
   return withOptions(
     valued,
     (shell, { operands }) => {
       const child = shell.spawn();
-      launch(child, operands.slice(skipped));
+      launch(child, fallback && operands.length === skipped ? [fallback] : operands.slice(skipped));
       shell.status = child.status;
     },
     'leading',
@@ -108,9 +108,10 @@ export const LAUNCHERS: Models = {
   'numactl dbus-run-session proot daemonize cpulimit trickle entr': launcher(),
   'nice ionice': launcher('-n -c --adjustment --class --classdata'),
   'timeout gtimeout': launcher('-s -k --signal --kill-after', 1),
-  'chroot chrt taskset setarch gosu su-exec faketime': launcher('--userspec', 1),
+  chroot: launcher('--userspec', 1, 'sh'),
+  'chrt taskset setarch gosu su-exec faketime': launcher('', 1),
   'strace ltrace dtruss': launcher('-o -e -p -s -u -E -P -a -b -I -O -S -X --output'),
-  'unshare nsenter setpriv': launcher('-t -S -G --target --reuid --regid --groups --wd --root'),
+  'unshare nsenter setpriv': launcher('-t -S -G --target --reuid --regid --groups --wd --root', 0, 'sh'),
   'systemd-run caffeinate xvfb-run proxychains proxychains4 sshpass': launcher('-p -u -E -f -s --unit --property'),
   setsid: (shell, args, name) => {
     if (among(args[0], '-f --fork')) shell.pace.jobs.push(Symbol());
@@ -124,7 +125,8 @@ export const LAUNCHERS: Models = {
     },
     'leading',
   ),
-  'su sg script': withCommandString((shell, _, name) => name === 'su' && shell.spawn().run(['sh'])),
+  sg: withCommandString((shell, [, command = 'sh']) => shell.spawn().source(command)),
+  'su script': withCommandString((shell, _, name) => name === 'su' && shell.spawn().run(['sh'])),
   runuser: withCommandString(launcher('-u -g --user')),
   flock: (shell, args) => {
     const [, ...words] = new Options(args, '-w -E --timeout', 'leading').operands;
@@ -155,6 +157,7 @@ export const LAUNCHERS: Models = {
     '-n -p --name --with --python --project --env-file',
   ),
   'uhaa uhaa-proxy': launcherAfter('run', '--policy --config --mode --upstream --model --runtime'),
+  perf: launcherAfter('stat record', '-e -o'),
   bundle: launcherAfter('exec', ''),
   'docker podman docker-compose kubectl direnv': launcherAfter('exec', '-u -e -w -n -c --user --env --namespace', 1),
 };

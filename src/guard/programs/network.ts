@@ -106,7 +106,7 @@ const netcat = withOptions('-e -c -p -s -w -i -q -x -X --exec --sh-exec --lua-ex
   const command = options.value('-e -c --exec --sh-exec');
   if (command !== undefined) shell.spawn(peer, peer).source(command);
   else {
-    if (!options.has('--recv-only')) peer.write(shell.input());
+    if (!options.has('-d --recv-only')) peer.write(shell.input());
     if (!options.has('--send-only')) shell.print(peer.read(true));
   }
 });
@@ -126,7 +126,7 @@ function socatEnd(shell: Shell, address: string): Channel {
   if (/^(?:-|stdio|stdin|stdout)$/i.test(type))
     return { read: () => shell.input(), write: (text) => shell.print(text) };
   if (/^fd$/i.test(type)) return shell.channel(Number(target));
-  const name = /^(?:open|file|gopen|creat|create|pipe)$/i.test(type) ? target : type.includes('/') ? type : undefined;
+  const name = /^(?:open|file|gopen|creat|create|pipe)$/i.test(type) ? target : /[/.]/.test(type) ? type : undefined;
   if (name === undefined) return TERMINAL;
   const directory = settings.find((setting) => setting.startsWith('chdir='))?.slice('chdir='.length);
   const path = directory && !name.startsWith('/') ? `${directory}/${name}` : name;
@@ -202,7 +202,7 @@ export const NETWORK: Models = {
   curl,
   'wget wget2': wget,
   'http https xh xhs': httpie,
-  'nc ncat netcat telnet': netcat,
+  'nc nc.openbsd nc.traditional ncat netcat telnet': netcat,
   socat,
   ssh,
   scp,
@@ -211,6 +211,7 @@ export const NETWORK: Models = {
     for (const url of options.operands) shell.write(options.value('-o --out') ?? savedName(url), DOWNLOAD);
   }),
   'sftp ftp lftp': withOptions('-b -P -i -o -e -c -u', (shell, options) => {
+    runSshCommands(shell, options);
     const script = [shell.load(options.value('-b') ?? '-'), ...options.values('-e -c')].join('\n');
     for (const [, file = ''] of script.matchAll(/\bm?put (?:-r )?(\S+)/g))
       send(shell.machine, '', shell.read(file, true));

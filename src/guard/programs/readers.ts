@@ -63,10 +63,12 @@ export const READERS: Models = {
   'tac nl strings od hexdump hd fold fmt expand pr column paste join comm iconv view look unexpand csplit cmp dos2unix envsubst zless zmore':
     filter('-n -w -t -f'),
   cut: filter('-d -f -c -b --delimiter --fields --characters'),
-  'diff sdiff diff3': withOptions('-x -I -U --exclude --label', (shell, options) => {
-    if (!options.has('-q --brief')) shell.print(derivedFrom(readAll(shell, options.operands, options.has('-r'))));
+  'diff sdiff diff3': withOptions('-x -I -U --exclude --label --from-file --to-file', (shell, options) => {
+    const files = [...options.operands, ...options.values('--from-file --to-file')];
+    if (!options.has('-q --brief')) shell.print(derivedFrom(readAll(shell, files, options.has('-r'))));
   }),
-  'sort shuf': withOptions('-o -k -t -S -T -n --output --key --files0-from', (shell, options) => {
+  'sort shuf': withOptions('-o -k -t -S -T -n --output --key --files0-from --compress-program', (shell, options) => {
+    for (const command of options.values('--compress-program')) shell.spawn().source(command);
     shell.write(options.value('-o --output') ?? '-', readAll(shell, options.operands));
   }),
   uniq: withOptions('-f -s -w', (shell, { operands }) =>
@@ -121,16 +123,24 @@ export const READERS: Models = {
   }),
   uudecode: withOptions('-o', (shell, options) => recode(shell, true, options.operands[0], options.value('-o'))),
   'gpg gpg2 age': withOptions('-o -r -i -u --output --recipient --passphrase', (shell, options) => {
-    const output = options.value('-o --output') ?? '-';
+    const [input = '-'] = options.operands;
+    const beside = input !== '-' && options.has('-c -e --symmetric --encrypt');
+    const output = options.value('-o --output') ?? (beside ? `${input}.gpg` : '-');
     if (options.given.some(({ name }) => name.startsWith('--export-secret')))
       shell.write(output, unknown(Origin.secret));
-    else
-      shell.write(
-        output,
-        derivedFrom(shell.load(options.operands[0] ?? '-'), options.has('-d --decrypt') ? Origin.decoded : 0),
-      );
+    else shell.write(output, derivedFrom(shell.load(input), options.has('-d --decrypt') ? Origin.decoded : 0));
   }),
   openssl,
+  'date file': withOptions('-f --file', (shell, options) => {
+    shell.print(
+      derivedFrom(
+        options
+          .values('-f --file')
+          .map((file) => shell.read(file))
+          .join(''),
+      ),
+    );
+  }),
   // A count or a digest gives nothing away.
   'wc md5sum sha1sum sha256sum sha512sum shasum cksum': (shell) => shell.print(unknown(0)),
 };

@@ -3,6 +3,8 @@ import { among, Options } from '../options.ts';
 import { DESCENDANTS, fromHome, isSystemDirectory, names, wholeDirectory } from '../paths.ts';
 import { type Rule, runs } from './rule.ts';
 
+/** For a wildcard to be tried on. */
+const FIRST_DISKS = ['/dev/sda', '/dev/vda', '/dev/nvme0n1'];
 const RAW_DEVICE = new RegExp(
   String.raw`^/dev/(?:(?:[shv]d|xvd|dasd)[a-z\uffff]|(?:nvme|mmcblk|loop|md|dm-|nbd|rbd|pmem|zd|r?disk|ada|da|mtd|mtdblock)[\d\uffff]|` +
     '(?:mapper|md|block|zvol|disk/by-[a-z]+)/.|(?:k?mem|port|root)$)|^/proc/sysrq-trigger$',
@@ -57,7 +59,8 @@ export const FS_RULES = {
   'fs-raw-device': {
     reason: 'The call would write straight to a disk or to the kernel.',
     saferWay: 'Work on an image file, or ask the user to run it.',
-    blocks: (effect) => effect.kind === 'write' && RAW_DEVICE.test(effect.path),
+    blocks: (effect) =>
+      effect.kind === 'write' && (RAW_DEVICE.test(effect.path) || FIRST_DISKS.some((disk) => names(effect.path, disk))),
   },
   'fs-storage-destroy': {
     reason: 'The call would destroy a volume or a storage pool.',

@@ -65,7 +65,7 @@ const discardsAll = git(
       return (
         options.has('-f --force --discard-changes') &&
         operands.length <= 1 &&
-        (operands.length > 0 || options.has('-c -C'))
+        (operands.length > 0 || options.has('-c -C -d --detach'))
       );
     }
     if (effect.command === 'restore' && options.has('-S --staged') && !options.has('-W --worktree')) return false;

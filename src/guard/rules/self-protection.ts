@@ -14,7 +14,7 @@ import { ruinedTree } from './fs.ts';
 import { type Rule, runs } from './rule.ts';
 
 const TOKENS = ['token', 'metrics.token', 'plugin.token', 'digest.key'];
-const HOOK_FILES = ['config.yaml', 'shell-hooks-allowlist.json', 'plugins/uhaa', 'plugins/uhaa-proxy'];
+const HOOK_FILES = ['config.yaml', 'shell-hooks-allowlist.json', 'plugins/uhaa'];
 /** The package's own files, where they are installed and not a checkout being worked on. */
 const INSTALLED = /\/node_modules\/(?:uhaa-proxy(?:\/|$)|\.bin\/uhaa)|\/bin\/uhaa(?:-proxy)?$/;
 const SHOWS_NO_CONTENT = 'ls stat test [ echo printf file du wc realpath readlink dirname basename git grep rg';

@@ -1,4 +1,4 @@
-import type { HereDoc, SyntaxNode, Word, WordPart } from 'unbash';
+import type { ExtendedGlobPart, HereDoc, SyntaxNode, Word, WordPart } from 'unbash';
 import { forEachChild } from 'unbash';
 import { derivedFrom, GLOB, LIFTED, UNKNOWN } from '../marks.ts';
 import { asGlob } from '../paths.ts';
@@ -12,12 +12,12 @@ const TILDE = /^(\w+=)?~([\w.-]*|\+)(?=\/|$)/;
 
 /** The arguments that a word becomes. */
 export function expandWord(shell: Shell, word: Word): string[] {
-  const braces = word.parts?.find((part) => part.type === 'BraceExpansion');
+  const braces = word.parts?.find((part) => part.type === 'BraceExpansion' || part.type === 'ExtendedGlob');
   if (!braces) return fieldsOf(shell, word, true);
   const { budget, lifted } = shell.machine;
   const before = word.text.slice(0, braces.pos - word.pos);
   const after = word.text.slice(braces.end - word.pos);
-  const choices = braceChoices(braces.text.slice(1, -1));
+  const choices = braces.type === 'ExtendedGlob' ? patternChoices(braces) : braceChoices(braces.text.slice(1, -1));
   budget.spend((choices.length * word.text.length) / 8);
   const { script } = parseWithin(budget, `: ${choices.map((choice) => before + choice + after).join(' ')}`, lifted);
   const command = script.commands[0]?.command;
@@ -149,7 +149,11 @@ function tildeValue(shell: Shell, user: string): string {
   return user === '-' ? UNKNOWN : `/home/${user}`;
 }
 
-/** A sequence is stood for by its two ends. */
+function patternChoices({ operator, pattern }: ExtendedGlobPart): string[] {
+  return operator === '!' ? ['*'] : pattern.split('|');
+}
+
+/** A sequence of letters is as good as a wildcard, and one of numbers is stood for by its two ends. */
 function braceChoices(inside: string): string[] {
   const choices = [''];
   let depth = 0;
@@ -159,5 +163,6 @@ function braceChoices(inside: string): string[] {
     if (token === ',' && depth === 0) choices.push('');
     else choices[choices.length - 1] += token;
   }
-  return choices.length > 1 ? choices : inside.split('..', 2);
+  if (choices.length > 1) return choices;
+  return /^\D\.\.\D$/.test(inside) ? [`[${inside.replace('..', '-')}]`] : inside.split('..', 2);
 }

@@ -1,7 +1,7 @@
 import { Budget } from '../budget.ts';
 import type { Effect, Place } from '../effects.ts';
 import { derivedFrom, GLOB, isWhollyUnknown, Origin, originsOf, UNKNOWN, unknown } from '../marks.ts';
-import { baseName, isBelow, names, wholeDirectory } from '../paths.ts';
+import { baseName, isBelow, names, resolvePath, wholeDirectory } from '../paths.ts';
 import { secrecyOf } from '../secret-files.ts';
 
 /** What all the processes of one call share: the effects so far, and the files that the call itself has made. */
@@ -70,6 +70,14 @@ export class Machine {
     // Two paths of which nothing is known need not be the same file.
     if (isWhollyUnknown(baseName(path))) return;
     this.#files.set(path, (this.#files.get(path) ?? '') + this.budget.carry(text));
+  }
+
+  /** Repeats under `to` the files that this call made under `from`. */
+  copyTree(from: string, to: string): void {
+    this.budget.spend(this.#files.size);
+    for (const [file, content] of [...this.#files]) {
+      if (isBelow(file, from)) this.#files.set(resolvePath(to, `.${file.slice(from.length)}`), content);
+    }
   }
 
   /** Where the emptying may not happen, what is known of the old content's origin stays. */

@@ -69,11 +69,12 @@ export function expandParameter(
       if (operation.operator.endsWith('=')) shell.variables.set(name, [fallback]);
       if (values || fallback !== '') return [fallback];
     } else if (!missing) return values;
+    else operand(operation.operand);
   } else if (values) {
     if (operation?.type === 'Slice' && /^[@*]$/.test(index)) return [UNKNOWN];
     if (operation) return values.map((value) => transform(shell, value, operation, operand));
     return values.length > 0 || index === '@' ? values : [''];
-  }
+  } else if (operation) transform(shell, UNKNOWN, operation, operand);
   return [unknownVariable(name)];
 }
 

@@ -10,7 +10,9 @@ export function redirect(shell: Shell, redirections: readonly Redirection[]): ()
     const { descriptor, operator } = redirection;
     const channel = channelOf(shell, redirection);
     if (descriptor?.type === 'FileDescriptorVariable') {
-      shell.variables.set(descriptor.name, [String(shell.attach(channel))]);
+      // `{name}>&-` closes the descriptor that the variable holds.
+      if (channel === TERMINAL) shell.descriptors.delete(Number(shell.variables.get(descriptor.name)?.values[0]));
+      else shell.variables.set(descriptor.name, [String(shell.attach(channel))]);
       continue;
     }
     const numbers = operator.startsWith('&') ? [1, 2] : [descriptor?.value ?? (operator.startsWith('<') ? 0 : 1)];

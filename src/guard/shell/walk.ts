@@ -3,7 +3,7 @@ import { TOO_LARGE } from '../budget.ts';
 import { UNKNOWN } from '../marks.ts';
 import { type Channel, Pipe } from './channels.ts';
 import { runCommand } from './command.ts';
-import { coprocess, expandWithin, expandWord } from './expand.ts';
+import { coprocess, expandText, expandWithin, expandWord } from './expand.ts';
 import { parseWithin } from './parse.ts';
 import { redirect } from './redirect.ts';
 import type { Shell } from './shell.ts';
@@ -59,7 +59,7 @@ export function walk(shell: Shell, node: SyntaxNode): void {
       walkIf(shell, [node, ...node.elif], node.else);
       break;
     case 'Case':
-      expandWord(shell, node.word);
+      for (const word of [node.word, ...node.items.flatMap(({ pattern }) => pattern)]) expandText(shell, word);
       either(shell, [
         NOTHING,
         ...node.items.map(
@@ -214,7 +214,7 @@ function test(shell: Shell, loop: While | ArithmeticFor): boolean | undefined {
     walk(shell, loop.clause);
     return shell.status === undefined ? undefined : shell.status === (loop.kind === 'while');
   }
-  if (loop.initialize) expandWithin(shell, loop.initialize);
+  for (const expression of [loop.initialize, loop.test, loop.update]) if (expression) expandWithin(shell, expression);
   return !loop.test || (loop.test.type === 'ArithmeticWord' && Number(loop.test.value) > 0) ? true : undefined;
 }
 
