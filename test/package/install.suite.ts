@@ -22,7 +22,11 @@ const upstream = createServer((request, response) => {
 const inherited = Object.entries(process.env).filter(
   ([name]) => !/^(UHAA_|UNITARES_|NODE_ENV|npm_(?!config_)|npm_config_(local_prefix|cache))/i.test(name),
 );
-const baseEnv = { ...Object.fromEntries(inherited), npm_config_cache: join(scratch, 'npm-cache') };
+const baseEnv = {
+  ...Object.fromEntries(inherited),
+  npm_config_cache: join(scratch, 'npm-cache'),
+  npm_config_prefer_offline: 'true',
+};
 
 async function run(cwd: string, command: string, ...args: string[]) {
   return (await promisify(execFile)(command, args, { cwd, env: baseEnv })).stdout;
