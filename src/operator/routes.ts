@@ -1,6 +1,7 @@
 import type { FastifyError, FastifyInstance } from 'fastify';
 import type { Logger } from 'pino';
 import { UserError } from '../errors.ts';
+import { registerHermesRoute } from '../hosts/hermes/lifecycle/route.ts';
 import type { Gateway } from '../proxy/exchange.ts';
 import { asFailure, Failure } from '../proxy/failure.ts';
 import { StoreError } from '../store/sql.ts';
@@ -21,6 +22,7 @@ const PRIVATE_HEADERS = {
 /** Everything under `/_uhaa/`. None of it is ever forwarded. */
 export function registerOwnRoutes(app: FastifyInstance, gateway: Gateway): void {
   app.get('/_uhaa/health', () => healthOf(gateway));
+  registerHermesRoute(app, gateway);
   app.register(async (operator) => registerOperatorRoutes(operator, gateway), { prefix: '/_uhaa' });
 }
 

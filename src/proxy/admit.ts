@@ -70,7 +70,7 @@ async function askUnitares({ gateway, visit, request, subject, reply }: Exchange
   return supervisor.decider.failed(visit, answer.reason, settings.unitares?.onError ?? 'open');
 }
 
-function blockFinding({ reason, identity }: Verdict): Finding {
+export function blockFinding({ reason, identity }: Verdict): Finding {
   return {
     code: 'unitares_block',
     reason: `governance has paused this agent${reason ? `: ${reason}` : ''}`,

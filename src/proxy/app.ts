@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyRequest } from 'fastify';
+import { PLUGIN_ROUTE } from '../hosts/hermes/paths.ts';
 import { registerOwnRoutes } from '../operator/routes.ts';
 import { printable } from '../text.ts';
 import { ClientReply } from './client-reply.ts';
@@ -29,6 +30,8 @@ export function createApp(gateway: Gateway, onResponse: (response: ServerRespons
     forceCloseConnections: false,
     return503OnClosing: false,
     rewriteUrl(raw) {
+      // The Hermes plugin has a token of its own, and does not know a run's secret.
+      if (raw.url === PLUGIN_ROUTE) return PLUGIN_ROUTE;
       const url = gateway.secret === undefined ? (raw.url ?? '') : takeSecret(raw, gateway.secret);
       if (url === undefined) return PROXIED;
       const target = readTarget(url);

@@ -53,6 +53,9 @@ export class Registry {
 
   /** `names` are the client's own: its session's, then its ancestors'. */
   async named(caller: Caller, names: readonly [string, ...string[]]): Promise<Lineage> {
+    const hosted = caller.client === '' ? undefined : this.#find(namedSessionId('', names[0]));
+    if (hosted?.isHosted) hosted.keyHolder ??= caller.client;
+    if (hosted?.keyHolder === caller.client) return this.withId(caller, hosted.id);
     if (await this.#isOwnId(caller, names[0])) return this.withId(caller, names[0]);
     let parent: string | null = null;
     for (const name of names.toReversed()) {

@@ -44,6 +44,10 @@ export class Session implements Account {
   isSeenHere = false;
   /** It is a `uhaa run` of this process, which any stop ends for good. */
   isRun = false;
+  /** An agent's host reports on it to this process, and has no client key. */
+  isHosted = false;
+  /** The first client whose requests named it, if it is hosted. No other may. */
+  keyHolder: string | undefined;
 
   constructor(identity: SessionIdentity, now: number) {
     this.id = identity.id;

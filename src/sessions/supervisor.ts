@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import type { Settings } from '../config/settings.ts';
 import type { ReplyFacts, RequestFacts, ToolCall } from '../dialects/types.ts';
 import { judgeCall } from '../guard/index.ts';
 import type { GuardPlace } from '../guard/types.ts';
@@ -90,6 +91,22 @@ export class Supervisor {
     }
     if (request.model !== '') lineage[0].model = printable(request.model);
     return this.openBeside({ lineage, client, enforcing });
+  }
+
+  /** A visit for an event that an agent's host reports, under the policy of the client that the agent is on the wire. */
+  async openForHost(agent: string, names: readonly [string, ...string[]], settings: Settings): Promise<Visit> {
+    const { mode, policy, clients } = settings;
+    const lineage = await this.#registry.named({ client: '', agent }, names);
+    lineage[0].isHosted = true;
+    const client = clients.find(({ name }) => name === lineage[0].keyHolder) ?? { name: '', daily: {}, policy };
+    return this.openBeside({ lineage, client, enforcing: mode === 'enforce' });
+  }
+
+  /** Ends a visit that was no request, and so leaves no row. After `settle` it does nothing. */
+  leave(visit: Visit): void {
+    if (!this.#visits.delete(visit)) return;
+    this.#registry.leave(visit.lineage, Date.now());
+    this.#noteSessions(visit);
   }
 
   /** A visit to a session that is already found, for a request that the proxy itself makes on its behalf. */

@@ -61,8 +61,9 @@ export class Identities {
   open(id: string, label: Label, parent: Parent | undefined): Identity {
     const known = this.#sessions.get(id);
     const resumed = known?.state === 'ended' && known.identity.isDisposable;
+    const reason = parent?.reason === 'compaction' ? 'compaction' : 'explicit';
     const identity =
-      known && !resumed ? known.identity : this.add(id, label, resumed ? { reason: 'explicit', session: id } : parent);
+      known && !resumed ? known.identity : this.add(id, label, resumed ? { reason, session: id } : parent);
     const entry = this.#sessions.get(id);
     if (entry) entry.state = 'open';
     return identity;

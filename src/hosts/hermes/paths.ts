@@ -5,6 +5,7 @@ import type { Environment } from '../../config/sources.ts';
 /** The bundled hook, in the package and in each copy. An entry whose command names it is ours. */
 export const HOOK_SCRIPT = 'uhaa-hook.cjs';
 export const SNAPSHOT_FILE = 'settings.json';
+export const PLUGIN_ROUTE = '/_uhaa/hermes';
 export const PLUGIN_TOKEN_FILE = 'plugin.token';
 
 export function hermesHomeOf(env: Environment): string {

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { parse as parseYaml } from 'yaml';
 import { UsageError } from '../../errors.ts';
+import { hasPlugin } from '../hermes/setup/plugin.ts';
 import { OPENAI } from '../run/doors.ts';
 import { optionValue, takeOption, withOptions } from './arguments.ts';
 import { BUILT_IN } from './providers.ts';
@@ -39,7 +40,13 @@ export const hermes: Recipe = {
     const door = await (!isDirected && url
       ? doors.toServer(`hermes's provider ${provider}`, url)
       : doors.inPlaceOfProvider('hermes'));
-    return { args: choosing(launch, provider, requireModel(launch, own)), env: { [known.variable]: door.url } };
+    // Its plugin must report here, or the standing proxy would count these requests again.
+    const { hostname, port } = new URL(door.url);
+    const plugin = hasPlugin(folder) && { UNITARES_PROXY_HOST: hostname, UNITARES_PROXY_PORT: port };
+    return {
+      args: choosing(launch, provider, requireModel(launch, own)),
+      env: { [known.variable]: door.url, ...plugin },
+    };
   },
 };
 

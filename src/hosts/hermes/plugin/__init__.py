@@ -8,7 +8,7 @@ import sqlite3
 import threading
 import uuid
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import lru_cache
 from http.client import HTTPConnection
 from pathlib import Path
@@ -112,18 +112,17 @@ def bounded(result: str) -> str:
 
 def describe(name: str, given: Fields) -> Fields:
     session = str(given.get("child_session_id") or given.get("old_session_id") or given.get("session_id") or "")
-    event = {key: given.get(key) for key in ("turn_id", "task_id", *FORWARDED[name])}
+    event = {key: given.get(key) for key in ("turn_id", "task_id", "api_request_id", *FORWARDED[name])}
     event.update(event=name, process=PROCESS, session_id=session, conversation=session and first_id(session))
     if event.get("parent_session_id"):
         event["parent_session_id"] = first_id(event["parent_session_id"])
-    if name == "llm_request":
-        event["message_count"] = len(given["request"].get("messages") or given["request"].get("input") or ())
-    elif name == "post_api_request":
+    if name == "post_api_request":
         calls = getattr(given.get("assistant_message"), "tool_calls", None) or ()
         event["calls"] = [{"id": c.id, "name": c.function.name, "arguments": c.function.arguments} for c in calls]
     elif name == "pre_tool_call":
-        event["home"] = os.path.expanduser("~")
-        event["hermes_home"] = str(FOLDER.parent.parent)
+        event.update(home=os.path.expanduser("~"), hermes_home=str(FOLDER.parent.parent))
+        with suppress(OSError):
+            event["cwd"] = os.getcwd()
     elif name == "post_tool_call":
         event["result"] = bounded(str(given.get("result")))
     return event

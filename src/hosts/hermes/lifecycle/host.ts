@@ -1,0 +1,130 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isLoopback, isUnspecified } from '../../../proxy/addresses.ts';
+import { blockFinding } from '../../../proxy/admit.ts';
+import type { Gateway } from '../../../proxy/exchange.ts';
+import { printable } from '../../../text.ts';
+import type { Answer, HermesEvent } from './event.ts';
+import { Presence } from './presence.ts';
+import { admitRequest, admitTool, type Moment, settleRequest } from './rules.ts';
+import { Turns } from './turn.ts';
+
+const TURN_MARKER = 'Hermes assistant turn completed';
+const ENDINGS = new Set(['on_session_finalize', 'on_session_reset', 'subagent_stop']);
+/** The plugin gives up after 1.5 s, and a block that came later would be lost. */
+const PATIENCE_MS = 1000;
+
+/** Answers the plugin's events: the policy through the supervisor, and UNITARES through the adapter. */
+export class HermesHost {
+  readonly #gateway: Gateway;
+  readonly #presence: Presence | undefined;
+  readonly #turns = new Turns();
+
+  constructor(gateway: Gateway) {
+    const { runtime } = gateway;
+    this.#gateway = gateway;
+    this.#presence = runtime.governance && new Presence(runtime, runtime.governance.adapter);
+  }
+
+  /** `ownHost` is the name and port that the plugin reached this proxy by. */
+  async answer(event: HermesEvent, ownHost: string): Promise<Answer> {
+    const deadline = Date.now() + PATIENCE_MS;
+    if (ENDINGS.has(event.event)) {
+      await until(deadline, this.#presence?.leave(event));
+      return {};
+    }
+    const turn = this.#turns.of(event);
+    if (!turn) return {};
+    if (event.base_url !== '') turn.isProxied = this.#leadsHere(event.base_url, ownHost);
+
+    const { runtime, sessionName } = this.#gateway;
+    const { supervisor } = runtime;
+    const isSubAgent =
+      event.parent_session_id !== '' && (event.event === 'subagent_start' || event.platform === 'subagent');
+    const parents = isSubAgent && !sessionName ? [event.parent_session_id] : [];
+    const visit = await supervisor.openForHost(
+      'hermes',
+      [sessionName ?? turn.conversation, ...parents],
+      runtime.settings,
+    );
+    try {
+      if (event.model !== '') visit.session.model = printable(event.model);
+      await until(deadline, this.#presence?.attend(visit.session.identity, event));
+      return await this.#handle({ runtime, event, visit, turn }, deadline);
+    } catch (error) {
+      const refusal = supervisor.decider.threw(visit, error);
+      return event.event === 'pre_tool_call' ? { block: refusal?.text } : {};
+    } finally {
+      supervisor.leave(visit);
+    }
+  }
+
+  close(): void {
+    this.#presence?.close();
+  }
+
+  async #handle(moment: Moment, deadline: number): Promise<Answer> {
+    const { runtime, event, visit, turn } = moment;
+    const { gate, ambient, outcomes } = runtime.settings.hermes;
+    const adapter = runtime.governance?.adapter;
+    const { id } = visit.session;
+    switch (event.event) {
+      case 'llm_request':
+        // The header goes to no other server: it would tell a provider our session, and some reject the argument.
+        if (turn.isProxied) return { headers: { 'x-uhaa-session': turn.conversation } };
+        await admitRequest(moment);
+        return {};
+      case 'post_api_request':
+        turn.issued = event.calls.slice(0, 64).map((call) => call.id);
+        if (!turn.isProxied) await settleRequest(moment);
+        return {};
+      case 'pre_tool_call': {
+        const refusal = await admitTool(moment, this.#gateway.place);
+        return { block: refusal?.text ?? (gate ? await askGate(moment, deadline) : undefined) };
+      }
+      case 'post_tool_call':
+        turn.noteTool(event);
+        if (outcomes) adapter?.outcome(id, event.tool_name, event.status);
+        return {};
+      case 'transform_tool_result': {
+        const prefix = ambient && (await until(deadline, adapter?.annotate(id, event.tool_name, '')));
+        return prefix ? { prefix } : {};
+      }
+      case 'post_llm_call':
+        adapter?.report(id, TURN_MARKER, { complexity: 0.2, afferents: turn.counters });
+        return {};
+      default:
+        return {};
+    }
+  }
+
+  #leadsHere(baseUrl: string, ownHost: string): boolean {
+    const [url, own] = [URL.parse(baseUrl), URL.parse(`http://${ownHost}`)];
+    if (!url || !own) return false;
+    const isLocal = ({ hostname }: URL): boolean => isLoopback(hostname) || isUnspecified(hostname);
+    if (isLocal(url)) return url.port === own.port;
+    return url.host === own.host || this.#gateway.runtime.settings.allow.hosts.includes(url.hostname);
+  }
+}
+
+/** The operator has switched the gate on, so like a kill it acts in both modes. */
+async function askGate({ runtime, event, visit }: Moment, deadline: number): Promise<string | undefined> {
+  const { governance, supervisor, settings } = runtime;
+  if (!governance) return undefined;
+  const answer = await until(deadline, governance.adapter.gate(visit.session.id, event.tool_name));
+  if (answer === null) return undefined;
+  const enforcing = { ...visit, enforcing: true };
+  const block = governance.standingBlock(visit.session.identity);
+  if (block) return supervisor.decider.refuse(enforcing, blockFinding(block))?.text;
+  const reason = 'UNITARES gave no verdict on this tool call in time';
+  return supervisor.decider.failed(enforcing, reason, settings.unitares?.onError ?? 'open')?.text;
+}
+
+/** Undefined if the work is not done by then. It goes on all the same. */
+async function until<Result>(deadline: number, work: Promise<Result> | undefined): Promise<Result | undefined> {
+  const timer = new AbortController();
+  try {
+    return await Promise.race([work, sleep(Math.max(0, deadline - Date.now()), undefined, { signal: timer.signal })]);
+  } finally {
+    timer.abort();
+  }
+}

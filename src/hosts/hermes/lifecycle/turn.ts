@@ -1,0 +1,107 @@
+import { hash, randomUUID } from 'node:crypto';
+import type { RequestFacts, Turn as Say, ToolCall, ToolResult } from '../../../dialects/types.ts';
+import type { Refusal } from '../../../policy/decision.ts';
+import { essenceOfCall, essenceOfResult, isPoll } from '../../../policy/step.ts';
+import { Recent } from '../../../sessions/recent.ts';
+import type { StepRecord } from '../../../store/types.ts';
+import type { HermesEvent } from './event.ts';
+
+const TURNS_KEPT = 3000;
+const CALLS_KEPT = 64;
+const LONGEST_POLL = 1000;
+
+/** One model request, and the tool calls that come of it. */
+interface Round {
+  readonly id: string;
+  readonly steps: readonly StepRecord[];
+  /** What the request would have been refused with on the wire. Here it has to fall on the tools. */
+  refusal: Refusal | undefined;
+}
+
+export function callIn({ tool_call_id: id, tool_name: name, args }: HermesEvent): ToolCall {
+  return { id, name, arguments: JSON.stringify(args ?? {}) };
+}
+
+/** From a person's message to the answer. It holds counts and digests, and no text. */
+export class Turn {
+  readonly conversation: string;
+  /** Its model requests pass this proxy, which then applies the policy on the wire. */
+  isProxied = false;
+  round: Round | undefined;
+  /** The ids of the calls in the newest reply. */
+  issued: readonly string[] = [];
+  readonly #startedAt = Date.now();
+  readonly #counts = { turn_tool_calls: 0, turn_tool_errors: 0, turn_tool_ms: 0 };
+  /** The person's message, until a step has followed it. */
+  #prompt: Say[];
+  #calls: ToolCall[] = [];
+  #results: ToolResult[] = [];
+
+  constructor({ event, conversation }: HermesEvent) {
+    this.conversation = conversation;
+    this.#prompt = event === 'pre_llm_call' ? [{ role: 'person', text: randomUUID() }] : [];
+  }
+
+  get counters(): Record<string, number> {
+    return { ...this.#counts, turn_wall_ms: Date.now() - this.#startedAt };
+  }
+
+  noteTool(event: HermesEvent): void {
+    this.#counts.turn_tool_calls++;
+    this.#counts.turn_tool_ms += event.duration_ms;
+    if (event.status === 'error') this.#counts.turn_tool_errors++;
+    // What `execute_code` calls has no id, and is part of that one step.
+    if (this.isProxied || event.tool_call_id === '' || this.#calls.length >= CALLS_KEPT) return;
+    // A model may use an id twice, and the step would then be taken for one sent again.
+    const call = { ...callIn(event), id: randomUUID() };
+    const isKeptWhole = isPoll(call) && call.arguments.length <= LONGEST_POLL;
+    this.#calls.push(isKeptWhole ? call : { ...call, arguments: hash('sha256', essenceOfCall(call)) });
+    this.#results.push({ callId: call.id, text: hash('sha256', essenceOfResult(event.result)) });
+  }
+
+  /** The next model request as the wire would have shown it, with the step taken since the last one. */
+  nextRequest(event: HermesEvent): RequestFacts {
+    const says = [...this.#prompt];
+    if (this.#calls.length > 0) {
+      says.unshift({ role: 'tool', results: this.#results }, { role: 'assistant', text: '', calls: this.#calls });
+      this.#prompt = [];
+      this.#calls = [];
+      this.#results = [];
+    }
+    return requestOf(event.model, 0, says);
+  }
+}
+
+/** The turns in progress. A background review runs beside its session's turn, so a session may have several. */
+export class Turns {
+  readonly #turns = new Recent<Turn>(TURNS_KEPT);
+
+  /** Undefined for an event that names no session, and no task that is known. */
+  of(event: HermesEvent): Turn | undefined {
+    const { conversation, turn_id, task_id } = event;
+    const byTask = `task ${event.process} ${task_id}`;
+    if (conversation === '') return task_id === '' ? undefined : this.#turns.get(byTask);
+    const byId = `turn ${conversation} ${turn_id}`;
+    const known = event.event === 'pre_llm_call' ? undefined : this.#turns.get(byId);
+    const turn = known ?? new Turn(event);
+    for (const key of [byId, byTask, `turn ${conversation} `]) this.#turns.set(key, turn);
+    return turn;
+  }
+}
+
+export function requestOf(model: string, messageCount: number, says: readonly Say[] = []): RequestFacts {
+  return {
+    flaw: undefined,
+    model,
+    messageCount,
+    stream: false,
+    generates: true,
+    inputEstimate: 0,
+    outputLimit: undefined,
+    offersTools: true,
+    sessionHint: undefined,
+    previousReplyId: undefined,
+    turn: (age) => says[age],
+    toolNames: () => [],
+  };
+}
