@@ -20,15 +20,16 @@ import {
 const HOUR_MS = 60 * MINUTE_MS;
 const PAGE_ROWS = 200;
 const RELATIVES_SHOWN = 50;
+const REFUSALS_SHOWN = 5;
 
-export const RANGES = {
+const RANGES = {
   '1h': { buckets: 60, bucketMs: MINUTE_MS },
   '24h': { buckets: 48, bucketMs: HOUR_MS / 2 },
   '7d': { buckets: 56, bucketMs: 3 * HOUR_MS },
   '30d': { buckets: 60, bucketMs: DAY_MS / 2 },
 } as const;
 
-export const SHOWN_KINDS = {
+const SHOWN_KINDS = {
   all: undefined,
   flagged: ['flagged'],
   unflagged: ['ordinary', 'brief'],
@@ -46,6 +47,8 @@ export interface OverviewReport {
   readonly fleet: FleetSummary;
   readonly bucketMs: number;
   readonly traffic: readonly TrafficBucket[];
+  /** The latest in the range, newest first and one for each session. A refusal does not flag its session. */
+  readonly refusals: readonly DecisionView[];
 }
 
 /** `depth` is 0 for a session that is listed under no parent. */
@@ -80,8 +83,17 @@ export async function statusReport(gateway: Gateway): Promise<StatusReport> {
 export async function overviewReport(store: Store, range: Range): Promise<OverviewReport> {
   const { buckets, bucketMs } = RANGES[range];
   const now = Date.now();
-  const traffic = await store.buckets(now - (buckets - 1) * bucketMs, now, bucketMs);
-  return { fleet: await store.fleetSummary(), bucketMs, traffic };
+  const since = now - (buckets - 1) * bucketMs;
+  const refusals = (await store.decisionPage({ limit: PAGE_ROWS }))
+    .filter(({ at, effect }) => at >= since && (effect === 'refused' || effect === 'would_refuse'))
+    .reverse()
+    .filter(({ session }, index, all) => all.findIndex((other) => other.session === session) === index);
+  return {
+    fleet: await store.fleetSummary(),
+    bucketMs,
+    traffic: await store.buckets(since, now, bucketMs),
+    refusals: refusals.slice(0, REFUSALS_SHOWN).map(decisionView),
+  };
 }
 
 export async function fleetReport(

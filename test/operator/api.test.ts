@@ -105,6 +105,19 @@ describe('reports', () => {
     expect(traffic.reduce((sum, { requests }) => sum + requests, 0)).toBe(8);
   });
 
+  it("give each session's latest refusal in the range, newest first", async () => {
+    const { proxy, ask } = await operate();
+    const refusal = (id, reason, at = Date.now()) => decision(id, { effect: 'refused', reason, at });
+    const decisions = [
+      refusal('a', 'too old', 1),
+      refusal('b', 'first'),
+      refusal('c', 'second'),
+      refusal('b', 'third'),
+    ];
+    await proxy.runtime.ledger.query((store) => write(store, { decisions }));
+    expect((await ask('GET overview')).body.refusals.map(({ reason }) => reason)).toEqual(['third', 'second']);
+  });
+
   it('list trouble first and sub-agents under their parents, by page and by search', async () => {
     const { ask } = await operate();
     const list = async (query) => (await ask(`GET sessions?${query}`)).body.sessions.map(({ id, depth }) => id + depth);

@@ -116,8 +116,8 @@ function optionsFor(measure: Measure, width: number, onPoint: (index: number) =>
       },
       {
         ...axis,
-        size: 44,
-        space: 28,
+        size: (_, labels) => 16 + 6.5 * Math.max(4, ...(labels ?? []).map(({ length }) => length)),
+        space: 24,
         grid: { stroke: colour('line'), width: 1 },
         values: (_, ticks) => ticks.map(measure.tick),
         ...(measure.isCount && { incrs: COUNT_STEPS }),

@@ -67,12 +67,21 @@ export function Fleet({ query }: { readonly query: URLSearchParams }): VNode {
 function Search({ text, onSearch }: { readonly text: string; readonly onSearch: (text: string) => void }): VNode {
   const input = useRef<HTMLInputElement>(null);
   const [typed, setTyped] = useState(text);
+  const searched = useRef(text);
 
-  useEffect(() => setTyped(text), [text]);
+  // Follows a link that changes the search, but not the echo of what is still being typed.
   useEffect(() => {
-    const timer = setTimeout(() => typed !== text && onSearch(typed), TYPING_PAUSE_MS);
+    if (text !== searched.current) setTyped(text);
+    searched.current = text;
+  }, [text]);
+  useEffect(() => {
+    if (typed === searched.current) return undefined;
+    const timer = setTimeout(() => {
+      searched.current = typed;
+      onSearch(typed);
+    }, TYPING_PAUSE_MS);
     return () => clearTimeout(timer);
-  }, [typed, text, onSearch]);
+  }, [typed, onSearch]);
   useEffect(() => {
     const focusOnSlash = (event: KeyboardEvent): void => {
       if (event.key !== '/' || event.target === input.current) return;

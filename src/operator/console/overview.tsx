@@ -1,5 +1,4 @@
 import type { VNode } from 'preact';
-import type { Tally } from '../../store/store.ts';
 import { formatCompact, formatCost, formatCount, formatTokens } from '../figures.ts';
 import type { FleetReport, OverviewReport, Range, StatusReport } from '../reports.ts';
 import { Chart, type Measure } from './chart.tsx';
@@ -8,6 +7,7 @@ import { Panel, Problem, Tabs } from './parts.tsx';
 import { usePoll } from './poll.ts';
 import { hrefOf } from './route.ts';
 import { Status } from './status.tsx';
+import { Refusals } from './timeline.tsx';
 import { formatNumber } from './words.ts';
 
 const RANGES: readonly Range[] = ['1h', '24h', '7d', '30d'];
@@ -37,9 +37,9 @@ const MEASURES: readonly Measure[] = [
     title: 'Spend',
     whole: ({ usd }) => usd,
     isCount: false,
-    tick: (usd) => `$${usd < 1 ? Number(usd.toPrecision(2)) : formatCompact(usd)}`,
+    tick: dollarTick,
     headline: formatCost,
-    note: ({ unpriced }: Tally) => (unpriced > 0 ? `${formatCount(unpriced, 'request')} unpriced` : ''),
+    note: ({ unpriced }) => (unpriced > 0 ? `${formatCount(unpriced, 'request')} unpriced` : ''),
   },
 ];
 
@@ -68,8 +68,18 @@ export function Overview(props: { readonly status: StatusReport | undefined; rea
           {fleet.sessions.length > 0 ? <SessionTable rows={fleet.sessions} /> : <NoSessions />}
         </Panel>
       )}
+      {report && report.refusals.length > 0 && (
+        <Panel title="Latest refusals">
+          <Refusals decisions={report.refusals} />
+        </Panel>
+      )}
     </>
   );
+}
+
+function dollarTick(usd: number): string {
+  if (Number.isInteger(usd)) return `$${formatCompact(usd)}`;
+  return `$${usd.toLocaleString('en-US', { minimumFractionDigits: 2, maximumFractionDigits: 6 })}`;
 }
 
 function Counts({ fleet: { sessions, active, stopped, wouldStop } }: Pick<OverviewReport, 'fleet'>): VNode | null {

@@ -134,9 +134,11 @@ function CertificateCard({ certificate }: { readonly certificate: Certificate })
         </Fact>
         {found.length > 0 && (
           <Fact label="Evidence">
-            <dd class="id">
-              <Name text={found.join('; ')} />
-            </dd>
+            {found.map((line) => (
+              <dd key={line} class="id">
+                <Name text={line} />
+              </dd>
+            ))}
           </Fact>
         )}
         <Fact label="To lift it">

@@ -11,9 +11,7 @@ export function Status({ status }: { readonly status: StatusReport }): VNode {
       <dl class="card facts">
         <Fact label="Mode">
           <dd class="figure">{mode === 'enforce' ? 'Enforcing' : 'Observing'}</dd>
-          <dd>
-            {mode === 'observe' && 'Records only. '}Policy {policy.preset}: {policy.rules.join(', ') || 'no rules'}
-          </dd>
+          <dd>{mode === 'enforce' ? 'Requests that break a rule are refused' : 'Rules are recorded, not applied'}</dd>
         </Fact>
         <Fact label="UNITARES">
           <Unitares governance={governance} />
@@ -32,8 +30,12 @@ export function Status({ status }: { readonly status: StatusReport }): VNode {
         </Fact>
         <Fact label="Ungoverned">
           <dd class={ungoverned > 0 ? 'figure warn' : 'figure'}>{formatNumber(ungoverned)}</dd>
-          <dd>Requests that passed unchecked since the proxy started</dd>
+          <dd>Requests let by unchecked since start-up</dd>
         </Fact>
+        <div class="fact policy">
+          <dt>Policy: {policy.preset}</dt>
+          <dd>{policy.rules.join(' · ') || 'No rules'}</dd>
+        </div>
       </dl>
       {troublesIn(status).map(([subject, detail]) => (
         <p key={subject} class="notice warn">

@@ -3,6 +3,7 @@ import { formatCompact, formatCost, formatDuration } from '../figures.ts';
 import type { SessionReport } from '../reports.ts';
 import type { DecisionView } from '../views.ts';
 import { Badge, Empty, Name, Panel } from './parts.tsx';
+import { sessionHref } from './route.ts';
 import { type RequestEntry, storyOf } from './story.ts';
 import { Trace } from './trace.tsx';
 import { capitalise, EFFECTS, formatClock, formatMoment, RULES } from './words.ts';
@@ -10,7 +11,9 @@ import { capitalise, EFFECTS, formatClock, formatMoment, RULES } from './words.t
 export function Timeline(props: { readonly report: SessionReport; readonly children: ComponentChildren }): VNode {
   const { report, children } = props;
   const { steps, entries } = storyOf(report);
-  const rows = entries.map((entry) => ('decision' in entry ? <DecisionRow {...entry} /> : <RequestRow {...entry} />));
+  const rows = entries.map((entry, index) =>
+    'decision' in entry ? <DecisionRow key={index} {...entry} /> : <RequestRow key={index} {...entry} />,
+  );
 
   return (
     <Panel title="Timeline">
@@ -39,6 +42,24 @@ export function Timeline(props: { readonly report: SessionReport; readonly child
       )}
       {children}
     </Panel>
+  );
+}
+
+export function Refusals({ decisions }: { readonly decisions: readonly DecisionView[] }): VNode {
+  return (
+    <div class="card">
+      <table class="timeline">
+        <tbody>
+          {decisions.map((decision) => (
+            <DecisionRow key={decision.session} decision={decision}>
+              <a class="id" href={sessionHref(decision.session)}>
+                {decision.session}
+              </a>
+            </DecisionRow>
+          ))}
+        </tbody>
+      </table>
+    </div>
   );
 }
 
@@ -92,7 +113,9 @@ function RequestRow({ request, count, step }: RequestEntry): VNode {
   );
 }
 
-function DecisionRow({ decision: { at, effect, reason, by, rule } }: { readonly decision: DecisionView }): VNode {
+function DecisionRow(props: { readonly decision: DecisionView; readonly children?: ComponentChildren }): VNode {
+  const { at, effect, reason, by, rule, evidence } = props.decision;
+  const names = [evidence.guard, evidence.tool, evidence.tools].flat().filter(Boolean).join(', ');
   const { label, tone } = EFFECTS[effect];
   return (
     <tr class={`decision ${tone}`}>
@@ -100,10 +123,14 @@ function DecisionRow({ decision: { at, effect, reason, by, rule } }: { readonly 
       <td class="what" colSpan={6}>
         <div>
           <strong>{label}</strong>
+          {props.children}
           <Name text={capitalise(reason)} />
-          <span class="quiet">
-            by {by} {RULES[rule] && <span class="id">{rule}</span>}
-          </span>
+          <span class="quiet">by {by}</span>
+          {RULES[rule] && (
+            <span class="id quiet">
+              <Name text={names ? `${rule}: ${names}` : rule} />
+            </span>
+          )}
         </div>
       </td>
     </tr>
