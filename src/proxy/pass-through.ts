@@ -103,7 +103,7 @@ async function routeByModel(incoming: Incoming, isAdmitted: boolean): Promise<{ 
   const model = request?.model ?? '';
   const rules = client.policy.models;
   if (isAdmitted && gateway.runtime.settings.mode === 'enforce' && rules.allow !== null) {
-    const code = request?.flaw ? 'ambiguous_request' : checkModel(rules, model)?.code;
+    const code = request?.flaw || !body.decoded ? 'ambiguous_request' : checkModel(rules, model)?.code;
     if (code) throw refused(code, fixedWording(code).replace('[uhaa] ', ''));
   }
   return { upstream: upstreamFor(gateway.upstreams, model), body: body.raw };

@@ -1,5 +1,6 @@
+import { randomBytes } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { brotliCompressSync, createGzip, deflateSync, gzipSync } from 'node:zlib';
+import { brotliCompressSync, createGzip, deflateSync, gunzipSync, gzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
 import { sendReply } from '../support/model-server.ts';
 import { DIALECTS, requestBody, scriptedReply } from '../support/wire.ts';
@@ -146,6 +147,24 @@ describe.each(GOVERNED)('$name', ({ mode }) => {
     expect(model.received[0]?.headers['accept-encoding']).toBe('identity');
   });
 
+  it.each([true, false])('reads a large gzipped reply to its end (streamed: %s)', async (stream) => {
+    const text = randomBytes(1_500_000)
+      .toString('base64')
+      .replace(/.{3000}/g, '$& ');
+    const { contentType, chunks } = scriptedReply('chat', {
+      model: 'tiny',
+      stream,
+      text,
+      usage: { input: 9, output: 3 },
+    });
+    const packed = gzipSync(chunks.join(''));
+    const headers = { 'content-type': contentType, 'content-encoding': 'gzip', 'content-length': packed.length };
+    const { proxy } = await startPair({ mode }, (_received, response) => response.writeHead(200, headers).end(packed));
+    const { bytes, headers: got } = await send(proxy.url, CHAT, { body: chatBody({ stream }) });
+    expect(String(got['content-encoding'] ? gunzipSync(bytes) : bytes) === chunks.join('')).toBe(true);
+    await expect.poll(proxy.requests).toMatchObject([{ outcome: 'completed', usage: EXACT_USAGE }]);
+  });
+
   it('passes a reply in an encoding that it cannot read, and counts that', async () => {
     const { proxy } = await startPair({ mode }, (_received, response) =>
       response.writeHead(200, { 'content-encoding': 'lzma' }).end('opaque'),
@@ -171,4 +190,18 @@ it.each(MODES)('passes every dialect unchanged both ways in %s mode', async (mod
   await expect
     .poll(proxy.requests)
     .toMatchObject(Array(DIALECTS.length * 2).fill({ outcome: 'completed', usage: { input: 10, output: 5 } }));
+});
+
+it.each([true, false])('withholds a tool call from a gzipped reply (streamed: %s)', async (stream) => {
+  const calls = [{ id: 'a', name: 'deploy', arguments: '{}' }];
+  const { contentType, chunks } = scriptedReply('chat', { model: 'tiny', stream, text: 'Now.', calls });
+  const { proxy } = await startPair(
+    { mode: 'enforce', policy: { tools: { deny: ['deploy'] } } },
+    (_received, response) =>
+      response
+        .writeHead(200, { 'content-type': contentType, 'content-encoding': 'gzip' })
+        .end(gzipSync(chunks.join(''))),
+  );
+  const text = await (await proxy.post(CHAT, chatBody({ stream }))).text();
+  expect([text.includes('tool_scope_violation'), text.includes('tool_calls')]).toEqual([true, false]);
 });

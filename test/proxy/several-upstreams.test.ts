@@ -75,6 +75,8 @@ it('embeddings are admitted by model when enforcing', async () => {
     });
   }
   const twins = await send(proxy.url, '/v1/embeddings', { body: '{"model":"org/big","model":"embedder"}' });
+  const headers = { 'content-encoding': 'lzma' };
+  expect((await ask('/v1/embeddings', 'embedder', headers)).headers['x-uhaa-refusal']).toBe('ambiguous_request');
   expect([twins.headers['x-uhaa-refusal'], hosted.received]).toEqual(['ambiguous_request', []]);
   expect((await (await startTwo({ policy })).ask('/v1/embeddings', 'org/big')).status).toBe(200);
 });

@@ -59,13 +59,11 @@ describe.each(MODES)('in %s mode', (mode) => {
     await expect.poll(health).toMatchObject({ status: 'ok', governance: { state: 'ok', pending: 0 } });
     await unitares.stop();
     for (let turn = 0; turn < 4; turn++) expect(await chat()).toBe('Done.');
-    await expect
-      .poll(health)
-      .toMatchObject({
-        status: 'degraded',
-        governance: { state: 'unavailable' },
-        ungoverned: mode === 'enforce' ? 4 : 0,
-      });
+    await expect.poll(health).toMatchObject({
+      status: 'degraded',
+      governance: { state: 'unavailable' },
+      ungoverned: mode === 'enforce' ? 4 : 0,
+    });
   });
 
   it('a server that starts late is picked up, and hears what it missed', async () => {
