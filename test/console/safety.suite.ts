@@ -52,7 +52,7 @@ test('names that look like markup stay text, and long ones stay in their place',
   const { proxy } = await sampleProxy();
   const markup = '<img src=x><b>bold</b>';
   const name = `${markup}\u202E${'W'.repeat(300)}`;
-  const steps = [{ digest: 'd', tools: [name], waited: false, run: '' }];
+  const steps = Array(3).fill({ digest: 'd', tools: [name], waited: false, run: '' });
   await proxy.runtime.ledger.query((store) =>
     write(store, {
       sessions: [session('hostile', { name, agent: name, client: name, model: name })],

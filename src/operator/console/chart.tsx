@@ -96,7 +96,7 @@ function optionsFor(measure: Measure, width: number, onPoint: (index: number) =>
   return {
     width,
     height: HEIGHT,
-    padding: [8, 4, 0, 0],
+    padding: [8, 16, 0, 0],
     legend: { show: false },
     cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
     hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx ?? -1)] },
@@ -108,7 +108,8 @@ function optionsFor(measure: Measure, width: number, onPoint: (index: number) =>
     axes: [
       {
         ...axis,
-        size: 22,
+        size: 24,
+        gap: 8,
         space: 64,
         grid: { show: false },
         values: (_, ticks, __, ___, step) =>

@@ -54,7 +54,7 @@ export function Overview(props: { readonly status: StatusReport | undefined; rea
       <h1 class="unseen">Overview</h1>
       {props.status && <Status status={props.status} />}
       <Problem error={error} />
-      {report && (
+      {report && report.fleet.sessions > 0 && (
         <Panel title="Traffic" aside={<Tabs label="Time range" tabs={ranges} />}>
           <div class="charts">
             {MEASURES.map((measure) => (

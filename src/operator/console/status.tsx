@@ -30,7 +30,7 @@ export function Status({ status }: { readonly status: StatusReport }): VNode {
         </Fact>
         <Fact label="Ungoverned">
           <dd class={ungoverned > 0 ? 'figure warn' : 'figure'}>{formatNumber(ungoverned)}</dd>
-          <dd>Requests let by unchecked since start-up</dd>
+          <dd>Passed unchecked since the last start</dd>
         </Fact>
         <div class="fact policy">
           <dt>Policy: {policy.preset}</dt>

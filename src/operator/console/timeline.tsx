@@ -17,7 +17,7 @@ export function Timeline(props: { readonly report: SessionReport; readonly child
 
   return (
     <Panel title="Timeline">
-      {steps.length > 0 && <Trace steps={steps} decisions={report.decisions} />}
+      {steps.length > 2 && <Trace steps={steps} decisions={report.decisions} />}
       {rows.length === 0 ? (
         <Empty title="No request has ended yet">Each is listed when its reply is over.</Empty>
       ) : (
