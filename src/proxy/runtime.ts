@@ -2,6 +2,7 @@ import { EventEmitter } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.ts';
+import type { RequestFacts } from '../dialects/types.ts';
 import { keepJournal } from '../operator/journal.ts';
 import { Metrics } from '../operator/metrics.ts';
 import { keepNotifying } from '../operator/notify.ts';
@@ -15,7 +16,7 @@ import type { GovernanceEvent } from '../unitares/types.ts';
 
 /** For the log, the metrics and whoever else looks on. Listeners run on the request's path, and must not throw. */
 export interface RuntimeEvents {
-  request: [record: RequestRecord];
+  request: [record: RequestRecord, request?: RequestFacts];
   decision: [decision: Decision];
   /** A session was stopped by a rule here, or killed from anywhere. `stored` settles once the ledger has the stop. */
   stop: [session: string, stop: Stop, stored: Promise<void>];

@@ -179,3 +179,20 @@ describe('a loop stop', () => {
     expect(agent.calls).toHaveLength(10);
   });
 });
+
+describe("a message in the user's role", () => {
+  const notice = '<system-interrupt reason="loop">\nTry something else.\n</system-interrupt>';
+  const reminder = '<system-reminder>It is Friday.</system-reminder>';
+
+  it.each([
+    ["neither resets the count nor lifts a stop if it is the runtime's own", `${notice}\n${reminder}`, 5],
+    ['starts the count afresh if a person wrote any of it', `${reminder}go on${reminder}`, 8],
+  ])('%s', async (_title, text, calls) => {
+    const { proxy } = await startGoverned({}, looping);
+    const agent = new Agent(proxy.url);
+    await agent.say('go', 3);
+    expect(await agent.say(text)).toMatch(STOPPED);
+    expect(await agent.say(notice)).toMatch(STOPPED);
+    expect(agent.calls).toHaveLength(calls);
+  });
+});

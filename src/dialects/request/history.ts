@@ -10,6 +10,9 @@ export interface History {
 /** What one item of a history says, or undefined if it is no turn. */
 export type ItemReader = (item: Json) => Turn | undefined;
 
+const NOTICE = /^\s*<(system-(?:reminder|interrupt))[\s>]/;
+const MOST_NOTICES = 16;
+
 /** A list of messages, parsed from its end and only as far back as anybody asks. */
 export class ListedHistory implements History {
   readonly messageCount: number;
@@ -60,9 +63,23 @@ export class ListedHistory implements History {
       if (!item) return undefined;
       this.#itemsRead++;
       turn = this.#readItem(item);
+      if (turn?.role === 'person' && isRuntimeNotice(turn.text)) turn = undefined;
     }
     return turn;
   }
+}
+
+/** Runtimes send their own reminders and loop warnings in the user's role, which does not make them a person's. */
+function isRuntimeNotice(text: string): boolean {
+  let rest = text;
+  for (let notices = 0; notices < MOST_NOTICES; notices++) {
+    const tag = NOTICE.exec(rest)?.[1];
+    const end = tag ? rest.indexOf(`</${tag}>`) : -1;
+    if (end < 0) return false;
+    rest = rest.slice(end + `</${tag}>`.length).trimStart();
+    if (rest === '') return true;
+  }
+  return false;
 }
 
 /** A bare prompt is one message from a person. */

@@ -1,4 +1,5 @@
 import { isatty } from 'node:tty';
+import type { RequestFacts } from '../../dialects/types.ts';
 import type { RefusalCode } from '../../policy/decision.ts';
 import type { RequestRecord, SessionRecord } from '../../store/types.ts';
 import { printable } from '../../text.ts';
@@ -15,8 +16,9 @@ export class Account {
   /** Warnings that wait until the agent has given the terminal back. */
   readonly held = new Set<string>();
   #lastAt = 0;
+  #toolsRefused = 0;
 
-  add({ at, usage, usd, refusal, status }: RequestRecord): void {
+  add({ at, usage, usd, refusal, status }: RequestRecord, request: RequestFacts | undefined): void {
     const { totals } = this;
     this.totals = {
       requests: totals.requests + 1,
@@ -29,6 +31,10 @@ export class Account {
     this.wasDenied ||= status === 401 || status === 403;
     // A side request, such as for a title, may begin before the last one and end after it.
     if (at < this.#lastAt) return;
+    const tools = refusal || this.refusal ? (request?.toolNames().length ?? 0) : 0;
+    // After a turn, Qwen Code has a helper with a few of its tools write up memories.
+    if (!refusal && tools > 0 && tools < this.#toolsRefused) return;
+    this.#toolsRefused = tools;
     this.#lastAt = at;
     this.refusal = refusal;
   }

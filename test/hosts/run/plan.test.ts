@@ -1,0 +1,181 @@
+// Plans only: nothing listens, so no hosted address is ever called.
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { loadSettings } from '../../../src/config/load.ts';
+import { makePlan } from '../../../src/hosts/run/plan.ts';
+import { checkRuntime, recipeFor } from '../../../src/hosts/runtimes/index.ts';
+import type { Recipe } from '../../../src/hosts/runtimes/recipe.ts';
+import { scratchHome } from '../../support/cli.ts';
+
+interface Given {
+  env?: Record<string, string>;
+  /** Under the home folder, which has `work` as the working directory and `bin` as the PATH. */
+  files?: Record<string, string>;
+  config?: object;
+  model?: string;
+}
+
+const OWN = 'https://own.example/v1';
+const saying = (text: string) => `#!/bin/sh\necho '${text}'`;
+
+function homeWith(files: Record<string, string>) {
+  const home = scratchHome();
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(home, name)), { recursive: true });
+    writeFileSync(join(home, name), content, { mode: 0o700 });
+  }
+  return home;
+}
+
+async function planOf([command = '', ...args]: string[], { env: given, files = {}, config = {}, model }: Given = {}) {
+  const home = homeWith(files);
+  const env = { HOME: home, PATH: join(home, 'bin'), ...given };
+  const settings = await loadSettings({ env, config, forRun: true });
+  let ports = 0;
+  const order = { command, args, env, cwd: join(home, 'work'), name: 'test', model };
+  const plan = await makePlan(order, settings, async () => `http://port${++ports}`);
+  const servers = plan.routes.map(({ upstreams }) =>
+    upstreams
+      .map(({ url, key, withholdsCredentials }) => `${url} ${key ?? (withholdsCredentials ? 'none' : 'own')}`)
+      .join(),
+  );
+  return { ...plan, servers, told: JSON.stringify([plan.args, plan.env, [...plan.files.values()]]) };
+}
+
+describe('a command with no recipe', () => {
+  it("keeps each family's own provider when nothing is set", async () => {
+    const { servers, env } = await planOf(['script'], { env: { OPENAI_API_KEY: 'k', OPENAI_BASE_URL: ' ' } });
+    expect(servers).toEqual([
+      'https://api.openai.com/v1 own',
+      'https://api.anthropic.com/v1 own',
+      'http://localhost:11434 own',
+    ]);
+    expect(env).toEqual({
+      OPENAI_BASE_URL: 'http://port1/v1',
+      ANTHROPIC_BASE_URL: 'http://port2',
+      OLLAMA_HOST: 'http://port3',
+    });
+  });
+
+  it("shows a configured upstream only the credentials of that provider's family", async () => {
+    const { servers, env } = await planOf(['script'], { config: { upstream: 'https://api.openai.com' } });
+    expect(servers.map((server) => server.split(' ')[1])).toEqual(['own', 'none', 'none']);
+    expect(env.ANTHROPIC_AUTH_TOKEN).toBe('uhaa-run');
+  });
+
+  it.each([
+    ['0.0.0.0', 'http://127.0.0.1:11434'],
+    [':8000', 'http://127.0.0.1:8000'],
+    ['box.example:80', 'http://box.example'],
+    ['https://box.example/', 'https://box.example'],
+  ])('reads OLLAMA_HOST=%s as Ollama does', async (OLLAMA_HOST, url) => {
+    expect((await planOf(['script'], { env: { OLLAMA_HOST } })).servers[2]).toBe(`${url} own`);
+  });
+
+  it("stops rather than send the key of a .env file's server to OpenAI", async () => {
+    const files = { 'work/.env': `export OPENAI_BASE_URL="${OWN}"\r\n` };
+    await expect(planOf(['script'], { files })).rejects.toThrow('export OPENAI_BASE_URL');
+    expect((await planOf(['claude'], { files })).env).not.toHaveProperty('OPENAI_BASE_URL');
+  });
+
+  it('does not quote a bad base URL', async () => {
+    const planning = planOf(['script'], { env: { OPENAI_BASE_URL: 'https://me:hush@own.example' } });
+    await expect(planning).rejects.toThrow(/^the base URL of OPENAI_BASE_URL must be [a-z ]+URL[a-z ]+$/);
+  });
+});
+
+const SET_UP: Record<string, Record<string, string>> = {
+  codex: { '.codex/config.toml': `model_provider = "p"\n[model_providers.p]\nbase_url = "${OWN}" # mine` },
+  hermes: { '.hermes/config.yaml': `model: {provider: custom, base_url: "${OWN}", default: m}` },
+  omp: {
+    '.omp/agent/models.yml': `providers: {p: {baseUrl: "${OWN}"}}`,
+    '.omp/agent/config.yml': 'modelRoles: {default: p/m}',
+  },
+  opencode: { 'bin/opencode': saying(`{"model":"p/m","provider":{"p":{"options":{"baseURL":"${OWN}"}}}}`) },
+  pi: {
+    '.pi/agent/models.json': `\uFEFF{\r\n\t// mine\r\n\t"providers": {"p": {"baseUrl": "${OWN}",},},\r\n}`,
+    '.pi/agent/settings.json': '{"defaultProvider": "p", "defaultModel": "m"}',
+  },
+  qwen: { '.qwen/settings.json': `{"model":{"name":"m"},"modelProviders":{"openai":[{"id":"m","baseUrl":"${OWN}"}]}}` },
+};
+
+describe.each(Object.entries(SET_UP))('the recipe for %s', (command, files) => {
+  it('keeps the provider that its own files name', async () => {
+    const { servers, told } = await planOf([command], { files });
+    expect(servers[0]).toBe(`${OWN} own`);
+    expect(told).toContain('http://port1/v1');
+    expect(told).not.toContain('own.example');
+  });
+
+  it("gives a named server that server's key alone, and keeps the port's secret off the command line", async () => {
+    const env = { OPENAI_BASE_URL: 'https://named.example/v1', OPENAI_API_KEY: 'named-key' };
+    const { servers, routes, args, told } = await planOf([command], { files, env });
+    expect(servers[0]).toBe('https://named.example/v1 named-key');
+    expect(told).toContain(routes[0]?.secret);
+    expect(args.join()).not.toContain(routes[0]?.secret);
+  });
+
+  it('gives a configured upstream no credentials', async () => {
+    const given = { files, env: { OPENAI_API_KEY: 'k' }, config: { upstream: 'http://box:1' } };
+    expect(new Set((await planOf([command], given)).servers)).toEqual(new Set(['http://box:1 none']));
+  });
+
+  it('stops and says why where it cannot tell the provider', async () => {
+    await expect(planOf([command], { files: { [`bin/${command}`]: saying('{}') } })).rejects.toThrow('--upstream');
+  });
+});
+
+describe('Codex', () => {
+  it.each([
+    ['Logged in using ChatGPT', 'https://chatgpt.com/backend-api/codex own'],
+    ['Logged in using an API key', 'https://api.openai.com/v1 own'],
+  ])('goes where its login belongs: %s', async (status, server) => {
+    expect((await planOf(['codex'], { files: { 'bin/codex': saying(status) } })).servers[0]).toBe(server);
+  });
+
+  it("follows the user's overrides, and keeps them ahead of ours and of the prompt", async () => {
+    const own = ['-c', 'model_provider=q', '-c', `model_providers.q.base_url="${OWN}"`];
+    const { args, servers } = await planOf(['codex', ...own, 'exec', '--', '-c']);
+    expect(servers[0]).toBe(`${OWN} own`);
+    expect(args.slice(0, 7)).toEqual(['exec', ...own, '-c', 'model_providers.q.base_url="http://port1/v1"']);
+    expect(args.slice(-2)).toEqual(['--', '-c']);
+  });
+
+  it('names a broken file without quoting it', async () => {
+    const planning = planOf(['codex'], { files: { '.codex/config.toml': 'token = hush' } });
+    await expect(planning).rejects.toThrow(/config\.toml cannot be read \(bad syntax\); correct it and run again$/);
+  });
+});
+
+describe('Claude Code', () => {
+  const settings = JSON.stringify({ env: { ANTHROPIC_BASE_URL: OWN } });
+
+  it("keeps the server that the user's settings name, and the rest of --settings", async () => {
+    const given = {
+      files: { '.claude/settings.json': settings },
+      env: { ANTHROPIC_BASE_URL: 'https://other.example' },
+    };
+    const { servers, args, files } = await planOf(['claude', '--settings={"theme":"dark"}', '-p'], given);
+    expect(servers[0]).toBe(`${OWN} own`);
+    expect(args).toEqual(['--settings', ...files.keys(), '-p']);
+    expect(JSON.parse([...files.values()].join())).toEqual({
+      theme: 'dark',
+      env: { ANTHROPIC_BASE_URL: 'http://port1/v1' },
+    });
+  });
+
+  it("follows neither a repository's server nor a cloud's protocol", async () => {
+    await expect(planOf(['claude'], { files: { 'work/.claude/settings.json': settings } })).rejects.toThrow('trust');
+    await expect(planOf(['claude'], { env: { CLAUDE_CODE_USE_BEDROCK: '1' } })).rejects.toThrow('BEDROCK');
+  });
+});
+
+it('tells whether a runtime is installed, and which version', async () => {
+  const env = { PATH: join(homeWith({ 'bin/claude': saying('2.0.1 (Claude Code)') }), 'bin') };
+  const checks = ['claude-code', '/opt/bin/codex'].map((name) => checkRuntime(recipeFor(name) as Recipe, env));
+  expect(await Promise.all(checks)).toMatchObject([
+    { runtime: 'claude', found: true, version: '2.0.1' },
+    { runtime: 'codex', found: false, version: null },
+  ]);
+});
