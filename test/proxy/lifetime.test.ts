@@ -22,7 +22,7 @@ import {
 } from './support.ts';
 
 const BIG_EVENT = textEvent('x'.repeat(60_000));
-const FAR_MORE_THAN_BUFFERS = 128 * 1024 * 1024;
+const FAR_MORE_THAN_BUFFERS = 96 * 1024 * 1024;
 const CLOSE_DELIMITED = 'HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n';
 
 /** Writes until nothing more is taken, and returns how much that was. */
@@ -30,8 +30,13 @@ async function writeUntilBlocked(target: ServerResponse | Socket, piece = BIG_EV
   let written = 0;
   while (written < FAR_MORE_THAN_BUFFERS) {
     written += piece.length;
-    const taken = new Promise((resolve) => target.write(piece, (error) => resolve(!error)));
-    if (!(await Promise.race([taken, sleep(250, false)]))) break;
+    let isTaken = false;
+    const taken = new Promise((resolve) => target.write(piece, resolve)).then((error) => {
+      isTaken = !error;
+    });
+    // Many short waits, since one long one can pass while this process is not running at all.
+    for (let turn = 0; turn < 30 && !isTaken; turn++) await Promise.race([taken, sleep(10)]);
+    if (!isTaken) break;
   }
   return written;
 }
