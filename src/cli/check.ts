@@ -38,8 +38,15 @@ async function checkSetUp(command: Command): Promise<Check[]> {
     ...settings.upstreams.map(checkUpstream),
     checkUnitares(settings),
     checkStore(settings),
+    checkHooks(),
   ];
   return (await Promise.all(checks)).flat();
+}
+
+async function checkHooks(): Promise<Check[]> {
+  const { hookStatus } = await import('../hosts/hermes/setup/status.ts');
+  const { installed, checks } = await hookStatus(process.env);
+  return installed ? checks.map(({ name, ...result }) => ({ subject: `hermes ${name}`, ...result })) : [];
 }
 
 function linesOf(checks: readonly Check[]): string[] {

@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyRequest } from 'fastify';
+import { registerHermesRoute } from '../hosts/hermes/lifecycle/route.ts';
 import { PLUGIN_ROUTE } from '../hosts/hermes/paths.ts';
 import { registerOwnRoutes } from '../operator/routes.ts';
 import { printable } from '../text.ts';
@@ -66,6 +67,7 @@ export function createApp(gateway: Gateway, onResponse: (response: ServerRespons
     });
     // A run's ports are its agent's, which has no business with the operator's routes.
     if (gateway.sessionName === undefined) registerOwnRoutes(own, gateway);
+    else registerHermesRoute(own, gateway);
   });
 
   app.register(async (proxied) => {

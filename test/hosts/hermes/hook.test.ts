@@ -39,6 +39,11 @@ test.each([
   expect([answer(input, false), answer(input, true)]).toEqual([{}, BLOCK]);
 });
 
+test("Python's NaN among the arguments does not hide the call", () => {
+  const args = '{"command": "git reset --hard", "timeout": NaN, "more": [Infinity, -Infinity]}';
+  expect(answer(`{"tool_name": "terminal", "tool_input": ${args}}`, false)).toEqual(BLOCK);
+});
+
 test('another event is none of its business', () => {
   expect(answer('{"hook_event_name": "pre_llm_call", "tool_name": null}', true)).toEqual({});
 });

@@ -8,9 +8,11 @@ let made = 0;
 /** Posts what the plugin posts for one Hermes session. Nothing is ever executed. */
 export function pluginFor(proxy: TestProxy, session: string, always: Record<string, unknown> = {}) {
   const authorization = `Bearer ${readOrCreateToken(proxy.home, 'plugin.token')}`;
+  const headers = { authorization, 'content-type': 'application/json' };
   const ids = { process: 'p1', session_id: session, conversation: session, task_id: `task-${session}`, turn_id: '' };
   const send = async (event: string, fields: Record<string, unknown> = {}) => {
-    const response = await proxy.post('/_uhaa/hermes', { event, ...ids, ...always, ...fields }, { authorization });
+    const body = { event, ...ids, ...always, ...fields, args: JSON.stringify(fields.args) };
+    const response = await fetch(`${proxy.url}/_uhaa/hermes`, { method: 'POST', headers, body: JSON.stringify(body) });
     return (await response.json()) as { block?: string; prefix?: string; headers?: Record<string, string> };
   };
   const begin = () => {

@@ -1,8 +1,9 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { grantSymptoms, killSession, resumeSession } from '../../../src/operator/orders.ts';
-import { operatorToken } from '../../../src/operator/tokens.ts';
+import { operatorToken, readOrCreateToken } from '../../../src/operator/tokens.ts';
+import { listen } from '../../../src/proxy/server.ts';
 import { Agent, startGoverned } from '../../support/agent.ts';
 import type { TestProxy } from '../../support/proxy.ts';
 import { pluginFor } from './plugin.ts';
@@ -26,10 +27,14 @@ async function setUp(config: Record<string, unknown> = {}, env: Record<string, s
 const sessionsIn = (proxy: TestProxy) => proxy.runtime.ledger.query((store) => store.sessionsLike('chat', 10));
 const receipts = async (proxy: TestProxy) => (await proxy.decisions()).map(({ rule, effect }) => `${effect} ${rule}`);
 
-test("the route takes the plugin's token and no other", async () => {
+test("the route takes the plugin's token and no other, and that token opens nothing else", async () => {
   const { proxy, hermes } = await setUp();
   for (const token of ['', 'wrong', operatorToken(proxy.runtime.settings)]) {
     expect((await proxy.post('/_uhaa/hermes', { event: 'x' }, { authorization: `Bearer ${token}` })).status).toBe(401);
+  }
+  const authorization = `Bearer ${readOrCreateToken(proxy.home, 'plugin.token')}`;
+  for (const order of ['kill', 'resume', 'grants']) {
+    expect((await proxy.post(`/_uhaa/api/sessions/chat/${order}`, {}, { authorization })).status).toBe(401);
   }
   expect(await hermes.send('from_a_later_version', { usage: 'odd', calls: 4, model: null })).toEqual({});
   expect(await hermes.send('pre_tool_call', { conversation: null, task_id: 'unknown' })).toEqual({});
@@ -154,4 +159,12 @@ test("proxied traffic is one session, counted once, under its client's policy, w
   await expect
     .poll(async () => (await proxy.requests()).map(({ dialect }) => dialect))
     .toEqual(['chat', 'chat', 'chat']);
+});
+
+test("at a launcher's port, every Hermes session is the one that the launcher names", async () => {
+  const { proxy } = await setUp();
+  const port = await listen(proxy.runtime, { port: 0, sessionName: 'chat', secret: 'unknown-to-the-plugin' });
+  onTestFinished(() => port.close(0));
+  for (const session of ['one', 'two']) await pluginFor({ ...proxy, url: port.url }, session).step(LS);
+  await expect.poll(() => sessionsIn(proxy)).toMatchObject([{ totals: { requests: 2 } }]);
 });

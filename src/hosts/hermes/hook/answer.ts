@@ -5,9 +5,13 @@ import { isObject, parseObject } from '../files.ts';
 /** The two replies that every version of Hermes understands. */
 export type HookReply = Record<string, never> | { readonly action: 'block'; readonly message: string };
 
+/** Python reads these from a model and writes them to us, though they are not JSON. */
+const NOT_NUMBERS = /(?<=[:,[] ?)(?:NaN|-?Infinity)(?=[,\]}])/g;
+
 /** Answers one `pre_tool_call` payload. */
 export function answerCall(input: string, settings: GuardSettings, place: GuardPlace, failClosed: boolean): HookReply {
-  const { hook_event_name: event = 'pre_tool_call', tool_name: name, tool_input: args, cwd } = parseObject(input) ?? {};
+  const payload = parseObject(input) ?? parseObject(input.replace(NOT_NUMBERS, 'null')) ?? {};
+  const { hook_event_name: event = 'pre_tool_call', tool_name: name, tool_input: args, cwd } = payload;
   if (typeof event === 'string' && event !== 'pre_tool_call') return {};
   if (typeof name !== 'string' || !isObject(args)) return failure('Its input is not a tool call.', failClosed);
 

@@ -34,7 +34,8 @@ export const EVENT = z.object({
 
   tool_name: name,
   tool_call_id: name,
-  args: z.unknown().optional(),
+  /** JSON text, so that nothing a model puts in it can have the whole event rejected. */
+  args: text,
   result: text,
   status: z.enum(['ok', 'error', 'blocked', 'cancelled']).catch('ok'),
   duration_ms: count,

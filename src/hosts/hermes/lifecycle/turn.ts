@@ -19,7 +19,7 @@ interface Round {
 }
 
 export function callIn({ tool_call_id: id, tool_name: name, args }: HermesEvent): ToolCall {
-  return { id, name, arguments: JSON.stringify(args ?? {}) };
+  return { id, name, arguments: args };
 }
 
 /** From a person's message to the answer. It holds counts and digests, and no text. */

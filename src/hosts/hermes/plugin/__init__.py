@@ -116,6 +116,9 @@ def describe(name: str, given: Fields) -> Fields:
     event.update(event=name, process=PROCESS, session_id=session, conversation=session and first_id(session))
     if event.get("parent_session_id"):
         event["parent_session_id"] = first_id(event["parent_session_id"])
+    if "args" in event:
+        # Python reads and writes NaN, which is not JSON.
+        event["args"] = json.dumps(json.loads(json.dumps(event["args"], default=str), parse_constant=str))
     if name == "post_api_request":
         calls = getattr(given.get("assistant_message"), "tool_calls", None) or ()
         event["calls"] = [{"id": c.id, "name": c.function.name, "arguments": c.function.arguments} for c in calls]
