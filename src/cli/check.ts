@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { loadSettings } from '../config/load.ts';
 import type { Settings } from '../config/settings.ts';
-import { UserError } from '../errors.ts';
+import { UsageError, UserError } from '../errors.ts';
 import type { Check } from '../operator/checks.ts';
 import { printable } from '../text.ts';
 import { configOption, EXIT, examples, jsonOption, printJson, settingSources } from './shared.ts';
@@ -11,14 +11,15 @@ export function register(program: Command): void {
   program
     .command('check')
     .description('try the configuration, the upstreams, UNITARES, the ledger and installed hooks')
+    .argument('[runtime]', 'instead, say whether this agent is installed, such as codex')
     .addOption(jsonOption())
     .addOption(configOption())
-    .addHelpText('after', examples('uhaa check'))
+    .addHelpText('after', examples('uhaa check', 'uhaa check codex'))
     .action(check);
 }
 
-async function check(options: { json?: true }, command: Command): Promise<void> {
-  const checks = await checkSetUp(command);
+async function check(runtime: string | undefined, options: { json?: true }, command: Command): Promise<void> {
+  const checks = runtime === undefined ? await checkSetUp(command) : [await checkAgent(runtime)];
   if (options.json) printJson(checks);
   else await printLines(linesOf(checks));
   if (checks.some(({ ok }) => !ok)) process.exitCode = EXIT.failure;
@@ -47,6 +48,20 @@ async function checkHooks(): Promise<Check[]> {
   const { hookStatus } = await import('../hosts/hermes/setup/status.ts');
   const { installed, checks } = await hookStatus(process.env);
   return installed ? checks.map(({ name, ...result }) => ({ subject: `hermes ${name}`, ...result })) : [];
+}
+
+async function checkAgent(name: string): Promise<Check> {
+  const { RUNTIMES, recipeFor, checkRuntime } = await import('../hosts/runtimes/index.ts');
+  const recipe = recipeFor(name);
+  if (!recipe) {
+    const known = RUNTIMES.map(({ command }) => command).join(', ');
+    throw new UsageError(`there is no recipe for "${printable(name, 40)}"; name one of ${known}`);
+  }
+  const { runtime: subject, found, version, triedVersion } = await checkRuntime(recipe, process.env);
+  if (!found)
+    return { subject, ok: false, detail: 'not installed', fix: `Install ${recipe.title}, or put it on PATH.` };
+  const detail = `${version ?? 'an unknown version'} is installed; \`uhaa run\` was tried with ${triedVersion}`;
+  return { subject, ok: true, detail };
 }
 
 function linesOf(checks: readonly Check[]): string[] {

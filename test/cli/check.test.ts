@@ -16,6 +16,23 @@ async function check(config: object, env = {}, home = scratchHome()) {
   return failures.map(({ subject, detail, fix = '' }) => `${subject}: ${detail} ${fix}`);
 }
 
+describe('uhaa check RUNTIME', () => {
+  it('says whether the agent is installed, and which version', async () => {
+    const bin = scratchHome();
+    writeFileSync(join(bin, 'codex'), '#!/bin/sh\necho codex-cli 9.8.7\n', { mode: 0o755 });
+    const env = { PATH: bin };
+    expect(await uhaa(['check', 'Codex'], { env })).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining('9.8.7'),
+    });
+    expect(await uhaa(['check', 'pi'], { env })).toMatchObject({ code: 1, stdout: expect.stringContaining('PATH') });
+    expect(await uhaa(['check', 'vim'], { env })).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('opencode'),
+    });
+  });
+});
+
 describe('uhaa check', () => {
   it('passes a sound set-up, names the models, and creates no identity and no file', async () => {
     const [model, unitares, home] = [await listing('tiny:latest', '\x1b[2Jevil'), await startUnitares(), scratchHome()];
