@@ -1,4 +1,4 @@
-import { fork } from 'node:child_process';
+import { fork, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -12,6 +12,9 @@ import { type Plan, type Row, type Variants, WORKLOADS } from './workloads.ts';
 const FULL = { rounds: 5, runMs: 1500, warmUpMs: 10_000, ledgerRows: 1_000_000 };
 const QUICK = { rounds: 3, runMs: 500, warmUpMs: 1000, ledgerRows: 50_000 };
 
+/** Benchmarks of other parts, which print their own reports. They have no quick form. */
+const PARTS = { guard: '../guard.js', hook: '../hook/main.mjs' };
+
 const VARIABLES = `
 Variables:
   UHAA_BENCH_PORTKEY     the folder of an installed @portkey-ai/gateway, to measure that too
@@ -20,12 +23,13 @@ Variables:
 
 const command = new Command('npm run bench --')
   .description('Measures uhaa-proxy beside other proxies, on loopback, and prints Markdown.')
-  .addArgument(new Argument('[workloads...]', 'all by default').choices(Object.keys(WORKLOADS)))
+  .addArgument(new Argument('[workloads...]', 'all by default').choices(Object.keys({ ...WORKLOADS, ...PARTS })))
   .option('--quick', 'short runs, which show that it works but are too rough to quote')
   .option('--no-peers', 'leave out nginx and Portkey')
   .addHelpText('after', VARIABLES)
   .parse();
 const { quick, peers } = command.opts<{ quick?: true; peers: boolean }>();
+const chosen = command.args.length > 0 ? command.args : Object.keys(quick ? WORKLOADS : { ...WORKLOADS, ...PARTS });
 if (process.platform !== 'linux') command.error('error: the benchmark reads /proc, so it runs only on Linux');
 
 const scratch = mkdtempSync(join(tmpdir(), 'uhaa-bench-'));
@@ -45,7 +49,7 @@ const plan: Plan = {
 const machine = describeMachine(plan);
 const results: (Row | Variants)[] = [];
 for (const [name, workload] of Object.entries(WORKLOADS)) {
-  if (command.args.length > 0 && !command.args.includes(name)) continue;
+  if (!chosen.includes(name)) continue;
   console.error(`measuring ${name}`);
   results.push(...(await workload(plan)));
 }
@@ -54,3 +58,10 @@ backends.disconnect();
 const rows = results.filter((result) => 'label' in result);
 const tables = results.filter((result) => 'title' in result).map(variantsTable);
 console.log([machine, ...(rows.length > 0 ? [comparisonTable(rows, plan)] : []), ...tables].join('\n\n'));
+
+for (const [name, script] of Object.entries(PARTS)) {
+  if (!chosen.includes(name)) continue;
+  console.log(`\nThe ${name}:\n\n\`\`\`text`);
+  if (spawnSync(process.execPath, [fileAt(script)], { stdio: 'inherit' }).status !== 0) process.exitCode = 1;
+  console.log('```');
+}
