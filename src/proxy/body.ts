@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { totalmem } from 'node:os';
 import { decoderFor, encodingOf } from './encoding.ts';
 import { Failure, tooLarge } from './failure.ts';
+import { freeChunks } from './free-chunks.ts';
 
 export interface Body {
   /** What is forwarded. */
@@ -45,8 +46,13 @@ export class BodyReader {
           taken += chunk.length;
           chunks.push(chunk);
         },
-        whole: () =>
-          chunks.length === 1 && chunks[0] instanceof Buffer ? chunks[0] : Buffer.concat(chunks.splice(0), size),
+        whole: (onCopied) => {
+          if (chunks.length === 1 && chunks[0] instanceof Buffer) return chunks[0];
+          const copied = chunks.splice(0);
+          const whole = Buffer.concat(copied, size);
+          onCopied?.(copied);
+          return whole;
+        },
       };
     };
 
@@ -74,7 +80,7 @@ export class BodyReader {
 interface Collector {
   /** Throws a Failure once there is too much. */
   add(chunk: Uint8Array): void;
-  whole(): Buffer;
+  whole(onCopied?: (chunks: readonly Uint8Array[]) => void): Buffer;
 }
 
 function receive(request: IncomingMessage, collector: Collector): Promise<Buffer> {
@@ -94,7 +100,7 @@ function receive(request: IncomingMessage, collector: Collector): Promise<Buffer
     };
     const onEnd = (): void => {
       stop();
-      resolve(collector.whole());
+      resolve(collector.whole(freeChunks));
     };
     const onClose = (): void => fail(brokeOff());
     const fail = (failure: unknown): void => {
