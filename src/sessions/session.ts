@@ -14,6 +14,8 @@ export interface Account {
   warnedOfCap: boolean;
 }
 
+const NOTHING_STORED: { readonly trail: Trail; readonly json: string | null } = { trail: EMPTY_TRAIL, json: null };
+
 /** This process's view of a session. The store has the last word on orders, and the greater figure wins on spend. */
 export class Session implements Account {
   readonly id: string;
@@ -48,6 +50,7 @@ export class Session implements Account {
   isHosted = false;
   /** The first client whose requests named it, if it is hosted. No other may. */
   keyHolder: string | undefined;
+  #stored = NOTHING_STORED;
 
   constructor(identity: SessionIdentity, now: number) {
     this.id = identity.id;
@@ -96,7 +99,8 @@ export class Session implements Account {
   toUpdate(budget: Budget): SessionUpdate {
     const { id, client, name, agent, parent } = this.identity;
     const { model, startedAt, lastSeenAt, epoch, activeMs } = this;
-    const trail = this.trail === EMPTY_TRAIL ? null : JSON.stringify(this.trail);
+    if (this.#stored.trail !== this.trail) this.#stored = { trail: this.trail, json: JSON.stringify(this.trail) };
+    const trail = this.#stored.json;
     return { id, client, name, agent, parent, model, startedAt, lastSeenAt, budget, epoch, activeMs, trail };
   }
 

@@ -138,7 +138,20 @@ export class Outline implements JsonVisitor {
   }
 
   #key(start: number, end: number): string {
+    const usual = plainItemKey(this.#bytes, start + 1, end - 1);
+    if (usual !== undefined) return usual;
     const key = this.#bytes.toString('utf8', start + 1, end - 1);
     return key.includes('\\') ? JSON.parse(`"${key}"`) : key;
   }
+}
+
+/** Every message repeats the same few keys, and comparing bytes is far cheaper than decoding them. */
+function plainItemKey(bytes: Buffer, start: number, end: number): string | undefined {
+  for (const key of ITEM_KEYS) {
+    if (key.length !== end - start) continue;
+    let matched = 0;
+    while (matched < key.length && bytes[start + matched] === key.charCodeAt(matched)) matched++;
+    if (matched === key.length) return key;
+  }
+  return undefined;
 }
