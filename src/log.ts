@@ -12,6 +12,7 @@ export interface LoggerOptions {
 
 /** Lines are dropped while this much waits for a reader that has stalled. */
 const MAX_BACKLOG_BYTES = 4 * 1024 ** 2;
+const GATHER_MS = 10;
 
 function ignore(): void {}
 
@@ -19,11 +20,30 @@ async function stderrDestination(): Promise<DestinationStream> {
   const { stderr } = process;
   // Losing the log's reader must not cost anyone the proxy.
   stderr.off('error', ignore).on('error', ignore);
-  const format = stderr.isTTY ? await readableFormat() : (line: string): string => line;
-  return {
-    write(line: string): void {
-      if (stderr.writable && stderr.writableLength < MAX_BACKLOG_BYTES) stderr.write(format(line));
-    },
+  const write = (text: string): void => {
+    if (stderr.writable && stderr.writableLength < MAX_BACKLOG_BYTES) stderr.write(text);
+  };
+  if (!stderr.isTTY) return { write: gathering(write) };
+  const format = await readableFormat();
+  return { write: (line) => write(format(line)) };
+}
+
+/** A line goes out at once, unless another has only just gone. Then it shares a system call with those that follow. */
+function gathering(write: (text: string) => void): (line: string) => void {
+  let waiting: string | undefined;
+  const flush = (): void => {
+    if (waiting) write(waiting);
+    waiting = undefined;
+  };
+  process.once('exit', flush);
+  return (line) => {
+    if (waiting !== undefined) {
+      waiting += line;
+      return;
+    }
+    write(line);
+    waiting = '';
+    setTimeout(flush, GATHER_MS);
   };
 }
 
