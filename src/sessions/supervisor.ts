@@ -212,7 +212,6 @@ export class Supervisor {
     if (reply?.calls.length) session.trail = trails.withReply(session.trail, calls, now);
     const isInferred = session.identity.name === null;
     const record: RequestRecord = {
-      ...outcome,
       session: session.id,
       ancestors: lineage.slice(1).map(({ id }) => id),
       client: client.name,
@@ -221,6 +220,8 @@ export class Supervisor {
       steps: visit.steps,
       mark: reply && isInferred ? this.#replies.remember(client.name, session.id, request, reply) : null,
       reservation,
+      // Last, because V8 gives an object that begins with a spread a new hidden class each time.
+      ...outcome,
     };
     this.#noteSessions(visit);
     this.#ledger.noteRequest(record);
