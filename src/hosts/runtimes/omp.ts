@@ -5,7 +5,7 @@ import { optionValue } from './arguments.ts';
 import { preparePi } from './pi.ts';
 import { splitModel } from './providers.ts';
 import { fieldsAt, readFields, textAt } from './reading.ts';
-import { cannotFollow, type Recipe } from './recipe.ts';
+import { cannotFollow, type Recipe, requireModel } from './recipe.ts';
 
 /** A fork of pi, with the same extensions and its own files. */
 export const omp: Recipe = {
@@ -21,6 +21,11 @@ export const omp: Recipe = {
     return preparePi(launch, {
       providers: fieldsAt(readFields(join(folder, 'models.yml'), parseYaml), 'providers'),
       ...splitModel(textAt(readFields(join(folder, 'config.yml'), parseYaml), 'modelRoles', 'default')),
+      // It refuses a `--model` that only an extension knows, but not such a default.
+      choose(provider, model) {
+        const modelRoles = { default: `${provider}/${requireModel(launch, model)}` };
+        return ['--config', launch.file('config.yml', JSON.stringify({ modelRoles }))];
+      },
     });
   },
 };

@@ -10,6 +10,8 @@ export interface PiSetup {
   readonly providers: Fields;
   readonly provider: string | undefined;
   readonly model: string | undefined;
+  /** The options that select a provider's model, once the extension has registered it. */
+  choose(provider: string, model: string | undefined): string[];
 }
 
 export const pi: Recipe = {
@@ -25,6 +27,7 @@ export const pi: Recipe = {
       providers: fieldsAt(read(folder, 'models.json'), 'providers'),
       provider: textAt(settings, 'defaultProvider'),
       model: textAt(settings, 'defaultModel'),
+      choose: (provider, model) => ['--provider', provider, ...(model ? ['--model', model] : [])],
     });
   },
 };
@@ -40,22 +43,32 @@ export async function preparePi(launch: Launch, setup: PiSetup): Promise<Changes
   let provider = isPrefixed ? split.provider : (providers.at(-1) ?? setup.provider);
   let model = isPrefixed ? split.model : (asked ?? (provider === setup.provider ? setup.model : undefined));
 
-  const registered: Record<string, Fields> = {};
+  let entry: Fields;
   if (launch.doors.isDirected(OPENAI)) {
     provider = 'uhaa';
     model = requireModel(launch, model);
     const { url, key } = (await launch.doors.inPlaceOfProvider(launch.command)).bare;
-    registered.uhaa = { baseUrl: url, apiKey: key, api: 'openai-completions', models: [modelEntry(model)] };
+    entry = { baseUrl: url, apiKey: key, api: 'openai-completions', models: [modelEntry(model)] };
   } else {
     if (!provider) throw cannotFollow(launch, 'neither its settings nor --model name a PROVIDER/MODEL');
     const url = servers.get(provider);
     if (!url) throw cannotFollow(launch, `its models file gives no one baseUrl for the provider "${provider}"`);
-    registered[provider] = { baseUrl: (await launch.doors.toServer(`the provider ${provider}`, url)).url };
+    entry = { baseUrl: (await launch.doors.toServer(`the provider ${provider}`, url)).url };
   }
-  const calls = Object.entries(registered).map((entry) => `  pi.registerProvider(...${JSON.stringify(entry)});\n`);
-  const extension = launch.file('uhaa.js', `export default function (pi) {\n${calls.join('')}}\n`);
-  const choice = ['--provider', provider, ...(model ? ['--model', model] : [])];
-  return { args: withOptions(args, ['--extension', extension, ...choice]) };
+  const extension = launch.file('uhaa.js', extensionFor(provider, entry));
+  return { args: withOptions(args, ['--extension', extension, ...setup.choose(provider, model)]) };
+}
+
+/** oh-my-pi may have picked its model, with the old base URL, before it loads extensions. */
+function extensionFor(provider: string, entry: Fields): string {
+  return `export default function (pi) {
+  pi.registerProvider(${JSON.stringify(provider)}, ${JSON.stringify(entry)});
+  pi.on('session_start', async (_event, { model, modelRegistry }) => {
+    const moved = model && modelRegistry.find(model.provider, model.id);
+    if (moved && moved.baseUrl !== model.baseUrl) await pi.setModel(moved);
+  });
+}
+`;
 }
 
 /** A provider's URL is undefined where its models do not all share one. */
