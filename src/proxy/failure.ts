@@ -25,8 +25,8 @@ export function tooLarge(limit: number): Failure {
 }
 
 /** A refusal on a route that has no assistant message to carry it. */
-export function refused(code: RefusalCode, message: string): Failure {
-  return new Failure(400, code, message, { 'x-uhaa-refusal': code, 'x-should-retry': 'false' });
+export function refused(code: RefusalCode, message: string, status = 400): Failure {
+  return new Failure(status, code, message, { 'x-uhaa-refusal': code, 'x-should-retry': 'false' });
 }
 
 /** Anything else that is thrown is a fault of ours: the log gets the detail, and the client a pointer to it. */

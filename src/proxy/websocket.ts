@@ -51,7 +51,8 @@ export function tunnel({ gateway, raw, target, reply }: Incoming): void {
   const { settings, events } = gateway.runtime;
   if (target.dialect || target.route.endsWith('/realtime')) {
     if (settings.mode === 'enforce') {
-      throw refused('ambiguous_request', 'A WebSocket cannot be governed. Set the client to use plain HTTP.');
+      // Codex falls back to HTTP on 426, and gives up on 400.
+      throw refused('ambiguous_request', 'A WebSocket cannot be governed. Set the client to use plain HTTP.', 426);
     }
     events.emit('unseen', 'a WebSocket on a generating route passed unread');
   }

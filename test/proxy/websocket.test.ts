@@ -49,7 +49,7 @@ it.each(['/v1/responses', '/v1/realtime?model=tiny'])('refuses one on %s when en
   const { proxy, upgrades } = await startEcho({ mode: 'enforce' });
   const client = dial(proxy.url, handshake(path));
   await client.ended;
-  expect(client.text()).toMatch(/^HTTP\/1.1 400 .*x-uhaa-refusal: ambiguous_request/s);
+  expect(client.text()).toMatch(/^HTTP\/1.1 426 .*x-uhaa-refusal: ambiguous_request/s);
   expect(upgrades).toEqual([]);
 });
 

@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { constants } from 'node:os';
 import { isatty } from 'node:tty';
@@ -46,5 +46,8 @@ export async function startChild(
 
 /** An agent that was ended from outside may have left the terminal in its own modes. */
 export function resetTerminal(): void {
-  if (isatty(1) && isatty(2)) process.stderr.write(`${PLAIN_TERMINAL}\n`);
+  if (!(isatty(0) && isatty(1) && isatty(2))) return;
+  // Node restores the user's own settings when it exits, but the summary comes before that.
+  spawnSync('stty', ['sane'], { stdio: ['inherit', 'ignore', 'ignore'] });
+  process.stderr.write(`${PLAIN_TERMINAL}\n`);
 }
