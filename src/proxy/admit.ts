@@ -3,50 +3,72 @@ import type { Finding, Refusal } from '../policy/decision.ts';
 import { wantsRouting } from '../policy/route.ts';
 import type { Verdict } from '../unitares/types.ts';
 import type { Exchange } from './exchange.ts';
+import { Failure } from './failure.ts';
 import { route } from './router.ts';
 import { type Upstream, upstreamFor } from './upstream.ts';
 
 /** What is reserved for the reply of a request that sets no limit on it. */
 const ASSUMED_OUTPUT = 4096;
 
-/** Decides whether the request goes to a model, and to which. The proxy's own rules come first, since they are free. */
+type Check = (exchange: Exchange) => Refusal | undefined | Promise<Refusal | undefined>;
+
+/** The proxy's own rules come before UNITARES, since they are free. */
+const CHECKS: readonly Check[] = [
+  checkReadable,
+  checkSession,
+  fillInModel,
+  checkModel,
+  chooseUpstream,
+  reserveBudget,
+  askUnitares,
+  checkKilledMeanwhile,
+];
+
+/** Decides whether the request goes to a model, and to which. A check that throws is a check that was not made. */
 export async function admit(exchange: Exchange): Promise<Refusal | undefined> {
-  const { gateway, visit, reply } = exchange;
-  const { supervisor } = gateway.runtime;
-  const failingOpen = async (
-    rule: () => Refusal | undefined | Promise<Refusal | undefined>,
-  ): Promise<Refusal | undefined> => {
+  for (const check of CHECKS) {
+    let refusal: Refusal | undefined;
     try {
-      return await rule();
+      refusal = await check(exchange);
     } catch (error) {
-      return supervisor.decider.threw(visit, error);
+      if (error instanceof Failure) throw error;
+      refusal = exchange.gateway.runtime.supervisor.decider.threw(exchange.visit, error);
     }
-  };
-
-  const early = checkReadable(exchange) ?? (await failingOpen(() => supervisor.checkSession(visit, exchange.request)));
-  if (early) return early;
-  if (wantsRouting(exchange.request.model, gateway.upstreamSettings)) await route(exchange);
-  const barred = await failingOpen(() => supervisor.checkModel(visit, exchange.request.model));
-  if (barred) return barred;
-
-  const upstream = upstreamFor(gateway.upstreams, exchange.request.model);
-  exchange.upstream = upstream;
-  const mustReserve = visit.enforcing && supervisor.isCapped(visit);
-  return (
-    (mustReserve
-      ? await failingOpen(() => supervisor.reserve(visit, mostItCosts(exchange, upstream), () => reply.isOver))
-      : undefined) ??
-    (await askUnitares(exchange)) ??
-    // A kill may have come while we waited.
-    (visit.lineage.some(({ isKilled }) => isKilled) ? supervisor.standingStop(visit) : undefined)
-  );
+    if (refusal) return refusal;
+  }
+  return undefined;
 }
 
-function checkReadable({ gateway, visit, request, body }: Exchange): Refusal | undefined {
+function checkReadable({ gateway, visit, request, body, fault }: Exchange): Refusal | undefined {
+  if (fault !== undefined) throw fault;
   const flaw = body.decoded ? request.flaw?.reason : 'its Content-Encoding is unknown, or the data is broken';
   if (flaw === undefined) return undefined;
   const reason = `the request cannot be governed: ${flaw}`;
   return gateway.runtime.supervisor.decider.refuse(visit, { code: 'ambiguous_request', reason, evidence: {} });
+}
+
+function checkSession({ gateway, visit, request }: Exchange): Promise<Refusal | undefined> {
+  return gateway.runtime.supervisor.checkSession(visit, request);
+}
+
+async function fillInModel(exchange: Exchange): Promise<undefined> {
+  if (wantsRouting(exchange.request.model, exchange.gateway.upstreamSettings)) await route(exchange);
+}
+
+function checkModel({ gateway, visit, request, fault }: Exchange): Refusal | undefined {
+  const isUnread = fault !== undefined && request.model === '';
+  return isUnread ? undefined : gateway.runtime.supervisor.checkModel(visit, request.model);
+}
+
+function chooseUpstream(exchange: Exchange): undefined {
+  exchange.upstream = upstreamFor(exchange.gateway.upstreams, exchange.request.model);
+}
+
+function reserveBudget(exchange: Exchange): Promise<Refusal | undefined> | undefined {
+  const { gateway, visit, upstream, reply } = exchange;
+  const { supervisor } = gateway.runtime;
+  if (!upstream || !visit.enforcing || !supervisor.isCapped(visit)) return undefined;
+  return supervisor.reserve(visit, mostItCosts(exchange, upstream), () => reply.isOver);
 }
 
 function mostItCosts({ gateway, request }: Exchange, upstream: Upstream): Spend {
@@ -68,6 +90,10 @@ async function askUnitares({ gateway, visit, request, subject, reply }: Exchange
   if (answer?.action === 'block') return supervisor.decider.refuse(visit, blockFinding(answer));
   if (answer?.action !== 'unavailable') return undefined;
   return supervisor.decider.failed(visit, answer.reason, settings.unitares?.onError ?? 'open');
+}
+
+function checkKilledMeanwhile({ gateway, visit }: Exchange): Refusal | undefined {
+  return visit.lineage.some(({ isKilled }) => isKilled) ? gateway.runtime.supervisor.standingStop(visit) : undefined;
 }
 
 export function blockFinding({ reason, identity }: Verdict): Finding {

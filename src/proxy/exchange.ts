@@ -47,6 +47,8 @@ export interface Exchange extends Incoming {
   readonly visit: Visit;
   /** The session as UNITARES knows it. An inferred one has the process's identity. */
   readonly subject: Subject | undefined;
+  /** What was thrown while the request was read or its session sought. Admission treats it as a rule that threw. */
+  readonly fault: unknown;
   /** Chosen at admission. */
   upstream: Upstream | undefined;
 }

@@ -1,36 +1,22 @@
-import { EventEmitter } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.ts';
-import type { RequestFacts } from '../dialects/types.ts';
 import { keepJournal } from '../operator/journal.ts';
 import { Metrics } from '../operator/metrics.ts';
 import { keepNotifying } from '../operator/notify.ts';
-import type { Decision } from '../policy/decision.ts';
 import { Pricing } from '../sessions/pricing.ts';
 import { Supervisor } from '../sessions/supervisor.ts';
 import { openLedger } from '../store/ledger.ts';
-import type { Ledger, RequestRecord, Stop } from '../store/types.ts';
+import type { Ledger, Stop } from '../store/types.ts';
 import { createGovernance, type ProxyGovernance } from '../unitares/governance.ts';
-import type { GovernanceEvent } from '../unitares/types.ts';
-
-/** For the log, the metrics and whoever else looks on. Listeners run on the request's path, and must not throw. */
-export interface RuntimeEvents {
-  request: [record: RequestRecord, request?: RequestFacts];
-  decision: [decision: Decision];
-  /** A session was stopped by a rule here, or killed from anywhere. `stored` settles once the ledger has the stop. */
-  stop: [session: string, stop: Stop, stored: Promise<void>];
-  governance: [event: GovernanceEvent];
-  /** Traffic that may have generated text passed unread, and has no row in the ledger. */
-  unseen: [what: string];
-}
+import { Events } from './events.ts';
 
 /** Everything that governs, and nothing of HTTP. */
 export class Runtime {
   /** Replaced when the file changes. A request keeps the policy that it began with. */
   settings: Settings;
   readonly log: Logger;
-  readonly events = new EventEmitter<RuntimeEvents>();
+  readonly events: Events;
   readonly ledger: Ledger;
   readonly governance: ProxyGovernance | undefined;
   readonly supervisor: Supervisor;
@@ -41,7 +27,8 @@ export class Runtime {
   readonly #flushNotices: ((deadlineMs: number) => Promise<void>) | undefined;
 
   constructor(settings: Settings, log: Logger) {
-    const { events } = this;
+    const events = new Events(log);
+    this.events = events;
     this.settings = settings;
     this.log = log;
     this.ledger = openLedger(settings, log);

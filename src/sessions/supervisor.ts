@@ -93,6 +93,11 @@ export class Supervisor {
     return this.openBeside({ lineage, client, enforcing });
   }
 
+  /** A visit to a new session, for a request whose own could not be found. */
+  openAlone({ client, agent, enforcing }: Omit<Arrival, 'names'>): Visit {
+    return this.openBeside({ lineage: this.#registry.fresh({ client: client.name, agent }), client, enforcing });
+  }
+
   /** A visit for an event that an agent's host reports, under the policy of the client that the agent is on the wire. */
   async openForHost(agent: string, names: readonly [string, ...string[]], settings: Settings): Promise<Visit> {
     const { mode, policy, clients } = settings;

@@ -1,4 +1,6 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { dialectFor } from '../../src/dialects/index.ts';
+import type { Dialect } from '../../src/dialects/types.ts';
 import { startTestProxy } from '../support/proxy.ts';
 import { askWithSdk } from '../support/wire.ts';
 import { CHAT, chatBody, deadServer, dial, MODES, rawPost, sayOk, send, startManual, startPair } from './support.ts';
@@ -135,7 +137,7 @@ it('a request on an open connection during shutdown gets 503', async () => {
 });
 
 describe('a rule that throws', () => {
-  const RULES = ['checkSession', 'checkModel', 'reserve', 'judgeCalls'] as const;
+  const RULES = ['open', 'checkSession', 'checkModel', 'reserve', 'judgeCalls'] as const;
   async function startBroken(rule: (typeof RULES)[number], on_error: string) {
     const { proxy } = await startPair({ mode: 'enforce', policy: { on_error, budget: { tokens: '1M' } } });
     vi.spyOn(proxy.runtime.supervisor, rule).mockImplementation(() => {
@@ -156,4 +158,34 @@ describe('a rule that throws', () => {
     expect(answer.headers['x-uhaa-refusal']).toBe('governance_unavailable');
     expect(answer.text).not.toContain('Done.');
   });
+});
+
+it.each(MODES)('a request whose reading throws goes through as it came in %s mode, and is counted', async (mode) => {
+  const { model, proxy } = await startPair({ mode, policy: { models: { allow: ['tiny'] } } });
+  const reading = vi.spyOn(dialectFor(CHAT) as Dialect, 'readRequest').mockImplementationOnce(() => {
+    throw new Error('a bug');
+  });
+  onTestFinished(() => reading.mockRestore());
+  const body = chatBody({ stream: true });
+  expect((await send(proxy.url, CHAT, { body })).text).toMatch(/Done.*\[DONE\]/s);
+  expect(String(model.received[0]?.body)).toBe(body);
+  await expect.poll(proxy.requests).toMatchObject([{ outcome: 'completed', ungoverned: true }]);
+});
+
+it('a listener that throws or rejects lifts no refusal, and keeps no other listener from hearing', async () => {
+  const { model, proxy } = await startPair({ mode: 'enforce', policy: { models: { allow: ['other'] } } });
+  const heard = vi.fn();
+  proxy.runtime.events
+    .on('decision', () => {
+      throw new Error('a bug');
+    })
+    .on('decision', () => Promise.reject(new Error('a later bug')))
+    .on('decision', heard);
+  const answer = await send(proxy.url, CHAT, { body: chatBody() });
+  expect([answer.headers['x-uhaa-refusal'], model.received]).toEqual(['model_not_allowed', []]);
+  expect(heard).toHaveBeenCalledOnce();
+  expect(proxy.logs.filter(({ level }) => level === 'error').map(({ msg }) => msg)).toEqual([
+    'a listener for "decision" failed: a bug',
+    'a listener for "decision" failed: a later bug',
+  ]);
 });

@@ -1,0 +1,44 @@
+import { EventEmitter } from 'node:events';
+import type { Logger } from 'pino';
+import type { RequestFacts } from '../dialects/types.ts';
+import { describeError } from '../errors.ts';
+import type { Decision } from '../policy/decision.ts';
+import type { RequestRecord, Stop } from '../store/types.ts';
+import type { GovernanceEvent } from '../unitares/types.ts';
+
+interface EventArguments {
+  request: [record: RequestRecord, request?: RequestFacts];
+  decision: [decision: Decision];
+  /** A session was stopped by a rule here, or killed from anywhere. `stored` settles once the ledger has the stop. */
+  stop: [session: string, stop: Stop, stored: Promise<void>];
+  governance: [event: GovernanceEvent];
+  /** Traffic that may have generated text passed unread, and has no row in the ledger. */
+  unseen: [what: string];
+}
+
+type Name = keyof EventArguments;
+
+/** For the log, the metrics and whoever else looks on. A listener that fails is logged, and changes nothing else. */
+export class Events {
+  readonly #emitter = new EventEmitter();
+  readonly #log: Logger;
+
+  constructor(log: Logger) {
+    this.#log = log;
+  }
+
+  on<Event extends Name>(name: Event, listener: (...args: EventArguments[Event]) => unknown): this {
+    this.#emitter.on(name, async (...args: EventArguments[Event]) => {
+      try {
+        await listener(...args);
+      } catch (error) {
+        this.#log.error(`a listener for "${name}" failed: ${describeError(error)}`);
+      }
+    });
+    return this;
+  }
+
+  emit<Event extends Name>(name: Event, ...args: EventArguments[Event]): void {
+    this.#emitter.emit(name, ...args);
+  }
+}
