@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { UpstreamSettings } from '../config/settings.ts';
 import { describeError, errorCode, UsageError, UserError } from '../errors.ts';
 import type { GuardPlace } from '../guard/types.ts';
+import { loadSdk } from '../unitares/channel.ts';
 import { isLoopback, isUnspecified } from './addresses.ts';
 import { createApp } from './app.ts';
 import { BodyReader } from './body.ts';
@@ -50,6 +51,9 @@ export async function listen(runtime: Runtime, options: ListenOptions = {}): Pro
   };
   await Promise.all(gateway.upstreams.map((upstream) => refuseSelf(upstream, host, port)));
   if (gateway.upstreams.some(({ venue }) => !venue.isFree)) await runtime.pricing.loadCatalogue();
+  // Enforcing, the first request would wait for the SDK to load on top of the deadline. Observing, it loads later.
+  const consulted = settings.mode === 'enforce' ? runtime.governance : undefined;
+  if (consulted) await loadSdk();
 
   const open = new Set<ServerResponse>();
   const app = createApp(gateway, (response) => {
@@ -59,6 +63,7 @@ export async function listen(runtime: Runtime, options: ListenOptions = {}): Pro
   await app.listen({ host, port }).catch((error: unknown) => {
     throw cannotListen(error, host, port);
   });
+  void consulted?.connect();
 
   const shownHost = isUnspecified(host) ? '127.0.0.1' : host;
   return {

@@ -17,7 +17,7 @@ export interface RunningProxy {
 
 // Together under the ten seconds that Docker allows before it kills.
 const DRAIN_MS = 7000;
-export const FLUSH_MS = 2000;
+export const FLUSH_MS = 2500;
 
 /** What a running proxy takes from a changed file. The rest is built into its sockets and connections. */
 const LIVE_SETTINGS = ['mode', 'refusal', 'policy', 'prices', 'clients', 'allow', 'router', 'hermes'] as const;
@@ -29,8 +29,6 @@ export async function start(sources: SettingSources, log: Logger): Promise<Runni
     await runtime.close(0);
     throw error;
   });
-  // Observing, the first report connects. Enforcing, the first request must not find the client still loading.
-  if (settings.mode === 'enforce') void runtime.governance?.connect();
   announce(settings, listener.url, log);
 
   const stopWatching = watchSettings(

@@ -11,7 +11,7 @@ import type { Completion, Governance, GovernanceEvent, GovernanceHealth, Subject
 export interface ProxyGovernance extends Governance {
   /** For hosts. A session opened here and a `Subject` with the same id are one identity. */
   readonly adapter: Adapter;
-  /** Loads the MCP SDK and onboards now, waiting at most the deadline for the server. It never rejects. */
+  /** Onboards now, waiting at most the deadline for the server. It never rejects. */
   connect(): Promise<void>;
 }
 
@@ -27,7 +27,7 @@ export function createGovernance(
 ): ProxyGovernance {
   const server = new Server(settings, log, onEvent, clock);
   const identities = new Identities(server, PROXY);
-  server.onOutage = () => void identities.process.wake();
+  server.onFailure = () => void identities.process.wake();
   const cancelStart = clock.after(CONNECT_AFTER_MS, () => void identities.process.open());
 
   function identityOf(subject: Subject | undefined): Identity {

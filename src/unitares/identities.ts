@@ -1,5 +1,6 @@
 import { printable } from '../text.ts';
 import type { Label, Lineage } from './binding.ts';
+import { loadSdk } from './channel.ts';
 import { within } from './clock.ts';
 import { Identity } from './identity.ts';
 import type { Server } from './server.ts';
@@ -87,8 +88,11 @@ export class Identities {
     const drain = (mode: 'draining' | 'hurrying' | 'stopped'): Promise<unknown> =>
       Promise.all(all.map((identity) => identity.drain(mode)));
     for (const id of this.#sessions.keys()) void this.end(id);
-    await within(clock, deadlineMs / 2, drain('draining'));
-    await within(clock, deadlineMs / 2, drain('hurrying'));
+    // The time is the server's, as a request's deadline is.
+    if (this.pending > 0) await loadSdk().catch(() => {});
+    // Hurrying gets more, since it may have to wait out a call in flight before its own.
+    await within(clock, deadlineMs / 3, drain('draining'));
+    await within(clock, (2 * deadlineMs) / 3, drain('hurrying'));
     void drain('stopped');
     const unreported = this.pending;
     if (unreported > 0) log.warn({ unreported }, 'Stopping with reports that UNITARES has not recorded');

@@ -44,6 +44,8 @@ export class Identity {
   #sending: Batch | undefined;
   #timer: { readonly at: number; readonly cancel: () => void } | undefined;
   #attemptedAt = 0;
+  /** The server did not take what the latest call carried, so the next one waits. */
+  #wasTurnedAway = false;
   #failures = 0;
   #losses = 0;
 
@@ -79,6 +81,7 @@ export class Identity {
   /** Reports and returns the verdict. What is refused did not happen, and is not kept for a later report. */
   ask(report: Report): Promise<Verdict | NoVerdict> {
     const now = this.#use();
+    this.#server.isConsulted = true;
     if (this.#mode === 'running' && this.#allowance.available(now) > 0 && this.standing.isWorthWaiting) {
       const answer = this.#waiters.add(report);
       this.#schedule(now);
@@ -108,7 +111,7 @@ export class Identity {
     return this.wake();
   }
 
-  /** Sends what is left, and gives up at the first failure. */
+  /** Sends what is left, and gives up when it is turned away. */
   drain(mode: 'draining' | 'hurrying' | 'stopped'): Promise<void> {
     if (this.#mode !== 'stopped') this.#mode = mode;
     if (mode === 'stopped') this.#waiters.answerAll({ action: 'unavailable', reason: 'The adapter is closed' });
@@ -135,20 +138,27 @@ export class Identity {
     return this.#hasReports || !this.#outcomes.isEmpty || this.#errand !== undefined;
   }
 
-  /** Only a check-in shows that a block was lifted, or that the server is back. */
+  /** Under a block, outcomes and errands wait. */
+  get #hasSomethingToSend(): boolean {
+    return this.standing.isBlocked ? this.#hasReports : this.#hasWork;
+  }
+
+  /** A call is due even with nothing to send. A status check counts as a report, so it needs a request to gain by it. */
   get #isWatching(): boolean {
-    if (this.standing.isBlocked) return true;
-    return this.#profile.resident === true && (this.#server.trouble ?? this.standing.trouble) !== undefined;
+    const { isConsulted, isDown, trouble } = this.#server;
+    const { resident = false } = this.#profile;
+    if (resident && !this.#binding.isOpen) return (trouble ?? this.standing.trouble) !== undefined;
+    return isConsulted && (this.standing.isBlocked || (resident && isDown));
   }
 
   #dueAt(now: number): number {
     if (this.#mode === 'stopped') return Infinity;
     if (this.#waiters.size > 0) return now;
-    if (this.#mode !== 'running') return this.#hasWork ? now : Infinity;
+    if (this.#mode !== 'running') return this.#hasSomethingToSend ? now : Infinity;
     if (!this.#hasWork && !this.#isWatching) return Infinity;
-    // Outcomes leave a call in hand for a request that needs a verdict.
-    const allowedAt = this.#allowance.readyAt(this.#backlog.size === 0 && !this.#outcomes.isEmpty ? 2 : 1, now);
-    if (this.#hasWork && this.#failures === 0 && !this.standing.isBlocked) return allowedAt;
+    // Only a report may take the last call, which is otherwise kept for a request that needs a verdict.
+    const allowedAt = this.#allowance.readyAt(this.#hasReports ? 1 : 2, now);
+    if (this.#hasSomethingToSend && !this.#wasTurnedAway) return allowedAt;
     return Math.max(allowedAt, this.#attemptedAt + this.#pauseMs());
   }
 
@@ -240,7 +250,7 @@ export class Identity {
     this.#losses = 0;
     this.#succeeded(late);
     const verdict = this.standing.answered(reply, this.uuid ?? '', late);
-    if (verdict.action === 'block' && this.#mode !== 'running') this.#mode = 'stopped';
+    if (reply.held) this.#turnedAway();
     this.#waiters.share(verdict, this.#allowance.available(clock.now()) > 0);
   }
 
@@ -265,15 +275,22 @@ export class Identity {
 
   #succeeded(late: boolean): void {
     this.#failures = 0;
+    this.#wasTurnedAway = false;
     this.standing.reached();
     this.#server.answered(late);
+  }
+
+  #turnedAway(): void {
+    this.#wasTurnedAway = true;
+    if (this.#mode !== 'running') this.#mode = 'stopped';
   }
 
   #failed(failure: Failure, late: boolean): void {
     if (this.#mode === 'stopped') return;
     const now = this.#server.clock.now();
     if (failure.kind === 'binding_lost' && this.#rebind(now)) return;
-    if (this.#mode !== 'running') this.#mode = 'stopped';
+    if (failure.kind === 'error' && failure.recorded) this.#wasTurnedAway = false;
+    else this.#turnedAway();
     const first = ++this.#failures === 1;
     const answer = this.standing.failed(failure, late);
 

@@ -45,7 +45,7 @@ export function readVerdict(result: unknown): Answer | Failure {
   if (failure) return failure;
 
   const action = ACTIONS.get(finalAction(top, body)?.toLowerCase());
-  if (!action) return { kind: 'error', reason: 'its reply held no verdict', recorded: top.success === true };
+  if (!action) return { kind: 'error', reason: 'its reply held no verdict', recorded: true };
   const parts = [top.action_summary, top.state_summary, body.decision, body, body.policy_evaluation];
   const guided = firstText(...parts.map((part) => fields(part).sub_action))?.toLowerCase() === 'guide';
   return {
@@ -70,8 +70,11 @@ export function readOnboarding(result: unknown): Onboarded | Failure {
 /** The refusal in any tool's result. Most have `isError: false`, and a lost binding even has `success: true`. */
 export function readFailure(result: unknown): Failure | undefined {
   const { text, top, body } = unwrap(result);
-  if (fields(result).isError === true || top === NOTHING || top.success === false || top.error) {
-    const reason = firstText(top.error, fields(result).isError === true && text) ?? 'its reply could not be read';
+  const isError = fields(result).isError === true;
+  // The tool ran and named no error, so to send the call again would only repeat it.
+  if (!isError && top === NOTHING) return { kind: 'error', reason: 'its reply could not be read', recorded: true };
+  if (isError || top.success === false || top.error) {
+    const reason = firstText(top.error, isError && text) ?? 'it refused the call';
     if (top.error_type === 'loop_detected') return { kind: 'loop', reason };
     return { kind: top.error_code === 'RATE_LIMIT_EXCEEDED' ? 'rate_limit' : 'error', reason };
   }

@@ -24,8 +24,10 @@ export class Server {
   readonly deadlineMs: number;
   readonly clock: Clock;
   readonly log: Log;
-  /** Called when an outage begins. */
-  onOutage: (() => void) | undefined;
+  /** A request has asked for a verdict. Until one does, the server hears only reports. */
+  isConsulted = false;
+  /** Called at each failure. */
+  onFailure: (() => void) | undefined;
   readonly #onEvent: (event: GovernanceEvent) => void;
   readonly #logged = new Set<string>();
   #outage: Outage | undefined;
@@ -82,9 +84,8 @@ export class Server {
       this.#logged.add(reason);
       this.log.warn(reason);
     }
-    if (earlier > 0) return;
-    this.emit({ type: 'outage', reason });
-    this.onOutage?.();
+    if (earlier === 0) this.emit({ type: 'outage', reason });
+    this.onFailure?.();
   }
 
   emit(event: GovernanceEvent): void {

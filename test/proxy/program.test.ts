@@ -83,12 +83,12 @@ describe('start-up', () => {
     expect(output.stderr).toMatch(/^\[\d\d:\d\d:\d\d\] INFO: listening on /);
   });
 
-  it('loads the MCP SDK only when it has a server to report to', async () => {
+  it('loads the MCP SDK only when it has a server to report to, and before it takes a request to enforce', async () => {
     const hooks = scratchFile(
       'hooks.mjs',
       `import { writeSync } from 'node:fs';
        export function resolve(name, context, next) {
-         if (name.startsWith('@modelcontextprotocol')) writeSync(1, 'the SDK is loaded');
+         if (name.startsWith('@modelcontextprotocol')) writeSync(2, 'the SDK is loaded');
          return next(name, context);
        }`,
     );
@@ -97,9 +97,9 @@ describe('start-up', () => {
     const loads = async (UNITARES_MCP_URL: string) => {
       const { url, stop } = await startProgram(model.url, ['--mode', 'enforce'], { env: { ...env, UNITARES_MCP_URL } });
       await send(url, CHAT, { body });
-      return (await stop()).stdout.includes('the SDK is loaded');
+      return [...new Set((await stop()).stderr.split('listening on').map((part) => part.includes('SDK is loaded')))];
     };
-    expect(await Promise.all([loads(''), loads((await startStandIn()).url)])).toEqual([false, true]);
+    expect(await Promise.all([loads(''), loads((await startStandIn()).url)])).toEqual([[false], [true, false]]);
   });
 });
 

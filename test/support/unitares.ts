@@ -73,7 +73,7 @@ export class UnitaresStandIn {
   /** Answers 421, as the server does to a Host that it does not allow. */
   refuseHost = false;
   /** Every check-in gets this error, or this body in place of a verdict. */
-  failWith: keyof typeof ERRORS | Fields | undefined;
+  failWith: keyof typeof ERRORS | object | undefined;
   /** Takes over the HTTP exchange. */
   intercept: ((request: IncomingMessage, response: ServerResponse) => void) | undefined;
   readonly #options: StandInOptions;
@@ -198,7 +198,7 @@ export class UnitaresStandIn {
     return transport.handleRequest(request, response, method === 'POST' ? JSON.parse(await text(request)) : undefined);
   }
 
-  #call(tool: string, args: Fields): Fields {
+  #call(tool: string, args: Fields): object {
     if (tool === 'start_session' || tool === 'onboard') {
       const { uuid, binding } = this.#mint(args);
       return { success: true, client_session_id: binding, [tool === 'onboard' ? 'uuid' : 'agent_uuid']: uuid };
@@ -218,7 +218,7 @@ export class UnitaresStandIn {
     return { success: true };
   }
 
-  #checkIn(identity: StandInIdentity, record: Recorded): Fields {
+  #checkIn(identity: StandInIdentity, record: Recorded): object {
     if (this.failWith) return typeof this.failWith === 'string' ? ERRORS[this.failWith] : this.failWith;
     if (identity.state === 'paused') return refusal('AGENT_PAUSED', 'The agent is paused');
     if (identity.state === 'archived') return refusal('AGENT_ARCHIVED', 'The agent is archived');

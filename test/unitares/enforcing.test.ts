@@ -102,6 +102,17 @@ describe('a block', () => {
     expect(clock.timers).toEqual([]);
   });
 
+  test('is watched without taking the call that a request needs', async () => {
+    const { governance, unitares, clock, attempted } = await blocked();
+    for (let n = 0; n < 19; n++) await governance.ask(CHAT);
+    await clock.advance(0);
+    expect(clock.timers).toEqual([8000]);
+    await clock.advance(8000);
+    await attempted(21);
+    unitares.resume();
+    expect((await governance.ask(CHAT)).action).toBe('proceed');
+  });
+
   test.each(['rate_limit', 'lock', 'loop', 'pool', { nonsense: true }] as const)('outlasts %j', async (error) => {
     const { governance, unitares, clock } = await blocked();
     unitares.failWith = error;

@@ -42,6 +42,30 @@ test('a server that always answers late stops costing requests the deadline', as
   expect(changes()).toEqual(['outage']);
 });
 
+test('one late answer is followed by no status check', async () => {
+  const { governance, unitares, clock, attempted } = await setUp();
+  await governance.connect();
+  unitares.hang();
+  const answer = governance.ask(CHAT);
+  await clock.advance(3000);
+  await answer;
+  unitares.release();
+  await attempted(1);
+  await expect.poll(() => clock.timers).toEqual([]);
+  expect((await governance.ask(CHAT)).action).toBe('proceed');
+});
+
+test('a server that is down with nothing left to report is tried with a status check', async () => {
+  const { governance, unitares, clock, attempted } = await setUp();
+  unitares.failWith = { success: true };
+  for (let n = 0; n < 3; n++) await governance.ask(CHAT);
+  unitares.failWith = undefined;
+  await clock.advance(2000);
+  await attempted(4);
+  expect(unitares.summaries).toEqual(['uhaa-proxy: status check']);
+  expect((await governance.ask(CHAT)).action).toBe('proceed');
+});
+
 test('a call that is never answered is given up, and its report is sent again', async () => {
   const { governance, unitares, clock, attempted } = await setUp();
   await governance.connect();

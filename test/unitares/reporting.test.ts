@@ -100,6 +100,25 @@ test('a check-in that was recorded without a verdict is not sent again', async (
   expect(governance.health().pending).toBe(0);
 });
 
+const PAUSE = { success: true, action: 'pause' };
+
+test.each([PAUSE, { ok: true }, ['thanks']])(
+  'with %j for an answer, each completion is sent once, at once, and nothing else is',
+  async (answer) => {
+    const { governance, unitares, clock, attempted } = await setUp();
+    await governance.connect();
+    unitares.failWith = answer;
+    for (let n = 0; n < 5; n++) governance.report(CHAT);
+    await attempted(5);
+    await expect.poll(() => clock.timers).toEqual([]);
+
+    for (let n = 0; n < 5; n++) governance.report(CHAT);
+    await governance.close(5000);
+    const sent = unitares.calls.slice(1).map(({ args }) => args.response_text);
+    expect(sent).toEqual(Array(10).fill('openai-proxy: qwen3 chat (3 msgs)'));
+  },
+);
+
 test('after a loop error check-ins are 45 s apart, and requests take the latest verdict', async () => {
   const { governance, unitares, clock, attempted } = await setUp();
   await governance.connect();
@@ -131,13 +150,13 @@ test('completions made during a pause are reported once it is lifted', async () 
   expect(governance.standingBlock()).toBeUndefined();
 });
 
-test('closing folds what is left into one check-in once half its time is gone', async () => {
+test('closing folds what is left into one check-in once a third of its time is gone', async () => {
   const { governance, unitares, clock } = await setUp();
   await governance.connect();
   unitares.hang();
   for (let n = 0; n < 10; n++) governance.report(CHAT);
   const closed = governance.close(1000);
-  await clock.advance(500);
+  await clock.advance(334);
   unitares.release();
   await closed;
   expect(unitares.summaries).toEqual(['openai-proxy: qwen3 chat (3 msgs)', 'openai-proxy: 9 chats (qwen3 x9)']);
@@ -149,8 +168,8 @@ test('closing gives up on a silent server at the deadline, says what was lost an
   unitares.hang();
   governance.report(CHAT);
   const closed = governance.close(1000);
-  await clock.advance(500);
-  await clock.advance(500);
+  await clock.advance(334);
+  await clock.advance(667);
   await closed;
 
   expect(logs.at(-1)).toContain('"unreported":1');

@@ -51,7 +51,6 @@ export async function runAgent(order: RunOrder, settings: Settings): Promise<Run
     });
     if (plan.files.size > 0) mkdirSync(plan.folder, { mode: PRIVATE_FOLDER });
     for (const [file, content] of plan.files) writeFileSync(file, content, { mode: PRIVATE_FILE });
-    if (settings.mode === 'enforce') void runtime.governance?.connect();
 
     const startedAt = Date.now();
     const child = await startChild(command, plan.args, { ...env, ...plan.env }, session);
