@@ -1,17 +1,18 @@
 #!/usr/bin/env node
-import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { fileURLToPath } from 'node:url';
+
+// Importing one of Node's modules loads every lazy part of it, and requiring it does not.
+const require = createRequire(import.meta.url);
 
 // Only a clone has the build script. There, `npm start` and `npx` first install and build whatever is missing or stale.
-const build = fileURLToPath(new URL('../scripts/build.mjs', import.meta.url));
-if (['start', 'npx'].includes(process.env.npm_lifecycle_event) && existsSync(build)) {
-  const { spawnSync } = await import('node:child_process');
+const build = require('node:url').fileURLToPath(new URL('../scripts/build.mjs', import.meta.url));
+if (['start', 'npx'].includes(process.env.npm_lifecycle_event) && require('node:fs').existsSync(build)) {
+  const { spawnSync } = require('node:child_process');
   const { status } = spawnSync(process.execPath, [build, '--if-stale'], { stdio: ['ignore', 2, 2] });
   if (status !== 0) process.exit(status ?? 1);
 }
 
 // A host may run this before every tool, so it skips the command-line parser and the settings.
 const isHookRun = process.argv.slice(2).join(' ') === 'hook hermes run';
-const hook = isHookRun && createRequire(import.meta.url)('../dist/hosts/hermes/uhaa-hook.cjs');
+const hook = isHookRun && require('../dist/hosts/hermes/uhaa-hook.cjs');
 if (!hook || !(await hook.runIfInstalled())) await import('../dist/cli/main.js');

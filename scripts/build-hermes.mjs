@@ -6,6 +6,7 @@ await build({
   entryPoints: ['src/hosts/hermes/hook/main.ts'],
   outfile: 'dist/hosts/hermes/uhaa-hook.cjs',
   bundle: true,
+  minify: true,
   platform: 'node',
   format: 'cjs',
   target: 'node20',
