@@ -15,6 +15,13 @@ import { fillLedger } from '../proxy/ledger.ts';
 
 const REQUESTS = 1_000_000;
 const ROUNDS = 7;
+const SLOWEST_CALL = `Math.max(...performance.getEntriesByType('resource').map((call) => call.responseEnd - call.requestStart))`;
+
+/** The median and the range. */
+function describe(times: readonly number[]): string {
+  const sorted = times.map(Math.round).sort((a, b) => a - b);
+  return `${sorted[sorted.length >> 1]} ms (${sorted[0]} to ${sorted.at(-1)})`;
+}
 
 async function listeningUrl(log: Readable): Promise<string> {
   for await (const line of createInterface(log)) {
@@ -54,11 +61,22 @@ async function measure(url: string, home: string): Promise<void> {
     await page.goto(signInLink(url, { home }));
     await page.locator('.sessions').waitFor();
     console.log(`${sessions} sessions, ${requests} requests; Node ${process.version}, Chromium ${browser.version()}`);
-    for (const [name, route, selector] of views) {
-      const times: number[] = [];
-      while (times.length < ROUNDS) times.push(Math.round(await timeToShow(page, `${url}/_uhaa/#${route}`, selector)));
-      times.sort((a, b) => a - b);
-      console.log(`${name.padEnd(34)}median ${times[ROUNDS >> 1]} ms, ${times[0]} to ${times.at(-1)}`);
+    // The views take turns, so that a busy spell on the machine falls on them all.
+    const results = views.map(([name, route, selector]) => ({
+      name,
+      route,
+      selector,
+      shown: [] as number[],
+      api: [] as number[],
+    }));
+    for (let round = 0; round < ROUNDS; round++) {
+      for (const { route, selector, shown, api } of results) {
+        shown.push(await timeToShow(page, `${url}/_uhaa/#${route}`, selector));
+        api.push(await page.evaluate<number>(SLOWEST_CALL));
+      }
+    }
+    for (const { name, shown, api } of results) {
+      console.log(`${name.padEnd(34)}shown in ${describe(shown)}; slowest API call ${describe(api)}`);
     }
     console.log(`${cpus().length} × ${cpus()[0]?.model}, load ${loadavg()[0]?.toFixed(1)}`);
   } finally {
