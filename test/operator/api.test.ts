@@ -200,7 +200,7 @@ describe('orders', () => {
       ['GET sessions?limit=1000000', undefined, 400, 'limit'],
       ['GET sessions?offset=1e30', undefined, 400, 'offset'],
       ['GET overview?range=1y', undefined, 400, '30d'],
-      ['GET nothing', undefined, 404, 'no such route'],
+      ['GET nothing', undefined, 404, 'no route GET /_uhaa/api/nothing'],
     ];
     for (const [route, body, status, cause] of cases) {
       expect(await ask(route, body)).toMatchObject({
