@@ -3,9 +3,11 @@ import { once } from 'node:events';
 import { closeSync, openSync, readdirSync, readFileSync } from 'node:fs';
 
 const running = new Set<ChildProcess>();
-process.on('exit', () => {
+process.on('exit', killChildren);
+
+export function killChildren(): void {
   for (const child of running) child.kill('SIGKILL');
-});
+}
 
 export interface Command {
   readonly argv: readonly [string, ...string[]];

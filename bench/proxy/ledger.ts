@@ -15,7 +15,8 @@ export async function assertRecorded(settings: StoreSettings, since: number, req
   for await (const row of store.requestsSince(since)) row.ungoverned ? ungoverned++ : governed++;
   await store.close();
   if (governed === requests && ungoverned === 0) return;
-  throw new Error(`of ${requests} requests, the ledger has ${governed} as governed and ${ungoverned} as ungoverned`);
+  const hint = ungoverned > 0 ? '; on a machine this busy, the proxy fails open' : '';
+  throw new Error(`of ${requests} requests, the ledger has ${governed} governed and ${ungoverned} ungoverned${hint}`);
 }
 
 /** Writes a past week's traffic, as the proxy would have. */

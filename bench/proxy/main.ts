@@ -4,7 +4,9 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Argument, Command } from 'commander';
+import { describeError } from '../../src/errors.ts';
 import type { Backends } from './backends.ts';
+import { killChildren } from './child.ts';
 import { fileAt, findPeers } from './contenders.ts';
 import { comparisonTable, describeMachine, variantsTable } from './report.ts';
 import { type Plan, type Row, type Variants, WORKLOADS } from './workloads.ts';
@@ -51,7 +53,13 @@ const results: (Row | Variants)[] = [];
 for (const [name, workload] of Object.entries(WORKLOADS)) {
   if (!chosen.includes(name)) continue;
   console.error(`measuring ${name}`);
-  results.push(...(await workload(plan)));
+  try {
+    results.push(...(await workload(plan)));
+  } catch (error) {
+    console.error(`${name} is left out: ${describeError(error)}`);
+    process.exitCode = 1;
+    killChildren();
+  }
 }
 backends.disconnect();
 
