@@ -42,9 +42,6 @@ function registerOperatorRoutes(app: FastifyInstance, gateway: Gateway): void {
     if (status === 401) reply.header('www-authenticate', 'Bearer');
     return reply.code(status).send({ error: { code, message } });
   });
-  app.setNotFoundHandler(async () => {
-    throw new Failure(404, 'not_found', 'There is no such route. The console is at /_uhaa/.');
-  });
 
   app.get('/', async (request, reply) => {
     // The page's addresses are relative, so that it works under another proxy's path too.
