@@ -2,7 +2,7 @@ import { namesModel } from '../policy/models.ts';
 import { namedModels } from '../policy/route.ts';
 import type { Incoming } from './exchange.ts';
 import { headersForUpstream } from './headers.ts';
-import type { Upstream } from './upstream.ts';
+import { firstListing, type Upstream } from './upstream.ts';
 
 type Entry = Readonly<Record<string, unknown>>;
 
@@ -16,7 +16,7 @@ export async function sendModelList(incoming: Incoming): Promise<void> {
   const lists = await Promise.all(
     gateway.upstreams.map(async (upstream) => {
       const listed = await fetchList(incoming, upstream, listKey);
-      return listed.filter((entry) => servingUpstream(gateway.upstreams, String(entry[nameKey])) === upstream);
+      return listed.filter((entry) => firstListing(gateway.upstreams, String(entry[nameKey])) === upstream);
     }),
   );
   const entries = lists.flat();
@@ -28,10 +28,6 @@ export async function sendModelList(incoming: Incoming): Promise<void> {
   }
   const body = JSON.stringify(isOllamas ? { models: entries } : { object: 'list', data: entries, has_more: false });
   reply.send({ status: 200, contentType: 'application/json', body });
-}
-
-function servingUpstream(upstreams: readonly Upstream[], model: string): Upstream | undefined {
-  return upstreams.find(({ settings }) => settings.models.some((glob) => namesModel(glob, model)));
 }
 
 /** An upstream that is down or has no such route adds nothing, and hides nothing of the others. */

@@ -8,11 +8,7 @@ import { Failure } from './failure.ts';
 export async function route(exchange: Exchange): Promise<void> {
   const { gateway, visit, request, dialect } = exchange;
   const { settings, supervisor, governance } = gateway.runtime;
-  const candidates = rankModels(
-    gateway.upstreams.map((upstream) => upstream.settings),
-    visit.client.policy.models,
-    request,
-  );
+  const candidates = rankModels(gateway.upstreamSettings, visit.client.policy.models, request);
   const [first] = candidates;
   if (!first) {
     const message =

@@ -38,11 +38,13 @@ export function createDispatcher(timeoutMs: number): Agent {
   });
 }
 
-/** The first upstream that lists the model. A request that names none goes to the first of all. */
+export function firstListing(upstreams: readonly Upstream[], model: string): Upstream | undefined {
+  return upstreams.find(({ settings }) => settings.models.some((glob) => namesModel(glob, model)));
+}
+
+/** A request that names no model goes to the first upstream of all. */
 export function upstreamFor(upstreams: readonly Upstream[], model: string): Upstream {
-  const listing = upstreams.find(
-    ({ settings }) => model === '' || settings.models.some((glob) => namesModel(glob, model)),
-  );
+  const listing = model === '' ? upstreams[0] : firstListing(upstreams, model);
   if (listing) return listing;
   const message = `No upstream lists the model "${printable(model)}". Add it to the models of one of the upstreams.`;
   throw new Failure(404, 'model_not_found', message);

@@ -46,7 +46,9 @@ export class Identity {
   #attemptedAt = 0;
   /** The server did not take what the latest call carried, so the next one waits. */
   #wasTurnedAway = false;
+  /** Failures in a row, and the kind of the latest. */
   #failures = 0;
+  #failureKind: Failure['kind'] | undefined;
   #losses = 0;
 
   constructor(server: Server, profile: Profile) {
@@ -291,7 +293,8 @@ export class Identity {
     if (failure.kind === 'binding_lost' && this.#rebind(now)) return;
     if (failure.kind === 'error' && failure.recorded) this.#wasTurnedAway = false;
     else this.#turnedAway();
-    const first = ++this.#failures === 1;
+    const isNews = ++this.#failures === 1 || failure.kind !== this.#failureKind;
+    this.#failureKind = failure.kind;
     const answer = this.standing.failed(failure, late);
 
     if (failure.kind === 'rate_limit' || failure.kind === 'loop') {
@@ -299,11 +302,11 @@ export class Identity {
       else this.#allowance.empty(now);
       this.#server.answered(late);
       // Being told to slow down is an allowance spent, under which the latest verdict holds.
-      if (first && this.standing.verdict) this.standing.reached();
-      if (first) this.#server.log.warn({ identity: this.uuid }, `${failure.reason}; checking in less often`);
+      if (isNews && this.standing.verdict) this.standing.reached();
+      if (isNews) this.#server.log.warn({ identity: this.uuid }, `${failure.reason}; checking in less often`);
     } else if (failure.kind === 'binding_lost' && this.standing.isStranded) {
       this.#server.answered(late);
-    } else if (first || failure.kind === 'unreachable' || this.#server.trouble) {
+    } else if (isNews || failure.kind === 'unreachable' || this.#server.trouble) {
       // One identity's lasting error, while others are answered, is not a new outage each time.
       this.#server.failed(failure.kind, failure.reason);
     }

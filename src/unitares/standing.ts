@@ -6,6 +6,10 @@ const NOT_YET: NoVerdict = { action: 'unavailable', reason: 'UNITARES has given 
 const STRANDED =
   'UNITARES blocked this identity and then lost its binding, so a resume cannot be seen; ' +
   'restart the proxy to take a new identity';
+/** Version 2.19 judges loops by the check-ins that it accepted, so its refusals can go on for good. */
+const LOOPING =
+  'UNITARES now answers with a loop error, which does not lift a block; ' +
+  'if that lasts and the identity cannot be resumed, restart the proxy';
 
 /** Where one identity stands with the server: its latest verdict, and whether that still counts. */
 export class Standing {
@@ -59,7 +63,8 @@ export class Standing {
   answered(answer: Answer, identity: string, late: boolean): Verdict {
     const before = this.#verdict;
     // The refusals that follow a pause do not repeat its reason.
-    const reason = answer.held === 'paused' && this.isBlocked && !this.isStranded ? before?.reason : answer.reason;
+    const isExplained = before?.action === 'block' && before.reason !== STRANDED && before.reason !== LOOPING;
+    const reason = answer.held === 'paused' && isExplained ? before.reason : answer.reason;
     this.#verdict = { action: answer.action, reason, identity };
     this.#slow = late;
     if (answer.action !== before?.action) this.#announce(this.#verdict, before);
@@ -70,6 +75,7 @@ export class Standing {
     this.#trouble = { action: 'unavailable', reason: failure.reason };
     this.#unreachable = failure.kind === 'unreachable';
     this.#slow = late && !this.#unreachable;
+    if (failure.kind === 'loop' && !this.isStranded) this.#explainBlock(LOOPING);
     return this.#trouble;
   }
 
@@ -80,11 +86,15 @@ export class Standing {
 
   /** The binding is lost. A block outlives it, since a new identity would escape the block. */
   unbound(): void {
-    if (this.#verdict?.action !== 'block') this.#verdict = undefined;
-    else if (!this.isStranded) {
-      this.#verdict = { ...this.#verdict, reason: STRANDED };
-      this.#server.log.warn({ identity: this.#verdict.identity }, STRANDED);
-    }
+    if (this.isBlocked) this.#explainBlock(STRANDED);
+    else this.#verdict = undefined;
+  }
+
+  /** For a block that a resume may not lift: the refusal, the health route and the log then name the way out. */
+  #explainBlock(reason: string): void {
+    if (this.#verdict?.action !== 'block' || this.#verdict.reason === reason) return;
+    this.#verdict = { ...this.#verdict, reason };
+    this.#server.log.warn({ identity: this.#verdict.identity }, reason);
   }
 
   #announce({ action, identity, reason }: Verdict, before: Verdict | undefined): void {

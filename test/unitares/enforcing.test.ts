@@ -122,6 +122,19 @@ describe('a block', () => {
     }
   });
 
+  test('that meets a loop error names the way out, and is lifted by a verdict 45 s later', async () => {
+    const { governance, unitares, clock, attempted } = await blocked();
+    unitares.failWith = 'loop';
+    expect((await governance.ask(CHAT)).reason).toMatch(/loop error.*restart the proxy/);
+    unitares.failWith = undefined;
+    unitares.resume();
+    await clock.advance(44_999);
+    expect((await governance.ask(CHAT)).action).toBe('block');
+    await clock.advance(1);
+    await attempted(3);
+    expect((await governance.ask(CHAT)).action).toBe('proceed');
+  });
+
   test('follows from archiving', async () => {
     const { governance, unitares } = await setUp();
     await governance.ask(CHAT);
@@ -130,7 +143,7 @@ describe('a block', () => {
   });
 
   test('gives way while the server cannot be reached, and comes back with it', async () => {
-    const { governance, unitares, clock, changes } = await blocked();
+    const { governance, unitares, clock, changes, logs } = await blocked();
     await unitares.stop();
     for (let n = 0; n < 5; n++) expect((await governance.ask(CHAT)).action).toBe('unavailable');
     expect(governance.standingBlock()).toBeUndefined();
@@ -140,6 +153,7 @@ describe('a block', () => {
     await clock.advance(4000);
     await expect.poll(() => governance.standingBlock()?.reason).toBe('Too risky');
     expect(changes()).toEqual(['blocked', 'outage', 'recovered']);
+    expect(logs.at(-1)).toContain('Too many calls; checking in less often');
   });
 
   test('gives way when the server falls silent', async () => {
