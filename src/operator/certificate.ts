@@ -42,7 +42,7 @@ export function certificateOf(session: SessionRecord, decisions: readonly Decisi
     evidence: stop.evidence,
     symptoms: before.map(({ at, rule, effect, reason }) => ({ at, rule, effect, reason })),
     totals: { ...session.totals, activeMs: session.activeMs },
-    resume: `uhaa resume ${id}`,
+    resume: `uhaa resume ${stop.evidence.ancestor ?? id}`,
   };
 }
 

@@ -52,7 +52,7 @@ export function refusalIn(text: string): string | undefined {
 function wayOut({ code, evidence }: Finding, session: Refused): string {
   if (evidence.wayOut !== undefined) return String(evidence.wayOut);
   // A sub-agent is held by its parent's kill or budget, so that is the session to resume.
-  const resume = `\`uhaa resume ${evidence.owner ?? session.id}\``;
+  const resume = `\`uhaa resume ${evidence.ancestor ?? session.id}\``;
   switch (code) {
     case 'unitares_block':
       return `An operator can resume identity ${evidence.identity} on the UNITARES server.`;

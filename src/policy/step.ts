@@ -9,7 +9,7 @@ const PROCESS_TOOLS = new Set(['process', 'process_manage']);
 // Only what a runtime adds by itself. A time that the tool prints may be the very thing that the agent is watching.
 const STAMPED_LINES = /^(?:Chunk ID|Wall time|Process Group PGID): .*$|^\[Tool loop warning: .*$/gm;
 const STAMPED_KEYS = new Set(['chunk_id', 'wall_time_seconds', 'duration_seconds', 'duration_ms']);
-const REMINDER = '<system-reminder>';
+const REMINDER = { start: '<system-reminder>', end: '</system-reminder>' };
 
 // JSON.parse rounds these, which would make two different ids one.
 const LONG_NUMBERS = /\d{16,}/g;
@@ -29,9 +29,18 @@ export function essenceOfCall(call: ToolCall): string {
 
 /** Equal for two results that differ only in key order and in what the runtime stamped on them. */
 export function essenceOfResult(result: string): string {
-  const reminder = result.trimEnd().endsWith('</system-reminder>') ? result.indexOf(REMINDER) : -1;
-  const own = reminder < 0 ? result : result.slice(0, reminder);
-  return canonical(own.replace(STAMPED_LINES, '').trim(), STAMPED_KEYS);
+  return canonical(withoutReminders(result).replace(STAMPED_LINES, '').trim(), STAMPED_KEYS);
+}
+
+/** Only those at the end: what lies between two reminders is the tool's own output. */
+function withoutReminders(result: string): string {
+  let own = result.trimEnd();
+  while (own.endsWith(REMINDER.end)) {
+    const start = own.lastIndexOf(REMINDER.start);
+    if (start < 0) break;
+    own = own.slice(0, start).trimEnd();
+  }
+  return own;
 }
 
 function canonical(text: string, ignoredKeys?: ReadonlySet<string>): string {

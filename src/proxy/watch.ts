@@ -3,6 +3,7 @@ import type { ReplyFacts, ReplyReader } from '../dialects/types.ts';
 import { hasRules } from '../policy/calls.ts';
 import type { Refusal } from '../policy/decision.ts';
 import { checkRoute } from '../policy/models.ts';
+import { isGranted } from '../sessions/visit.ts';
 import type { Ending, Exchange } from './exchange.ts';
 import type { Forwarding } from './forward.ts';
 import { type Headers, headersForClient, isEventStream } from './headers.ts';
@@ -41,8 +42,7 @@ class Watcher implements Dispatcher.DispatchHandler {
     this.#resolve = resolve;
     this.#holds = visit.enforcing && hasRules(policy);
     this.#isAttested = !policy.models.attest;
-    const attests =
-      policy.models.attest && !visit.lineage.some((session) => session.isGranted('route_mismatch', Date.now()));
+    const attests = policy.models.attest && !isGranted(visit, 'route_mismatch');
     this.#reader = request.readReply({
       hold: this.#holds,
       stripUsage: forwarding.askedForUsage,

@@ -6,7 +6,7 @@ import type { Finding } from '../policy/decision.ts';
 import type { Ledger, Limit } from '../store/types.ts';
 import type { Registry } from './registry.ts';
 import { type Account, greater } from './session.ts';
-import type { Visit } from './visit.ts';
+import { isGranted, type Visit } from './visit.ts';
 
 /** What a request in flight has reserved. `id` is set where the store holds the reservation too. */
 export interface Hold {
@@ -48,7 +48,7 @@ export class Allowances {
       const whose = owner === session ? undefined : "the parent session's";
       const finding = checkSpend(client.policy.budget, owner.spent, whose);
       if (finding)
-        return owner === session ? finding : { ...finding, evidence: { ...finding.evidence, owner: owner.id } };
+        return owner === session ? finding : { ...finding, evidence: { ...finding.evidence, ancestor: owner.id } };
     }
     return undefined;
   }
@@ -82,7 +82,7 @@ export class Allowances {
       visit.ungoverned ||= answer === undefined;
       if (answer === 'granted' || answer === undefined) return 'reserved';
       this.#release(visit);
-      await Promise.all(visit.lineage.map((session) => this.#registry.sync(session)));
+      await this.#registry.syncAll(visit.lineage);
     }
     if (Date.now() - since >= LONGEST_WAIT_MS) return 'waited-out';
     await sleep(RETRY_MS);
@@ -113,9 +113,9 @@ export class Allowances {
     visit.hold = undefined;
   }
 
-  #capsOn({ lineage, client }: Visit): Cap[] {
-    const now = Date.now();
-    if (lineage.some((session) => session.isGranted('token_runaway', now))) return [];
+  #capsOn(visit: Visit): Cap[] {
+    if (isGranted(visit, 'token_runaway')) return [];
+    const { lineage, client } = visit;
     const caps: Cap[] = [];
     const { usd, tokens } = client.policy.budget;
     if (capsSpending({ usd, tokens })) {

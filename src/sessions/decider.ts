@@ -6,7 +6,7 @@ import { refusalFor } from '../policy/refusal.ts';
 import type { Ledger } from '../store/types.ts';
 import { type Digest, keyedDigest } from './digest.ts';
 import type { Session } from './session.ts';
-import type { Visit } from './visit.ts';
+import { isGranted, type Visit } from './visit.ts';
 
 const CAUSES_NOTED = 32;
 const policyDigests = new WeakMap<Policy, string>();
@@ -90,9 +90,7 @@ export class Decider {
   }
 
   #isExcused(visit: Visit, finding: Finding): boolean {
-    const now = Date.now();
-    if (finding.evidence.guard === 'self-protection') return false;
-    if (!visit.lineage.some((session) => session.isGranted(finding.code, now))) return false;
+    if (finding.evidence.guard === 'self-protection' || !isGranted(visit, finding.code)) return false;
     if (isFirst(visit.session, finding, 'warned')) this.#recordFinding(visit, finding, 'warned');
     return true;
   }

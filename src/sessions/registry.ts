@@ -31,7 +31,7 @@ export class Registry {
       for (const session of ids.flatMap((id) => this.#find(id) ?? [])) {
         // Should this read fail, the session's next request tries again.
         session.syncedAt = 0;
-        void this.sync(session);
+        void this.#sync(session);
       }
     });
   }
@@ -92,7 +92,12 @@ export class Registry {
     }
   }
 
-  async sync(session: Session): Promise<void> {
+  /** Asks the store now, whatever is cached. */
+  async syncAll(lineage: Lineage): Promise<void> {
+    await Promise.all(lineage.map((session) => this.#sync(session)));
+  }
+
+  async #sync(session: Session): Promise<void> {
     const { decisionsStored } = session;
     const record = await this.#ledger.session(session.id);
     if (record === undefined) return;
@@ -107,7 +112,7 @@ export class Registry {
   async #current(caller: Caller, id: string): Promise<Session> {
     const session = this.#find(id) ?? this.#add({ id, ...caller, name: null, parent: null });
     if (this.#ledger.shared || Date.now() - session.syncedAt > TRUSTED_FOR_MS) {
-      const syncing = this.#syncing.get(id) ?? this.sync(session).finally(() => this.#syncing.delete(id));
+      const syncing = this.#syncing.get(id) ?? this.#sync(session).finally(() => this.#syncing.delete(id));
       this.#syncing.set(id, syncing);
       await syncing;
     }

@@ -69,10 +69,6 @@ export class Session implements Account {
     this.lastSeenAt = Math.max(now, this.lastSeenAt);
   }
 
-  isGranted(code: RefusalCode, now: number): boolean {
-    return this.grants.some((grant) => grant.expiresAt > now && grant.symptoms.some((symptom) => symptom === code));
-  }
-
   /** `isCurrent` is false where the record may predate a decision made here. */
   absorb(record: SessionRecord, isCurrent: boolean, now: number): void {
     if (record.epoch < this.epoch) return;

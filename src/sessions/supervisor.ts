@@ -1,25 +1,24 @@
 import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.ts';
 import type { ReplyFacts, RequestFacts, ToolCall } from '../dialects/types.ts';
-import { judgeCall } from '../guard/index.ts';
 import type { GuardPlace } from '../guard/types.ts';
 import { checkTime, type Spend } from '../policy/budget.ts';
-import { checkScope, guardFinding, hasRules } from '../policy/calls.ts';
 import type { Decision, Finding, Refusal } from '../policy/decision.ts';
-import { checkLoop } from '../policy/loop.ts';
 import { checkModel } from '../policy/models.ts';
-import type { Budget, LoopLimit } from '../policy/policy.ts';
-import { LOOP_STOP_THAT_HOLDS, refusalFor } from '../policy/refusal.ts';
+import type { Budget } from '../policy/policy.ts';
+import { refusalFor } from '../policy/refusal.ts';
 import type { Ledger, RequestRecord, Stop } from '../store/types.ts';
 import { printable } from '../text.ts';
 import { Allowances } from './allowance.ts';
 import { Decider } from './decider.ts';
 import { type Digest, keyedDigest } from './digest.ts';
+import { judgeCalls } from './judge-calls.ts';
+import { LoopWatch } from './loop-watch.ts';
 import { type Lineage, Registry } from './registry.ts';
 import { ReplyIndex } from './replies.ts';
 import type { Session, SessionIdentity } from './session.ts';
-import * as trails from './trail.ts';
-import type { Client, Visit } from './visit.ts';
+import { markCalls } from './steps.ts';
+import { type Client, isGranted, type Visit } from './visit.ts';
 
 export interface Arrival {
   readonly client: Client;
@@ -41,8 +40,6 @@ export type Outcome = Omit<
   'session' | 'ancestors' | 'client' | 'ungoverned' | 'calls' | 'steps' | 'mark' | 'reservation'
 >;
 
-/** Steps are recorded with the loop rule off too, so that `uhaa replay` can try it on them. */
-const STEPS_WITHOUT_RULE: LoopLimit = { repeats: 2, window: 2 };
 const CALLS_RECORDED = 64;
 
 /** Applies the policy to sessions. It knows nothing of HTTP, so the proxy and a host's plugin share it. */
@@ -54,6 +51,7 @@ export class Supervisor {
   readonly #registry: Registry;
   readonly #replies: ReplyIndex;
   readonly #allowances: Allowances;
+  readonly #loops: LoopWatch;
   readonly #visits = new Set<Visit>();
 
   constructor(ledger: Ledger, log: Logger, listener: SupervisorListener) {
@@ -67,6 +65,7 @@ export class Supervisor {
     this.#replies = new ReplyIndex(ledger, this.#digest);
     this.#allowances = new Allowances(ledger, this.#registry, log);
     this.decider = new Decider(ledger, this.#digest, log, listener.onDecision);
+    this.#loops = new LoopWatch(this.decider, this.#digest);
   }
 
   get openVisits(): number {
@@ -122,6 +121,7 @@ export class Supervisor {
       lineage,
       client,
       enforcing,
+      run: undefined,
       steps: [],
       hold: undefined,
       ungoverned: false,
@@ -135,15 +135,13 @@ export class Supervisor {
 
   /** May this session go on? */
   async checkSession(visit: Visit, request: RequestFacts): Promise<Refusal | undefined> {
-    const { policy } = visit.client;
-    this.#hearPerson(visit, request);
-    return (
-      this.standingStop(visit) ??
-      this.#checkStore(visit) ??
-      this.#stopOn(visit, this.#findLoop(visit, request)) ??
-      this.#stopOn(visit, checkTime(policy.budget, visit.session.activeMs)) ??
-      this.#checkBudget(visit)
-    );
+    // Orders take a moment to arrive by themselves, and a stop that was decided meanwhile would undo a resume.
+    if (visit.lineage.some(({ stop }) => stop)) await this.#registry.syncAll(visit.lineage);
+    this.#loops.hearPerson(visit, request);
+    const refusal = this.standingStop(visit) ?? this.#checkStore(visit);
+    if (refusal) return refusal;
+    this.#loops.noteSteps(visit, request);
+    return this.#checkLimits(visit);
   }
 
   checkModel(visit: Visit, model: string): Refusal | undefined {
@@ -168,7 +166,7 @@ export class Supervisor {
           evidence: { wayOut: 'Try again when they end.' },
         });
       }
-      const refusal = this.standingStop(visit) ?? (await this.#checkBudget(visit));
+      const refusal = this.standingStop(visit) ?? (await this.#checkLimits(visit));
       if (refusal) return refusal;
     }
     return undefined;
@@ -178,24 +176,14 @@ export class Supervisor {
     const { session, lineage } = visit;
     const killed = lineage.findLast(({ isKilled }) => isKilled);
     if (killed?.stop && killed !== session) {
-      return this.decider.stop(visit, { ...killed.stop, evidence: { owner: killed.id } });
+      return this.decider.stop(visit, { ...killed.stop, evidence: { ancestor: killed.id } });
     }
     const applies = session.stop && (visit.enforcing || killed);
     return applies && session.stop ? refusalFor(session.stop, session) : undefined;
   }
 
-  /** One bad call withholds them all. */
   judgeCalls(visit: Visit, calls: readonly ToolCall[], place: GuardPlace): Refusal | undefined {
-    const { policy } = visit.client;
-    if (calls.length === 0 || !hasRules(policy)) return undefined;
-    let refusal = this.#stopOn(visit, checkScope(policy.tools, calls));
-    for (const call of calls) {
-      if (refusal) break;
-      const verdict = judgeCall(call, policy, place);
-      if (verdict.verdict === 'block') refusal = this.decider.refuse(visit, guardFinding(verdict, call.name));
-      if (verdict.verdict === 'unanalysed') refusal = this.#unanalysed(visit, call, verdict.reason);
-    }
-    return refusal;
+    return judgeCalls(visit, calls, { place, decider: this.decider, log: this.#log });
   }
 
   /** Charges the session and writes the ledger. `reply` is what the client was left with. */
@@ -207,14 +195,13 @@ export class Supervisor {
     callsMade: readonly ToolCall[],
   ): RequestRecord {
     const { session, lineage, client } = visit;
-    const now = Date.now();
     const reservation = visit.hold?.id ?? null;
     this.#visits.delete(visit);
-    this.#registry.leave(lineage, now);
+    this.#registry.leave(lineage, Date.now());
     this.#allowances.charge(visit, { tokens: outcome.usage.input + outcome.usage.output, usd: outcome.usd ?? 0 });
 
-    const calls = trails.markCalls(callsMade.slice(0, CALLS_RECORDED), this.#digest);
-    if (reply?.calls.length) session.trail = trails.withReply(session.trail, calls, now);
+    const calls = markCalls(callsMade.slice(0, CALLS_RECORDED), this.#digest);
+    if (reply?.calls.length) this.#loops.noteCalls(visit, calls);
     const isInferred = session.identity.name === null;
     const record: RequestRecord = {
       session: session.id,
@@ -233,39 +220,22 @@ export class Supervisor {
     return record;
   }
 
-  #hearPerson(visit: Visit, request: RequestFacts): void {
-    const { session } = visit;
-    if (!request.offersTools && session.trail.runs.length === 0) return;
-    const turn = request.turn(0);
-    const trail = turn?.role === 'person' && trails.withPrompt(session.trail, request, turn.text, this.#digest);
-    if (!trail) return;
-    session.trail = trail;
-
-    const canLift = session.stop?.code === 'loop' && session.loopStops < LOOP_STOP_THAT_HOLDS && !session.isRun;
-    if (!canLift || !trails.resumesConversation(trail, request, this.#digest)) return;
-    session.stop = null;
-    session.trail = { ...trail, runs: [] };
-    const reason = "a person's message started the count afresh";
-    this.decider.record(visit, { rule: 'loop', effect: 'lifted', reason, evidence: {}, by: 'person' });
+  async #checkLimits(visit: Visit): Promise<Refusal | undefined> {
+    const stops = (finding: Finding): boolean => visit.enforcing && !isGranted(visit, finding.code);
+    if (this.#limitsReached(visit).some(stops)) await this.#registry.syncAll(visit.lineage);
+    for (const finding of this.#limitsReached(visit)) {
+      const refusal = this.decider.stop(visit, finding);
+      if (refusal) return refusal;
+    }
+    return this.#refuseOn(visit, await this.#allowances.spentDay(visit));
   }
 
-  #findLoop(visit: Visit, request: RequestFacts): Finding | undefined {
-    const { session } = visit;
-    const { loop } = visit.client.policy;
-    const context = { limit: loop ?? STEPS_WITHOUT_RULE, digest: this.#digest, now: Date.now() };
-    const { trail, added } = trails.withSteps(session.trail, request, context);
-    session.trail = trail;
-    visit.steps = added;
-    const finding = loop && added.length > 0 ? checkLoop(loop, trail.runs[0]?.steps ?? []) : undefined;
-    if (finding) session.trail = { ...trail, loopTools: trails.toolsOnOffer(request, this.#digest) };
-    return finding;
-  }
-
-  async #checkBudget(visit: Visit): Promise<Refusal | undefined> {
-    return (
-      this.#stopOn(visit, this.#allowances.spentBudget(visit)) ??
-      this.#refuseOn(visit, await this.#allowances.spentDay(visit))
-    );
+  #limitsReached(visit: Visit): Finding[] {
+    return [
+      this.#loops.find(visit),
+      checkTime(visit.client.policy.budget, visit.session.activeMs),
+      this.#allowances.spentBudget(visit),
+    ].filter((finding) => finding !== undefined);
   }
 
   #checkStore(visit: Visit): Refusal | undefined {
@@ -278,22 +248,6 @@ export class Supervisor {
     );
   }
 
-  #unanalysed(visit: Visit, call: ToolCall, why: string): Refusal | undefined {
-    const tool = printable(call.name);
-    if (visit.client.policy.onError === 'closed') {
-      const reason = `a tool call was withheld because the guard could not analyse it (${why})`;
-      const evidence = { guard: 'limits', tool, saferWay: 'do the work in smaller steps' };
-      return this.decider.refuse(visit, { code: 'guard_block', reason, evidence });
-    }
-    visit.ungoverned = true;
-    this.#log.warn({ session: visit.session.id, tool }, `a tool call passed unanalysed: ${why}`);
-    return undefined;
-  }
-
-  #stopOn(visit: Visit, finding: Finding | undefined): Refusal | undefined {
-    return finding && this.decider.stop(visit, finding);
-  }
-
   #refuseOn(visit: Visit, finding: Finding | undefined): Refusal | undefined {
     return finding && this.decider.refuse(visit, finding);
   }
@@ -301,7 +255,7 @@ export class Supervisor {
   #cutRepliesOf(killed: Session): void {
     for (const { session, lineage, onKill } of this.#visits) {
       if (!killed.stop || !lineage.includes(killed)) continue;
-      onKill?.(refusalFor({ ...killed.stop, evidence: { owner: killed.id } }, session));
+      onKill?.(refusalFor({ ...killed.stop, evidence: { ancestor: killed.id } }, session));
     }
   }
 

@@ -1,5 +1,5 @@
 import type { ClientSettings } from '../config/settings.ts';
-import type { Refusal } from '../policy/decision.ts';
+import type { Refusal, RefusalCode } from '../policy/decision.ts';
 import type { StepRecord } from '../store/types.ts';
 import type { Hold } from './allowance.ts';
 import type { Lineage } from './registry.ts';
@@ -14,10 +14,19 @@ export interface Visit {
   readonly lineage: Lineage;
   readonly client: Client;
   readonly enforcing: boolean;
+  /** The run of steps that the request belongs to, and those that it was the first to carry. */
+  run: string | undefined;
   steps: readonly StepRecord[];
   hold: Hold | undefined;
   /** It went through without a check that it should have had. */
   ungoverned: boolean;
   /** Set while a reply is in flight, to cut it short. */
   onKill: ((refusal: Refusal) => void) | undefined;
+}
+
+/** A grant covers the session that it names and every session below it. */
+export function isGranted({ lineage }: Visit, code: RefusalCode): boolean {
+  return lineage.some(({ grants }) =>
+    grants.some(({ expiresAt, symptoms }) => expiresAt > Date.now() && symptoms.some((symptom) => symptom === code)),
+  );
 }

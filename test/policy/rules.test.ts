@@ -58,6 +58,13 @@ describe('a step', () => {
     expect(essenceOfResult('{"elapsed":3}')).not.toBe(essenceOfResult('{"elapsed":4}'));
   });
 
+  it('ignores the reminders that end a result, but not what lies between two', () => {
+    const reminder = (text: string) => `<system-reminder>${text}</system-reminder>\n`;
+    expect(essenceOfResult(`10%\n${reminder('a')}${reminder('b')}`)).toBe(essenceOfResult('10%'));
+    const between = (text: string) => essenceOfResult(reminder('a') + text + reminder('b'));
+    expect(between('10%')).not.toBe(between('20%'));
+  });
+
   it('can be made of anything that a model or a tool writes', () => {
     for (const text of ['{"cut', '['.repeat(100_000), `${'['.repeat(20_000)}${']'.repeat(20_000)}`]) {
       expect(essence(text)).toContain(text.slice(0, 5));

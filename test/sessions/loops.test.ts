@@ -1,6 +1,7 @@
 import { afterEach, describe, expect, it, vi } from 'vitest';
+import type { Turn } from '../../src/dialects/types.ts';
 import { resumeSession } from '../../src/operator/orders.ts';
-import { Agent, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
+import { Agent, type Answer, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
 import { startTestProxy } from '../support/proxy.ts';
 import { askWithSdk } from '../support/wire.ts';
 
@@ -132,17 +133,93 @@ describe('requests beside the loop', () => {
     expect(await aside(agent.turns.slice(0, 1), ['bash'])).toMatch(STOPPED);
     expect(await aside([{ role: 'person', text: 'Extract memories' }], ['write_memory'])).toMatch(STOPPED);
   });
+});
 
-  it('a loop whose history the server keeps is stopped too', async () => {
-    const { proxy } = await startGoverned({}, (n) => ({ ...looping(), id: `reply-${n}` }));
-    let body: object = { model: 'tiny', input: 'go' };
-    for (let requests = 1; requests <= 6; requests++) {
-      const response = await proxy.post('/v1/responses', body);
-      expect(response.headers.get('x-uhaa-refusal')).toBe(requests === 6 ? 'loop' : null);
-      const { id, output } = await response.json();
-      const input = [{ type: 'function_call_output', call_id: output.at(-1).call_id, output: 'same' }];
-      body = { model: 'tiny', previous_response_id: id, input };
+describe('a client that sends only the end of its history', () => {
+  it.each<[string, (turns: Turn[]) => Turn[]]>([
+    ['the task and the last step', (turns) => [turns[0], ...turns.slice(1).slice(-2)]],
+    ['the last three messages', (turns) => turns.slice(-3)],
+    ['the last four messages', (turns) => turns.slice(-4)],
+  ])('is stopped at the fifth repeat, and goes on each time a person says the same words: %s', async (_, window) => {
+    const { proxy } = await startGoverned({}, looping);
+    const agent = new Agent(proxy.url, { session: 's', window });
+    for (const total of [5, 10, 15]) {
+      expect(await agent.say('continue')).toMatch(STOPPED);
+      expect(agent.calls).toHaveLength(total);
     }
+  });
+});
+
+describe('a conversation whose history the server keeps', () => {
+  async function serverSide(answer: (n: number) => Answer) {
+    const { proxy } = await startGoverned({}, (n) => ({ ...answer(n), id: `reply-${n}` }));
+    return async (input: unknown, previous?: { id: string }) => {
+      const body = { model: 'tiny', previous_response_id: previous?.id, input };
+      const response = await proxy.post('/v1/responses', body);
+      const { id, output } = await response.json();
+      const results = [{ type: 'function_call_output', call_id: output.at(-1).call_id, output: 'same' }];
+      return { id, results, refusal: response.headers.get('x-uhaa-refusal') };
+    };
+  }
+
+  it("is stopped at the fifth repeat, counts no request twice, and goes on at a person's message", async () => {
+    const ask = await serverSide(looping);
+    let reply = await ask('go');
+    for (let steps = 1; steps < 5; steps++) {
+      await ask(reply.results, reply);
+      reply = await ask(reply.results, reply);
+      expect(reply.refusal).toBeNull();
+    }
+    expect((await ask(reply.results, reply)).refusal).toBe('loop');
+    expect((await ask('try again', reply)).refusal).toBeNull();
+  });
+
+  it('is not stopped when a person asks the same question again and again', async () => {
+    const ask = await serverSide((n) => (n % 2 ? looping() : {}));
+    let answer: { id: string } | undefined;
+    for (let asked = 0; asked < 8; asked++) {
+      const reply = await ask('and now?', answer);
+      answer = await ask(reply.results, reply);
+      expect(answer).toMatchObject({ refusal: null });
+    }
+  });
+});
+
+describe('conversations that share a session', () => {
+  const withOneId = (name: string) => ({ calls: [{ ...call(name), id: 'call_0' }] });
+
+  it("do not add up each other's steps where call ids are reused", async () => {
+    const script = [...'xyssss-', ...'xyxyxss-'];
+    const { proxy } = await startGoverned({}, (n) => (script[n - 1] === '-' ? {} : withOneId(script[n - 1])));
+    expect(await new Agent(proxy.url, { session: 's' }).say('one task')).toBe('Done.');
+    expect(await new Agent(proxy.url, { session: 's' }).say('another')).toBe('Done.');
+  });
+
+  it('do not hide a short loop behind a long task where call ids are reused', async () => {
+    const script = [...'abcdefghs-'];
+    const { proxy } = await startGoverned({}, (n) => (script[n - 1] === '-' ? {} : withOneId(script[n - 1] ?? 's')));
+    await new Agent(proxy.url, { session: 's' }).say('one task');
+    const second = new Agent(proxy.url, { session: 's' });
+    expect(await second.say('another')).toMatch(STOPPED);
+    expect(second.calls).toHaveLength(5);
+  });
+
+  it('let one wait in its tool while another works', async () => {
+    vi.useFakeTimers({ toFake: ['Date'], shouldAdvanceTime: true });
+    let isWorkersTurn = false;
+    const { proxy } = await startGoverned({}, (n) => ({ calls: [isWorkersTurn ? call('edit', { n }) : call('nap')] }));
+    const worker = new Agent(proxy.url, { session: 's', stream: false });
+    worker.turns.push({ role: 'person', text: 'work' });
+    const result = async () => {
+      vi.setSystemTime(Date.now() + 11_000);
+      isWorkersTurn = true;
+      for (let steps = 0; steps < 9; steps++) await worker.step();
+      isWorkersTurn = false;
+      return 'pending';
+    };
+    const waiter = new Agent(proxy.url, { session: 's', result });
+    await waiter.say('wait for the build', 6);
+    expect(waiter.calls).toHaveLength(6);
   });
 });
 
@@ -174,7 +251,7 @@ describe('a loop stop', () => {
     agent.url = restarted.url;
     expect((await agent.resend()).text).toContain(`(loop, session ${id})`);
     await restarted.runtime.ledger.query((store) => resumeSession(store, id));
-    await expect.poll(async () => (await agent.resend()).calls).toHaveLength(1);
+    expect((await agent.resend()).calls).toHaveLength(1);
     while ((await agent.step()).calls.length > 0);
     expect(agent.calls).toHaveLength(10);
   });

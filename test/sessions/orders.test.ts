@@ -31,8 +31,9 @@ describe('a kill', () => {
       expect(await new Agent(proxy.url, { session: 'other' }).say('hi')).toBe('Done.');
 
       await order(proxy, 'new', (store) => resumeSession(store, 'parent'));
-      await expect.poll(() => parent.say('hi')).toBe('Done.');
-      await expect.poll(() => child('new').say('hi')).toBe('Done.');
+      expect(await child('newer').say('hi')).toBe('Done.');
+      expect(await child('new').say('hi')).toBe('Done.');
+      expect(await parent.say('hi')).toBe('Done.');
     },
   );
 
@@ -68,7 +69,7 @@ describe('a grant', () => {
     await expect.poll(proxy.decisions).toHaveLength(1);
     const terms = { symptoms: ['loop'], durationMs: 60_000, reason: 'polling' };
     const { grant } = await order(proxy, 's', (store) => grantSymptoms(store, 's', terms));
-    await expect.poll(async () => (await agent.resend()).calls).toHaveLength(1);
+    expect((await agent.resend()).calls).toHaveLength(1);
     for (let n = 0; n < 8; n++) expect((await agent.step()).calls).toHaveLength(1);
     await expect
       .poll(async () => (await proxy.decisions()).filter(({ effect }) => effect === 'warned'))
@@ -76,6 +77,24 @@ describe('a grant', () => {
 
     await order(proxy, 's', (store) => revokeGrant(store, grant.id));
     await expect.poll(async () => (await agent.step()).text).toContain('(loop, ');
+  });
+});
+
+describe('an order given just before a limit is met', () => {
+  const terms = { symptoms: ['loop', 'token_runaway'], durationMs: 60_000, reason: 'expected' };
+  const orders = {
+    resume: (store) => resumeSession(store, 's'),
+    grant: (store) => grantSymptoms(store, 's', terms),
+  };
+
+  it.each(Object.keys(orders))('is not undone by the very next request: %s', async (name) => {
+    const answer = () => ({ calls: [call('bash')], usage: { input: 10, output: 90 } });
+    const { proxy } = await startGoverned({ policy: { budget: { tokens: 500 } } }, answer);
+    const agent = new Agent(proxy.url, { session: 's' });
+    await agent.say('go', 5);
+    await expect.poll(proxy.requests).toHaveLength(5);
+    await order(proxy, 's', orders[name]);
+    expect((await agent.step()).calls).toHaveLength(1);
   });
 });
 

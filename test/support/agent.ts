@@ -46,6 +46,8 @@ export interface AgentOptions {
   session?: string;
   headers?: Record<string, string>;
   tools?: string[];
+  /** The part of the history that is sent. */
+  window?: (turns: Turn[]) => Turn[];
   /** What a call returns. Nothing is ever executed. */
   result?: (call: ToolCall) => string | Promise<string>;
 }
@@ -67,7 +69,8 @@ export class Agent {
   resend() {
     const { dialect = 'chat', stream = true, model = 'tiny', session, headers, tools = ['bash'] } = this.#options;
     const named = { ...headers, ...(session && { 'x-uhaa-session': session }) };
-    return askWithSdk(dialect, this.url, { model, stream, tools, turns: this.turns, headers: named });
+    const turns = this.#options.window?.(this.turns) ?? this.turns;
+    return askWithSdk(dialect, this.url, { model, stream, tools, turns, headers: named });
   }
 
   /** One request, and the results of any calls in its answer. */
