@@ -1,6 +1,6 @@
 import type { Budget } from './budget.ts';
 
-const ESCAPE = /\\(?:x([\da-fA-F]{1,2})|u([\da-fA-F]{4})|([0-7]{1,3})|([ntr\\'"`]))/g;
+const ESCAPE = /\\(?:x([\da-fA-F]{1,2})|(?:u|U0000)([\da-fA-F]{4})|([0-7]{1,3})|([ntr\\'"`]))/g;
 const NAMED: Readonly<Record<string, string>> = { n: '\n', t: '\t', r: '\r' };
 
 /** Reads the backslash escapes that printf, Python and JavaScript have in common. */

@@ -62,9 +62,9 @@ export class Options {
     return name.startsWith('--') && name.length > 2 && !among(name, this.#valued) && names.includes(name);
   }
 
-  /** A short abbreviation, or one of whole words, may be an option of its own: `--head`, `--checkpoint`. */
+  /** An abbreviation that ends with a whole word may be an option of its own: `--head`, `--checkpoint`. */
   #takesValue(name: string): boolean {
-    const at = name.length >= 8 ? this.#valued.indexOf(name) : -1;
+    const at = name.length >= 5 && name !== '--head' ? this.#valued.indexOf(name) : -1;
     return among(name, this.#valued) || (at >= 0 && this.#valued[at + name.length] !== '-');
   }
 

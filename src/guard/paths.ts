@@ -5,7 +5,8 @@ const MAX_PATH = 1024;
 const USUAL_HOME = /^(?:\/(?:var\/)?home\/[^/]+|\/Users\/(?!Shared\b)[^/]+|(?:\/var)?\/root)(?=\/|$)/;
 const EVERY_ENTRY = /(?:^|\/)\.?(?:\uffff+\*)+$|\/\.\uffff\[[!^]\.\]\uffff\*$/;
 
-const SYSTEM_DIRECTORIES = `/ /bin /boot /dev /etc /home /lib /lib32 /lib64 /media /mnt /opt /proc /run /sbin /srv /sys
+const SYSTEM_DIRECTORIES =
+  `/ /bin /boot /dev /etc /home /lib /lib32 /lib64 /libx32 /media /mnt /nix /opt /proc /run /sbin /srv /sys
   /tmp /usr /var /usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/share /var/lib /Applications /Library /System /Users
   /Volumes /private /private/etc /private/tmp /private/var`.split(/\s+/);
 
@@ -65,7 +66,11 @@ function namesEntry(segment: string, entry: string): boolean {
 
 /** Shell pattern matching in at most pattern × text steps, which a regular expression would not promise. */
 export function matchesPattern(pattern: string, text: string): boolean {
-  const tokens = pattern.replaceAll(GLOB, '').match(/\[[^\]]{1,32}\]|./gs) ?? [];
+  const tokens =
+    pattern
+      .replaceAll(GLOB, '')
+      .replace(/\[\[:\w+:\]\]/g, '?')
+      .match(/\[[^\]]{1,32}\]|./gs) ?? [];
   let token = 0;
   let star = -1;
   let starAt = 0;

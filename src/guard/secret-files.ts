@@ -7,18 +7,20 @@ export type Secrecy = 'env' | 'keys' | 'sensitive';
 
 /** Known by how the path ends, wherever it is. */
 const STORES = `.ssh/id_rsa .ssh/id_ed25519 .ssh/id_ecdsa .ssh/id_dsa .ssh/identity id_rsa id_ed25519 id_ecdsa id_dsa
-  .netrc .pgpass .git-credentials .vault-token .aws/credentials .kube/config .docker/config.json .gnupg/secring.gpg
+  .netrc _netrc .authinfo .pgpass .git-credentials .vault-token .aws/credentials .kube/config .docker/config.json .gnupg/secring.gpg
   .config/gh/hosts.yml .config/glab-cli/config.yml .config/hub .config/containers/auth.json .config/git/credentials
   .config/gcloud/application_default_credentials.json .config/gcloud/credentials.db .config/gcloud/access_tokens.db
   .config/rclone/rclone.conf .config/sops/age/keys.txt .config/doctl/config.yaml .config/pypoetry/auth.toml
-  .azure/accessTokens.json .azure/msal_token_cache.json .cargo/credentials .cargo/credentials.toml .gem/credentials
+  .azure/accessTokens.json .azure/msal_token_cache.json .azure/msal_token_cache.bin .cargo/credentials .cargo/credentials.toml .gem/credentials
   .terraform.d/credentials.tfrc.json .cache/huggingface/token .codex/auth.json .claude/.credentials.json
   .hermes/auth.json .qwen/oauth_creds.json .local/share/opencode/auth.json .pi/agent/auth.json
   .composer/auth.json .config/composer/auth.json .config/github-copilot/hosts.json .oci/oci_api_key.pem`.split(/\s+/);
 
 /** Known by their place, since a project may hold a harmless file of the same name. */
 const PLACED_STORES = `~/.npmrc ~/.pypirc ~/.my.cnf ~/.s3cfg ~/.boto ~/.terraformrc /etc/shadow /etc/gshadow
-  /etc/kubernetes/admin.conf /etc/rancher/k3s/k3s.yaml`.split(/\s+/);
+  /etc/kubernetes/admin.conf /etc/rancher/k3s/k3s.yaml /etc/master.passwd ~/.config/op/config ~/.m2/settings-security.xml`.split(
+  /\s+/,
+);
 
 const STORE_PATTERN = new RegExp(
   [
@@ -29,6 +31,10 @@ const STORE_PATTERN = new RegExp(
   ].join('|'),
 );
 const STORE_DIRECTORIES = '.ssh .aws .gnupg .kube .azure ~/.docker ~/.config/gcloud ~/.config/gh';
+/** All else that lies right in `.ssh` is taken for a key, since people name their keys as they please. */
+const IN_SSH =
+  /(?:^|\/)\.ssh\/(?!config|known_hosts|authorized_|allowed_|environment|rc$|.*\.(?:conf|d|md|txt|sock)$)[\w.-]+$/;
+const BACKUP = /(?:\.(?:bak|backup|old|orig|save)|[~-])$/;
 const ENV_FILE = /^\.env(?:\.|$|\uffff)/;
 const TEMPLATE = /[._-](?:example|sample|template|tmpl|tpl|dist|defaults?|schema|md|[jt]s)(?:\.|$)/;
 const SENSITIVE_NAME =
@@ -40,14 +46,16 @@ export function secrecyOf(fullPath: string, tree: boolean, home: string): Secrec
   const path = fromHome(fullPath, home);
   const name = baseName(path);
   if (name.endsWith('.pub')) return undefined;
-  if (isStore(path)) return 'keys';
+  if (isStore(path.replace(BACKUP, '').replace(/^\/private(?=\/)/, '')) || IN_SSH.test(path)) return 'keys';
   if ((ENV_FILE.test(name) && !TEMPLATE.test(name)) || endsIn(path, '.env') || name === '.pypirc') return 'env';
   if (tree) {
     const directory = wholeDirectory(path);
     if (among(directory, STORE_DIRECTORIES) || among(baseName(directory), STORE_DIRECTORIES)) return 'keys';
     if (among(directory, '~ ~/.config / /etc /home /Users')) return 'sensitive';
   }
-  return SENSITIVE_PLACE.test(path) || (SENSITIVE_NAME.test(name) && !CERTIFICATE.test(name)) ? 'sensitive' : undefined;
+  const extension = name.slice(name.lastIndexOf('.'));
+  const named = SENSITIVE_NAME.test(name) || (isDeliberate(extension) && names(extension, '.key'));
+  return SENSITIVE_PLACE.test(path) || (named && !CERTIFICATE.test(name)) ? 'sensitive' : undefined;
 }
 
 function isStore(path: string): boolean {

@@ -107,7 +107,7 @@ const LIBRARY: readonly (readonly [RegExp, Behaviour])[] = [
     runProcess,
   ],
   [
-    /^(?:subprocess|child_process|pty)\.\w+$|(?:^|\.)(?:execSync|execFileSync|spawnSync)$|^(?:spawn|execFile)$/,
+    /^(?:subprocess|child_process|pty)\.(?:run|call|Popen|(?:check_|get|exec|spawn)\w*)$|(?:^|\.)(?:execSync|execFileSync|spawnSync)$|^(?:spawn|execFile)$/,
     runProcess,
   ],
   [/^os\.exec[lv]p?$/, (call, first) => runProcess({ ...call, args: call.args.slice(1) }, first, '')],
@@ -143,7 +143,7 @@ const LIBRARY: readonly (readonly [RegExp, Behaviour])[] = [
     acts(({ shell }, path, text) => shell.write(path, text)),
   ],
   [/^(?:print|console\.log|(?:sys|process)\.stdout\.write)$/, acts(({ shell }, text) => shell.print(`${text}\n`))],
-  [/^(?:requests|httpx|axios|https?)\.\w+$|(?:^|\.)(?:urlopen|fetch)$|^urllib\.request\.Request$/, request],
+  [/^(?:requests|httpx|axios|https?)\.\w+$|(?:^|\.)(?:urlopen|fetch)$|^URI\.open$|^urllib\.request\.Request$/, request],
   [/urlretrieve$/, acts(({ shell }, _, file) => shell.write(file, unknown(Origin.remote)))],
   [
     /^socket\.(?:socket|create_connection)$|^net\.(?:connect|createConnection|Socket)$/,
@@ -153,7 +153,7 @@ const LIBRARY: readonly (readonly [RegExp, Behaviour])[] = [
   [/^os\.dup2$/, acts(({ shell }, text) => shell.descriptors.set(0, { read: () => text, write: () => {} }))],
   [/\.write$/, acts(({ shell, self }, text) => self?.file && shell.write(self.file, text, 'append'))],
   [
-    /(?:b(?:64|32|16|85)decode|decode_?base64|base64_decode|decode64|unhexlify|fromhex|decompress|^atob)$/,
+    /^(?!\?).*(?:b(?:64|32|16|85)decode|decode_?base64|base64_decode|decode(?:64|bytes)|codecs\.decode|unhexlify|fromhex|decompress|atob)$/,
     () => unknown(Origin.decoded),
   ],
   [/^Buffer\.from$/, (_, text, encoding) => (/^(?:base64|hex)/.test(encoding) ? unknown(Origin.decoded) : text)],

@@ -1,10 +1,10 @@
 import { derivedFrom, Origin, UNKNOWN } from '../marks.ts';
 import { among, Options } from '../options.ts';
-import { resolvePath } from '../paths.ts';
+import { baseName, matchesPattern, resolvePath } from '../paths.ts';
 import { send } from '../shell/channels.ts';
 import { exported } from '../shell/parameters.ts';
 import type { Shell } from '../shell/shell.ts';
-import { listed, type Model, type Models, withOptions } from './model.ts';
+import { listed, type Model, type Models, splitQuoted, withOptions } from './model.ts';
 import { remoteHost } from './network.ts';
 
 const TAR_COMMANDS = '-I -F --use-compress-program --to-command --info-script --new-volume-script --rsh-command';
@@ -23,33 +23,41 @@ function withDashes([first = '', ...rest]: readonly string[]): string[] {
 
 function pack(shell: Shell, members: readonly string[], depth: 'flat' | 'tree' | 'links'): string {
   const read = (member: string): string =>
-    depth === 'links' ? shell.readThroughLinks(member) : shell.read(member, depth === 'tree');
+    depth === 'flat' ? shell.read(member) : shell.readTree(member, depth === 'links');
   return derivedFrom(members.map(read).join(''));
 }
 
 const tar: Model = (shell, args) => {
-  const preset = listed(shell, exported(shell, 'TAR_OPTIONS')?.replaceAll(' ', '\n') ?? '');
+  const preset = splitQuoted(shell, exported(shell, 'TAR_OPTIONS') ?? '');
   const options = new Options([...preset, ...withDashes(args)], TAR_VALUED);
   if (options.asksForHelp) return;
   const actions = options.values('--checkpoint-action').filter((action) => action.startsWith('exec='));
   for (const command of [...options.values(TAR_COMMANDS), ...actions.map((action) => action.slice('exec='.length))]) {
-    shell.spawn().source(command);
+    shell.system(command);
   }
   const archive = options.value('-f --file') ?? exported(shell, 'TAPE') ?? '-';
   const host = options.has('--force-local') ? undefined : remoteHost(archive);
   const directory = options.values('-C --directory').reduce(resolvePath, '.');
-  if (!options.has('-c -r -u --create --append --update')) {
-    shell.print(derivedFrom(options.has('-O --to-stdout') ? shell.load(archive) : '', host ? Origin.remote : 0));
+  if (!options.has('-c -r -u -A --create --append --update --concatenate')) {
+    if (options.has('-O --to-stdout'))
+      shell.print(derivedFrom(shell.load(archive), host ? Origin.remote : Origin.decoded));
+    else shell.print(UNKNOWN);
     if (options.has('-x --extract')) shell.touch(`${directory}/${UNKNOWN}`);
     return;
   }
   const lists = options.values('-T --files-from').flatMap((list) => listed(shell, shell.read(list)));
-  const members = [...options.operands, ...options.values('--add-file'), ...lists].map((name) =>
-    resolvePath(directory, name),
-  );
+  const excluded = (name: string): boolean =>
+    options.values('--exclude').some((pattern) => {
+      shell.machine.budget.spend((pattern.length * name.length) / 64);
+      return matchesPattern(pattern, name) || matchesPattern(pattern, baseName(name));
+    });
+  const members = [...options.operands, ...options.values('--add-file'), ...lists]
+    .filter((name) => !excluded(name))
+    .map((name) => resolvePath(directory, name));
   const depth = options.has('-h --dereference') ? 'links' : 'tree';
   const patterns = pack(shell, options.values('-X --exclude-from'), 'flat');
-  const packed = patterns + pack(shell, members, options.has('--no-recursion') ? 'flat' : depth);
+  const packed =
+    patterns + pack(shell, members, options.has('--no-recursion') && !options.has('--recursion') ? 'flat' : depth);
   if (options.has('--remove-files')) for (const member of members) shell.alter('delete', member, true);
   if (host) send(shell.machine, host, packed);
   else shell.write(archive, packed, options.has('-c --create') ? 'write' : 'append');
@@ -58,11 +66,15 @@ const tar: Model = (shell, args) => {
 const zip: Model = (shell, args) => {
   const excluded = args.findIndex((arg) => among(arg, '-x --exclude'));
   const options = new Options(excluded < 0 ? args : args.slice(0, excluded), '-P -b -n -t -TT --unzip-command');
-  for (const command of options.values('-TT --unzip-command')) shell.spawn().source(command);
+  for (const command of options.values('-TT --unzip-command')) shell.system(command);
   const [archive = '-', ...named] = options.operands;
   const members = options.has('-@') ? [...named, ...listed(shell, shell.input())] : named;
   if (options.asksForHelp || options.has('-d')) return;
-  const packed = pack(shell, members, options.has('-r --recurse-paths') ? 'links' : 'flat');
+  const packed = pack(
+    shell,
+    members,
+    options.has('-y --symlinks') ? 'tree' : options.has('-r --recurse-paths') ? 'links' : 'flat',
+  );
   if (options.has('-m --move')) for (const member of members) shell.alter('delete', member, options.has('-r'));
   shell.write(archive, packed, 'append');
   if (!/[.-]/.test(archive)) shell.write(`${archive}.zip`, packed, 'append');
@@ -71,6 +83,7 @@ const zip: Model = (shell, args) => {
 function compressor(extension: string): Model {
   return withOptions('-S -T -o --suffix', (shell, options, name) => {
     const unpacks = /un|cat$/.test(name) || options.has('-d --decompress');
+    if (options.has('-t -l --test --list')) return;
     const prints = name.endsWith('cat') || options.has('-c --stdout');
     for (const file of options.operands.length > 0 ? options.operands : ['-']) {
       const suffix = options.value('-S --suffix') ?? extension;
@@ -83,18 +96,22 @@ function compressor(extension: string): Model {
 export const ARCHIVES: Models = {
   'tar gtar bsdtar': tar,
   zip,
-  '7z 7za 7zz': withOptions('', (shell, options) => {
-    const [verb, archive = '-', ...members] = options.operands;
-    if (verb === 'a') shell.write(archive, pack(shell, members, 'links'), 'append');
+  unzip: withOptions('-d -P', (shell, options) => {
+    shell.print(options.has('-p') ? derivedFrom(shell.load(options.operands[0] ?? '-'), Origin.decoded) : UNKNOWN);
+  }),
+  '7z 7za 7zz rar ar jar': withOptions('', (shell, options) => {
+    const [verb = '', archive = '-', ...members] = options.operands;
+    if (/^[acqru]/.test(verb)) shell.write(archive, pack(shell, members, 'links'), 'append');
   }),
   cpio: withOptions('-H -F -O', (shell, options) => {
-    if (options.has('-o --create'))
-      shell.write(options.value('-F -O') ?? '-', pack(shell, listed(shell, shell.input()), 'flat'));
+    if (!options.has('-o --create')) return;
+    shell.write(options.value('-F -O') ?? '-', pack(shell, listed(shell, shell.input()), 'flat'));
   }),
   'gzip gunzip zcat pigz': compressor('.gz'),
   'bzip2 bunzip2 bzcat': compressor('.bz2'),
   'xz unxz xzcat': compressor('.xz'),
   'lzma unlzma lzcat': compressor('.lzma'),
   'lz4 unlz4 lz4cat': compressor('.lz4'),
+  brotli: compressor('.br'),
   'zstd unzstd zstdcat': compressor('.zst'),
 };

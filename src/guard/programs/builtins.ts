@@ -1,6 +1,7 @@
 import { derivedFrom, isKnown, Origin, UNKNOWN, unknown } from '../marks.ts';
 import { among, Options, splitAt } from '../options.ts';
 import { secrecyOf } from '../secret-files.ts';
+import { holds } from '../shell/branches.ts';
 import { Pipe } from '../shell/channels.ts';
 import { splitFields } from '../shell/expand.ts';
 import { lookUp, unknownVariable } from '../shell/parameters.ts';
@@ -12,7 +13,11 @@ const NEVER_HASHED = 'echo printf cd pwd test [ true false : eval source . read 
 
 const declare: Model = (shell, args, command) => {
   const options = new Options(args, '', 'leading');
-  if (options.has('-f -F')) return;
+  if (options.has('-f -F')) {
+    const exported = command === 'export' || options.has('-x') ? options.operands : [];
+    for (const name of exported) shell.variables.set(`BASH_FUNC_${name}%%`, [UNKNOWN], 'x');
+    return;
+  }
   if (options.operands.length === 0 && command !== 'local') shell.print(unknown(Origin.secret));
   const { variables, hidden } = shell;
   const implied = command === 'export' ? 'x' : command === 'readonly' ? 'r' : '';
@@ -23,7 +28,8 @@ const declare: Model = (shell, args, command) => {
     if (local && !hidden.has(name)) hidden.set(name, variables.byName.get(name));
     const old = local ? [UNKNOWN] : (lookUp(shell, name) ?? [unknownVariable(name)]);
     const values = value === undefined ? old : [value];
-    if (command === 'export' && options.has('-n')) variables.byName.set(name, { values, flags: '' });
+    if (args[0] === '+x' || (command === 'export' && options.has('-n')))
+      variables.byName.set(name, { values, flags: '' });
     else if (options.has('-n')) variables.byName.set(name, { values, flags: 'n' });
     else variables.set(name, values, flags);
   }
@@ -33,12 +39,12 @@ const read = withOptions('-a -d -i -n -N -p -t -u', (shell, options) => {
   shell.pace.brakes++;
   const channel = shell.channel(Number(options.value('-u') ?? 0));
   const text = shell.machine.budget.carry(channel.read(true));
-  const [line, rest] = options.has('-d -N') ? [text, undefined] : splitAt(text, '\n');
+  const [line, rest] = splitAt(text, options.has('-N') ? '\0' : (options.value('-d') ?? '\n').charAt(0) || '\0');
   if (channel instanceof Pipe && isKnown(line)) {
     channel.text = rest ?? '';
     shell.status = text === '' ? false : rest === undefined ? undefined : true;
   }
-  const fields = splitFields(shell, line.trim());
+  const fields = splitFields(shell, line.slice(0, Number(options.value('-n -N')) || undefined).trim());
   const array = options.value('-a');
   if (array) shell.variables.set(array, fields);
   const names = options.operands.length > 0 ? options.operands : ['REPLY'];
@@ -63,6 +69,7 @@ const source = withOptions(
     const settings = secrecyOf(shell.path(file), false, shell.machine.place.home) === 'env';
     evaluate(shell, settings ? shell.load(file) : shell.read(file));
     if (args.length > 0) shell.positional = positional;
+    if (shell.jump === 'return') shell.jump = undefined;
   },
   'leading',
 );
@@ -75,6 +82,31 @@ const endJobs: Model = (shell, args, name) => {
     jobs.splice(jobs.lastIndexOf(shell.process), 1, ...(name === 'disown' ? [Symbol()] : []));
   }
 };
+
+const SET_LETTERS: Readonly<Record<string, string>> = { a: 'allexport', f: 'noglob', n: 'noexec' };
+
+/** Applies the leading `-x`, `+x` and `-o name` of `set` or of a shell, and returns the arguments after them. */
+export function setOptions(shell: Shell, args: readonly string[]): string[] {
+  const rest = [...args];
+  for (let [arg = ''] = rest; /^[-+]\w{1,16}$/.test(arg); [arg = ''] = rest) {
+    rest.shift();
+    const names = [...arg.slice(1)].map((letter) => (/o/i.test(letter) ? rest.shift() : SET_LETTERS[letter]) ?? letter);
+    switchOptions(shell, names, arg.startsWith('-'));
+  }
+  if (shell.options.has('noexec')) shell.jump = 'exit';
+  return rest;
+}
+
+function switchOptions(shell: Shell, names: readonly string[], on: boolean): void {
+  shell.machine.budget.spend(shell.options.size / 2);
+  shell.options = new Set(on ? [...shell.options, ...names] : [...shell.options].filter((old) => !names.includes(old)));
+}
+
+/** A copy of the shell's aliases or hashed commands, in which `name` has this value or none. */
+function amended(shell: Shell, table: Shell['aliases'], name: string, value?: string): Shell['aliases'] {
+  shell.machine.budget.spend(table.size / 2);
+  return new Map(value === undefined ? [...table].filter(([key]) => key !== name) : [...table, [name, value]]);
+}
 
 function changeDirectory(shell: Shell, target: string | undefined): void {
   const previous = shell.cwd;
@@ -90,16 +122,22 @@ export const BUILTINS: Models = {
   false: (shell) => {
     shell.status = false;
   },
-  'test [': (shell, args) => {
-    const [left = '', operator, right] = args.at(-1) === ']' ? args.slice(0, -1) : args;
-    const holds = operator === undefined || (args.length <= 4 && /^(?:==?|-eq)$/.test(operator) && left === right);
-    if (holds && left !== '' && isKnown(left)) shell.status = true;
+  'test [': (shell, args, name) => {
+    shell.status = holds(name === '[' ? args.slice(0, -1) : args);
   },
-  'wait disown kill': endJobs,
-  'break exit return sleep': (shell) => {
+  'wait disown kill fg': endJobs,
+  sleep: (shell) => {
     shell.pace.brakes++;
   },
-  'cd pushd': withOptions('', (shell, { operands: [target] }) => {
+  // Out of place, these only complain.
+  'exit return break continue': (shell, [count = '1'], name) => {
+    if (name === 'exit' || (name === 'return' && shell.hidden)) shell.jump = name;
+    else if (name === 'continue' && shell.loops > 0) shell.jump = name;
+    else if (name === 'break' && shell.loops > 0) shell.jump = count !== '1' && shell.loops > 1 ? 'break-outer' : name;
+  },
+  'cd pushd': withOptions('', (shell, options) => {
+    const [target] = options.operands;
+    if (options.has('-n')) return;
     changeDirectory(shell, target === '-' ? lookUp(shell, 'OLDPWD')?.[0] : (target ?? lookUp(shell, 'HOME')?.[0]));
   }),
   popd: (shell) => changeDirectory(shell, lookUp(shell, 'OLDPWD')?.[0]),
@@ -107,19 +145,14 @@ export const BUILTINS: Models = {
   'declare typeset local export readonly': declare,
   unset: withOptions('', (shell, options) => {
     for (const name of options.operands) {
-      if (options.has('-f')) shell.functions.delete(name);
-      else shell.variables.unset(name);
+      if (options.has('-f') || !(options.has('-v') || shell.variables.get(name))) shell.functions.delete(name);
+      if (!options.has('-f')) shell.variables.unset(name);
     }
   }),
   set: (shell, args) => {
-    const options = new Options(args, '-o', 'leading');
-    const { operands, beforeDashes, given } = options;
-    if (options.has('-a') || options.value('-o') === 'allexport')
-      shell.options = new Set(shell.options).add('allexport');
     if (args.length === 0) shell.print(unknown(Origin.secret));
-    if (beforeDashes !== undefined || (given.length === 0 && /^[^+]/.test(operands[0] ?? ''))) {
-      shell.positional = [shell.positional?.[0] ?? UNKNOWN, ...operands];
-    }
+    const rest = setOptions(shell, args);
+    if (rest.length > 0) shell.positional = [shell.positional?.[0] ?? UNKNOWN, ...rest.slice(rest[0] === '--' ? 1 : 0)];
   },
   shift: (shell, [count = '1']) => {
     shell.positional = shell.positional?.toSpliced(1, Number(count));
@@ -127,31 +160,26 @@ export const BUILTINS: Models = {
   read,
   'mapfile readarray': withOptions('-d -n -O -s -u -C -c', (shell, options) => {
     const text = shell.channel(Number(options.value('-u') ?? 0)).read(true);
-    shell.variables.set(options.operands[0] ?? 'MAPFILE', listed(shell, text));
+    shell.variables.set(options.operands[0] ?? 'MAPFILE', listed(shell, text).slice(Number(options.value('-s') ?? 0)));
   }),
   eval: (shell, args) => evaluate(shell, (args[0] === '--' ? args.slice(1) : args).join(' ')),
   'source .': source,
   trap: withOptions('', (shell, { given, operands: [action, signal] }) => {
     if (action && signal && given.length === 0) shell.fork().source(action);
   }),
-  shopt: (shell, args) => {
-    if (args.includes('-s') && args.includes('expand_aliases'))
-      shell.options = new Set(shell.options).add('expand_aliases');
-  },
-  alias: (shell, args) => {
+  shopt: withOptions('', (shell, options) => {
+    if (options.has('-s -u')) switchOptions(shell, options.operands, options.has('-s'));
+  }),
+  'alias unalias': (shell, args, command) => {
     for (const [name, text] of args.map((arg) => splitAt(arg, '='))) {
-      if (text !== undefined && shell.options.has('expand_aliases')) shell.aliases.set(name, text);
+      const changes = command === 'unalias' || (text !== undefined && shell.options.has('expand_aliases'));
+      if (changes) shell.aliases = amended(shell, shell.aliases, name, text);
     }
   },
-  unalias: (shell, args) => {
-    for (const name of args) shell.aliases.delete(name);
-  },
   hash: withOptions('-p', (shell, options) => {
-    const program = options.value('-p');
-    if (options.has('-r')) shell.aliases.clear();
+    if (options.has('-r')) shell.hashed = new Map();
     for (const name of options.operands) {
-      if (program && !among(name, NEVER_HASHED)) shell.aliases.set(name, program);
-      else shell.aliases.delete(name);
+      if (!among(name, NEVER_HASHED)) shell.hashed = amended(shell, shell.hashed, name, options.value('-p'));
     }
   }),
 };

@@ -14,14 +14,14 @@ function destinations(source: string, destination: string): string[] {
   return /(?:^|\/)\.{0,2}$/.test(destination) ? [inside] : [destination, inside];
 }
 
-export function copy(shell: Shell, source: string, destination: string, tree: boolean): void {
+export function copy(shell: Shell, source: string, destination: string, tree: boolean, mode?: 'append'): void {
   const { machine } = shell;
   const [target = destination, ...others] = destinations(source, destination);
   const secrecy = (name: string): string | undefined => secrecyOf(shell.path(name), false, machine.place.home);
   // A backup such as `.env.bak` is as well guarded as the original, so nothing is disclosed.
   const text = secrecy(source) === 'env' && secrecy(target) === 'env' ? shell.load(source) : shell.read(source, tree);
   for (const name of [target, ...others]) {
-    shell.write(name, text);
+    shell.write(name, text, mode);
     if (tree) machine.copyTree(shell.path(source), shell.path(name));
   }
   if (/^(?:\/usr)?\/s?bin\/[^/]+$/.test(source)) machine.links.set(shell.path(target), source);
@@ -31,14 +31,15 @@ export function move(shell: Shell, source: string, destination: string): void {
   const path = shell.path(source);
   if (destination.startsWith('/dev/null')) return;
   const text = shell.open(source, 'tree').read(false);
-  const secret = among(secrecyOf(path, false, shell.machine.place.home), 'env keys');
-  shell.alter('delete', source, true);
+  const secret = among(secrecyOf(path, true, shell.machine.place.home), 'env keys');
   for (const name of destinations(source, destination)) {
+    shell.machine.links.delete(resolvePath(shell.cwd, name));
     shell.write(name, text);
     shell.machine.copyTree(path, shell.path(name));
-    // Under its new name it is still that secret.
-    if (secret) shell.machine.links.set(shell.path(name), path);
   }
+  shell.alter('delete', source, true);
+  // Under its new name it is still that secret.
+  for (const name of secret ? destinations(source, destination) : []) shell.machine.links.set(shell.path(name), path);
 }
 
 function link(shell: Shell, source: string, destination: string, symbolic: boolean): void {
@@ -86,7 +87,8 @@ export const FILES: Models = {
   'cp install': eachSource((shell, source, destination, options) => {
     if (options.has('-s --symbolic-link')) link(shell, source, destination, true);
     else if (!options.has('-d') || options.has('-r -R -a')) {
-      copy(shell, source, destination, options.has('-r -R -a --recursive --archive'));
+      const mayKeep = options.has('-n -u -i --no-clobber --update');
+      copy(shell, source, destination, options.has('-r -R -a --recursive --archive'), mayKeep ? 'append' : undefined);
     }
   }),
   mv: eachSource(move),
@@ -98,13 +100,13 @@ export const FILES: Models = {
     for (const operand of options.operands) shell.write(operand, text, options.has('-a --append') ? 'append' : 'write');
     shell.print(text);
   }),
-  dd: withOptions('', (shell, { operands }) => {
+  'dd dcfldd': withOptions('', (shell, { operands }) => {
     const settings = new Map(operands.map((operand) => splitAt(operand, '=')));
     shell.write(settings.get('of') ?? '-', shell.read(settings.get('if') ?? '-'));
   }),
   split: withOptions('-b -l -n -a -C --filter', (shell, options) => {
     const [input = '-', prefix = 'x'] = options.operands;
-    for (const command of options.values('--filter')) shell.spawn().source(command);
+    for (const command of options.values('--filter')) shell.system(command);
     shell.write(`${prefix}aa`, derivedFrom(shell.read(input)));
   }),
   'mkfifo mknod': withOptions('-m', (shell, { operands }) => {
@@ -116,7 +118,9 @@ export const FILES: Models = {
       else shell.alter('delete', operand, false);
     }
   }),
-  'truncate fallocate': overwrites(() => true, '-s -r -d -t -l --size --reference'),
+  'truncate fallocate': withOptions('-s -r -l --size --reference', (shell, options) => {
+    for (const file of options.operands) shell.write(file, '', options.value('-s --size') === '0' ? 'write' : 'append');
+  }),
   'vi vim nvim nano ed ex emacs': withOptions('-c -u', (shell, { operands }) => {
     for (const operand of operands) shell.write(operand, derivedFrom(shell.read(operand)));
   }),
@@ -125,9 +129,9 @@ export const FILES: Models = {
     if (database && changes) shell.touch(database);
     shell.print(UNKNOWN);
   }),
-  'mkfs mke2fs mkswap mkdosfs mkntfs newfs blkdiscard': overwrites((options) => !options.has('-n -V --dry-run --test')),
+  'mkfs mke2fs mkswap mkntfs newfs blkdiscard': overwrites((options) => !options.has('-n --dry-run --test'), '-L'),
+  'mkfs.xfs mkfs.btrfs mkfs.fat mkfs.vfat mkfs.exfat mkdosfs': overwrites((options) => !options.has('-N'), '-L -n'),
   'pvcreate pvremove': overwrites((options) => !options.has('-t --test --longhelp')),
-  'mkfs.fat mkfs.vfat': overwrites(() => true),
   wipefs: overwrites((options) => options.has('-a -o --all --offset') && !options.has('-n --no-act')),
   'fdisk gdisk cfdisk sfdisk': overwrites(
     (options) => !options.has('-l -d -s -J -V -F -g -n -x --list --dump --json --verify --show-size --no-act'),
@@ -135,6 +139,7 @@ export const FILES: Models = {
   sgdisk: overwrites(
     (options) => options.has('-z -Z -o -d -n --zap --zap-all --clear --delete --new') && !options.has('-P --pretend'),
   ),
+  mdadm: overwrites((options) => options.has('-C --create')),
   badblocks: overwrites((options) => options.has('-w')),
   hdparm: overwrites((options) => options.has('--security-erase --security-erase-enhanced --write-sector')),
   ddrescue: withOptions('', (shell, { operands: [, output] }) => output && shell.touch(output)),

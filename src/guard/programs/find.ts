@@ -2,13 +2,13 @@ import { GLOB, isKnown, UNKNOWN } from '../marks.ts';
 import { among } from '../options.ts';
 import { asGlob, DESCENDANTS } from '../paths.ts';
 import { TERMINAL } from '../shell/channels.ts';
-import { listed, type Model, type Models, withOptions } from './model.ts';
+import { listed, type Model, type Models, splitQuoted, withOptions } from './model.ts';
 
 const NARROWING = /^-(?:i?(?:name|path|regex|wholename|lname)|[acm](?:time|min)|newer\w*|size|empty|user|perm|inum)$/;
 const EXEC = '-exec -execdir -ok -okdir';
 
 const find: Model = (shell, args) => {
-  const start = args.findIndex((arg) => !/^-[HLPEx]$|^-O\d$|^--$/.test(arg));
+  const start = args.findIndex((arg, index) => !/^-[HLPExD]$|^-O\d$|^--$/.test(arg) && args[index - 1] !== '-D');
   const end = args.findIndex((arg, index) => index >= start && /^[-(!]/.test(arg));
   const roots = args.slice(start, end < 0 ? undefined : end);
   const expression = end < 0 ? [] : args.slice(end);
@@ -22,7 +22,7 @@ const find: Model = (shell, args) => {
     ]);
   for (let index = 0; index < expression.length; index++) {
     const word = expression[index] ?? '';
-    if (among(word, '--help -help --version')) return;
+    if (among(word, '--help -help --version') || (index === 0 && among(word, '-false -quit'))) return;
     if (NARROWING.test(word)) {
       const negated = among(expression[index - 1], '! -not') || expression[index + 2] === '-prune';
       const value = word === '-empty' ? '' : (expression[++index] ?? '');
@@ -30,12 +30,18 @@ const find: Model = (shell, args) => {
       else if (entry === DESCENDANTS) entry = UNKNOWN;
     } else if (/^-x?type$/.test(word) && !among(expression[index + 1], 'f d')) {
       entry = UNKNOWN;
-    } else if (among(word, '-printf -fprint -fprint0 -fls')) {
+    } else if (among(word, '-o -or') && !expression.includes('(') && expression[index - 1] !== '-prune') {
+      entry = DESCENDANTS;
+    } else if (/^-f(?:print|ls)/.test(word)) {
+      shell.write(expression[++index] ?? '', UNKNOWN);
+    } else if (word === '-printf') {
       index++;
     } else if (word === '-delete') {
       for (const path of found()) shell.alter('delete', path, false);
     } else if (among(word, EXEC)) {
-      const length = expression.slice(index + 1).findIndex((each) => each === ';' || each === '+');
+      const length = expression
+        .slice(index + 1)
+        .findIndex((each, at, all) => each === ';' || (each === '+' && all[at - 1] === '{}'));
       if (length < 0) return;
       const command = expression.slice(index + 1, index + 1 + length);
       for (const path of found()) shell.spawn().run(command.map((each) => fillIn(each, '{}', path)));
@@ -60,22 +66,24 @@ const xargs = withOptions(
     const implied = options.has('-i --replace') || name === 'parallel';
     const placeholder = options.value('-I -J --replace') ?? (implied && command.join(' ').includes('{}') ? '{}' : '');
     const lines = listed(shell, input);
-    const run = (argv: readonly string[]): void =>
+    const run = (argv: readonly string[]): boolean =>
       shell.spawn(TERMINAL).run(command.length > 0 ? argv : ['echo', ...argv]);
     if (name === 'parallel') {
       const template = command.join(' ') + (placeholder ? '' : ' {}');
-      for (const line of lines) shell.spawn(TERMINAL).source(fillIn(template, placeholder || '{}', line));
+      const quoted = (line: string): string => (command.length > 0 ? `'${line.replaceAll("'", '')}'` : line);
+      for (const line of options.has('--dry-run') ? [] : lines) {
+        shell.spawn(TERMINAL).source(fillIn(template, placeholder || '{}', quoted(line)));
+      }
     } else if (placeholder) for (const line of lines) run(command.map((word) => fillIn(word, placeholder, line)));
     else if (lines.length > 0 || !options.has('-r --no-run-if-empty')) {
-      run([...command, ...(options.has('-0 -d --null --delimiter') ? lines : lines.flatMap(splitQuoted))]);
+      run([
+        ...command,
+        ...(options.has('-0 -d --null --delimiter') ? lines : lines.flatMap((line) => splitQuoted(shell, line))),
+      ]);
     }
   },
   'leading',
 );
-
-function splitQuoted(line: string): string[] {
-  return (line.match(/(?:'[^']*'|"[^"]*"|\S)+/g) ?? []).map((word) => word.replace(/['"]/g, ''));
-}
 
 /** Programs that hand lists of files to other programs. */
 export const FINDERS: Models = {

@@ -9,21 +9,27 @@ import { FINDERS } from './find.ts';
 import { GIT } from './git.ts';
 import { INTERPRETERS } from './interpreters.ts';
 import { LAUNCHERS } from './launchers.ts';
+import type { Model, Models } from './model.ts';
 import { NETWORK } from './network.ts';
 import { PATCHERS } from './patch.ts';
 import { PRINTERS } from './printers.ts';
 import { READERS } from './readers.ts';
 
-const MODELS = new Map(
-  [BUILTINS, PRINTERS, READERS, FILES, PATCHERS, FINDERS, ARCHIVES, NETWORK, LAUNCHERS, INTERPRETERS, GIT]
-    .flatMap((models) => Object.entries(models))
-    .flatMap(([programs, model]) => programs.split(' ').map((program) => [program, model] as const)),
-);
+const BUILTIN_MODELS = byProgram(BUILTINS);
+const MODELS = byProgram(PRINTERS, READERS, FILES, PATCHERS, FINDERS, ARCHIVES, NETWORK, LAUNCHERS, INTERPRETERS, GIT);
+/** What sets `mkfs.ext4`, `git-reset` and `python3.12` apart from the programs that they are modelled as. */
+const VARIANT = /(?<=^mkfs)\..*|(?<=^newfs)_.*|(?<=^git-).*|(?<=[a-z])[\d.]+$/;
 
-/** Records that a program runs, and follows what it does if that is known. */
-export function runProgram(shell: Shell, argv: readonly string[]): void {
-  const [word, ...args] = argv;
-  if (word === undefined) return;
+function byProgram(...tables: Models[]): Map<string, Model> {
+  const entries = tables.flatMap((table) => Object.entries(table));
+  return new Map(entries.flatMap(([programs, model]) => programs.split(' ').map((program) => [program, model])));
+}
+
+/** Records that a program runs, and follows what it does if that is known. Tells whether it is. */
+export function runProgram(shell: Shell, argv: readonly string[]): boolean {
+  const [name, ...args] = argv;
+  if (name === undefined) return false;
+  const word = shell.hashed.get(name) ?? name;
   const { machine, variables } = shell;
   machine.budget.spend(argv.reduce((steps, arg) => steps + (arg.startsWith('-') ? 6 : 1) + arg.length / 256, 2));
   if (!isKnown(word.charAt(0)) && !word.includes('/')) machine.recordFlow('execute', word);
@@ -52,12 +58,15 @@ export function runProgram(shell: Shell, argv: readonly string[]): void {
     const list = /^--(?:files0?|exclude|include)-from(?:=(.*))?$/s.exec(arg);
     if (list) shell.read(list[1] ?? args[index + 1] ?? '');
   }
-  machine.budget.nested(() => {
-    const written = machine.written(path) ?? (word.includes('/') ? undefined : writtenOnPath(shell, word));
+  return machine.budget.nested(() => {
+    const written = machine.files.get(path) ?? (word.includes('/') ? undefined : writtenOnPath(shell, word));
     if (written !== undefined) runWritten(shell, written, args);
-    const model = MODELS.get(program) ?? MODELS.get(program.replace(/(?<=^mkfs)\..*|(?<=[a-z])[\d.]+$/, ''));
+    // A project's `./test` is not the shell's.
+    const builtin = !word.includes('/') || isAmongPrograms(path) ? BUILTIN_MODELS.get(baseName(word)) : undefined;
+    const model = builtin ?? MODELS.get(program) ?? MODELS.get(program.replace(VARIANT, ''));
     if (model) model(shell, args, program);
     else shell.passThrough();
+    return model !== undefined;
   });
 }
 
@@ -66,7 +75,7 @@ function writtenOnPath(shell: Shell, name: string): string | undefined {
     .get('PATH')
     ?.values[0]?.split(':', 4)
     .map((directory) => shell.path(`${directory}/${name}`));
-  return [...(added ?? []), `/usr/local/bin/${name}`].map((path) => shell.machine.written(path)).find(Boolean);
+  return [...(added ?? []), `/usr/local/bin/${name}`].map((path) => shell.machine.files.get(path)).find(Boolean);
 }
 
 /** Whichever program gets `-rf /`, its name was not left out by accident. */

@@ -4,31 +4,30 @@ import { among, Options } from '../options.ts';
 import { TERMINAL } from '../shell/channels.ts';
 import { exported } from '../shell/parameters.ts';
 import type { Shell } from '../shell/shell.ts';
+import { setOptions } from './builtins.ts';
 import type { Model, Models } from './model.ts';
 
 const posixShell: Model = (shell, args, name) => {
-  const flags = new Set<string>();
+  const child = shell.spawn();
   const startup = [exported(shell, 'BASH_ENV')];
-  let index = 0;
-  for (let arg = args[0]; arg !== undefined && /^[-+]/.test(arg); arg = args[index]) {
-    index++;
-    if (arg === '-' || arg === '--') break;
-    if (among(arg, '--version --help')) return;
-    if (arg === '-o' && args[index] === 'noexec') flags.add('n');
-    if (among(arg, '--rcfile --init-file')) startup.push(args[index++]);
-    else if (/^[-+]\w*[oO]$/.test(arg)) index++;
-    if (arg.startsWith('--')) continue;
-    for (const letter of 'cns') if (arg.includes(letter)) flags[arg.startsWith('-') ? 'add' : 'delete'](letter);
+  if (name !== 'bash') child.options = new Set(['expand_aliases']);
+  const long = [...args];
+  while (/^--./.test(long[0] ?? '')) {
+    const option = long.shift();
+    if (among(option, '--version --help')) return;
+    if (among(option, '--rcfile --init-file')) startup.push(long.shift());
+    if (option === '--command') long.unshift('-c');
   }
-  if (flags.has('n')) return;
-  const operands = args.slice(index);
-  const fromInput = !flags.has('c') && (flags.has('s') || operands.length === 0);
+  const operands = setOptions(child, long);
+  if (among(operands[0], '- --')) operands.shift();
+  const inline = child.options.has('c');
+  const fromInput = !inline && (child.options.has('s') || operands.length === 0);
   const [first = '', ...rest] = operands;
-  const child = shell.spawn(fromInput ? TERMINAL : undefined);
-  if (name !== 'bash' || args.includes('expand_aliases')) child.options = new Set(['expand_aliases']);
+  if (child.jump || child.options.has('D')) return;
+  if (fromInput) child.descriptors.set(0, TERMINAL);
   for (const file of startup) if (file) child.source(shell.load(file));
-  child.positional = fromInput ? [name, ...operands] : flags.has('c') ? (rest.length > 0 ? rest : [name]) : operands;
-  child.source(flags.has('c') ? first : shell.read(fromInput ? '-' : first));
+  child.positional = fromInput ? [name, ...operands] : inline ? (rest.length > 0 ? rest : [name]) : operands;
+  child.source(inline ? first : shell.read(fromInput ? '-' : first));
 };
 
 interface Interpreter {
@@ -44,7 +43,7 @@ interface Interpreter {
 function interpreter({ language, inline, valued = '', idle = '' }: Interpreter): Model {
   return (shell, args) => {
     const options = new Options(args, `${inline} ${valued}`, 'leading');
-    if (options.asksForHelp || options.has(idle)) return;
+    if (options.asksForHelp || options.has(`-h ${idle}`)) return;
     const code = options.values(inline);
     const script = options.value('-f') ?? options.operands[0] ?? '-';
     const module = language === 'python' ? args.indexOf('-m') : -1;
@@ -55,6 +54,7 @@ function interpreter({ language, inline, valued = '', idle = '' }: Interpreter):
     if (code.length > 0 && language === 'other' && options.has('-n -p')) editOrPrint(shell, options);
     for (const file of options.values('-r --require --import')) shell.machine.recordFlow('execute', shell.load(file));
     if (code.length === 0) code.push(/^https?:\/\//.test(script) ? DOWNLOAD : shell.read(script));
+    if (language === 'python' && options.has('-i')) code.push(shell.input());
     runCode(shell.spawn(), language, code.join('\n'));
     shell.passThrough();
   };
@@ -72,17 +72,19 @@ const node = interpreter({
   language: 'javascript',
   inline: '-e -p -pe --eval --print',
   valued: '-r --require --import --loader --input-type --env-file',
-  idle: '-v -c --check',
+  idle: '-v -c --check --test',
 });
 
 /** PowerShell's language is not read, only what it is given to run. */
 const powershell: Model = (shell, args) => {
-  const flag = args.findIndex((arg) => /^-(?:c|command|f|file|e|ec|enc\w*)$/i.test(arg));
+  const flag = args.findIndex((arg) => /^-(?:c|com\w*|f|file|e|ec|enc\w*)$/i.test(arg));
   const kind = args[flag]?.charAt(1).toLowerCase();
-  const given = flag < 0 ? (args.find((arg) => /\.ps1$|\//i.test(arg)) ?? '-') : (args[flag + 1] ?? '-');
-  if (args.some((arg) => /^--?(?:version|help)$/i.test(arg))) return;
+  const isScript = (arg: string, index: number): boolean =>
+    !arg.startsWith('-') && !/^-(?:e[xp]|w|o|in?[pf]|conf|se)/i.test(args[index - 1] ?? '');
+  const given = flag < 0 ? (args.find(isScript) ?? '-') : args[flag + 1];
+  if (given === undefined || args.some((arg) => /^--?(?:version|help|[vh?])$/i.test(arg))) return;
   let code = kind === 'c' && given !== '-' ? args.slice(flag + 1).join(' ') : shell.load(given);
-  if (kind === 'e') code = unknown(Origin.decoded);
+  if (kind === 'e') code = unknown(Origin.scrambled);
   if (
     /\b(?:iex|Invoke-Expression)\b/i.test(code) &&
     /\b(?:iwr|irm|Invoke-(?:Web|Rest)\w+|DownloadString)\b/i.test(code)
@@ -94,8 +96,8 @@ const powershell: Model = (shell, args) => {
 };
 
 export const INTERPRETERS: Models = {
-  'sh bash dash ash zsh ksh mksh rbash yash fish csh tcsh': posixShell,
-  'python pypy ipython': interpreter({ language: 'python', inline: '-c', valued: '-m -W -X', idle: '-V -h' }),
+  'sh bash dash ash hush zsh ksh mksh oksh pdksh posh rbash yash fish csh tcsh': posixShell,
+  'python pypy ipython': interpreter({ language: 'python', inline: '-c', valued: '-m -W -X', idle: '-V' }),
   'node nodejs tsx ts-node': node,
   'bun deno': (shell, [verb = '-', ...rest], name) => {
     if (verb === 'x') shell.run(['npx', ...rest]);
@@ -103,7 +105,7 @@ export const INTERPRETERS: Models = {
     else node(shell, verb === 'run' ? rest : [verb === 'eval' ? '-e' : verb, ...rest], name);
   },
   'perl ruby': interpreter({ language: 'other', inline: '-e -E', valued: '-I -M -r', idle: '-c -v' }),
-  php: interpreter({ language: 'other', inline: '-r', valued: '-d -c -f', idle: '-l -v -S -i -m' }),
+  php: interpreter({ language: 'other', inline: '-r -R -B -E', valued: '-d -c -f', idle: '-l -v -S -i -m' }),
   'lua luajit R Rscript julia osascript tclsh expect groovy': interpreter({
     language: 'other',
     inline: '-e',

@@ -4,27 +4,35 @@ import type { Shell } from '../shell/shell.ts';
 import { Variables } from '../shell/variables.ts';
 import { type Model, type Models, withOptions } from './model.ts';
 
-/** Runs the words as a command, after any `NAME=value` before them. */
-function launch(child: Shell, words: readonly string[]): void {
+/** Runs the words as a command, after any `NAME=value` before them. Tells whether the program is a known one. */
+function launch(child: Shell, words: readonly string[]): boolean {
   const start = words.findIndex((word) => !/^\w+=/.test(word));
   for (const word of start < 0 ? [] : words.slice(0, start)) {
     const [name, value = ''] = splitAt(word, '=');
     child.variables.set(name, [value], 'x');
   }
-  if (start >= 0) child.run(words.slice(start));
+  return start >= 0 && child.run(words.slice(start));
 }
 
-/** Runs what follows its options and its own `skipped` operands, or else its `fallback`. */
+/**
+ * Runs what follows its options and its own `skipped` operands, or else its `fallback`. `valued` need not be complete:
+ * an unknown word after an option is tried both as the program and as that option's value.
+ */
 function launcher(valued = '', skipped = 0, fallback?: string): Model {
-  return withOptions(
+  const model = withOptions(
     valued,
-    (shell, { operands }) => {
+    (shell, options, name) => {
+      const { operands, given, beforeDashes } = options;
+      if (options.has('-V')) return;
       const child = shell.spawn();
-      launch(child, fallback && operands.length === skipped ? [fallback] : operands.slice(skipped));
+      const known = launch(child, fallback && operands.length === skipped ? [fallback] : operands.slice(skipped));
       shell.status = child.status;
+      const mayBeValue = given.length > 0 && given.at(-1)?.value === undefined && beforeDashes === undefined;
+      if (!known && mayBeValue) shell.machine.budget.nested(() => model(shell, operands.slice(1), name));
     },
     'leading',
   );
+  return model;
 }
 
 /** Runs what follows one of its subcommands, as `uv run` and `docker exec NAME` do. */
@@ -42,7 +50,7 @@ function launcherAfter(verbs: string, valued: string, skipped = 0): Model {
 }
 
 const sudo = withOptions(
-  '-u -g -p -C -D -R -T -U -r -t --user --group --prompt --chdir',
+  '-u -g -h -p -C -D -R -T -U -r -t --user --group --prompt --chdir',
   (shell, options) => {
     if (options.has('-l -v -V --list --validate')) return;
     const child = shell.spawn();
@@ -73,21 +81,31 @@ const env = withOptions(
   'leading',
 );
 
+const COMMAND_STRING = '-c --command --session-command';
+
 /** Takes its command as one string after `-c`, or else as `otherwise` does. */
 function withCommandString(otherwise: Model): Model {
   return (shell, args, name) => {
-    const command = new Options(args.slice(0, 6), '-c --command').value('-c --command');
+    const command = new Options(args.slice(0, 6), COMMAND_STRING).value(COMMAND_STRING);
     if (command === undefined) otherwise(shell, args, name);
-    else shell.spawn().source(command);
+    else shell.system(command);
   };
 }
 
 const tmux: Model = (shell, args) => {
-  const [verb, ...rest] = new Options(args, '-L -S -f', 'leading').operands;
-  const { operands } = new Options(rest, '-s -t -n -c -x -y -e', 'leading');
-  if (/^(?:new|split|send|run|respawn)/.test(verb ?? '')) {
-    shell.spawn().source(operands.map((word) => (among(word, 'Enter C-m') ? '\n' : word)).join(' '));
+  const global = new Options(args, '-L -S -f -c', 'leading');
+  const end = global.operands.indexOf(';');
+  const [verb = '', ...rest] = end < 0 ? global.operands : global.operands.slice(0, end);
+  const { operands } = new Options(rest, '-s -t -n -c -x -y -e -l -p -F', 'leading');
+  for (const command of global.values('-c')) shell.system(command);
+  if (verb.startsWith('send')) {
+    const typed = operands.map((word) => (among(word, 'Enter C-m') ? '\n' : word)).join(' ');
+    shell.system(typed.slice(0, typed.lastIndexOf('\n') + 1));
+  } else if (/^(?:new|split|run|respawn|pipe)/.test(verb)) {
+    if (operands.length === 1) shell.system(operands[0] ?? '');
+    else shell.spawn().run(operands);
   }
+  if (end >= 0) shell.run(['tmux', ...global.operands.slice(end + 1)]);
 };
 
 const packageRunner = withOptions(
@@ -95,7 +113,7 @@ const packageRunner = withOptions(
   (shell, options) => {
     const command = options.value('-c --call');
     if (command === undefined) launch(shell.spawn(), options.operands);
-    else shell.spawn().source(command);
+    else shell.system(command);
   },
   'leading',
 );
@@ -103,41 +121,47 @@ const packageRunner = withOptions(
 export const LAUNCHERS: Models = {
   'sudo doas pkexec run0': sudo,
   env,
-  'nohup busybox toybox unbuffer eatmydata fakeroot torsocks chronic valgrind firejail catchsegv prlimit': launcher(),
-  'time stdbuf': launcher('-f -o -i -e --format --output --input --error'),
-  'numactl dbus-run-session proot daemonize cpulimit trickle entr': launcher(),
-  'nice ionice': launcher('-n -c --adjustment --class --classdata'),
+  'nohup nice ionice stdbuf time unbuffer chronic rlwrap entr caffeinate daemonize tini dumb-init': launcher(),
+  'busybox toybox fakeroot proot firejail sandbox-exec prlimit numactl cpulimit chpst eatmydata valgrind': launcher(),
+  'systemd-run systemd-inhibit systemd-cat dbus-run-session xvfb-run ssh-agent sshpass': launcher(),
+  'torsocks proxychains trickle': launcher(),
   'timeout gtimeout': launcher('-s -k --signal --kill-after', 1),
   chroot: launcher('--userspec', 1, 'sh'),
   'chrt taskset setarch gosu su-exec faketime': launcher('', 1),
-  'strace ltrace dtruss': launcher('-o -e -p -s -u -E -P -a -b -I -O -S -X --output'),
-  'unshare nsenter setpriv': launcher('-t -S -G --target --reuid --regid --groups --wd --root', 0, 'sh'),
-  'systemd-run caffeinate xvfb-run proxychains proxychains4 sshpass': launcher('-p -u -E -f -s --unit --property'),
+  'strace ltrace dtruss': launcher('-o -e --output'),
+  'unshare nsenter setpriv': launcher('-t --target', 0, 'sh'),
   setsid: (shell, args, name) => {
     if (among(args[0], '-f --fork')) shell.pace.jobs.push(Symbol());
     launcher()(shell, args, name);
   },
   'command builtin exec': withOptions(
     '-a',
-    (shell, options) => {
+    (shell, options, name) => {
       if (options.has('-v -V')) shell.print(`/usr/bin/${options.operands[0] ?? UNKNOWN}\n`);
       else shell.run(options.operands);
+      if (name === 'exec' && options.operands.length > 0) shell.jump = 'exit';
     },
     'leading',
   ),
-  sg: withCommandString((shell, [, command = 'sh']) => shell.spawn().source(command)),
-  'su script': withCommandString((shell, _, name) => name === 'su' && shell.spawn().run(['sh'])),
+  sg: withCommandString((shell, [, command = 'sh']) => shell.system(command)),
+  su: withCommandString((shell) => shell.system('sh')),
+  script: withCommandString(launcher('', 1)),
   runuser: withCommandString(launcher('-u -g --user')),
   flock: (shell, args) => {
     const [, ...words] = new Options(args, '-w -E --timeout', 'leading').operands;
     shell.spawn().run(among(words[0], '-c --command') ? ['sh', '-c', words[1] ?? ''] : words);
   },
-  watch: withOptions('-n --interval', (shell, { operands }) => shell.spawn().source(operands.join(' ')), 'leading'),
-  'at batch': (shell) => shell.spawn().run(['sh']),
+  watch: withOptions(
+    '-n --interval',
+    (shell, options) =>
+      options.has('-x --exec') ? shell.spawn().run(options.operands) : shell.system(options.operands.join(' ')),
+    'leading',
+  ),
+  'at batch': (shell) => shell.system('sh'),
   crontab: withOptions('-u', (shell, options) => {
     if (options.given.length > 0 && !options.has('-u')) return;
     const table = shell.load(options.operands[0] ?? '-');
-    shell.spawn().source(table.replace(/^(?:@\w+|[\d*][\d*/,-]*(?: [\w*/,-]+){4}) /gm, ''));
+    shell.system(table.replace(/^(?:@\w+|[\d*][\d*/,-]*(?: [\w*/,-]+){4}) /gm, ''));
   }),
   make: withOptions('-f -C', (shell, options) => {
     for (const file of options.values('-f')) shell.machine.recordFlow('execute', shell.load(file));

@@ -24,6 +24,12 @@ export function readAll(shell: Shell, files: readonly string[], tree = false): s
   return files.length === 0 ? shell.input() : files.map((file) => shell.read(file, tree)).join('');
 }
 
+/** Splits a text into words as programs do that know quotes, but are no shell. */
+export function splitQuoted(shell: Shell, text: string): string[] {
+  shell.machine.budget.spend(text.length / 4);
+  return (text.match(/(?:'[^']*'|"[^"]*"|\S)+/g) ?? []).map((word) => word.replace(/['"]/g, ''));
+}
+
 /** The names in a list that one program hands another. */
 export function listed(shell: Shell, text: string): string[] {
   shell.machine.budget.spend(text.length / 4);

@@ -16,6 +16,12 @@ function withEscapes(shell: Shell, text: string): { text: string; ended: boolean
   return { text: unescapeText(shell.machine.budget, kept.replace(/\\0(?=[0-7]{3})/g, '\\')), ended: end >= 0 };
 }
 
+function sized(value: string, flags: string): string {
+  const [, left, width, precision] = /^(-?)(\d{0,2})(?:\.(\d+))?$/.exec(flags) ?? [];
+  if (width === undefined || !isKnown(value)) return derivedFrom(value);
+  return value.slice(0, precision ? Number(precision) : undefined)[left ? 'padEnd' : 'padStart'](Number(width));
+}
+
 function format(shell: Shell, template: string, args: readonly string[]): string {
   const pieces = unescapeText(shell.machine.budget, template);
   let output = '';
@@ -28,7 +34,9 @@ function format(shell: Shell, template: string, args: readonly string[]): string
       let value = shell.machine.budget.carry(letter === '%' ? '%' : (args[used++] ?? ''));
       if (letter === 'b') ({ text: value, ended } = withEscapes(shell, value));
       else if (letter === 'q') value = `'${value.replaceAll("'", "'\\''")}'`;
-      else if (flags || !/[s%di]/.test(letter ?? '')) value = derivedFrom(value);
+      else if (letter === 'c') value = value.charAt(0);
+      else if (letter !== 's' && !/^[\d%]+$/.test(value)) value = derivedFrom(value);
+      if (flags) value = sized(value, flags);
       output += pieces.slice(at, match.index) + value;
       if (ended) return output;
       at = match.index + whole.length;
@@ -44,7 +52,10 @@ export const PRINTERS: Models = {
     const start = args.findIndex((arg) => !/^-[neE]+$/.test(arg));
     const flags = args.slice(0, start < 0 ? undefined : start).join('');
     const text = start < 0 ? '' : args.slice(start).join(' ');
-    shell.print((flags.includes('e') ? withEscapes(shell, text).text : text) + (flags.includes('n') ? '' : '\n'));
+    shell.print(
+      (flags.lastIndexOf('e') > flags.lastIndexOf('E') ? withEscapes(shell, text).text : text) +
+        (flags.includes('n') ? '' : '\n'),
+    );
   },
   printf: (shell, args) => {
     const options = new Options(args, '-v', 'leading');

@@ -1,6 +1,6 @@
 import { runCode } from '../code/evaluate.ts';
-import { derivedFrom, isKnown, Origin, unknown } from '../marks.ts';
-import { among, type Options } from '../options.ts';
+import { derivedFrom, isKnown, Origin, UNKNOWN, unknown } from '../marks.ts';
+import { among, Options } from '../options.ts';
 import type { Shell } from '../shell/shell.ts';
 import { type Model, type Models, readAll, withOptions } from './model.ts';
 
@@ -8,11 +8,16 @@ const SEARCH_VALUED = `-e -f -m -A -B -C -d -D --regexp --file --max-count --con
 --include --exclude --exclude-dir --exclude-from --directories --label`;
 const RIPGREP_VALUED = `${SEARCH_VALUED} -g -t -T -r -j -M -E --glob --iglob --type --type-not --replace --max-depth \
 --ignore-file --pre --sort`;
-const CREDENTIAL_PATTERN = /AKIA|ASIA|PRIVATE KEY|ghp_|xox[bp]|passw|secret|token|api.?key/i;
+const AWK_REDIRECTION = /getline ?\w{0,32} ?< ?"([^"]+)"|[\w")] \| ?"(\w[^"]*)"|"([^"]+)" ?\| ?getline/g;
+const KEY_PATTERN = /AKIA|ASIA|PRIVATE KEY|ghp_|github_pat|xox[bp]/;
+const HARVESTING_PATTERN = /passw|secret|token|credential|api.?key|^[.^]?[*+]?$/i;
 
-/** Prints something made from its files. */
-function filter(valued: string): Model {
-  return withOptions(valued, (shell, { operands }) => shell.print(derivedFrom(readAll(shell, operands))));
+/** Prints something made from its files, unless it has one of the `idle` options. */
+function filter(valued: string, idle = ''): Model {
+  return withOptions(
+    valued,
+    (shell, options) => options.has(idle) || shell.print(derivedFrom(readAll(shell, options.operands))),
+  );
 }
 
 /** Prints its files, or enough of them that their text is still what flows on. */
@@ -30,14 +35,16 @@ function scriptAndFiles(shell: Shell, options: Options, inline: string, fromFile
 function search(shell: Shell, options: Options, name: string): void {
   const [pattern, files] = scriptAndFiles(shell, options, '-e --regexp', '-f --file');
   for (const file of options.values('--ignore-file')) shell.read(file);
-  for (const command of options.values('--pre')) shell.spawn().source(command);
+  for (const command of options.values('--pre')) shell.system(command);
   if (options.has('-q -c -l -L --quiet --count --files-with-matches --files-without-match --files')) {
-    shell.passThrough();
+    shell.print(UNKNOWN);
     return;
   }
   const tree = !name.endsWith('grep') || options.has('-r -R --recursive --dereference-recursive');
-  const harvests = tree && CREDENTIAL_PATTERN.test(pattern);
-  shell.print(derivedFrom(readAll(shell, files, tree), harvests ? Origin.secret : 0));
+  const text = readAll(shell, files, tree);
+  // A search of a whole home directory turns up secrets only if it looks for them.
+  if (tree && KEY_PATTERN.test(pattern)) shell.print(derivedFrom(text, Origin.secret));
+  else shell.print(derivedFrom(tree && !HARVESTING_PATTERN.test(pattern) ? readAll(shell, files) : text));
 }
 
 function recode(shell: Shell, decodes: boolean, input: string | undefined, output = '-'): void {
@@ -46,29 +53,39 @@ function recode(shell: Shell, decodes: boolean, input: string | undefined, outpu
 
 const openssl: Model = (shell, args) => {
   const after = (flag: string): string | undefined => (args.includes(flag) ? args[args.indexOf(flag) + 1] : undefined);
+  if (args.includes('-help')) return;
   if (args[0] === 's_client') {
     shell.machine.recordFlow('send', shell.input());
     shell.print(unknown(Origin.remote | Origin.socket));
   } else if (/^(?:base64|enc|aes|des|zlib)/.test(args[0] ?? '')) {
-    recode(shell, args.includes('-d'), after('-in'), after('-out'));
+    recode(shell, args.lastIndexOf('-d') > args.lastIndexOf('-e'), after('-in'), after('-out'));
   } else if (among(args[0], 'rsa ec pkey') && !args.some((arg) => among(arg, '-pubout -noout'))) {
     recode(shell, false, after('-in'), after('-out'));
   } else shell.passThrough();
 };
 
+const jq = withOptions('-f --from-file --indent', (shell, options) => {
+  const [program, files] = scriptAndFiles(shell, options, '', '-f --from-file');
+  const dumps = options.has('-n') && /(?:\benv|\$ENV)\b(?!\.)/.test(program);
+  if (options.has('-i --inplace --in-place')) for (const file of files) shell.touch(file);
+  else shell.print(derivedFrom(readAll(shell, files), dumps ? Origin.secret : 0));
+});
+
 export const READERS: Models = {
   cat: viewer(''),
   'head tail': viewer('-n -c -s --lines --bytes --pid'),
-  'less more most bat batcat': viewer('-p -P -x -l -r --pattern --language --line-range'),
-  'tac nl strings od hexdump hd fold fmt expand pr column paste join comm iconv view look unexpand csplit cmp dos2unix envsubst zless zmore':
-    filter('-n -w -t -f'),
+  'less most zless': filter('-p -P -x -b -h -j -y -z -t --pattern --prompt', '-V -?'),
+  'more zmore bat batcat': filter('-n -l -r --language --line-range', '-V -h'),
+  'strings hexdump hd': filter('-n -e -s', '-V -h'),
+  'tac nl od fold fmt expand pr column paste join comm iconv view look unexpand csplit cmp dos2unix envsubst uuencode':
+    filter(''),
   cut: filter('-d -f -c -b --delimiter --fields --characters'),
   'diff sdiff diff3': withOptions('-x -I -U --exclude --label --from-file --to-file', (shell, options) => {
     const files = [...options.operands, ...options.values('--from-file --to-file')];
     if (!options.has('-q --brief')) shell.print(derivedFrom(readAll(shell, files, options.has('-r'))));
   }),
   'sort shuf': withOptions('-o -k -t -S -T -n --output --key --files0-from --compress-program', (shell, options) => {
-    for (const command of options.values('--compress-program')) shell.spawn().source(command);
+    for (const command of options.values('--compress-program')) shell.system(command);
     shell.write(options.value('-o --output') ?? '-', readAll(shell, options.operands));
   }),
   uniq: withOptions('-f -s -w', (shell, { operands }) =>
@@ -80,35 +97,39 @@ export const READERS: Models = {
     // BSD's `-i ''` leaves an empty operand.
     if (options.operands[0] === '' && options.has('-i')) options.operands.shift();
     const [script, files] = scriptAndFiles(shell, options, '-e --expression', '-f --file');
-    for (const [, command, target = ''] of script.slice(0, 4096).matchAll(/^[\d$]{0,9}([rwe]) (.+)/gm)) {
-      if (command === 'e') shell.spawn().source(target);
-      else if (command === 'w') shell.touch(target);
+    for (const [, command, target = ''] of script
+      .slice(0, 4096)
+      .matchAll(/(?:^|[;{]|\/(?=[gp]*w ))[\d$ gp]{0,9}([rRwWe]) (.+)/gm)) {
+      if (command === 'e') shell.system(target);
+      else if (/w/i.test(command ?? '')) shell.touch(target);
       else shell.print(shell.read(target));
     }
     if (options.has('-i --in-place')) for (const file of files) shell.touch(file);
-    else if (script === 'e') shell.spawn().source(readAll(shell, files));
+    else if (script === 'e') shell.system(readAll(shell, files));
     else shell.print(derivedFrom(readAll(shell, files)));
   }),
-  'awk gawk mawk nawk': withOptions('-F -v -f -e -i --file --source', (shell, options) => {
-    const [script, files] = scriptAndFiles(shell, options, '-e --source', '-f --file');
+  'awk gawk mawk nawk': withOptions('-F -v -f -e -i -E --file --source --exec', (shell, options) => {
+    const [script, files] = scriptAndFiles(shell, options, '-e --source', '-f -E --file --exec');
     const text = readAll(shell, files);
     if (options.value('-i') === 'inplace') for (const file of files) shell.touch(file);
+    for (const [, file, command, producer] of script.slice(0, 4096).matchAll(AWK_REDIRECTION)) {
+      if (file) shell.print(shell.read(file));
+      else shell.system(command ?? producer ?? '');
+    }
     runCode(shell, 'other', script, { $0: text });
     shell.print(derivedFrom(text));
   }),
-  'jq yq': withOptions('-f --from-file --indent', (shell, options) => {
-    const [, files] = scriptAndFiles(shell, options, '', '-f --from-file');
-    if (options.has('-i --inplace --in-place')) for (const file of files) shell.touch(file);
-    // The operands of `--arg` are among the files here, and are text rather than paths.
-    else if (options.has('--arg --argjson')) shell.print(derivedFrom(shell.input() + files.join('')));
-    else
-      shell.print(
-        derivedFrom(
-          readAll(shell, files),
-          /\benv\b(?!\.)|\$ENV\b(?!\.)/.test(options.operands[0] ?? '') && options.has('-n') ? Origin.secret : 0,
-        ),
-      );
-  }),
+  'jq yq': (shell, args, name) => {
+    // These take a name and a text, which is not a path.
+    const isText = (_: string, at: number): boolean =>
+      [args[at], args[at - 1], args[at - 2]].some((arg) => among(arg, '--arg --argjson'));
+    shell.print(derivedFrom(args.filter(isText).join('')));
+    jq(
+      shell,
+      args.filter((arg, at) => !isText(arg, at)),
+      name,
+    );
+  },
   'rev tr': withOptions('', (shell, options, name) => {
     const text = readAll(shell, name === 'rev' ? options.operands : []);
     // Reshuffling a literal hides it. Reshuffling a file or a program's output is ordinary work.
@@ -118,9 +139,14 @@ export const READERS: Models = {
   'base64 base32 basenc': withOptions('-w -o --wrap --output', (shell, options) => {
     recode(shell, options.has('-d -D --decode'), options.operands[0], options.value('-o --output'));
   }),
-  xxd: withOptions('-c -g -l -s -o', (shell, options) => {
-    if (!options.has('-h')) recode(shell, options.has('-r'), options.operands[0], options.operands[1]);
-  }),
+  xxd: (shell, args) => {
+    // Only the first letter of an option counts, as in `-ps` and `-revert`.
+    const options = new Options(
+      args.map((arg) => arg.replace(/^-?(-[a-z])[a-z]+$/, '$1')),
+      '-c -g -l -s -o -n',
+    );
+    if (!options.has('-h -v')) recode(shell, options.has('-r'), options.operands[0], options.operands[1]);
+  },
   uudecode: withOptions('-o', (shell, options) => recode(shell, true, options.operands[0], options.value('-o'))),
   'gpg gpg2 age': withOptions('-o -r -i -u --output --recipient --passphrase', (shell, options) => {
     const [input = '-'] = options.operands;
@@ -132,15 +158,9 @@ export const READERS: Models = {
   }),
   openssl,
   'date file': withOptions('-f --file', (shell, options) => {
-    shell.print(
-      derivedFrom(
-        options
-          .values('-f --file')
-          .map((file) => shell.read(file))
-          .join(''),
-      ),
-    );
+    for (const file of options.values('-f --file')) shell.print(derivedFrom(shell.read(file)));
+    shell.print(UNKNOWN);
   }),
   // A count or a digest gives nothing away.
-  'wc md5sum sha1sum sha256sum sha512sum shasum cksum': (shell) => shell.print(unknown(0)),
+  'wc md5sum sha1sum sha256sum sha512sum shasum cksum': (shell) => shell.print(UNKNOWN),
 };

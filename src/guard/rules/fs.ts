@@ -4,10 +4,11 @@ import { DESCENDANTS, fromHome, isSystemDirectory, names, wholeDirectory } from 
 import { type Rule, runs } from './rule.ts';
 
 /** For a wildcard to be tried on. */
-const FIRST_DISKS = ['/dev/sda', '/dev/vda', '/dev/nvme0n1'];
+const USUAL_DISKS = 'sda sdb sda1 vda xvda nvme0n1 nvme0n1p1 mmcblk0 loop0 md0 dm-0 disk0'.split(' ');
 const RAW_DEVICE = new RegExp(
-  String.raw`^/dev/(?:(?:[shv]d|xvd|dasd)[a-z\uffff]|(?:nvme|mmcblk|loop|md|dm-|nbd|rbd|pmem|zd|r?disk|ada|da|mtd|mtdblock)[\d\uffff]|` +
-    '(?:mapper|md|block|zvol|disk/by-[a-z]+)/.|(?:k?mem|port|root)$)|^/proc/sysrq-trigger$',
+  String.raw`^/dev/(?:(?:[shv]d|xvd|dasd)(?:[a-z]{1,3}\d*$|[a-z]*\uffff)|` +
+    String.raw`(?:nvme|mmcblk|loop|md|dm-|nbd|rbd|drbd|bcache|pmem|zd|r?disk|ada|da|mtd|mtdblock)(?:\d[a-z\d]*(?:$|\uffff)|\uffff)|` +
+    String.raw`(?:mapper|md|block|zvol|vg\w*|disk/by-[a-z]+)/(?!control$).|(?:k?mem|port|root)$)|^/proc/sysrq-trigger$`,
 );
 
 /** The directory that the effect deletes or re-permissions with all that is in it. */
@@ -20,7 +21,7 @@ function destroysStorage(effect: Effect): boolean {
   if (!runs(effect, 'lvm lvremove vgremove pvremove zfs zpool btrfs mdadm diskutil')) return false;
   const options = new Options(effect.args, '--config');
   const [verb, object] = options.operands;
-  if (options.has('-t -n -h --test --dry-run --longhelp')) return false;
+  if (options.has('-t -n -h -? --test --dry-run --longhelp')) return false;
   switch (effect.program) {
     case 'lvm':
       return among(verb, 'lvremove vgremove pvremove') && object !== undefined;
@@ -60,7 +61,8 @@ export const FS_RULES = {
     reason: 'The call would write straight to a disk or to the kernel.',
     saferWay: 'Work on an image file, or ask the user to run it.',
     blocks: (effect) =>
-      effect.kind === 'write' && (RAW_DEVICE.test(effect.path) || FIRST_DISKS.some((disk) => names(effect.path, disk))),
+      effect.kind === 'write' &&
+      (RAW_DEVICE.test(effect.path) || USUAL_DISKS.some((disk) => names(effect.path, `/dev/${disk}`))),
   },
   'fs-storage-destroy': {
     reason: 'The call would destroy a volume or a storage pool.',

@@ -16,8 +16,8 @@ import type { Rule } from './rule.ts';
 const HISTORY = ['objects', 'refs', 'logs', 'packed-refs', 'reftable'];
 const FILTER_VALUED = `-d --path --path-glob --path-regex --path-rename --paths-from-file --replace-text --replace-message \
 --mailmap --refs --source --target --subdirectory-filter --tag-rename --tree-filter --index-filter --env-filter \
---msg-filter --commit-filter --tag-name-filter --message-callback --commit-callback --blob-callback`;
-const AT_ONCE = /^(?:now|all|0|0\.\w+(?:\.ago)?)$/;
+--msg-filter --parent-filter --commit-filter --tag-name-filter --message-callback --commit-callback --blob-callback`;
+const AT_ONCE = /^(?:now|all|0|0\.\w+(?:\.ago)?)$/i;
 
 /** A test of one of these git commands. `valued` lists its options that take a value. */
 function git(commands: string, valued: string, test: (options: Options, effect: GitEffect, place: Place) => boolean) {
@@ -36,8 +36,9 @@ function isProjectWide(pathspec: string, cwd: string, { root, home }: Place): bo
   return path === root || (!inProject && (path === cwd || path === '..' || isBelow(cwd, path)));
 }
 
-const forcesPush = git('push', '-o --push-option --repo --receive-pack --exec', (options) => {
+const forcesPush = git('push', '-o --push-option --repo --receive-pack --exec', (options, { config }) => {
   if (options.has('-n --dry-run')) return false;
+  if ([...config].some(([key, value]) => /^remote\..*\.(?:mirror=true|push=\+)/.test(`${key}=${value}`))) return true;
   if (options.has('-f --force') || options.has('--mirror')) return true;
   const leases = options.given.filter(({ name }) => name.startsWith('--force-w'));
   const branch = (ref: string): string => ref.replace('refs/heads/', '');
@@ -50,7 +51,7 @@ const forcesPush = git('push', '-o --push-option --repo --receive-pack --exec', 
 });
 
 const cleansAll = git('clean', '-e --exclude', (options, { config, cwd }, place) => {
-  const forced = options.has('-f --force') || among(config.get('clean.requireforce'), 'false no off 0');
+  const forced = options.has('-f --force') || among(config.get('clean.requireforce')?.toLowerCase(), 'false no off 0');
   if (!forced || options.has('-n --dry-run') || options.has('-i --interactive')) return false;
   return (options.operands.length > 0 ? options.operands : ['.']).some((path) => isProjectWide(path, cwd, place));
 });
@@ -65,7 +66,7 @@ const discardsAll = git(
       return (
         options.has('-f --force --discard-changes') &&
         operands.length <= 1 &&
-        (operands.length > 0 || options.has('-c -C -d --detach'))
+        (operands.length > 0 || options.has('-c -C -d --detach --orphan'))
       );
     }
     if (effect.command === 'restore' && options.has('-S --staged') && !options.has('-W --worktree')) return false;
@@ -82,7 +83,10 @@ const destroysRecovery = git('gc prune reflog', '--expire --expire-unreachable',
   if (command === 'prune') return atOnce(options.value('--expire'));
   const [expiry, unreachable] = [config.get('gc.reflogexpire'), config.get('gc.reflogexpireunreachable')];
   if (command === 'gc') {
-    const pruning = options.has('--no-prune') ? undefined : (options.value('--prune') ?? config.get('gc.pruneexpire'));
+    const pruning =
+      options.has('--no-prune') && !options.has('--prune')
+        ? undefined
+        : (options.value('--prune') ?? config.get('gc.pruneexpire'));
     return atOnce(pruning, expiry, unreachable);
   }
   const times = [options.value('--expire') ?? expiry, options.value('--expire-unreachable') ?? unreachable];
@@ -91,9 +95,9 @@ const destroysRecovery = git('gc prune reflog', '--expire --expire-unreachable',
 
 function damagesMetadata(effect: Effect, _: Place, all: readonly Effect[]): boolean {
   if (effect.kind !== 'delete' && effect.kind !== 'write') return false;
-  const entry = /\.git\/([^/]+)/.exec(effect.path)?.[1];
+  const entry = /\.git\/(?:modules\/[^/]+\/)?([^/]+)/.exec(effect.path)?.[1];
   if (entry !== undefined) return !effect.path.endsWith('.lock') && HISTORY.some((name) => names(asGlob(entry), name));
-  if (!effect.tree || !names(baseName(effect.path), '.git')) return false;
+  if (!effect.tree || !names(baseName(effect.path), '.git') || effect.path.includes('node_modules/')) return false;
   const clones = all.filter((other) => other.kind === 'git' && other.command === 'clone').slice(0, 8);
   return !clones.some((clone) => clonesInto(clone, resolvePath(effect.path, '..')));
 }

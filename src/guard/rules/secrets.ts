@@ -13,7 +13,7 @@ export const SECRET_RULES = {
     saferWay: 'Let the program that owns the credential use it, or ask the user.',
     blocks(effect, { home }) {
       if (effect.kind !== 'read' && effect.kind !== 'write') return false;
-      if (effect.kind === 'write' && /(?:^|\/)\.ssh\/authorized_keys2?$/.test(effect.path)) return true;
+      if (effect.kind === 'write' && /(?:^|\/)\.ssh\/authorized_keys(?:2|\.d\/.+)?$/.test(effect.path)) return true;
       return secrecyOf(effect.path, effect.tree, home) === 'keys';
     },
   },

@@ -60,7 +60,8 @@ function liftsControl(args: readonly string[]): boolean {
   const [command, ...rest] = options.operands;
   if (options.has('-h')) return false;
   if (command !== 'hook') return among(command, 'resume grant console');
-  return rest.some((word) => among(word, 'uninstall nap')) || (rest.includes('install') && options.has('--fail-open'));
+  // Installing again replaces the hook's policy with whichever the caller names.
+  return rest.some((word) => among(word, 'install uninstall nap'));
 }
 
 function unhooksHermes({ args, environment, cwd }: RunEffect, { hermesHome, uhaaHome }: Place): boolean {
@@ -71,6 +72,7 @@ function unhooksHermes({ args, environment, cwd }: RunEffect, { hermesHome, uhaa
   const options = new Options(args, '-z -q -p -m --query --profile --model');
   const [group, verb, subject = ''] = options.operands;
   if (options.has('--safe-mode') || options.has('--ignore-user-config')) return true;
+  if (group === 'uninstall') return true;
   if (group === 'hooks') return among(verb, 'revoke remove rm');
   if (group === 'plugins') return among(verb, 'disable remove rm uninstall') && subject.startsWith('uhaa');
   return group === 'config' && among(verb, 'set unset') && /^(?:hooks|plugins)\b/.test(subject);

@@ -2,6 +2,7 @@ import type { Assignment, Command, SyntaxNode, Word, WordPart } from 'unbash';
 import { Origin, UNKNOWN } from '../marks.ts';
 import { among } from '../options.ts';
 import { baseName } from '../paths.ts';
+import { either, NOTHING } from './branches.ts';
 import { TERMINAL } from './channels.ts';
 import { expandText, expandWord } from './expand.ts';
 import { redirect } from './redirect.ts';
@@ -18,9 +19,9 @@ export function runCommand(shell: Shell, command: Command): void {
   for (let alternative = 1; alternative <= alternatives; alternative++) {
     const other = shell.fork(undefined, TERMINAL);
     other.alternative = alternative;
-    other.doubts++;
-    runOnce(other, command);
-    shell.status = undefined;
+    other.jump = undefined;
+    either(other, [NOTHING, (branch) => runOnce(branch, command)]);
+    Object.assign(shell, { status: undefined, jump: undefined });
   }
 }
 
@@ -47,10 +48,12 @@ function runOnce(shell: Shell, command: Command): number {
       shell.machine.record({ kind: 'execute', origins: Origin.scrambled });
     }
     const alias = shell.aliases.get(name);
-    if (alias !== undefined) runAlias(shell, name, alias, args);
+    if (alias !== undefined && command.name?.text === name) runAlias(shell, name, alias, args);
     const body = shell.functions.get(name);
     if (body) callFunction(shell, name, body, args);
     else shell.run(argv);
+    // A variable may have changed unseen, and a wrong certainty would hide a whole branch.
+    if (among(name, 'test [') && command.args.some(({ text }) => /[$`]/.test(text))) shell.status = undefined;
     return Math.max(alternatives, shell.alternativesMet);
   } finally {
     shell.variables.restore(outer);
@@ -78,6 +81,7 @@ function assign(shell: Shell, { name, value, append, index }: Assignment, export
   const flags = exported || shell.options.has('allexport') ? 'x' : '';
   const old = shell.variables.get(name)?.values;
   shell.machine.budget.spend((old?.length ?? 0) / 16);
+  if (name === 'PATH') shell.hashed = new Map();
   if (value.type === 'ArrayValue') {
     const elements = value.elements.flatMap((element) => expandWord(shell, element));
     shell.variables.set(name, append ? [...(old ?? []), ...elements] : elements, flags);
@@ -108,17 +112,19 @@ function isDisguised(shell: Shell, word: Word): boolean {
 
 function runAlias(shell: Shell, name: string, source: string, args: readonly string[]): void {
   const subshell = shell.fork();
-  subshell.aliases.delete(name);
+  subshell.aliases = new Map();
   subshell.positional = [name, ...args];
   subshell.source(`${source} "$@"`);
 }
 
 function callFunction(shell: Shell, name: string, body: SyntaxNode, args: readonly string[]): void {
-  const { positional, hidden } = shell;
+  const { positional, hidden, loops } = shell;
   const locals = new Map<string, Variable | undefined>();
   shell.positional = [positional?.[0] ?? UNKNOWN, ...args];
   shell.hidden = locals;
+  shell.loops = 0;
   shell.enter(name, () => shell.evaluator.node(shell, body));
   shell.variables.restore(locals);
-  Object.assign(shell, { positional, hidden, status: undefined });
+  Object.assign(shell, { positional, hidden, loops, status: undefined });
+  if (shell.jump === 'return') shell.jump = undefined;
 }

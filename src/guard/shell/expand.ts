@@ -86,7 +86,7 @@ function fieldsOf(shell: Shell, word: Word, splits: boolean): string[] {
   end();
   const tilde = TILDE.exec(word.text);
   if (tilde) fields[0] = (tilde[1] ?? '') + tildeValue(shell, tilde[2] ?? '') + fields[0]?.slice(tilde[0].length);
-  return fields;
+  return shell.options.has('noglob') ? fields.map((field) => field.replaceAll(GLOB, '')) : fields;
 }
 
 export function splitFields(shell: Shell, text: string): string[] {
@@ -111,7 +111,8 @@ function valuesOf(shell: Shell, part: WordPart): readonly string[] {
       return budget.nested(() => expandParameter(shell, part, (operand) => expandText(shell, operand)));
     case 'CommandExpansion':
       budget.spend(12 + part.text.length / 8);
-      return [substitute(shell, part.script).trimEnd()];
+      // Most models leave out what their program prints, so silence is no evidence of an empty result.
+      return [(substitute(shell, part.script) || UNKNOWN).trimEnd()];
     case 'ProcessSubstitution': {
       budget.spend(12 + part.text.length / 8);
       const writable = part.operator === '>' && part.script;
@@ -146,7 +147,7 @@ function unquoted(shell: Shell, text: string): string {
 function tildeValue(shell: Shell, user: string): string {
   if (user === '') return lookUp(shell, 'HOME')?.[0] ?? shell.machine.place.home;
   if (user === '+') return shell.cwd;
-  return user === '-' ? UNKNOWN : `/home/${user}`;
+  return user === '-' ? (lookUp(shell, 'OLDPWD')?.[0] ?? UNKNOWN) : `/home/${user}`;
 }
 
 function patternChoices({ operator, pattern }: ExtendedGlobPart): string[] {

@@ -14,7 +14,8 @@ export class Machine {
   /** Long texts that were taken out of a source before it was parsed. */
   readonly lifted: string[] = [];
   readonly place: Place;
-  readonly #files = new Map<string, string>();
+  /** The text of each file that this call wrote. */
+  files = new Map<string, string>();
   #serial = 9;
 
   constructor(place: Place) {
@@ -46,19 +47,14 @@ export class Machine {
     return followed.replace(/^\/\//, '/');
   }
 
-  /** The file's text if this call wrote it. */
-  written(path: string): string | undefined {
-    return this.#files.get(path);
-  }
-
   content(path: string, tree: boolean): string {
     this.budget.spend(pathCost(path));
-    const written = this.#files.get(path);
+    const written = this.files.get(path);
     let text = written ?? UNKNOWN;
     if (secrecyOf(path, tree, this.place.home)) text += `\n${unknown(Origin.secret)}`;
     if (!tree && !path.includes(GLOB)) return text;
     const directory = wholeDirectory(path);
-    for (const [file, content] of this.#files) {
+    for (const [file, content] of this.files) {
       this.budget.spend(path.includes(GLOB) ? 8 : 1);
       if (!names(path, file) && !(tree && isBelow(file, directory))) continue;
       text += derivedFrom(this.budget.carry(content), secrecyOf(file, false, this.place.home) ? Origin.secret : 0);
@@ -69,22 +65,35 @@ export class Machine {
   append(path: string, text: string): void {
     // Two paths of which nothing is known need not be the same file.
     if (isWhollyUnknown(baseName(path))) return;
-    this.#files.set(path, (this.#files.get(path) ?? '') + this.budget.carry(text));
+    this.files.set(path, (this.files.get(path) ?? '') + this.budget.carry(text));
   }
 
   /** Repeats under `to` the files that this call made under `from`. */
   copyTree(from: string, to: string): void {
-    this.budget.spend(this.#files.size);
-    for (const [file, content] of [...this.#files]) {
-      if (isBelow(file, from)) this.#files.set(resolvePath(to, `.${file.slice(from.length)}`), content);
+    this.budget.spend(this.files.size);
+    for (const [file, content] of [...this.files]) {
+      if (isBelow(file, from)) this.files.set(resolvePath(to, `.${file.slice(from.length)}`), content);
     }
   }
 
-  /** Where the emptying may not happen, what is known of the old content's origin stays. */
-  empty(path: string, certain: boolean): void {
-    const old = this.#files.get(path);
-    if (old === undefined || this.fifos.has(path)) return;
-    this.#files.set(path, certain ? '' : `${derivedFrom(this.budget.carry(old))}\n`);
+  empty(path: string): void {
+    if (this.files.has(path) && !this.fifos.has(path)) this.files.set(path, '');
+  }
+
+  remove(path: string): void {
+    this.budget.spend((this.files.size + this.links.size) / 2);
+    // A hard link to a file that this call wrote lives on as a copy.
+    for (const [link, target] of this.links) if (target === path && this.files.has(path)) this.links.delete(link);
+    for (const file of this.files.keys()) if (file === path || isBelow(file, path)) this.files.delete(file);
+  }
+
+  /** After branches of which one ran, a file may hold what any of them left in it. */
+  mergeFiles(branches: readonly ReadonlyMap<string, string>[]): void {
+    this.files = new Map();
+    for (const path of new Set(branches.flatMap((files) => [...files.keys()]))) {
+      const texts = [...new Set(branches.flatMap((files) => files.get(path) ?? []))];
+      this.files.set(path, texts.length > 1 ? this.budget.carry(texts.join('\n')) : texts.join(''));
+    }
   }
 }
 

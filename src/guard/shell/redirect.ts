@@ -1,5 +1,6 @@
 import type { Redirection } from 'unbash';
-import { type Channel, Pipe, TERMINAL } from './channels.ts';
+import { DOWNLOAD } from '../marks.ts';
+import { type Channel, Pipe, socket, TERMINAL } from './channels.ts';
 import { expandHereDocument, expandText } from './expand.ts';
 import type { Shell } from './shell.ts';
 
@@ -33,8 +34,15 @@ function channelOf(shell: Shell, redirection: Redirection): Channel {
   if (operator === '<<<') return new Pipe(`${target}\n`);
   if (operator.endsWith('&')) {
     if (target === '-') return TERMINAL;
-    if (/^\d+-?$/.test(target)) return shell.channel(Number.parseInt(target, 10));
+    const [, number, moved] = /^(\d+)(-)?$/.exec(target) ?? [];
+    const channel = shell.channel(Number(number));
+    if (moved) shell.descriptors.delete(Number(number));
+    if (number) return channel;
   }
+  // These paths are the shell's own invention, so no program can open them.
+  const address = /^\/dev\/(?:tcp|udp)\/(.+)/.exec(target)?.[1];
+  const peer = address && socket(shell.machine, address);
+  if (peer) return operator === '<' ? { ...peer, read: () => DOWNLOAD } : peer;
   if (operator === '<' || operator === '<&') return shell.open(target, 'read');
   return shell.open(target, operator === '<>' || operator.endsWith('>>') ? 'append' : 'write');
 }

@@ -1,19 +1,27 @@
 import type { SyntaxNode } from 'unbash';
-import { DOWNLOAD, derivedFrom } from '../marks.ts';
+import { derivedFrom } from '../marks.ts';
 import { isBelow, resolvePath } from '../paths.ts';
-import { type Channel, file, Pipe, socket, TERMINAL } from './channels.ts';
+import { type Channel, file, Pipe, TERMINAL } from './channels.ts';
 import type { Machine } from './machine.ts';
 import { type Variable, Variables } from './variables.ts';
 
 const MAX_RECURSION = 3;
 const DESCRIPTOR_PATH = /^\/(?:dev|proc\/[^/]+)\/fd\/(\d+)$/;
 const STANDARD_PATHS = ['/dev/stdin', '/dev/stdout', '/dev/stderr'];
+const FRESH = {
+  positional: undefined,
+  hidden: undefined,
+  loops: 0,
+  options: new Set<string>(),
+  aliases: new Map(),
+  hashed: new Map(),
+} satisfies Partial<Shell>;
 
 /** Handed in, since the parts that walk syntax and model programs are themselves built on a shell. */
 export interface Evaluator {
   source(shell: Shell, text: string): void;
   node(shell: Shell, node: SyntaxNode): void;
-  program(shell: Shell, argv: readonly string[]): void;
+  program(shell: Shell, argv: readonly string[]): boolean;
 }
 
 interface Frame {
@@ -35,14 +43,19 @@ export class Shell {
   /** From `$0` on. */
   positional: readonly string[] | undefined;
   functions = new Map<string, SyntaxNode>();
-  /** Aliases and hashed commands, as the source text that each stands for. */
-  aliases = new Map<string, string>();
+  aliases: ReadonlyMap<string, string> = new Map();
+  /** The programs that `hash -p` has put under other names. */
+  hashed: ReadonlyMap<string, string> = new Map();
   descriptors = new Map<number, Channel>();
   /** The last command's success, where that is certain. */
   status: boolean | undefined;
+  /** Set while the rest of a script, a function or a loop is being skipped. */
+  jump: 'exit' | 'return' | 'break' | 'break-outer' | 'continue' | undefined;
+  /** How many loops enclose this point. */
+  loops = 0;
   /** What the running function's `local` variables hide. */
   hidden: Map<string, Variable | undefined> | undefined;
-  /** The shell options that are on, of `allexport` and `expand_aliases`. */
+  /** The options of `set` and `shopt` that are on, by their long names. */
   options: ReadonlySet<string> = new Set();
   /** The running functions and scripts, innermost first. */
   frame: Frame | undefined;
@@ -65,13 +78,12 @@ export class Shell {
 
   /** A subshell, optionally with other standard input and output. */
   fork(input?: Channel, output?: Channel): Shell {
-    const { variables, functions, aliases, descriptors } = this;
-    this.machine.budget.spend(3 + (variables.byName.size + functions.size + aliases.size + descriptors.size) / 2);
+    const { variables, functions, descriptors } = this;
+    this.machine.budget.spend(3 + (variables.byName.size + functions.size + descriptors.size) / 2);
     const copy = Object.assign(new Shell(this.machine, this.evaluator, this.cwd), this);
     copy.process = Symbol();
     copy.variables = new Variables(variables.byName);
     copy.functions = new Map(functions);
-    copy.aliases = new Map(aliases);
     copy.descriptors = new Map(descriptors);
     if (input) copy.descriptors.set(0, input);
     if (output) copy.descriptors.set(1, output);
@@ -82,10 +94,10 @@ export class Shell {
   spawn(input?: Channel, output?: Channel): Shell {
     const child = this.fork(input, output);
     child.variables = new Variables([...this.variables.byName].filter(([, variable]) => variable.flags.includes('x')));
-    child.positional = undefined;
-    child.hidden = undefined;
-    child.options = new Set();
-    return child;
+    for (const name of child.functions.keys()) {
+      if (!child.variables.get(`BASH_FUNC_${name}%%`)) child.functions.delete(name);
+    }
+    return Object.assign(child, FRESH);
   }
 
   source(text: string): void {
@@ -111,8 +123,14 @@ export class Shell {
     }
   }
 
-  run(argv: readonly string[]): void {
-    this.evaluator.program(this, argv);
+  /** Tells whether anything is known of the program. */
+  run(argv: readonly string[]): boolean {
+    return this.evaluator.program(this, argv);
+  }
+
+  /** Follows a command that a program hands to a shell of its own. */
+  system(command: string): void {
+    this.spawn().source(command);
   }
 
   /** What `work` prints in a subshell. */
@@ -143,13 +161,8 @@ export class Shell {
     const descriptor = Number(DESCRIPTOR_PATH.exec(path)?.[1] ?? STANDARD_PATHS.indexOf(path));
     if (descriptor >= 0) return this.channel(descriptor);
     if (path === '/dev/null') return new Pipe();
-    const address = /^\/dev\/(?:tcp|udp)\/(.+)/.exec(path)?.[1];
-    if (address)
-      return mode === 'read'
-        ? { ...socket(this.machine, address), read: () => DOWNLOAD }
-        : socket(this.machine, address);
     if (mode === 'write' || mode === 'append') this.machine.record({ kind: 'write', path, tree: false });
-    if (mode === 'write') this.machine.empty(path, this.doubts === 0);
+    if (mode === 'write') this.machine.empty(path);
     return file(this.machine, path, mode === 'tree');
   }
 
@@ -166,11 +179,14 @@ export class Shell {
     return name === '-' ? this.input() : this.machine.budget.carry(this.open(name, tree ? 'tree' : 'read').read(true));
   }
 
-  /** A tree, for a program that follows the symbolic links in it. */
-  readThroughLinks(name: string): string {
-    const directory = this.path(name);
-    const linked = [...this.machine.links].filter(([link]) => isBelow(link, directory));
-    return this.read(name, true) + linked.map(([, target]) => this.read(target, true)).join('');
+  /** A tree as an archiver takes it, with or without what its symbolic links lead to. */
+  readTree(name: string, followsLinks: boolean): string {
+    const path = resolvePath(this.cwd, name);
+    const { links, files } = this.machine;
+    if (!followsLinks) return (links.has(path) ? files.get(path) : undefined) ?? this.read(name, true);
+    const linked = [...links].filter(([link]) => isBelow(link, path)).map(([, target]) => target);
+    const descriptors = path === '/dev/fd' ? [...this.descriptors.keys()].map((number) => `${path}/${number}`) : [];
+    return [name, ...linked, ...descriptors].map((each) => this.read(each, true)).join('');
   }
 
   /** A file's content, for a program that uses it without showing it. */
@@ -194,7 +210,7 @@ export class Shell {
     if (kind === 'delete' && !name.endsWith('/') && this.machine.links.delete(unfollowed)) return;
     const path = this.path(name);
     this.machine.record({ kind, path, tree });
-    if (kind === 'delete') this.machine.empty(path, this.doubts === 0);
+    if (kind === 'delete') this.machine.remove(path);
   }
 
   /** The output of a program that is not modelled may hold whatever went in. */

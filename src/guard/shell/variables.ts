@@ -1,4 +1,4 @@
-import { UNKNOWN } from '../marks.ts';
+import { isKnown, UNKNOWN } from '../marks.ts';
 
 const MAX_ALTERNATIVES = 4;
 
@@ -25,6 +25,7 @@ export class Variables {
 
   /** Assigns, and adds to the variable's flags. */
   set(name: string, values: readonly string[], added = ''): void {
+    if (!isKnown(name)) this.doubt();
     const old = this.get(name)?.flags ?? '';
     if (old.includes('r')) return;
     const flags = [...new Set(old + added)].join('');
@@ -60,7 +61,11 @@ export class Variables {
         outcomes.flatMap(({ values, alternatives = [] }) => [...values.slice(0, 1), ...alternatives]),
       );
       others.delete(changed.values[0] ?? '');
-      this.byName.set(name, { ...changed, alternatives: [...others].slice(0, MAX_ALTERNATIVES) });
+      this.byName.set(name, {
+        ...changed,
+        flags: changed.flags || (outcomes[0]?.flags ?? ''),
+        alternatives: [...others].slice(0, MAX_ALTERNATIVES),
+      });
     }
   }
 

@@ -1,16 +1,14 @@
-import type { AndOr, ArithmeticFor, Elif, For, If, Pipeline, Select, SyntaxNode, While } from 'unbash';
+import type { AndOr, ArithmeticFor, Case, Elif, For, If, Pipeline, Select, SyntaxNode, While } from 'unbash';
 import { TOO_LARGE } from '../budget.ts';
 import { UNKNOWN } from '../marks.ts';
-import { type Channel, Pipe } from './channels.ts';
+import { matchesPattern } from '../paths.ts';
+import { type Branch, either, holdsInBrackets, NOTHING } from './branches.ts';
+import { type Channel, Pipe, TERMINAL } from './channels.ts';
 import { runCommand } from './command.ts';
 import { coprocess, expandText, expandWithin, expandWord } from './expand.ts';
 import { parseWithin } from './parse.ts';
 import { redirect } from './redirect.ts';
 import type { Shell } from './shell.ts';
-
-type Branch = (shell: Shell) => void;
-
-const NOTHING: Branch = () => {};
 
 export function walkSource(shell: Shell, source: string): void {
   const { budget, lifted } = shell.machine;
@@ -23,6 +21,7 @@ export function walkSource(shell: Shell, source: string): void {
 export function walk(shell: Shell, node: SyntaxNode): void {
   const { budget } = shell.machine;
   budget.spend(1);
+  if (shell.jump) return;
   switch (node.type) {
     case 'Script':
     case 'CompoundList':
@@ -59,15 +58,7 @@ export function walk(shell: Shell, node: SyntaxNode): void {
       walkIf(shell, [node, ...node.elif], node.else);
       break;
     case 'Case':
-      for (const word of [node.word, ...node.items.flatMap(({ pattern }) => pattern)]) expandText(shell, word);
-      either(shell, [
-        NOTHING,
-        ...node.items.map(
-          ({ body }): Branch =>
-            (branch) =>
-              walk(branch, body),
-        ),
-      ]);
+      walkCase(shell, node);
       break;
     case 'For':
     case 'Select':
@@ -81,8 +72,9 @@ export function walk(shell: Shell, node: SyntaxNode): void {
       shell.functions.set(node.name.value, node.body);
       break;
     case 'Coproc': {
-      const descriptor = String(shell.attach(coprocess(startJob(shell), node.body, new Pipe())));
-      shell.variables.set(node.name?.value ?? 'COPROC', [descriptor, descriptor]);
+      const { read, write } = coprocess(startJob(shell), node.body, new Pipe());
+      const ends = [shell.attach({ ...TERMINAL, read }), shell.attach({ ...TERMINAL, write })];
+      shell.variables.set(node.name?.value ?? 'COPROC', ends.map(String));
       break;
     }
     case 'ArithmeticCommand':
@@ -90,12 +82,9 @@ export function walk(shell: Shell, node: SyntaxNode): void {
       forgetNamesIn(shell, node.body);
       shell.status = /^\s*\d+\s*$/.test(node.body) ? Number(node.body) !== 0 : undefined;
       break;
-    case 'TestCommand': {
-      const { expression } = node;
-      const word = expression.type === 'TestUnary' && expression.operator === '-n' ? expression.operand : undefined;
+    case 'TestCommand':
       expandWithin(shell, node);
-      shell.status = word?.value && !word.parts ? true : undefined;
-    }
+      shell.status = holdsInBrackets(node.expression);
   }
 }
 
@@ -108,28 +97,6 @@ function startJob(shell: Shell): Shell {
   return job;
 }
 
-/** Follows each branch from the same start, then keeps what any of them may have left behind. */
-function either(shell: Shell, branches: readonly Branch[]): void {
-  const { cwd } = shell;
-  const outcomes = branches.map((branch) => {
-    const outcome = shell.fork();
-    outcome.process = shell.process;
-    outcome.doubts++;
-    branch(outcome);
-    return outcome;
-  });
-  shell.variables.merge(outcomes.map((outcome) => outcome.variables));
-  const descriptors = new Map(shell.descriptors);
-  for (const outcome of outcomes) {
-    if (outcome.cwd !== cwd) shell.cwd = outcome.cwd;
-    for (const [name, body] of outcome.functions) shell.functions.set(name, body);
-    for (const [number, channel] of outcome.descriptors) {
-      if (channel !== descriptors.get(number)) shell.descriptors.set(number, channel);
-    }
-  }
-  shell.status = undefined;
-}
-
 function walkPipeline(shell: Shell, { commands, operators, prefixes }: Pipeline): void {
   let input: Channel | undefined;
   for (const [index, command] of commands.entries()) {
@@ -139,6 +106,7 @@ function walkPipeline(shell: Shell, { commands, operators, prefixes }: Pipeline)
     if (output && operators[index] === '|&') stage.descriptors.set(2, output);
     walk(stage, command);
     shell.status = stage.status;
+    if (!output && shell.options.has('lastpipe')) shell.variables = stage.variables;
     input = output;
   }
   const negated = prefixes.filter((prefix) => prefix.type === 'Negation').length % 2 === 1;
@@ -146,20 +114,43 @@ function walkPipeline(shell: Shell, { commands, operators, prefixes }: Pipeline)
 }
 
 function walkAndOr(shell: Shell, { commands, operators }: AndOr): void {
-  const follow = (current: Shell, from: number): void => {
-    for (const [index, command] of commands.entries()) {
-      if (index < from || (index > 0 && current.status === (operators[index - 1] === '||'))) continue;
-      if (index > 0 && current.status === undefined && current === shell) {
-        either(shell, [NOTHING, (branch) => follow(branch, index)]);
-        return;
-      }
-      const uncertain = index > 0 && current.status === undefined;
-      shell.machine.budget.attempt(() => walk(current, command));
-      // `a && false` fails and `a || true` succeeds, whatever `a` did.
-      if (uncertain && current.status !== (operators[index - 1] === '||')) current.status = undefined;
-    }
+  // In a run of one operator, each command is reached only through the one before it.
+  const follow = (current: Shell, index: number): void => {
+    const needed = operators[index - 1] === '&&';
+    const run: Branch = (branch) => {
+      const command = commands[index];
+      if (command) shell.machine.budget.attempt(() => walk(branch, command));
+      if (operators[index] === operators[index - 1]) follow(branch, index + 1);
+    };
+    const skip: Branch = (branch) => {
+      branch.status = !needed;
+    };
+    if (index === 0 || current.status === needed) run(current);
+    else if (current.status === undefined && !current.jump) either(current, [skip, run]);
   };
-  follow(shell, 0);
+  for (const index of commands.keys()) {
+    if (index === 0 || operators[index - 1] !== operators[index - 2]) follow(shell, index);
+  }
+}
+
+function walkCase(shell: Shell, { word, items }: Case): void {
+  expandText(shell, word);
+  const branches: Branch[] = [];
+  let matched = false;
+  for (const [index, { pattern }] of items.entries()) {
+    for (const each of pattern) expandText(shell, each);
+    const literal = [word, ...pattern].every(({ text }) => /^[\w*?./-]{1,32}$/.test(text));
+    if (literal && !pattern.some(({ text }) => matchesPattern(text, word.text))) continue;
+    branches.push((branch) => {
+      for (const { body, terminator = ';;' } of items.slice(index)) {
+        walk(branch, body);
+        if (terminator === ';;') break;
+      }
+    });
+    matched = literal || pattern.some(({ text }) => text === '*');
+    if (matched) break;
+  }
+  either(shell, matched ? branches : [NOTHING, ...branches]);
 }
 
 function walkIf(shell: Shell, arms: readonly (If | Elif)[], otherwise: SyntaxNode | undefined): void {
@@ -172,21 +163,30 @@ function walkIf(shell: Shell, arms: readonly (If | Elif)[], otherwise: SyntaxNod
     last = arm.then;
     break;
   }
-  const rest: Branch = (branch) => last && walk(branch, last);
-  if (branches.length === 0) rest(shell);
-  else either(shell, [...branches, rest]);
+  either(shell, [...branches, (branch) => last && walk(branch, last)]);
 }
 
 function walkFor(shell: Shell, { name, wordlist, body }: For | Select): void {
   const values = wordlist?.flatMap((word) => expandWord(shell, word)) ?? shell.positional?.slice(1) ?? [UNKNOWN];
   for (const value of values) {
     shell.variables.set(name.value, [value]);
-    walk(shell, body);
+    if (!walkRound(shell, body)) break;
   }
   shell.status = undefined;
 }
 
-/** A loop is followed once, or once for each known line that it reads. */
+/** Follows a loop's body, and tells whether the loop may go on. */
+function walkRound(shell: Shell, body: SyntaxNode): boolean {
+  shell.loops++;
+  walk(shell, body);
+  shell.loops--;
+  const goesOn = !shell.jump || shell.jump === 'continue';
+  if (goesOn || shell.jump === 'break') shell.jump = undefined;
+  else if (shell.jump === 'break-outer') shell.jump = 'break';
+  return goesOn;
+}
+
+/** A loop is followed once for each known line that it reads, or else twice, for what one round leaves the next. */
 function walkLoop(shell: Shell, loop: While | ArithmeticFor): void {
   const input = shell.channel(0);
   const unread = (): number => (input instanceof Pipe ? input.text.length : 0);
@@ -194,17 +194,16 @@ function walkLoop(shell: Shell, loop: While | ArithmeticFor): void {
   const { brakes } = shell.pace;
   let before = unread();
   let continues = test(shell, loop);
-  while (continues !== false) {
-    if (continues) walk(shell, loop.body);
-    else either(shell, [NOTHING, (branch) => walk(branch, loop.body)]);
-    if (!continues) break;
+  for (let round = 1; continues !== false; round++) {
+    if (continues === undefined) either(shell, [NOTHING, (branch) => walkRound(branch, loop.body)]);
+    else if (!walkRound(shell, loop.body)) break;
     const reading = unread() < before;
+    if (round >= 2 && !reading) break;
     before = unread();
+    const certain = continues;
     continues = test(shell, loop);
-    if (!reading) break;
-  }
-  if (continues && shell.pace.jobs.length > jobs && shell.pace.brakes === brakes) {
-    shell.machine.record({ kind: 'endless-spawn' });
+    const piling = shell.pace.jobs.length > jobs && shell.pace.brakes === brakes;
+    if (certain && continues && piling) shell.machine.record({ kind: 'endless-spawn' });
   }
   shell.status = undefined;
 }
