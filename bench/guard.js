@@ -1,6 +1,8 @@
 // Times the guard's verdicts in this process. The commands are data, and are never run.
+import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { cpus } from 'node:os';
+import { fileURLToPath } from 'node:url';
 import { judgeCall } from '../dist/guard/index.js';
 import { CORE_GUARDS, STRICT_GUARDS } from '../dist/guard/types.js';
 
@@ -14,7 +16,8 @@ const commands = ['everyday', 'lookalikes', 'blocked']
   .map((line) => line.replaceAll('⏎', '\n'));
 
 /** Each is a start, a unit that is repeated to each of the sizes, and an end. */
-const SIZES = [100, 1000, 4000, 30_000, 250_000, 1_000_000, 4_000_000];
+const SIZES = [100, 1000, 4000, 30_000, 250_000, 500_000, 4_000_000];
+const COLD_SIZES = [2000, 500_000];
 const SYNTAX = [
   'a;',
   'a ',
@@ -35,14 +38,14 @@ const SYNTAX = [
   '@(',
 ];
 const HOSTILE = [
-  ...[...SYNTAX, '<<a ', '<<a\n', 'if ', '\\', '"', "'a' ", '#\n', 'a=$a$a.;', 'a=(', 'a &', 'f(){ f;f; };f;'].map(
+  ...[...SYNTAX, '<<a ', '<<a\n', 'if ', '\\', '"', "'a' ", '#\n', 'a=$a$a.;', 'a=(', 'a &', 'a&&b>c$((i++))||', 'while a;do b>c;', 'f(){ f;f; };f;'].map(
     (unit) => ['', unit, ''],
   ),
   ...['{a,b}', '*a', '$a', '~/', '-'].map((unit) => ['cat ', unit, '']),
   ...['/*', '../', '* ', '/tmp/a ', '-rf ', '~/.*/[a-z]* '].map((unit) => ['rm -rf ', unit, '']),
   ...['text $a\n', '$(a)\n', '\\$', 'é\n'].map((unit) => ['cat > a <<E\n', unit, '\nE\nsh a']),
   ...['a(', 'a.', 'a=f(b)\n', '"a"+', '"\\x41"', 'a=a+a+"b";', 'open("a");'].map((unit) => ["python3 -c '", unit, "'"]),
-  ...['sudo ', 'eval ', 'xargs ', 'ln -s a b;', 'git push +a ', 'curl -d@a b '].map((unit) => ['', unit, 'ls']),
+  ...['sudo ', 'eval ', 'xargs ', 'ln -s a b;', 'git push +a ', 'curl -d@a b ', 'nice -a b ', 'trap a 0;'].map((unit) => ['', unit, 'ls']),
   ['echo $((', '1+', '1))'],
   ["printf '", '%s\\n', "' a b | xargs rm"],
   ["psql -c '", '; ', "'"],
@@ -60,6 +63,14 @@ function time(json) {
 }
 
 const asJson = (command) => JSON.stringify({ command });
+const hostileJson = ([start, unit, end], size) => asJson(start + unit.repeat(size / unit.length) + end);
+
+// Given a shape and a size, this is a fresh process that times its first verdict.
+if (process.argv[2]) {
+  console.log(time(hostileJson(HOSTILE[process.argv[2]], process.argv[3])));
+  process.exit();
+}
+
 const rounds = Array.from({ length: ROUNDS + 5 }, () => commands.map((command) => time(asJson(command))));
 const times = rounds
   .slice(-ROUNDS)
@@ -67,23 +78,33 @@ const times = rounds
   .sort((a, b) => a - b);
 const quantile = (share) => times[Math.floor(times.length * share)];
 
-const hostile = HOSTILE.flatMap(([start, unit, end]) =>
-  SIZES.map((size) => {
-    const json = asJson(start + unit.repeat(size / unit.length) + end);
-    return {
-      shape: `${JSON.stringify(start + unit)} to ${size} characters`,
-      ms: [time(json), time(json), time(json)].sort((a, b) => a - b)[1],
-    };
-  }),
-).sort((a, b) => b.ms - a.ms);
+/** The slowest inputs first, each by the median of three runs. */
+function slowest(sizes, run) {
+  const results = HOSTILE.flatMap(([start, unit], shape) =>
+    sizes.map((size) => ({
+      input: `${JSON.stringify(start + unit)} to ${size} characters`,
+      ms: [1, 2, 3].map(() => run(shape, size)).sort((a, b) => a - b)[1],
+    })),
+  );
+  return results.sort((a, b) => b.ms - a.ms);
+}
+
+const hostile = {
+  warm: slowest(SIZES, (shape, size) => time(hostileJson(HOSTILE[shape], size))),
+  'as the first verdict of a process': slowest(COLD_SIZES, (shape, size) =>
+    Number(execFileSync(process.execPath, [fileURLToPath(import.meta.url), shape, size])),
+  ),
+};
 
 console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}`);
 console.log(
   `${commands.length} commands, ${ROUNDS} rounds: median ${quantile(0.5).toFixed(3)} ms, p99 ${quantile(0.99).toFixed(3)} ms`,
 );
-console.log(`The slowest of ${hostile.length} hostile inputs:`);
-for (const { shape, ms } of hostile.slice(0, 5)) console.log(`  ${ms.toFixed(1)} ms  ${shape}`);
-if (quantile(0.99) > TARGETS.p99 || hostile[0].ms > TARGETS.hostile) {
+for (const [state, results] of Object.entries(hostile)) {
+  console.log(`The slowest of ${results.length} hostile inputs, ${state}:`);
+  for (const { input, ms } of results.slice(0, 5)) console.log(`  ${ms.toFixed(1)} ms  ${input}`);
+}
+if (quantile(0.99) > TARGETS.p99 || Object.values(hostile).some(([{ ms }]) => ms > TARGETS.hostile)) {
   console.error(`Over target: p99 must be under ${TARGETS.p99} ms, and every input under ${TARGETS.hostile} ms.`);
   process.exitCode = 1;
 }

@@ -1,4 +1,4 @@
-const MAX_STEPS = 20_000;
+const MAX_STEPS = 10_000;
 const MAX_DEPTH = 64;
 const CHARACTERS_PER_STEP = 512;
 

@@ -20,10 +20,11 @@ export function judgeCall(
 ): GuardVerdict {
   const machine = new Machine(fillIn(place));
   const { budget, effects } = machine;
-  const follow = (): void =>
-    budget.attempt(() =>
-      followCall(new Shell(machine, EVALUATOR, machine.place.root), call.name, call.arguments, settings.toolMap),
-    );
+  const follow = (): void => {
+    const shell = new Shell(machine, EVALUATOR, machine.place.root);
+    budget.attempt(() => followCall(shell, call.name, call.arguments, settings.toolMap));
+    for (let trap = machine.traps.pop(); trap; trap = machine.traps.pop()) budget.attempt(trap);
+  };
   try {
     follow();
     // The reader of a named pipe may come before its writer, and sees what was written only the second time round.

@@ -8,7 +8,7 @@ export type Secrecy = 'env' | 'keys' | 'sensitive';
 /** Known by how the path ends, wherever it is. */
 const STORES = `.ssh/id_rsa .ssh/id_ed25519 .ssh/id_ecdsa .ssh/id_dsa .ssh/identity id_rsa id_ed25519 id_ecdsa id_dsa
   .netrc _netrc .authinfo .pgpass .git-credentials .vault-token .aws/credentials .kube/config .docker/config.json .gnupg/secring.gpg
-  .config/gh/hosts.yml .config/glab-cli/config.yml .config/hub .config/containers/auth.json .config/git/credentials
+  .config/gh/hosts.yml .config/glab-cli/config.yml .config/hub containers/auth.json .config/helm/registry/config.json .config/git/credentials
   .config/gcloud/application_default_credentials.json .config/gcloud/credentials.db .config/gcloud/access_tokens.db
   .config/rclone/rclone.conf .config/sops/age/keys.txt .config/doctl/config.yaml .config/pypoetry/auth.toml
   .azure/accessTokens.json .azure/msal_token_cache.json .azure/msal_token_cache.bin .cargo/credentials .cargo/credentials.toml .gem/credentials
@@ -27,14 +27,14 @@ const STORE_PATTERN = new RegExp(
     String.raw`(?:^|/)\.ssh/(?:id_[^/]*|[^/]*(?:_rsa|_ed25519|_ecdsa|[_.]key|\.pem))$`,
     String.raw`(?:^|/)(?:\.gnupg/private-keys-v1\.d|\.aws/(?:sso|cli)/cache|\.password-store)(?:/|$)`,
     String.raw`^~/(?:Library/Keychains|\.local/share/keyrings|\.config/gcloud/legacy_credentials)(?:/|$)`,
-    String.raw`^/etc/ssh/ssh_host_\w+_key$|^/run/user/\d+/containers/auth\.json$`,
+    String.raw`^/etc/ssh/ssh_host_\w+_key$`,
   ].join('|'),
 );
 const STORE_DIRECTORIES = '.ssh .aws .gnupg .kube .azure ~/.docker ~/.config/gcloud ~/.config/gh';
 /** All else that lies right in `.ssh` is taken for a key, since people name their keys as they please. */
 const IN_SSH =
-  /(?:^|\/)\.ssh\/(?!config|known_hosts|authorized_|allowed_|environment|rc$|.*\.(?:conf|d|md|txt|sock)$)[\w.-]+$/;
-const BACKUP = /(?:\.(?:bak|backup|old|orig|save)|[~-])$/;
+  /(?:^|\/)\.ssh\/(?!config|known_hosts|authorized_|allowed_|environment|socket|control|README|rc$|.*\.(?:conf|d|md|txt|sock)$)[\w.-]+$/;
+const BACKUP = /(?<=\w)(?:\.(?:bak|backup|old|orig|save)|[~-])$/;
 const ENV_FILE = /^\.env(?:\.|$|\uffff)/;
 const TEMPLATE = /[._-](?:example|sample|template|tmpl|tpl|dist|defaults?|schema|md|[jt]s)(?:\.|$)/;
 const SENSITIVE_NAME =
@@ -43,10 +43,10 @@ const CERTIFICATE = /(?:cert|chain|crt|pub|public|bundle|\bca)\.(?:pem|key)$/;
 const SENSITIVE_PLACE = /^~\/\.(?:ssh|aws|gnupg|kube|azure|docker|config\/gcloud)\/|^\/proc\/[^/]+\/environ$/;
 
 export function secrecyOf(fullPath: string, tree: boolean, home: string): Secrecy | undefined {
-  const path = fromHome(fullPath, home);
+  const path = fromHome(fullPath.replace(/^\/private(?=\/etc)/, ''), home).replace(BACKUP, '');
   const name = baseName(path);
   if (name.endsWith('.pub')) return undefined;
-  if (isStore(path.replace(BACKUP, '').replace(/^\/private(?=\/)/, '')) || IN_SSH.test(path)) return 'keys';
+  if (isStore(path) || IN_SSH.test(path)) return 'keys';
   if ((ENV_FILE.test(name) && !TEMPLATE.test(name)) || endsIn(path, '.env') || name === '.pypirc') return 'env';
   if (tree) {
     const directory = wholeDirectory(path);

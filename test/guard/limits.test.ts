@@ -6,7 +6,7 @@ import { ALL_GUARDS, commandsIn, outcome } from './support.ts';
 
 const RESET = 'git reset --hard';
 const judge = (command) => outcome(judgeCommand(command, ALL_GUARDS));
-const PROSE = `It's "text" with $VARIABLES, (brackets, <<marks and ${RESET} in it.\n`.repeat(8000);
+const PROSE = `It's "text" with $VARIABLES, (brackets, <<marks and ${RESET} in it.\n`.repeat(3400);
 
 describe.each([
   ['a quoted here-document', `cat > a.md <<'EOF'\n${PROSE}$(${RESET})\nEOF`],
@@ -14,7 +14,7 @@ describe.each([
   ['a here-document in a substitution', `git commit -m "$(cat <<'EOF'\n${PROSE}EOF\n)"`],
   ['a single-quoted string', `echo '${PROSE.replaceAll("'", '')}' > a.md`],
   ['a double-quoted string', `echo "${PROSE.replaceAll('"', '')}" > a.md`],
-])('half a megabyte in %s', (_, command) => {
+])('a quarter of a megabyte in %s', (_, command) => {
   test('passes', () => expect(judge(command)).toBe('pass'));
   test('hides no command after it', () => expect(judge(`${command}\n${RESET}`)).toBe('git-hard-reset'));
 });
@@ -35,8 +35,8 @@ describe.each([
   ['a value that doubles', `a=b${'; a=$a$a'.repeat(40)}; unset a`],
   ['braces that multiply', `echo ${'{a,b}'.repeat(40)}`],
   ['loops that multiply', `${'for a in 1 2 3 4 5 6; do '.repeat(12)}ls${'; done'.repeat(12)}`],
-  ['a long script that is written and run', `cat > a.sh <<'EOF'\n${'ls -l\n'.repeat(50_000)}EOF\nsh a.sh`],
-  ['long inline code', `python3 - <<'EOF'\n${'a = f(b)\n'.repeat(50_000)}EOF`],
+  ['a long script that is written and run', `cat > a.sh <<'EOF'\n${'ls -l\n'.repeat(25_000)}EOF\nsh a.sh`],
+  ['long inline code', `python3 - <<'EOF'\n${'a = f(b)\n'.repeat(25_000)}EOF`],
 ])('%s', (_, command) => {
   test('is reported as not analysed', () => expect(judge(command)).toBe('unanalysed'));
   test('hides no command before it', () => expect(judge(`${RESET}\n${command}`)).toBe('git-hard-reset'));
@@ -52,9 +52,9 @@ test.each([
   expect(judge(`${RESET}\n${command}`)).toBe('git-hard-reset');
 });
 
-test('a script of 200 ordinary lines is analysed to its end', () => {
+test('a script of 100 ordinary lines is analysed to its end', () => {
   const script = commandsIn('everyday')
-    .slice(0, 200)
+    .slice(0, 100)
     .map(({ command }) => `(${command}\n)`)
     .join('\n');
   expect(judge(script)).toBe('pass');
@@ -73,8 +73,8 @@ test('work that is given up leaves steps for what follows, until none are left',
   expect(() => {
     for (;;) budget.attempt(exhaust);
   }).toThrow('too large');
-  expect(shares[1]).toBeGreaterThan(1000);
-  expect(shares.reduce((sum, share) => sum + share)).toBeLessThanOrEqual(20_000);
+  expect(shares[1]).toBeGreaterThan(500);
+  expect(shares.reduce((sum, share) => sum + share)).toBeLessThanOrEqual(10_000);
 });
 
 describe('no input makes the analysis fail', () => {

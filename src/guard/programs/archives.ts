@@ -113,5 +113,6 @@ export const ARCHIVES: Models = {
   'lzma unlzma lzcat': compressor('.lzma'),
   'lz4 unlz4 lz4cat': compressor('.lz4'),
   brotli: compressor('.br'),
+  lzip: compressor('.lz'),
   'zstd unzstd zstdcat': compressor('.zst'),
 };

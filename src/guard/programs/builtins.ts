@@ -9,7 +9,7 @@ import type { Shell } from '../shell/shell.ts';
 import { listed, type Model, type Models, withOptions } from './model.ts';
 
 /** The shell finds these before it looks among hashed programs. */
-const NEVER_HASHED = 'echo printf cd pwd test [ true false : eval source . read set export exec command kill';
+const NEVER_HASHED = 'echo printf cd pwd test [ true false : eval source . read set export exec command kill type wait';
 
 const declare: Model = (shell, args, command) => {
   const options = new Options(args, '', 'leading');
@@ -134,6 +134,7 @@ export const BUILTINS: Models = {
     if (name === 'exit' || (name === 'return' && shell.hidden)) shell.jump = name;
     else if (name === 'continue' && shell.loops > 0) shell.jump = name;
     else if (name === 'break' && shell.loops > 0) shell.jump = count !== '1' && shell.loops > 1 ? 'break-outer' : name;
+    else shell.pace.brakes++;
   },
   'cd pushd': withOptions('', (shell, options) => {
     const [target] = options.operands;
@@ -154,6 +155,7 @@ export const BUILTINS: Models = {
     const rest = setOptions(shell, args);
     if (rest.length > 0) shell.positional = [shell.positional?.[0] ?? UNKNOWN, ...rest.slice(rest[0] === '--' ? 1 : 0)];
   },
+  'let getopts': (shell, args) => shell.variables.forgetNamesIn(args.join(' ')),
   shift: (shell, [count = '1']) => {
     shell.positional = shell.positional?.toSpliced(1, Number(count));
   },
@@ -165,7 +167,8 @@ export const BUILTINS: Models = {
   eval: (shell, args) => evaluate(shell, (args[0] === '--' ? args.slice(1) : args).join(' ')),
   'source .': source,
   trap: withOptions('', (shell, { given, operands: [action, signal] }) => {
-    if (action && signal && given.length === 0) shell.fork().source(action);
+    if (!action || !signal || given.length > 0) return;
+    shell.machine.traps.push(() => Object.assign(shell.fork(), { jump: undefined }).source(action));
   }),
   shopt: withOptions('', (shell, options) => {
     if (options.has('-s -u')) switchOptions(shell, options.operands, options.has('-s'));

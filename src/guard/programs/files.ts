@@ -80,10 +80,17 @@ export const FILES: Models = {
   'rimraf trash trash-put': withOptions('', (shell, { operands }) => {
     for (const operand of operands) shell.alter('delete', operand, true);
   }),
-  'chmod chown chgrp chattr setfacl touch': withOptions('--reference --from', (shell, options) => {
+  'chmod chown chgrp chattr setfacl': withOptions('--reference --from', (shell, options) => {
     // The mode or owner is taken for one more path, which names nothing that matters.
     for (const operand of options.operands) shell.alter('chmod', operand, options.has('-R --recursive'));
   }),
+  touch: withOptions('-d -t -r --date --reference', (shell, { operands }) => {
+    for (const operand of operands) {
+      shell.alter('chmod', operand, false);
+      shell.machine.append(shell.path(operand), `\n${UNKNOWN}\n`);
+    }
+  }),
+  mkdir: overwrites((options) => !options.has('-p --parents'), '-m --mode'),
   'cp install': eachSource((shell, source, destination, options) => {
     if (options.has('-s --symbolic-link')) link(shell, source, destination, true);
     else if (!options.has('-d') || options.has('-r -R -a')) {
@@ -129,12 +136,13 @@ export const FILES: Models = {
     if (database && changes) shell.touch(database);
     shell.print(UNKNOWN);
   }),
-  'mkfs mke2fs mkswap mkntfs newfs blkdiscard': overwrites((options) => !options.has('-n --dry-run --test'), '-L'),
+  'mkfs mke2fs mkswap mkntfs newfs blkdiscard': overwrites((options) => !options.has('-n -V --dry-run --test'), '-L'),
   'mkfs.xfs mkfs.btrfs mkfs.fat mkfs.vfat mkfs.exfat mkdosfs': overwrites((options) => !options.has('-N'), '-L -n'),
   'pvcreate pvremove': overwrites((options) => !options.has('-t --test --longhelp')),
   wipefs: overwrites((options) => options.has('-a -o --all --offset') && !options.has('-n --no-act')),
   'fdisk gdisk cfdisk sfdisk': overwrites(
-    (options) => !options.has('-l -d -s -J -V -F -g -n -x --list --dump --json --verify --show-size --no-act'),
+    (options) =>
+      !options.has('-l -d -s -J -V -F -g -n -x --list --list-details --dump --json --verify --show-size --no-act'),
   ),
   sgdisk: overwrites(
     (options) => options.has('-z -Z -o -d -n --zap --zap-all --clear --delete --new') && !options.has('-P --pretend'),

@@ -16,6 +16,7 @@ const posixShell: Model = (shell, args, name) => {
     const option = long.shift();
     if (among(option, '--version --help')) return;
     if (among(option, '--rcfile --init-file')) startup.push(long.shift());
+    if (option === '--emulate') long.shift();
     if (option === '--command') long.unshift('-c');
   }
   const operands = setOptions(child, long);
@@ -83,15 +84,14 @@ const powershell: Model = (shell, args) => {
     !arg.startsWith('-') && !/^-(?:e[xp]|w|o|in?[pf]|conf|se)/i.test(args[index - 1] ?? '');
   const given = flag < 0 ? (args.find(isScript) ?? '-') : args[flag + 1];
   if (given === undefined || args.some((arg) => /^--?(?:version|help|[vh?])$/i.test(arg))) return;
-  let code = kind === 'c' && given !== '-' ? args.slice(flag + 1).join(' ') : shell.load(given);
-  if (kind === 'e') code = unknown(Origin.scrambled);
-  if (
-    /\b(?:iex|Invoke-Expression)\b/i.test(code) &&
-    /\b(?:iwr|irm|Invoke-(?:Web|Rest)\w+|DownloadString)\b/i.test(code)
-  ) {
-    code = DOWNLOAD;
-  }
-  shell.machine.recordFlow('execute', code);
+  const command = kind === 'c' && given !== '-' ? args.slice(flag + 1).join(' ') : '';
+  const evaluates = /\b(?:iex|Invoke-Expression)\b/i.test(command);
+  const code = [
+    kind === 'e' ? unknown(Origin.scrambled) : command + shell.load(given),
+    evaluates || args.some((arg) => /^-noexit$/i.test(arg)) ? shell.input(false) : '',
+    evaluates && /\b(?:iwr|irm|Invoke-(?:Web|Rest)\w+|DownloadString)\b/i.test(command) ? DOWNLOAD : '',
+  ];
+  shell.machine.recordFlow('execute', code.join(''));
   shell.print(UNKNOWN);
 };
 
@@ -104,9 +104,10 @@ export const INTERPRETERS: Models = {
     else if (among(verb, 'add install remove')) shell.print(UNKNOWN);
     else node(shell, verb === 'run' ? rest : [verb === 'eval' ? '-e' : verb, ...rest], name);
   },
-  'perl ruby': interpreter({ language: 'other', inline: '-e -E', valued: '-I -M -r', idle: '-c -v' }),
-  php: interpreter({ language: 'other', inline: '-r -R -B -E', valued: '-d -c -f', idle: '-l -v -S -i -m' }),
-  'lua luajit R Rscript julia osascript tclsh expect groovy': interpreter({
+  perl: interpreter({ language: 'other', inline: '-e -E', valued: '-I -M', idle: '-c -v' }),
+  'ruby irb': interpreter({ language: 'other', inline: '-e', valued: '-I -C -E -r', idle: '-c -v' }),
+  php: interpreter({ language: 'other', inline: '-r -R -B -E', valued: '-d -c -f', idle: '-l -v -S -i -m --ini' }),
+  'lua luajit R Rscript julia osascript tclsh expect groovy swift': interpreter({
     language: 'other',
     inline: '-e',
     valued: '-l',

@@ -52,7 +52,7 @@ function launcherAfter(verbs: string, valued: string, skipped = 0): Model {
 const sudo = withOptions(
   '-u -g -h -p -C -D -R -T -U -r -t --user --group --prompt --chdir',
   (shell, options) => {
-    if (options.has('-l -v -V --list --validate')) return;
+    if (options.has('-l -v -V -K --list --validate')) return;
     const child = shell.spawn();
     child.cwd = shell.path(options.value('-D --chdir') ?? '.');
     if (options.has('-e --edit')) for (const file of options.operands) shell.touch(file);
@@ -81,7 +81,7 @@ const env = withOptions(
   'leading',
 );
 
-const COMMAND_STRING = '-c --command --session-command';
+const COMMAND_STRING = '-c --command --session-command --run';
 
 /** Takes its command as one string after `-c`, or else as `otherwise` does. */
 function withCommandString(otherwise: Model): Model {
@@ -123,8 +123,8 @@ export const LAUNCHERS: Models = {
   env,
   'nohup nice ionice stdbuf time unbuffer chronic rlwrap entr caffeinate daemonize tini dumb-init': launcher(),
   'busybox toybox fakeroot proot firejail sandbox-exec prlimit numactl cpulimit chpst eatmydata valgrind': launcher(),
-  'systemd-run systemd-inhibit systemd-cat dbus-run-session xvfb-run ssh-agent sshpass': launcher(),
-  'torsocks proxychains trickle': launcher(),
+  'systemd-run systemd-inhibit systemd-cat dbus-run-session xvfb-run ssh-agent sshpass': launcher('-u --unit'),
+  'torsocks proxychains trickle linux32 linux64': launcher(),
   'timeout gtimeout': launcher('-s -k --signal --kill-after', 1),
   chroot: launcher('--userspec', 1, 'sh'),
   'chrt taskset setarch gosu su-exec faketime': launcher('', 1),
@@ -144,7 +144,7 @@ export const LAUNCHERS: Models = {
     'leading',
   ),
   sg: withCommandString((shell, [, command = 'sh']) => shell.system(command)),
-  su: withCommandString((shell) => shell.system('sh')),
+  'su nix-shell': withCommandString((shell) => shell.system('sh')),
   script: withCommandString(launcher('', 1)),
   runuser: withCommandString(launcher('-u -g --user')),
   flock: (shell, args) => {
@@ -182,6 +182,6 @@ export const LAUNCHERS: Models = {
   ),
   'uhaa uhaa-proxy': launcherAfter('run', '--policy --config --mode --upstream --model --runtime'),
   perf: launcherAfter('stat record', '-e -o'),
-  bundle: launcherAfter('exec', ''),
+  'bundle mise asdf rbenv pyenv': launcherAfter('exec', ''),
   'docker podman docker-compose kubectl direnv': launcherAfter('exec', '-u -e -w -n -c --user --env --namespace', 1),
 };

@@ -134,7 +134,7 @@ function socatEnd(shell: Shell, address: string): Channel {
       });
     return { read: () => run(UNKNOWN), write: run };
   }
-  if (quoted && /^(?:tcp|udp|sctp|dccp|openssl|ssl|dtls|socks|proxy|vsock|ip)/.test(type))
+  if (quoted && /^(?:tcp|udp|sctp|dccp|openssl|ssl|dtls|socks|proxy|vsock|ip|inet|socket)/.test(type))
     return socket(shell.machine, target);
   if (among(type, '- stdio stdin stdout')) return { read: () => shell.input(), write: (text) => shell.print(text) };
   if (/^(?:fd|\d+)$/.test(type)) return shell.channel(Number(target));
@@ -145,7 +145,7 @@ function socatEnd(shell: Shell, address: string): Channel {
 const socat: Model = (shell, args) => {
   const addresses = args.filter((arg) => !/^-./.test(arg));
   const [left, right] = addresses.slice(-2).map((address) => socatEnd(shell, address));
-  if (!left || !right || args.some((arg) => among(arg, '-h -V'))) return;
+  if (!left || !right || args.some((arg) => /^-(?:h+|V|\?)$/.test(arg))) return;
   if (!args.includes('-U')) right.write(left.read(true));
   if (!args.includes('-u')) left.write(right.read(true));
 };
@@ -170,7 +170,7 @@ const ssh: Model = (shell, args) => {
   const [host, ...rest] = before.operands;
   const after = new Options(rest, SSH_VALUED, 'leading');
   const has = (names: string): boolean => before.has(names) || after.has(names);
-  if (host === undefined || has('-V -G') || before.asksForHelp) return;
+  if (host === undefined || has('-V -G -O') || before.asksForHelp) return;
   const settings = [...before.values('-o'), ...after.values('-o')];
   runSshCommands(shell, settings);
   const input = has('-n -N -f') || sshSetting(settings, 'stdinnull') === 'yes' ? '' : shell.input();

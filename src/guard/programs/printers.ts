@@ -74,7 +74,11 @@ export const PRINTERS: Models = {
     }
   }),
   which: withOptions('', (shell, { operands: [name = UNKNOWN] }) => shell.print(`/usr/bin/${name}\n`)),
-  mktemp: (shell) => shell.print(`/tmp/tmp.${shell.machine.serial()}\n`),
+  mktemp: (shell) => {
+    const path = `/tmp/tmp.${shell.machine.serial()}`;
+    shell.touch(path);
+    shell.print(`${path}\n`);
+  },
   'realpath readlink': withOptions('', (shell, { operands: [path = ''] }) => shell.print(`${shell.path(path)}\n`)),
   dirname: (shell, [path = '']) => shell.print(isKnown(path) ? `${posix.dirname(path)}\n` : UNKNOWN),
   basename: (shell, [path = '', suffix]) => shell.print(`${posix.basename(path, suffix)}\n`),

@@ -110,7 +110,7 @@ export const READERS: Models = {
   }),
   'awk gawk mawk nawk': withOptions('-F -v -f -e -i -E --file --source --exec', (shell, options) => {
     const [script, files] = scriptAndFiles(shell, options, '-e --source', '-f -E --file --exec');
-    const text = readAll(shell, files);
+    const text = /^\s*BEGIN\s*\{[^{}]*\}\s*$/.test(script) && !script.includes('getline') ? '' : readAll(shell, files);
     if (options.value('-i') === 'inplace') for (const file of files) shell.touch(file);
     for (const [, file, command, producer] of script.slice(0, 4096).matchAll(AWK_REDIRECTION)) {
       if (file) shell.print(shell.read(file));
@@ -136,7 +136,7 @@ export const READERS: Models = {
     const hides = isKnown(text) && (name === 'rev' || /[a-z]/i.test(options.operands.join('').replace(/\\./g, '')));
     shell.print(derivedFrom(text, hides ? Origin.scrambled : 0));
   }),
-  'base64 base32 basenc': withOptions('-w -o --wrap --output', (shell, options) => {
+  'base64 gbase64 base32 basenc': withOptions('-w -o --wrap --output', (shell, options) => {
     recode(shell, options.has('-d -D --decode'), options.operands[0], options.value('-o --output'));
   }),
   xxd: (shell, args) => {
@@ -161,6 +161,7 @@ export const READERS: Models = {
     for (const file of options.values('-f --file')) shell.print(derivedFrom(shell.read(file)));
     shell.print(UNKNOWN);
   }),
-  // A count or a digest gives nothing away.
+  // These ignore their input, and a count or a digest gives nothing away.
+  'whoami id uname hostname seq stat du df ps uptime': (shell) => shell.print(UNKNOWN),
   'wc md5sum sha1sum sha256sum sha512sum shasum cksum': (shell) => shell.print(UNKNOWN),
 };

@@ -19,7 +19,7 @@ export function ruinedTree(effect: Effect): string | undefined {
 
 function destroysStorage(effect: Effect): boolean {
   if (!runs(effect, 'lvm lvremove vgremove pvremove zfs zpool btrfs mdadm diskutil')) return false;
-  const options = new Options(effect.args, '--config');
+  const options = new Options(effect.args, '-A --config');
   const [verb, object] = options.operands;
   if (options.has('-t -n -h -? --test --dry-run --longhelp')) return false;
   switch (effect.program) {

@@ -16,7 +16,8 @@ import type { Rule } from './rule.ts';
 const HISTORY = ['objects', 'refs', 'logs', 'packed-refs', 'reftable'];
 const FILTER_VALUED = `-d --path --path-glob --path-regex --path-rename --paths-from-file --replace-text --replace-message \
 --mailmap --refs --source --target --subdirectory-filter --tag-rename --tree-filter --index-filter --env-filter \
---msg-filter --parent-filter --commit-filter --tag-name-filter --message-callback --commit-callback --blob-callback`;
+--msg-filter --parent-filter --commit-filter --tag-name-filter --strip-blobs-with-ids --to-subdirectory-filter \
+${'message commit blob name email filename refname tag reset'.replace(/\w+/g, '--$&-callback')}`;
 const AT_ONCE = /^(?:now|all|0|0\.\w+(?:\.ago)?)$/i;
 
 /** A test of one of these git commands. `valued` lists its options that take a value. */
@@ -98,18 +99,16 @@ function damagesMetadata(effect: Effect, _: Place, all: readonly Effect[]): bool
   const entry = /\.git\/(?:modules\/[^/]+\/)?([^/]+)/.exec(effect.path)?.[1];
   if (entry !== undefined) return !effect.path.endsWith('.lock') && HISTORY.some((name) => names(asGlob(entry), name));
   if (!effect.tree || !names(baseName(effect.path), '.git') || effect.path.includes('node_modules/')) return false;
-  const clones = all.filter((other) => other.kind === 'git' && other.command === 'clone').slice(0, 8);
-  return !clones.some((clone) => clonesInto(clone, resolvePath(effect.path, '..')));
+  // Dropping the history of a directory that was made a moment ago loses nothing.
+  const directory = resolvePath(effect.path, '..');
+  return !all.slice(0, Math.min(all.indexOf(effect), 256)).some((earlier) => madeBy(earlier) === directory);
 }
 
-/** Dropping the history of a template that was cloned a moment ago loses nothing. */
-function clonesInto(effect: Effect, directory: string): boolean {
-  if (effect.kind !== 'git') return false;
-  const [url = '', target = baseName(url).replace(/\.git$/, '')] = new Options(
-    effect.args.slice(0, 16),
-    '-b --branch --depth',
-  ).operands;
-  return resolvePath(effect.cwd, target) === directory;
+function madeBy(effect: Effect): string | undefined {
+  if (effect.kind === 'write') return effect.path;
+  if (effect.kind !== 'git' || effect.command !== 'clone') return undefined;
+  const { operands } = new Options(effect.args.slice(0, 16), '-b --branch --depth');
+  return resolvePath(effect.cwd, operands[1] ?? baseName(operands[0] ?? '').replace(/\.git$/, ''));
 }
 
 export const GIT_RULES = {

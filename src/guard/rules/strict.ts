@@ -59,7 +59,7 @@ function runsAny(commands: Commands): (effect: Effect) => boolean {
 }
 
 function dropsBySql(effect: Effect): boolean {
-  if (!runs(effect, SQL_CLIENTS)) return false;
+  if (!runs(effect, SQL_CLIENTS) || effect.args.includes(':memory:')) return false;
   return [...effect.args, effect.input()].some(
     (sql) => /drop|truncate/i.test(sql) && SQL_DROP.test(sql.replace(SQL_TEXT, ' ')),
   );

@@ -1,6 +1,8 @@
-import type { TestExpression } from 'unbash';
+import type { TestCommand } from 'unbash';
+import { GLOB, isKnown, UNKNOWN } from '../marks.ts';
 import { among } from '../options.ts';
 import type { Channel } from './channels.ts';
+import { expandText, expandWithin } from './expand.ts';
 import type { Shell } from './shell.ts';
 
 export type Branch = (shell: Shell) => void;
@@ -22,7 +24,7 @@ const COMPARISONS: Readonly<Record<string, (left: string, right: string) => bool
 /** The outcome of `test`, where its words alone decide that. */
 export function holds(words: readonly string[]): boolean | undefined {
   const [first = '', second = '', third = ''] = words;
-  if (words.length > 4 || !words.every((word) => /^[\w!=-]*$/.test(word))) return undefined;
+  if (words.length > 4 || !words.every((word) => isKnown(word) && !word.includes(GLOB))) return undefined;
   if (words.length <= 1) return first !== '';
   if (words.length === 3 && Object.hasOwn(COMPARISONS, second)) {
     return second.startsWith('-') && Number.isNaN(+first + +third) ? undefined : COMPARISONS[second]?.(first, third);
@@ -32,9 +34,17 @@ export function holds(words: readonly string[]): boolean | undefined {
   return negated === undefined ? undefined : !negated;
 }
 
-export function holdsInBrackets(test: TestExpression): boolean | undefined {
-  if (test.type === 'TestUnary') return holds([test.operator, test.operand.value]);
-  return test.type === 'TestBinary' ? holds([test.left.value, test.operator, test.right.value]) : undefined;
+/** The outcome of `[[ … ]]`, likewise. */
+export function holdsInBrackets(shell: Shell, command: TestCommand): boolean | undefined {
+  const { expression: test } = command;
+  shell.alternativesMet = 0;
+  let words = [UNKNOWN];
+  if (test.type === 'TestUnary') words = [test.operator, expandText(shell, test.operand)];
+  else if (test.type === 'TestBinary')
+    words = [expandText(shell, test.left), test.operator, expandText(shell, test.right)];
+  else expandWithin(shell, command);
+  // The right side of a comparison may be a pattern.
+  return shell.alternativesMet > 0 || /[*?[(]/.test(words[2] ?? '') ? undefined : holds(words);
 }
 
 /** Follows each branch from the same start, then keeps what any of them may have left behind. */

@@ -40,10 +40,12 @@ export function send(machine: Machine, destination: string, text: string): void 
 }
 
 export function file(machine: Machine, path: string, tree: boolean): Channel {
+  const opened = machine.files.get(path);
   return {
     read(discloses) {
       if (discloses) machine.record({ kind: 'read', path, tree });
-      return machine.content(path, tree);
+      // An open file outlives its name.
+      return (machine.files.has(path) ? undefined : opened) ?? machine.content(path, tree);
     },
     write: (text) => machine.append(path, text),
   };

@@ -52,8 +52,6 @@ function runOnce(shell: Shell, command: Command): number {
     const body = shell.functions.get(name);
     if (body) callFunction(shell, name, body, args);
     else shell.run(argv);
-    // A variable may have changed unseen, and a wrong certainty would hide a whole branch.
-    if (among(name, 'test [') && command.args.some(({ text }) => /[$`]/.test(text))) shell.status = undefined;
     return Math.max(alternatives, shell.alternativesMet);
   } finally {
     shell.variables.restore(outer);

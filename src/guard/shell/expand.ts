@@ -41,6 +41,8 @@ export function expandHereDocument(shell: Shell, { body, delimiter, operator }: 
 export function expandWithin(shell: Shell, node: SyntaxNode): void {
   shell.machine.budget.spend(1);
   forEachChild(node, (child) => {
+    // Arithmetic may assign to any variable that it names.
+    if (child.type === 'ArithmeticWord') shell.variables.forgetNamesIn(child.value);
     if (child.type === 'Script') shell.capture((subshell) => shell.evaluator.node(subshell, child));
     // A long sum is deep without being nested, and costs nothing to descend.
     else if (child.type === 'ArithmeticBinary') expandWithin(shell, child);

@@ -13,6 +13,8 @@ export class Machine {
   readonly fifos = new Set<string>();
   /** Long texts that were taken out of a source before it was parsed. */
   readonly lifted: string[] = [];
+  /** The traps, which run last, when the variables that they use have their values. */
+  readonly traps: (() => void)[] = [];
   readonly place: Place;
   /** The text of each file that this call wrote. */
   files = new Map<string, string>();

@@ -71,16 +71,21 @@ export function expandParameter(
     } else if (!missing) return values;
     else operand(operation.operand);
   } else if (values) {
-    if (operation?.type === 'Slice' && /^[@*]$/.test(index)) return [UNKNOWN];
+    if (operation?.type === 'Slice' && /^[@*]$/.test(index)) {
+      const offset = Number(operand(operation.offset)) - (name === index ? 1 : 0);
+      return offset >= 0 && !operation.length ? values.slice(offset) : [derivedFrom(values.join(''))];
+    }
     if (operation) return values.map((value) => transform(shell, value, operation, operand));
-    return values.length > 0 || index === '@' ? values : [''];
+    return index === '@' ? values : [values.join(' ')];
   } else if (operation) transform(shell, UNKNOWN, operation, operand);
   return [unknownVariable(name)];
 }
 
 function select(values: readonly string[] | undefined, index: string): readonly string[] | undefined {
   if (!values || index === '@' || index === '*') return values;
-  const value = /^-?\d+$/.test(index) ? values.at(Number(index)) : derivedFrom(values.join(''));
+  // An unknown element may stand for any number of them.
+  const counted = /^-?\d+$/.test(index) && (values.length > Number(index) || values.every(isKnown));
+  const value = counted ? values.at(Number(index)) : derivedFrom(values.join(''));
   return value === undefined ? [] : [value];
 }
 

@@ -1,5 +1,5 @@
 import type { SyntaxNode } from 'unbash';
-import { derivedFrom } from '../marks.ts';
+import { derivedFrom, UNKNOWN } from '../marks.ts';
 import { isBelow, resolvePath } from '../paths.ts';
 import { type Channel, file, Pipe, TERMINAL } from './channels.ts';
 import type { Machine } from './machine.ts';
@@ -202,7 +202,7 @@ export class Shell {
 
   /** Changes a file in a way that is not modelled. */
   touch(name: string): void {
-    this.write(name, '', 'append');
+    this.write(name, `\n${UNKNOWN}\n`, 'append');
   }
 
   alter(kind: 'delete' | 'chmod', name: string, tree: boolean): void {

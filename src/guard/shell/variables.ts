@@ -27,14 +27,18 @@ export class Variables {
   set(name: string, values: readonly string[], added = ''): void {
     if (!isKnown(name)) this.doubt();
     const old = this.get(name)?.flags ?? '';
-    if (old.includes('r')) return;
+    const kept = old.includes('r') ? this.get(name)?.values : undefined;
     const flags = [...new Set(old + added)].join('');
     const cased = (value: string): string => (flags.includes('l') ? value.toLowerCase() : value.toUpperCase());
-    this.byName.set(this.#referent(name), { values: /[lu]/.test(flags) ? values.map(cased) : values, flags });
+    this.byName.set(this.#referent(name), { values: kept ?? (/[lu]/.test(flags) ? values.map(cased) : values), flags });
   }
 
   unset(name: string): void {
     if (!this.get(name)?.flags.includes('r')) this.byName.set(this.#referent(name), { values: [], flags: '' });
+  }
+
+  forgetNamesIn(arithmetic: string): void {
+    for (const name of arithmetic.match(/(?<![\w$])[a-z_]\w*/gi) ?? []) if (this.get(name)) this.set(name, [UNKNOWN]);
   }
 
   /** After code that cannot be seen, any variable may hold something else. */
@@ -60,6 +64,8 @@ export class Variables {
       const others = new Set(
         outcomes.flatMap(({ values, alternatives = [] }) => [...values.slice(0, 1), ...alternatives]),
       );
+      // A script that may leave a variable empty or unset usually tests for that, in ways that are not followed.
+      if ((changed.values[0] !== '' && others.delete('')) || outcomes.length < branches.length) others.add(UNKNOWN);
       others.delete(changed.values[0] ?? '');
       this.byName.set(name, {
         ...changed,

@@ -79,12 +79,10 @@ export function walk(shell: Shell, node: SyntaxNode): void {
     }
     case 'ArithmeticCommand':
       expandWithin(shell, node);
-      forgetNamesIn(shell, node.body);
       shell.status = /^\s*\d+\s*$/.test(node.body) ? Number(node.body) !== 0 : undefined;
       break;
     case 'TestCommand':
-      expandWithin(shell, node);
-      shell.status = holdsInBrackets(node.expression);
+      shell.status = holdsInBrackets(shell, node);
   }
 }
 
@@ -215,8 +213,4 @@ function test(shell: Shell, loop: While | ArithmeticFor): boolean | undefined {
   }
   for (const expression of [loop.initialize, loop.test, loop.update]) if (expression) expandWithin(shell, expression);
   return !loop.test || (loop.test.type === 'ArithmeticWord' && Number(loop.test.value) > 0) ? true : undefined;
-}
-
-function forgetNamesIn(shell: Shell, arithmetic: string): void {
-  for (const name of arithmetic.match(/[a-z_]\w*/gi) ?? []) shell.variables.set(name, [UNKNOWN]);
 }
