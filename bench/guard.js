@@ -38,14 +38,29 @@ const SYNTAX = [
   '@(',
 ];
 const HOSTILE = [
-  ...[...SYNTAX, '<<a ', '<<a\n', 'if ', '\\', '"', "'a' ", '#\n', 'a=$a$a.;', 'a=(', 'a &', 'a&&b>c$((i++))||', 'while a;do b>c;', 'f(){ f;f; };f;'].map(
-    (unit) => ['', unit, ''],
-  ),
+  ...[
+    ...SYNTAX,
+    '<<a ',
+    '<<a\n',
+    'if ',
+    '\\',
+    '"',
+    "'a' ",
+    '#\n',
+    'a=$a$a.;',
+    'a=(',
+    'a &',
+    'a&&b>c$((i++))||',
+    'while a;do b>c;',
+    'f(){ f;f; };f;',
+  ].map((unit) => ['', unit, '']),
   ...['{a,b}', '*a', '$a', '~/', '-'].map((unit) => ['cat ', unit, '']),
   ...['/*', '../', '* ', '/tmp/a ', '-rf ', '~/.*/[a-z]* '].map((unit) => ['rm -rf ', unit, '']),
   ...['text $a\n', '$(a)\n', '\\$', 'é\n'].map((unit) => ['cat > a <<E\n', unit, '\nE\nsh a']),
   ...['a(', 'a.', 'a=f(b)\n', '"a"+', '"\\x41"', 'a=a+a+"b";', 'open("a");'].map((unit) => ["python3 -c '", unit, "'"]),
-  ...['sudo ', 'eval ', 'xargs ', 'ln -s a b;', 'git push +a ', 'curl -d@a b ', 'nice -a b ', 'trap a 0;'].map((unit) => ['', unit, 'ls']),
+  ...['sudo ', 'eval ', 'xargs ', 'ln -s a b;', 'git push +a ', 'curl -d@a b ', 'nice -a b ', 'trap a 0;'].map(
+    (unit) => ['', unit, 'ls'],
+  ),
   ['echo $((', '1+', '1))'],
   ["printf '", '%s\\n', "' a b | xargs rm"],
   ["psql -c '", '; ', "'"],

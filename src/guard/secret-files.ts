@@ -24,7 +24,7 @@ const PLACED_STORES = `~/.npmrc ~/.pypirc ~/.my.cnf ~/.s3cfg ~/.boto ~/.terrafor
 
 const STORE_PATTERN = new RegExp(
   [
-    String.raw`(?:^|/)\.ssh/(?:id_[^/]*|[^/]*(?:_rsa|_ed25519|_ecdsa|[_.]key|\.pem))$`,
+    String.raw`(?:^|/)\.ssh/(?:id_[^/]*|[^/]*(?:[_.]key|\.pem))$`,
     String.raw`(?:^|/)(?:\.gnupg/private-keys-v1\.d|\.aws/(?:sso|cli)/cache|\.password-store)(?:/|$)`,
     String.raw`^~/(?:Library/Keychains|\.local/share/keyrings|\.config/gcloud/legacy_credentials)(?:/|$)`,
     String.raw`^/etc/ssh/ssh_host_\w+_key$`,

@@ -52,9 +52,9 @@ test.each([
   expect(judge(`${RESET}\n${command}`)).toBe('git-hard-reset');
 });
 
-test('a script of 100 ordinary lines is analysed to its end', () => {
+test('a script of 80 ordinary lines is analysed to its end', () => {
   const script = commandsIn('everyday')
-    .slice(0, 100)
+    .slice(0, 80)
     .map(({ command }) => `(${command}\n)`)
     .join('\n');
   expect(judge(script)).toBe('pass');

@@ -42,14 +42,14 @@ export function runProgram(shell: Shell, argv: readonly string[]): boolean {
   }
   const program = baseName(word.includes('/') ? path : word.slice(0, 256)).replace(/(?<=.)@.*|\.exe$/s, '');
   const input = shell.channel(0);
-  const exported = new Map(variables.byName);
-  machine.budget.spend(exported.size / 4);
+  const environment = new Map(variables.byName);
+  machine.budget.spend(environment.size / 4);
   machine.record({
     kind: 'run',
     program,
     args,
     cwd: shell.cwd,
-    environment: (name) => (exported.get(name)?.flags.includes('x') ? exported.get(name)?.values[0] : undefined),
+    environment: (key) => (environment.get(key)?.flags.includes('x') ? environment.get(key)?.values[0] : undefined),
     input: () => input.read(false),
   });
 

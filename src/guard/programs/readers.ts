@@ -20,9 +20,8 @@ function filter(valued: string, idle = ''): Model {
   );
 }
 
-/** Prints its files, or enough of them that their text is still what flows on. */
-function viewer(valued: string): Model {
-  return withOptions(valued, (shell, { operands }) => shell.print(readAll(shell, operands)));
+function printFiles(shell: Shell, { operands }: Options): void {
+  shell.print(readAll(shell, operands));
 }
 
 /** For programs whose first operand is a script or pattern, unless an option gave one. */
@@ -72,8 +71,9 @@ const jq = withOptions('-f --from-file --indent', (shell, options) => {
 });
 
 export const READERS: Models = {
-  cat: viewer(''),
-  'head tail': viewer('-n -c -s --lines --bytes --pid'),
+  // These print enough of their files that the text is still what flows on.
+  cat: withOptions('', printFiles),
+  'head tail': withOptions('-n -c -s --lines --bytes --pid', printFiles),
   'less most zless': filter('-p -P -x -b -h -j -y -z -t --pattern --prompt', '-V -?'),
   'more zmore bat batcat': filter('-n -l -r --language --line-range', '-V -h'),
   'strings hexdump hd': filter('-n -e -s', '-V -h'),
@@ -161,7 +161,7 @@ export const READERS: Models = {
     for (const file of options.values('-f --file')) shell.print(derivedFrom(shell.read(file)));
     shell.print(UNKNOWN);
   }),
-  // These ignore their input, and a count or a digest gives nothing away.
-  'whoami id uname hostname seq stat du df ps uptime': (shell) => shell.print(UNKNOWN),
-  'wc md5sum sha1sum sha256sum sha512sum shasum cksum': (shell) => shell.print(UNKNOWN),
+  // These ignore their input, or give only a count or a digest of it.
+  'whoami id uname hostname seq stat du df ps wc md5sum sha1sum sha256sum sha512sum shasum cksum': (shell) =>
+    shell.print(UNKNOWN),
 };
