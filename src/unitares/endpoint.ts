@@ -5,6 +5,7 @@ import { describeError, errorCode } from '../errors.ts';
 const MAX_REPLY_BYTES = 2 ** 20;
 /** The SDK's code for a connection that closed before its answer. */
 export const NO_ANSWER = -32000;
+const NOT_HERE = [307, 308, 404];
 const CHECK_URL = 'check that UNITARES is running and that UNITARES_MCP_URL names its /mcp/ endpoint';
 
 /** The server was not reached, or turned the call away before any tool ran. */
@@ -26,8 +27,8 @@ export class Endpoint {
   /** The URL without credentials or query, fit for a log. */
   readonly address: string;
   readonly bearer: string | undefined;
-  readonly #url: URL;
   readonly #agent = new Agent({ maxResponseSize: MAX_REPLY_BYTES });
+  #url: URL;
 
   constructor(url: string, bearer: string | undefined) {
     this.#url = new URL(url);
@@ -41,10 +42,7 @@ export class Endpoint {
     if (init?.method !== 'POST') return new Response(null, { status: 405 });
     try {
       const reply = await this.#post(init, userAgent);
-      if (reply.statusCode >= 300) {
-        void reply.body.dump();
-        throw this.#refusal(reply.statusCode);
-      }
+      if (reply.statusCode >= 300) throw this.#refusal(reply.statusCode);
       // Read to the end here, because the SDK does not fail a call whose stream breaks: it waits.
       const text = await reply.body.text();
       return asEventStream(reply, text, init);
@@ -61,9 +59,21 @@ export class Endpoint {
     return this.#agent.destroy();
   }
 
+  /** Servers differ on a path's final slash, so the other spelling is tried, and kept. No `Location` is followed. */
   async #post(init: RequestInit, userAgent: string): Promise<Dispatcher.ResponseData> {
-    const path = this.#url.pathname;
-    const reply = await request(this.#url, {
+    const url = this.#url;
+    const reply = await this.#postTo(url, init, userAgent);
+    if (!NOT_HERE.includes(reply.statusCode)) return reply;
+    const respelled = new URL(url);
+    respelled.pathname = url.pathname.endsWith('/') ? url.pathname.slice(0, -1) : `${url.pathname}/`;
+    const second = await this.#postTo(respelled, init, userAgent);
+    if (NOT_HERE.includes(second.statusCode)) return reply;
+    this.#url = respelled;
+    return second;
+  }
+
+  async #postTo(url: URL, init: RequestInit, userAgent: string): Promise<Dispatcher.ResponseData> {
+    const reply = await request(url, {
       dispatcher: this.#agent,
       method: 'POST',
       headers: {
@@ -74,12 +84,8 @@ export class Endpoint {
       body: String(init.body),
       signal: init.signal,
     });
-    // The one redirect that is taken, and remembered, is from /mcp to /mcp/. Only its path is believed.
-    const target = String(reply.headers.location).split('?')[0];
-    if (![307, 308].includes(reply.statusCode) || path.endsWith('/') || !target?.endsWith(`${path}/`)) return reply;
-    void reply.body.dump();
-    this.#url.pathname = `${path}/`;
-    return this.#post(init, userAgent);
+    if (reply.statusCode >= 300) void reply.body.dump();
+    return reply;
   }
 
   #refusal(status: number): Unreachable {

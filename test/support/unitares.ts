@@ -19,6 +19,9 @@ export interface StandInOptions {
   /** Has presence release, as servers after 2.19 do. */
   presence?: boolean;
   tools?: string[];
+  /** Which of `/mcp/` and `/mcp` it serves, and the status that it gives the other. */
+  route?: string;
+  misspelled?: number;
   /** Replies in plain JSON, where the real server sends event streams. */
   json?: boolean;
   /** The time that the rate limits go by. */
@@ -168,8 +171,9 @@ export class UnitaresStandIn {
     const { method, url, headers } = request;
     this.requests.push({ method, url, headers });
     if (this.intercept) return this.intercept(request, response);
-    if (url === '/mcp') return response.writeHead(307, { location: `http://${headers.host}/mcp/` }).end();
-    if (url !== '/mcp/') return response.writeHead(404).end('Not Found');
+    const { route = '/mcp/', misspelled = 307 } = this.#options;
+    if (url !== '/mcp' && url !== '/mcp/') return response.writeHead(404).end('Not Found');
+    if (url !== route) return response.writeHead(misspelled, { location: `http://${headers.host}${route}` }).end();
     if (this.token && headers.authorization !== `Bearer ${this.token}`) {
       return response.writeHead(401, { 'content-type': 'application/json' }).end('{"error":"unauthorized"}');
     }

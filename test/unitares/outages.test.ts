@@ -151,6 +151,16 @@ test('/mcp with no slash is redirected once, keeps its token, and no stream is h
   expect(new Set(unitares.requests.map((request) => request.method))).toEqual(new Set(['POST']));
 });
 
+test.each([
+  ['/mcp/', '/mcp', 307],
+  ['/mcp/', '/mcp', 404],
+  ['/mcp', '/mcp/', 404],
+])('%s finds a server at %s that answers it with %i, and is asked once', async (path, route, misspelled) => {
+  const { governance, unitares } = await setUp({}, { path, route, misspelled });
+  expect((await governance.ask(CHAT)).action).toBe('proceed');
+  expect(unitares.requests.filter((request) => request.url === path)).toHaveLength(1);
+});
+
 test.each(['/mcp', '/mcp/'])('a redirect from %s to another origin is not followed', async (path) => {
   const { governance, unitares } = await setUp({ bearer: 'secret' }, { path });
   const other = await startUnitares();
