@@ -30,7 +30,8 @@ export async function startChild(
   for (const signal of [...PASSED_ON, ...FROM_KEYBOARD]) {
     process.on(signal, () => (onTerminal && FROM_KEYBOARD.includes(signal)) || child.kill(signal));
   }
-  const child = spawn(command, args, { env: { ...env, UHAA_RUN: id }, stdio: 'inherit' });
+  // With the operator's token, the agent could lift its own stops at a serving proxy.
+  const child = spawn(command, args, { env: { ...env, UHAA_RUN: id, UHAA_TOKEN: undefined }, stdio: 'inherit' });
   const exited = new Promise<number>((resolve) => {
     child.once('exit', (code, signal) => resolve(signal ? 128 + constants.signals[signal] : (code ?? 0)));
   });

@@ -33,6 +33,12 @@ describe('the agent', () => {
     });
   });
 
+  it("does not inherit the operator's token", async () => {
+    const env = { UHAA_TOKEN: 'chosen', THEIRS: 'kept' };
+    const { stdout } = await runScript('console.log(process.env.UHAA_TOKEN, process.env.THEIRS)', [], { env }).exited;
+    expect(stdout).toBe('undefined kept\n');
+  });
+
   it('is warned about if it sends nothing', async () => {
     expect(await runScript('').exited).toMatchObject({ code: 0, stderr: expect.stringContaining('no request came') });
   });
