@@ -1,6 +1,7 @@
 import type { UnitaresSettings } from '../config/settings.ts';
 import { printable } from '../text.ts';
-import { type Adapter, adapterFor, openWithinDeadline } from './adapter.ts';
+import { adapterFor, openWithinDeadline } from './adapter.ts';
+import type { Adapter } from './adapter-types.ts';
 import type { Label } from './binding.ts';
 import { type Clock, systemClock } from './clock.ts';
 import { Identities } from './identities.ts';

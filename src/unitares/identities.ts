@@ -1,17 +1,10 @@
 import { printable } from '../text.ts';
+import type { Parent } from './adapter-types.ts';
 import type { Label, Lineage } from './binding.ts';
 import { loadSdk } from './channel.ts';
 import { within } from './clock.ts';
 import { Identity } from './identity.ts';
 import type { Server } from './server.ts';
-
-/** Where a session came from: another session, or failing that an identity from an earlier process. */
-export interface Parent {
-  readonly reason: 'subagent' | 'compaction' | 'explicit';
-  readonly session?: string | undefined;
-  /** A UUID that `startSession` returned. */
-  readonly identity?: string | undefined;
-}
 
 interface Entry {
   readonly identity: Identity;

@@ -1,6 +1,5 @@
+import type { ToolStatus } from './adapter-types.ts';
 import type { Arguments } from './channel.ts';
-
-export type ToolStatus = 'ok' | 'error' | 'blocked' | 'cancelled';
 
 export interface Outcome {
   readonly tool: string;

@@ -3,8 +3,7 @@ import { join } from 'node:path';
 import { describeError } from '../../../errors.ts';
 import type { Runtime } from '../../../proxy/runtime.ts';
 import type { SessionIdentity } from '../../../sessions/session.ts';
-import type { Adapter } from '../../../unitares/adapter.ts';
-import type { Parent } from '../../../unitares/identities.ts';
+import type { Adapter, Parent } from '../../../unitares/adapter-types.ts';
 import { parseObject, replaceFile } from '../files.ts';
 import type { HermesEvent } from './event.ts';
 
