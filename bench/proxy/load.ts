@@ -32,6 +32,10 @@ export class Load {
     this.#headers = headers;
   }
 
+  get name(): string {
+    return this.#contender.name;
+  }
+
   /** Each connection sends its next request as soon as it has a reply, until the time is up or enough have been sent. */
   async run(script: Script, connections: number, durationMs: number, most = Infinity): Promise<Timing[]> {
     const timings: Timing[] = [];
@@ -99,6 +103,6 @@ export class Load {
   }
 
   #failure(what: string): Error {
-    return new Error(`${this.#contender.name} ${what}`);
+    return new Error(`${this.name} ${what}`);
   }
 }

@@ -11,7 +11,7 @@ import { fileAt, findPeers } from './contenders.ts';
 import { comparisonTable, describeMachine, variantsTable } from './report.ts';
 import { type Plan, type Row, type Variants, WORKLOADS } from './workloads.ts';
 
-const FULL = { rounds: 5, runMs: 1500, warmUpMs: 10_000, ledgerRows: 1_000_000 };
+const FULL = { rounds: 5, runMs: 1500, warmUpMs: 25_000, ledgerRows: 1_000_000 };
 const QUICK = { rounds: 3, runMs: 500, warmUpMs: 1000, ledgerRows: 50_000 };
 
 /** Benchmarks of other parts, which print their own reports. They have no quick form. */

@@ -112,7 +112,8 @@ export function startMs(sitting: Sitting, contenders: readonly Contender[]): Pro
 
 async function warmUp({ warmUpMs }: Sitting, load: Load, script: Script): Promise<void> {
   const { connections, requests } = WARM_UP[script] ?? { connections: 16, requests: 20_000 };
-  await load.run(script, connections, warmUpMs, requests);
+  const { length } = await load.run(script, connections, warmUpMs, requests);
+  if (length < requests) console.error(`  ${load.name} may not be warm: it served ${length} of ${requests} requests`);
 }
 
 async function withEntrants<Result>(
