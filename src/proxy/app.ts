@@ -10,7 +10,7 @@ import { asFailure, Failure } from './failure.ts';
 import { checkHost, checkOrigin, corsHeaders, preflightHeaders, takeClientKey } from './gate.ts';
 import { govern } from './life.ts';
 import { registerPassThrough } from './pass-through.ts';
-import { isRecorded, notTheRun, takeSecret } from './private-port.ts';
+import { notTheRun, takeSecret } from './private-port.ts';
 import { readTarget, type Target } from './target.ts';
 import { isWebSocket, ProxyMessage, routeUpgrades, tunnel } from './websocket.ts';
 
@@ -84,7 +84,7 @@ export function createApp(gateway: Gateway, onResponse: (response: ServerRespons
         const incoming = passGate(gateway, request.raw, target, answer);
         const dialect = READS_ONLY.has(request.method) ? undefined : incoming?.target.dialect;
         if (incoming && isWebSocket(request.raw)) tunnel(incoming);
-        else if (incoming && dialect && !isRecorded(gateway, request.raw)) govern(incoming, dialect).catch(failed);
+        else if (incoming && dialect) govern(incoming, dialect).catch(failed);
         else if (incoming) {
           passing.set(request, incoming);
           request.headers = { 'content-type': 'application/octet-stream' };

@@ -7,7 +7,7 @@ import type { RequestRecord, Stop } from '../store/types.ts';
 import type { GovernanceEvent } from '../unitares/types.ts';
 
 interface EventArguments {
-  request: [record: RequestRecord, request?: RequestFacts];
+  request: [record: RequestRecord, request?: RequestFacts, replyText?: string];
   decision: [decision: Decision];
   /** A session was stopped by a rule here, or killed from anywhere. `stored` settles once the ledger has the stop. */
   stop: [session: string, stop: Stop, stored: Promise<void>];

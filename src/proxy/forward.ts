@@ -1,7 +1,6 @@
 import type { Dispatcher } from 'undici';
 import type { Exchange } from './exchange.ts';
 import { headersForUpstream } from './headers.ts';
-import { RECORDED_HEADER, recordedProof } from './private-port.ts';
 import { type Upstream, upstreamFor } from './upstream.ts';
 
 export interface Forwarding {
@@ -22,8 +21,6 @@ export function forward(exchange: Exchange): Forwarding {
   const headers = headersForUpstream(raw.headers, upstream, { via: gateway.via, lendKey: true });
   headers['accept-encoding'] = 'identity';
   headers['content-length'] = String(bytes.length);
-  // The proxy beside this one would have to read the request to fill in `auto`.
-  if (request.model !== 'auto') headers[RECORDED_HEADER] = recordedProof(gateway, upstream);
   if (withUsage || body.raw === body.decoded) delete headers['content-encoding'];
 
   const path = upstream.pathFor(target.path) + target.query;

@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
 import { CREDENTIAL_HEADERS } from './gate.ts';
-import { RECORDED_HEADER } from './private-port.ts';
 import type { Upstream } from './upstream.ts';
 
 export type Headers = Record<string, string | string[] | undefined>;
@@ -19,7 +18,7 @@ const HOP_BY_HOP = [
   'http2-settings',
 ];
 // The proxy has answered `Expect` and judged `Origin` itself; Ollama would refuse an origin that we allow.
-const NOT_FORWARDED = new Set([...HOP_BY_HOP, 'host', 'expect', 'origin', 'x-uhaa-session', RECORDED_HEADER]);
+const NOT_FORWARDED = new Set([...HOP_BY_HOP, 'host', 'expect', 'origin', 'x-uhaa-session']);
 const NOT_RELAYED = new Set([...HOP_BY_HOP, 'alt-svc']);
 const CLIENT_CREDENTIALS = [...CREDENTIAL_HEADERS, 'cookie', 'openai-organization', 'openai-project'];
 

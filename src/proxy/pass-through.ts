@@ -57,8 +57,7 @@ async function passOn(incoming: Incoming, fastifyReply: FastifyReply): Promise<F
     return fastifyReply.hijack();
   }
 
-  // A POST that generates comes this way only when a run has governed it.
-  const usesModel = raw.method === 'POST' && (isEmbedding(target.route) || target.dialect !== undefined);
+  const usesModel = raw.method === 'POST' && isEmbedding(target.route);
   const namesModel = usesModel || (raw.method === 'POST' && ABOUT_A_MODEL.test(target.route));
   const { upstream, body } = namesModel ? await routeByModel(incoming, usesModel) : streamedToFirst(incoming);
   const clientGone = new AbortController();

@@ -39,5 +39,5 @@ function record(exchange: Exchange, { outcome, status, refusal, facts, firstByte
     refusal: refusal?.code ?? null,
   };
   const received = refusal ? { id: undefined, text: refusal.text, calls: [] } : facts;
-  events.emit('request', supervisor.settle(visit, row, request, received, facts?.calls ?? []), request);
+  events.emit('request', supervisor.settle(visit, row, request, received, facts?.calls ?? []), request, facts?.text);
 }

@@ -1,6 +1,7 @@
 import { isatty } from 'node:tty';
 import type { RequestFacts } from '../../dialects/types.ts';
-import type { RefusalCode } from '../../policy/decision.ts';
+import { REFUSAL_CODES, type RefusalCode } from '../../policy/decision.ts';
+import { refusalIn } from '../../policy/refusal.ts';
 import type { RequestRecord, SessionRecord } from '../../store/types.ts';
 import { printable } from '../../text.ts';
 
@@ -18,7 +19,8 @@ export class Account {
   #lastAt = 0;
   #toolsRefused = 0;
 
-  add({ at, usage, usd, refusal, status }: RequestRecord, request: RequestFacts | undefined): void {
+  add(record: RequestRecord, request?: RequestFacts, replyText = ''): void {
+    const { at, usage, usd, status } = record;
     const { totals } = this;
     this.totals = {
       requests: totals.requests + 1,
@@ -31,6 +33,7 @@ export class Account {
     this.wasDenied ||= status === 401 || status === 403;
     // A side request, such as for a title, may begin before the last one and end after it.
     if (at < this.#lastAt) return;
+    const refusal = record.refusal ?? refusalFromUpstream(replyText);
     const tools = refusal || this.refusal ? (request?.toolNames().length ?? 0) : 0;
     // After a turn, Qwen Code has a helper with a few of its tools write up memories.
     if (!refusal && tools > 0 && tools < this.#toolsRefused) return;
@@ -48,4 +51,10 @@ export class Account {
     if (!isatty(2)) process.stderr.write(`uhaa: ${warning}\n`);
     else if (this.held.size < WARNINGS_KEPT) this.held.add(warning);
   }
+}
+
+/** The upstream may be a serving proxy, whose refusal comes as an ordinary reply. */
+function refusalFromUpstream(replyText: string): RefusalCode | null {
+  const text = refusalIn(replyText);
+  return REFUSAL_CODES.find((code) => text?.includes(`(${code}, session `)) ?? null;
 }

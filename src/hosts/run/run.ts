@@ -37,7 +37,7 @@ export async function runAgent(order: RunOrder, settings: Settings): Promise<Run
   const account = new Account();
   const log = await createLogger({ level: 'warn', destination: account });
   const runtime = new Runtime({ ...settings, clients: [], allow: { hosts: [], origins: [] } }, log);
-  runtime.events.on('request', (record, request) => account.add(record, request));
+  runtime.events.on('request', (...settled) => account.add(...settled));
 
   const place = { cwd, home: env.HOME || homedir(), hermesHome: env.HERMES_HOME || undefined };
   const listeners: Listener[] = [];

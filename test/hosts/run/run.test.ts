@@ -211,30 +211,13 @@ describe('credentials', () => {
   });
 });
 
-describe('behind a serving proxy', () => {
-  async function through(config: object, sharesLedger: boolean) {
-    const model = await startModel();
-    const upstreams = [{ name: 'hosted', url: model.url, key_env: 'HOSTED_KEY' }];
-    const proxy = await startTestProxy({ upstreams, ...config }, { env: { HOSTED_KEY: 'lent', CI_KEY: 'agent-key' } });
-    let governed = 0;
-    proxy.runtime.events.on('request', () => governed++);
-    const options = { home: sharesLedger ? proxy.home : scratchHome(), env: { OPENAI_BASE_URL: `${proxy.url}/v1` } };
-    expect((await runScript('await ask()', [], options).exited).stderr).toContain('1 request, 15 tokens');
-    expect(model.received.map(({ headers }) => [headers.authorization, headers['x-uhaa-recorded']])).toEqual([
-      ['Bearer lent', undefined],
-    ]);
-    return { governed, sessions: await fleetOf(options.home) };
-  }
-
-  it('a request is counted once in the ledger that they share', async () => {
-    expect(await through({}, true)).toMatchObject({ governed: 0, sessions: [{ requests: 1 }] });
-  });
-
-  it('one with another ledger still governs it', async () => {
-    expect(await through({}, false)).toMatchObject({ governed: 1 });
-  });
-
-  it("a client key's policy still applies", async () => {
-    expect(await through({ clients: [{ name: 'ci', key_env: 'CI_KEY' }] }, true)).toMatchObject({ governed: 1 });
-  });
+it("cannot get round a serving proxy's rules, and ends on that proxy's refusal", async () => {
+  const model = await startModel(hardReset);
+  const proxy = await startTestProxy({ upstream: model.url, mode: 'enforce' });
+  const options = { home: proxy.home, env: { OPENAI_BASE_URL: `${proxy.url}/v1` } };
+  const script = 'console.log(JSON.stringify(await ask()))';
+  const { code, stdout, stderr } = await runScript(script, ['--policy', 'none'], options).exited;
+  expect(stdout).not.toContain('tool_calls');
+  expect(stderr).toContain('the last reply was a refusal (guard_block)');
+  expect(code).toBe(3);
 });
