@@ -85,7 +85,9 @@ function summary({ session, plan, account, stop, durationMs }: RunEnding, { mode
     lines.push('warning: no request came through the proxy, so nothing was governed. --dry-run shows what was set.');
   }
   if (account.wasDenied && plan.routes.some(({ upstreams }) => upstreams.some(getsNoKey))) {
-    lines.push("the upstream may want a key, and the agent's was withheld. Give it key_env in the upstreams setting.");
+    lines.push(
+      "the upstream may want a key, and the agent's was withheld. Give it key_env in the upstreams setting, or name it in the agent's base URL variable.",
+    );
   }
   if (stop) lines.push(`stopped (${stop.code}): ${printable(stop.reason, 500)}`);
   else if (refusal) lines.push(`the last reply was a refusal (${refusal})`);

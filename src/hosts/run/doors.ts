@@ -8,6 +8,8 @@ import { isUnspecified } from '../../proxy/addresses.ts';
 
 export interface Family {
   readonly variable: string;
+  /** An older name, which some clients read before `variable`, some after it and some not at all. */
+  readonly alias?: string;
   /** Where its clients go when the variable is not set. */
   readonly provider: string;
   /** What its clients expect at the end of a base URL. */
@@ -18,12 +20,14 @@ export interface Family {
 
 export const OPENAI: Family = {
   variable: 'OPENAI_BASE_URL',
+  alias: 'OPENAI_API_BASE',
   provider: 'https://api.openai.com/v1',
   path: '/v1',
   keys: ['OPENAI_API_KEY'],
 };
 export const ANTHROPIC: Family = {
   variable: 'ANTHROPIC_BASE_URL',
+  alias: 'ANTHROPIC_API_BASE',
   provider: 'https://api.anthropic.com/v1',
   path: '',
   keys: ['ANTHROPIC_AUTH_TOKEN', 'ANTHROPIC_API_KEY'],

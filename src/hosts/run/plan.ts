@@ -10,6 +10,8 @@ import { parseDotenv, readFields } from '../runtimes/reading.ts';
 import type { Launch, Recipe } from '../runtimes/recipe.ts';
 import { ANTHROPIC, Doors, type Family, OLLAMA, OPENAI, PLACEHOLDER_KEY, type Route } from './doors.ts';
 
+const WEB_PROXIES = ['HTTP_PROXY', 'HTTPS_PROXY', 'ALL_PROXY'];
+
 /** What the user asked for. */
 export interface RunOrder {
   readonly command: string;
@@ -54,16 +56,18 @@ export async function makePlan(
     env: model ? { OPENAI_MODEL: model, ANTHROPIC_MODEL: model } : {},
   };
 
-  const variables: Record<string, string | undefined> = {};
+  const variables = pastWebProxy(env);
   for (const family of [OPENAI, ANTHROPIC, OLLAMA]) {
-    if (isLeftToDotenv(launch, family)) {
-      if (recipe) continue;
-      throw new UsageError(
-        `.env here sets ${family.variable}, so its keys may be for that server; export ${family.variable} to say where requests go`,
-      );
+    const { variable, alias } = family;
+    const doubt = doors.isDirected(family) ? undefined : otherServerFor(family, launch);
+    if (doubt && recipe) continue;
+    if (doubt) {
+      throw new UsageError(`${doubt}, so the keys may be for that server; export ${variable} to say where requests go`);
     }
-    if (!(changes.env && family.variable in changes.env))
-      variables[family.variable] = (await doors.forFamily(family)).url;
+    if (!(changes.env && variable in changes.env)) {
+      variables[variable] = (await doors.forFamily(family)).url;
+      if (alias && env[alias] && env[alias] === env[variable]) variables[alias] = variables[variable];
+    }
     if (doors.usesConfigured(family)) Object.assign(variables, standIns(family, env));
   }
   return {
@@ -76,9 +80,23 @@ export async function makePlan(
   };
 }
 
-/** Our variable would win over the file's, and lead the file's key to the family's own provider. */
-function isLeftToDotenv({ doors, cwd }: Launch, family: Family): boolean {
-  return !doors.isDirected(family) && Boolean(readFields(join(cwd, '.env'), parseDotenv)[family.variable]);
+/** Our variable would win over these, and lead their server's key to the family's own provider. */
+function otherServerFor({ variable, alias }: Family, { env, cwd }: Launch): string | undefined {
+  if (alias && env[alias]) return `${alias} is set`;
+  const dotenv = readFields(join(cwd, '.env'), parseDotenv);
+  const name = [variable, alias].find((each) => each && dotenv[each]);
+  return name && `.env here sets ${name}`;
+}
+
+/** Many clients would hand even a request for loopback to a web proxy, in plain HTTP and with its key. */
+function pastWebProxy(env: Environment): Record<string, string | undefined> {
+  if (!WEB_PROXIES.some((name) => env[name] || env[name.toLowerCase()])) return {};
+  const adding = (hosts: string | undefined): string => {
+    // `*` means every host only when it stands alone.
+    if (hosts === '*') return hosts;
+    return hosts ? `${hosts},127.0.0.1` : '127.0.0.1';
+  };
+  return { NO_PROXY: adding(env.NO_PROXY || env.no_proxy), no_proxy: adding(env.no_proxy || env.NO_PROXY) };
 }
 
 /** A configured upstream takes none of the agent's credentials, but an SDK with none does not start. */

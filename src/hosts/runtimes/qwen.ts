@@ -29,7 +29,7 @@ export const qwen: Recipe = {
         args: withOptions(takeOption(args, '--auth-type').rest, ['--auth-type', 'openai']),
         env: {
           OPENAI_BASE_URL: url,
-          OPENAI_API_KEY: env.OPENAI_API_KEY || bare.key,
+          ...(!env.OPENAI_API_KEY && { OPENAI_API_KEY: bare.key }),
           ...(await moveProviders(launch, settings, async () => ({ url, bare }))),
         },
       };

@@ -79,6 +79,23 @@ describe('a command with no recipe', () => {
     expect((await planOf(['claude'], { files })).env).not.toHaveProperty('OPENAI_BASE_URL');
   });
 
+  it('stops rather than send the key of the server in OPENAI_API_BASE to OpenAI', async () => {
+    for (const given of [{ env: { OPENAI_API_BASE: OWN } }, { files: { 'work/.env': `OPENAI_API_BASE=${OWN}` } }]) {
+      await expect(planOf(['script'], given)).rejects.toThrow(/OPENAI_API_BASE.*export OPENAI_BASE_URL/);
+    }
+    const { env } = await planOf(['script'], { env: { OPENAI_API_BASE: OWN, OPENAI_BASE_URL: OWN } });
+    expect(env).toMatchObject({ OPENAI_API_BASE: 'http://port1/v1', OPENAI_BASE_URL: 'http://port1/v1' });
+  });
+
+  it.each([
+    [{}, '127.0.0.1'],
+    [{ no_proxy: '.corp.example' }, '.corp.example,127.0.0.1'],
+    [{ NO_PROXY: '*' }, '*'],
+  ])('keeps its requests from a web proxy, given %j', async (given, hosts) => {
+    const { env } = await planOf(['script'], { env: { http_proxy: 'http://web.example:3128', ...given } });
+    expect(env).toMatchObject({ NO_PROXY: hosts, no_proxy: hosts });
+  });
+
   it('does not quote a bad base URL', async () => {
     const planning = planOf(['script'], { env: { OPENAI_BASE_URL: 'https://me:hush@own.example' } });
     await expect(planning).rejects.toThrow(/^the base URL of OPENAI_BASE_URL must be [a-z ]+URL[a-z ]+$/);
@@ -114,6 +131,8 @@ describe.each(Object.entries(SET_UP))('the recipe for %s', (command, files) => {
     expect(servers[0]).toBe('https://named.example/v1 named-key');
     expect(told).toContain(routes[0]?.secret);
     expect(args.join()).not.toContain(routes[0]?.secret);
+    // A dry run prints what the agent is told.
+    expect(told).not.toContain('named-key');
   });
 
   it('gives a configured upstream no credentials', async () => {
