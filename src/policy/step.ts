@@ -11,6 +11,9 @@ const STAMPED_LINES = /^(?:Chunk ID|Wall time|Process Group PGID): .*$|^\[Tool l
 const STAMPED_KEYS = new Set(['chunk_id', 'wall_time_seconds', 'duration_seconds', 'duration_ms']);
 const REMINDER = { start: '<system-reminder>', end: '</system-reminder>' };
 
+/** Shared by the calls of a step, and again by its results. Longer text is compared as it is: sorting keys is slow. */
+const SORTED_PER_STEP = 128 * 1024;
+
 // JSON.parse rounds these, which would make two different ids one.
 const LONG_NUMBERS = /\d{16,}/g;
 
@@ -23,13 +26,13 @@ export function isPoll(call: ToolCall): boolean {
 }
 
 /** Equal for two calls that differ only in id, key order and spacing. */
-export function essenceOfCall(call: ToolCall): string {
-  return `${call.name}\n${canonical(call.arguments)}`;
+export function essenceOfCall(call: ToolCall, callsInStep = 1): string {
+  return `${call.name}\n${canonical(call.arguments, callsInStep)}`;
 }
 
 /** Equal for two results that differ only in key order and in what the runtime stamped on them. */
-export function essenceOfResult(result: string): string {
-  return canonical(withoutReminders(result).replace(STAMPED_LINES, '').trim(), STAMPED_KEYS);
+export function essenceOfResult(result: string, callsInStep = 1): string {
+  return canonical(withoutReminders(result).replace(STAMPED_LINES, '').trim(), callsInStep, STAMPED_KEYS);
 }
 
 /** Only those at the end: what lies between two reminders is the tool's own output. */
@@ -43,8 +46,8 @@ function withoutReminders(result: string): string {
   return own;
 }
 
-function canonical(text: string, ignoredKeys?: ReadonlySet<string>): string {
-  if (!/^\s*[{[]/.test(text)) return text;
+function canonical(text: string, callsInStep: number, ignoredKeys?: ReadonlySet<string>): string {
+  if (text.length * callsInStep > SORTED_PER_STEP || !/^\s*[{[]/.test(text)) return text;
   try {
     const sorted = JSON.stringify(JSON.parse(text), (key, value: unknown) =>
       ignoredKeys?.has(key) ? undefined : withSortedKeys(value),

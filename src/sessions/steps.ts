@@ -19,12 +19,14 @@ export interface KeyedStep extends Step {
 }
 
 export const CALLS_KEPT = 16;
+/** Of one step. A request can claim a hundred thousand, and each costs several digests. */
+const CALLS_COMPARED = 256;
 
 export function markCalls(calls: readonly ToolCall[], digest: Digest): CallMark[] {
-  return calls.map((call) => ({
+  return calls.slice(0, CALLS_COMPARED).map((call) => ({
     id: call.id && digest(call.id),
     name: printable(call.name, 64),
-    digest: digest(essenceOfCall(call)),
+    digest: digest(essenceOfCall(call, calls.length)),
     polls: isPoll(call),
   }));
 }
@@ -77,8 +79,10 @@ export class StepReader {
   #read(age: number, calls: readonly CallMark[]): KeyedStep | undefined {
     if (calls.length === 0) return undefined;
     const digest = this.#digest;
-    const resultOf = resultFinder(this.#resultsAt(age), digest);
-    const pairs = calls.map((call, index) => call.digest + digest(essenceOfResult(resultOf(call, index))));
+    const resultOf = resultFinder(this.#resultsAt(age).slice(0, CALLS_COMPARED), digest);
+    const pairs = calls.map(
+      (call, index) => call.digest + digest(essenceOfResult(resultOf(call, index), calls.length)),
+    );
     const stepDigest = digest(pairs.sort().join());
     return {
       digest: stepDigest,

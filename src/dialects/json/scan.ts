@@ -1,6 +1,9 @@
 /** Deeper text is not read: Python servers give up at about this depth, and so would `JSON.stringify` soon after. */
 export const MAX_DEPTH = 1000;
 
+/** Reading takes time for each value, during which nothing else is served. A long agent request has a few thousand. */
+export const MAX_VALUES = 1_000_000;
+
 export interface JsonVisitor {
   /**
    * Called as each value ends, so children come before their parent, and the root (depth 0) last. The key's span, with
@@ -9,7 +12,7 @@ export interface JsonVisitor {
   value(depth: number, start: number, end: number, keyStart: number, keyEnd: number): void;
 }
 
-export type ScanResult = 'valid' | 'invalid' | 'too deep';
+export type ScanResult = 'valid' | 'invalid' | 'too deep' | 'too many';
 
 const INVALID = -1;
 export const QUOTE = 0x22;
@@ -44,13 +47,14 @@ const starts = new Int32Array(MAX_DEPTH + 1);
 const keyStarts = new Int32Array(MAX_DEPTH + 1);
 const keyEnds = new Int32Array(MAX_DEPTH + 1);
 
-/** Accepts exactly what `JSON.parse` accepts, up to `MAX_DEPTH`, but builds nothing and uses no recursion. */
+/** Accepts exactly what `JSON.parse` accepts, up to the two limits, but builds nothing and uses no recursion. */
 export function scanJson(bytes: Buffer, from: number, visitor: JsonVisitor): ScanResult {
   const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   let at = from;
   let depth = 0;
   let inObject = false;
-  for (;;) {
+  for (let values = 1; ; values++) {
+    if (values > MAX_VALUES) return 'too many';
     at = skip(bytes, at, SPACES);
     if (inObject) {
       keyStarts[depth] = at;

@@ -1,4 +1,4 @@
-import { type JsonVisitor, MAX_DEPTH, OPEN_ARRAY, OPEN_OBJECT, QUOTE, scanJson } from '../json/scan.ts';
+import { type JsonVisitor, MAX_DEPTH, MAX_VALUES, OPEN_ARRAY, OPEN_OBJECT, QUOTE, scanJson } from '../json/scan.ts';
 import { foldKey } from '../json/values.ts';
 
 const MAX_MEMBERS = 1000;
@@ -25,6 +25,8 @@ const ITEM_KEYS = [
 const ITEM_KEY_BITS = new Map(ITEM_KEYS.map((key, position) => [key, 1 << position]));
 
 const MEDIA_KEYS = new Set(['url', 'image_url', 'images', 'data', 'file_data', 'multimodal_data', 'result']);
+/** In bytes, with every letter escaped. A longer key is not decoded, since each item of a list would do so again. */
+const LONGEST_KNOWN_KEY = 100;
 const MEDIA_MIN_BYTES = 256;
 const BASE64_START = /^"(?:data:[^,]*;base64,)?[\w+/\\-]{64}/;
 
@@ -74,6 +76,7 @@ export class Outline implements JsonVisitor {
     const result = scanJson(this.#bytes, from, this);
     if (result === 'invalid') return 'the body is not valid JSON';
     if (result === 'too deep') return `the body is nested more than ${MAX_DEPTH} levels deep`;
+    if (result === 'too many') return `the body is made of more than ${MAX_VALUES} values`;
     return this.#memberCount > MAX_MEMBERS ? `the body has more than ${MAX_MEMBERS} top-level keys` : undefined;
   }
 
@@ -88,13 +91,14 @@ export class Outline implements JsonVisitor {
   }
 
   #longString(start: number, end: number, keyStart: number, keyEnd: number): void {
-    if (!MEDIA_KEYS.has(this.#key(keyStart, keyEnd))) return;
+    if (keyEnd - keyStart > LONGEST_KNOWN_KEY || !MEDIA_KEYS.has(this.#key(keyStart, keyEnd))) return;
     if (!BASE64_START.test(this.#bytes.toString('latin1', start, start + MEDIA_MIN_BYTES))) return;
     this.mediaCount++;
     this.mediaBytes += end - start;
   }
 
   #itemKey(keyStart: number, keyEnd: number): void {
+    if (keyEnd - keyStart > LONGEST_KNOWN_KEY) return;
     const key = this.#key(keyStart, keyEnd);
     const folded = ITEM_KEY_BITS.has(key) ? key : foldKey(key);
     const bit = ITEM_KEY_BITS.get(folded);

@@ -10,6 +10,7 @@ import type { History } from './history.ts';
 
 /** Providers charge from under a hundred to a few thousand tokens for an image. */
 const TOKENS_PER_MEDIUM = 1000;
+const LONGEST_USER_ID = 4096;
 const NO_USAGE: Usage = { input: 0, cachedInput: 0, cacheWrite: 0, output: 0, estimated: false };
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' };
 
@@ -106,7 +107,7 @@ function highestLimit(values: readonly unknown[]): number | undefined {
 
 function sessionHint(body: Body): string | undefined {
   const codex = asObject(body.value('client_metadata'));
-  const claudeUser = asString(asObject(body.value('metadata')).user_id);
+  const claudeUser = asString(asObject(body.value('metadata')).user_id).slice(0, LONGEST_USER_ID);
   const claudeSession = claudeUser.startsWith('{')
     ? asObject(parseJson(claudeUser)).session_id
     : /_session_([\da-f-]{36})$/.exec(claudeUser)?.[1];
