@@ -100,6 +100,8 @@ export interface ReplyReader {
   readonly heldBytes: number;
   /** True if something that may be a call could not be read, or was too large to. */
   readonly unreadable: boolean;
+  /** Part of the reply was too large to read, and its end may have been in that part. */
+  readonly skipped: boolean;
   /** True when no ending can be appended to the bytes already passed: they stop inside an event, or include a call. */
   readonly midEvent: boolean;
   facts(): ReplyFacts;

@@ -17,6 +17,8 @@ import { isWebSocket, ProxyMessage, routeUpgrades, tunnel } from './websocket.ts
 /** Fastify's router sees only this path or one of our own, so no spelling of a URL can lead it astray. */
 const PROXIED = '/proxied';
 const OWN = /^\/_uhaa(?:\/|$)/;
+/** Node would give a client that trickles its headers up to 90 seconds. */
+const HEAD_WITHIN_MS = 10_000;
 const READS_ONLY = new Set(['GET', 'HEAD', 'OPTIONS', 'DELETE']);
 
 /** Every request is one of four kinds: our own, governed, a WebSocket, or passed through. */
@@ -26,7 +28,7 @@ export function createApp(gateway: Gateway, onResponse: (response: ServerRespons
   const passing = new WeakMap<FastifyRequest, Incoming>();
 
   const app = Fastify({
-    http: { IncomingMessage: ProxyMessage },
+    http: { IncomingMessage: ProxyMessage, headersTimeout: HEAD_WITHIN_MS, connectionsCheckingInterval: 1000 },
     // Closing is ours to pace: see `server.ts`.
     forceCloseConnections: false,
     return503OnClosing: false,

@@ -1,8 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { totalmem } from 'node:os';
 import { decoderFor, encodingOf } from './encoding.ts';
 import { Failure, tooLarge } from './failure.ts';
 import { freeChunks } from './free-chunks.ts';
+import { busy, Room } from './room.ts';
 
 export interface Body {
   /** What is forwarded. */
@@ -13,26 +13,27 @@ export interface Body {
 
 const SLOW_CHECK_MS = 10_000;
 const LEAST_BYTES_PER_CHECK = 10_000;
-const MOST_MEMORY_FOR_BODIES = 1024 ** 3;
+/** Each piece is an object in memory, however few bytes it holds. */
+const MOST_PIECES = 250_000;
+const PIECE_OVERHEAD = 256;
+const INFLATED_AT_A_TIME = 256 * 1024;
+const LONGEST_WAIT_TO_INFLATE_MS = 5000;
 
 /** Reads request bodies whole, under a limit for each and a bound on all of them together. */
 export class BodyReader {
+  readonly room: Room;
   readonly #limit: number;
-  #room: number;
+  /** One body is inflated at a time, since a decoder fills up to 16 MB of its own before it gives any. */
+  #inflating: Promise<unknown> = Promise.resolve();
 
   constructor(limit: number) {
     this.#limit = limit;
-    const memory = Math.min(process.constrainedMemory() || totalmem(), totalmem());
-    this.#room = Math.max(Math.min(memory / 4, MOST_MEMORY_FOR_BODIES), 2 * limit);
+    this.room = new Room(limit);
   }
 
-  /** The body's room is given back when the response closes. */
   async read(request: IncomingMessage, response: ServerResponse): Promise<Body> {
     if (Number(request.headers['content-length']) > this.#limit) throw tooLarge(this.#limit);
-    let taken = 0;
-    response.once('close', () => {
-      this.#room += taken;
-    });
+    const claim = this.room.claimFor(response);
     const collector = (): Collector => {
       const chunks: Uint8Array[] = [];
       let size = 0;
@@ -41,9 +42,8 @@ export class BodyReader {
           size += chunk.length;
           if (size > this.#limit) throw tooLarge(this.#limit);
           if (response.closed) throw brokeOff();
-          if (chunk.length > this.#room) throw busy();
-          this.#room -= chunk.length;
-          taken += chunk.length;
+          if (chunks.length === MOST_PIECES) throw inCrumbs();
+          claim(Math.max(chunk.length, PIECE_OVERHEAD));
           chunks.push(chunk);
         },
         whole: (onCopied) => {
@@ -58,7 +58,14 @@ export class BodyReader {
 
     const raw = await receive(request, collector());
     const encoding = encodingOf(request.headers['content-encoding']);
-    return { raw, decoded: encoding ? await this.#inflate(raw, encoding, collector()) : raw };
+    if (!encoding) return { raw, decoded: raw };
+    const deadline = Date.now() + LONGEST_WAIT_TO_INFLATE_MS;
+    const decoded = this.#inflating.then(() => {
+      if (Date.now() > deadline) throw busy();
+      return this.#inflate(raw, encoding, collector());
+    });
+    this.#inflating = Promise.allSettled([decoded]).then(() => {});
+    return { raw, decoded: await decoded };
   }
 
   async #inflate(raw: Buffer, encoding: string, collector: Collector): Promise<Buffer | undefined> {
@@ -66,7 +73,7 @@ export class BodyReader {
       const chunks: AsyncIterable<Uint8Array> | undefined =
         encoding === 'zstd'
           ? (await import('./zstd.ts')).inflateZstd(raw, this.#limit)
-          : decoderFor(encoding)?.end(raw);
+          : decoderFor(encoding, INFLATED_AT_A_TIME)?.end(raw);
       if (!chunks) return undefined;
       for await (const chunk of chunks) collector.add(chunk);
       return collector.whole();
@@ -123,7 +130,6 @@ function tooSlow(): Failure {
   return new Failure(408, 'request_too_slow', 'The request body arrived at under 1 KB a second. Check the connection.');
 }
 
-function busy(): Failure {
-  const message = 'The proxy is holding as many request bodies as its memory allows. Try again shortly.';
-  return new Failure(503, 'proxy_busy', message);
+function inCrumbs(): Failure {
+  return new Failure(400, 'request_fragmented', 'The request body came in too many tiny chunks. Send larger ones.');
 }

@@ -1,7 +1,7 @@
 import type { Transform } from 'node:stream';
 import { createBrotliDecompress, createGunzip, createInflate } from 'node:zlib';
 
-const DECODERS = new Map<string, () => Transform>([
+const DECODERS = new Map<string, (options: { chunkSize: number }) => Transform>([
   ['gzip', createGunzip],
   ['x-gzip', createGunzip],
   ['deflate', createInflate],
@@ -15,6 +15,6 @@ export function encodingOf(header: unknown): string | undefined {
   return encoding === '' || encoding === 'identity' ? undefined : encoding;
 }
 
-export function decoderFor(encoding: string): Transform | undefined {
-  return DECODERS.get(encoding)?.();
+export function decoderFor(encoding: string, chunkSize = 16 * 1024): Transform | undefined {
+  return DECODERS.get(encoding)?.({ chunkSize });
 }

@@ -63,7 +63,7 @@ export function isEventStream(headers: Headers | OutgoingHttpHeaders): boolean {
 function endToEnd(from: Headers, dropped: ReadonlySet<string>): Headers {
   const named = String(from.connection ?? '')
     .toLowerCase()
-    .split(/\s*,\s*/);
+    .split(/[\s,]+/);
   const headers: Headers = {};
   for (const name in from) {
     if (!dropped.has(name) && !named.includes(name)) headers[name] = from[name];

@@ -77,6 +77,11 @@ export class Relay {
     return this.passage === 'copy' && this.#received === Number(this.#head.headers['content-length']);
   }
 
+  /** A compressed reply counts as it came too, since it may inflate to nothing. */
+  get heldBytes(): number {
+    return Math.max(this.#reader.heldBytes, this.passage === 'packed' ? this.#received : 0);
+  }
+
   /** Sends the head of a reply that goes on unedited. */
   begin(): void {
     if (this.passage === 'copy' || this.passage === 'blind') this.#client.start(this.#head.status, this.#head.headers);
@@ -89,6 +94,7 @@ export class Relay {
     if (this.passage === 'blind') return;
     if (!this.#decoder) this.#read(chunk);
     else if (!this.#decoder.destroyed && !this.#decoder.write(chunk)) this.#source.pause();
+    if (this.passage === 'packed') this.#guarded(this.#options.onRead);
   }
 
   end(): void {

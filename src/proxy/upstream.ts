@@ -90,7 +90,8 @@ export class Upstream {
   locationForClient(location: string): string {
     const path = location.startsWith(`${this.origin}/`) ? location.slice(this.origin.length) : location;
     const own = path.startsWith(`${this.#root}/`) ? path.slice(this.#root.length) : path;
-    return own.startsWith('//') ? location : own;
+    // A browser takes a backslash for a slash, and skips tabs.
+    return /^\/\t*[/\\]/.test(own) ? location : own;
   }
 
   answered(): void {

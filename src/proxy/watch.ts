@@ -5,12 +5,18 @@ import type { Refusal } from '../policy/decision.ts';
 import { checkRoute } from '../policy/models.ts';
 import { isGranted } from '../sessions/visit.ts';
 import type { Ending, Exchange } from './exchange.ts';
+import { Failure } from './failure.ts';
 import type { Forwarding } from './forward.ts';
 import { type Headers, headersForClient, isEventStream } from './headers.ts';
 import { refuse } from './refuse.ts';
 import { Relay } from './relay.ts';
+import type { Claim } from './room.ts';
 
 const MOST_HELD_BYTES = 32 * 1024 * 1024;
+/** Most replies hold less than a socket buffers, and need claim no room. */
+const HELD_UNCLAIMED = 64 * 1024;
+/** Its buffer may be half empty, and its calls are kept as text too. */
+const MEMORY_PER_HELD_BYTE = 3;
 /** Agents give up after 240 s without an event, and load balancers often after 60 s. */
 const KEEP_ALIVE_MS = 10_000;
 const NO_LONGER_WANTED = new Error('the reply is no longer wanted');
@@ -33,6 +39,8 @@ class Watcher implements Dispatcher.DispatchHandler {
   #firstByteAt: number | undefined;
   #keepAlive: NodeJS.Timeout | undefined;
   #isAttested: boolean;
+  #claim: Claim | undefined;
+  #heldAllowed = HELD_UNCLAIMED;
 
   constructor(exchange: Exchange, forwarding: Forwarding, resolve: (ending: Ending) => void) {
     const { request, visit, reply, raw } = exchange;
@@ -96,10 +104,19 @@ class Watcher implements Dispatcher.DispatchHandler {
 
   #onRead(): void {
     this.#attest();
-    const { heldBytes } = this.#reader;
+    const heldBytes = this.#relay?.heldBytes ?? 0;
     if (heldBytes === 0 || !this.#resolve) return;
-    if (heldBytes > MOST_HELD_BYTES) this.#refuse(this.#unreadable('is larger than the 32 MB that can be held'));
-    else if (this.#exchange.reply.raw.headersSent) this.#keepAlive ??= setInterval(() => this.#nudge(), KEEP_ALIVE_MS);
+    if (heldBytes > MOST_HELD_BYTES) {
+      this.#refuse(this.#unreadable('is larger than the 32 MB that can be held'));
+      return;
+    }
+    const { gateway, reply } = this.#exchange;
+    if (heldBytes > this.#heldAllowed) {
+      this.#claim ??= gateway.bodies.room.claimFor(reply.raw);
+      this.#claim(MEMORY_PER_HELD_BYTE * (heldBytes - this.#heldAllowed));
+      this.#heldAllowed = heldBytes;
+    }
+    if (reply.raw.headersSent) this.#keepAlive ??= setInterval(() => this.#nudge(), KEEP_ALIVE_MS);
   }
 
   #onEnd(): void {
@@ -119,7 +136,7 @@ class Watcher implements Dispatcher.DispatchHandler {
     // Where only the connection's end marks the reply's end, a server that dies looks like one that is done.
     const isDelimited = status === 204 || headers['content-length'] || headers['transfer-encoding'];
     const mayBeCut = facts.state === 'open' && !isDelimited;
-    if ((mayBeCut && !this.#reader.unreadable) || (isUnfinished && this.#holds && facts.calls.length > 0)) {
+    if ((mayBeCut && !this.#reader.skipped) || (isUnfinished && this.#holds && facts.calls.length > 0)) {
       this.#fail(new Error('the reply stopped before its end'));
       return;
     }
@@ -185,7 +202,7 @@ class Watcher implements Dispatcher.DispatchHandler {
 
   #fail(error: unknown): void {
     if (!this.#resolve) return;
-    this.#exchange.reply.fail(this.#forwarding.upstream.failed(error));
+    this.#exchange.reply.fail(error instanceof Failure ? error : this.#forwarding.upstream.failed(error));
     this.#finish({ outcome: 'failed' });
   }
 

@@ -6,11 +6,18 @@ import { EventBoundaries, eventData } from './sse.ts';
 /** A larger event, line or document is relayed or held, but not read. */
 export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
 
+/** Nor is one of more values: parsing millions takes seconds, and forty times their size in memory. */
+const MAX_FRAME_VALUES = 1_000_000;
+/** Of a broken event. Each try at parsing one that fails is slow. */
+const MAX_LINES_TRIED = 100;
+
 /** Stands for OpenAI's `[DONE]`, and is told from other events by identity. */
 export const DONE: Json = Object.freeze({});
 
 const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
 const LF = 0x0a;
+const CR = 0x0d;
+const COMMA = 0x2c;
 
 export interface Frame {
   readonly bytes: Buffer;
@@ -95,15 +102,28 @@ export class Framer {
   }
 
   #read(bytes: Buffer): Frame {
+    if (isCrowded(bytes)) return { bytes, events: [], oversized: true };
     const data = (this.framing === 'sse' ? eventData(bytes.toString()) : bytes.toString()).trim();
     const events = eventsIn(data);
     if (events) return { bytes, events };
     // Many clients parse each line by itself, so they find events where the standard finds one that is broken.
     const lines = data.split('\n').map((line) => line.trim());
+    if (lines.length > MAX_LINES_TRIED) return { bytes, events: [], garbled: data };
     const parsed = lines.map((line) => (lines.length > 1 ? eventsIn(line) : undefined));
     const garbled = lines.filter((_, position) => !parsed[position]).join('\n');
     return { bytes, events: parsed.flatMap((found) => found ?? []), garbled };
   }
+}
+
+/** Counts what may begin a value or a line, inside strings too. */
+function isCrowded(bytes: Buffer): boolean {
+  if (bytes.length <= MAX_FRAME_VALUES) return false;
+  let count = 0;
+  for (let at = 0; at < bytes.length && count <= MAX_FRAME_VALUES; at++) {
+    const byte = bytes[at] as number;
+    if (byte === COMMA || byte === OPEN_OBJECT || byte === OPEN_ARRAY || byte <= CR) count++;
+  }
+  return count > MAX_FRAME_VALUES;
 }
 
 /** Undefined if the data is not JSON. llama.cpp answers several prompts with a list of documents. */

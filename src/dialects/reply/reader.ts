@@ -24,6 +24,7 @@ type Flow =
 
 /** Decides, frame by frame, what the client gets now. The dialect's decoder reads, and its writer ends the stream. */
 export class Reader implements ReplyReader {
+  skipped = false;
   readonly #protocol: Protocol;
   readonly #asked: Asked;
   readonly #options: ReadOptions;
@@ -141,6 +142,7 @@ export class Reader implements ReplyReader {
   }
 
   #read({ bytes, events, garbled, oversized }: Frame): void {
+    this.skipped ||= oversized === true;
     if (oversized) this.#tally.countOutput(bytes.length);
     if (oversized || (garbled?.includes('{') && (this.#options.markup || HINT_OF_CALL.test(garbled)))) {
       this.#tally.giveUp();

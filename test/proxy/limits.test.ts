@@ -1,0 +1,111 @@
+import { gzipSync } from 'node:zlib';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { MAX_VALUES } from '../../src/dialects/json/scan.ts';
+import { startTestProxy } from '../support/proxy.ts';
+import {
+  CHAT,
+  chatBody,
+  dial,
+  MODES,
+  SSE,
+  STREAMED,
+  sayOk,
+  send,
+  startManual,
+  startPair,
+  startRawServer,
+} from './support.ts';
+
+const MB = 1024 * 1024;
+const enforcing = { mode: 'enforce' };
+const callEvent = (args: string) =>
+  `data: {"choices":[{"index":0,"delta":{"tool_calls":[{"index":0,"function":{"name":"f","arguments":"${args}"}}]}}]}\n\n`;
+
+function withMemory(bytes: number) {
+  const memory = vi.spyOn(process, 'constrainedMemory').mockReturnValue(bytes);
+  onTestFinished(() => memory.mockRestore());
+}
+
+describe('a request', () => {
+  it('of over a million values is refused, and one of fewer is served', async () => {
+    const { proxy } = await startPair(enforcing);
+    const ask = (count: number) => send(proxy.url, CHAT, { body: chatBody({ context: Array(count).fill(0) }) });
+    const refused = await ask(MAX_VALUES);
+    expect([refused.status, refused.json().error.message]).toEqual([400, expect.stringContaining('values')]);
+    expect((await ask(MAX_VALUES - 100)).status).toBe(200);
+  });
+
+  it('with a huge key over a long list is served', async () => {
+    const { proxy } = await startPair(enforcing);
+    // Decoding the key for each item would take hours.
+    const body = chatBody({ ['K'.repeat(4 * MB)]: [Array(500_000).fill(0), Array(10_000).fill('x'.repeat(256))] });
+    expect((await send(proxy.url, CHAT, { body })).text).toContain('Done.');
+  });
+
+  it('in countless tiny chunks gets 400', async () => {
+    const { proxy } = await startPair();
+    const head = `POST ${CHAT} HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n`;
+    const { text } = dial(proxy.url, head + '1\r\n \r\n'.repeat(250_001));
+    await expect.poll(text, { timeout: 25_000 }).toMatch(/^HTTP\/1.1 400 .*request_fragmented/s);
+  });
+
+  it('that is small is served while large ones fill the memory', async () => {
+    withMemory(32 * MB);
+    const { proxy, nextResponse } = await startManual({ limits: { body: '3MB' } });
+    const ask = (bytes: number) => send(proxy.url, CHAT, { body: chatBody().padEnd(bytes) });
+    const answers = [ask(2.3 * MB), ask(2.3 * MB), ask(2.3 * MB)];
+    const open = [await nextResponse(), await nextResponse(), await nextResponse()];
+    expect((await ask(2 * MB)).status).toBe(503);
+    answers.push(ask(MB / 2));
+    for (const response of [...open, await nextResponse()]) response.end('{}');
+    expect((await Promise.all(answers)).map(({ status }) => status)).toEqual([200, 200, 200, 200]);
+  });
+
+  it('that inflates too far does not fail those that wait behind it', async () => {
+    const { proxy } = await startPair({ ...enforcing, limits: { body: '64KB' } }, sayOk);
+    const headers = { 'content-encoding': 'gzip' };
+    const ask = async (size: number) =>
+      (await send(proxy.url, CHAT, { body: gzipSync(chatBody().padEnd(size)), headers })).status;
+    expect(await Promise.all([MB, 0, MB, 0].map(ask))).toEqual([413, 200, 413, 200]);
+  });
+});
+
+describe('a reply', () => {
+  it('that is held takes room, and gets 503 when there is none', async () => {
+    withMemory(16 * MB);
+    const { proxy } = await startPair({ ...enforcing, limits: { body: '1MB' } }, ({ headers }, response) =>
+      response.end(JSON.stringify({ padding: 'x'.repeat(Number(headers['x-size'])) })),
+    );
+    const ask = (size: number) => send(proxy.url, CHAT, { body: chatBody(), headers: { 'x-size': size } });
+    expect((await ask(2 * MB)).json().error.code).toBe('proxy_busy');
+    for (let round = 0; round < 3; round++) expect((await ask(MB)).status).toBe(200);
+  });
+
+  it('that inflates to nothing is not held without end', async () => {
+    const emptyBlocks = Buffer.from('000000ffff'.repeat(7 * MB), 'hex');
+    const { proxy } = await startPair(enforcing, (_, response) =>
+      response
+        .writeHead(200, { 'content-encoding': 'gzip' })
+        .write(Buffer.concat([gzipSync('').subarray(0, 10), emptyBlocks])),
+    );
+    expect((await send(proxy.url, CHAT, { body: chatBody() })).headers['x-uhaa-refusal']).toBe('ambiguous_request');
+  });
+
+  it.each([
+    ['millions of values', `data: {"choices":[${'{},'.repeat(MB)}{}]}\n\n`],
+    ['a call among countless broken lines', `${'data: x\n'.repeat(1000)}${callEvent('{}')}`],
+  ])('with an event of %s is withheld unread', async (_, event) => {
+    const { proxy } = await startPair(enforcing, (_, response) => response.writeHead(200, SSE).end(event));
+    const { text } = await send(proxy.url, CHAT, { body: STREAMED });
+    expect(text).toContain('ambiguous_request');
+    expect(text).not.toContain('tool_calls');
+  });
+
+  it.each(MODES)('that the connection ends in the middle of a call has failed, in %s mode', async (mode) => {
+    const cut = 'HTTP/1.1 200 OK\r\n\r\n{"choices":[{"message":{"tool_calls":[{"function":{"na';
+    const upstream = await startRawServer((socket) => socket.end(cut));
+    const proxy = await startTestProxy({ mode, upstream: upstream.url });
+    const answer = await send(proxy.url, CHAT, { body: chatBody() }).catch(() => ({ status: 'broken' }));
+    expect(answer.status).toBe(mode === 'enforce' ? 502 : 'broken');
+  });
+});
