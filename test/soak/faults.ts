@@ -1,0 +1,116 @@
+import { Agent } from 'node:http';
+import { join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import Database from 'libsql';
+import { startUnitares } from '../support/unitares.ts';
+import { conductOf, post } from './client.ts';
+import { Dice } from './dice.ts';
+import { Findings } from './findings.ts';
+import { CHECKS, type Due, judge } from './judge.ts';
+import { plague } from './outages.ts';
+import { conversations, type Plan } from './plan.ts';
+import { Subject } from './subject.ts';
+import { misbehave, serve } from './upstream.ts';
+
+const CLIENTS = 64;
+const ROUNDS = 4;
+/** The proxy's caches are bounded, and take about this many requests to fill. */
+const CACHES_FULL_AT = 12_000;
+const CACHE_MB_PER_REQUEST = 0.002;
+const DRIFT_MB = 3;
+
+/** Mixed traffic while the upstream, UNITARES and the clients all misbehave. Tells whether every check held. */
+export async function soakInFaults(seed: number, count: number): Promise<boolean> {
+  const findings = new Findings(Object.values(CHECKS));
+  const open = new Map<number, { plan: Plan; arrivals: Buffer[] }>();
+  const due = new Map<number, Due>();
+  const upstream = await serve(async (request, response) => {
+    const body = await buffer(request).catch(() => undefined);
+    const exchange = open.get(Number(request.headers['x-soak']));
+    // With none, the client has left already. The proxy has to hang up by itself.
+    if (!body || !exchange) return;
+    exchange.arrivals.push(body);
+    await misbehave(exchange.plan, body, response);
+  });
+  const unitares = await startUnitares();
+  const subject = new Subject({ upstream, unitares: unitares.url });
+  const port = await subject.listening;
+
+  const remaining = conversations(seed, count);
+  const converse = async (agent: Agent, until: number) => {
+    while (due.size < until && subject.isRunning) {
+      const { value: plans, done } = remaining.next();
+      if (done) return;
+      for (const plan of plans) {
+        const arrivals: Buffer[] = [];
+        open.set(plan.number, { plan, arrivals });
+        const seen = await post({ port, path: plan.dialect.path, headers: plan.headers, agent }, conductOf(plan));
+        open.delete(plan.number);
+        due.set(plan.number, judge(plan, seen, arrivals, findings));
+      }
+    }
+  };
+
+  const began = Date.now();
+  let outages = 0;
+  let first: { liveMb: number; requests: number } | undefined;
+  for (let round = 1; round <= ROUNDS && subject.isRunning; round++) {
+    const agent = new Agent({ keepAlive: true });
+    let isOver = false;
+    const plagued = plague(unitares, new Dice(seed, `outages ${round}`), outages, () => isOver);
+    await Promise.all(Array.from({ length: CLIENTS }, () => converse(agent, (count * round) / ROUNDS)));
+    isOver = true;
+    agent.destroy();
+    outages += await plagued;
+
+    // With UNITARES away, any connection that is left is a leak.
+    await unitares.stop();
+    const sockets = await subject.lastingConnections();
+    const reading = await subject.measure();
+    await unitares.start();
+    if (!reading) break;
+    const { liveMb, residentMb } = reading;
+    console.log(
+      `${due.size} requests, ${Math.round((Date.now() - began) / 1000)} s: ${liveMb.toFixed(1)} MB live, ${residentMb.toFixed(0)} MB resident, ${sockets} connections left`,
+    );
+    findings.check(CHECKS.sockets, sockets === 0, () => `${sockets} after ${due.size} requests`);
+    first ??= { liveMb, requests: due.size };
+    const filling = Math.max(0, Math.min(due.size, CACHES_FULL_AT) - first.requests);
+    const most = first.liveMb + DRIFT_MB + filling * CACHE_MB_PER_REQUEST;
+    if (round > 1)
+      findings.check(CHECKS.memory, liveMb <= most, () => `${liveMb.toFixed(1)} MB, over ${most.toFixed(1)}`);
+  }
+
+  const exit = await subject.stop();
+  const survived = exit === 0 && due.size === count && subject.complaints.length === 0;
+  findings.check(CHECKS.survives, survived, () => `exit ${exit}\n${subject.complaints.slice(0, 20).join('\n')}`);
+  checkLedger(join(subject.home, 'ledger.db'), due, findings);
+  console.log(
+    `UNITARES: ${outages} outages, ${unitares.requests.length} requests, ${unitares.checkins.length} check-ins`,
+  );
+  return findings.report();
+}
+
+function checkLedger(file: string, due: ReadonlyMap<number, Due>, findings: Findings): void {
+  const ledger = new Database(file);
+  const query = 'SELECT model, count(*) AS count, max(outcome) AS outcome FROM uhaa_requests GROUP BY model';
+  const rows = ledger.prepare(query).all() as { model: string; count: number; outcome: string }[];
+  const sums = 'SELECT count(*) AS sessions, sum(requests) AS charged FROM uhaa_sessions';
+  const { sessions, charged } = ledger.prepare(sums).get() as { sessions: number; charged: number };
+  ledger.close();
+
+  const byModel = new Map(rows.map((row) => [row.model, row]));
+  let total = 0;
+  for (const [number, { rows: counts, outcome }] of due) {
+    const row = byModel.get(`soak-${number}`);
+    total += row?.count ?? 0;
+    const holds = counts.includes(row?.count ?? 0) && (!outcome || row?.outcome === outcome);
+    findings.check(
+      CHECKS.ledger,
+      holds,
+      () => `request ${number}: ${JSON.stringify(row)}, not ${counts} ${outcome ?? ''}`,
+    );
+  }
+  findings.check(CHECKS.ledger, charged === total, () => `sessions were charged for ${charged} of ${total} requests`);
+  console.log(`ledger: ${total} requests in ${sessions} sessions`);
+}
