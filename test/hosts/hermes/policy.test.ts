@@ -1,4 +1,5 @@
 import { existsSync, readdirSync } from 'node:fs';
+import { hostname, networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { grantSymptoms, killSession, resumeSession } from '../../../src/operator/orders.ts';
@@ -131,10 +132,19 @@ test('only a request to this proxy is given the session header', async () => {
   const { port } = new URL(proxy.url);
   const named = async (base_url: string) =>
     (await hermes.send('llm_request', { base_url })).headers?.['x-uhaa-session'];
-  for (const url of [proxy.url, `http://localhost:${port}/v1`, 'https://llm.example.com/v1']) {
+  const addresses = Object.values(networkInterfaces()).flatMap((each = []) =>
+    each.filter(({ family }) => family === 'IPv4'),
+  );
+  const ownNames = ['localhost', 'llm.example.com', hostname(), ...addresses.map(({ address }) => address)];
+  for (const url of [...ownNames.map((name) => `http://${name}:${port}/v1`), 'https://llm.example.com/v1']) {
     expect(await named(url)).toBe('chat');
   }
-  for (const url of ['http://localhost:9/v1', `http://other.example.com:${port}`, 'bedrock']) {
+  for (const url of [
+    'http://localhost:9/v1',
+    'http://llm.example.com:9/v1',
+    `http://other.example.com:${port}`,
+    'bedrock',
+  ]) {
     expect(await named(url)).toBeUndefined();
   }
 });

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isLoopback, isUnspecified } from '../../../proxy/addresses.ts';
 import { blockFinding } from '../../../proxy/admit.ts';
 import type { Gateway } from '../../../proxy/exchange.ts';
 import { printable } from '../../../text.ts';
 import type { Answer, HermesEvent } from './event.ts';
+import { leadsHere } from './leads-here.ts';
 import { Presence } from './presence.ts';
 import { admitRequest, admitTool, type Moment, settleRequest } from './rules.ts';
 import { Turns } from './turn.ts';
@@ -34,9 +34,9 @@ export class HermesHost {
     }
     const turn = this.#turns.of(event);
     if (!turn) return {};
-    if (event.base_url !== '') turn.isProxied = this.#leadsHere(event.base_url, ownHost);
-
     const { runtime, sessionName } = this.#gateway;
+    if (event.base_url !== '') turn.isProxied = leadsHere(event.base_url, ownHost, runtime.settings.allow.hosts);
+
     const { supervisor } = runtime;
     const isSubAgent =
       event.parent_session_id !== '' && (event.event === 'subagent_start' || event.platform === 'subagent');
@@ -95,14 +95,6 @@ export class HermesHost {
       default:
         return {};
     }
-  }
-
-  #leadsHere(baseUrl: string, ownHost: string): boolean {
-    const [url, own] = [URL.parse(baseUrl), URL.parse(`http://${ownHost}`)];
-    if (!url || !own) return false;
-    const isLocal = ({ hostname }: URL): boolean => isLoopback(hostname) || isUnspecified(hostname);
-    if (isLocal(url)) return url.port === own.port;
-    return url.host === own.host || this.#gateway.runtime.settings.allow.hosts.includes(url.hostname);
   }
 }
 
