@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { parse as parseYaml } from 'yaml';
 import { UsageError } from '../../errors.ts';
+import { hermesHomeOf } from '../hermes/paths.ts';
 import { hasPlugin } from '../hermes/setup/plugin.ts';
 import { OPENAI } from '../run/doors.ts';
 import { optionValue, takeOption, withOptions } from './arguments.ts';
@@ -22,7 +23,7 @@ export const hermes: Recipe = {
   triedVersion: '0.19.0',
   async prepare(launch) {
     const { env, doors } = launch;
-    const folder = env.HERMES_HOME || join(launch.home, '.hermes');
+    const folder = hermesHomeOf(env);
     const config = readFields(join(folder, 'config.yaml'), parseYaml);
     const own =
       optionValue(launch.args, '-m', '--model') ?? textAt(config, 'model', 'default') ?? textAt(config, 'model');
@@ -32,7 +33,6 @@ export const hermes: Recipe = {
     const known = PROVIDERS[provider];
     if (!known)
       throw cannotFollow(launch, `its provider is "${provider}", not one of ${Object.keys(PROVIDERS).join(', ')}`);
-    refuseOverride(join(folder, '.env'), known.variable);
 
     const ownUrl = provider === configured ? textAt(config, 'model', 'base_url') : undefined;
     const url = textAt(env, known.variable) ?? ownUrl ?? known.url;
@@ -43,16 +43,18 @@ export const hermes: Recipe = {
     // Its plugin must report here, or the standing proxy would count these requests again.
     const { hostname, port } = new URL(door.url);
     const plugin = hasPlugin(folder) && { UNITARES_PROXY_HOST: hostname, UNITARES_PROXY_PORT: port };
-    return {
-      args: choosing(launch, provider, requireModel(launch, own)),
-      env: { [known.variable]: door.url, ...plugin },
-    };
+    const variables = { [known.variable]: door.url, ...plugin };
+    refuseOverride(join(folder, '.env'), Object.keys(variables));
+    return { args: choosing(launch, provider, requireModel(launch, own)), env: variables };
   },
 };
 
-function refuseOverride(file: string, variable: string): void {
-  if (readFields(file, parseDotenv)[variable] === undefined) return;
-  throw new UsageError(`${file} sets ${variable}, which would lead Hermes round the proxy; export it instead`);
+/** Hermes lets that file win over its environment. */
+function refuseOverride(file: string, variables: readonly string[]): void {
+  const fields = readFields(file, parseDotenv);
+  const variable = variables.find((name) => fields[name] !== undefined);
+  if (variable)
+    throw new UsageError(`${file} sets ${variable}, which would lead Hermes round the proxy; export it instead`);
 }
 
 function choosing({ args }: Launch, provider: string, model: string): string[] {

@@ -167,6 +167,19 @@ describe('Codex', () => {
   });
 });
 
+describe('Hermes', () => {
+  const files = { ...SET_UP.hermes, '.hermes/plugins/uhaa/proxy.json': '{}' };
+
+  it('has its plugin report to the run', async () => {
+    expect((await planOf(['hermes'], { files })).env).toMatchObject({ UNITARES_PROXY_HOST: 'port1' });
+  });
+
+  it.each(['CUSTOM_BASE_URL', 'UNITARES_PROXY_PORT'])('does not start if its .env would override %s', async (name) => {
+    const given = { files: { ...files, '.hermes/.env': `${name}=1\n` } };
+    await expect(planOf(['hermes'], given)).rejects.toThrow(`sets ${name}`);
+  });
+});
+
 describe('Claude Code', () => {
   const settings = JSON.stringify({ env: { ANTHROPIC_BASE_URL: OWN } });
 
