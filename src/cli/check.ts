@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { loadSettings } from '../config/load.ts';
+import { loadSettings, type SettingSources } from '../config/load.ts';
 import type { Settings } from '../config/settings.ts';
 import { UsageError, UserError } from '../errors.ts';
 import type { Check } from '../operator/checks.ts';
@@ -19,16 +19,16 @@ export function register(program: Command): void {
 }
 
 async function check(runtime: string | undefined, options: { json?: true }, command: Command): Promise<void> {
-  const checks = runtime === undefined ? await checkSetUp(command) : [await checkAgent(runtime)];
+  const checks = runtime === undefined ? await checkSetUp(settingSources(command)) : [await checkAgent(runtime)];
   if (options.json) printJson(checks);
   else await printLines(linesOf(checks));
   if (checks.some(({ ok }) => !ok)) process.exitCode = EXIT.failure;
 }
 
-async function checkSetUp(command: Command): Promise<Check[]> {
+async function checkSetUp(sources: SettingSources): Promise<Check[]> {
   let settings: Settings;
   try {
-    settings = await loadSettings(settingSources(command));
+    settings = await loadSettings(sources);
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     return [{ subject: 'configuration', ok: false, detail: error.message }];
@@ -39,15 +39,19 @@ async function checkSetUp(command: Command): Promise<Check[]> {
     ...settings.upstreams.map(checkUpstream),
     checkUnitares(settings),
     checkStore(settings),
-    checkHooks(),
+    checkHooks(sources),
   ];
   return (await Promise.all(checks)).flat();
 }
 
-async function checkHooks(): Promise<Check[]> {
+async function checkHooks(sources: SettingSources): Promise<Check[]> {
   const { hookStatus } = await import('../hosts/hermes/setup/status.ts');
-  const { installed, checks } = await hookStatus(process.env);
-  return installed ? checks.map(({ name, ...result }) => ({ subject: `hermes ${name}`, ...result })) : [];
+  const { installed, checks, warnings } = await hookStatus(sources);
+  if (!installed) return [];
+  return [
+    ...checks.map(({ name, ...result }) => ({ subject: `hermes ${name}`, ...result })),
+    ...warnings.map((detail) => ({ subject: 'hermes note', ok: true, detail })),
+  ];
 }
 
 async function checkAgent(name: string): Promise<Check> {

@@ -67,8 +67,8 @@ async function remove(sources: SettingSources, flags: Flags): Promise<void> {
   await report(change, flags, `Removed from ${change.hermesHome}.`, `Nothing is installed in ${change.hermesHome}.`);
 }
 
-async function status({ env }: SettingSources, { json }: Flags): Promise<void> {
-  const found = await hookStatus(env);
+async function status(sources: SettingSources, { json }: Flags): Promise<void> {
+  const found = await hookStatus(sources);
   if (!found.ok) process.exitCode = EXIT.failure;
   if (json) return printJson(found);
   const lines = found.checks.map(({ name, ok, detail, fix }) => {

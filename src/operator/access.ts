@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { Failure } from '../proxy/failure.ts';
 import type { Runtime } from '../proxy/runtime.ts';
 import { SignIns } from './sign-in.ts';
-import { bearerIn, hasBearer, operatorToken, readOrCreateToken } from './tokens.ts';
+import { bearerIn, hasBearer, operatorToken, readOrCreateToken, tokenIfAny } from './tokens.ts';
 
 const SEND_TOKEN = 'Send the operator token as a bearer: UHAA_TOKEN, or else the file `token` in UHAA_HOME.';
 
@@ -12,10 +12,14 @@ export class Access {
   readonly #metricsToken: string | undefined;
 
   constructor({ settings, log }: Runtime) {
-    const token = operatorToken(settings, (problem) => log.warn(`the console is closed: ${problem}`));
+    const token = tokenIfAny(
+      () => operatorToken(settings),
+      (problem) => log.warn(`the console is closed: ${problem}`),
+    );
     this.#signIns = token === undefined ? undefined : new SignIns(token);
-    this.#metricsToken = readOrCreateToken(settings.home, 'metrics.token', (problem) =>
-      log.warn(`there is no read-only token: ${problem}`),
+    this.#metricsToken = tokenIfAny(
+      () => readOrCreateToken(settings.home, 'metrics.token'),
+      (problem) => log.warn(`there is no read-only token: ${problem}`),
     );
   }
 

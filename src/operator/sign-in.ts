@@ -1,6 +1,5 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import type { Settings } from '../config/settings.ts';
-import { UserError } from '../errors.ts';
 import { isSameSecret } from '../proxy/gate.ts';
 import { operatorToken } from './tokens.ts';
 
@@ -13,12 +12,7 @@ type Kind = keyof typeof LIFE_MS;
 
 /** A link that signs one browser tab in, within fifteen minutes. The ticket is in the fragment, which is never sent. */
 export function signInLink(proxyUrl: string, settings: Pick<Settings, 'home' | 'token'>): string {
-  let problem = '';
-  const token = operatorToken(settings, (cause) => {
-    problem = cause;
-  });
-  if (token === undefined) throw new UserError(problem);
-  return `${proxyUrl.replace(/\/+$/, '')}/_uhaa/#ticket=${issue('ticket', token)}`;
+  return `${proxyUrl.replace(/\/+$/, '')}/_uhaa/#ticket=${issue('ticket', operatorToken(settings))}`;
 }
 
 /** The proxy's side of a sign-in link. */

@@ -2,30 +2,38 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Settings } from '../config/settings.ts';
-import { describeError } from '../errors.ts';
+import { describeError, UserError } from '../errors.ts';
 import { isSameSecret } from '../proxy/gate.ts';
 import { createOnce } from '../store/home.ts';
 
-type OnProblem = (problem: string) => void;
-
-/** The token in a private file that every process on this home shares. Undefined if it can be neither read nor made. */
-export function readOrCreateToken(home: string, file: string, onProblem?: OnProblem): string | undefined {
+/** The token in a private file that every process on this home shares. Throws if it can be neither read nor made. */
+export function readOrCreateToken(home: string, file: string): string {
   const path = join(home, file);
+  let token: string;
   try {
     if (!existsSync(path)) createOnce(path, `${randomBytes(32).toString('hex')}\n`);
-    const token = readFileSync(path, 'utf8').trim();
-    if (/^[!-~]+$/.test(token)) return token;
-    onProblem?.(`${path} does not hold a token; delete it and a new one is made`);
+    token = readFileSync(path, 'utf8').trim();
   } catch (error) {
-    onProblem?.(
+    throw new UserError(
       `${path} can be neither read nor made (${describeError(error)}); set UHAA_HOME to a folder of your own`,
     );
   }
-  return undefined;
+  if (!/^[!-~]+$/.test(token)) throw new UserError(`${path} does not hold a token; delete it and a new one is made`);
+  return token;
 }
 
-export function operatorToken(settings: Pick<Settings, 'home' | 'token'>, onProblem?: OnProblem): string | undefined {
-  return settings.token ?? readOrCreateToken(settings.home, 'token', onProblem);
+export function operatorToken(settings: Pick<Settings, 'home' | 'token'>): string {
+  return settings.token ?? readOrCreateToken(settings.home, 'token');
+}
+
+/** For a proxy, which serves on without the token. */
+export function tokenIfAny(read: () => string, onProblem?: (problem: string) => void): string | undefined {
+  try {
+    return read();
+  } catch (error) {
+    onProblem?.(describeError(error));
+    return undefined;
+  }
 }
 
 export function bearerIn(authorization: string | undefined): string | undefined {

@@ -63,6 +63,9 @@ describe('who may use the API', () => {
   it('the holder of UHAA_TOKEN, where that is set', async () => {
     const { proxy, ask } = await operate({ env: { UHAA_TOKEN: 'chosen' } });
     expect((await ask('GET status')).body).toMatchObject({ mode: 'enforce', policy: { preset: 'default' } });
+    expect((await fetch(`${proxy.url}/_uhaa/metrics`, { headers: { authorization: 'Bearer chosen' } })).status).toBe(
+      200,
+    );
     expect(existsSync(join(proxy.home, 'token'))).toBe(false);
   });
 

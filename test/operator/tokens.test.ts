@@ -39,10 +39,8 @@ test('UHAA_TOKEN takes the place of the file', () => {
 test('an empty file or an unusable home gives a problem and no token', () => {
   const home = scratch();
   writeFileSync(join(home, 'token'), '\n');
-  const problems = [];
-  expect(readOrCreateToken(home, 'token', (problem) => problems.push(problem))).toBeUndefined();
-  expect(readOrCreateToken(join(home, 'token'), 'token', (problem) => problems.push(problem))).toBeUndefined();
-  expect(problems).toEqual([expect.stringContaining('delete it'), expect.stringContaining('UHAA_HOME')]);
+  expect(() => readOrCreateToken(home, 'token')).toThrow('delete it');
+  expect(() => readOrCreateToken(join(home, 'token'), 'token')).toThrow('UHAA_HOME');
 });
 
 test('only the whole token, sent as a bearer, matches', () => {

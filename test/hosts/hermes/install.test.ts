@@ -1,7 +1,10 @@
 import { existsSync, readdirSync, renameSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { readConfig, writeConfig } from '../../../src/hosts/hermes/setup/hermes-files.ts';
 import { install } from '../../../src/hosts/hermes/setup/install.ts';
+import { withPlugin } from '../../../src/hosts/hermes/setup/plugin.ts';
 import { uhaa } from '../../support/cli.ts';
+import { startModelServer } from '../../support/model-server.ts';
 import { scratchMachine, terminalCall } from './machine.ts';
 
 const CONFIG = 'hermes/config.yaml';
@@ -104,6 +107,44 @@ test.each([CONFIG, CONSENT])('a symbolic link at %s is refused before anything i
   const before = machine.tree();
   expect(await machine.hook('install')).toMatchObject({ code: 1, stderr: expect.stringContaining('symbolic link') });
   expect(machine.tree()).toEqual(before);
+});
+
+test.each([{}, { [CONFIG]: THEIRS }])("another user's Hermes home is refused, as under sudo", async (files) => {
+  const machine = scratchMachine({ 'hermes/SOUL.md': '', ...files });
+  const before = machine.tree();
+  const user = vi.spyOn(process, 'getuid').mockReturnValue(statSync(machine.env.HERMES_HOME).uid + 1);
+  onTestFinished(() => user.mockRestore());
+  await expect(install(machine, { failClosed: undefined, plugin: false })).rejects.toThrow('another user');
+  expect(machine.tree()).toEqual(before);
+});
+
+test('a config.yaml that Hermes saves during the edit is not overwritten', () => {
+  const machine = lived();
+  const before = readConfig(machine.env.HERMES_HOME);
+  machine.write(CONFIG, 'model: newer\n');
+  expect(() => writeConfig(machine.env.HERMES_HOME, before, withPlugin(before))).toThrow('try again');
+  expect(machine.read(CONFIG)).toBe('model: newer\n');
+});
+
+test.each(['plugins: {enabled: [uhaa]}\n', 'plugins: []\n'])(
+  'with no plugin of ours, uninstall leaves %j',
+  async (text) => {
+    const machine = scratchMachine({ [CONFIG]: text });
+    await machine.hook('install');
+    expect((await machine.hook('uninstall')).code).toBe(0);
+    expect(machine.read(CONFIG)).toBe(text);
+  },
+);
+
+test('the plugin keeps its address unless --plugin is given, and check says when the settings name another', async () => {
+  const machine = scratchMachine();
+  const model = await startModelServer((_, response) => response.end('{"data": [{"id": "tiny"}]}'));
+  await uhaa(['hook', 'hermes', 'install', '--plugin'], { env: { ...machine.env, UNITARES_PROXY_PORT: '1001' } });
+  machine.write('uhaa/config.yaml', `port: 1002\nupstream: ${model.url}\n`);
+  await machine.hook('install', '--fail-closed');
+  const { code, stdout } = await uhaa(['check'], { env: { ...machine.env, COLUMNS: '400' } });
+  expect(stdout).toMatch(/hermes plugin .* port 1001\n.*hermes note .* port 1002\. .*install --plugin/);
+  expect(code).toBe(0);
 });
 
 test('Windows is refused', async () => {

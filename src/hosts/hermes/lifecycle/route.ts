@@ -1,5 +1,5 @@
 import type { FastifyInstance } from 'fastify';
-import { hasBearer, readOrCreateToken } from '../../../operator/tokens.ts';
+import { hasBearer, readOrCreateToken, tokenIfAny } from '../../../operator/tokens.ts';
 import type { Gateway } from '../../../proxy/exchange.ts';
 import { Failure } from '../../../proxy/failure.ts';
 import { PLUGIN_ROUTE, PLUGIN_TOKEN_FILE } from '../paths.ts';
@@ -15,7 +15,8 @@ export function registerHermesRoute(app: FastifyInstance, gateway: Gateway): voi
     bodyLimit: limits.bodyBytes,
     async onRequest({ headers }) {
       // Read each time, since the plugin may be installed while the proxy runs.
-      if (hasBearer(headers.authorization, readOrCreateToken(home, PLUGIN_TOKEN_FILE))) return;
+      const token = tokenIfAny(() => readOrCreateToken(home, PLUGIN_TOKEN_FILE));
+      if (hasBearer(headers.authorization, token)) return;
       throw new Failure(401, 'invalid_token', `This route is for the Hermes plugin. Send its ${PLUGIN_TOKEN_FILE}.`);
     },
     handler({ body, headers }) {

@@ -1,4 +1,4 @@
-import { lstatSync, readFileSync } from 'node:fs';
+import { lstatSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describeError, UserError } from '../../../errors.ts';
 import { replaceFile } from '../files.ts';
@@ -10,6 +10,14 @@ export function refuseLink(path: string): void {
     throw new UserError(
       `${path} is a symbolic link, so it is left alone; put the real thing in its place and try again`,
     );
+  }
+}
+
+/** What root writes into a user's Hermes home is private to root, and Hermes could then read none of it. */
+export function refuseOthers(path: string): void {
+  const owner = statSync(path, { throwIfNoEntry: false })?.uid;
+  if (owner !== undefined && owner !== process.getuid?.()) {
+    throw new UserError(`${path} belongs to another user (uid ${owner}); run this as the user that runs Hermes`);
   }
 }
 
@@ -38,6 +46,13 @@ export function readConfig(hermesHome: string): YamlFile {
   const text = readText(file);
   if (/\r(?!\n)/.test(text)) throw new UserError(`${file} has lines that end in CR alone; save it with LF or CRLF`);
   return new YamlFile(text, file);
+}
+
+/** Hermes takes no lock on this file, so a save of its own since `before` was read is looked for at the last moment. */
+export function writeConfig(hermesHome: string, before: YamlFile, after: YamlFile): string[] {
+  const file = configFileIn(hermesHome);
+  if (readText(file) !== before.text) throw new UserError(`${file} was saved by another program just now; try again`);
+  return writeChanged({ [file]: after.text });
 }
 
 /** Writes the files that differ, in the order given, and returns their names. */

@@ -6,8 +6,8 @@ import { snapshotText } from '../hook/snapshot.ts';
 import { HOOK_SCRIPT, hermesHomeOf, hookFolder, SNAPSHOT_FILE } from '../paths.ts';
 import { consentFileIn, readConsents, setConsent } from './consent.ts';
 import { entryFor, failsClosed, HOOKS, isOwn, lastingNode } from './entry.ts';
-import { configFileIn, readConfig, refuseLink, writeChanged } from './hermes-files.ts';
-import { hasPlugin, pluginFiles, pluginFolder, withoutPlugin, withPlugin } from './plugin.ts';
+import { configFileIn, readConfig, refuseLink, refuseOthers, writeChanged, writeConfig } from './hermes-files.ts';
+import { hasPlugin, pluginFiles, pluginFolder, pluginUpdate, withoutPlugin, withPlugin } from './plugin.ts';
 import { originOf, takeSnapshot } from './take-snapshot.ts';
 import type { YamlFile } from './yaml-list.ts';
 
@@ -46,7 +46,7 @@ export function install(sources: SettingSources, options: InstallOptions): Promi
       );
     const hooked = isInPlace ? before : before.without(HOOKS, isOwn).with(HOOKS, entry);
     const config = options.plugin ? withPlugin(hooked) : hooked;
-    const plugin = options.plugin || hasPlugin(hermesHome) ? await pluginFiles(sources, hermesHome) : {};
+    const plugin = options.plugin ? await pluginFiles(sources, hermesHome) : pluginUpdate(hermesHome);
 
     const changed = writeChanged({
       [script]: bundledScript(),
@@ -54,7 +54,7 @@ export function install(sources: SettingSources, options: InstallOptions): Promi
       ...plugin,
     });
     if (await setConsent(consentFileIn(hermesHome), entry.command)) changed.push(consentFileIn(hermesHome));
-    changed.push(...writeChanged({ [configFileIn(hermesHome)]: config.text }));
+    changed.push(...writeConfig(hermesHome, before, config));
     const warnings = [
       node.includes('/_npx/') &&
         `The hook runs on ${node}, and will go with that npx cache. Install Node, then the hook.`,
@@ -67,12 +67,11 @@ export function install(sources: SettingSources, options: InstallOptions): Promi
 
 export function uninstall(sources: SettingSources): Promise<Change> {
   return editing(sources, async (hermesHome, before) => {
-    const isForeign = existsSync(pluginFolder(hermesHome)) && !hasPlugin(hermesHome);
+    const plugin = hasPlugin(hermesHome);
     const unhooked = before.without(HOOKS, isOwn);
-    const config = isForeign ? unhooked : withoutPlugin(unhooked);
-    const changed = writeChanged({ [configFileIn(hermesHome)]: config.text });
+    const changed = writeConfig(hermesHome, before, plugin ? withoutPlugin(unhooked) : unhooked);
     if (await setConsent(consentFileIn(hermesHome), undefined)) changed.push(consentFileIn(hermesHome));
-    const folders = [hookFolder(homeFolder(sources.env), hermesHome), ...(isForeign ? [] : [pluginFolder(hermesHome)])];
+    const folders = [hookFolder(homeFolder(sources.env), hermesHome), ...(plugin ? [pluginFolder(hermesHome)] : [])];
     for (const folder of folders.filter((each) => existsSync(each))) {
       rmSync(folder, { recursive: true });
       changed.push(folder);
@@ -98,8 +97,10 @@ async function editing(
   if (process.platform === 'win32') throw new UserError('the Hermes hook does not work on Windows; use it under WSL');
   const hermesHome = hermesHomeOf(env);
   try {
-    refuseLink(configFileIn(hermesHome));
-    refuseLink(consentFileIn(hermesHome));
+    for (const file of [configFileIn(hermesHome), consentFileIn(hermesHome)]) {
+      refuseLink(file);
+      refuseOthers(existsSync(file) ? file : hermesHome);
+    }
     readConsents(consentFileIn(hermesHome));
     return await edit(hermesHome, readConfig(hermesHome));
   } catch (error) {

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadSettings, type SettingSources } from '../../../config/load.ts';
+import { homeFolder } from '../../../config/sources.ts';
 import { UserError } from '../../../errors.ts';
 import { readOrCreateToken } from '../../../operator/tokens.ts';
 import { isUnspecified } from '../../../proxy/addresses.ts';
@@ -44,20 +45,33 @@ export function pluginCode(hermesHome: string): Record<string, string> {
   };
 }
 
-/** What to write. The token is made here, after the last thing that can be refused. */
+/** Where the settings say that the proxy is. */
+export async function proxyAddress(sources: SettingSources): Promise<{ host: string; port: number }> {
+  const { host, port } = await loadSettings({ ...sources, keys: 'none' });
+  return { host: isUnspecified(host) ? '127.0.0.1' : host, port };
+}
+
+/** What `--plugin` writes. The token is made here, after the last thing that can be refused. */
 export async function pluginFiles(sources: SettingSources, hermesHome: string): Promise<Record<string, string>> {
   const folder = pluginFolder(hermesHome);
-  const { home, host, port } = await loadSettings({ ...sources, keys: 'none' });
-  if (port === 0) throw new UserError('the plugin cannot find a proxy on a spare port; set UNITARES_PROXY_PORT');
-  const address = { host: isUnspecified(host) ? '127.0.0.1' : host, port, token_file: join(home, PLUGIN_TOKEN_FILE) };
+  const home = homeFolder(sources.env);
+  const address = { ...(await proxyAddress(sources)), token_file: join(home, PLUGIN_TOKEN_FILE) };
+  if (address.port === 0)
+    throw new UserError('the plugin cannot find a proxy on a spare port; set UNITARES_PROXY_PORT');
   const files = { [join(folder, ADDRESS_FILE)]: `${JSON.stringify(address, null, 2)}\n`, ...pluginCode(hermesHome) };
   for (const path of [folder, ...Object.keys(files)]) refuseLink(path);
   if (existsSync(join(folder, '__init__.py')) && !hasPlugin(hermesHome)) {
     throw new UserError(`${folder} holds another plugin named ${NAME}; move it away and try again`);
   }
-  const problems: string[] = [];
-  if (!readOrCreateToken(home, PLUGIN_TOKEN_FILE, (problem) => problems.push(problem)))
-    throw new UserError(problems[0]);
+  readOrCreateToken(home, PLUGIN_TOKEN_FILE);
+  return files;
+}
+
+/** What an install without `--plugin` writes: a plugin that is there gets this version's code, and keeps its address. */
+export function pluginUpdate(hermesHome: string): Record<string, string> {
+  if (!hasPlugin(hermesHome)) return {};
+  const files = pluginCode(hermesHome);
+  for (const path of [pluginFolder(hermesHome), ...Object.keys(files)]) refuseLink(path);
   return files;
 }
 

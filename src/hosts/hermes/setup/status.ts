@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { Environment } from '../../../config/sources.ts';
+import type { Environment, SettingSources } from '../../../config/sources.ts';
 import { describeError } from '../../../errors.ts';
 import { parseObject } from '../files.ts';
 import { napEnd } from '../hook/nap.ts';
@@ -11,7 +11,7 @@ import { consentFileIn, isConsentTo, readConsents } from './consent.ts';
 import { EVENT, failsClosed, HOOKS, isOwn, type OwnEntry, TIMEOUT_SECONDS, wordsOf } from './entry.ts';
 import { configFileIn, readConfig } from './hermes-files.ts';
 import { bundledScript, otherProfile } from './install.ts';
-import { ADDRESS_FILE, hasPlugin, isEnabled, pluginCode, pluginFolder } from './plugin.ts';
+import { ADDRESS_FILE, hasPlugin, isEnabled, pluginCode, pluginFolder, proxyAddress } from './plugin.ts';
 import type { YamlFile } from './yaml-list.ts';
 
 export interface HookCheck {
@@ -36,7 +36,8 @@ const INSTALL = 'run "uhaa hook hermes install"';
 const PROBE = { hook_event_name: EVENT, tool_name: 'terminal', tool_input: { command: 'uhaa hook hermes uninstall' } };
 
 /** Reads Hermes's files and tries the installed command. It never throws. */
-export async function hookStatus(env: Environment): Promise<HookStatus> {
+export async function hookStatus(sources: SettingSources): Promise<HookStatus> {
+  const { env } = sources;
   const hermesHome = hermesHomeOf(env);
   const checks: HookCheck[] = [];
   const warnings: string[] = [];
@@ -47,7 +48,7 @@ export async function hookStatus(env: Environment): Promise<HookStatus> {
     installed ||= entry !== undefined;
     checks.push(checkEntry(entry, configFileIn(hermesHome)));
     if (entry) checks.push(checkConsent(entry, hermesHome), ...(await tryCommand(entry, env, warnings)));
-    if (hasPlugin(hermesHome)) checks.push(checkPlugin(config, hermesHome));
+    if (hasPlugin(hermesHome)) checks.push(await checkPlugin(config, sources, warnings));
     const profile = otherProfile(hermesHome);
     if (profile) warnings.push(profile);
   } catch (error) {
@@ -98,7 +99,8 @@ async function tryCommand({ command }: OwnEntry, env: Environment, warnings: str
   return [runs, passed('settings', `${snapshot.guards.length} guards, and self-protection`)];
 }
 
-function checkPlugin(config: YamlFile, hermesHome: string): HookCheck {
+async function checkPlugin(config: YamlFile, sources: SettingSources, warnings: string[]): Promise<HookCheck> {
+  const hermesHome = hermesHomeOf(sources.env);
   const fix = 'run "uhaa hook hermes install --plugin"';
   const textOf = (file: string): string => (existsSync(file) ? readFileSync(file, 'utf8') : '');
   const { host, port, token_file } = parseObject(textOf(join(pluginFolder(hermesHome), ADDRESS_FILE))) ?? {};
@@ -107,6 +109,11 @@ function checkPlugin(config: YamlFile, hermesHome: string): HookCheck {
     return failed('plugin', 'changed, or of another version', fix);
   }
   if (textOf(String(token_file)).trim() === '') return failed('plugin', 'it has no token', fix);
+  // Only a warning, since the proxy may have its address from a flag. Broken settings are another check's to report.
+  const proxy = await proxyAddress(sources).catch(() => undefined);
+  if (proxy && (proxy.host !== host || proxy.port !== port)) {
+    warnings.push(`The settings put the proxy on ${proxy.host} port ${proxy.port}. To point the plugin there, ${fix}.`);
+  }
   return passed('plugin', `enabled, for the proxy on ${host} port ${port}`);
 }
 
