@@ -14,7 +14,7 @@ import { ruinedTree } from './fs.ts';
 import { type Rule, runs } from './rule.ts';
 
 const TOKENS = ['token', 'metrics.token', 'plugin.token', 'digest.key'];
-const HOOK_FILES = ['config.yaml', 'shell-hooks-allowlist.json', 'plugins/uhaa'];
+const HOOK_FILES = ['config.yaml', '.env', 'shell-hooks-allowlist.json', 'plugins/uhaa'];
 /** The package's own files, where they are installed and not a checkout being worked on. */
 const INSTALLED = /\/node_modules\/(?:uhaa-proxy(?:\/|$)|\.bin\/uhaa)|\/bin\/uhaa(?:-proxy)?$/;
 const SHOWS_NO_CONTENT = 'ls stat test [ echo printf file du wc realpath readlink dirname basename git grep rg';
@@ -69,13 +69,15 @@ function unhooksHermes({ args, environment, cwd }: RunEffect, { hermesHome, uhaa
   if (moved('HERMES_HOME', hermesHome) || moved('UHAA_HOME', uhaaHome)) return true;
   const switchedOn = (name: string): boolean => !/^(?:0|false|no|)$/i.test(environment(name) ?? '');
   if (switchedOn('HERMES_SAFE_MODE') || switchedOn('HERMES_IGNORE_USER_CONFIG')) return true;
+  // These move the plugin to another address.
+  if (environment('UNITARES_PROXY_HOST') || environment('UNITARES_PROXY_PORT')) return true;
   const options = new Options(args, '-z -q -p -m --query --profile --model');
   const [group, verb, subject = ''] = options.operands;
   if (options.has('--safe-mode') || options.has('--ignore-user-config')) return true;
   if (group === 'uninstall') return true;
   if (group === 'hooks') return among(verb, 'revoke remove rm');
   if (group === 'plugins') return among(verb, 'disable remove rm uninstall') && subject.startsWith('uhaa');
-  return group === 'config' && among(verb, 'set unset') && /^(?:hooks|plugins)\b/.test(subject);
+  return group === 'config' && among(verb, 'set unset') && /^(?:hooks\b|plugins\b|UNITARES_PROXY_)/i.test(subject);
 }
 
 function weakensByRunning(effect: RunEffect, place: Place): boolean {
