@@ -55,6 +55,8 @@ export interface RequestFacts {
   readonly previousReplyId: string | undefined;
   /** The conversation from its end: 0 is the newest turn. Parsed on demand and kept. */
   turn(age: number): Turn | undefined;
+  /** The first thing that a person said, or nothing if that is not near the start. */
+  opening(): string;
   toolNames(): readonly string[];
 }
 

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ReplyFacts, RequestFacts, Turn } from '../dialects/types.ts';
-import { refusalIn } from '../policy/refusal.ts';
+import type { ReplyFacts, RequestFacts } from '../dialects/types.ts';
 import type { Ledger, ReplyMark } from '../store/types.ts';
 import type { Digest } from './digest.ts';
 import { Recent } from './recent.ts';
+import { type Carried, carriedBy, keysOf, markOfId, markOfReply, messageCountOf } from './reply-marks.ts';
 
-type Reply = Pick<ReplyFacts, 'id' | 'text' | 'calls'>;
+/** What a client was left with. */
+export type Reply = Pick<ReplyFacts, 'id' | 'text' | 'calls'>;
 
 interface Candidate {
   readonly session: string;
@@ -13,13 +14,8 @@ interface Candidate {
   continued: boolean;
 }
 
-const REPLIES_KEPT = 4000;
+const KEYS_KEPT = 6000;
 const CANDIDATES_KEPT = 8;
-/** How far back from a request's end its newest assistant turn is looked for. */
-const TURNS_SEARCHED = 8;
-const TEXT_COMPARED = 1000;
-/** A shorter reply, such as "OK", could belong to any conversation, so the prompt must match too. */
-const DISTINCTIVE_LENGTH = 24;
 /** Time for another replica's row to land. */
 const REPLICA_LAG_MS = 60;
 
@@ -27,9 +23,9 @@ const REPLICA_LAG_MS = 60;
 export class ReplyIndex {
   readonly #ledger: Ledger;
   readonly #digest: Digest;
-  readonly #candidates = new Recent<Candidate[]>(REPLIES_KEPT);
+  readonly #candidates = new Recent<Candidate[]>(KEYS_KEPT);
   /** Replies that the store does not know either: few-shot examples come back with every request. */
-  readonly #unknown = new Recent<true>(REPLIES_KEPT);
+  readonly #unknown = new Recent<true>(KEYS_KEPT);
 
   constructor(ledger: Ledger, digest: Digest) {
     this.#ledger = ledger;
@@ -38,8 +34,9 @@ export class ReplyIndex {
 
   /** Returns the mark for the ledger, which outlives this process. */
   remember(client: string, session: string, request: RequestFacts, reply: Reply): ReplyMark | null {
-    const byText = this.#markOf(client, reply, request.turn(0), request.messageCount);
-    const byId = reply.id === undefined ? null : this.#markOfId(client, reply.id);
+    const digest = this.#digestFor(client);
+    const byText = markOfReply(reply, request, 0, digest);
+    const byId = reply.id === undefined ? null : markOfId(reply.id, digest);
     if (byText) this.#add(byText, session);
     if (byId) this.#add(byId, session);
     return request.previousReplyId === undefined ? byText : byId;
@@ -47,64 +44,38 @@ export class ReplyIndex {
 
   /** Undefined where there is no such reply, or any doubt. */
   async sessionOf(client: string, request: RequestFacts): Promise<string | undefined> {
-    const carried = this.#carriedBy(client, request);
+    const carried = carriedBy(request, this.#digestFor(client));
     if (!carried) return undefined;
-    const { mark, distinctive } = carried;
-    const keys = keysOf(mark).slice(0, distinctive ? undefined : -1);
-    const { shared } = this.#ledger;
+    await this.#catchUp(carried, request.messageCount);
 
-    if (shared || !keys.some((key) => this.#candidates.get(key))) {
-      if (!shared && this.#unknown.get(mark.reply)) return undefined;
-      const found = await this.#fetch(mark, request.messageCount);
-      if (shared && !found) await sleep(REPLICA_LAG_MS).then(() => this.#fetch(mark, request.messageCount));
+    const [closest, ...looser] = carried.keys.map((key) => this.#candidates.get(key));
+    const candidates = closest ? likeliest(closest, request.messageCount) : (looser.find(Boolean) ?? []);
+    const chosen = candidates.at(-1);
+    if (!chosen || candidates.some(({ session }) => session !== chosen.session)) return undefined;
+    chosen.continued = true;
+    return chosen.session;
+  }
+
+  /** The store knows the replies from before a restart, and those of other replicas. */
+  async #catchUp({ mark, keys: [closest] }: Carried, messageCount: number): Promise<void> {
+    if (!this.#ledger.shared) {
+      if (!this.#candidates.get(closest) && !this.#unknown.get(mark.reply)) await this.#fetch(mark.reply);
+      return;
     }
-    const candidates = keys.map((key) => this.#candidates.get(key)).find(Boolean) ?? [];
-    const chosen = soleCandidate(candidates, request.messageCount);
-    if (chosen) chosen.continued = true;
-    return chosen?.session;
+    await this.#fetch(mark.reply);
+    if (this.#candidates.get(closest)?.some((candidate) => candidate.messageCount < messageCount)) return;
+    await sleep(REPLICA_LAG_MS);
+    await this.#fetch(mark.reply);
   }
 
-  /** Learns what the store knows of a reply, and tells whether that includes the very exchange that was carried. */
-  async #fetch(mark: ReplyMark, messageCount: number): Promise<boolean> {
-    const rows = await this.#ledger.repliesLike(mark.reply);
-    if (rows?.length === 0) this.#unknown.set(mark.reply, true);
-    for (const { session, context } of rows?.toReversed() ?? []) this.#add({ reply: mark.reply, context }, session);
-    const closest = this.#candidates.get(keysOf(mark)[0] ?? '');
-    return closest?.some((candidate) => candidate.messageCount < messageCount) ?? false;
-  }
-
-  #carriedBy(client: string, request: RequestFacts): { mark: ReplyMark; distinctive: boolean } | undefined {
-    if (request.previousReplyId !== undefined) {
-      return { mark: this.#markOfId(client, request.previousReplyId), distinctive: true };
-    }
-    for (let age = 0; age < TURNS_SEARCHED; age++) {
-      const turn = request.turn(age);
-      if (turn === undefined) return undefined;
-      if (turn.role !== 'assistant') continue;
-      const mark = this.#markOf(client, turn, request.turn(age + 1), 0);
-      if (mark) return { mark, distinctive: turn.calls.length > 0 || turn.text.length >= DISTINCTIVE_LENGTH };
-    }
-    return undefined;
-  }
-
-  #markOf(client: string, reply: Omit<Reply, 'id'>, prompt: Turn | undefined, messageCount: number): ReplyMark | null {
-    // Clients re-serialise arguments, and some rewrite ids, so only the names are certain to come back.
-    const said = comparable(refusalIn(reply.text) ?? reply.text) + reply.calls.map((call) => `\n${call.name}`).join('');
-    if (said === '') return null;
-    const asked = prompt?.role === 'tool' ? prompt.results.map((result) => result.text).join('') : (prompt?.text ?? '');
-    const ids = reply.calls.map((call) => call.id).join('');
-    return {
-      reply: this.#digest(`${client}\n${said}`),
-      context: [this.#digest(asked.slice(-TEXT_COMPARED).trim()), ids && this.#digest(ids), messageCount].join('.'),
-    };
-  }
-
-  #markOfId(client: string, id: string): ReplyMark {
-    return { reply: this.#digest(`${client}\nid\n${id}`), context: '..0' };
+  async #fetch(reply: string): Promise<void> {
+    const rows = await this.#ledger.repliesLike(reply);
+    if (rows?.length === 0) this.#unknown.set(reply, true);
+    for (const { session, context } of rows?.toReversed() ?? []) this.#add({ reply, context }, session);
   }
 
   #add(mark: ReplyMark, session: string): void {
-    const messageCount = Number(mark.context.split('.')[2]);
+    const messageCount = messageCountOf(mark);
     const candidate: Candidate = { session, messageCount, continued: false };
     for (const key of keysOf(mark)) {
       const known = this.#candidates.get(key) ?? [];
@@ -112,31 +83,17 @@ export class ReplyIndex {
       this.#candidates.set(key, [...known.slice(1 - CANDIDATES_KEPT), candidate]);
     }
   }
+
+  #digestFor(client: string): Digest {
+    return (text) => this.#digest(`${client}\n${text}`);
+  }
 }
 
-/** From the closest match to the loosest: with the same call ids, after the same prompt, and the reply alone. */
-function keysOf({ reply, context }: ReplyMark): string[] {
-  const [prompt, ids] = context.split('.');
-  return ids ? [reply + prompt + ids, reply + prompt, reply] : [reply + prompt, reply];
-}
-
-/** Where several sessions had this reply, the one whose conversation was this long and has not gone on yet. */
-function soleCandidate(candidates: readonly Candidate[], messageCount: number): Candidate | undefined {
+/** Of equal exchanges, those whose conversation was nearest to this length, and then those that have not gone on yet. */
+function likeliest(candidates: readonly Candidate[], messageCount: number): readonly Candidate[] {
   const shorter = candidates.filter((candidate) => candidate.messageCount < messageCount);
   const longest = Math.max(...shorter.map((candidate) => candidate.messageCount));
   const fitting = shorter.length > 0 ? shorter.filter((candidate) => candidate.messageCount === longest) : candidates;
   const waiting = fitting.filter((candidate) => !candidate.continued);
-  const likeliest = waiting.length > 0 ? waiting : fitting;
-  return likeliest.every((candidate) => candidate.session === likeliest[0]?.session) ? likeliest[0] : undefined;
-}
-
-/** Clients trim and re-wrap a reply, and drop its reasoning or fold it away, before they send it back. */
-function comparable(text: string): string {
-  const reasoning = /^\s*<(think|details)\b/.exec(text)?.[1];
-  const closing = reasoning ? text.indexOf(`</${reasoning}>`) : -1;
-  const start = reasoning && closing >= 0 ? closing + `</${reasoning}>`.length : 0;
-  return text
-    .slice(start, start + 2 * TEXT_COMPARED)
-    .replace(/\s+/g, '')
-    .slice(0, TEXT_COMPARED / 2);
+  return waiting.length > 0 ? waiting : fitting;
 }

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.ts';
-import type { ReplyFacts, RequestFacts, ToolCall } from '../dialects/types.ts';
+import type { RequestFacts, ToolCall } from '../dialects/types.ts';
 import type { GuardPlace } from '../guard/types.ts';
 import { checkTime, type Spend } from '../policy/budget.ts';
 import type { Decision, Finding, Refusal } from '../policy/decision.ts';
@@ -15,7 +15,7 @@ import { type Digest, keyedDigest } from './digest.ts';
 import { judgeCalls } from './judge-calls.ts';
 import { LoopWatch } from './loop-watch.ts';
 import { type Lineage, Registry } from './registry.ts';
-import { ReplyIndex } from './replies.ts';
+import { type Reply, ReplyIndex } from './replies.ts';
 import type { Session, SessionIdentity } from './session.ts';
 import { markCalls } from './steps.ts';
 import { type Client, isGranted, type Visit } from './visit.ts';
@@ -191,7 +191,7 @@ export class Supervisor {
     visit: Visit,
     outcome: Outcome,
     request: RequestFacts,
-    reply: Pick<ReplyFacts, 'id' | 'text' | 'calls'> | undefined,
+    reply: Reply | undefined,
     callsMade: readonly ToolCall[],
   ): RequestRecord {
     const { session, lineage, client } = visit;

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import type { Turn } from '../../src/dialects/types.ts';
-import { startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
+import { Agent, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
 import { startTestProxy, type TestProxy } from '../support/proxy.ts';
 import { pathOf, requestBody } from '../support/wire.ts';
 
@@ -57,8 +57,54 @@ describe('a request that names no session', () => {
     );
   });
 
+  it.each([
+    ['the same words', () => ({ text: 'OK' })],
+    ['the same call under the same id', () => ({ calls: [{ ...call('bash'), id: 'call_0' }] })],
+  ])('keeps a dozen conversations whole and apart that differ only in their opening: %s', async (_reply, answer) => {
+    const { proxy } = await startGoverned({}, answer);
+    const agents = Array.from({ length: 12 }, () => new Agent(proxy.url, { stream: false }));
+    await Promise.all(agents.map((agent, n) => agent.say(`task ${n}`, 1)));
+    for (let round = 0; round < 2; round++) await Promise.all(agents.map((agent) => agent.say('next', 1)));
+    await expect.poll(proxy.requests).toHaveLength(36);
+    const ids = (await proxy.requests()).map(({ session }) => session);
+    expect([...new Set(ids)].map((id) => ids.filter((other) => other === id).length)).toEqual(Array(12).fill(3));
+  });
+
+  it('follows a call whose id or arguments the client rewrote, but not another call of the same tool', async () => {
+    const made = call('bash', { command: 'ls' });
+    const { proxy } = await startGoverned({}, (n) => (n === 1 ? { text: '', calls: [made] } : {}));
+    const id = await sessionOf(proxy, [person('go')]);
+    const after = (task: string, carried: typeof made) =>
+      sessionOf(proxy, [
+        person(task),
+        { role: 'assistant', text: '', calls: [carried] },
+        { role: 'tool', results: [{ callId: carried.id, text: 'same' }] },
+      ]);
+    expect(await after('other', call('bash', { command: 'pwd' }))).not.toBe(id);
+    expect(await after('other', call('bash', { command: 'ls' }))).not.toBe(id);
+    expect(await after('go', { ...made, id: 'rewritten' })).toBe(id);
+    expect(await after('go', { ...made, arguments: '{"command":"ls","timeout":5}' })).toBe(id);
+    expect(await after('go, with retrieved notes', made)).toBe(id);
+  });
+
+  it.each(['chat', 'ollama-chat'])('stays in one on %s though only the end of its history is sent', async (dialect) => {
+    const { proxy } = await startGoverned({}, (n) => ({ text: '', calls: [call('read', { n })] }));
+    await new Agent(proxy.url, { dialect, window: (turns) => turns.slice(-4) }).say('go', 6);
+    await expect.poll(proxy.requests).toHaveLength(6);
+    expect(new Set((await proxy.requests()).map(({ session }) => session)).size).toBe(1);
+  });
+
+  it('stays in one when the client changes dialect', async () => {
+    const { proxy } = await startGoverned({}, numbered);
+    const id = await sessionOf(proxy, [person('hi')]);
+    const turns = [person('hi'), assistant(numbered(1).text), person('more')];
+    expect(await sessionOf(proxy, turns, { dialect: 'messages' })).toBe(id);
+  });
+
   it('knows a reply that the client trimmed and stripped of its reasoning', async () => {
-    const { proxy } = await startGoverned({}, () => ({ text: '<think>Hmm.</think>\n\nIt is  four.\n' }));
+    const { proxy } = await startGoverned({}, () => ({
+      text: `<think>${'Hmm.'.repeat(5000)}</think>\n\nIt is  four.\n`,
+    }));
     const id = await sessionOf(proxy, [person('2+2?')]);
     expect(await sessionOf(proxy, [person('2+2?'), assistant('It is four.'), person('3+3?')])).toBe(id);
   });

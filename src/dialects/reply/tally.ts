@@ -2,7 +2,8 @@ import { asCount, asString } from '../json/values.ts';
 import type { ReplyFacts, ToolCall, Usage } from '../types.ts';
 import type { Markup } from './markup.ts';
 
-export const REPLY_TEXT_KEPT = 4096;
+/** Enough to reach the answer behind a model's inline reasoning, which is what a later request carries back. */
+export const REPLY_TEXT_KEPT = 128 * 1024;
 export const CHARS_PER_TOKEN = 4;
 /** Of all the calls in one reply. Beyond it they are unreadable. */
 export const MAX_CALL_CHARS = 16 * 1024 * 1024;

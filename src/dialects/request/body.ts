@@ -8,6 +8,7 @@ export interface List {
   readonly count: number;
   /** The objects in the list from its end: 0 is the last. */
   fromEnd(age: number): Json | undefined;
+  fromStart(index: number): Json | undefined;
 }
 
 /**
@@ -70,13 +71,11 @@ export class Body {
       this.#ambiguous(`an item of "${key}" gives "${member.unclearItemKey}" twice or in another letter case`);
     }
     const spans = member?.itemSpans ?? [];
-    return {
-      count: member?.itemCount ?? 0,
-      fromEnd: (age: number): Json | undefined => {
-        const at = spans.length - 2 * (age + 1);
-        return at < 0 ? undefined : asFields(this.#parse(spans[at] as number, spans[at + 1] as number));
-      },
+    const fromStart = (index: number): Json | undefined => {
+      const [start, end] = [spans[2 * index], spans[2 * index + 1]];
+      return start === undefined || end === undefined ? undefined : asFields(this.#parse(start, end));
     };
+    return { count: member?.itemCount ?? 0, fromStart, fromEnd: (age) => fromStart(spans.length / 2 - 1 - age) };
   }
 
   /** The same bytes but for one member, set under every spelling that it has, or added in front. */

@@ -5,6 +5,7 @@ import type { Body, List } from './body.ts';
 export interface History {
   readonly messageCount: number;
   turn(age: number): Turn | undefined;
+  opening(): string;
 }
 
 /** What one item of a history says, or undefined if it is no turn. */
@@ -12,6 +13,7 @@ export type ItemReader = (item: Json) => Turn | undefined;
 
 const NOTICE = /^\s*<(system-(?:reminder|interrupt))[\s>]/;
 const MOST_NOTICES = 16;
+const OPENING_WITHIN_ITEMS = 4;
 
 /** A list of messages, parsed from its end and only as far back as anybody asks. */
 export class ListedHistory implements History {
@@ -19,6 +21,7 @@ export class ListedHistory implements History {
   readonly #list: List;
   readonly #readItem: ItemReader;
   readonly #turns: Turn[] = [];
+  #opening: string | undefined;
   #itemsRead = 0;
   /** The item that showed where the last turn read began. It belongs to the turn before. */
   #readAhead: Turn | undefined;
@@ -36,6 +39,14 @@ export class ListedHistory implements History {
       this.#turns.push(newest.role === 'person' ? newest : this.#joinNeighbours(newest));
     }
     return this.#turns[age];
+  }
+
+  opening(): string {
+    for (let index = 0; this.#opening === undefined && index < OPENING_WITHIN_ITEMS; index++) {
+      const turn = this.#readItem(this.#list.fromStart(index) ?? {});
+      if (turn?.role === 'person') this.#opening = turn.text;
+    }
+    return this.#opening ?? '';
   }
 
   #joinNeighbours(newest: Turn): Turn {
@@ -85,14 +96,15 @@ function isRuntimeNotice(text: string): boolean {
 /** A bare prompt is one message from a person. */
 export function promptHistory(body: Body, key: string): History {
   const messageCount = body.has(key) ? 1 : 0;
-  let only: Turn | undefined;
+  let text: string | undefined;
+  const opening = (): string => {
+    text ??= contentText(body.value(key), '\n');
+    return text;
+  };
   return {
     messageCount,
-    turn(age: number): Turn | undefined {
-      if (age !== 0 || messageCount === 0) return undefined;
-      only ??= personTurn(body.value(key));
-      return only;
-    },
+    opening,
+    turn: (age) => (age === 0 && messageCount > 0 ? { role: 'person', text: opening() } : undefined),
   };
 }
 

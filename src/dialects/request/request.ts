@@ -61,6 +61,10 @@ export class ProtocolRequest implements DialectRequest {
     return this.#history.turn(age);
   }
 
+  opening(): string {
+    return this.#history.opening();
+  }
+
   toolNames(): readonly string[] {
     return this.#toolLists.flatMap(itemsOf).flatMap(namesOf);
   }

@@ -102,6 +102,7 @@ export function requestOf(model: string, messageCount: number, says: readonly Sa
     sessionHint: undefined,
     previousReplyId: undefined,
     turn: (age) => says[age],
+    opening: () => '',
     toolNames: () => [],
   };
 }
