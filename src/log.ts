@@ -49,7 +49,9 @@ function gathering(write: (text: string) => void): (line: string) => void {
 
 async function readableFormat(): Promise<(line: string) => string> {
   const { prettyFactory } = await import('pino-pretty');
-  return prettyFactory({ colorize: wantsColor(process.stderr), translateTime: 'SYS:HH:MM:ss', singleLine: true });
+  const colorize = wantsColor(process.stderr);
+  // A certificate's message says it all, in lines that a person can read.
+  return prettyFactory({ colorize, translateTime: 'SYS:HH:MM:ss', singleLine: true, ignore: 'certificate' });
 }
 
 /** Logs to stderr: readable lines on a terminal, and JSON anywhere else. */

@@ -25,6 +25,12 @@ test('on a terminal it writes readable lines, in colour unless NO_COLOR is set',
   expect(await onTerminal()).toContain('\u001b[');
 });
 
+test('on a terminal a certificate is its lines, without the JSON', async () => {
+  const script = "(await createLogger()).warn({ certificate: { at: 1 } }, 'Death certificate\\n  Cause  loop');";
+  const { stderr } = logging(`process.stderr.isTTY = true; ${script}`, { NO_COLOR: '1' });
+  expect(await text(stderr)).toMatch(/WARN: Death certificate\n {2}Cause {2}loop\s*$/);
+});
+
 test('it outlives the reader of its pipe', async () => {
   const child = logging(`
     const log = await createLogger();

@@ -1,8 +1,9 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describeError } from '../errors.ts';
 import type { Decision, Effect } from '../policy/decision.ts';
 import type { Runtime } from '../proxy/runtime.ts';
-import type { RequestRecord } from '../store/types.ts';
-import { certificateFor, saveCertificate } from './certificate.ts';
+import type { RequestRecord, Stop } from '../store/types.ts';
+import { certificateFor, renderCertificate, saveCertificate } from './certificate.ts';
 
 const HEADLINES: Partial<Record<Effect, string>> = {
   refused: 'refused',
@@ -19,9 +20,9 @@ export function keepJournal(runtime: Runtime): () => Promise<void> {
   events.on('request', (record) => log.info(fieldsOf(record), record.outcome));
   events.on('unseen', (what) => log.warn(what));
   events.on('decision', (decision) => logDecision(runtime, decision));
-  events.on('stop', (session, { code, reason }, stored) => {
-    log.warn({ session, code }, `stopped: ${reason}`);
-    const written = stored.then(() => certify(runtime, session)).finally(() => writing.delete(written));
+  events.on('stop', (session, stop, stored) => {
+    log.warn({ session, code: stop.code }, `stopped: ${stop.reason}`);
+    const written = stored.then(() => certify(runtime, session, stop)).finally(() => writing.delete(written));
     writing.add(written);
   });
   return async () => void (await Promise.all(writing));
@@ -48,14 +49,17 @@ function logDecision({ log }: Runtime, { session, rule, effect, reason }: Decisi
   else log.info({ session }, reason);
 }
 
-async function certify({ ledger, log, settings }: Runtime, id: string): Promise<void> {
+async function certify({ ledger, log, settings }: Runtime, id: string, stop: Stop): Promise<void> {
+  // A request that the stop has just cut short is settled by the next turn, and belongs in the totals.
+  await nextTurn();
   try {
     const certificate = await ledger.query(async (store) => {
       const session = await store.session(id);
-      return session && certificateFor(store, session);
+      // The stop may have been lifted by now.
+      return session && certificateFor(store, { ...session, stop });
     });
     if (!certificate) return;
-    log.warn({ certificate }, `death certificate of session ${id}`);
+    log.warn({ certificate }, renderCertificate(certificate));
     await saveCertificate(settings.home, certificate);
   } catch (error) {
     log.error({ session: id }, `the certificate could not be saved: ${describeError(error)}`);

@@ -3,6 +3,7 @@ import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.ts';
 import { describeError } from '../errors.ts';
 import { pruneCertificates } from '../operator/certificate.ts';
+import type { Spend } from '../policy/budget.ts';
 import type { Decision } from '../policy/decision.ts';
 import { within } from './deadline.ts';
 import { loadDigestKey, newDigestKey } from './home.ts';
@@ -20,7 +21,6 @@ import type {
   ReservationAnswer,
   SessionRecord,
   SessionUpdate,
-  Spend,
 } from './types.ts';
 import { Writer } from './writer.ts';
 
@@ -29,6 +29,7 @@ type LedgerSettings = Pick<Settings, 'home' | 'store' | 'retentionMs'>;
 const READ_MS = 300;
 /** A reservation stands in line for a lock, and giving up on it lets a request past its budget. */
 const RESERVE_MS = 1000;
+const FLUSH_FOR_QUERY_MS = 1000;
 const SQLITE_FLUSH_MS = 200;
 const REPORT_DROPS_MS = 5000;
 const PRUNE_EVERY_MS = 60_000;
@@ -89,7 +90,7 @@ class QueuedLedger implements Ledger {
     const { reservation } = request;
     const isQueued = this.#writer.queue.addRequest(request);
     if (reservation !== null && isQueued) this.#held.delete(reservation);
-    else if (reservation !== null) this.release(reservation);
+    else if (reservation !== null) this.#release(reservation);
     this.#writer.schedule();
   }
 
@@ -122,15 +123,16 @@ class QueuedLedger implements Ledger {
       if (isAbandoned) return undefined;
       const outcome = await store.reserve(this.#writer.id, reservation);
       if (outcome === 'granted') this.#held.add(reservation.id);
-      if (isAbandoned) this.release(reservation.id);
+      if (isAbandoned) this.#release(reservation.id);
       return outcome;
     });
     isAbandoned = true;
-    if (answer === undefined) this.release(reservation.id);
+    if (answer === undefined) this.#release(reservation.id);
     return answer;
   }
 
-  release(reservation: string): void {
+  /** For a reservation that no request row will settle. */
+  #release(reservation: string): void {
     if (!this.#held.delete(reservation)) return;
     this.#writer.queue.addRelease(reservation);
     this.#writer.schedule();
@@ -149,6 +151,7 @@ class QueuedLedger implements Ledger {
   async query<Result>(use: (store: Store) => Promise<Result>): Promise<Result> {
     await this.#link.opening;
     if (!this.#link.store) throw new StoreError('unreachable', this.#link.fault ?? 'The ledger is not open.');
+    if (this.#writer.fault === undefined) await within(FLUSH_FOR_QUERY_MS, this.#writer.flush());
     return this.#side.use(use);
   }
 
@@ -159,7 +162,7 @@ class QueuedLedger implements Ledger {
 
   async #close(giveUpAt: number): Promise<void> {
     const left = (): number => Math.max(0, giveUpAt - performance.now());
-    for (const id of this.#held) this.release(id);
+    for (const id of this.#held) this.#release(id);
     while (this.#writer.backlog > 0 && left() > 0 && !this.#link.isUnusable) {
       await within(left(), this.#writer.flush());
       if (this.#writer.backlog > 0 && this.health().state !== 'ok') await sleep(Math.min(left(), 50));

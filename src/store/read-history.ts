@@ -84,11 +84,6 @@ export async function* requestsSince(db: Database, since: number): AsyncGenerato
   }
 }
 
-export async function trafficTotals(db: Database, since: number): Promise<Tally> {
-  const [totals] = await db.read<Tally>(sql`SELECT ${trafficSince(since)}`);
-  return totals ?? emptyTally();
-}
-
 export async function trafficBuckets(
   db: Database,
   since: number,

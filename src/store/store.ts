@@ -1,3 +1,4 @@
+import type { Spend } from '../policy/budget.ts';
 import type { Decision } from '../policy/decision.ts';
 import { anyOf, storable } from './columns.ts';
 import { pruneStep, type Retention } from './prune.ts';
@@ -19,22 +20,13 @@ import {
   type StoredRequest,
   type TrafficBucket,
   trafficBuckets,
-  trafficTotals,
 } from './read-history.ts';
 import { familyOf, grantsWhere, idStartsWith, sessionsById, sessionsWhere } from './read-sessions.ts';
 import { releaseWrites, renewal, reserve } from './reservations.ts';
 import { assertKnownFormat, atFormat, FORMAT_VERSION } from './schema.ts';
 import { type Database, required, type Sql, StoreError, sql } from './sql.ts';
-import { DAY_MS, startOf, type Tally } from './tally.ts';
-import type {
-  Grant,
-  RequestRecord,
-  Reservation,
-  ReservationAnswer,
-  SessionRecord,
-  SessionUpdate,
-  Spend,
-} from './types.ts';
+import { DAY_MS, startOf } from './tally.ts';
+import type { Grant, RequestRecord, Reservation, ReservationAnswer, SessionRecord, SessionUpdate } from './types.ts';
 import { decisionWrites, grantWrites } from './write-decisions.ts';
 import { trafficWrites } from './write-traffic.ts';
 
@@ -190,17 +182,8 @@ export class Store {
     return fleetTree(this.#db, ids);
   }
 
-  async fleet(query: FleetQuery): Promise<FleetEntry[]> {
-    return this.tree(await this.fleetIds(query));
-  }
-
   fleetSummary(filter: FleetFilter = {}): Promise<FleetSummary> {
     return fleetSummary(this.#db, filter);
-  }
-
-  /** A session's latest receipts, oldest first. */
-  decisions(session: string, limit: number): Promise<StoredDecision[]> {
-    return decisionPage(this.#db, { session, limit });
   }
 
   decisionPage(page: Page): Promise<StoredDecision[]> {
@@ -214,11 +197,6 @@ export class Store {
   /** Every request that began at or after a time, in the order in which they began. */
   requestsSince(since: number): AsyncGenerator<StoredRequest> {
     return requestsSince(this.#db, since);
-  }
-
-  /** To the minute. */
-  totals(since: number): Promise<Tally> {
-    return trafficTotals(this.#db, since);
   }
 
   /** Buckets of whole minutes, empty ones included. */

@@ -1,14 +1,10 @@
 import type { DialectName, Usage } from '../dialects/types.ts';
+import type { Spend } from '../policy/budget.ts';
 import type { Decision, Evidence, GrantableCode, RefusalCode } from '../policy/decision.ts';
 import type { Budget } from '../policy/policy.ts';
 import type { Store } from './store.ts';
 
 // Times are milliseconds since 1970. Nothing here may hold conversation text.
-
-export interface Spend {
-  readonly tokens: number;
-  readonly usd: number;
-}
 
 export interface Stop {
   readonly code: RefusalCode;
@@ -166,11 +162,9 @@ export interface Ledger {
   spentToday(client: string): Promise<Spend | undefined>;
   /** Grants while spent plus reserved is under every cap, in one step across all processes. */
   reserve(reservation: Reservation): Promise<ReservationAnswer | undefined>;
-  /** For a reservation that no request row will settle. */
-  release(reservation: string): void;
   /** Calls back, within half a second, with the sessions whose stop, grants or epoch any process has changed. */
   onChange(listener: (sessions: readonly string[]) => void): void;
-  /** For the console and orders, on a connection that delays none of the above. Unlike them, it may reject. */
+  /** For the console and orders, after what is queued, on a connection that delays none of the above. It may reject. */
   query<Result>(use: (store: Store) => Promise<Result>): Promise<Result>;
   health(): LedgerHealth;
   /** Writes what is queued, for at most the time given. */

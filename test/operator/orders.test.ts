@@ -41,7 +41,7 @@ describe('a kill', () => {
       'wrong repository',
       'wrong repository',
     ]);
-    expect(await store.decisions('grandchild00', 9)).toMatchObject([
+    expect(await store.decisionPage({ session: 'grandchild00', limit: 9 })).toMatchObject([
       {
         rule: 'manual_kill',
         by: 'operator',
@@ -142,7 +142,7 @@ describe('a grant', () => {
     expect(await revokeGrant(store, grant.id)).toMatchObject({ revoked: true });
     expect(await revokeGrant(store, grant.id)).toMatchObject({ revoked: false });
     await expect.poll(async () => (await store.session(FAMILY[0]))?.grants).toEqual([]);
-    expect((await store.decisions(FAMILY[0], 9)).map(({ effect }) => effect)).toEqual([
+    expect((await store.decisionPage({ session: FAMILY[0], limit: 9 })).map(({ effect }) => effect)).toEqual([
       'granted',
       'granted',
       'revoked',

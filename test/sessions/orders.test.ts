@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import OpenAI from 'openai';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { grantSymptoms, killSession, resumeSession, revokeGrant } from '../../src/operator/orders.ts';
 import { Agent, call, startGoverned } from '../support/agent.ts';
 import type { TestProxy } from '../support/proxy.ts';
@@ -113,6 +113,36 @@ describe('a stop', () => {
     const saved = readdirSync(folder).map((name) => JSON.parse(readFileSync(join(folder, name), 'utf8')));
     expect(saved).toMatchObject([{ cause: { code: 'loop' }, evidence: { tools: ['bash'] } }]);
     expect(proxy.logs.flatMap(({ certificate }) => certificate ?? [])).toMatchObject([{ cause: { code: 'loop' } }]);
+  });
+
+  it("has the request that a kill cut short in its certificate's totals", async () => {
+    const { proxy } = await startGoverned({}, () => new Promise(() => {}));
+    const said = new Agent(proxy.url, { session: 's' }).say('hi');
+    await kill(proxy, 's');
+    await said;
+    await expect
+      .poll(() => proxy.logs.filter(({ certificate }) => certificate))
+      .toMatchObject([{ certificate: { totals: { requests: 1 } }, msg: expect.stringMatching(/Totals +1 request/) }]);
+  });
+
+  it('has a certificate even if it is lifted before that is written', async () => {
+    const { proxy } = await startGoverned({}, (n) => (n > 5 ? {} : { calls: [call('bash')] }));
+    const { ledger } = proxy.runtime;
+    const query = ledger.query.bind(ledger);
+    const agent = new Agent(proxy.url);
+    await agent.say('go', 5);
+    const lifted = agent.step().then(() => agent.say('go on'));
+    vi.spyOn(ledger, 'query').mockImplementation((use) => lifted.then(() => query(use)));
+    expect(await lifted).toBe('Done.');
+    await expect.poll(() => proxy.logs.flatMap(({ certificate }) => certificate?.cause.code ?? [])).toEqual(['loop']);
+  });
+
+  it('of a sub-agent by its parent names the parent to resume', async () => {
+    const { proxy } = await startGoverned({ policy: { budget: { tokens: 1 } } });
+    const child = new Agent(proxy.url, { headers: { 'x-session-id': 'child', 'x-parent-session-id': 'parent' } });
+    await child.say('hi');
+    const [resume] = /uhaa resume \w+/.exec(await child.say('more')) ?? [];
+    await expect.poll(() => proxy.logs.flatMap(({ certificate }) => certificate?.resume ?? [])).toEqual([resume]);
   });
 
   it('as an error is tried once by an SDK, and has no number or word that makes an agent retry', async () => {

@@ -120,3 +120,9 @@ export function decision(id: string, fields: Partial<Decision> = {}): Decision {
 export function reservation(id: string, tokens: number, cap: number, key = 'a') {
   return { id, amount: { tokens, usd: 0 }, limits: [{ scope: 'session' as const, key, cap: { tokens: cap } }] };
 }
+
+/** All the requests that the sums by the minute count. */
+export async function chartedRequests(store: Store) {
+  const buckets = await store.buckets(0, Date.now() + DAY, 10_000 * DAY);
+  return buckets.reduce((sum, { requests }) => sum + requests, 0);
+}

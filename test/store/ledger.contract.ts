@@ -97,7 +97,7 @@ export function ledgerContract(newPlace: NewPlace) {
       expect(await store.reserve('dead', reservation('stuck', 100, 100, 'b'))).toBe('granted');
       await expect.poll(() => store.reserve('test', reservation('x', 1, 100, 'b')), { interval: 200 }).toBe('granted');
       expect(await store.reserve('test', reservation('y', 1, 100, 'a'))).toBe('wait');
-      ledger.release('live');
+      ledger.noteRequest(request('a', { reservation: 'live', usage: { ...request('a').usage, input: 0, output: 0 } }));
       await expect.poll(() => ledger.health().queued).toBe(0);
       expect(await store.reserve('test', reservation('y', 1, 100, 'a'))).toBe('granted');
     });

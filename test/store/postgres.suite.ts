@@ -55,7 +55,7 @@ describe('on PostgreSQL', () => {
     expect(relay.state()).toBe('up');
     expect(ledger.logged.join()).toMatch(/cannot be used/);
     expect((await store.session('a'))?.totals.requests).toBe(1);
-    expect(await store.decisions('a', 9)).toHaveLength(1);
+    expect(await store.decisionPage({ session: 'a', limit: 9 })).toHaveLength(1);
   });
 
   it('a server that falls silent is reported, and reads give up on it', async () => {

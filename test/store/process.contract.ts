@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import type { StoreSettings } from '../../src/store/open.ts';
 import type { Store } from '../../src/store/store.ts';
-import { DAY, type NewPlace, request, session, storeAt } from './fixtures.ts';
+import { chartedRequests, DAY, type NewPlace, request, session, storeAt } from './fixtures.ts';
 
 /** `prefix` is a command that runs the process, such as a shell that limits it. */
 export function spawnWriter(place: StoreSettings, total: number, prefix: string[] = []) {
@@ -26,7 +26,7 @@ export function spawnWriter(place: StoreSettings, total: number, prefix: string[
 export async function countedOnce(store: Store) {
   const rows = (await store.requestPage({ limit: 1e6 })).length;
   expect((await store.session('a'))?.totals.requests).toBe(rows);
-  expect((await store.totals(0)).requests).toBe(rows);
+  expect(await chartedRequests(store)).toBe(rows);
   return rows;
 }
 

@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { openStore } from '../../src/store/open.ts';
 import {
   batch,
+  chartedRequests,
   DAY,
   decision,
   MINUTE,
@@ -68,7 +69,7 @@ export function storeContract(newPlace: NewPlace) {
         grants: [],
       });
       expect(await store.requestPage({ session: 'a', limit: 9 })).toEqual([{ ...row, seq: 1 }]);
-      expect(await store.decisions('a', 9)).toEqual([{ ...receipt, seq: 1 }]);
+      expect(await store.decisionPage({ session: 'a', limit: 9 })).toEqual([{ ...receipt, seq: 1 }]);
       expect(await store.session('b')).toBeNull();
     });
 
@@ -78,7 +79,7 @@ export function storeContract(newPlace: NewPlace) {
       await store.write('one', 1, rows);
       await store.write('one', 1, rows);
       expect((await store.session('a'))?.totals.requests).toBe(1);
-      expect(await store.decisions('a', 9)).toHaveLength(1);
+      expect(await store.decisionPage({ session: 'a', limit: 9 })).toHaveLength(1);
       await store.write('another', 1, rows);
       expect((await store.session('a'))?.totals.requests).toBe(2);
     });
@@ -154,7 +155,7 @@ export function storeContract(newPlace: NewPlace) {
         stop: { evidence: { tool: 'a\0\ud800' } },
       });
       expect(await store.sessionsLike(name, 2)).toHaveLength(1);
-      expect(await store.fleet({ search: 'a\0b', limit: 9 })).toHaveLength(1);
+      expect(await store.tree(await store.fleetIds({ search: 'a\0b', limit: 9 }))).toHaveLength(1);
     });
   });
 
@@ -210,7 +211,7 @@ export function storeContract(newPlace: NewPlace) {
         decisions: [decision('stopped'), decision('observed', { effect: 'would_stop' })],
       });
       const listed = async (query) =>
-        (await store.fleet(query)).map(({ session, depth }) => '>'.repeat(depth) + session.id);
+        (await store.tree(await store.fleetIds(query))).map(({ session, depth }) => '>'.repeat(depth) + session.id);
       expect(await listed({ limit: 9 })).toEqual([
         'parent',
         '>stopped',
@@ -231,7 +232,11 @@ export function storeContract(newPlace: NewPlace) {
       await write(store, {
         sessions: [session('a', { parent: 'b' }), session('b', { parent: 'a' }), session('c', { parent: 'c' })],
       });
-      expect((await store.fleet({ limit: 9 })).map(({ session }) => session.id).sort()).toEqual(['a', 'b', 'c']);
+      expect((await store.tree(await store.fleetIds({ limit: 9 }))).map(({ session }) => session.id).sort()).toEqual([
+        'a',
+        'b',
+        'c',
+      ]);
       expect(await store.family('a')).toEqual(['a', 'b']);
     });
 
@@ -294,7 +299,6 @@ export function storeContract(newPlace: NewPlace) {
         { at: at + 5 * MINUTE, requests: 0 },
         { at: at + 10 * MINUTE, requests: 1, refused: 1, unpriced: 1 },
       ]);
-      expect(await store.totals(at + MINUTE)).toMatchObject({ requests: 2, usd: 0.25 });
     });
   });
 
@@ -318,7 +322,7 @@ export function storeContract(newPlace: NewPlace) {
       expect(await store.fleetIds({ limit: 9 })).toEqual(['stopped', 'fresh']);
       expect(await store.requestPage({ limit: 9 })).toMatchObject([{ session: 'fresh' }]);
       expect((await store.decisionPage({ limit: 9 })).map((row) => row.session)).toEqual(['fresh', 'fresh', 'stopped']);
-      expect((await store.totals(0)).requests).toBe(1);
+      expect(await chartedRequests(store)).toBe(1);
     });
 
     it('bounds the number of rows, a step at a time, without lifting a stop', async () => {
