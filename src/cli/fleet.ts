@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { formatCompact, formatCost, formatCount, formatDuration, formatTokens } from '../operator/figures.ts';
+import { formatCompact, formatCost, formatCount, formatElapsed, formatTokens } from '../operator/figures.ts';
 import { sessionView } from '../operator/views.ts';
 import { type FleetEntry, type FleetSummary, type Store, stateOf } from '../store/store.ts';
 import type { SessionRecord } from '../store/types.ts';
@@ -151,5 +151,5 @@ function statusOf(session: SessionRecord): string {
 
 function ageOf(at: number): string {
   const seconds = Math.floor((Date.now() - at) / 1000);
-  return seconds < 1 ? 'now' : formatDuration(seconds * 1000);
+  return seconds < 1 ? 'now' : formatElapsed(seconds * 1000);
 }

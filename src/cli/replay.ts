@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { Settings } from '../config/settings.ts';
-import { formatCompact, formatCount } from '../operator/figures.ts';
-import { addSpend, dollars, NO_SPEND } from '../policy/budget.ts';
+import { formatCompact, formatCount, formatUsd } from '../operator/figures.ts';
+import { addSpend, NO_SPEND } from '../policy/budget.ts';
 import { describeRules } from '../policy/describe.ts';
 import { type Intervention, NOT_REPLAYED, Replay } from '../policy/replay.ts';
 import { filePrice } from '../sessions/pricing.ts';
@@ -28,7 +28,7 @@ const COLUMNS: readonly Column<Intervention>[] = [
   { title: 'FOR', text: ({ code }) => code },
   { title: 'AT', text: ({ request }) => `request ${request}` },
   { title: 'SAVED', text: ({ saved }) => `${formatCompact(saved.tokens)} tokens`, right: true },
-  { title: 'COST', text: ({ saved }) => dollars(saved.usd), right: true },
+  { title: 'COST', text: ({ saved }) => formatUsd(saved.usd), right: true },
   { title: 'WHEN', text: ({ at }) => formatMoment(at), optional: true },
 ];
 
@@ -62,7 +62,7 @@ async function replay(options: { since?: number; json?: true }, command: Command
   const summary = [
     ...(interventions.length > ROWS ? [`Not shown: ${interventions.length - ROWS} more. --json lists them.`] : []),
     `Replayed ${formatCount(requests, 'request')} in ${formatCount(sessions, 'session')} under ${rulesOf(settings)}.`,
-    `It would have stopped ${formatCount(stopped.size, 'session')} and saved ${formatCompact(saved.tokens)} tokens, ${dollars(saved.usd)}.`,
+    `It would have stopped ${formatCount(stopped.size, 'session')} and saved ${formatCompact(saved.tokens)} tokens, ${formatUsd(saved.usd)}.`,
     ...(unpriced > 0
       ? [`${formatCount(unpriced, 'request')} had no known price. Add \`prices\` to the file to count them.`]
       : []),

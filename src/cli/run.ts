@@ -5,7 +5,7 @@ import type { Settings, UpstreamSettings } from '../config/settings.ts';
 import { describeError, UsageError } from '../errors.ts';
 import type { RunOrder } from '../hosts/run/plan.ts';
 import type { RunEnding } from '../hosts/run/run.ts';
-import { formatCost, formatCount, formatDuration, formatTokens } from '../operator/figures.ts';
+import { formatCost, formatCount, formatElapsed, formatTokens } from '../operator/figures.ts';
 import { describeRules } from '../policy/describe.ts';
 import { printable } from '../text.ts';
 import { configOption, EXIT, examples, policyOption, settingSources } from './shared.ts';
@@ -93,7 +93,7 @@ function summary({ session, plan, account, stop, durationMs }: RunEnding, { mode
   else if (refusal) lines.push(`the last reply was a refusal (${refusal})`);
   const spent = [formatCount(totals.requests, 'request'), `${formatTokens(totals)} tokens`, formatCost(totals)];
   const observed = mode === 'observe' ? ', observed only' : '';
-  return [...lines, `${spent.join(', ')} in ${formatDuration(durationMs)}${observed}. Details: uhaa logs ${session}`];
+  return [...lines, `${spent.join(', ')} in ${formatElapsed(durationMs)}${observed}. Details: uhaa logs ${session}`];
 }
 
 function getsNoKey({ key, withholdsCredentials }: UpstreamSettings): boolean {

@@ -1,4 +1,4 @@
-import { formatCompact, formatCost, formatDuration } from '../operator/figures.ts';
+import { formatCompact, formatCost, formatElapsed } from '../operator/figures.ts';
 import type { Effect } from '../policy/decision.ts';
 import type { StoredDecision, StoredRequest } from '../store/store.ts';
 import { type Column, Table } from './table.ts';
@@ -23,7 +23,7 @@ const COLUMNS: readonly Column<StoredRequest>[] = [
   { title: 'IN', text: (request) => tokens(request, request.usage.input), reserve: 5, right: true },
   { title: 'OUT', text: (request) => tokens(request, request.usage.output), reserve: 5, right: true },
   { title: 'COST', text: costOf, reserve: 8, right: true },
-  { title: 'TOOK', text: (request) => formatDuration(request.durationMs), reserve: 5, right: true, optional: true },
+  { title: 'TOOK', text: (request) => formatElapsed(request.durationMs), reserve: 5, right: true, optional: true },
   { title: 'RESULT', text: resultOf, style: styleOf, reserve: 30, cutTo: 20 },
 ];
 

@@ -7,7 +7,7 @@ import { PRIVATE_FILE, PRIVATE_FOLDER } from '../store/home.ts';
 import type { Store } from '../store/store.ts';
 import type { SessionRecord, Stop } from '../store/types.ts';
 import { printable } from '../text.ts';
-import { formatCost, formatCount, formatDuration, formatTokens } from './figures.ts';
+import { formatCost, formatCount, formatElapsed, formatTokens } from './figures.ts';
 
 /** How many of a session's latest receipts a certificate is made from. */
 export const CERTIFICATE_RECEIPTS = 50;
@@ -65,7 +65,7 @@ export function renderCertificate(certificate: Certificate): string {
     Evidence: Object.entries(certificate.evidence).map(([key, value]) => `${key}: ${[value].flat().join(', ')}`),
     Symptoms: symptoms.map(({ at, rule, effect }) => `${utc(at)}  ${rule}, ${effect.replace('_', ' ')}`),
     Totals: [
-      `${formatCount(totals.requests, 'request')}, ${formatTokens(totals)} tokens, ${formatCost(totals)}, ${formatDuration(totals.activeMs)} active`,
+      `${formatCount(totals.requests, 'request')}, ${formatTokens(totals)} tokens, ${formatCost(totals)}, ${formatElapsed(totals.activeMs)} active`,
     ],
     Resume: [certificate.resume],
   };

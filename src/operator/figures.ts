@@ -33,7 +33,8 @@ export function formatCost({ usd, unpriced, estimated }: Pick<Totals, 'usd' | 'u
   return `${estimated > 0 ? '~' : ''}${formatUsd(usd)}${unpriced > 0 ? '+' : ''}`;
 }
 
-export function formatDuration(ms: number): string {
+/** Rounded to one unit, for a table. */
+export function formatElapsed(ms: number): string {
   if (ms < 999.5) return `${Math.round(ms)}ms`;
   if (ms < 9950) return `${Number((ms / 1000).toFixed(1))}s`;
   const seconds = Math.round(ms / 1000);

@@ -58,7 +58,7 @@ export function activePart(gapMs: number, replyInFlight: boolean): number {
   return gapMs > 0 && (replyInFlight || gapMs <= IDLE_GAP_MS) ? gapMs : 0;
 }
 
-/** $2, $2.10, $0.0465. */
+/** For a sentence, with no more digits than it takes: $2, $2.10, $0.0465. */
 export function dollars(usd: number): string {
   return `$${usd.toFixed(usd < 1 ? 4 : 2).replace(/\.0+$|(?<=\.\d\d+?)0+$/, '')}`;
 }

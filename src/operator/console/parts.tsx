@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { printable } from '../../text.ts';
-import { formatCompact, formatCost, formatDuration, formatUsd } from '../figures.ts';
+import { formatCompact, formatCost, formatElapsed, formatUsd } from '../figures.ts';
 import type { SessionView } from '../views.ts';
 import type { ApiError } from './client.ts';
 import { capitalise, RULES, type Tone } from './words.ts';
@@ -113,7 +113,7 @@ export function allowancesOf({ budget, spent, activeMs }: SessionView): Allowanc
   const caps: [name: string, used: number, cap: number | undefined, format: (amount: number) => string][] = [
     ['Money', spent.usd, budget.usd, dollars],
     ['Tokens', spent.tokens, budget.tokens, formatCompact],
-    ['Time', activeMs, budget.timeMs, formatDuration],
+    ['Time', activeMs, budget.timeMs, formatElapsed],
   ];
   return caps
     .flatMap(([name, used, cap, format]) =>

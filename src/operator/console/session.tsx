@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { printable } from '../../text.ts';
 import type { Certificate } from '../certificate.ts';
-import { formatCompact, formatCost, formatCount, formatDuration, formatTokens } from '../figures.ts';
+import { formatCompact, formatCost, formatCount, formatElapsed, formatTokens } from '../figures.ts';
 import type { SessionReport } from '../reports.ts';
 import type { SessionView } from '../views.ts';
 import { SessionTable } from './fleet.tsx';
@@ -85,7 +85,7 @@ function Totals({ session }: { readonly session: SessionView }): VNode {
       <Fact label="Cost">
         <dd class="figure">{costOf(session)}</dd>
         <dd>
-          {formatDuration(activeMs)} active{unpriced > 0 && `, ${formatCount(unpriced, 'request')} unpriced`}
+          {formatElapsed(activeMs)} active{unpriced > 0 && `, ${formatCount(unpriced, 'request')} unpriced`}
         </dd>
       </Fact>
       <Fact label="Budget">

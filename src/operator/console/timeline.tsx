@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { formatCompact, formatCost, formatDuration } from '../figures.ts';
+import { formatCompact, formatCost, formatElapsed } from '../figures.ts';
 import type { SessionReport } from '../reports.ts';
 import type { DecisionView } from '../views.ts';
 import { Badge, Empty, Name, Panel } from './parts.tsx';
@@ -108,7 +108,7 @@ function RequestRow({ request, count, step }: RequestEntry): VNode {
       <td class="number">{isBlank || tokens(usage.input)}</td>
       <td class="number">{isBlank || tokens(usage.output)}</td>
       <td class="number">{isBlank || cost}</td>
-      <td class="number">{formatDuration(request.durationMs)}</td>
+      <td class="number">{formatElapsed(request.durationMs)}</td>
     </tr>
   );
 }

@@ -1,5 +1,5 @@
 import type { Decision, Effect } from '../../policy/decision.ts';
-import { formatDuration } from '../figures.ts';
+import { formatElapsed } from '../figures.ts';
 
 export type Tone = 'good' | 'warn' | 'bad' | 'info' | 'quiet';
 
@@ -49,7 +49,7 @@ export function formatMoment(at: number): string {
 
 export function formatAgo(at: number): string {
   const ms = Date.now() - at;
-  return ms < 10_000 ? 'just now' : `${formatDuration(ms)} ago`;
+  return ms < 10_000 ? 'just now' : `${formatElapsed(ms)} ago`;
 }
 
 export function capitalise(text: string): string {
