@@ -231,7 +231,7 @@ describe('bounds', () => {
   it('keep only the start of the text, and only of the first choice', () => {
     const { text } = readWhole('chat', [
       delta({ content: 'other' }, 1),
-      ...Array(3).fill(delta({ content: 'x'.repeat(3000) })),
+      ...Array(3).fill(delta({ content: 'x'.repeat(REPLY_TEXT_KEPT / 2 - 1) })),
     ]);
     expect(text).toBe('x'.repeat(REPLY_TEXT_KEPT));
   });
