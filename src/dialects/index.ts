@@ -6,7 +6,7 @@ import { ollamaChat, ollamaGenerate } from './ollama.ts';
 import type { Protocol } from './protocol.ts';
 import { ProtocolRequest } from './request/request.ts';
 import { responses } from './responses/index.ts';
-import type { Dialect, LocalReply } from './types.ts';
+import type { Dialect, LocalReply, RequestFacts } from './types.ts';
 
 export { REPLY_TEXT_KEPT } from './reply/tally.ts';
 
@@ -21,6 +21,11 @@ const DIALECTS = PROTOCOLS.map((protocol): [RegExp, Dialect] => [
 /** The dialect of a route that generates text, under any prefix. The path is canonical and in lower case. */
 export function dialectFor(path: string): Dialect | undefined {
   return DIALECTS.find(([route]) => route.test(path))?.[1];
+}
+
+/** For a body that generates nothing, but names its model as a legacy completion does. */
+export function readModelRequest(body: Buffer): RequestFacts {
+  return new ProtocolRequest(completions, body);
 }
 
 /** An error in the shape that the clients of this path show, whether it generates or not. */

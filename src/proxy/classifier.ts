@@ -32,18 +32,14 @@ export async function classify(exchange: Exchange, router: Router, candidates: r
     at: Date.now(),
     dialect,
     request,
-    visit: gateway.runtime.supervisor.openBeside(visit),
+    // Nobody is asked to admit the question, so it is reported afterwards, as when observing.
+    visit: gateway.runtime.supervisor.openBeside({ ...visit, enforcing: false }),
   };
   let ending: Ending = { outcome: 'failed', status: null };
   try {
     aside.upstream = upstreamFor(gateway.upstreams, router.classifier);
     const facts = await ask(aside, aside.upstream, body, router.deadlineMs);
     ending = { outcome: 'completed', status: 200, facts };
-    if (visit.enforcing)
-      gateway.runtime.governance?.report(
-        { model: request.model, messageCount: request.messageCount },
-        exchange.subject,
-      );
     return readAdvice(facts.text, router.confidence, candidates);
   } catch (error) {
     const isLate = error instanceof Error && error.name === 'TimeoutError';
@@ -96,5 +92,5 @@ function readAdvice(text: string, floor: number, candidates: readonly Candidate[
   const candidate = candidates.find(({ model }) => model === named);
   if (!candidate || !(confidence <= 1)) return { note: 'named no candidate' };
   const note = `recommended ${candidate.model} with confidence ${confidence}`;
-  return confidence >= floor ? { taken: candidate, note } : { note };
+  return confidence > floor ? { taken: candidate, note } : { note };
 }

@@ -3,11 +3,10 @@ import { type Readable, Transform } from 'node:stream';
 import httpProxy from '@fastify/http-proxy';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type { Dispatcher } from 'undici';
-import { dialectFor } from '../dialects/index.ts';
-import { checkModel } from '../policy/models.ts';
-import { fixedWording } from '../policy/refusal.ts';
+import { readModelRequest } from '../dialects/index.ts';
+import { admitEmbedding } from './embeddings.ts';
 import type { Gateway, Incoming } from './exchange.ts';
-import { asFailure, Failure, refused, tooLarge } from './failure.ts';
+import { asFailure, Failure, tooLarge } from './failure.ts';
 import { type Headers, headersForClient, headersForUpstream } from './headers.ts';
 import { sendModelList } from './model-list.ts';
 import { isEmbedding, isModelList } from './target.ts';
@@ -57,13 +56,13 @@ async function passOn(incoming: Incoming, fastifyReply: FastifyReply): Promise<F
     return fastifyReply.hijack();
   }
 
-  const usesModel = raw.method === 'POST' && isEmbedding(target.route);
-  const namesModel = usesModel || (raw.method === 'POST' && ABOUT_A_MODEL.test(target.route));
-  const { upstream, body } = namesModel ? await routeByModel(incoming, usesModel) : streamedToFirst(incoming);
   const clientGone = new AbortController();
   reply.raw.once('close', () => clientGone.abort());
+  const embeds = raw.method === 'POST' && isEmbedding(target.route);
+  const namesModel = embeds || (raw.method === 'POST' && ABOUT_A_MODEL.test(target.route));
+  const { upstream, body } = namesModel ? await routeByModel(incoming, embeds) : streamedToFirst(incoming);
   const extras: Extras = { signal: clientGone.signal, body, path: upstream.pathFor(target.path) + target.query };
-  const headers = headersForUpstream(raw.headers, upstream, { via: gateway.via, lendKey: listsModels || usesModel });
+  const headers = headersForUpstream(raw.headers, upstream, { via: gateway.via, lendKey: listsModels || embeds });
 
   return fastifyReply.from('/', {
     getUpstream: () => upstream.origin,
@@ -94,18 +93,12 @@ function relay({ gateway, reply }: Incoming, upstream: Upstream, { statusCode, h
   }
 }
 
-async function routeByModel(incoming: Incoming, isAdmitted: boolean): Promise<{ upstream: Upstream; body: Buffer }> {
-  const { gateway, raw, reply, client } = incoming;
+async function routeByModel(incoming: Incoming, embeds: boolean): Promise<{ upstream: Upstream; body: Buffer }> {
+  const { gateway, raw, reply } = incoming;
   const body = await gateway.bodies.read(raw, reply.raw);
-  // These bodies name their model as a legacy completion does.
-  const request = dialectFor('/v1/completions')?.readRequest(body.decoded ?? body.raw);
-  const model = request?.model ?? '';
-  const rules = client.policy.models;
-  if (isAdmitted && gateway.runtime.settings.mode === 'enforce' && rules.allow !== null) {
-    const code = request?.flaw || !body.decoded ? 'ambiguous_request' : checkModel(rules, model)?.code;
-    if (code) throw refused(code, fixedWording(code).replace('[uhaa] ', ''));
-  }
-  return { upstream: upstreamFor(gateway.upstreams, model), body: body.raw };
+  const request = readModelRequest(body.decoded ?? Buffer.alloc(0));
+  if (embeds) await admitEmbedding(incoming, request);
+  return { upstream: upstreamFor(gateway.upstreams, request.model), body: body.raw };
 }
 
 function streamedToFirst({ gateway, raw, target }: Incoming): { upstream: Upstream; body: Readable | null } {

@@ -6,7 +6,7 @@ import type { Finding } from '../policy/decision.ts';
 import type { Ledger, Limit } from '../store/types.ts';
 import type { Registry } from './registry.ts';
 import { type Account, greater } from './session.ts';
-import { isGranted, type Visit } from './visit.ts';
+import { type Client, isGranted, type Visit } from './visit.ts';
 
 /** What a request in flight has reserved. `id` is set where the store holds the reservation too. */
 export interface Hold {
@@ -53,7 +53,7 @@ export class Allowances {
     return undefined;
   }
 
-  async spentDay({ client }: Visit): Promise<Finding | undefined> {
+  async spentDay(client: Client): Promise<Finding | undefined> {
     if (!capsSpending(client.daily)) return undefined;
     const account = this.#today(client.name);
     if (this.#ledger.shared || Date.now() - account.syncedAt > DAILY_TRUSTED_FOR_MS) {

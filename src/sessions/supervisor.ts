@@ -152,6 +152,10 @@ export class Supervisor {
     return this.#allowances.isCapped(visit);
   }
 
+  spentDay(client: Client): Promise<Finding | undefined> {
+    return this.#allowances.spentDay(client);
+  }
+
   /** Reserves the most that the request may spend, waiting while only other reservations are in the way. */
   async reserve(visit: Visit, amount: Spend, isAbandoned: () => boolean): Promise<Refusal | undefined> {
     const since = Date.now();
@@ -227,7 +231,7 @@ export class Supervisor {
       const refusal = this.decider.stop(visit, finding);
       if (refusal) return refusal;
     }
-    return this.#refuseOn(visit, await this.#allowances.spentDay(visit));
+    return this.#refuseOn(visit, await this.spentDay(visit.client));
   }
 
   #limitsReached(visit: Visit): Finding[] {

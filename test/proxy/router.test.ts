@@ -78,7 +78,7 @@ describe('with a classifier', () => {
   });
 
   it.each<[string, Script, object]>([
-    ['recommended best with confidence 0.5', saying('{"model":"best","confidence":0.5}'), {}],
+    ['recommended best with confidence 0.7', saying('{"model":"best","confidence":0.7}'), {}],
     ['named no candidate', saying('{"model":"made-up","confidence":1}'), {}],
     ['named no candidate', saying('Hello!'), {}],
     ['could not be asked', (_received, response) => response.writeHead(500).end(), {}],

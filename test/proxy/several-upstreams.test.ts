@@ -78,7 +78,14 @@ it('embeddings are admitted by model when enforcing', async () => {
   const headers = { 'content-encoding': 'lzma' };
   expect((await ask('/v1/embeddings', 'embedder', headers)).headers['x-uhaa-refusal']).toBe('ambiguous_request');
   expect([twins.headers['x-uhaa-refusal'], hosted.received]).toEqual(['ambiguous_request', []]);
-  expect((await (await startTwo({ policy })).ask('/v1/embeddings', 'org/big')).status).toBe(200);
+});
+
+it('embeddings pass when observing, and what enforcing would have refused is recorded', async () => {
+  const { proxy, ask } = await startTwo({ policy: { models: { allow: ['embedder'] } } });
+  for (const model of ['embedder', 'org/big']) expect((await ask('/v1/embeddings', model)).status).toBe(200);
+  await expect
+    .poll(proxy.decisions)
+    .toMatchObject([{ rule: 'model_not_allowed', effect: 'would_refuse', evidence: { model: 'org/big' } }]);
 });
 
 it("a client's credential reaches only an upstream with no key of its own", async () => {

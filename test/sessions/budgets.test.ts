@@ -142,6 +142,10 @@ describe("a client's daily budget", () => {
       { home: proxy.home, env },
     );
     expect([await refusalOf(restarted, ci), await refusalOf(restarted, me)]).toEqual(['token_runaway', null]);
+
+    const embeddingRefusal = async (headers: Record<string, string>) =>
+      (await restarted.post('/v1/embeddings', { model: 'tiny', input: 'hi' }, headers)).headers.get('x-uhaa-refusal');
+    expect([await embeddingRefusal(ci), await embeddingRefusal(me)]).toEqual(['token_runaway', null]);
   });
 });
 
