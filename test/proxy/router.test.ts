@@ -1,8 +1,9 @@
 import { gzipSync } from 'node:zlib';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { answering } from '../support/agent.ts';
 import { type Script, startModelServer } from '../support/model-server.ts';
 import { startTestProxy } from '../support/proxy.ts';
+import { startUnitares } from '../support/unitares.ts';
 import { CHAT, chatBody, MODES, send, startPair } from './support.ts';
 
 const AUTO = chatBody({ model: 'auto' });
@@ -75,6 +76,21 @@ describe('with a classifier', () => {
       .toMatchObject([{ evidence: { model: 'best', classifier: 'recommended best with confidence 0.9' } }]);
     await expect.poll(async () => (await proxy.requests()).map(({ model }) => model).sort()).toEqual(['best', 'judge']);
     expect(new Set((await proxy.requests()).map(({ session }) => session)).size).toBe(1);
+  });
+
+  it.each(MODES)('reports the question to UNITARES once in %s mode', async (mode) => {
+    const unitares = await startUnitares();
+    onTestFinished(() => unitares.stop());
+    const config = { mode, router, unitares: { url: unitares.url, deadline: '20s' } };
+    const { proxy, choice } = await startRouter(config, saying('Hello!'));
+    await choice();
+    await proxy.close();
+    expect(
+      unitares.summaries
+        .join()
+        .match(/judge|small/g)
+        ?.sort(),
+    ).toEqual(['judge', 'small']);
   });
 
   it.each<[string, Script, object]>([

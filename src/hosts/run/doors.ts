@@ -70,6 +70,12 @@ export class Doors {
     return this.#baseUrlOf(family) === undefined && this.#configured.length > 0;
   }
 
+  /** True where no server would be given the agent's credentials for this family. */
+  withholdsAll(family: Family): boolean {
+    const takesThem = (each: UpstreamSettings): boolean => each.key === undefined && isAt(each, family.provider);
+    return this.usesConfigured(family) && !this.#configured.some(takesThem);
+  }
+
   /** True where the user has named a server for this family, which then comes before the agent's own. */
   isDirected(family: Family): boolean {
     return this.#baseUrlOf(family) !== undefined || this.#configured.length > 0;

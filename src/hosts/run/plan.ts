@@ -68,7 +68,7 @@ export async function makePlan(
       variables[variable] = (await doors.forFamily(family)).url;
       if (alias && env[alias] && env[alias] === env[variable]) variables[alias] = variables[variable];
     }
-    if (doors.usesConfigured(family)) Object.assign(variables, standIns(family, env));
+    if (doors.withholdsAll(family)) Object.assign(variables, standIns(family, env));
   }
   return {
     recipe,
@@ -99,7 +99,7 @@ function pastWebProxy(env: Environment): Record<string, string | undefined> {
   return { NO_PROXY: adding(env.NO_PROXY || env.no_proxy), no_proxy: adding(env.no_proxy || env.NO_PROXY) };
 }
 
-/** A configured upstream takes none of the agent's credentials, but an SDK with none does not start. */
+/** An SDK with no key does not start. Where a real one would pass, this would hide a login or a `.env` file's key. */
 function standIns({ keys }: Family, env: Environment): Environment {
   const [name] = keys;
   return name && !keys.some((key) => env[key]) ? { [name]: PLACEHOLDER_KEY } : {};

@@ -61,7 +61,7 @@ describe('a command with no recipe', () => {
   it("shows a configured upstream only the credentials of that provider's family", async () => {
     const { servers, env } = await planOf(['script'], { config: { upstream: 'https://api.openai.com' } });
     expect(servers.map((server) => server.split(' ')[1])).toEqual(['own', 'none', 'none']);
-    expect(env.ANTHROPIC_AUTH_TOKEN).toBe('uhaa-run');
+    expect([env.OPENAI_API_KEY, env.ANTHROPIC_AUTH_TOKEN]).toEqual([undefined, 'uhaa-run']);
   });
 
   it.each([
