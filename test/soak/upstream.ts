@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type RequestListener, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { AddressInfo, Socket } from 'node:net';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { scriptedReply } from '../support/wire/replies.ts';
@@ -24,9 +24,9 @@ export function replyTo({ dialect, reply }: Plan, body: Buffer): { contentType: 
 
 /** Answers as the plan says, in pieces that pay no regard to events or characters. */
 export async function misbehave(plan: Plan, body: Buffer, response: ServerResponse): Promise<void> {
-  const { socket } = response;
+  // The proxy may reuse a connection as soon as it has the last byte, before the earlier reply has been ended here.
+  const socket: Socket = response.socket ?? (await once(response, 'socket'))[0];
   const dice = plan.dice('upstream');
-  if (!socket) return;
   if (plan.upstream === 'hangs up') return void (dice.percent(50) ? socket.resetAndDestroy() : socket.destroy());
   if (plan.upstream === 'errs') return void response.writeHead(dice.pick([400, 429, 500, 503])).end(UPSTREAM_ERROR);
 

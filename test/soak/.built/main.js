@@ -123,8 +123,9 @@ var UnitaresStandIn = class {
     const { method, url, headers } = request2;
     this.requests.push({ method, url, headers });
     if (this.intercept) return this.intercept(request2, response);
-    if (url === "/mcp") return response.writeHead(307, { location: `http://${headers.host}/mcp/` }).end();
-    if (url !== "/mcp/") return response.writeHead(404).end("Not Found");
+    const { route = "/mcp/", misspelled = 307 } = this.#options;
+    if (url !== "/mcp" && url !== "/mcp/") return response.writeHead(404).end("Not Found");
+    if (url !== route) return response.writeHead(misspelled, { location: `http://${headers.host}${route}` }).end();
     if (this.token && headers.authorization !== `Bearer ${this.token}`) {
       return response.writeHead(401, { "content-type": "application/json" }).end('{"error":"unauthorized"}');
     }
