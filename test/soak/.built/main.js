@@ -803,9 +803,8 @@ function replyTo({ dialect, reply }, body) {
   return { contentType, bytes: Buffer.from(chunks.join("")) };
 }
 async function misbehave(plan, body, response) {
-  const { socket } = response;
+  const socket = response.socket ?? (await once3(response, "socket"))[0];
   const dice = plan.dice("upstream");
-  if (!socket) return;
   if (plan.upstream === "hangs up") return void (dice.percent(50) ? socket.resetAndDestroy() : socket.destroy());
   if (plan.upstream === "errs") return void response.writeHead(dice.pick([400, 429, 500, 503])).end(UPSTREAM_ERROR);
   const reply = replyTo(plan, body);
