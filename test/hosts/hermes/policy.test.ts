@@ -149,6 +149,13 @@ test('only a request to this proxy is given the session header', async () => {
   }
 });
 
+test("a session id that Hermes's HTTP client would raise at is not made a header", async () => {
+  const { proxy } = await setUp();
+  for (const id of ['café', 'two\nlines', 'trailing ']) {
+    expect(await pluginFor(proxy, id).send('llm_request', { base_url: proxy.url })).toEqual({});
+  }
+});
+
 test("proxied traffic is one session, counted once, under its client's policy, which no other client can join", async () => {
   const clients = [
     { name: 'desk', key_env: 'DESK', policy: { tools: { deny: ['write_file'] } } },

@@ -10,6 +10,8 @@ import { Turns } from './turn.ts';
 
 const TURN_MARKER = 'Hermes assistant turn completed';
 const ENDINGS = new Set(['on_session_finalize', 'on_session_reset', 'subagent_stop']);
+/** Python's HTTP clients raise at any other header value, which would cost Hermes its model. */
+const FITS_HEADER = /^[!-~]+(?: +[!-~]+)*$/;
 /** The plugin gives up after 1.5 s, and a block that came later would be lost. */
 const PATIENCE_MS = 1000;
 
@@ -70,7 +72,8 @@ export class HermesHost {
     switch (event.event) {
       case 'llm_request':
         // The header goes to no other server: it would tell a provider our session, and some reject the argument.
-        if (turn.isProxied) return { headers: { 'x-uhaa-session': turn.conversation } };
+        if (turn.isProxied)
+          return FITS_HEADER.test(turn.conversation) ? { headers: { 'x-uhaa-session': turn.conversation } } : {};
         await admitRequest(moment);
         return {};
       case 'post_api_request':
