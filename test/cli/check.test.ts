@@ -1,4 +1,4 @@
-import { readdirSync, writeFileSync } from 'node:fs';
+import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { scratchHome, uhaa } from '../support/cli.ts';
@@ -66,6 +66,15 @@ describe('uhaa check', () => {
       expect.stringMatching(/^upstream lost: .*404.*path/),
       expect.stringMatching(/^upstream lacking: .*does not list huge/),
       expect.stringMatching(/^upstream silent: .*no answer/),
+    ]);
+  });
+
+  it('tries an installed Hermes hook', async () => {
+    const [model, home, env] = [await listing('tiny'), scratchHome(), { HERMES_HOME: scratchHome() }];
+    await uhaa(['hook', 'hermes', 'install'], { home, env });
+    rmSync(join(home, 'hermes'), { recursive: true });
+    expect(await check({ upstream: model.url }, env, home)).toEqual([
+      expect.stringMatching(/^hermes command: .* is gone .*hook hermes install/),
     ]);
   });
 

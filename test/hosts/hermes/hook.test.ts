@@ -88,6 +88,13 @@ test('with damaged settings it keeps the default guards, or blocks everything if
   expect([open.answer(RESET), open.answer(list), closed.answer(list)]).toEqual([BLOCK, {}, BLOCK]);
 });
 
+test('the installed hook answers input that is empty or over 64 MB by its choice of failure', async () => {
+  const [open, closed] = await Promise.all([installed(), installed('--fail-closed')]);
+  for (const input of ['', RESET + ' '.repeat(64 * 1024 ** 2)]) {
+    expect([open.answer(input), closed.answer(input)]).toEqual([{}, BLOCK]);
+  }
+});
+
 test('the hook protects its own files, wherever the two homes are', async () => {
   const machine = await installed();
   for (const path of [machine.script(), machine.path('hermes/config.yaml'), napFile(machine.env.UHAA_HOME)]) {
@@ -101,7 +108,9 @@ test('a nap needs a terminal, and suspends the hook', async () => {
   expect(await machine.hook('nap')).toMatchObject({ code: 1, stderr: expect.stringContaining('interactive terminal') });
   expect(existsSync(napFile(machine.env.UHAA_HOME))).toBe(false);
 
-  await startNap(machine.env.UHAA_HOME, Date.now());
+  machine.write('terminal.cjs', 'process.stdin.isTTY = process.stdout.isTTY = true;');
+  const env = { ...machine.env, NODE_OPTIONS: `--require "${machine.path('terminal.cjs')}"` };
+  expect((await uhaa(['hook', 'hermes', 'nap'], { env })).stdout).toContain('blocks nothing until');
   expect(machine.answer(RESET)).toEqual({});
   expect(await machine.hook('status')).toMatchObject({ code: 0, stdout: expect.stringContaining('napping') });
 });
