@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError } from 'commander';
 import type { Settings } from '../config/settings.ts';
 import { describeError, UserError } from '../errors.ts';
 import { signInLink } from '../operator/sign-in.ts';
-import { isUnspecified } from '../proxy/addresses.ts';
+import { reachableHost } from '../proxy/addresses.ts';
 import { configOption, examples, jsonOption, printJson, readSettings } from './shared.ts';
 
 const PROBE_TIMEOUT_MS = 5000;
@@ -48,7 +48,7 @@ function urlArgument(text: string): string {
 }
 
 function addressIn({ host, port }: Settings): string {
-  const reachable = isUnspecified(host) ? '127.0.0.1' : host;
+  const reachable = reachableHost(host);
   return `http://${reachable.includes(':') ? `[${reachable}]` : reachable}:${port}`;
 }
 

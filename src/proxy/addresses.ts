@@ -26,6 +26,11 @@ export function isUnspecified(host: string): boolean {
   return isIn(UNSPECIFIED, host);
 }
 
+/** Where a client on this machine finds a server that is bound to `host`. */
+export function reachableHost(host: string): string {
+  return isUnspecified(host) ? '127.0.0.1' : host;
+}
+
 /** A name that public DNS cannot answer for, so that no web page can have it rebound. */
 export function isLocalName(host: string): boolean {
   return !/[.:]/.test(host) || /\.(?:localhost|local|internal)$/.test(host);

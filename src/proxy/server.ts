@@ -7,7 +7,7 @@ import type { UpstreamSettings } from '../config/settings.ts';
 import { describeError, errorCode, UsageError, UserError } from '../errors.ts';
 import type { GuardPlace } from '../guard/types.ts';
 import { loadSdk } from '../unitares/channel.ts';
-import { isLoopback, isUnspecified } from './addresses.ts';
+import { isLoopback, isUnspecified, reachableHost } from './addresses.ts';
 import { createApp } from './app.ts';
 import { BodyReader } from './body.ts';
 import type { Gateway } from './exchange.ts';
@@ -65,7 +65,7 @@ export async function listen(runtime: Runtime, options: ListenOptions = {}): Pro
   });
   void consulted?.connect();
 
-  const shownHost = isUnspecified(host) ? '127.0.0.1' : host;
+  const shownHost = reachableHost(host);
   return {
     url: `http://${shownHost.includes(':') ? `[${shownHost}]` : shownHost}:${(app.server.address() as AddressInfo).port}`,
     async close(deadlineMs) {

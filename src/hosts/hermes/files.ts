@@ -1,5 +1,6 @@
 import { chmodSync, mkdirSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { isObject } from '../../dialects/json/values.ts';
 
 /** Replaces a file whole or not at all. An old file keeps its permissions, and a new one is private. */
 export function replaceFile(file: string, content: string): void {
@@ -12,10 +13,6 @@ export function replaceFile(file: string, content: string): void {
   } finally {
     rmSync(draft, { force: true });
   }
-}
-
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 /** Undefined for anything but a JSON object. */

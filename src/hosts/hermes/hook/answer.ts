@@ -1,6 +1,7 @@
+import { isObject } from '../../../dialects/json/values.ts';
 import { judgeCall } from '../../../guard/index.ts';
 import type { GuardPlace, GuardSettings } from '../../../guard/types.ts';
-import { isObject, parseObject } from '../files.ts';
+import { parseObject } from '../files.ts';
 
 /** The two replies that every version of Hermes understands. */
 export type HookReply = Record<string, never> | { readonly action: 'block'; readonly message: string };

@@ -1,7 +1,8 @@
 import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { isObject } from '../../../dialects/json/values.ts';
 import type { GuardSettings } from '../../../guard/types.ts';
-import { isObject, parseObject, replaceFile } from '../files.ts';
+import { parseObject, replaceFile } from '../files.ts';
 import { SNAPSHOT_FILE } from '../paths.ts';
 
 /** Where a snapshot's settings came from: enough to take it again. */

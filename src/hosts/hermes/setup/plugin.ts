@@ -4,7 +4,7 @@ import { loadSettings, type SettingSources } from '../../../config/load.ts';
 import { homeFolder } from '../../../config/sources.ts';
 import { UserError } from '../../../errors.ts';
 import { readOrCreateToken } from '../../../operator/tokens.ts';
-import { isUnspecified } from '../../../proxy/addresses.ts';
+import { reachableHost } from '../../../proxy/addresses.ts';
 import { VERSION } from '../../../version.ts';
 import { PLUGIN_TOKEN_FILE } from '../paths.ts';
 import { refuseLink } from './hermes-files.ts';
@@ -48,7 +48,7 @@ export function pluginCode(hermesHome: string): Record<string, string> {
 /** Where the settings say that the proxy is. */
 export async function proxyAddress(sources: SettingSources): Promise<{ host: string; port: number }> {
   const { host, port } = await loadSettings({ ...sources, keys: 'none' });
-  return { host: isUnspecified(host) ? '127.0.0.1' : host, port };
+  return { host: reachableHost(host), port };
 }
 
 /** What `--plugin` writes. The token is made here, after the last thing that can be refused. */
