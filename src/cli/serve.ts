@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { SettingSources } from '../config/load.ts';
 import { createLogger } from '../log.ts';
 import { start } from '../proxy/start.ts';
@@ -7,6 +8,9 @@ const SAME_SIGNAL_MS = 500;
 
 /** Serves until SIGTERM or SIGINT, then drains. A second signal ends it at once. */
 export async function serve(sources: SettingSources): Promise<void> {
+  // V8 counts dead request bodies against a small heap's limit, and would run a full collection every few dozen
+  // agent requests. With this much headroom, the cheap collections of young objects free them first.
+  setFlagsFromString('--heap-growing-percent=200');
   const log = await createLogger();
   const starting = start(sources, log);
   const signalled = new Promise<NodeJS.Signals>((resolve) => {
