@@ -16,15 +16,16 @@ interface Candidate {
 
 const KEYS_KEPT = 6000;
 const CANDIDATES_KEPT = 8;
-/** Time for another replica's row to land. */
-const REPLICA_LAG_MS = 60;
+/** Pauses between looks for a row that another replica is still writing. */
+const REPLICA_LAG_MS = [15, 45, 140, 400];
+const PAUSES_BEFORE_LOOSE_MATCH = 2;
 
 /** Finds the session of a request that names none, by the reply that it carries as its newest assistant turn. */
 export class ReplyIndex {
   readonly #ledger: Ledger;
   readonly #digest: Digest;
   readonly #candidates = new Recent<Candidate[]>(KEYS_KEPT);
-  /** Replies that the store does not know either: few-shot examples come back with every request. */
+  /** What the store does not know either: few-shot examples come back with every request. */
   readonly #unknown = new Recent<true>(KEYS_KEPT);
 
   constructor(ledger: Ledger, digest: Digest) {
@@ -57,21 +58,30 @@ export class ReplyIndex {
   }
 
   /** The store knows the replies from before a restart, and those of other replicas. */
-  async #catchUp({ mark, keys: [closest] }: Carried, messageCount: number): Promise<void> {
+  async #catchUp({ mark, keys }: Carried, messageCount: number): Promise<void> {
+    const [closest] = keys;
     if (!this.#ledger.shared) {
       if (!this.#candidates.get(closest) && !this.#unknown.get(mark.reply)) await this.#fetch(mark.reply);
       return;
     }
+    for (const [pauses, pauseMs] of REPLICA_LAG_MS.entries()) {
+      const isAnswered = await this.#fetch(mark.reply);
+      const hasLanded = this.#candidates.get(closest)?.some((candidate) => candidate.messageCount < messageCount);
+      // A client that cuts its history never matches closely, and is not kept waiting once it matches at all.
+      const willDo = pauses >= PAUSES_BEFORE_LOOSE_MATCH && keys.some((key) => this.#candidates.get(key));
+      if (!isAnswered || hasLanded || willDo || this.#unknown.get(closest)) return;
+      await sleep(pauseMs);
+    }
     await this.#fetch(mark.reply);
-    if (this.#candidates.get(closest)?.some((candidate) => candidate.messageCount < messageCount)) return;
-    await sleep(REPLICA_LAG_MS);
-    await this.#fetch(mark.reply);
+    this.#unknown.set(closest, true);
   }
 
-  async #fetch(reply: string): Promise<void> {
+  /** False if the store gave no answer. */
+  async #fetch(reply: string): Promise<boolean> {
     const rows = await this.#ledger.repliesLike(reply);
     if (rows?.length === 0) this.#unknown.set(reply, true);
     for (const { session, context } of rows?.toReversed() ?? []) this.#add({ reply, context }, session);
+    return rows !== undefined;
   }
 
   #add(mark: ReplyMark, session: string): void {
