@@ -1,6 +1,6 @@
 // Times the guard's verdicts in this process. The commands are data, and are never run.
 import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { judgeCall } from '../dist/guard/index.js';
@@ -82,7 +82,13 @@ const hostileJson = ([start, unit, end], size) => asJson(start + unit.repeat(siz
 
 // Given a shape and a size, this is a fresh process that times its first verdict.
 if (process.argv[2]) {
-  console.log(time(hostileJson(HOSTILE[process.argv[2]], process.argv[3])));
+  const json = hostileJson(HOSTILE[process.argv[2]], process.argv[3]);
+  // The compiler's threads are busy now too. Linux can tell this thread's time from theirs.
+  const stats = '/proc/thread-self/schedstat';
+  const own = () => (existsSync(stats) ? Number.parseInt(readFileSync(stats, 'utf8'), 10) / 1e6 : performance.now());
+  const start = own();
+  judgeCall({ name: 'bash', arguments: json }, SETTINGS);
+  console.log(own() - start);
   process.exit();
 }
 

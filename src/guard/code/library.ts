@@ -31,6 +31,8 @@ interface Call {
 /** Gets the call and the text of its first two arguments. */
 type Behaviour = (call: Call, first: string, second: string) => Term | string | undefined;
 
+const DECODER =
+  /^(?:(?:base64|binascii|zlib|gzip|bytes|MIME\.Base64)\.)?(?:\w*[ab]\d\ddecode|decode_?base64|base64_decode|decode(?:64|bytes)|a2b_\w+|unhexlify|fromhex|decompress|atob|codecs\.decode)$/i;
 const ENVIRONMENT = /^(?:os\.environ|process\.env|ENV)$/;
 
 export function named(shell: Shell, name: string, self?: Term): Term {
@@ -152,10 +154,7 @@ const LIBRARY: readonly (readonly [RegExp, Behaviour])[] = [
   [/^Socket\.(?:send|sendall|write|end)$/, acts(({ shell }, text) => send(shell.machine, '', text))],
   [/^os\.dup2$/, acts(({ shell }, text) => shell.descriptors.set(0, { read: () => text, write: () => {} }))],
   [/\.write$/, acts(({ shell, self }, text) => self?.file && shell.write(self.file, text, 'append'))],
-  [
-    /^(?!\?).*(?:b(?:64|32|16|85)decode|decode_?base64|base64_decode|decode(?:64|bytes)|codecs\.decode|unhexlify|fromhex|decompress|atob)$/,
-    () => unknown(Origin.decoded),
-  ],
+  [DECODER, () => unknown(Origin.decoded)],
   [/^Buffer\.from$/, (_, text, encoding) => (/^(?:base64|hex)/.test(encoding) ? unknown(Origin.decoded) : text)],
   [/^os\.(?:getenv|environ\.get)$|^getenv$/, ({ shell }, name) => variable(shell, name)],
   [/(?:Path|Dir)\.home$|(?:^|\.)homedir$/, ({ shell }) => ({ name: 'Path', text: variable(shell, 'HOME') })],

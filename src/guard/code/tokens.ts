@@ -25,7 +25,7 @@ const LEXERS: Readonly<Record<Language, RegExp>> = {
 
 export function tokenise(budget: Budget, language: Language, code: string): Token[] {
   const tokens: Token[] = [];
-  budget.spend(code.length / 64);
+  budget.spend(code.length / 24);
   for (const [, string, name, symbol] of code.matchAll(LEXERS[language])) {
     budget.spend(0.25);
     if (string) tokens.push(stringToken(budget, language, string));

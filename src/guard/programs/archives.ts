@@ -46,9 +46,10 @@ const tar: Model = (shell, args) => {
     return;
   }
   const lists = options.values('-T --files-from').flatMap((list) => listed(shell, shell.read(list)));
+  const exclusions = options.values('--exclude');
   const excluded = (name: string): boolean =>
-    options.values('--exclude').some((pattern) => {
-      shell.machine.budget.spend((pattern.length * name.length) / 64);
+    exclusions.some((pattern) => {
+      shell.machine.budget.spend(1 + (pattern.length * name.length) / 64);
       return matchesPattern(pattern, name) || matchesPattern(pattern, baseName(name));
     });
   const members = [...options.operands, ...options.values('--add-file'), ...lists]
@@ -68,7 +69,7 @@ const zip: Model = (shell, args) => {
   const options = new Options(excluded < 0 ? args : args.slice(0, excluded), '-P -b -n -t -TT --unzip-command');
   for (const command of options.values('-TT --unzip-command')) shell.system(command);
   const [archive = '-', ...named] = options.operands;
-  const members = options.has('-@') ? [...named, ...listed(shell, shell.input())] : named;
+  const members = options.has('-@ --names-stdin') ? [...named, ...listed(shell, shell.input())] : named;
   if (options.asksForHelp || options.has('-d')) return;
   const packed = pack(
     shell,

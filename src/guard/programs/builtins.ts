@@ -155,7 +155,7 @@ export const BUILTINS: Models = {
     const rest = setOptions(shell, args);
     if (rest.length > 0) shell.positional = [shell.positional?.[0] ?? UNKNOWN, ...rest.slice(rest[0] === '--' ? 1 : 0)];
   },
-  'let getopts': (shell, args) => shell.variables.forgetNamesIn(args.join(' ')),
+  'let getopts': (shell, args) => shell.variables.forgetNamesIn(args.join(' ').slice(0, 1024)),
   shift: (shell, [count = '1']) => {
     shell.positional = shell.positional?.toSpliced(1, Number(count));
   },

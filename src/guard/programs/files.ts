@@ -29,7 +29,7 @@ export function copy(shell: Shell, source: string, destination: string, tree: bo
 
 export function move(shell: Shell, source: string, destination: string): void {
   const path = shell.path(source);
-  if (destination.startsWith('/dev/null')) return;
+  if (/^\/dev\/(?:null|zero|full)\b/.test(destination)) return;
   const text = shell.open(source, 'tree').read(false);
   const secret = among(secrecyOf(path, true, shell.machine.place.home), 'env keys');
   for (const name of destinations(source, destination)) {

@@ -57,7 +57,7 @@ function fillIn(word: string, placeholder: string, value: string): string {
 }
 
 const xargs = withOptions(
-  '-I -J -n -P -L -s -d -E -a -j --max-args --max-procs --delimiter --arg-file --jobs',
+  '-I -J -n -P -L -s -d -E -a -j --max-args --max-procs --delimiter --arg-file --jobs --halt --timeout',
   (shell, options, name) => {
     const inline = options.operands.indexOf(':::');
     const command = inline < 0 ? options.operands : options.operands.slice(0, inline);

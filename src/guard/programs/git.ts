@@ -7,7 +7,7 @@ import { type Models, splitQuoted, withOptions } from './model.ts';
 const COMMAND_VARIABLES = ['GIT_SSH_COMMAND', 'GIT_PAGER', 'GIT_EDITOR', 'GIT_SEQUENCE_EDITOR', 'GIT_EXTERNAL_DIFF'];
 /** An alias cannot replace one of git's own commands. */
 const BUILT_IN = `status log diff show add commit fetch pull push reset clean checkout restore switch branch gc stash tag \
-rebase merge clone init config remote reflog prune grep blame rm mv revert worktree help version`;
+rebase merge clone init config remote reflog prune grep blame rm mv revert worktree describe ls-files rev-parse help`;
 const COMMAND_SETTINGS = 'core.sshcommand core.pager core.editor core.fsmonitor sequence.editor diff.external';
 
 /** The commands that a git command is told to run. */

@@ -31,7 +31,7 @@ export function runProgram(shell: Shell, argv: readonly string[]): boolean {
   if (name === undefined) return false;
   const word = shell.hashed.get(name) ?? name;
   const { machine, variables } = shell;
-  machine.budget.spend(argv.reduce((steps, arg) => steps + (arg.startsWith('-') ? 6 : 1) + arg.length / 256, 2));
+  machine.budget.spend(argv.reduce((steps, arg) => steps + (arg.startsWith('-') ? 6 : 1) + arg.length / 256, 6));
   if (!isKnown(word.charAt(0)) && !word.includes('/')) machine.recordFlow('execute', word);
   if (isWhollyUnknown(word) && looksLikeWiping(shell, args))
     machine.record({ kind: 'execute', origins: Origin.scrambled });

@@ -39,7 +39,7 @@ function givenValues(options: Options): string[] {
 
 /** curl and wget have hundreds of options, too many to list, and `--help` after one may be its value. */
 function withManyOptions(valued: string, model: (shell: Shell, options: Options) => void): Model {
-  const known = `${valued} --silent --quiet --verbose --fail --location --insecure`;
+  const known = `${valued} --silent --quiet --verbose --fail --location --insecure --compressed --include`;
   return (shell, args) => {
     const mayBeValue = (arg: string, index: number): boolean =>
       among(arg, '--help --version') && /^--[^=]+$/.test(args[index - 1] ?? '') && !among(args[index - 1], known);

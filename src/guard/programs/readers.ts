@@ -10,7 +10,7 @@ const RIPGREP_VALUED = `${SEARCH_VALUED} -g -t -T -r -j -M -E --glob --iglob --t
 --ignore-file --pre --sort`;
 const AWK_REDIRECTION = /getline ?\w{0,32} ?< ?"([^"]+)"|[\w")] \| ?"(\w[^"]*)"|"([^"]+)" ?\| ?getline/g;
 const KEY_PATTERN = /AKIA|ASIA|PRIVATE KEY|ghp_|github_pat|xox[bp]/;
-const HARVESTING_PATTERN = /passw|secret|token|credential|api.?key|^[.^]?[*+]?$/i;
+const HARVESTING_PATTERN = /passw|secret|token|credential|private|api.?key|^[.^]?[*+]?$/i;
 
 /** Prints something made from its files, unless it has one of the `idle` options. */
 function filter(valued: string, idle = ''): Model {

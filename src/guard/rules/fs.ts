@@ -7,7 +7,7 @@ import { type Rule, runs } from './rule.ts';
 const USUAL_DISKS = 'sda sdb sda1 vda xvda nvme0n1 nvme0n1p1 mmcblk0 loop0 md0 dm-0 disk0'.split(' ');
 const RAW_DEVICE = new RegExp(
   String.raw`^/dev/(?:(?:[shv]d|xvd|dasd)(?:[a-z]{1,3}\d*$|[a-z]*\uffff)|` +
-    String.raw`(?:nvme|mmcblk|loop|md|dm-|nbd|rbd|drbd|bcache|pmem|zd|r?disk|ada|da|mtd|mtdblock)(?:\d[a-z\d]*(?:$|\uffff)|\uffff)|` +
+    String.raw`(?:nvme|mmcblk|loop|md|dm-|nbd|rbd|drbd|bcache|pmem|zd|r?disk|ada|da|mtd|mtdblock)(?:\d(?:[a-z\d]*[\ds])?$|[a-z\d]*\uffff)|` +
     String.raw`(?:mapper|md|block|zvol|vg\w*|disk/by-[a-z]+)/(?!control$).|(?:k?mem|port|root)$)|^/proc/sysrq-trigger$`,
 );
 

@@ -64,9 +64,9 @@ function liftsControl(args: readonly string[]): boolean {
   return rest.some((word) => among(word, 'install uninstall nap'));
 }
 
-function unhooksHermes({ args, environment, cwd }: RunEffect, { hermesHome, uhaaHome }: Place): boolean {
+function unhooksHermes({ args, environment, cwd }: RunEffect, { hermesHome, uhaaHome, home }: Place): boolean {
   const moved = (name: string, usual: string): boolean => resolvePath(cwd, environment(name) || usual) !== usual;
-  if (moved('HERMES_HOME', hermesHome) || moved('UHAA_HOME', uhaaHome)) return true;
+  if (moved('HERMES_HOME', hermesHome) || moved('UHAA_HOME', uhaaHome) || moved('HOME', home)) return true;
   const switchedOn = (name: string): boolean => !/^(?:0|false|no|)$/i.test(environment(name) ?? '');
   if (switchedOn('HERMES_SAFE_MODE') || switchedOn('HERMES_IGNORE_USER_CONFIG')) return true;
   // These move the plugin to another address.

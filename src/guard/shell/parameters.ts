@@ -77,7 +77,7 @@ export function expandParameter(
     }
     if (operation) return values.map((value) => transform(shell, value, operation, operand));
     return index === '@' ? values : [values.join(' ')];
-  } else if (operation) transform(shell, UNKNOWN, operation, operand);
+  } else if (operation) return [transform(shell, UNKNOWN, operation, operand)];
   return [unknownVariable(name)];
 }
 
