@@ -64,9 +64,11 @@ export class Variables {
       const others = new Set(
         outcomes.flatMap(({ values, alternatives = [] }) => [...values.slice(0, 1), ...alternatives]),
       );
+      const value = changed.values[0] ?? '';
       // A script that may leave a variable empty or unset usually tests for that, in ways that are not followed.
-      if ((changed.values[0] !== '' && others.delete('')) || outcomes.length < branches.length) others.add(UNKNOWN);
-      others.delete(changed.values[0] ?? '');
+      if ((value !== '' && others.delete('')) || outcomes.length < branches.length) others.add(UNKNOWN);
+      others.delete(value);
+      if (!isKnown(value)) others.delete(UNKNOWN);
       this.byName.set(name, {
         ...changed,
         flags: changed.flags || (outcomes[0]?.flags ?? ''),
