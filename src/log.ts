@@ -1,5 +1,6 @@
 import pino, { type DestinationStream, type LevelWithSilent, type Logger } from 'pino';
 import { wantsColor } from './color.ts';
+import { printable } from './text.ts';
 
 export type { Logger } from 'pino';
 
@@ -13,6 +14,7 @@ export interface LoggerOptions {
 /** Lines are dropped while this much waits for a reader that has stalled. */
 const MAX_BACKLOG_BYTES = 4 * 1024 ** 2;
 const GATHER_MS = 10;
+const LONGEST_FIELD = 4000;
 
 function ignore(): void {}
 
@@ -49,9 +51,19 @@ function gathering(write: (text: string) => void): (line: string) => void {
 
 async function readableFormat(): Promise<(line: string) => string> {
   const { prettyFactory } = await import('pino-pretty');
-  const colorize = wantsColor(process.stderr);
-  // A certificate's message says it all, in lines that a person can read.
-  return prettyFactory({ colorize, translateTime: 'SYS:HH:MM:ss', singleLine: true, ignore: 'certificate' });
+  const pretty = prettyFactory({ colorize: wantsColor(process.stderr), translateTime: 'SYS:HH:MM:ss' });
+  return (line) => {
+    // A certificate's message says it all, in lines that a person can read.
+    const { level, time, msg, certificate: _certificate, ...fields } = JSON.parse(line) as Record<string, unknown>;
+    const pairs = Object.entries(fields).map(([key, value]) => `${key}=${readableValue(value)}`);
+    return pretty({ level, time, msg: `${msg}  ${pairs.join(' ')}`.trimEnd() });
+  };
+}
+
+/** Quoted unless it is one plain word, so that a name from a client cannot pass for another field. */
+function readableValue(value: unknown): string {
+  const isPlain = typeof value === 'string' && /^[\w.:/@-]+$/.test(value);
+  return printable(isPlain ? value : JSON.stringify(value), LONGEST_FIELD);
 }
 
 /** Logs to stderr: readable lines on a terminal, and JSON anywhere else. */

@@ -21,8 +21,16 @@ test('into a pipe it writes JSON lines, to stderr alone', async () => {
 
 test('on a terminal it writes readable lines, in colour unless NO_COLOR is set', async () => {
   const onTerminal = (env = {}) => text(logging(`process.stderr.isTTY = true; ${HELLO}`, env).stderr);
-  expect(await onTerminal({ NO_COLOR: '1' })).toMatch(/^\[\d\d:\d\d:\d\d\] WARN: hello \{"port":1\}\n$/);
+  expect(await onTerminal({ NO_COLOR: '1' })).toMatch(/^\[\d\d:\d\d:\d\d\] WARN: hello {2}port=1\n$/);
   expect(await onTerminal()).toContain('\u001b[');
+});
+
+test('on a terminal a field that is not one plain word is quoted and made harmless', async () => {
+  const fields = JSON.stringify({ model: 'qwen3:8b', name: 'a status=200\n\u202e', agent: '' });
+  const script = `process.stderr.isTTY = true; (await createLogger()).info(${fields}, 'completed');`;
+  expect(await text(logging(script, { NO_COLOR: '1' }).stderr)).toContain(
+    'INFO: completed  model=qwen3:8b name="a status=200\\n\uFFFD" agent=""\n',
+  );
 });
 
 test('on a terminal a certificate is its lines, without the JSON', async () => {

@@ -52,7 +52,7 @@ function announce(settings: Settings, url: string, log: Logger): void {
   log.info(`base URL for OpenAI clients: ${url}/v1; for Anthropic and Ollama clients: ${url}`);
   log.info(rulesLine(settings));
   if (unitares) log.info(`reporting to UNITARES at ${new URL(unitares.url).origin}`);
-  else log.info('UNITARES_MCP_URL is not set, so nothing is reported anywhere');
+  else log.info('UNITARES_MCP_URL is not set, so nothing is reported to UNITARES');
   warnIfOpen(settings, log);
 }
 

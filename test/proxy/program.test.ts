@@ -73,7 +73,7 @@ describe('start-up', () => {
       `listening on ${url} in observe mode, in front of ${model.url}`,
       expect.stringContaining(`${url}/v1`),
       expect.stringMatching(/^policy default: .*nothing is refused/),
-      expect.stringContaining('nothing is reported anywhere'),
+      expect.stringContaining('nothing is reported to UNITARES'),
     ]);
   });
 
