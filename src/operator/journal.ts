@@ -2,8 +2,9 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describeError } from '../errors.ts';
 import type { Decision, Effect } from '../policy/decision.ts';
 import type { Runtime } from '../proxy/runtime.ts';
+import { saveCertificate } from '../store/certificate-files.ts';
 import type { RequestRecord, Stop } from '../store/types.ts';
-import { certificateFor, renderCertificate, saveCertificate } from './certificate.ts';
+import { certificateFor, renderCertificate } from './certificate.ts';
 
 const HEADLINES: Partial<Record<Effect, string>> = {
   refused: 'refused',

@@ -1,8 +1,9 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { certificateFor, pruneCertificates, renderCertificate } from '../../src/operator/certificate.ts';
+import { certificateFor, renderCertificate } from '../../src/operator/certificate.ts';
 import { findSession, grantSymptoms, killSession, resumeSession, revokeGrant } from '../../src/operator/orders.ts';
+import { pruneCertificates } from '../../src/store/certificate-files.ts';
 import { DAY, decision, session, storeAt, write } from '../store/fixtures.ts';
 import { sampleHome } from '../store/sample.ts';
 

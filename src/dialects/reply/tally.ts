@@ -6,7 +6,7 @@ import type { Markup } from './markup.ts';
 export const REPLY_TEXT_KEPT = 128 * 1024;
 export const CHARS_PER_TOKEN = 4;
 /** Of all the calls in one reply. Beyond it they are unreadable. */
-export const MAX_CALL_CHARS = 16 * 1024 * 1024;
+const MAX_CALL_CHARS = 16 * 1024 * 1024;
 /** What keeping a piece of a call costs besides its text, so that empty pieces are bounded too. */
 const PIECE_OVERHEAD = 64;
 

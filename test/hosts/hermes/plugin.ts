@@ -1,7 +1,7 @@
 import { readOrCreateToken } from '../../../src/operator/tokens.ts';
 import type { TestProxy } from '../../support/proxy.ts';
 
-export const ELSEWHERE = 'http://127.0.0.1:9/v1';
+const ELSEWHERE = 'http://127.0.0.1:9/v1';
 
 let made = 0;
 
