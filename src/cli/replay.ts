@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { Settings } from '../config/settings.ts';
 import { formatCompact, formatCount, formatUsd } from '../operator/figures.ts';
 import { addSpend, NO_SPEND } from '../policy/budget.ts';
-import { describeRules } from '../policy/describe.ts';
+import { rulesInWords } from '../policy/describe.ts';
 import { type Intervention, NOT_REPLAYED, Replay } from '../policy/replay.ts';
 import { filePrice } from '../sessions/pricing.ts';
 import { openStore } from '../store/open.ts';
@@ -95,5 +95,5 @@ async function usualStore(): Promise<string | undefined> {
 }
 
 function rulesOf({ policy }: Settings): string {
-  return `policy ${policy.preset} (${describeRules(policy).join(', ') || 'no rules'})`;
+  return `policy ${policy.preset} (${rulesInWords(policy)})`;
 }

@@ -6,7 +6,8 @@ import { describeError, UsageError } from '../errors.ts';
 import type { RunOrder } from '../hosts/run/plan.ts';
 import type { RunEnding } from '../hosts/run/run.ts';
 import { formatCost, formatCount, formatElapsed, formatTokens } from '../operator/figures.ts';
-import { describeRules } from '../policy/describe.ts';
+import { costView } from '../operator/views.ts';
+import { rulesInWords } from '../policy/describe.ts';
 import { printable } from '../text.ts';
 import { configOption, EXIT, examples, policyOption, settingSources } from './shared.ts';
 import { printLines } from './terminal.ts';
@@ -72,10 +73,10 @@ function writeResult(file: string, content: string): void {
 }
 
 function resultOf({ session, account, stop, agentExitCode, durationMs }: RunEnding): object {
-  const { requests, inputTokens: input, outputTokens: output, usd, unpriced } = account.totals;
-  const cost = usd === 0 && unpriced > 0 ? null : usd;
+  const { requests, inputTokens: input, outputTokens: output } = account.totals;
+  const usd = costView(account.totals);
   const { refusal } = account;
-  return { id: session, requests, tokens: { input, output }, usd: cost, stop, refusal, durationMs, agentExitCode };
+  return { id: session, requests, tokens: { input, output }, usd, stop, refusal, durationMs, agentExitCode };
 }
 
 function summary({ session, plan, account, stop, durationMs }: RunEnding, { mode }: Settings): string[] {
@@ -117,7 +118,7 @@ async function printPlan(order: RunOrder, settings: Settings): Promise<void> {
   const sections: Record<string, string[]> = {
     command: [`${order.command} (${recipe ? `recipe for ${recipe.title}` : 'no recipe'})`],
     session: [`${order.name}, in ${order.cwd}`],
-    [settings.mode]: [`${settings.policy.preset}: ${describeRules(settings.policy).join(', ') || 'no rules'}`],
+    [settings.mode]: [`${settings.policy.preset}: ${rulesInWords(settings.policy)}`],
     adds: added.length > 0 ? [added.join(' ')] : [],
     sets: Object.entries(env).map(([name, value = '']) => `${name}=${value.startsWith('{') ? '{…}' : value}`),
     writes: [...files.keys()],

@@ -8,7 +8,7 @@ import { ProtocolRequest } from './request/request.ts';
 import { responses } from './responses/index.ts';
 import type { Dialect, LocalReply, RequestFacts } from './types.ts';
 
-export { REPLY_TEXT_KEPT } from './reply/tally.ts';
+export { NO_USAGE, REPLY_TEXT_KEPT } from './reply/tally.ts';
 
 /** The first whose route matches is the one. */
 const PROTOCOLS: readonly Protocol[] = [chat, responses, messages, ollamaChat, ollamaGenerate, completions, llamacpp];

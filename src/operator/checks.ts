@@ -4,7 +4,7 @@ import { dirname } from 'node:path';
 import type { Settings, UpstreamSettings } from '../config/settings.ts';
 import { describeError, errorCode } from '../errors.ts';
 import { createLogger } from '../log.ts';
-import { describeRules } from '../policy/describe.ts';
+import { rulesInWords } from '../policy/describe.ts';
 import { namesModel } from '../policy/models.ts';
 import { createDispatcher, Upstream } from '../proxy/upstream.ts';
 import { openStore } from '../store/open.ts';
@@ -26,7 +26,7 @@ const ANSWER_MS = 5000;
 const MODELS_SHOWN = 5;
 
 export function checkSettings({ mode, policy }: Settings): Check {
-  const rules = describeRules(policy).join(', ') || 'no rules';
+  const rules = rulesInWords(policy);
   return { subject: 'configuration', ok: true, detail: `${mode} mode; policy ${policy.preset}: ${rules}` };
 }
 

@@ -10,7 +10,6 @@ export interface SessionView extends Pick<SessionRecord, Shown | 'budget' | 'spe
   readonly state: SessionState;
   readonly requests: number;
   readonly tokens: { readonly input: number; readonly output: number };
-  /** Null where all that is known of the cost is that it is unpriced. */
   readonly usd: number | null;
   /** How many requests had no price, and how many had their usage estimated. */
   readonly unpriced: number;
@@ -22,13 +21,13 @@ export type DecisionView = Omit<StoredDecision, 'seq'>;
 
 export function sessionView(session: SessionRecord, now = Date.now()): SessionView {
   const { id, name, agent, client, parent, model, startedAt, lastSeenAt, activeMs } = session;
-  const { requests, inputTokens, outputTokens, usd, unpriced, estimated } = session.totals;
+  const { requests, inputTokens, outputTokens, unpriced, estimated } = session.totals;
   return {
     id,
     state: stateOf(session, now),
     requests,
     tokens: { input: inputTokens, output: outputTokens },
-    usd: usd === 0 && unpriced > 0 ? null : usd,
+    usd: costView(session.totals),
     stop: session.stop,
     name,
     agent,
@@ -45,6 +44,11 @@ export function sessionView(session: SessionRecord, now = Date.now()): SessionVi
     wouldStop: session.wouldStop,
     grants: session.grants,
   };
+}
+
+/** Null where all that is known of the cost is that it is unpriced. */
+export function costView({ usd, unpriced }: SessionRecord['totals']): number | null {
+  return usd === 0 && unpriced > 0 ? null : usd;
 }
 
 export function requestView({ seq, ancestors, steps, mark, ...view }: StoredRequest): RequestView {

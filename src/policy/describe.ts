@@ -19,3 +19,7 @@ export function describeRules(policy: Policy): string[] {
     hasRules(policy) && 'self-protection',
   ].filter((rule) => typeof rule === 'string');
 }
+
+export function rulesInWords(policy: Policy): string {
+  return describeRules(policy).join(', ') || 'no rules';
+}

@@ -7,6 +7,7 @@ import type { RequestRecord, Stop } from '../store/types.ts';
 import type { GovernanceEvent } from '../unitares/types.ts';
 
 interface EventArguments {
+  /** `request` and `replyText` hold conversation text: a listener may read them, and must keep and write none of it. */
   request: [record: RequestRecord, request?: RequestFacts, replyText?: string];
   decision: [decision: Decision];
   /** A session was stopped by a rule here, or killed from anywhere. `stored` settles once the ledger has the stop. */

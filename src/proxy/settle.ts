@@ -1,9 +1,7 @@
-import type { Usage } from '../dialects/types.ts';
+import { NO_USAGE } from '../dialects/index.ts';
 import { describeError } from '../errors.ts';
 import { printable } from '../text.ts';
 import type { Ending, Exchange } from './exchange.ts';
-
-const NO_USAGE: Usage = { input: 0, cachedInput: 0, cacheWrite: 0, output: 0, estimated: false };
 
 /** Charges the session, writes the ledger and reports to UNITARES. The reply has gone by now, and nothing here waits. */
 export function settle(exchange: Exchange, ending: Ending): void {

@@ -3,7 +3,7 @@ import type { Logger } from 'pino';
 import { loadSettings, type SettingSources } from '../config/load.ts';
 import type { Settings } from '../config/settings.ts';
 import { watchSettings } from '../config/watch.ts';
-import { describeRules } from '../policy/describe.ts';
+import { rulesInWords } from '../policy/describe.ts';
 import { isLoopback } from './addresses.ts';
 import { Runtime } from './runtime.ts';
 import { listen } from './server.ts';
@@ -65,7 +65,7 @@ function warnIfOpen({ host, clients }: Settings, log: Logger): void {
 }
 
 function rulesLine({ mode, policy }: Settings): string {
-  const rules = describeRules(policy).join(', ') || 'no rules';
+  const rules = rulesInWords(policy);
   return `policy ${policy.preset}: ${rules}${mode === 'observe' ? ' (recorded only; nothing is refused)' : ''}`;
 }
 

@@ -3,15 +3,14 @@ import { asCount, asFields, asList, asObject, asString, isAbsent, type Json, par
 import { jsonReply } from '../local-reply.ts';
 import type { Asked, Protocol } from '../protocol.ts';
 import { Reader } from '../reply/reader.ts';
-import { CHARS_PER_TOKEN } from '../reply/tally.ts';
-import type { DialectRequest, LocalReply, ReadOptions, ReplyReader, RequestFacts, Turn, Usage } from '../types.ts';
+import { CHARS_PER_TOKEN, NO_USAGE } from '../reply/tally.ts';
+import type { DialectRequest, LocalReply, ReadOptions, ReplyReader, RequestFacts, Turn } from '../types.ts';
 import { Body, type List } from './body.ts';
 import type { History } from './history.ts';
 
 /** Providers charge from under a hundred to a few thousand tokens for an image. */
 const TOKENS_PER_MEDIUM = 1000;
 const LONGEST_USER_ID = 4096;
-const NO_USAGE: Usage = { input: 0, cachedInput: 0, cacheWrite: 0, output: 0, estimated: false };
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' };
 
 /** The facts that every dialect spells alike, joined with those that its protocol reads. */

@@ -35,7 +35,7 @@ export class Account {
     if (at < this.#lastAt) return;
     const refusal = record.refusal ?? refusalFromUpstream(replyText);
     const tools = refusal || this.refusal ? (request?.toolNames().length ?? 0) : 0;
-    // After a turn, Qwen Code has a helper with a few of its tools write up memories.
+    // After a turn, Qwen Code writes up memories in a side request that offers a few of its tools.
     if (!refusal && tools > 0 && tools < this.#toolsRefused) return;
     this.#toolsRefused = tools;
     this.#lastAt = at;

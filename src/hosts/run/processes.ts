@@ -64,17 +64,18 @@ export class ProcessTree {
   }
 }
 
+/** Each row starts with the id, the state and the parent's id. A slim container has no `ps`, and macOS has no /proc. */
+function processRows(): string[] {
+  if (process.platform === 'linux') {
+    const pids = readdirSync('/proc').filter((name) => /^\d+$/.test(name));
+    return pids.map((pid) => readProc(pid, 'stat').replace(/\(.*\)/s, ''));
+  }
+  const { stdout } = spawnSync('ps', ['-A', '-o', 'pid=', '-o', 'state=', '-o', 'ppid='], { encoding: 'utf8' });
+  return (stdout ?? '').split('\n');
+}
+
 function processes(): Process[] {
-  // A slim container has no `ps`, and macOS has no /proc.
-  const rows =
-    process.platform === 'linux'
-      ? readdirSync('/proc')
-          .filter((name) => /^\d+$/.test(name))
-          .map((pid) => readProc(pid, 'stat').replace(/\(.*\)/s, ''))
-      : (spawnSync('ps', ['-A', '-o', 'pid=', '-o', 'state=', '-o', 'ppid='], { encoding: 'utf8' }).stdout ?? '').split(
-          '\n',
-        );
-  return rows.flatMap((row) => {
+  return processRows().flatMap((row) => {
     const [pid, state, parent] = row.trim().split(/\s+/);
     return state ? [{ pid: Number(pid), parent: Number(parent), state: state.charAt(0) }] : [];
   });

@@ -6,7 +6,7 @@ import type { Answer, HermesEvent } from './event.ts';
 import { leadsHere } from './leads-here.ts';
 import { Presence } from './presence.ts';
 import { admitRequest, admitTool, type Moment, settleRequest } from './rules.ts';
-import { Turns } from './turn.ts';
+import { CALLS_KEPT, Turns } from './turn.ts';
 
 const TURN_MARKER = 'Hermes assistant turn completed';
 const ENDINGS = new Set(['on_session_finalize', 'on_session_reset', 'subagent_stop']);
@@ -77,7 +77,7 @@ export class HermesHost {
         await admitRequest(moment);
         return {};
       case 'post_api_request':
-        turn.issued = event.calls.slice(0, 64).map((call) => call.id);
+        turn.issued = event.calls.slice(0, CALLS_KEPT).map((call) => call.id);
         if (!turn.isProxied) await settleRequest(moment);
         return {};
       case 'pre_tool_call': {

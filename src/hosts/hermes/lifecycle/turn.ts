@@ -7,7 +7,7 @@ import type { StepRecord } from '../../../store/types.ts';
 import type { HermesEvent } from './event.ts';
 
 const TURNS_KEPT = 3000;
-const CALLS_KEPT = 64;
+export const CALLS_KEPT = 64;
 const LONGEST_POLL = 1000;
 
 /** One model request, and the tool calls that come of it. */
