@@ -10,6 +10,9 @@ import { fit, paint, printLines, terminalWidth, wrap } from './terminal.ts';
 
 /** Slow enough to follow on a terminal. A pipe gets it all at once. */
 const BEAT_MS = process.stdout.isTTY ? 220 : 0;
+/** Someone who came through `npx` has no `uhaa` on their PATH yet. */
+const UHAA = process.env.npm_lifecycle_event === 'npx' ? 'npx uhaa-proxy' : 'uhaa';
+const NEXT = `Next: \`${UHAA} demo --keep\` shows this in the web console, and \`${UHAA}\` starts the proxy for your own agents.`;
 
 export function register(program: Command): void {
   program
@@ -33,10 +36,7 @@ async function demo({ keep }: { keep?: true }): Promise<void> {
     if (isOver.signal.aborted) return;
     await showLedger(proxy);
     if (keep) await invite(proxy).then(() => interrupted);
-    else
-      await say(
-        'Next: `uhaa demo --keep` shows this in the web console, and `uhaa` starts the proxy for your own agents.',
-      );
+    else await say(NEXT);
   } finally {
     await close();
   }
@@ -83,7 +83,7 @@ async function invite({ url, runtime: { settings } }: RunningProxy): Promise<voi
   const { signInLink } = await import('../operator/sign-in.ts');
   await printLines([
     `Console:   ${signInLink(url, settings)}`,
-    `Commands:  UHAA_HOME=${settings.home} uhaa logs looper`,
+    `Commands:  UHAA_HOME=${settings.home} ${UHAA} logs looper`,
     'Ctrl-C ends the demo and removes that folder.',
   ]);
 }
