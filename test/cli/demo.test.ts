@@ -15,8 +15,13 @@ describe('uhaa demo', () => {
     expect(stdout).toMatch(
       /scripted.*healthy.*done.*looper.*\(loop, .*spender.*\(token_runaway, .*wrecker.*fs-home.*\(guard_block, /s,
     );
-    expect(stdout).toContain('4 sessions (2 active, 2 stopped)');
+    expect(stdout).toContain('4 sessions: 2 active, 2 stopped\n17 requests');
     expect([readdirSync(home), readdirSync(temporary)]).toEqual([['config.yaml'], []]);
+  });
+
+  it('under npx names the next commands as npx runs them', async () => {
+    const { stdout } = await uhaa(['demo'], { env: { npm_lifecycle_event: 'npx', COLUMNS: '400' } });
+    expect(stdout).toContain('Next: `npx uhaa-proxy demo --keep`');
   });
 
   it('with --keep goes on serving, with a ledger that the commands can read, until it is interrupted', async () => {
