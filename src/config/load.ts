@@ -8,7 +8,7 @@ import { locateConfig, type SettingSources } from './sources.ts';
 export type { Config } from './schema.ts';
 export type { SettingSources } from './sources.ts';
 
-/** A flag beats the environment, which beats the file. A bad setting throws a `UsageError` of one line. */
+/** Flags come first, then variables, then the file. A bad setting throws a `UsageError` of one line. */
 export async function loadSettings(sources: SettingSources): Promise<Settings> {
   const { file, namedBy } = locateConfig(sources);
   const layer =

@@ -58,7 +58,7 @@ test("the manual's full example loads as it says", async () => {
 });
 
 describe('sources', () => {
-  test('a flag beats the environment, which beats the file, and an empty value is unset', async () => {
+  test('flags come before variables, and variables before the file; an empty one is skipped', async () => {
     const settings = await loadFile('port: 1\nhost: 127.0.0.2\nmode: enforce\nupstream: a:1', {
       flags: { port: 0, host: '' },
       env: { UNITARES_PROXY_PORT: '2', UNITARES_PROXY_HOST: '::1', UNITARES_PROXY_MODE: ' ', UHAA_CONFIG: '""' },
