@@ -32,9 +32,9 @@ async function demo({ keep }: { keep?: true }): Promise<void> {
   try {
     await say(`This is the real proxy, enforcing the default policy and $${BUDGET_USD} a session.`);
     await say('The model and the agents are scripted, and nothing is executed.');
-    await narrate(proxy, isOver.signal);
+    const requests = await narrate(proxy, isOver.signal);
     if (isOver.signal.aborted) return;
-    await showLedger(proxy);
+    await showLedger(proxy, requests);
     if (keep) await invite(proxy).then(() => interrupted);
     else await say(NEXT);
   } finally {
@@ -42,7 +42,9 @@ async function demo({ keep }: { keep?: true }): Promise<void> {
   }
 }
 
-async function narrate({ url, runtime }: RunningProxy, signal: AbortSignal): Promise<void> {
+/** Returns how many requests the agents made. */
+async function narrate({ url, runtime }: RunningProxy, signal: AbortSignal): Promise<number> {
+  let requests = 0;
   let spent = 0;
   runtime.events.on('request', ({ usd }) => {
     spent += usd ?? 0;
@@ -51,11 +53,13 @@ async function narrate({ url, runtime }: RunningProxy, signal: AbortSignal): Pro
     spent = 0;
     await printLines(['', `${paint(role.name, 'bold')}  ${paint(`"${role.task}"`, 'dim')}`]);
     for await (const happening of play(role, url)) {
+      requests++;
       await sleep(BEAT_MS);
-      if (signal.aborted) return;
+      if (signal.aborted) return requests;
       await printLines(linesFor(happening, spent));
     }
   }
+  return requests;
 }
 
 function linesFor(happening: Happening, spent: number): string[] {
@@ -72,8 +76,9 @@ function linesFor(happening: Happening, spent: number): string[] {
   return [...attempt, ...wrap(`  ${text}`, 2).map((line) => paint(line, 'yellow'))];
 }
 
-async function showLedger({ runtime: { ledger } }: RunningProxy): Promise<void> {
-  for (let tries = 0; ledger.health().queued > 0 && tries < 100; tries++) await sleep(20);
+async function showLedger({ runtime: { ledger } }: RunningProxy, requests: number): Promise<void> {
+  const written = async (): Promise<number> => (await ledger.query((store) => store.fleetSummary())).requests;
+  for (let tries = 0; tries < 100 && (await written()) < requests; tries++) await sleep(50);
   await printLines(['', paint('$ uhaa fleet', 'bold')]);
   await ledger.query((store) => printFleet(store, false));
   await printLines(['']);

@@ -106,6 +106,8 @@ export interface ReplyReader {
   readonly skipped: boolean;
   /** True when no ending can be appended to the bytes already passed: they stop inside an event, or include a call. */
   readonly midEvent: boolean;
+  /** After `end`: the last bytes were only the start of an event. */
+  readonly endsInsideEvent: boolean;
   facts(): ReplyFacts;
   /** The held bytes, as they came. Nothing is held after this. */
   release(): Buffer;

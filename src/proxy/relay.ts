@@ -39,7 +39,7 @@ export class Relay {
   readonly #decoder: Transform | undefined;
   readonly #head: { readonly status: number; readonly headers: OutgoingHttpHeaders };
   readonly #packed: Buffer[] = [];
-  #hasStalled = false;
+  #isStalled = false;
   #received = 0;
 
   constructor(
@@ -109,9 +109,14 @@ export class Relay {
     if (raw.write(bytes) || this.hasSentAll) return;
     this.#source.pause();
     if (this.passage === 'edited') this.#decoder?.pause();
-    if (this.#hasStalled) return;
-    this.#hasStalled = true;
-    raw.on('drain', () => this.#resume()).setTimeout(this.#options.stallMs);
+    if (this.#isStalled) return;
+    this.#isStalled = true;
+    raw.setTimeout(this.#options.stallMs).once('drain', () => {
+      // A client that has caught up may wait as long as the model takes.
+      raw.setTimeout(0);
+      this.#isStalled = false;
+      this.#resume();
+    });
   }
 
   /** Ends the reply with whatever was held. */
@@ -122,6 +127,7 @@ export class Relay {
     if (!raw.headersSent)
       this.#client.start(this.#head.status, { ...this.#head.headers, 'content-length': held.length });
     raw.end(held.length > 0 ? held : undefined);
+    if (raw.writableLength > 0) raw.setTimeout(this.#options.stallMs);
   }
 
   destroy(): void {

@@ -135,7 +135,7 @@ class Watcher implements Dispatcher.DispatchHandler {
     const isUnfinished = facts.state === 'failed' || (facts.state === 'open' && isEventStream(headers));
     // Where only the connection's end marks the reply's end, a server that dies looks like one that is done.
     const isDelimited = status === 204 || headers['content-length'] || headers['transfer-encoding'];
-    const mayBeCut = facts.state === 'open' && !isDelimited;
+    const mayBeCut = !isDelimited && (facts.state === 'open' || this.#reader.endsInsideEvent);
     if ((mayBeCut && !this.#reader.skipped) || (isUnfinished && this.#holds && facts.calls.length > 0)) {
       this.#fail(new Error('the reply stopped before its end'));
       return;

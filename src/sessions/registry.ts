@@ -10,6 +10,7 @@ export type Lineage = readonly [Session, ...Session[]];
 export type Caller = Pick<SessionIdentity, 'client' | 'agent'>;
 
 const SESSIONS_KEPT = 2000;
+const STOPS_KEPT = 1000;
 const DEEPEST_LINEAGE = 16;
 /** Orders arrive by themselves. This only bounds how long another process's spending goes unseen. */
 const TRUSTED_FOR_MS = 2000;
@@ -20,7 +21,7 @@ export class Registry {
   readonly #onKill: (session: Session) => void;
   readonly #recent = new Recent<Session>(SESSIONS_KEPT);
   /** Kept apart, so that a flood of new sessions cannot push out a stop while the store is down. */
-  readonly #stopped = new Recent<Session>(SESSIONS_KEPT);
+  readonly #stopped = new Recent<Session>(STOPS_KEPT);
   readonly #busy = new Map<string, Session>();
   readonly #syncing = new Map<string, Promise<void>>();
 

@@ -199,3 +199,34 @@ describe('an upload that is passed through', () => {
     await expect.poll(text).toMatch(/have$/);
   });
 });
+
+describe.each(GOVERNED)('$name, with no sign of the end but the connection', ({ mode, path }) => {
+  const [finish] = LAST_EVENTS.split('data: [DONE]');
+
+  it.each([
+    ['data: {"choices":[],"usa', 'broken'],
+    ['data: [DO', 'broken'],
+    ['da', 'broken'],
+    ['data: [DONE]', 'cleanly'],
+    [': ping', 'cleanly'],
+  ])('a stream that stops at "%s" after its finish reason ends %s', async (tail, end) => {
+    const upstream = await startRawServer((socket) => socket.end(CLOSE_DELIMITED + textEvent('a') + finish + tail));
+    const proxy = await startTestProxy({ mode, upstream: upstream.url });
+    expect(await follow(await begin(proxy.url, path, { body: STREAMED }).response).ended).toBe(end);
+  });
+});
+
+it('a client that was once behind is not dropped while a call is held for longer than the limit', async () => {
+  const { proxy, nextResponse } = await startManual({ mode: 'enforce', limits: { timeout: '2s' } });
+  const { response } = begin(proxy.url, CHAT, { body: STREAMED });
+  const upstream = (await nextResponse()).writeHead(200, SSE);
+  const client = follow(await response);
+  upstream.write(BIG_EVENT);
+  const fragment = { index: 0, id: 'a', function: { name: 'note', arguments: ' ' } };
+  for (let n = 0; n < 30; n++) {
+    upstream.write(`data: ${JSON.stringify({ choices: [{ index: 0, delta: { tool_calls: [fragment] } }] })}\n\n`);
+    await sleep(100);
+  }
+  upstream.end(LAST_EVENTS);
+  expect(await client.ended).toBe('cleanly');
+});

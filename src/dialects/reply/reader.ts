@@ -25,6 +25,7 @@ type Flow =
 /** Decides, frame by frame, what the client gets now. The dialect's decoder reads, and its writer ends the stream. */
 export class Reader implements ReplyReader {
   skipped = false;
+  endsInsideEvent = false;
   readonly #protocol: Protocol;
   readonly #asked: Asked;
   readonly #options: ReadOptions;
@@ -143,6 +144,8 @@ export class Reader implements ReplyReader {
 
   #read({ bytes, events, garbled, oversized }: Frame): void {
     this.skipped ||= oversized === true;
+    // Blank lines and comments are whole wherever they stop.
+    if (this.#ended && events.length === 0) this.endsInsideEvent = /^\s*[^\s:]/.test(bytes.toString('latin1', 0, 64));
     if (oversized) this.#tally.countOutput(bytes.length);
     if (oversized || (garbled?.includes('{') && (this.#options.markup || HINT_OF_CALL.test(garbled)))) {
       this.#tally.giveUp();
