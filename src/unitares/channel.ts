@@ -16,6 +16,8 @@ export type Tool = keyof typeof OLDER_NAMES;
 export type Arguments = Record<string, unknown>;
 
 const MAX_TOOL_PAGES = 20;
+/** A client takes several kilobytes, and most sessions that had one never speak again. */
+export const MAX_IDLE_CLIENTS = 100;
 /** The channel keeps its own time, so the SDK's limit is put out of the way. */
 const NO_TIMEOUT = { timeout: 2 ** 31 - 1 };
 
@@ -28,6 +30,8 @@ export function loadSdk(): Promise<typeof import('./sdk.ts')> {
 
 /** One MCP client, for one call at a time. Its methods reject with `Unreachable`. */
 export class Channel {
+  /** Those with a client and no call under way, the longest idle first. */
+  static readonly #idle = new Set<Channel>();
   // The server files a check-in whose binding it has lost under whoever has the same address and User-Agent.
   readonly #userAgent = `uhaa-proxy (${randomUUID()})`;
   readonly #endpoint: Endpoint;
@@ -65,6 +69,7 @@ export class Channel {
 
   async #use<Result>(work: (client: Client) => Promise<Result>): Promise<Result> {
     const { createClient, createTransport } = await loadSdk();
+    Channel.#idle.delete(this);
     const client = this.#client ?? createClient();
     let silent = false;
     const cancel = this.#clock.after(this.#timeoutMs, () => {
@@ -84,7 +89,16 @@ export class Channel {
       throw error instanceof Unreachable ? error : new Unreachable(`${address} does not answer as an MCP server`);
     } finally {
       cancel();
+      if (this.#client) this.#rest();
     }
+  }
+
+  #rest(): void {
+    const [longestIdle] = Channel.#idle.add(this);
+    if (!longestIdle || Channel.#idle.size <= MAX_IDLE_CLIENTS) return;
+    Channel.#idle.delete(longestIdle);
+    void longestIdle.#client?.close();
+    longestIdle.#client = undefined;
   }
 }
 
