@@ -11,6 +11,8 @@ export async function serve(sources: SettingSources): Promise<void> {
   // V8 counts dead request bodies against a small heap's limit, and would run a full collection every few dozen
   // agent requests. With this much headroom, the cheap collections of young objects free them first.
   setFlagsFromString('--heap-growing-percent=200');
+  // Once V8 allocates any part of a request as an old object, that part keeps all the rest alive long after its end.
+  setFlagsFromString('--no-allocation-site-pretenuring');
   const log = await createLogger();
   const starting = start(sources, log);
   const signalled = new Promise<NodeJS.Signals>((resolve) => {

@@ -29,7 +29,8 @@ export async function admit(exchange: Exchange): Promise<Refusal | undefined> {
   for (const check of CHECKS) {
     let refusal: Refusal | undefined;
     try {
-      refusal = await check(exchange);
+      const found = check(exchange);
+      refusal = found instanceof Promise ? await found : found;
     } catch (error) {
       if (error instanceof Failure) throw error;
       refusal = exchange.gateway.runtime.supervisor.decider.threw(exchange.visit, error);
@@ -51,8 +52,8 @@ function checkSession({ gateway, visit, request }: Exchange): Promise<Refusal | 
   return gateway.runtime.supervisor.checkSession(visit, request);
 }
 
-async function fillInModel(exchange: Exchange): Promise<undefined> {
-  if (wantsRouting(exchange.request.model, exchange.gateway.upstreamSettings)) await route(exchange);
+function fillInModel(exchange: Exchange): Promise<undefined> | undefined {
+  return wantsRouting(exchange.request.model, exchange.gateway.upstreamSettings) ? route(exchange) : undefined;
 }
 
 function checkModel({ gateway, visit, request, fault }: Exchange): Refusal | undefined {

@@ -29,11 +29,14 @@ export class Events {
   }
 
   on<Event extends Name>(name: Event, listener: (...args: EventArguments[Event]) => unknown): this {
-    this.#emitter.on(name, async (...args: EventArguments[Event]) => {
+    const failed = (error: unknown): void =>
+      this.#log.error(`a listener for "${name}" failed: ${describeError(error)}`);
+    this.#emitter.on(name, (...args: EventArguments[Event]) => {
       try {
-        await listener(...args);
+        const result = listener(...args);
+        if (result instanceof Promise) result.catch(failed);
       } catch (error) {
-        this.#log.error(`a listener for "${name}" failed: ${describeError(error)}`);
+        failed(error);
       }
     });
     return this;

@@ -5,7 +5,7 @@ import type { Exchange } from './exchange.ts';
 import { Failure } from './failure.ts';
 
 /** Fills in `model: "auto"`, changing nothing else in the body, and leaves a receipt. */
-export async function route(exchange: Exchange): Promise<void> {
+export async function route(exchange: Exchange): Promise<undefined> {
   const { gateway, visit, request, dialect } = exchange;
   const { settings, supervisor, governance } = gateway.runtime;
   const candidates = rankModels(gateway.upstreamSettings, visit.client.policy.models, request);

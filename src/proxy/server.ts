@@ -1,6 +1,5 @@
 import { lookup } from 'node:dns/promises';
-import type { ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { AddressInfo, Socket } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { UpstreamSettings } from '../config/settings.ts';
@@ -55,10 +54,15 @@ export async function listen(runtime: Runtime, options: ListenOptions = {}): Pro
   const consulted = settings.mode === 'enforce' ? runtime.governance : undefined;
   if (consulted) await loadSdk();
 
-  const open = new Set<ServerResponse>();
+  let openReplies = 0;
+  const onClose = (): void => void openReplies--;
+  // Node's own list of connections leaves out those that became WebSockets.
+  const sockets = new Set<Socket>();
   const app = createApp(gateway, (response) => {
-    open.add(response);
-    response.once('close', () => open.delete(response));
+    openReplies++;
+    response.on('close', onClose);
+    const { socket } = response.req;
+    if (!sockets.has(socket)) sockets.add(socket.on('close', () => sockets.delete(socket)));
   });
   await app.listen({ host, port }).catch((error: unknown) => {
     throw cannotListen(error, host, port);
@@ -71,9 +75,9 @@ export async function listen(runtime: Runtime, options: ListenOptions = {}): Pro
     async close(deadlineMs) {
       const closed = app.close();
       const deadline = Date.now() + deadlineMs;
-      while (open.size > 0 && Date.now() < deadline) await sleep(DRAIN_POLL_MS);
-      if (open.size > 0) log.warn(`cutting ${open.size} replies that did not end in time`);
-      for (const response of open) response.destroy();
+      while (openReplies > 0 && Date.now() < deadline) await sleep(DRAIN_POLL_MS);
+      if (openReplies > 0) log.warn(`cutting ${openReplies} replies that did not end in time`);
+      for (const socket of sockets) socket.destroy();
       app.server.closeAllConnections();
       await closed;
       await gateway.dispatcher.destroy();

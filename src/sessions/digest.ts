@@ -1,4 +1,4 @@
-import { hash, randomUUID } from 'node:crypto';
+import { hash, randomInt } from 'node:crypto';
 
 /** Text in, a short stand-in out: equal for equal text, and of no use to someone without the key. */
 export type Digest = (text: string) => string;
@@ -22,7 +22,9 @@ export function namedSessionId(client: string, name: string): string {
 }
 
 export function newSessionId(): string {
-  return namedSessionId('', randomUUID());
+  let id = '';
+  while (id.length < ID_LENGTH) id += ID_ALPHABET[randomInt(ID_ALPHABET.length)];
+  return id;
 }
 
 export function looksLikeSessionId(name: string): boolean {

@@ -2,8 +2,8 @@ import type { Logger } from 'pino';
 import type { Price } from '../config/settings.ts';
 import type { Usage } from '../dialects/types.ts';
 import { namesModel } from '../policy/models.ts';
+import { Recent } from '../recent.ts';
 import { printable } from '../text.ts';
-import { Recent } from './recent.ts';
 
 /** Where a model runs. `url` picks the provider's own price list. */
 export interface Venue {

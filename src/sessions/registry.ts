@@ -1,8 +1,9 @@
+import { Recent } from '../recent.ts';
 import type { Ledger } from '../store/types.ts';
 import { printable } from '../text.ts';
 import { looksLikeSessionId, namedSessionId, newSessionId } from './digest.ts';
-import { Recent } from './recent.ts';
 import { Session, type SessionIdentity } from './session.ts';
+import type { Visit } from './visit.ts';
 
 /** A session, then its parent, and so on up. */
 export type Lineage = readonly [Session, ...Session[]];
@@ -17,6 +18,7 @@ const TRUSTED_FOR_MS = 2000;
 
 /** The sessions that this process has met lately, kept in step with the store. */
 export class Registry {
+  openVisits = 0;
   readonly #ledger: Ledger;
   readonly #onKill: (session: Session) => void;
   readonly #recent = new Recent<Session>(SESSIONS_KEPT);
@@ -78,19 +80,25 @@ export class Registry {
     return lineage;
   }
 
-  enter(lineage: Lineage, now: number): void {
-    for (const session of lineage) {
+  enter(visit: Visit, now: number): void {
+    this.openVisits++;
+    for (const session of visit.lineage) {
       session.touch(now);
-      if (session.inFlight++ === 0) this.#busy.set(session.id, session);
+      if (session.visits.push(visit) === 1) this.#busy.set(session.id, session);
     }
   }
 
-  leave(lineage: Lineage, now: number): void {
-    for (const session of lineage) {
+  /** False if the visit had already ended. */
+  leave(visit: Visit, now: number): boolean {
+    if (!visit.session.visits.includes(visit)) return false;
+    this.openVisits--;
+    for (const session of visit.lineage) {
       session.touch(now);
-      if (--session.inFlight === 0) this.#busy.delete(session.id);
+      session.visits.splice(session.visits.indexOf(visit), 1);
+      if (session.visits.length === 0) this.#busy.delete(session.id);
       this.#keep(session);
     }
+    return true;
   }
 
   /** Asks the store now, whatever is cached. */

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ReplyFacts, RequestFacts } from '../dialects/types.ts';
+import { Recent } from '../recent.ts';
 import type { Ledger, ReplyMark } from '../store/types.ts';
 import type { Digest } from './digest.ts';
-import { Recent } from './recent.ts';
 import { type Carried, carriedBy, keysOf, markOfId, markOfReply, messageCountOf } from './reply-marks.ts';
 
 /** What a client was left with. */

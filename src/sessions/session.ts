@@ -3,6 +3,7 @@ import type { RefusalCode } from '../policy/decision.ts';
 import type { Budget } from '../policy/policy.ts';
 import type { Grant, SessionRecord, SessionUpdate, Stop } from '../store/types.ts';
 import { EMPTY_TRAIL, type Trail, withCountsReset } from './trail.ts';
+import type { Visit } from './visit.ts';
 
 export type SessionIdentity = Pick<SessionUpdate, 'id' | 'client' | 'name' | 'agent' | 'parent'>;
 
@@ -35,8 +36,11 @@ export class Session implements Account {
   trail = EMPTY_TRAIL;
   /** Causes already recorded as a warning, so that each is recorded once. */
   noted: readonly string[] = [];
-  /** Requests open in this session or below it. */
-  inFlight = 0;
+  /**
+   * Those open in this session or below it. Not a Set: V8 links each table that a Set outgrows to the next, and
+   * that chain keeps ended requests alive until a full collection.
+   */
+  readonly visits: Visit[] = [];
   /** When the store was last asked about it. */
   syncedAt = 0;
   /** Decisions made here, and how many of them the store has. While they differ, its view of the stop is stale. */
@@ -65,7 +69,7 @@ export class Session implements Account {
 
   touch(now: number): void {
     this.isSeenHere = true;
-    this.activeMs += activePart(now - this.lastSeenAt, this.inFlight > 0);
+    this.activeMs += activePart(now - this.lastSeenAt, this.visits.length > 0);
     this.lastSeenAt = Math.max(now, this.lastSeenAt);
   }
 

@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.ts';
 import type { RequestFacts, ToolCall } from '../dialects/types.ts';
 import type { GuardPlace } from '../guard/types.ts';
-import { checkTime, type Spend } from '../policy/budget.ts';
+import { capsSpending, checkTime, type Spend } from '../policy/budget.ts';
 import type { Decision, Finding, Refusal } from '../policy/decision.ts';
 import { checkModel } from '../policy/models.ts';
 import type { Budget } from '../policy/policy.ts';
@@ -52,7 +52,6 @@ export class Supervisor {
   readonly #replies: ReplyIndex;
   readonly #allowances: Allowances;
   readonly #loops: LoopWatch;
-  readonly #visits = new Set<Visit>();
 
   constructor(ledger: Ledger, log: Logger, listener: SupervisorListener) {
     this.#ledger = ledger;
@@ -69,7 +68,7 @@ export class Supervisor {
   }
 
   get openVisits(): number {
-    return this.#visits.size;
+    return this.#registry.openVisits;
   }
 
   /** Puts a run in the ledger before its first request, so that it can be seen and killed from the start. */
@@ -108,9 +107,7 @@ export class Supervisor {
 
   /** Ends a visit that was no request, and so leaves no row. After `settle` it does nothing. */
   leave(visit: Visit): void {
-    if (!this.#visits.delete(visit)) return;
-    this.#registry.leave(visit.lineage, Date.now());
-    this.#noteSessions(visit);
+    if (this.#registry.leave(visit, Date.now())) this.#noteSessions(visit);
   }
 
   /** A visit to a session that is already found, for a request that the proxy itself makes on its behalf. */
@@ -127,8 +124,7 @@ export class Supervisor {
       ungoverned: false,
       onKill: undefined,
     };
-    this.#registry.enter(lineage, Date.now());
-    this.#visits.add(visit);
+    this.#registry.enter(visit, Date.now());
     this.#noteSessions(visit);
     return visit;
   }
@@ -141,7 +137,7 @@ export class Supervisor {
     const refusal = this.standingStop(visit) ?? this.#checkStore(visit);
     if (refusal) return refusal;
     this.#loops.noteSteps(visit, request);
-    return this.#checkLimits(visit);
+    return await this.#checkLimits(visit);
   }
 
   checkModel(visit: Visit, model: string): Refusal | undefined {
@@ -200,8 +196,7 @@ export class Supervisor {
   ): RequestRecord {
     const { session, lineage, client } = visit;
     const reservation = visit.hold?.id ?? null;
-    this.#visits.delete(visit);
-    this.#registry.leave(lineage, Date.now());
+    this.#registry.leave(visit, Date.now());
     this.#allowances.charge(visit, { tokens: outcome.usage.input + outcome.usage.output, usd: outcome.usd ?? 0 });
 
     const calls = markCalls(callsMade.slice(0, CALLS_RECORDED), this.#digest);
@@ -226,12 +221,16 @@ export class Supervisor {
 
   async #checkLimits(visit: Visit): Promise<Refusal | undefined> {
     const stops = (finding: Finding): boolean => visit.enforcing && !isGranted(visit, finding.code);
-    if (this.#limitsReached(visit).some(stops)) await this.#registry.syncAll(visit.lineage);
-    for (const finding of this.#limitsReached(visit)) {
+    let reached = this.#limitsReached(visit);
+    if (reached.some(stops)) {
+      await this.#registry.syncAll(visit.lineage);
+      reached = this.#limitsReached(visit);
+    }
+    for (const finding of reached) {
       const refusal = this.decider.stop(visit, finding);
       if (refusal) return refusal;
     }
-    return this.#refuseOn(visit, await this.spentDay(visit.client));
+    return capsSpending(visit.client.daily) ? this.#refuseOn(visit, await this.spentDay(visit.client)) : undefined;
   }
 
   #limitsReached(visit: Visit): Finding[] {
@@ -257,10 +256,9 @@ export class Supervisor {
   }
 
   #cutRepliesOf(killed: Session): void {
-    for (const { session, lineage, onKill } of this.#visits) {
-      if (!killed.stop || !lineage.includes(killed)) continue;
-      onKill?.(refusalFor({ ...killed.stop, evidence: { ancestor: killed.id } }, session));
-    }
+    if (!killed.stop) return;
+    const stop = { ...killed.stop, evidence: { ancestor: killed.id } };
+    for (const { session, onKill } of [...killed.visits]) onKill?.(refusalFor(stop, session));
   }
 
   #noteSessions({ lineage, client }: Visit): void {

@@ -2,7 +2,7 @@ import { hash, randomUUID } from 'node:crypto';
 import type { RequestFacts, Turn as Say, ToolCall, ToolResult } from '../../../dialects/types.ts';
 import type { Refusal } from '../../../policy/decision.ts';
 import { essenceOfCall, essenceOfResult, isPoll } from '../../../policy/step.ts';
-import { Recent } from '../../../sessions/recent.ts';
+import { Recent } from '../../../recent.ts';
 import type { StepRecord } from '../../../store/types.ts';
 import type { HermesEvent } from './event.ts';
 

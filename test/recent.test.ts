@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { Recent } from '../../src/sessions/recent.ts';
+import { Recent } from '../src/recent.ts';
 
 it('keeps what was used last, and forgets the rest', () => {
   const recent = new Recent<number>(100);
