@@ -12,6 +12,15 @@ export interface JsonVisitor {
   value(depth: number, start: number, end: number, keyStart: number, keyEnd: number): void;
 }
 
+/** Where a value begins, with the path to it. A scan can go on from here in any text that is the same up to here. */
+export interface ScanPlace {
+  readonly starts: Int32Array;
+  readonly keyStarts: Int32Array;
+  readonly keyEnds: Int32Array;
+  /** Which value of the text it is, counting from 1. */
+  readonly ordinal: number;
+}
+
 export type ScanResult = 'valid' | 'invalid' | 'too deep' | 'too many';
 
 const INVALID = -1;
@@ -46,14 +55,34 @@ const LITERALS = ['true', 'false', 'null'];
 const starts = new Int32Array(MAX_DEPTH + 1);
 const keyStarts = new Int32Array(MAX_DEPTH + 1);
 const keyEnds = new Int32Array(MAX_DEPTH + 1);
+const ordinals = new Int32Array(MAX_DEPTH + 1);
+
+/** For a visitor: the place of the value that it is being shown. */
+export function placeOfValue(depth: number): ScanPlace {
+  return {
+    starts: starts.slice(0, depth + 1),
+    keyStarts: keyStarts.slice(0, depth + 1),
+    keyEnds: keyEnds.slice(0, depth + 1),
+    ordinal: ordinals[depth] as number,
+  };
+}
 
 /** Accepts exactly what `JSON.parse` accepts, up to the two limits, but builds nothing and uses no recursion. */
-export function scanJson(bytes: Buffer, from: number, visitor: JsonVisitor): ScanResult {
+export function scanJson(bytes: Buffer, from: number | ScanPlace, visitor: JsonVisitor): ScanResult {
+  if (typeof from === 'number') return scanFrom(bytes, from, 0, 1, visitor);
+  starts.set(from.starts);
+  keyStarts.set(from.keyStarts);
+  keyEnds.set(from.keyEnds);
+  const depth = from.starts.length - 1;
+  return scanFrom(bytes, starts[depth] as number, depth, from.ordinal, visitor);
+}
+
+function scanFrom(bytes: Buffer, from: number, fromDepth: number, ordinal: number, visitor: JsonVisitor): ScanResult {
   const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   let at = from;
-  let depth = 0;
+  let depth = fromDepth;
   let inObject = false;
-  for (let values = 1; ; values++) {
+  for (let values = ordinal; ; values++) {
     if (values > MAX_VALUES) return 'too many';
     at = skip(bytes, at, SPACES);
     if (inObject) {
@@ -67,6 +96,7 @@ export function scanJson(bytes: Buffer, from: number, visitor: JsonVisitor): Sca
     }
 
     starts[depth] = at;
+    ordinals[depth] = values;
     const first = byteAt(bytes, at);
     if (first === OPEN_OBJECT || first === OPEN_ARRAY) {
       if (depth === MAX_DEPTH) return 'too deep';

@@ -135,8 +135,10 @@ export class Reader implements ReplyReader {
       this.#held.add(frame.bytes);
       this.#waiting.push(frame);
     } else {
-      if (this.#waiting.length > 0) this.#outgoing.push(this.#held.take());
-      for (const waiting of this.#waiting.splice(0)) this.#noteSent(waiting);
+      if (this.#waiting.length > 0) {
+        this.#outgoing.push(this.#held.take());
+        for (const waiting of this.#waiting.splice(0)) this.#noteSent(waiting);
+      }
       this.#outgoing.push(frame.bytes);
       this.#noteSent(frame);
     }

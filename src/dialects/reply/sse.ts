@@ -1,6 +1,7 @@
 const LF = 0x0a;
 const CR = 0x0d;
 const COLON = 0x3a;
+const ONE_DATA_LINE = /^data:[^\r\n]*\n\n$/;
 
 type Position = 'start' | 'comment' | 'line' | 'after LF' | 'after CR' | 'after CRLF' | 'after CRLF CR';
 
@@ -39,6 +40,7 @@ function advance(position: Position, byte: number): Position {
 
 /** The data of one event. Servers in trouble also write bare JSON, and llama.cpp an `error` field. */
 export function eventData(event: string): string {
+  if (ONE_DATA_LINE.test(event)) return event.slice(5, -2);
   let data = '';
   for (const spaced of event.includes('\r') ? event.split(/[\r\n]/) : event.split('\n')) {
     const line = spaced.trimStart();

@@ -71,9 +71,11 @@ export class Body {
       this.#ambiguous(`an item of "${key}" gives "${member.unclearItemKey}" twice or in another letter case`);
     }
     const spans = member?.itemSpans ?? [];
+    const parsed: Json[] = [];
     const fromStart = (index: number): Json | undefined => {
-      const [start, end] = [spans[2 * index], spans[2 * index + 1]];
-      return start === undefined || end === undefined ? undefined : asFields(this.#parse(start, end));
+      if (index < 0 || 2 * index >= spans.length) return undefined;
+      parsed[index] ??= asFields(this.#parse(spans[2 * index] as number, spans[2 * index + 1] as number));
+      return parsed[index];
     };
     return { count: member?.itemCount ?? 0, fromStart, fromEnd: (age) => fromStart(spans.length / 2 - 1 - age) };
   }

@@ -1,5 +1,17 @@
-import { type JsonVisitor, MAX_DEPTH, MAX_VALUES, OPEN_ARRAY, OPEN_OBJECT, QUOTE, scanJson } from '../json/scan.ts';
+import { Recent } from '../../recent.ts';
+import {
+  type JsonVisitor,
+  MAX_DEPTH,
+  MAX_VALUES,
+  OPEN_ARRAY,
+  OPEN_OBJECT,
+  placeOfValue,
+  QUOTE,
+  type ScanPlace,
+  scanJson,
+} from '../json/scan.ts';
 import { foldKey } from '../json/values.ts';
+import { BLOCK_BYTES, prefixDigests } from './prefixes.ts';
 
 const MAX_MEMBERS = 1000;
 /** Of a longer list, at least this many of the newest items can be read. All are counted. */
@@ -44,24 +56,51 @@ export interface Member {
   readonly unclearItemKey: string | undefined;
 }
 
-/** Where the members of a JSON object lie, found in one pass. Of a broken text, it has those before the break. */
+/** What the members and items that have ended add up to. */
+interface Findings {
+  members: Member[];
+  memberCount: number;
+  mediaCount: number;
+  mediaBytes: number;
+  /** One for each item, and for each character of a member's key. */
+  weight: number;
+  // Of the member that is being read.
+  values: number;
+  itemCount: number;
+  itemSpans: number[];
+  unclearItemKey: string | undefined;
+}
+
+/** The start of the item in which a block ends, and what had been found by then. It holds no conversation text. */
+interface Bookmark {
+  readonly place: ScanPlace;
+  readonly findings: Readonly<Findings>;
+}
+
+const HEAVIEST_BOOKMARK = 4096;
+/** By the digest of all the bytes up to the block's end. */
+const bookmarks = new Recent<Bookmark>(512);
+
+/**
+ * Where the members of a JSON object lie, found in one pass. Of a broken text, it has those before the break.
+ * An agent sends its whole history every time, so the pass begins at the last bookmark that these bytes share with
+ * an earlier request.
+ */
 export class Outline implements JsonVisitor {
   /** By folded key, in the order given. */
   readonly members = new Map<string, Member[]>();
   /** Why the text is not a readable JSON object. */
   readonly fault: string | undefined;
-  /** Base64 images, audio and files, whose length says nothing of their tokens. */
-  mediaCount = 0;
-  mediaBytes = 0;
 
   readonly #bytes: Buffer;
-  #memberCount = 0;
-  #valuesInMember = 0;
-  #valuesInItem = 0;
-  #itemCount = 0;
-  #itemSpans: number[] = [];
-  #itemKeysSeen = 0;
-  #unclearItemKey: string | undefined;
+  #digests: readonly string[] = [];
+  #found = nothingFound();
+  // Of the item that is being read. They join the findings when it ends, so that a bookmark leaves them out.
+  #values = 0;
+  #keysSeen = 0;
+  #unclearKey: string | undefined;
+  #mediaCount = 0;
+  #mediaBytes = 0;
 
   constructor(bytes: Buffer) {
     this.#bytes = bytes;
@@ -70,21 +109,36 @@ export class Outline implements JsonVisitor {
     const from = start;
     while (start < bytes.length && (bytes[start] as number) <= 0x20) start++;
     this.fault = bytes[start] === OPEN_OBJECT ? this.#scan(from) : 'the body is not a JSON object';
+    for (const member of this.#found.members) {
+      const folded = foldKey(member.key);
+      const twins = this.members.get(folded);
+      if (twins) twins.push(member);
+      else this.members.set(folded, [member]);
+    }
+  }
+
+  /** Base64 images, audio and files, whose length says nothing of their tokens. */
+  get media(): { readonly count: number; readonly bytes: number } {
+    return { count: this.#found.mediaCount + this.#mediaCount, bytes: this.#found.mediaBytes + this.#mediaBytes };
   }
 
   #scan(from: number): string | undefined {
-    const result = scanJson(this.#bytes, from, this);
+    this.#digests = prefixDigests(this.#bytes);
+    const digest = this.#digests.findLast((each) => bookmarks.get(each));
+    const bookmark = digest === undefined ? undefined : bookmarks.get(digest);
+    if (bookmark) this.#found = copyOf(bookmark.findings);
+
+    const result = scanJson(this.#bytes, bookmark?.place ?? from, this);
     if (result === 'invalid') return 'the body is not valid JSON';
     if (result === 'too deep') return `the body is nested more than ${MAX_DEPTH} levels deep`;
     if (result === 'too many') return `the body is made of more than ${MAX_VALUES} values`;
-    return this.#memberCount > MAX_MEMBERS ? `the body has more than ${MAX_MEMBERS} top-level keys` : undefined;
+    return this.#found.memberCount > MAX_MEMBERS ? `the body has more than ${MAX_MEMBERS} top-level keys` : undefined;
   }
 
   value(depth: number, start: number, end: number, keyStart: number, keyEnd: number): void {
     if (depth === 0) return;
-    this.#valuesInMember++;
-    if (depth > 2) this.#valuesInItem++;
     if (end - start >= MEDIA_MIN_BYTES && this.#bytes[start] === QUOTE) this.#longString(start, end, keyStart, keyEnd);
+    if (depth > 2) this.#values++;
     if (depth === 3) this.#itemKey(keyStart, keyEnd);
     else if (depth === 2) this.#item(start, end);
     else if (depth === 1) this.#member(start, end, keyStart, keyEnd);
@@ -93,8 +147,8 @@ export class Outline implements JsonVisitor {
   #longString(start: number, end: number, keyStart: number, keyEnd: number): void {
     if (keyEnd - keyStart > LONGEST_KNOWN_KEY || !MEDIA_KEYS.has(this.#key(keyStart, keyEnd))) return;
     if (!BASE64_START.test(this.#bytes.toString('latin1', start, start + MEDIA_MIN_BYTES))) return;
-    this.mediaCount++;
-    this.mediaBytes += end - start;
+    this.#mediaCount++;
+    this.#mediaBytes += end - start;
   }
 
   #itemKey(keyStart: number, keyEnd: number): void {
@@ -103,42 +157,61 @@ export class Outline implements JsonVisitor {
     const folded = ITEM_KEY_BITS.has(key) ? key : foldKey(key);
     const bit = ITEM_KEY_BITS.get(folded);
     if (bit === undefined) return;
-    if (key !== folded || (this.#itemKeysSeen & bit) !== 0) this.#unclearItemKey = folded;
-    this.#itemKeysSeen |= bit;
+    if (key !== folded || (this.#keysSeen & bit) !== 0) this.#unclearKey = folded;
+    this.#keysSeen |= bit;
   }
 
   #item(start: number, end: number): void {
-    const parsable = this.#valuesInItem <= MAX_VALUES_PARSED;
-    this.#itemCount++;
-    this.#itemKeysSeen = 0;
-    this.#valuesInItem = 0;
-    if (this.#bytes[start] !== OPEN_OBJECT || !parsable) return;
-    if (this.#itemSpans.length === 4 * ITEMS_KEPT) this.#itemSpans.splice(0, 2 * ITEMS_KEPT);
-    this.#itemSpans.push(start, end);
+    const found = this.#found;
+    const block = Math.floor(start / BLOCK_BYTES);
+    const digest = end >= (block + 1) * BLOCK_BYTES ? this.#digests[block] : undefined;
+    if (digest !== undefined && found.weight <= HEAVIEST_BOOKMARK && !bookmarks.get(digest)) {
+      bookmarks.set(digest, { place: placeOfValue(2), findings: copyOf(found) });
+    }
+
+    if (this.#bytes[start] === OPEN_OBJECT && this.#values <= MAX_VALUES_PARSED) {
+      if (found.itemSpans.length === 4 * ITEMS_KEPT) found.itemSpans.splice(0, 2 * ITEMS_KEPT);
+      found.itemSpans.push(start, end);
+    }
+    found.itemCount++;
+    found.weight++;
+    found.unclearItemKey = this.#unclearKey ?? found.unclearItemKey;
+    this.#addUp();
   }
 
   #member(start: number, end: number, keyStart: number, keyEnd: number): void {
-    if (++this.#memberCount <= MAX_MEMBERS) {
-      const key = this.#key(keyStart, keyEnd);
+    const found = this.#found;
+    this.#addUp();
+    if (++found.memberCount <= MAX_MEMBERS) {
       const isList = this.#bytes[start] === OPEN_ARRAY;
-      const member: Member = {
-        key,
+      found.members.push({
+        key: this.#key(keyStart, keyEnd),
         start,
         end,
-        parsable: this.#valuesInMember <= MAX_VALUES_PARSED,
-        itemCount: isList ? this.#itemCount : 0,
-        itemSpans: isList ? this.#itemSpans : [],
-        unclearItemKey: isList ? this.#unclearItemKey : undefined,
-      };
-      const folded = foldKey(key);
-      const twins = this.members.get(folded);
-      if (twins) twins.push(member);
-      else this.members.set(folded, [member]);
+        parsable: found.values <= MAX_VALUES_PARSED,
+        itemCount: isList ? found.itemCount : 0,
+        itemSpans: isList ? found.itemSpans : [],
+        unclearItemKey: isList ? found.unclearItemKey : undefined,
+      });
     }
-    this.#valuesInMember = 0;
-    this.#itemCount = 0;
-    this.#itemSpans = [];
-    this.#unclearItemKey = undefined;
+    found.weight += keyEnd - keyStart;
+    found.values = 0;
+    found.itemCount = 0;
+    found.itemSpans = [];
+    found.unclearItemKey = undefined;
+  }
+
+  /** Counts the value that has just ended, with all that was inside it. */
+  #addUp(): void {
+    const found = this.#found;
+    found.values += this.#values + 1;
+    found.mediaCount += this.#mediaCount;
+    found.mediaBytes += this.#mediaBytes;
+    this.#values = 0;
+    this.#keysSeen = 0;
+    this.#unclearKey = undefined;
+    this.#mediaCount = 0;
+    this.#mediaBytes = 0;
   }
 
   #key(start: number, end: number): string {
@@ -147,6 +220,27 @@ export class Outline implements JsonVisitor {
     const key = this.#bytes.toString('utf8', start + 1, end - 1);
     return key.includes('\\') ? JSON.parse(`"${key}"`) : key;
   }
+}
+
+function nothingFound(): Findings {
+  return {
+    members: [],
+    memberCount: 0,
+    mediaCount: 0,
+    mediaBytes: 0,
+    weight: 0,
+    values: 0,
+    itemCount: 0,
+    itemSpans: [],
+    unclearItemKey: undefined,
+  };
+}
+
+function copyOf(findings: Readonly<Findings>): Findings {
+  return Object.assign(nothingFound(), findings, {
+    members: [...findings.members],
+    itemSpans: [...findings.itemSpans],
+  });
 }
 
 /** Every message repeats the same few keys, and comparing bytes is far cheaper than decoding them. */

@@ -97,8 +97,8 @@ export class ProtocolRequest implements DialectRequest {
   }
 }
 
-function estimateInput({ bytes, outline }: Body): number {
-  return Math.ceil((bytes.length - outline.mediaBytes) / CHARS_PER_TOKEN) + outline.mediaCount * TOKENS_PER_MEDIUM;
+function estimateInput({ bytes, outline: { media } }: Body): number {
+  return Math.ceil((bytes.length - media.bytes) / CHARS_PER_TOKEN) + media.count * TOKENS_PER_MEDIUM;
 }
 
 /** Servers differ on which of several limits they obey, and take a negative one for none. */

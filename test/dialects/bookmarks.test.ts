@@ -1,0 +1,97 @@
+import fc from 'fast-check';
+import { describe, expect, it, vi } from 'vitest';
+import { MAX_VALUES } from '../../src/dialects/json/scan.ts';
+import { parseJson } from '../../src/dialects/json/values.ts';
+import { Body } from '../../src/dialects/request/body.ts';
+import { Outline } from '../../src/dialects/request/outline.ts';
+import { BLOCK_BYTES } from '../../src/dialects/request/prefixes.ts';
+
+let openings = 0;
+
+/** Texts that begin with one opening can share bookmarks, and no others can. All openings are equally long. */
+const newOpening = () => `{"model":"${String(openings++).padStart(9, '0')}",`;
+
+function factsOf(bytes: Buffer) {
+  const { members, fault, media } = new Outline(bytes);
+  return { members, fault, media };
+}
+
+/** What is found in `later` after `earlier` has been read, and what is found in it from scratch. */
+function bothWays(earlier: Buffer, later: Buffer) {
+  const shared = Buffer.from(newOpening());
+  factsOf(Buffer.concat([shared, earlier]));
+  const text = Buffer.concat([shared, later]);
+  return { text, resumed: factsOf(text), fresh: factsOf(Buffer.concat([Buffer.from(newOpening()), later])) };
+}
+
+const filler = fc.nat(BLOCK_BYTES).map((length) => 'x'.repeat(length));
+const item = fc.oneof(
+  filler.map((text) => `{"role":"user","content":"${text}\\n"}`),
+  filler.map((text) => `{"content":[{"type":"image","data":"${text}"}]}`),
+  filler.map((text) => `{"Role":"user","content":"${text}"}`),
+  filler.map((text) => `"${text}"`),
+  fc.json({ maxDepth: 2 }),
+);
+const member = fc
+  .tuple(fc.constantFrom('messages', 'tools', 'images', 'Messages'), fc.array(item, { maxLength: 10 }), fc.boolean())
+  .map(([key, items, isList]) =>
+    isList
+      ? `"${key}": [ ${items.join(', ')}]`
+      : `"${key}":{${items.map((each, index) => `"${index % 2 ? 'data' : index}":${each}`).join(',')}}`,
+  );
+const rest = fc.array(member, { minLength: 1, maxLength: 4 }).map((members) => Buffer.from(`${members.join(',')}}`));
+
+const history = (count: number) =>
+  Array.from({ length: count }, (_, index) => JSON.stringify({ role: 'user', content: `${index}`.padEnd(1000) }));
+
+describe('a request that begins as an earlier one did', () => {
+  it('is read as from scratch, and judged as JSON.parse judges it, wherever and however the two differ', () => {
+    const place = fc.oneof(
+      fc.nat(),
+      fc.tuple(fc.nat(5), fc.integer({ min: -25, max: -15 })).map(([block, off]) => (block + 1) * BLOCK_BYTES + off),
+    );
+    const added = fc.constantFrom('', 'y', '"', '\\', '\n', '}', ']', ',', '"},{"ROLE":"', '"}],"model":[{"a":"');
+    fc.assert(
+      fc.property(rest, place, fc.constantFrom(0, 1, 40_000), added, (earlier, position, dropped, insert) => {
+        const at = position % (earlier.length + 1);
+        const later = Buffer.concat([earlier.subarray(0, at), Buffer.from(insert), earlier.subarray(at + dropped)]);
+        const { text, resumed, fresh } = bothWays(earlier, later);
+        expect(resumed).toEqual(fresh);
+        expect(resumed.fault === undefined).toBe(parseJson(text.toString()) !== undefined);
+      }),
+      { seed: 1, numRuns: 1000 },
+    );
+  });
+
+  it('has the messages of a full parse as a conversation grows and branches', () => {
+    const opening = newOpening();
+    for (const count of [40, 100, 101, 250, 70, 251]) {
+      const messages = [...history(count), JSON.stringify({ role: 'user', content: `the last of ${count}` })];
+      const text = `${opening}"messages":[${messages.join()}],"stream":true}`;
+      const list = new Body(Buffer.from(text)).list('messages');
+      const read = Array.from({ length: list.count }, (_, index) => list.fromStart(index));
+      expect(read).toEqual(JSON.parse(text).messages);
+    }
+  });
+
+  it('has only its last blocks scanned', () => {
+    const opening = newOpening();
+    const visits = vi.spyOn(Outline.prototype, 'value');
+    factsOf(Buffer.from(`${opening}"messages":[${history(1000).join()}]}`));
+    const fromScratch = visits.mock.calls.length;
+    factsOf(Buffer.from(`${opening}"messages":[${history(1002).join()}]}`));
+    const resumed = visits.mock.calls.length - fromScratch;
+    visits.mockRestore();
+    expect(fromScratch).toBeGreaterThan(3000);
+    expect(resumed).toBeLessThan(120);
+  });
+
+  it('counts the values that it skips toward the limit', () => {
+    const crowd = `[${'0,'.repeat(9_998)}0],`.repeat(99);
+    const withValues = (count: number) => Buffer.from(`"input":[${crowd}[${'0,'.repeat(count - 990_005)}0]]}`);
+    const within = bothWays(withValues(MAX_VALUES - 1), withValues(MAX_VALUES));
+    const beyond = bothWays(withValues(MAX_VALUES), withValues(MAX_VALUES + 1));
+    expect([within.fresh.fault, within.resumed.fault]).toEqual([undefined, undefined]);
+    expect([beyond.fresh.fault, beyond.resumed.fault]).toEqual(Array(2).fill(expect.stringContaining('values')));
+  });
+});
