@@ -1,3 +1,4 @@
+import { unwatchFile, watchFile } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { describeError } from '../errors.ts';
@@ -8,8 +9,8 @@ import type { SettingSources } from './sources.ts';
 
 // Polled, because change events do not cross container mounts or network disks, or follow a swapped symbolic link.
 const POLL_MS = 200;
-/** A file is read once it has looked the same this many more times, so that a save in progress is left alone. */
-const QUIET_POLLS = 2;
+/** A file is read once it has looked the same for this long, so that a save in progress is left alone. */
+const QUIET_MS = 450;
 
 /** Differs whenever the file may have changed. Undefined for a pipe, which can be read only once. */
 async function versionOf(file: string): Promise<string | undefined> {
@@ -28,13 +29,16 @@ export function watchSettings(
   onChange: (next: Settings) => void,
   onError: (message: string) => void,
 ): () => void {
+  if (sources.config !== undefined) return () => {};
   const file = current.configFile;
   let settings = current;
-  let version: string | undefined;
-  let quietPolls = 0;
-  let stopped = sources.config !== undefined;
+  let versionRead: string | undefined;
+  let stopped = false;
 
   async function reload(): Promise<void> {
+    const version = await versionOf(file);
+    if (version === undefined || version === versionRead) return;
+    versionRead = version;
     const layer = await readConfigFile(file);
     if ((await versionOf(file)) !== version || stopped) return;
     const next = resolveSettings(sources, layer ?? { value: {}, describe: String }, file);
@@ -47,19 +51,16 @@ export function watchSettings(
     onChange(next);
   }
 
-  async function poll(): Promise<void> {
-    if (stopped) return;
-    const latest = await versionOf(file);
-    quietPolls = latest === version ? quietPolls + 1 : 0;
-    version = latest;
-    if (version !== undefined && quietPolls === QUIET_POLLS) {
-      await reload().catch((error: unknown) => stopped || onError(describeError(error)));
-    }
-    setTimeout(poll, POLL_MS).unref();
-  }
-
-  void poll();
+  const quiet = setTimeout(
+    () => reload().catch((error: unknown) => stopped || onError(describeError(error))),
+    QUIET_MS,
+  );
+  const onStat = (): void => void quiet.refresh();
+  quiet.unref();
+  watchFile(file, { interval: POLL_MS, persistent: false }, onStat);
   return () => {
     stopped = true;
+    clearTimeout(quiet);
+    unwatchFile(file, onStat);
   };
 }
