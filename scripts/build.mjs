@@ -4,7 +4,7 @@
 // It imports only Node's own modules, because on a fresh clone there are no others.
 import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -63,7 +63,7 @@ function build() {
   // Types are checked by `npm run typecheck`.
   run(process.execPath, ['node_modules/typescript/bin/tsc', '--noCheck']);
   run(process.execPath, ['scripts/build-console.mjs']);
-  chmodSync('dist/cli/main.js', 0o755);
+  run(process.execPath, ['scripts/build-cli.mjs']);
   run(process.execPath, ['scripts/build-hermes.mjs']);
 }
 

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
+import { packageFile } from '../package-files.ts';
 
 const ICON = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24"><rect width="24" height="24" rx="6" fill="#3563d9"/><path d="M7.5 7v5.5a4.5 4.5 0 0 0 9 0V7" fill="none" stroke="#fff" stroke-width="2.5" stroke-linecap="round"/></svg>`;
 
@@ -41,5 +42,5 @@ export async function loadConsolePage(): Promise<ConsolePage> {
 }
 
 function readBundled(file: string): Promise<string> {
-  return readFile(new URL(`../../dist/console/${file}`, import.meta.url), 'utf8');
+  return readFile(packageFile(`dist/console/${file}`), 'utf8');
 }

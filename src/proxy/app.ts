@@ -32,6 +32,8 @@ export function createApp(gateway: Gateway, onResponse: (response: ServerRespons
     // Closing is ours to pace: see `server.ts`.
     forceCloseConnections: false,
     return503OnClosing: false,
+    // Otherwise Fastify loads its own schema compilers, a hundred modules that no route uses.
+    schemaController: { compilersFactory: { buildValidator: noSchemas, buildSerializer: noSchemas } },
     rewriteUrl(raw) {
       // The Hermes plugin has a token of its own, and does not know a run's secret.
       if (raw.url === PLUGIN_ROUTE) return PLUGIN_ROUTE;
@@ -102,6 +104,10 @@ export function createApp(gateway: Gateway, onResponse: (response: ServerRespons
     registerPassThrough(proxied, gateway, PROXIED, (request) => passing.get(request) as Incoming);
   });
   return app;
+}
+
+function noSchemas(): never {
+  throw new Error('routes check their input with zod, and take no Fastify schema');
 }
 
 function noSuchRoute({ method, url }: FastifyRequest): Failure {

@@ -2,6 +2,7 @@ import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { homeFolder, type SettingSources } from '../../../config/sources.ts';
 import { describeError, errorCode, UserError } from '../../../errors.ts';
+import { packageFile } from '../../../package-files.ts';
 import { snapshotText } from '../hook/snapshot.ts';
 import { HOOK_SCRIPT, hermesHomeOf, hookFolder, SNAPSHOT_FILE } from '../paths.ts';
 import { consentFileIn, readConsents, setConsent } from './consent.ts';
@@ -25,7 +26,7 @@ export interface Change {
 }
 
 export function bundledScript(): string {
-  return readFileSync(new URL(`../${HOOK_SCRIPT}`, import.meta.url), 'utf8');
+  return readFileSync(packageFile(`dist/hosts/hermes/${HOOK_SCRIPT}`), 'utf8');
 }
 
 /** Everything that can be refused is refused before the first write, and the entry is written after all it needs. */

@@ -4,6 +4,7 @@ import { loadSettings, type SettingSources } from '../../../config/load.ts';
 import { homeFolder } from '../../../config/sources.ts';
 import { UserError } from '../../../errors.ts';
 import { readOrCreateToken } from '../../../operator/tokens.ts';
+import { packageFile } from '../../../package-files.ts';
 import { reachableHost } from '../../../proxy/addresses.ts';
 import { VERSION } from '../../../version.ts';
 import { PLUGIN_TOKEN_FILE } from '../paths.ts';
@@ -38,7 +39,7 @@ export function withoutPlugin(config: YamlFile): YamlFile {
 
 /** The plugin as the package has it, by the path that each file is installed at. */
 export function pluginCode(hermesHome: string): Record<string, string> {
-  const packaged = (name: string): string => readFileSync(new URL(`../plugin/${name}`, import.meta.url), 'utf8');
+  const packaged = (name: string): string => readFileSync(packageFile(`dist/hosts/hermes/plugin/${name}`), 'utf8');
   return {
     [join(pluginFolder(hermesHome), '__init__.py')]: packaged('__init__.py'),
     [join(pluginFolder(hermesHome), 'plugin.yaml')]: `${packaged('plugin.yaml')}version: "${VERSION}"\n`,

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { loadSettings } from '../../../config/load.ts';
 import { homeFolder, locateConfig, readOverrides, type SettingSources } from '../../../config/sources.ts';
+import { packageFile } from '../../../package-files.ts';
 import { type Origin, type Snapshot, stampOf } from '../hook/snapshot.ts';
 import { hermesHomeOf } from '../paths.ts';
 
@@ -23,5 +24,5 @@ export async function takeSnapshot(origin: Origin): Promise<Snapshot> {
   const stamps = Object.fromEntries(files.map((file) => [file, stampOf(file)]));
   const env = { UHAA_HOME: uhaaHome, UHAA_CONFIG: configFile, UHAA_POLICY: preset };
   const { guards, toolMap } = (await loadSettings({ env, keys: 'none' })).policy;
-  return { guards, toolMap, origin, stamps, taker: import.meta.url };
+  return { guards, toolMap, origin, stamps, taker: packageFile('dist/hosts/hermes/setup/take-snapshot.js').href };
 }
