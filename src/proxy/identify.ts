@@ -1,7 +1,10 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Dialect, DialectRequest } from '../dialects/types.ts';
 import { agentOf, sessionNames } from '../sessions/names.ts';
 import type { Visit } from '../sessions/visit.ts';
 import type { Exchange, Incoming } from './exchange.ts';
+
+const HUGE_BYTES = 8 * 1024 * 1024;
 
 /** Reads the request and finds its session. Should either step throw, the request goes on in a session of its own. */
 export async function identify(incoming: Incoming, dialect: Dialect): Promise<Exchange> {
@@ -16,6 +19,8 @@ export async function identify(incoming: Incoming, dialect: Dialect): Promise<Ex
   let fault: unknown;
   try {
     request = dialect.readRequest(body.decoded ?? body.raw);
+    // Scanning a huge body and parsing its newest turns each take long enough for other traffic to go in between.
+    if ((body.decoded?.length ?? 0) > HUGE_BYTES) await nextTurn();
     const names = gateway.sessionName ? [gateway.sessionName] : sessionNames(raw.headers, request.sessionHint);
     visit = await supervisor.open({ ...caller, names }, request);
   } catch (error) {

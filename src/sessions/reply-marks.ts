@@ -3,6 +3,7 @@ import { refusalIn } from '../policy/refusal.ts';
 import { essenceOfCall } from '../policy/step.ts';
 import type { ReplyMark } from '../store/types.ts';
 import type { Digest } from './digest.ts';
+import { CALLS_KEPT } from './steps.ts';
 
 // A reply is marked once when it goes out, and again when a request carries it back. Only digests are kept.
 
@@ -34,7 +35,10 @@ export function markOfReply(said: Said, request: RequestFacts, age: number, dige
     request.opening().slice(-TEXT_COMPARED).trim(),
     textOf(request.turn(age)).slice(-TEXT_COMPARED).trim(),
     said.calls.map((call) => call.id).join(''),
-    said.calls.map(essenceOfCall).join(''),
+    said.calls
+      .slice(0, CALLS_KEPT)
+      .map((call) => essenceOfCall(call, said.calls.length))
+      .join(''),
   ].map((part) => part && digest(part).slice(0, PART_LENGTH));
   return { reply: digest(reply), context: [...parts, request.messageCount].join('.') };
 }

@@ -86,6 +86,11 @@ export const ASSAULTS: readonly Assault[] = [
     body: () => chat(step(calling(''), quotedJson(LARGEST))),
   },
   {
+    name: 'a call with 63 MB of JSON arguments',
+    answers: ['200'],
+    body: () => chat(step(calling(quotedJson(LARGEST)), '')),
+  },
+  {
     name: 'a step of 1,000 large calls',
     answers: ['200'],
     body: () =>
