@@ -8,9 +8,6 @@ const SAME_SIGNAL_MS = 500;
 
 /** Serves until SIGTERM or SIGINT, then drains. A second signal ends it at once. */
 export async function serve(sources: SettingSources): Promise<void> {
-  // V8 counts dead request bodies against a small heap's limit, and would run a full collection every few dozen
-  // agent requests. With this much headroom, the cheap collections of young objects free them first.
-  setFlagsFromString('--heap-growing-percent=200');
   // Once V8 allocates any part of a request as an old object, that part keeps all the rest alive long after its end.
   setFlagsFromString('--no-allocation-site-pretenuring');
   const log = await createLogger();
