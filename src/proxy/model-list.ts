@@ -1,12 +1,12 @@
+import { asObject, isObject, type Json } from '../dialects/json/values.ts';
 import { namesModel } from '../policy/models.ts';
 import { namedModels } from '../policy/route.ts';
 import type { Incoming } from './exchange.ts';
 import { headersForUpstream } from './headers.ts';
 import { firstListing, type Upstream } from './upstream.ts';
 
-type Entry = Readonly<Record<string, unknown>>;
-
 const LIST_DEADLINE_MS = 5000;
+const LARGEST_LIST = 16 * 1024 * 1024;
 
 /** One list for several upstreams: each model once, from the upstream that a request for it would go to. */
 export async function sendModelList(incoming: Incoming): Promise<void> {
@@ -31,7 +31,7 @@ export async function sendModelList(incoming: Incoming): Promise<void> {
 }
 
 /** An upstream that is down or has no such route adds nothing, and hides nothing of the others. */
-async function fetchList({ gateway, raw, target }: Incoming, upstream: Upstream, listKey: string): Promise<Entry[]> {
+async function fetchList({ gateway, raw, target }: Incoming, upstream: Upstream, listKey: string): Promise<Json[]> {
   // The client meant its own credential for one server, and there is no telling which.
   const from = {
     accept: 'application/json',
@@ -46,9 +46,20 @@ async function fetchList({ gateway, raw, target }: Incoming, upstream: Upstream,
       headers: headersForUpstream(from, upstream, { via: gateway.via, lendKey: true }),
       signal: AbortSignal.timeout(LIST_DEADLINE_MS),
     });
-    const list = ((await body.json()) as Entry)[listKey];
-    return Array.isArray(list) ? list.filter((entry) => typeof entry === 'object' && entry !== null) : [];
+    const list = asObject(await readList(body))[listKey];
+    return Array.isArray(list) ? list.filter(isObject) : [];
   } catch {
     return [];
   }
+}
+
+async function readList(body: AsyncIterable<Buffer>): Promise<unknown> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of body) {
+    size += chunk.length;
+    if (size > LARGEST_LIST) return undefined;
+    chunks.push(chunk);
+  }
+  return JSON.parse(new TextDecoder().decode(Buffer.concat(chunks)));
 }

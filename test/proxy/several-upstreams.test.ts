@@ -64,6 +64,17 @@ it('the model lists are merged, and one upstream being down hides nothing of the
   });
 });
 
+it('a model list of over 16 MB is left out', async () => {
+  const modest = await serving('small');
+  const vast = await serving('large', 'x'.repeat(9 * 1024 * 1024));
+  const upstreams = [
+    { name: 'modest', url: modest.url, models: ['s*'] },
+    { name: 'vast', url: vast.url, models: ['l*'] },
+  ];
+  const proxy = await startTestProxy({ upstreams });
+  expect((await send(proxy.url, '/v1/models')).json().data).toEqual([{ id: 'small' }]);
+});
+
 it('embeddings are admitted by model when enforcing', async () => {
   const policy = { models: { allow: ['embedder'] } };
   const { hosted, proxy, ask } = await startTwo({ mode: 'enforce', policy });
