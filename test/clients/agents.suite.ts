@@ -37,7 +37,8 @@ async function setUp(agent: RealAgent, policy: object, answer: (turn: number) =>
 describe.each(AGENTS)('$command', { timeout: 2 * AGENT_MS }, (agent) => {
   // The default, unless the agent would stop by itself first.
   const repeats = agent.command === 'qwen' ? 3 : 5;
-  const leavingTrace = () => ({ calls: [shellCall(agent, 'printf x >> ran; echo same')] });
+  // It prints nothing, since on a busy machine Qwen Code can lose a quick command's output, and the results then differ.
+  const leavingTrace = () => ({ calls: [shellCall(agent, 'printf x >> ran')] });
 
   test('is stopped at the loop limit, shows why, and does not retry', async () => {
     const { say, model, refusals, timesRun } = await setUp(agent, { loop: { repeats } }, (turn) =>
@@ -56,6 +57,7 @@ describe.each(AGENTS)('$command', { timeout: 2 * AGENT_MS }, (agent) => {
     );
     const first = await say('count');
     const stopped = /\(loop, session (\w+)\)/.exec(first.stdout)?.[1];
+    expect(stopped, first.stdout + first.stderr).toBeDefined();
     const { stdout, stderr } = await say('try once more', agent.again);
     expect(stdout, stderr).toContain('Back at work.');
     expect(timesRun()).toBe(repeats + 1);

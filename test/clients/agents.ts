@@ -13,6 +13,7 @@ export const MODEL = 'tiny';
 export const OWN_KEY = 'key-of-its-own-provider';
 /** How the side request begins in which Qwen Code writes up memories. It is the only one that offers a shell. */
 export const QWEN_MEMORY = 'Managed memory has';
+export const AGENTS_PATH = [process.env.UHAA_AGENTS, process.env.PATH].filter(Boolean).join(delimiter);
 export const AGENT_MS = 120_000;
 
 export interface RealAgent {
@@ -171,7 +172,7 @@ export function install(agent: RealAgent, url: string) {
     writeFileSync(join(home, name), typeof content === 'string' ? content : JSON.stringify(content));
   }
   const env = {
-    PATH: [process.env.UHAA_AGENTS, process.env.PATH].filter(Boolean).join(delimiter),
+    PATH: AGENTS_PATH,
     HOME: home,
     SHELL: '/bin/bash',
     LANG: 'C.UTF-8',

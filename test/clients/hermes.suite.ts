@@ -1,4 +1,4 @@
-// The real Hermes Agent, found on PATH, against a scripted model. docs/hermes.md says how to run this.
+// The real Hermes Agent, against a scripted model. docs/hermes.md says how to run this.
 import { execFile, execFileSync } from 'node:child_process';
 import { createServer } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -9,6 +9,7 @@ import { sendReply, startModelServer } from '../support/model-server.ts';
 import { startTestProxy } from '../support/proxy.ts';
 import { startUnitares } from '../support/unitares.ts';
 import { scriptedReply } from '../support/wire.ts';
+import { AGENTS_PATH } from './agents.ts';
 
 vi.setConfig({ testTimeout: 300_000 });
 
@@ -58,7 +59,14 @@ ${hermes}`,
   );
   const cwd = machine.path('work');
   const quiet = { HERMES_DISABLE_LAZY_INSTALLS: '1', HERMES_SKIP_NODE_BOOTSTRAP: '1', DO_NOT_TRACK: '1' };
-  const env = { ...machine.env, ...quiet, AWS_EC2_METADATA_DISABLED: 'true', LANG: 'C.UTF-8', SHELL: '/bin/bash' };
+  const env = {
+    ...machine.env,
+    PATH: AGENTS_PATH,
+    ...quiet,
+    AWS_EC2_METADATA_DISABLED: 'true',
+    LANG: 'C.UTF-8',
+    SHELL: '/bin/bash',
+  };
   const git = 'git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm notes';
   execFileSync('sh', ['-c', git], { cwd, env });
   machine.write('work/notes', 'not committed');

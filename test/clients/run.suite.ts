@@ -34,7 +34,7 @@ describe.each(AGENTS)('uhaa run -- $command', { timeout: AGENT_MS }, (agent) => 
   test('keeps its own provider and key, and ends with 3 when it loops', async () => {
     const own = await startScriptedModel(
       agent,
-      calling(() => 'printf x >> ran; echo same'),
+      calling(() => 'printf x >> ran'),
     );
     const { home, cwd, env } = install(agent, own.url);
     const ledger = scratchHome();
