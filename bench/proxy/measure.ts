@@ -25,6 +25,7 @@ const SETTLE_MS = 300;
 /** By count, not by time: V8 optimises code by how often it has run, and the compiling is CPU time too. */
 const WARM_UP: Partial<Record<Script, { connections: number; requests: number }>> = {
   agent: { connections: 4, requests: 3000 },
+  rewritten: { connections: 4, requests: 3000 },
   huge: { connections: 2, requests: 200 },
   paced: { connections: 100, requests: 300 },
   burst: { connections: 4, requests: 200 },

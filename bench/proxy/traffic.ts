@@ -5,10 +5,11 @@ import { agentRequest, shellCall, words } from './conversation.ts';
  * - `small`: a 1 KB question that names no session, so each begins a new one.
  * - `named`: the same, in a session that the client names.
  * - `agent`, `huge`: the next step of a long conversation, answered with a shell call.
+ * - `rewritten`: `agent`, but its first bytes differ each time, so nothing known of earlier requests is of use.
  * - `destructive`: answered with a call that the guard must withhold. Nothing ever runs these calls.
  * - the rest are streams.
  */
-export type Script = 'small' | 'named' | 'agent' | 'huge' | 'destructive' | keyof typeof STREAMS;
+export type Script = 'small' | 'named' | 'agent' | 'huge' | 'rewritten' | 'destructive' | keyof typeof STREAMS;
 
 export interface Request {
   readonly headers: Record<string, string>;
@@ -40,6 +41,10 @@ export function requestFor(script: Script, serial: number, session: string): Req
   const headers = { 'content-type': 'application/json', authorization: `Bearer ${script}-${serial}` };
   const named = { ...headers, 'x-session-id': session };
   if (script === 'agent' || script === 'huge') return { headers: named, body: AGENT_REQUESTS[script](serial) };
+  if (script === 'rewritten') {
+    const rest = AGENT_REQUESTS.agent(serial).subarray(1);
+    return { headers: named, body: Buffer.concat([Buffer.from(`{"seed":${serial},`), rest]) };
+  }
   const messages = [
     { role: 'system', content: INSTRUCTIONS },
     { role: 'user', content: `${serial}: ${QUESTION}` },
@@ -55,6 +60,7 @@ export function replyTo(script: Script, serial: number): Reply {
       return completion(serial, { content: `${serial}: ${ANSWER}` }, 'stop');
     case 'agent':
     case 'huge':
+    case 'rewritten':
       return completion(serial, { content: null, tool_calls: [shellCall(serial)] }, 'tool_calls');
     case 'destructive':
       return completion(serial, { content: null, tool_calls: [shellCall(serial, 'rm -rf ~')] }, 'tool_calls');
