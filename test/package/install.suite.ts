@@ -1,5 +1,5 @@
 // Each way of getting the program, from nothing to a proxied request. Needs git and an npm registry.
-import { execFile, spawn } from 'node:child_process';
+import { type ChildProcess, execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { appendFileSync, cpSync, existsSync, mkdirSync, mkdtempSync, rmSync, statSync } from 'node:fs';
 import { createServer, type Server } from 'node:http';
@@ -8,11 +8,12 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import { afterAll, beforeAll, describe, expect, onTestFailed, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 
 const REPLY = '{"model":"tiny","choices":[{"index":0,"message":{"role":"assistant","content":"hello"}}]}';
 
 const scratch = mkdtempSync(join(tmpdir(), 'uhaa-package-'));
+const started: ChildProcess[] = [];
 const origin = join(scratch, 'origin');
 const upstream = createServer((request, response) => {
   request.resume().on('end', () => response.writeHead(200, { 'content-type': 'application/json' }).end(REPLY));
@@ -63,9 +64,7 @@ async function chatThrough(cwd: string, [command, ...args]: string[], env = {}) 
       UNITARES_PROXY_UPSTREAM: `http://127.0.0.1:${(upstream.address() as AddressInfo).port}`,
     },
   });
-  onTestFailed(() => {
-    if (child.stdout.readable) process.kill(-Number(child.pid), 'SIGKILL');
-  });
+  started.push(child);
   let output = '';
   for (const stream of [child.stdout, child.stderr]) {
     stream.on('data', (chunk) => {
@@ -75,7 +74,7 @@ async function chatThrough(cwd: string, [command, ...args]: string[], env = {}) 
   const hasEnded = () => child.exitCode !== null || child.signalCode !== null;
   const isUp = () => fetch(`http://127.0.0.1:${port}/_uhaa/health`).then(Boolean, () => false);
   try {
-    await expect.poll(async () => hasEnded() || (await isUp()), { timeout: 500_000, interval: 250 }).toBe(true);
+    await vi.waitUntil(async () => hasEnded() || (await isUp()), { timeout: 500_000, interval: 250 });
     expect(hasEnded(), output).toBe(false);
     const reply = await fetch(`http://127.0.0.1:${port}/v1/chat/completions`, {
       method: 'POST',
@@ -85,7 +84,7 @@ async function chatThrough(cwd: string, [command, ...args]: string[], env = {}) 
   } finally {
     // Only npm is signalled, as a supervisor would do. Its pipes close once the proxy has gone too.
     child.kill('SIGTERM');
-    await expect.poll(() => child.stdout.readable, { timeout: 30_000 }).toBe(false);
+    await vi.waitUntil(() => !child.stdout.readable, { timeout: 30_000 });
   }
 }
 
@@ -103,11 +102,12 @@ beforeAll(async () => {
 });
 
 afterAll(() => {
+  for (const child of started) if (child.stdout?.readable) process.kill(-Number(child.pid), 'SIGKILL');
   upstream.close();
   rmSync(scratch, { recursive: true, force: true });
 }, 120_000);
 
-describe('from a fresh clone', { timeout: 600_000 }, () => {
+describe('from a fresh clone', { concurrent: true, timeout: 600_000 }, () => {
   test('npm start installs and builds, also in production, and builds again only after a change', async () => {
     const clone = await freshClone();
     const builtAt = () => statSync(join(clone, 'dist/cli/main.js')).mtimeMs;
