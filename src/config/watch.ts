@@ -1,4 +1,4 @@
-import { unwatchFile, watchFile } from 'node:fs';
+import { type Stats, unwatchFile, watchFile } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { describeError } from '../errors.ts';
@@ -13,9 +13,9 @@ const POLL_MS = 200;
 const QUIET_MS = 450;
 
 /** Differs whenever the file may have changed. Undefined for a pipe, which can be read only once. */
-async function versionOf(file: string): Promise<string | undefined> {
-  const stats = await stat(file).catch(() => undefined);
-  if (!stats) return 'missing';
+function versionOf(stats: Stats | undefined): string | undefined {
+  // Of a missing file, `watchFile` gives all zeros.
+  if (!stats?.mode) return 'missing';
   return stats.isFile() ? [stats.ino, stats.size, stats.mtimeMs, stats.ctimeMs].join() : undefined;
 }
 
@@ -32,15 +32,27 @@ export function watchSettings(
   if (sources.config !== undefined) return () => {};
   const file = current.configFile;
   let settings = current;
-  let versionRead: string | undefined;
+  // The file may have changed since it was loaded, so the first look at it always counts as a change.
+  let version: string | undefined = 'unseen';
   let stopped = false;
 
+  function onStat(stats: Stats | undefined): void {
+    if (versionOf(stats) === version) return;
+    version = versionOf(stats);
+    quiet.refresh();
+  }
+
+  /** A save may have begun since the last poll. */
+  async function isStill(expected: string): Promise<boolean> {
+    onStat(await stat(file).catch(() => undefined));
+    return version === expected && !stopped;
+  }
+
   async function reload(): Promise<void> {
-    const version = await versionOf(file);
-    if (version === undefined || version === versionRead) return;
-    versionRead = version;
+    const settled = version;
+    if (settled === undefined || !(await isStill(settled))) return;
     const layer = await readConfigFile(file);
-    if ((await versionOf(file)) !== version || stopped) return;
+    if (!(await isStill(settled))) return;
     const next = resolveSettings(sources, layer ?? { value: {}, describe: String }, file);
     if (isDeepStrictEqual(next, settings)) return;
     if (!layer || isDeepStrictEqual(layer.value, {})) {
@@ -55,7 +67,6 @@ export function watchSettings(
     () => reload().catch((error: unknown) => stopped || onError(describeError(error))),
     QUIET_MS,
   );
-  const onStat = (): void => void quiet.refresh();
   quiet.unref();
   watchFile(file, { interval: POLL_MS, persistent: false }, onStat);
   return () => {

@@ -1,6 +1,9 @@
-import { renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { constants, openSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { loadSettings } from '../../src/config/load.ts';
 import { watchSettings } from '../../src/config/watch.ts';
 import { scratchHome } from '../support/cli.ts';
@@ -38,6 +41,45 @@ test('a symbolic link is followed', async () => {
   const { heard } = await watching('policy: none', home);
   writeFileSync(target, 'policy: strict');
   await expect.poll(() => heard).toEqual(['strict']);
+});
+
+test('a symbolic link that is swapped is followed, there and back', async () => {
+  const home = scratchHome();
+  const linkTo = (preset: string) => {
+    symlinkSync(`${preset}.yaml`, join(home, 'new'));
+    renameSync(join(home, 'new'), join(home, 'config.yaml'));
+  };
+  for (const preset of ['none', 'strict']) writeFileSync(join(home, `${preset}.yaml`), `policy: ${preset}`);
+  linkTo('none');
+  const { heard } = await watching(undefined, home);
+  linkTo('strict');
+  await expect.poll(() => heard).toEqual(['strict']);
+  linkTo('none');
+  await expect.poll(() => heard).toEqual(['strict', 'none']);
+});
+
+test('a save that begins just as the file is due to be read is left to finish', async () => {
+  const realTimeout = setTimeout;
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const { file, heard } = await watching('policy: permissive');
+  writeFileSync(file, 'mode: enforce\n');
+  vi.runOnlyPendingTimers();
+  await new Promise((resolve) => realTimeout(resolve, 500));
+  writeFileSync(file, 'mode: enforce\npolicy: strict');
+  await vi.waitUntil(() => heard.length > 0, { timeout: 10_000 });
+  expect(heard).toEqual(['strict']);
+});
+
+test.skipIf(process.platform === 'win32')('a pipe is read once, and not opened again', async () => {
+  const home = scratchHome();
+  const file = join(home, 'config.yaml');
+  execFileSync('mkfifo', [file]);
+  const [{ heard }] = await Promise.all([watching(undefined, home), writeFile(file, 'policy: none')]);
+  await sleep(1200);
+  // This fails only while the pipe has no reader.
+  expect(() => openSync(file, constants.O_WRONLY | constants.O_NONBLOCK)).toThrow('ENXIO');
+  expect(heard).toEqual([]);
 });
 
 test.each([
