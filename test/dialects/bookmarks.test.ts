@@ -3,7 +3,7 @@ import { describe, expect, it, vi } from 'vitest';
 import { MAX_VALUES } from '../../src/dialects/json/scan.ts';
 import { parseJson } from '../../src/dialects/json/values.ts';
 import { Body } from '../../src/dialects/request/body.ts';
-import { Outline } from '../../src/dialects/request/outline.ts';
+import { MAX_VALUES_PARSED, Outline } from '../../src/dialects/request/outline.ts';
 import { BLOCK_BYTES } from '../../src/dialects/request/prefixes.ts';
 
 let openings = 0;
@@ -20,6 +20,8 @@ function factsOf(bytes: Buffer) {
 function bothWays(earlier: Buffer, later: Buffer) {
   const shared = Buffer.from(newOpening());
   factsOf(Buffer.concat([shared, earlier]));
+  // Scans share their working arrays, so another text in between must leave no trace.
+  factsOf(Buffer.from(' {"other":[[0]]}'));
   const text = Buffer.concat([shared, later]);
   return { text, resumed: factsOf(text), fresh: factsOf(Buffer.concat([Buffer.from(newOpening()), later])) };
 }
@@ -43,6 +45,16 @@ const rest = fc.array(member, { minLength: 1, maxLength: 4 }).map((members) => B
 
 const history = (count: number) =>
   Array.from({ length: count }, (_, index) => JSON.stringify({ role: 'user', content: `${index}`.padEnd(1000) }));
+
+const blockOfText = `"${'x'.repeat(BLOCK_BYTES)}"`;
+
+function valuesScannedIn(text: string) {
+  const visits = vi.spyOn(Outline.prototype, 'value');
+  factsOf(Buffer.from(text));
+  const count = visits.mock.calls.length;
+  visits.mockRestore();
+  return count;
+}
 
 describe('a request that begins as an earlier one did', () => {
   it('is read as from scratch, and judged as JSON.parse judges it, wherever and however the two differ', () => {
@@ -76,14 +88,46 @@ describe('a request that begins as an earlier one did', () => {
 
   it('has only its last blocks scanned', () => {
     const opening = newOpening();
-    const visits = vi.spyOn(Outline.prototype, 'value');
-    factsOf(Buffer.from(`${opening}"messages":[${history(1000).join()}]}`));
-    const fromScratch = visits.mock.calls.length;
-    factsOf(Buffer.from(`${opening}"messages":[${history(1002).join()}]}`));
-    const resumed = visits.mock.calls.length - fromScratch;
-    visits.mockRestore();
-    expect(fromScratch).toBeGreaterThan(3000);
-    expect(resumed).toBeLessThan(120);
+    expect(valuesScannedIn(`${opening}"messages":[${history(1000).join()}]}`)).toBeGreaterThan(3000);
+    expect(valuesScannedIn(`${opening}"messages":[${history(1002).join()}]}`)).toBeLessThan(120);
+  });
+
+  it.each([-2, -1, 0, 1])('is found broken by one byte at %i from the start of a block', (offset) => {
+    const earlier = Buffer.from(`"messages":[${history(120).join()}]}`);
+    const later = Buffer.from(earlier);
+    later[BLOCK_BYTES + offset - newOpening().length] = 0;
+    expect(bothWays(earlier, later).resumed.fault).toBe('the body is not valid JSON');
+  });
+
+  it.each([-1, 0, 1])('may end a list where the other began an item, at %i from the start of a block', (offset) => {
+    const head = '"messages":['.padEnd(BLOCK_BYTES + offset - newOpening().length);
+    const { resumed, fresh } = bothWays(Buffer.from(`${head}${blockOfText}]}`), Buffer.from(`${head}]}`));
+    expect(resumed).toEqual(fresh);
+  });
+
+  it.each([
+    ['an unclear key', '"input":[{"Role":"user"},'],
+    ['media', `"images":["${'A'.repeat(300)}",`],
+    ['members', '"stream":true,"tools":[{}],"input":[{},'],
+    ['values that are too many to parse', `"input":[[${'0,'.repeat(MAX_VALUES_PARSED)}0],`],
+  ])('keeps %s from the part that it skips', (_, head) => {
+    const shared = Buffer.from(`${head}${blockOfText},${blockOfText},{}],"last":[]}`);
+    const { text, resumed, fresh } = bothWays(shared, shared);
+    expect([resumed, factsOf(text)]).toEqual([fresh, fresh]);
+  });
+
+  it('counts the members that it skips toward the limit', () => {
+    const shared = Buffer.from(`"input":[${blockOfText}]${',"a":0'.repeat(999)}}`);
+    expect(bothWays(shared, shared).resumed.fault).toContain('top-level keys');
+  });
+
+  it.each([
+    ['items', `"input":[${'{},'.repeat(5000)}`],
+    ['members', `${'"a":[{}],'.repeat(300)}"input":[`],
+    ['keys', `"${'k'.repeat(5000)}":0,"input":[`],
+  ])('is scanned whole where its %s would take too much memory to keep', (_, head) => {
+    const text = `${newOpening()}${head}${blockOfText}]}`;
+    expect(valuesScannedIn(text)).toBe(valuesScannedIn(text));
   });
 
   it('counts the values that it skips toward the limit', () => {

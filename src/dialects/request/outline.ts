@@ -62,7 +62,7 @@ interface Findings {
   memberCount: number;
   mediaCount: number;
   mediaBytes: number;
-  /** One for each item, and for each character of a member's key. */
+  /** What keeping them would cost: one for each item, more for each member, and one for each byte of its key. */
   weight: number;
   // Of the member that is being read.
   values: number;
@@ -77,7 +77,9 @@ interface Bookmark {
   readonly findings: Readonly<Findings>;
 }
 
+/** With 16 bytes or so to each unit of weight, the bookmarks together stay under 50 MB. */
 const HEAVIEST_BOOKMARK = 4096;
+const MEMBER_WEIGHT = 20;
 /** By the digest of all the bytes up to the block's end. */
 const bookmarks = new Recent<Bookmark>(512);
 
@@ -194,7 +196,7 @@ export class Outline implements JsonVisitor {
         unclearItemKey: isList ? found.unclearItemKey : undefined,
       });
     }
-    found.weight += keyEnd - keyStart;
+    found.weight += MEMBER_WEIGHT + keyEnd - keyStart;
     found.values = 0;
     found.itemCount = 0;
     found.itemSpans = [];
