@@ -1,3 +1,4 @@
+import { asList, asObject, asString, isObject, type Json, parseJson } from '../dialects/json/values.ts';
 import type { Verdict } from './types.ts';
 
 export interface Answer {
@@ -23,8 +24,6 @@ export interface Onboarded {
   readonly binding: string;
 }
 
-type Fields = Readonly<Record<string, unknown>>;
-
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 const HOLDS = new Map<unknown, 'paused' | 'archived'>([
   ['AGENT_PAUSED', 'paused'],
@@ -47,12 +46,12 @@ export function readVerdict(result: unknown): Answer | Failure {
   const action = ACTIONS.get(finalAction(top, body)?.toLowerCase());
   if (!action) return { kind: 'error', reason: 'its reply held no verdict', recorded: true };
   const parts = [top.action_summary, top.state_summary, body.decision, body, body.policy_evaluation];
-  const guided = firstText(...parts.map((part) => fields(part).sub_action))?.toLowerCase() === 'guide';
+  const guided = firstText(...parts.map((part) => asObject(part).sub_action))?.toLowerCase() === 'guide';
   return {
     kind: 'verdict',
     action: action === 'proceed' && guided ? 'guide' : action,
     reason: firstText(
-      ...[top.action_summary, body.decision, body.policy_evaluation].map((part) => fields(part).reason),
+      ...[top.action_summary, body.decision, body.policy_evaluation].map((part) => asObject(part).reason),
     ),
     filedUnder: typeof body.agent_id === 'string' && UUID.test(body.agent_id) ? body.agent_id : undefined,
   };
@@ -69,10 +68,10 @@ export function readOnboarding(result: unknown): Onboarded | Failure {
 
 /** The refusal in any tool's result. Most have `isError: false`, and a lost binding even has `success: true`. */
 export function readFailure(result: unknown): Failure | undefined {
-  const { text, top, body } = unwrap(result);
-  const isError = fields(result).isError === true;
+  const { text, isReadable, top, body } = unwrap(result);
+  const isError = asObject(result).isError === true;
   // The tool ran and named no error, so to send the call again would only repeat it.
-  if (!isError && top === NOTHING) return { kind: 'error', reason: 'its reply could not be read', recorded: true };
+  if (!isError && !isReadable) return { kind: 'error', reason: 'its reply could not be read', recorded: true };
   if (isError || top.success === false || top.error) {
     const reason = firstText(top.error, isError && text) ?? 'it refused the call';
     if (top.error_type === 'loop_detected') return { kind: 'loop', reason };
@@ -85,43 +84,29 @@ export function readFailure(result: unknown): Failure | undefined {
 }
 
 /** From the most to the least authoritative: a policy's recommendation counts only where nothing says what was done. */
-function finalAction(top: Fields, body: Fields): string | undefined {
-  const enforcement = fields(body.enforcement);
+function finalAction(top: Json, body: Json): string | undefined {
+  const enforcement = asObject(body.enforcement);
   return firstText(
-    fields(top.action_summary).action,
-    fields(top.state_summary).action,
-    fields(body.decision).action,
+    asObject(top.action_summary).action,
+    asObject(top.state_summary).action,
+    asObject(body.decision).action,
     body.decision,
     body.action,
     enforcement.applied === true && 'pause',
     enforcement.effective_action,
-    fields(body.policy_evaluation).action,
-    fields(body.verdict).value,
+    asObject(body.policy_evaluation).action,
+    asObject(body.verdict).value,
     body.verdict,
   );
 }
 
 /** A result is JSON in a text block. Newer tool names wrap the older tool's reply in `raw_governance`. */
-function unwrap(result: unknown): { text: unknown; top: Fields; body: Fields } {
-  const { content } = fields(result);
-  const { text } = fields(Array.isArray(content) && content.find((block) => fields(block).type === 'text'));
-  const top = fields(parse(text));
-  const wrapped = fields(top.raw_governance);
-  return { text, top, body: wrapped === NOTHING ? top : wrapped };
-}
-
-function parse(text: unknown): unknown {
-  try {
-    return typeof text === 'string' ? JSON.parse(text) : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-const NOTHING: Fields = {};
-
-function fields(value: unknown): Fields {
-  return typeof value === 'object' && value !== null && !Array.isArray(value) ? (value as Fields) : NOTHING;
+function unwrap(result: unknown): { text: unknown; isReadable: boolean; top: Json; body: Json } {
+  const blocks = asList(asObject(result).content).map(asObject);
+  const text = blocks.find((block) => block.type === 'text')?.text;
+  const parsed = parseJson(asString(text));
+  const top = asObject(parsed);
+  return { text, isReadable: isObject(parsed), top, body: isObject(top.raw_governance) ? top.raw_governance : top };
 }
 
 function firstText(...values: unknown[]): string | undefined {
