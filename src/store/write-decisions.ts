@@ -20,12 +20,19 @@ const DECISIONS = new RowSet<Decision>({
 
 const NO_STOP = sql`stop_code = NULL, stop_at = NULL, stop_reason = NULL, stop_evidence = NULL`;
 
+/** A proxy may decide a stop in the moment before it hears of a grant, which must then lift that stop too. */
+const IS_GRANTED = sql`EXISTS (
+  WITH RECURSIVE lineage (id) AS (
+    SELECT kept.id UNION SELECT child.parent FROM uhaa_sessions AS child JOIN lineage ON child.id = lineage.id
+  ) SELECT 1 FROM lineage JOIN uhaa_grants AS given ON given.session = lineage.id
+    WHERE revoked_at IS NULL AND expires_at > incoming.at AND symptoms LIKE '%"' || incoming.rule || '"%')`;
+
 /** What a decision does to its session, `kept`. */
 const CONSEQUENCES: Partial<Record<Effect, { readonly set: Sql; readonly when: Sql }>> = {
   stopped: {
     set: sql`stop_code = rule, stop_at = at, stop_reason = reason, stop_evidence = evidence,
       loop_stops = loop_stops + CASE WHEN rule = 'loop' THEN 1 ELSE 0 END`,
-    when: sql`stop_code IS NULL OR (rule = 'manual_kill' AND stop_code <> rule)`,
+    when: sql`(stop_code IS NULL AND NOT ${IS_GRANTED}) OR (rule = 'manual_kill' AND stop_code <> rule)`,
   },
   would_stop: {
     set: sql`would_stop = ltrim(would_stop || ' ' || rule)`,

@@ -122,6 +122,25 @@ export function storeContract(newPlace: NewPlace) {
       expect((await store.session('a'))?.stop?.code).toBe('manual_kill');
     });
 
+    it('keeps no stop that a standing grant covers, though it arrives after the grant', async () => {
+      const store = await newStore();
+      const at = Date.now();
+      const sessions = [session('child', { parent: 'a' }), session('grandchild', { parent: 'child' })];
+      await write(store, { sessions: [...sessions, ...['a', 'other', 'late', 'revoked'].map((id) => session(id))] });
+      for (const id of ['a', 'late', 'revoked']) {
+        await store.grant({ id, session: id, symptoms: ['loop'], reason: 'expected', expiresAt: at + MINUTE }, []);
+      }
+      await store.revoke('revoked', at, []);
+      const decisions = [
+        ...['a', 'grandchild', 'other', 'revoked'].map((id) => decision(id)),
+        decision('child', { rule: 'wall_clock' }),
+        decision('late', { at: at + MINUTE }),
+      ];
+      await write(store, { decisions });
+      const stops = await Promise.all(decisions.map(async (made) => (await store.session(made.session))?.stop?.code));
+      expect(stops).toEqual([undefined, undefined, 'loop', 'loop', 'wall_clock', 'loop']);
+    });
+
     it('lists each rule that would have stopped a session once', async () => {
       const store = await newStore();
       const decisions = (['loop', 'wall_clock', 'loop'] as const).map((rule) =>
