@@ -67,9 +67,17 @@ export class Timeline {
     const lines = wrap(sentence, INDENT).map((line) => paint(line, EFFECT_STYLES[effect] ?? 'bold'));
     if (!this.#isOneSession) return lines;
     const digests = `inputs ${inputsDigest.slice(0, 12)}${policyDigest ? `, policy ${policyDigest.slice(0, 12)}` : ''}`;
-    const receipt = `${' '.repeat(INDENT)}by ${by}, ${applied ? 'applied' : 'not applied'}, ${digests}`;
-    return [...lines, ...wrap(receipt, INDENT).map((line) => paint(line, 'dim'))];
+    const receipt = `by ${by}, ${applied ? 'applied' : 'not applied'}, ${digests}`;
+    const details = [...choiceOf(decision), receipt].flatMap((text) => wrap(' '.repeat(INDENT) + text, INDENT));
+    return [...lines, ...details.map((line) => paint(line, 'dim'))];
   }
+}
+
+/** What the router had to choose from. */
+function choiceOf({ rule, evidence: { alternatives = [], classifier } }: StoredDecision): string[] {
+  if (rule !== 'route') return [];
+  const others = [alternatives].flat().join(', ') || 'none';
+  return [`alternatives: ${others}${classifier ? `; classifier: ${classifier}` : ''}`];
 }
 
 function tokens({ usage }: StoredRequest, count: number): string {

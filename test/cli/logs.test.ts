@@ -20,6 +20,17 @@ describe('uhaa logs', () => {
     expect(stdout).not.toContain('k7parent');
   });
 
+  it("shows a routing receipt's alternatives, and what the classifier said", async () => {
+    const home = await sampleHome();
+    const evidence = { model: 'small', alternatives: ['big', 'huge'], classifier: 'gave no answer in time' };
+    await write(await storeAt({ home }), {
+      decisions: [decision('k7parent0000', { rule: 'route', effect: 'routed', reason: 'chose small', evidence })],
+    });
+    expect((await uhaa(['logs', 'k7'], { home })).stdout).toMatch(
+      /chose small\n +alternatives: big, huge; classifier: gave no answer in time\n +by /,
+    );
+  });
+
   it('says in JSON when it has left out earlier rows', async () => {
     const home = await sampleHome();
     const printed = async (...args: string[]) =>
