@@ -63,6 +63,11 @@ function wayOut({ code, evidence }: Finding, session: Refused): string {
       return session.loopStops < LOOP_STOP_THAT_HOLDS
         ? `The session is stopped until your next message, or ${resume}.`
         : `The session keeps looping, so it stays stopped until an operator runs ${resume}.`;
+    case 'manual_kill':
+      // The cause is in the operator's own words, which need not say whose they are.
+      return session.isRun
+        ? `An operator stopped the session. ${RUN_ENDS}`
+        : `An operator stopped the session, and can lift that with ${resume}.`;
     case 'model_not_allowed':
       return 'Use a listed model, or have it added to policy.models.allow.';
     case 'route_mismatch':

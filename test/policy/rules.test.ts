@@ -124,6 +124,13 @@ describe('a budget', () => {
   });
 });
 
+it.each([false, true])("a kill's refusal says that an operator ordered it (in a run: %s)", (isRun) => {
+  const kill = { code: 'manual_kill', reason: 'wrong branch', evidence: {} } as const;
+  const { text } = refusalFor(kill, { id: 'abc', loopStops: 0, isRun });
+  expect(text).toContain('Wrong branch. An operator stopped the session');
+  expect(text).toContain(isRun ? 'The run ends here' : '`uhaa resume abc`');
+});
+
 describe.each(REFUSAL_CODES)('the refusal %s', (code) => {
   it('is known again when a client sends it back after other text', () => {
     const { text } = refusalFor({ code, reason: 'why', evidence: {} }, { id: 'abc', loopStops: 0 });
