@@ -1,5 +1,5 @@
 import { createHash, randomBytes } from 'node:crypto';
-import { describeError, UserError } from '../errors.ts';
+import { describeError, UsageError, UserError } from '../errors.ts';
 import { type Decision, GRANTABLE_CODES, type GrantableCode } from '../policy/decision.ts';
 import { saveCertificate } from '../store/certificate-files.ts';
 import type { Store } from '../store/store.ts';
@@ -37,7 +37,7 @@ type Order = Pick<Decision, 'rule' | 'effect' | 'reason' | 'evidence'>;
 /** By its id, a unique start of its id, or its exact name. */
 export async function findSession(store: Store, reference: string): Promise<SessionRecord> {
   const wanted = reference.trim();
-  if (wanted === '') throw new UserError('No session was named. `uhaa fleet` lists their ids.');
+  if (wanted === '') throw new UsageError('No session was named. `uhaa fleet` lists their ids.');
   const exact = await store.session(wanted.toLowerCase());
   if (exact) return exact;
   const matches = await store.sessionsLike(wanted, MATCHES_SHOWN + 1);
@@ -77,7 +77,7 @@ export async function grantSymptoms(
   const symptoms = checkedSymptoms(terms.symptoms);
   const reason = checkedReason(terms.reason);
   if (!(terms.durationMs > 0 && terms.durationMs <= MAX_GRANT_MS)) {
-    throw new UserError('A grant must last longer than 0 and at most 24 hours. Give a duration such as 1h.');
+    throw new UsageError('A grant must last longer than 0 and at most 24 hours. Give a duration such as 1h.');
   }
   const session = await findSession(store, reference);
   const expiresAt = Date.now() + Math.ceil(terms.durationMs);
@@ -149,20 +149,20 @@ function theOnly<Match>(
 
 function checkedReason(reason: string): string {
   const line = reason.trim().replace(/\s+/g, ' ');
-  if (line === '') throw new UserError('The reason is empty. Say why, for whoever reads the receipt.');
+  if (line === '') throw new UsageError('The reason is empty. Say why, for whoever reads the receipt.');
   if (line.length > MAX_REASON_LENGTH) {
-    throw new UserError(`The reason has ${line.length} characters. Shorten it to ${MAX_REASON_LENGTH}.`);
+    throw new UsageError(`The reason has ${line.length} characters. Shorten it to ${MAX_REASON_LENGTH}.`);
   }
   return printable(line, MAX_REASON_LENGTH);
 }
 
 function checkedSymptoms(symptoms: readonly string[]): GrantableCode[] {
   const choices = `Choose from ${GRANTABLE_CODES.join(', ')}.`;
-  if (symptoms.length === 0) throw new UserError(`No symptom was named. ${choices}`);
+  if (symptoms.length === 0) throw new UsageError(`No symptom was named. ${choices}`);
   return [...new Set(symptoms)].map((symptom) => {
     const code = GRANTABLE_CODES.find((grantable) => grantable === symptom);
     if (code) return code;
     const hint = symptom === 'manual_kill' ? '`uhaa resume` lifts a kill.' : choices;
-    throw new UserError(`"${printable(symptom)}" cannot be granted. ${hint}`);
+    throw new UsageError(`"${printable(symptom)}" cannot be granted. ${hint}`);
   });
 }

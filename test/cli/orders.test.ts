@@ -33,6 +33,16 @@ describe('orders from the command line', () => {
     });
   });
 
+  it('exit 2 for terms that no session could be given, and 1 for a session that is not there', async () => {
+    const home = await sampleHome();
+    const grant = async (id: string, symptoms: string, duration: string, reason: string) =>
+      (await uhaa(['grant', id, '--symptoms', symptoms, '--duration', duration, '--reason', reason], { home })).code;
+    expect(await grant('k7', 'manual_kill', '1h', 'x')).toBe(2);
+    expect(await grant('k7', 'loop', '25h', 'x')).toBe(2);
+    expect(await grant('k7', 'loop', '1h', ' ')).toBe(2);
+    expect(await grant('nope', 'loop', '1h', 'x')).toBe(1);
+  });
+
   it('fail where there is no ledger, and make nothing', async () => {
     const home = newHome();
     expect(await uhaa(['kill', 'a', '--reason', 'x'], { home })).toMatchObject({
