@@ -73,6 +73,8 @@ export async function listen(runtime: Runtime, options: ListenOptions = {}): Pro
   return {
     url: `http://${shownHost.includes(':') ? `[${shownHost}]` : shownHost}:${(app.server.address() as AddressInfo).port}`,
     async close(deadlineMs) {
+      // Node takes a connection for idle once its reply is written, though the client may still be reading it.
+      app.server.closeIdleConnections = () => {};
       const closed = app.close();
       const deadline = Date.now() + deadlineMs;
       while (openReplies > 0 && Date.now() < deadline) await sleep(DRAIN_POLL_MS);

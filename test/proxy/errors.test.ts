@@ -136,6 +136,21 @@ it('a request on an open connection during shutdown gets 503', async () => {
   await Promise.all([holding, closed]);
 });
 
+it('a whole reply that its client is still reading at shutdown is delivered', async () => {
+  const { proxy, nextResponse } = await startManual({ mode: 'enforce' });
+  const settled = new Promise((resolve) => proxy.runtime.events.on('request', resolve));
+  const client = dial(proxy.url, rawPost(CHAT, chatBody()));
+  client.socket.pause();
+  const body = JSON.stringify({ choices: [{ message: { content: 'x'.repeat(12_000_000) } }] });
+  (await nextResponse()).end(body);
+  await settled;
+  const closed = proxy.close();
+  await expect.poll(() => fetch(`${proxy.url}/_uhaa/health`).then(Boolean, () => false)).toBe(false);
+  client.socket.resume();
+  await Promise.all([client.ended, closed]);
+  expect(client.text().length).toBeGreaterThan(body.length);
+});
+
 describe('a rule that throws', () => {
   const RULES = ['open', 'checkSession', 'checkModel', 'reserve', 'judgeCalls'] as const;
   async function startBroken(rule: (typeof RULES)[number], on_error: string) {
