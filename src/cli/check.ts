@@ -4,7 +4,7 @@ import type { Settings } from '../config/settings.ts';
 import { UsageError, UserError } from '../errors.ts';
 import type { Check } from '../operator/checks.ts';
 import { printable } from '../text.ts';
-import { configOption, EXIT, examples, jsonOption, printJson, settingSources } from './shared.ts';
+import { configOption, EXIT, examples, jsonOption, printJson, settingSources, upstreamOption } from './shared.ts';
 import { paint, printLines, wrap } from './terminal.ts';
 
 export function register(program: Command): void {
@@ -13,6 +13,7 @@ export function register(program: Command): void {
     .description('try the configuration, the upstreams, UNITARES, the ledger and installed hooks')
     .argument('[runtime]', 'instead, say whether this agent is installed, such as codex')
     .addOption(jsonOption())
+    .addOption(upstreamOption())
     .addOption(configOption())
     .addHelpText('after', examples('uhaa check', 'uhaa check codex'))
     .action(check);

@@ -6,7 +6,7 @@ import { printable } from '../text.ts';
 import { VERSION } from '../version.ts';
 import { COMMANDS } from './commands.ts';
 import { stopWhenNpmDoes } from './npm-parent.ts';
-import { configOption, EXIT, examples, policyOption, settingSources } from './shared.ts';
+import { configOption, EXIT, examples, policyOption, settingSources, upstreamOption } from './shared.ts';
 
 const EXIT_CODES = `
 Exit codes:
@@ -19,7 +19,7 @@ function createProgram(): Command {
   return new Command('uhaa')
     .description('A governing reverse proxy for model servers. With no command, it serves.')
     .version(VERSION)
-    .option('--upstream <url>', 'the model server (default: http://localhost:11434)')
+    .addOption(upstreamOption())
     .option('--mode <mode>', 'observe, which only records (the default), or enforce')
     .option('--host <address>', 'the address to listen on (default: 127.0.0.1)')
     .option('--port <number>', 'the port to listen on, or 0 for a spare one (default: 11435)')

@@ -11,6 +11,10 @@ export function configOption(): Option {
   return new Option('--config <file>', 'the configuration file (default: UHAA_CONFIG, or config.yaml in UHAA_HOME)');
 }
 
+export function upstreamOption(): Option {
+  return new Option('--upstream <url>', 'the model server (default: http://localhost:11434)');
+}
+
 export function policyOption(): Option {
   return new Option('--policy <preset>', `the preset: ${PRESET_NAMES.join(', ')}`);
 }

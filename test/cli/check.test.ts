@@ -34,6 +34,15 @@ describe('uhaa check RUNTIME', () => {
 });
 
 describe('uhaa check', () => {
+  it('takes the --upstream that the proxy is served with', async () => {
+    const model = await listing('tiny');
+    const result = await uhaa(['check', '--upstream', model.url], {
+      env: { UNITARES_PROXY_UPSTREAM: `${model.url}/other` },
+    });
+    expect(result).toMatchObject({ code: 0, stdout: expect.stringContaining('serves tiny') });
+    expect(model.received.map(({ url }) => url)).toEqual(['/v1/models']);
+  });
+
   it('passes a sound set-up, names the models, and creates no identity and no file', async () => {
     const [model, unitares, home] = [await listing('tiny:latest', '\x1b[2Jevil'), await startUnitares(), scratchHome()];
     onTestFinished(() => unitares.stop());
