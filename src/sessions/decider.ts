@@ -54,6 +54,8 @@ export class Decider {
     if (this.#isExcused(visit, finding)) return undefined;
     if (visit.enforcing) {
       this.#recordFinding(visit, finding, 'refused');
+      // An operator may answer with a grant, which the next request should not miss by coming before the poll.
+      for (const session of visit.lineage) session.syncedAt = 0;
       return refusalFor(finding, visit.session);
     }
     if (isFirst(visit.session, finding, 'would_refuse')) this.#recordFinding(visit, finding, 'would_refuse');

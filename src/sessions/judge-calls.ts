@@ -19,7 +19,7 @@ export function judgeCalls(
 
   const unanalysed = (tool: string, why: string): Refusal | undefined => {
     if (policy.onError === 'closed') {
-      const reason = `a tool call was withheld because the guard could not analyse it (${why})`;
+      const reason = `a tool call was withheld unanalysed. ${why}`;
       const evidence = { guard: 'limits', tool, saferWay: 'do the work in smaller steps' };
       return decider.refuse(visit, { code: 'guard_block', reason, evidence });
     }

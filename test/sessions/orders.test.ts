@@ -78,6 +78,17 @@ describe('a grant', () => {
     await order(proxy, 's', (store) => revokeGrant(store, grant.id));
     await expect.poll(async () => (await agent.step()).text).toContain('(loop, ');
   });
+
+  it('that answers a refusal holds for the very next request', async () => {
+    const { proxy } = await startGoverned({}, () => ({ calls: [call('bash', { command: 'git reset --hard' })] }));
+    const terms = { symptoms: ['guard_block'], durationMs: 60_000, reason: 'meant' };
+    for (const session of ['one', 'two', 'three']) {
+      const agent = new Agent(proxy.url, { session });
+      expect(await agent.say('go')).toContain('(guard_block, ');
+      await order(proxy, session, (store) => grantSymptoms(store, session, terms));
+      expect((await agent.resend()).calls).toHaveLength(1);
+    }
+  });
 });
 
 describe('an order given just before a limit is met', () => {
