@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { type Dispatcher, Pool } from 'undici';
+import { describeError } from '../../src/errors.ts';
 import type { Contender } from './contenders.ts';
 import { replyId, replyTo, requestFor, type Script } from './traffic.ts';
 
@@ -53,7 +54,9 @@ export class Load {
     const chunks: Buffer[] = [];
     let firstByteAt: number | undefined;
     const sentAt = performance.now();
-    const { statusCode, body } = await this.#pool.request(options);
+    const { statusCode, body } = await this.#pool.request(options).catch((error: unknown) => {
+      throw this.#failure(`gave no answer: ${describeError(error)}`);
+    });
     body.on('data', (chunk: Buffer) => {
       firstByteAt ??= performance.now();
       chunks.push(chunk);
