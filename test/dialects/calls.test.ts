@@ -96,6 +96,10 @@ describe('chat calls', () => {
     ['an event that breaks off', 'data: {"choices":[{"delta":{"tool_calls":[{"fun'],
     ['calls that are no list', delta({ tool_calls: { 0: { function: { name: 'x' } } } })],
     [
+      'arguments nested past the limit',
+      piece(0, 'a', 'x', 'DEEP').replace('"DEEP"', '['.repeat(1001) + ']'.repeat(1001)),
+    ],
+    [
       'arguments nested without end',
       piece(0, 'a', 'x', 'DEEP').replace('"DEEP"', '['.repeat(100_000) + ']'.repeat(100_000)),
     ],

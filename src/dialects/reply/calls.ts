@@ -1,3 +1,4 @@
+import { MAX_DEPTH, scanJson } from '../json/scan.ts';
 import { asString, asText } from '../json/values.ts';
 import type { ToolCall } from '../types.ts';
 
@@ -10,7 +11,17 @@ export interface Draft {
 
 /** A name that is no string is kept as text: JavaScript would find the tool `["bash"]` under `bash`. */
 export function toolCall(id: unknown, name: unknown, input: unknown): Draft {
-  return { id: asString(id), name: Array.isArray(name) ? name.join() : asText(name), arguments: asText(input) };
+  return { id: asString(id), name: Array.isArray(name) ? name.join() : asText(name), arguments: argumentsText(input) };
+}
+
+/** Throws if they are nested too deeply. Left to `JSON.stringify`, that limit would differ from one Node to the next. */
+function argumentsText(input: unknown): string {
+  const text = asText(input);
+  const mayBeDeep = typeof input !== 'string' && text.length > 2 * MAX_DEPTH;
+  if (mayBeDeep && scanJson(Buffer.from(text), 0, { value() {} }) === 'too deep') {
+    throw new RangeError('the arguments are nested too deeply');
+  }
+  return text;
 }
 
 /** The calls, and after them each other way that a client could read the same bytes, if it says something new. */
