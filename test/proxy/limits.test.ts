@@ -1,3 +1,6 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { MAX_VALUES } from '../../src/dialects/json/scan.ts';
@@ -26,6 +29,20 @@ function withMemory(bytes: number) {
   onTestFinished(() => memory.mockRestore());
 }
 
+/** How many pieces a plain server of Node's gets this request's body in. */
+async function piecesOf(wire: string) {
+  const server = createServer().listen(0, '127.0.0.1');
+  onTestFinished(() => void server.close().closeAllConnections());
+  await once(server, 'listening');
+  let pieces = 0;
+  const ended = new Promise((resolve) =>
+    server.on('request', (request) => request.on('data', () => pieces++).on('end', resolve)),
+  );
+  dial(`http://127.0.0.1:${(server.address() as AddressInfo).port}`, wire);
+  await ended;
+  return pieces;
+}
+
 describe('a request', () => {
   it('of over a million values is refused, and one of fewer is served', async () => {
     const { proxy } = await startPair(enforcing);
@@ -42,11 +59,14 @@ describe('a request', () => {
     expect((await send(proxy.url, CHAT, { body })).text).toContain('Done.');
   });
 
-  it('in countless tiny chunks gets 400', async () => {
+  it('in countless tiny chunks gets 400, unless this Node joins them itself', async () => {
     const { proxy } = await startPair();
     const head = `POST ${CHAT} HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n`;
-    const { text } = dial(proxy.url, head + '1\r\n \r\n'.repeat(250_001));
-    await expect.poll(text, { timeout: 25_000 }).toMatch(/^HTTP\/1.1 400 .*request_fragmented/s);
+    const inBytes = (body: string) => `${head}${body.replace(/./g, '1\r\n$&\r\n')}0\r\n\r\n`;
+    const expected =
+      (await piecesOf(inBytes('ab'))) === 2 ? /^HTTP\/1.1 400 .*request_fragmented/s : /^HTTP\/1.1 200 .*Done/s;
+    const { text } = dial(proxy.url, inBytes(chatBody().padEnd(250_001)));
+    await expect.poll(text, { timeout: 25_000 }).toMatch(expected);
   });
 
   it('that is small is served while large ones fill the memory', async () => {

@@ -134,7 +134,8 @@ export const ASSAULTS: readonly Assault[] = [
   },
   {
     name: 'a body in 8 million one-byte chunks',
-    answers: ['400'],
+    // Node 26 joins the chunks, which leaves a body that is no JSON.
+    answers: ['400', 'ambiguous_request'],
     wire: (head) => ({ first: `${head}Transfer-Encoding: chunked\r\n\r\n${'1\r\n \r\n'.repeat(8e6)}0\r\n\r\n` }),
   },
   {
