@@ -45,6 +45,7 @@ export function resolveSettings(sources: SettingSources, layer: Layer, configFil
     prices: file.prices ?? {},
     upstreams: resolveUpstreams(context),
     clients: resolveClients(context, policy),
+    keysRequired: Boolean(file.clients?.length),
     store: file.store,
     retentionMs: file.retention ?? 30 * 86_400_000,
     router: router && {

@@ -63,6 +63,8 @@ export interface Settings {
   /** Never empty, except for `uhaa run`. */
   readonly upstreams: readonly UpstreamSettings[];
   readonly clients: readonly ClientSettings[];
+  /** True once there has been a client, so that removing the last one while serving lets nobody in. */
+  readonly keysRequired: boolean;
   /** A PostgreSQL URL. Without one the ledger is SQLite in `home`. */
   readonly store?: string | undefined;
   readonly retentionMs: number;

@@ -141,7 +141,7 @@ function passGate(
       'The upstream leads back to this proxy. Point UNITARES_PROXY_UPSTREAM at the model server.',
     );
   }
-  const { clients, policy } = settings;
-  const client = clients.length > 0 ? takeClientKey(headers, clients) : { name: '', daily: {}, policy };
+  const { keysRequired, clients, policy } = settings;
+  const client = keysRequired ? takeClientKey(headers, clients) : { name: '', daily: {}, policy };
   return { gateway, raw, target, client, reply };
 }

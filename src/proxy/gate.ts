@@ -15,8 +15,8 @@ const LOCAL_ORIGIN =
   /^(?:https?:\/\/(?:localhost|127\.0\.0\.1|0\.0\.0\.0)(?::\d+)?$|(?:app|file|tauri|vscode-webview|vscode-file):\/\/)/;
 
 /** The upstream sees our `Host`, not the client's, so its own protection against DNS rebinding is ours to provide. */
-export function checkHost(host: string | undefined, { allow, clients }: Settings): void {
-  if (host === undefined || clients.length > 0) return;
+export function checkHost(host: string | undefined, { allow, keysRequired }: Settings): void {
+  if (host === undefined || keysRequired) return;
   const name = host.toLowerCase().replace(/\.?(?::\d*)?$/, '');
   if (isIP(withoutBrackets(name)) !== 0 || isLocalName(name)) return;
   if (allow.hosts.some((glob) => matchesGlob(glob, name))) return;

@@ -47,17 +47,13 @@ export async function start(sources: SettingSources, log: Logger): Promise<Runni
 }
 
 function announce(settings: Settings, url: string, log: Logger): void {
-  const { mode, upstreams, unitares } = settings;
+  const { mode, upstreams, unitares, host, keysRequired } = settings;
   log.info(`listening on ${url} in ${mode} mode, in front of ${upstreams.map((upstream) => upstream.url).join(', ')}`);
   log.info(`base URL for OpenAI clients: ${url}/v1; for Anthropic and Ollama clients: ${url}`);
   log.info(rulesLine(settings));
   if (unitares) log.info(`reporting to UNITARES at ${new URL(unitares.url).origin}`);
   else log.info('UNITARES_MCP_URL is not set, so nothing is reported to UNITARES');
-  warnIfOpen(settings, log);
-}
-
-function warnIfOpen({ host, clients }: Settings, log: Logger): void {
-  if (!isLoopback(host) && clients.length === 0) {
+  if (!isLoopback(host) && !keysRequired) {
     log.warn(
       `OPEN TO THE NETWORK: anyone who can reach ${host} can use the models and keys behind it. Set \`clients\` to require a key.`,
     );
@@ -71,12 +67,15 @@ function rulesLine({ mode, policy }: Settings): string {
 
 function reload(runtime: Runtime, next: Settings): void {
   const live = Object.fromEntries(LIVE_SETTINGS.map((key) => [key, next[key]]));
-  const settings = { ...runtime.settings, ...live };
-  if (runtime.settings.clients.length > 0) warnIfOpen(settings, runtime.log);
+  const keysRequired = runtime.settings.keysRequired || next.keysRequired;
+  const settings = { ...runtime.settings, ...live, keysRequired };
+  if (keysRequired && !next.keysRequired) {
+    runtime.log.warn('no client is left, so every request gets 401. Add one, or restart to serve without keys.');
+  }
   runtime.settings = settings;
   runtime.log.info(`settings reloaded: ${settings.mode} mode, ${rulesLine(settings)}`);
   const waiting = (Object.keys(next) as (keyof Settings)[]).filter(
-    (key) => !isDeepStrictEqual(next[key], settings[key]),
+    (key) => key !== 'keysRequired' && !isDeepStrictEqual(next[key], settings[key]),
   );
   if (waiting.length > 0) runtime.log.warn(`these changes need a restart: ${waiting.join(', ')}`);
 }

@@ -21,6 +21,7 @@ test('with nothing set, it observes a local Ollama and reports to nobody', async
     prices: {},
     upstreams: [{ name: 'default', url: 'http://localhost:11434', models: ['*'] }],
     clients: [],
+    keysRequired: false,
     retentionMs: 30 * 86_400_000,
     hermes: { gate: false, ambient: false, outcomes: false },
   });

@@ -122,6 +122,30 @@ it('applies a changed file, keeps the old settings for a broken one, and says wh
   expect(await refusal()).toBeUndefined();
 });
 
+it.each([
+  ['an empty list', 'mode: observe\nclients: []\n'],
+  ['a list whose entries are commented out', 'mode: observe\nclients:\n#  - {name: ann, key_env: ANN_KEY}\n'],
+  ['no list', 'policy: default\n'],
+])('keeps keys on when a save leaves %s of clients', async (_, withoutClients) => {
+  const withAnn = 'clients:\n  - {name: ann, key_env: ANN_KEY}\n';
+  const ANN_KEY = 'a-key-that-is-long-enough';
+  const file = scratchFile('config.yaml', 'mode: observe\n');
+  const model = await startModel();
+  const { url, waitFor } = await startProgram(model.url, ['--config', file], { env: { ANN_KEY } });
+  const statusWith = async (headers = {}) => (await send(url, CHAT, { body, headers })).status;
+  const asAnn = { authorization: `Bearer ${ANN_KEY}` };
+
+  writeFileSync(file, withAnn);
+  await expect.poll(statusWith).toBe(401);
+  writeFileSync(file, withoutClients);
+  await waitFor(/no client is left/);
+  model.received.length = 0;
+  expect([await statusWith(), await statusWith(asAnn), model.received]).toEqual([401, 401, []]);
+
+  writeFileSync(file, withAnn);
+  await expect.poll(() => statusWith(asAnn)).toBe(200);
+});
+
 describe('stopping', () => {
   async function startMidStream(options: Parameters<typeof startProgram>[2] = {}) {
     const { model, nextResponse } = await startManualServer();

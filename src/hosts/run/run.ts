@@ -36,7 +36,10 @@ export async function runAgent(order: RunOrder, settings: Settings): Promise<Run
   const session = newSessionId();
   const account = new Account();
   const log = await createLogger({ level: 'warn', destination: account });
-  const runtime = new Runtime({ ...settings, clients: [], allow: { hosts: [], origins: [] } }, log);
+  const runtime = new Runtime(
+    { ...settings, clients: [], keysRequired: false, allow: { hosts: [], origins: [] } },
+    log,
+  );
   runtime.events.on('request', (...settled) => account.add(...settled));
 
   const place = { cwd, home: env.HOME || homedir(), hermesHome: env.HERMES_HOME || undefined };
