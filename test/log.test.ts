@@ -2,10 +2,10 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
-import { createLogger } from '../src/log.ts';
+import { createLogger } from '../src/base/log.ts';
 
 function logging(script: string, env = {}) {
-  const module = new URL('../dist/log.js', import.meta.url);
+  const module = new URL('../dist/base/log.js', import.meta.url);
   const source = `import { createLogger } from '${module}'; ${script}`;
   return spawn(process.execPath, ['--input-type=module', '-e', source], { env });
 }

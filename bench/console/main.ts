@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import type { Page } from 'playwright-core';
-import { signInLink } from '../../src/operator/sign-in.ts';
+import { signInLink } from '../../src/operator/api/sign-in.ts';
 import { openStore } from '../../src/store/open.ts';
 import { launchChromium } from '../../test/console/chromium.ts';
 import { fillLedger } from '../proxy/ledger.ts';

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { type Dispatcher, Pool } from 'undici';
-import { describeError } from '../../src/errors.ts';
+import { describeError } from '../../src/base/errors.ts';
 import type { Contender } from './contenders.ts';
 import { replyId, replyTo, requestFor, type Script } from './traffic.ts';
 

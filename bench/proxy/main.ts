@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Argument, Command } from 'commander';
-import { describeError } from '../../src/errors.ts';
+import { describeError } from '../../src/base/errors.ts';
 import type { Backends } from './backends.ts';
 import { killChildren } from './child.ts';
 import { fileAt, findPeers } from './contenders.ts';

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
+import { UsageError, UserError } from '../base/errors.ts';
+import { printable } from '../base/text.ts';
 import { loadSettings, type SettingSources } from '../config/load.ts';
 import type { Settings } from '../config/settings.ts';
-import { UsageError, UserError } from '../errors.ts';
 import type { Check } from '../operator/checks.ts';
-import { printable } from '../text.ts';
 import { configOption, EXIT, examples, jsonOption, printJson, settingSources, upstreamOption } from './shared.ts';
 import { paint, printLines, wrap } from './terminal.ts';
 
@@ -56,7 +56,7 @@ async function checkHooks(sources: SettingSources): Promise<Check[]> {
 }
 
 async function checkAgent(name: string): Promise<Check> {
-  const { RUNTIMES, recipeFor, checkRuntime } = await import('../hosts/runtimes/index.ts');
+  const { RUNTIMES, recipeFor, checkRuntime } = await import('../hosts/run/recipes/index.ts');
   const recipe = recipeFor(name);
   if (!recipe) {
     const known = RUNTIMES.map(({ command }) => command).join(', ');

@@ -1,9 +1,9 @@
 import { spawn } from 'node:child_process';
 import { type Command, InvalidArgumentError } from 'commander';
+import { reachableHost } from '../base/addresses.ts';
+import { describeError, UserError } from '../base/errors.ts';
 import type { Settings } from '../config/settings.ts';
-import { describeError, UserError } from '../errors.ts';
-import { signInLink } from '../operator/sign-in.ts';
-import { reachableHost } from '../proxy/addresses.ts';
+import { signInLink } from '../operator/api/sign-in.ts';
 import { configOption, examples, jsonOption, printJson, readSettings } from './shared.ts';
 
 const PROBE_TIMEOUT_MS = 5000;

@@ -3,7 +3,7 @@ import type { Command } from 'commander';
 import { type Happening, play } from '../demo/agent.ts';
 import { CAST } from '../demo/cast.ts';
 import { formatUsd } from '../operator/figures.ts';
-import type { RunningProxy } from '../proxy/start.ts';
+import type { RunningProxy } from '../server/start.ts';
 import { printFleet } from './fleet.ts';
 import { examples } from './shared.ts';
 import { fit, paint, printLines, terminalWidth, wrap } from './terminal.ts';
@@ -85,7 +85,7 @@ async function showLedger({ runtime: { ledger } }: RunningProxy, requests: numbe
 }
 
 async function invite({ url, runtime: { settings } }: RunningProxy): Promise<void> {
-  const { signInLink } = await import('../operator/sign-in.ts');
+  const { signInLink } = await import('../operator/api/sign-in.ts');
   await printLines([
     `Console:   ${signInLink(url, settings)}`,
     `Commands:  UHAA_HOME=${settings.home} ${UHAA} logs looper`,

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { homedir } from 'node:os';
 import type { Command } from 'commander';
-import { UsageError } from '../errors.ts';
+import { UsageError } from '../base/errors.ts';
 import { judgeCommand } from '../guard/index.ts';
 import type { GuardPlace } from '../guard/types.ts';
 import type { Policy } from '../policy/policy.ts';

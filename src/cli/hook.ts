@@ -1,7 +1,8 @@
 import { Argument, type Command, Option } from 'commander';
+import { describeError, UsageError, UserError } from '../base/errors.ts';
+import { printable } from '../base/text.ts';
 import type { SettingSources } from '../config/load.ts';
 import { homeFolder } from '../config/sources.ts';
-import { describeError, UsageError, UserError } from '../errors.ts';
 import { napFile, startNap } from '../hosts/hermes/hook/nap.ts';
 import { runHook } from '../hosts/hermes/hook/run.ts';
 import { freshSnapshot } from '../hosts/hermes/hook/snapshot.ts';
@@ -9,7 +10,6 @@ import { hermesHomeOf, hookFolder } from '../hosts/hermes/paths.ts';
 import { type Change, install, uninstall } from '../hosts/hermes/setup/install.ts';
 import { hookStatus } from '../hosts/hermes/setup/status.ts';
 import { originOf, takeSnapshot } from '../hosts/hermes/setup/take-snapshot.ts';
-import { printable } from '../text.ts';
 import { configOption, EXIT, examples, jsonOption, policyOption, printJson, settingSources } from './shared.ts';
 import { paint, printLines, timeOf } from './terminal.ts';
 

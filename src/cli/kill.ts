@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import { printable } from '../base/text.ts';
 import { killSession } from '../operator/orders.ts';
-import { printable } from '../text.ts';
 import { configOption, examples, jsonOption } from './shared.ts';
 import { printLines } from './terminal.ts';
 import { certificateLines, describeFamily, printOutcomeJson, SESSION_HELP, withLedger } from './with-ledger.ts';

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, InvalidArgumentError } from 'commander';
-import { parseCount } from '../config/units.ts';
+import { parseCount } from '../base/units.ts';
 import { type Certificate, certificateFor } from '../operator/certificate.ts';
 import { formatCost, formatCount, formatTokens } from '../operator/figures.ts';
 import { findSession } from '../operator/orders.ts';
 import { decisionView, requestView, sessionView } from '../operator/views.ts';
-import { faultOf } from '../store/sql.ts';
+import { faultOf } from '../store/sql/sql.ts';
 import { type Store, type StoredDecision, type StoredRequest, stateOf } from '../store/store.ts';
 import type { SessionRecord } from '../store/types.ts';
 import { configOption, examples, jsonOption, printJson } from './shared.ts';

@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
+import { errorCode, UsageError, UserError } from '../base/errors.ts';
+import { printable } from '../base/text.ts';
+import { VERSION } from '../base/version.ts';
 import { nearest } from '../config/nearest.ts';
-import { errorCode, UsageError, UserError } from '../errors.ts';
-import { printable } from '../text.ts';
-import { VERSION } from '../version.ts';
 import { COMMANDS } from './commands.ts';
 import { stopWhenNpmDoes } from './npm-parent.ts';
 import { configOption, EXIT, examples, policyOption, settingSources, upstreamOption } from './shared.ts';

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import type { Settings } from '../config/settings.ts';
+import { filePrice } from '../governor/budgets/pricing.ts';
+import { type Intervention, NOT_REPLAYED, Replay } from '../governor/replay.ts';
 import { formatCompact, formatCount, formatUsd } from '../operator/figures.ts';
 import { addSpend, NO_SPEND } from '../policy/budget.ts';
 import { rulesInWords } from '../policy/describe.ts';
-import { type Intervention, NOT_REPLAYED, Replay } from '../policy/replay.ts';
-import { filePrice } from '../sessions/pricing.ts';
 import { openStore } from '../store/open.ts';
 import {
   configOption,

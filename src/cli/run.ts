@@ -1,14 +1,14 @@
 import { writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import type { Command } from 'commander';
+import { describeError, UsageError } from '../base/errors.ts';
+import { printable } from '../base/text.ts';
 import type { Settings, UpstreamSettings } from '../config/settings.ts';
-import { describeError, UsageError } from '../errors.ts';
 import type { RunOrder } from '../hosts/run/plan.ts';
 import type { RunEnding } from '../hosts/run/run.ts';
 import { formatCost, formatCount, formatElapsed, formatTokens } from '../operator/figures.ts';
 import { costView } from '../operator/views.ts';
 import { rulesInWords } from '../policy/describe.ts';
-import { printable } from '../text.ts';
 import { configOption, EXIT, examples, policyOption, settingSources } from './shared.ts';
 import { printLines } from './terminal.ts';
 
@@ -57,7 +57,7 @@ async function run([program = '', ...args]: string[], options: RunOptions, comma
   // Emptied now, so that a bad path costs no run, and an earlier result cannot pass for this one's.
   if (options.result !== undefined) writeResult(options.result, '');
   const ending = await runAgent(order, settings);
-  const exitCode = ending.stop || ending.account.refusal ? EXIT.stopped : ending.agentExitCode;
+  const exitCode = ending.stop || ending.report.refusal ? EXIT.stopped : ending.agentExitCode;
   process.exitCode = exitCode;
   for (const line of summary(ending, settings)) process.stderr.write(`uhaa: ${line}\n`);
   if (options.result === undefined) return;
@@ -72,20 +72,20 @@ function writeResult(file: string, content: string): void {
   }
 }
 
-function resultOf({ session, account, stop, agentExitCode, durationMs }: RunEnding): object {
-  const { requests, inputTokens: input, outputTokens: output } = account.totals;
-  const usd = costView(account.totals);
-  const { refusal } = account;
+function resultOf({ session, report, stop, agentExitCode, durationMs }: RunEnding): object {
+  const { requests, inputTokens: input, outputTokens: output } = report.totals;
+  const usd = costView(report.totals);
+  const { refusal } = report;
   return { id: session, requests, tokens: { input, output }, usd, stop, refusal, durationMs, agentExitCode };
 }
 
-function summary({ session, plan, account, stop, durationMs }: RunEnding, { mode }: Settings): string[] {
-  const { totals, refusal } = account;
-  const lines = [...account.held];
+function summary({ session, plan, report, stop, durationMs }: RunEnding, { mode }: Settings): string[] {
+  const { totals, refusal } = report;
+  const lines = [...report.held];
   if (totals.requests === 0 && !stop) {
     lines.push('warning: no request came through the proxy, so nothing was governed. --dry-run shows what was set.');
   }
-  if (account.wasDenied && plan.routes.some(({ upstreams }) => upstreams.some(getsNoKey))) {
+  if (report.wasDenied && plan.routes.some(({ upstreams }) => upstreams.some(getsNoKey))) {
     lines.push(
       "the upstream may want a key, and the agent's was withheld. Give it key_env in the upstreams setting, or name it in the agent's base URL variable.",
     );

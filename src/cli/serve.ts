@@ -1,7 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
+import { createLogger } from '../base/log.ts';
 import type { SettingSources } from '../config/load.ts';
-import { createLogger } from '../log.ts';
-import { start } from '../proxy/start.ts';
+import { start } from '../server/start.ts';
 
 /** Under `npm start`, one Ctrl-C arrives twice: from the terminal, and passed on by npm. */
 const SAME_SIGNAL_MS = 500;

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { parseDuration } from '../base/units.ts';
 import type { SettingSources } from '../config/load.ts';
 import type { Settings } from '../config/settings.ts';
-import { parseDuration } from '../config/units.ts';
 import { PRESET_NAMES } from '../policy/policy.ts';
 
 /** A command sets `process.exitCode` to one of these, or throws a `UserError` (failure) or a `UsageError` (usage). */

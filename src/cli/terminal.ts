@@ -1,5 +1,5 @@
-import { wantsColor } from '../color.ts';
-import { printable } from '../text.ts';
+import { wantsColor } from '../base/color.ts';
+import { printable } from '../base/text.ts';
 
 const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33 } as const;
 const PIPE_WIDTH = 120;

@@ -1,14 +1,14 @@
 import type { Command } from 'commander';
+import { describeError } from '../base/errors.ts';
+import { printable } from '../base/text.ts';
 import type { Settings } from '../config/settings.ts';
-import { describeError } from '../errors.ts';
 import { type Certificate, renderCertificate } from '../operator/certificate.ts';
 import { formatCount } from '../operator/figures.ts';
 import type { Outcome } from '../operator/orders.ts';
 import { sessionView } from '../operator/views.ts';
 import { openStore } from '../store/open.ts';
-import { faultOf } from '../store/sql.ts';
+import { faultOf } from '../store/sql/sql.ts';
 import type { Store } from '../store/store.ts';
-import { printable } from '../text.ts';
 import { printJson, readSettings } from './shared.ts';
 import { wrap } from './terminal.ts';
 

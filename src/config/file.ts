@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import { describeError, errorCode, UsageError } from '../errors.ts';
+import { describeError, errorCode, UsageError } from '../base/errors.ts';
 import type { Layer } from './layer.ts';
 
 const LARGEST_FILE = 1024 ** 2;

@@ -1,5 +1,5 @@
-import { UsageError } from '../errors.ts';
-import { printable } from '../text.ts';
+import { UsageError } from '../base/errors.ts';
+import { printable } from '../base/text.ts';
 import { type CheckedConfig, configSchema } from './schema.ts';
 
 export type KeyPath = readonly PropertyKey[];

@@ -1,4 +1,4 @@
-import { UsageError } from '../errors.ts';
+import { UsageError } from '../base/errors.ts';
 import { readConfigFile } from './file.ts';
 import { keyName } from './layer.ts';
 import { resolveSettings } from './resolve.ts';

@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import { parseBytes, parseCount, parseDuration, parseNumber, parseUsd } from '../base/units.ts';
 import { CORE_GUARDS, type GuardName, STRICT_GUARDS, TOOL_KINDS } from '../guard/types.ts';
 import { PRESET_NAMES } from '../policy/policy.ts';
 import {
@@ -11,7 +12,6 @@ import {
   readWebhookUrl,
 } from './addresses.ts';
 import { COST_CLASSES } from './settings.ts';
-import { parseBytes, parseCount, parseDuration, parseNumber, parseUsd } from './units.ts';
 import { bounded, choice, group, list, name, optional, orJust, orOff, scalar, table, toggle } from './values.ts';
 
 export const GUARD_NAMES: readonly GuardName[] = [...CORE_GUARDS, ...STRICT_GUARDS];

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { UsageError } from '../errors.ts';
+import { UsageError } from '../base/errors.ts';
 import { checkLayer } from './layer.ts';
 import type { CheckedConfig } from './schema.ts';
 import { tidy } from './values.ts';

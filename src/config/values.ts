@@ -1,7 +1,7 @@
 // The building blocks of the schema. Flags, variables and the file's scalars all arrive as text, so one reader
 // serves each kind of value wherever it was typed.
 import { z } from 'zod';
-import { printable } from '../text.ts';
+import { printable } from '../base/text.ts';
 import { nearest } from './nearest.ts';
 
 export type Off = false | 'off';

@@ -1,7 +1,7 @@
 import { type Stats, unwatchFile, watchFile } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
-import { describeError } from '../errors.ts';
+import { describeError } from '../base/errors.ts';
 import { readConfigFile } from './file.ts';
 import { resolveSettings } from './resolve.ts';
 import type { Settings } from './settings.ts';

@@ -1,6 +1,6 @@
 import { isMap, isNode, isScalar, isSeq, LineCounter, type Pair, parseDocument, visit, type YAMLMap } from 'yaml';
-import { describeError, UsageError } from '../errors.ts';
-import { printable } from '../text.ts';
+import { describeError, UsageError } from '../base/errors.ts';
+import { printable } from '../base/text.ts';
 import { type KeyPath, keyName, type Layer } from './layer.ts';
 
 const QUOTE_THE_GLOB = 'a value that starts with * needs quotes around it';

@@ -1,8 +1,8 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { createLogger } from '../log.ts';
-import { type RunningProxy, start } from '../proxy/start.ts';
+import { createLogger } from '../base/log.ts';
+import { type RunningProxy, start } from '../server/start.ts';
 import { MODEL } from './cast.ts';
 import { startScriptedModel } from './model.ts';
 

@@ -1,8 +1,8 @@
+import { asCount, asList, asObject, asString, type Json } from '../base/json.ts';
 import type { Refusal } from '../policy/decision.ts';
 import { ChatDecoder, MAX_CHOICES } from './chat/decoder.ts';
 import { completionFacts } from './chat/request.ts';
 import { completionUsage } from './chat/writer.ts';
-import { asCount, asList, asObject, asString, type Json } from './json/values.ts';
 import { DONE_EVENT, dataEvent, newId, openAiError, paragraph, unixTime } from './local-reply.ts';
 import type { Asked, Protocol, ReplySoFar, Writer } from './protocol.ts';
 import { DONE } from './reply/framer.ts';

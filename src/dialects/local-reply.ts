@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { Json } from './json/values.ts';
+import type { Json } from '../base/json.ts';
 import type { LocalReply } from './types.ts';
 
 export const DONE_EVENT = 'data: [DONE]\n\n';

@@ -1,6 +1,6 @@
+import { asList, asObject, asString, type Json } from '../base/json.ts';
 import type { Refusal } from '../policy/decision.ts';
 import { readChatCall, readChatMessage } from './chat/request.ts';
-import { asList, asObject, asString, type Json } from './json/values.ts';
 import { ollamaError, paragraph } from './local-reply.ts';
 import type { Decoder, Protocol, ReplySoFar, Writer } from './protocol.ts';
 import type { Tally } from './reply/tally.ts';

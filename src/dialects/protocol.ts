@@ -1,5 +1,5 @@
+import type { Json } from '../base/json.ts';
 import type { Refusal } from '../policy/decision.ts';
-import type { Json } from './json/values.ts';
 import type { Tally } from './reply/tally.ts';
 import type { Body } from './request/body.ts';
 import type { History } from './request/history.ts';

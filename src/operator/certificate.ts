@@ -1,7 +1,7 @@
+import { printable } from '../base/text.ts';
 import type { Decision, Evidence } from '../policy/decision.ts';
 import type { Store } from '../store/store.ts';
 import type { SessionRecord, Stop } from '../store/types.ts';
-import { printable } from '../text.ts';
 import { formatCost, formatCount, formatElapsed, formatTokens } from './figures.ts';
 
 /** How many of a session's latest receipts a certificate is made from. */

@@ -1,15 +1,15 @@
 import { constants } from 'node:fs';
 import { access } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import { describeError, errorCode } from '../base/errors.ts';
+import { createLogger } from '../base/log.ts';
 import type { Settings, UpstreamSettings } from '../config/settings.ts';
-import { describeError, errorCode } from '../errors.ts';
-import { createLogger } from '../log.ts';
 import { rulesInWords } from '../policy/describe.ts';
 import { namesModel } from '../policy/models.ts';
-import { createDispatcher, Upstream } from '../proxy/upstream.ts';
+import { createDispatcher, Upstream } from '../proxy/upstream/upstream.ts';
 import { openStore } from '../store/open.ts';
-import { faultOf } from '../store/sql.ts';
-import { probeUnitares } from '../unitares/probe.ts';
+import { faultOf } from '../store/sql/sql.ts';
+import { probeUnitares } from '../unitares/transport/probe.ts';
 import { formatCount } from './figures.ts';
 
 export interface Check {

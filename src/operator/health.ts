@@ -1,6 +1,6 @@
 import type { Settings } from '../config/settings.ts';
-import type { Gateway } from '../proxy/exchange.ts';
-import type { UpstreamHealth } from '../proxy/upstream.ts';
+import type { Listener } from '../proxy/exchange.ts';
+import type { UpstreamHealth } from '../proxy/upstream/upstream.ts';
 import type { LedgerHealth } from '../store/types.ts';
 import type { GovernanceHealth } from '../unitares/types.ts';
 
@@ -15,7 +15,7 @@ export interface Health {
   readonly ungoverned: number;
 }
 
-export async function healthOf({ runtime, upstreams }: Gateway): Promise<Health> {
+export async function healthOf({ runtime, upstreams }: Listener): Promise<Health> {
   const parts = {
     upstreams: await Promise.all(upstreams.map((upstream) => upstream.health())),
     governance: runtime.governance?.health() ?? ({ state: 'off' } as const),

@@ -1,10 +1,10 @@
 import { createHash, randomBytes } from 'node:crypto';
-import { describeError, UsageError, UserError } from '../errors.ts';
+import { describeError, UsageError, UserError } from '../base/errors.ts';
+import { printable } from '../base/text.ts';
 import { type Decision, GRANTABLE_CODES, type GrantableCode } from '../policy/decision.ts';
 import { saveCertificate } from '../store/certificate-files.ts';
 import type { Store } from '../store/store.ts';
 import type { Grant, SessionRecord } from '../store/types.ts';
-import { printable } from '../text.ts';
 import { type Certificate, certificateFor } from './certificate.ts';
 
 // Each order is stored, with a receipt for every session that it touches, before its promise resolves.

@@ -1,9 +1,9 @@
+import { VERSION } from '../base/version.ts';
 import { describeRules } from '../policy/describe.ts';
-import type { Gateway } from '../proxy/exchange.ts';
+import type { Listener } from '../proxy/exchange.ts';
+import { DAY_MS, MINUTE_MS } from '../store/sql/tally.ts';
 import type { FleetFilter, FleetSummary, Store, TrafficBucket } from '../store/store.ts';
-import { DAY_MS, MINUTE_MS } from '../store/tally.ts';
 import type { SessionRecord, StepRecord } from '../store/types.ts';
-import { VERSION } from '../version.ts';
 import { type Certificate, certificateFor } from './certificate.ts';
 import { type Health, healthOf } from './health.ts';
 import {
@@ -71,10 +71,10 @@ export interface SessionReport {
   readonly earlier: number | null;
 }
 
-export async function statusReport(gateway: Gateway): Promise<StatusReport> {
-  const { policy } = gateway.runtime.settings;
+export async function statusReport(listener: Listener): Promise<StatusReport> {
+  const { policy } = listener.runtime.settings;
   return {
-    ...(await healthOf(gateway)),
+    ...(await healthOf(listener)),
     version: VERSION,
     policy: { preset: policy.preset, rules: describeRules(policy) },
   };

@@ -1,4 +1,4 @@
-import { stateOf } from '../store/read-fleet.ts';
+import { stateOf } from '../store/sql/read-fleet.ts';
 import type { SessionState, StoredDecision, StoredRequest } from '../store/store.ts';
 import type { SessionRecord } from '../store/types.ts';
 

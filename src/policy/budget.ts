@@ -1,4 +1,4 @@
-import { formatDuration } from '../config/units.ts';
+import { formatDuration } from '../base/units.ts';
 import type { Finding } from './decision.ts';
 import type { Budget } from './policy.ts';
 

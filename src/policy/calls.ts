@@ -1,8 +1,8 @@
+import { matchesGlob } from '../base/glob.ts';
+import { printable } from '../base/text.ts';
 import type { ToolCall } from '../dialects/types.ts';
 import type { GuardVerdict } from '../guard/types.ts';
-import { printable } from '../text.ts';
 import type { Finding } from './decision.ts';
-import { matchesGlob } from './glob.ts';
 import type { Policy } from './policy.ts';
 
 export function checkScope(tools: Policy['tools'], calls: readonly Pick<ToolCall, 'name'>[]): Finding | undefined {

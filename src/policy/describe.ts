@@ -1,4 +1,4 @@
-import { formatDuration } from '../config/units.ts';
+import { formatDuration } from '../base/units.ts';
 import { dollars } from './budget.ts';
 import { hasRules } from './calls.ts';
 import type { Policy } from './policy.ts';

@@ -1,6 +1,6 @@
-import { printable } from '../text.ts';
+import { matchesGlob } from '../base/glob.ts';
+import { printable } from '../base/text.ts';
 import type { Finding } from './decision.ts';
-import { matchesGlob } from './glob.ts';
 import type { Policy } from './policy.ts';
 
 type ModelRules = Policy['models'];
@@ -17,7 +17,7 @@ export function checkModel(rules: ModelRules, model: string): Finding | undefine
   };
 }
 
-export function checkRoute(rules: ModelRules, asked: string, served: string): Finding | undefined {
+export function attestModel(rules: ModelRules, asked: string, served: string): Finding | undefined {
   if (!rules.attest || asked === '' || served === '') return undefined;
   const askedNames = [asked, ...aliasedAs(rules, asked)];
   const servedNames = [served, ...aliasedAs(rules, served)];

@@ -1,11 +1,11 @@
+import { Failure } from '../base/failure.ts';
 import type { Spend } from '../policy/budget.ts';
 import type { Finding, Refusal } from '../policy/decision.ts';
-import { wantsRouting } from '../policy/route.ts';
 import type { Verdict } from '../unitares/types.ts';
 import type { Exchange } from './exchange.ts';
-import { Failure } from './failure.ts';
-import { route } from './router.ts';
-import { type Upstream, upstreamFor } from './upstream.ts';
+import { wantsRouting } from './upstream/ranking.ts';
+import { route } from './upstream/router.ts';
+import { type Upstream, upstreamFor } from './upstream/upstream.ts';
 
 /** What is reserved for the reply of a request that sets no limit on it. */
 const ASSUMED_OUTPUT = 4096;
@@ -33,68 +33,70 @@ export async function admit(exchange: Exchange): Promise<Refusal | undefined> {
       refusal = found instanceof Promise ? await found : found;
     } catch (error) {
       if (error instanceof Failure) throw error;
-      refusal = exchange.gateway.runtime.supervisor.decider.threw(exchange.visit, error);
+      refusal = exchange.listener.runtime.supervisor.decider.threw(exchange.context, error);
     }
     if (refusal) return refusal;
   }
   return undefined;
 }
 
-function checkReadable({ gateway, visit, request, body, fault }: Exchange): Refusal | undefined {
+function checkReadable({ listener, context, request, body, fault }: Exchange): Refusal | undefined {
   if (fault !== undefined) throw fault;
   const flaw = body.decoded ? request.flaw?.reason : 'its Content-Encoding is unknown, or the data is broken';
   if (flaw === undefined) return undefined;
   const reason = `the request cannot be governed: ${flaw}`;
-  return gateway.runtime.supervisor.decider.refuse(visit, { code: 'ambiguous_request', reason, evidence: {} });
+  return listener.runtime.supervisor.decider.refuse(context, { code: 'ambiguous_request', reason, evidence: {} });
 }
 
-function checkSession({ gateway, visit, request }: Exchange): Promise<Refusal | undefined> {
-  return gateway.runtime.supervisor.checkSession(visit, request);
+function checkSession({ listener, context, request }: Exchange): Promise<Refusal | undefined> {
+  return listener.runtime.supervisor.checkSession(context, request);
 }
 
 function fillInModel(exchange: Exchange): Promise<undefined> | undefined {
-  return wantsRouting(exchange.request.model, exchange.gateway.upstreamSettings) ? route(exchange) : undefined;
+  return wantsRouting(exchange.request.model, exchange.listener.upstreamSettings) ? route(exchange) : undefined;
 }
 
-function checkModel({ gateway, visit, request, fault }: Exchange): Refusal | undefined {
+function checkModel({ listener, context, request, fault }: Exchange): Refusal | undefined {
   const isUnread = fault !== undefined && request.model === '';
-  return isUnread ? undefined : gateway.runtime.supervisor.checkModel(visit, request.model);
+  return isUnread ? undefined : listener.runtime.supervisor.checkModel(context, request.model);
 }
 
 function chooseUpstream(exchange: Exchange): undefined {
-  exchange.upstream = upstreamFor(exchange.gateway.upstreams, exchange.request.model);
+  exchange.upstream = upstreamFor(exchange.listener.upstreams, exchange.request.model);
 }
 
 function reserveBudget(exchange: Exchange): Promise<Refusal | undefined> | undefined {
-  const { gateway, visit, upstream, reply } = exchange;
-  const { supervisor } = gateway.runtime;
-  if (!upstream || !visit.enforcing || !supervisor.isCapped(visit)) return undefined;
-  return supervisor.reserve(visit, mostItCosts(exchange, upstream), () => reply.isOver);
+  const { listener, context, upstream, reply } = exchange;
+  const { supervisor } = listener.runtime;
+  if (!upstream || !context.enforcing || !supervisor.isCapped(context)) return undefined;
+  return supervisor.reserve(context, mostItCosts(exchange, upstream), () => reply.isOver);
 }
 
-function mostItCosts({ gateway, request }: Exchange, upstream: Upstream): Spend {
+function mostItCosts({ listener, request }: Exchange, upstream: Upstream): Spend {
   const output = request.generates ? (request.outputLimit ?? ASSUMED_OUTPUT) : 0;
   const usage = { input: request.inputEstimate, cachedInput: 0, cacheWrite: 0, output, estimated: true };
   return {
     tokens: usage.input + output,
-    usd: gateway.runtime.pricing.cost([request.model], upstream.venue, usage) ?? 0,
+    usd: listener.runtime.pricing.cost([request.model], upstream.priceContext, usage) ?? 0,
   };
 }
 
-async function askUnitares({ gateway, visit, request, subject, reply }: Exchange): Promise<Refusal | undefined> {
-  const { governance, supervisor, settings } = gateway.runtime;
+async function askUnitares({ listener, context, request, subject, reply }: Exchange): Promise<Refusal | undefined> {
+  const { governance, supervisor, settings } = listener.runtime;
   if (!governance || !request.generates || reply.isOver) return undefined;
   const { model, messageCount } = request;
-  const answer = visit.enforcing
+  const answer = context.enforcing
     ? await governance.ask({ model, messageCount }, subject)
     : governance.standingBlock(subject);
-  if (answer?.action === 'block') return supervisor.decider.refuse(visit, blockFinding(answer));
+  if (answer?.action === 'block') return supervisor.decider.refuse(context, blockFinding(answer));
   if (answer?.action !== 'unavailable') return undefined;
-  return supervisor.decider.failed(visit, answer.reason, settings.unitares?.onError ?? 'open');
+  return supervisor.decider.failed(context, answer.reason, settings.unitares?.onError ?? 'open');
 }
 
-function checkKilledMeanwhile({ gateway, visit }: Exchange): Refusal | undefined {
-  return visit.lineage.some(({ isKilled }) => isKilled) ? gateway.runtime.supervisor.standingStop(visit) : undefined;
+function checkKilledMeanwhile({ listener, context }: Exchange): Refusal | undefined {
+  return context.lineage.some(({ isKilled }) => isKilled)
+    ? listener.runtime.supervisor.standingStop(context)
+    : undefined;
 }
 
 export function blockFinding({ reason, identity }: Verdict): Finding {

@@ -2,19 +2,19 @@ import type { IncomingMessage } from 'node:http';
 import type { Dispatcher } from 'undici';
 import type { UpstreamSettings } from '../config/settings.ts';
 import type { Dialect, DialectRequest, ReplyFacts } from '../dialects/types.ts';
+import type { Client, SessionContext } from '../governor/sessions/context.ts';
 import type { GuardPlace } from '../guard/types.ts';
 import type { Refusal } from '../policy/decision.ts';
-import type { Client, Visit } from '../sessions/visit.ts';
+import type { Runtime } from '../server/runtime.ts';
 import type { RequestRecord } from '../store/types.ts';
 import type { Subject } from '../unitares/types.ts';
-import type { Body, BodyReader } from './body.ts';
-import type { ClientReply } from './client-reply.ts';
-import type { Runtime } from './runtime.ts';
-import type { Target } from './target.ts';
-import type { Upstream } from './upstream.ts';
+import type { BodyReader, ReceivedBody } from './body/body.ts';
+import type { Target } from './edge/target.ts';
+import type { ClientReply } from './reply/client-reply.ts';
+import type { Upstream } from './upstream/upstream.ts';
 
 /** One listening port, and where its requests go. Several can share a runtime. */
-export interface Gateway {
+export interface Listener {
   readonly runtime: Runtime;
   readonly upstreams: readonly [Upstream, ...Upstream[]];
   readonly upstreamSettings: readonly UpstreamSettings[];
@@ -30,7 +30,7 @@ export interface Gateway {
 
 /** A request that has passed the gate. */
 export interface Incoming {
-  readonly gateway: Gateway;
+  readonly listener: Listener;
   readonly raw: IncomingMessage;
   readonly target: Target;
   readonly client: Client;
@@ -43,8 +43,8 @@ export interface Exchange extends Incoming {
   readonly dialect: Dialect;
   /** Replaced, with the body, only when the router fills in the model. */
   request: DialectRequest;
-  body: Body;
-  readonly visit: Visit;
+  body: ReceivedBody;
+  readonly context: SessionContext;
   /** The session as UNITARES knows it. An inferred one has the process's identity. */
   readonly subject: Subject | undefined;
   /** What was thrown while the request was read or its session sought. Admission treats it as a rule that threw. */

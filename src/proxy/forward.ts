@@ -1,7 +1,7 @@
 import type { Dispatcher } from 'undici';
 import type { Exchange } from './exchange.ts';
-import { headersForUpstream } from './headers.ts';
-import { type Upstream, upstreamFor } from './upstream.ts';
+import { headersForUpstream } from './upstream/headers.ts';
+import { type Upstream, upstreamFor } from './upstream/upstream.ts';
 
 export interface Forwarding {
   readonly upstream: Upstream;
@@ -12,13 +12,13 @@ export interface Forwarding {
 
 /** The original bytes, unless a budget needs the reply's usage and the client did not ask for it. */
 export function forward(exchange: Exchange): Forwarding {
-  const { gateway, raw, target, request, body, visit } = exchange;
-  const upstream = exchange.upstream ?? upstreamFor(gateway.upstreams, request.model);
-  const needsUsage = visit.enforcing && gateway.runtime.supervisor.isCapped(visit);
+  const { listener, raw, target, request, body, context } = exchange;
+  const upstream = exchange.upstream ?? upstreamFor(listener.upstreams, request.model);
+  const needsUsage = context.enforcing && listener.runtime.supervisor.isCapped(context);
   const withUsage = needsUsage ? request.askingForUsage() : undefined;
   const bytes = withUsage ?? body.raw;
 
-  const headers = headersForUpstream(raw.headers, upstream, { via: gateway.via, lendKey: true });
+  const headers = headersForUpstream(raw.headers, upstream, { via: listener.via, lendKey: true });
   headers['accept-encoding'] = 'identity';
   headers['content-length'] = String(bytes.length);
   if (withUsage || body.raw === body.decoded) delete headers['content-encoding'];
@@ -28,6 +28,6 @@ export function forward(exchange: Exchange): Forwarding {
   return {
     upstream,
     askedForUsage: withUsage !== undefined,
-    start: (handler) => gateway.dispatcher.dispatch(options, handler),
+    start: (handler) => listener.dispatcher.dispatch(options, handler),
   };
 }

@@ -1,16 +1,16 @@
 import type { Dispatcher } from 'undici';
+import { Failure } from '../base/failure.ts';
 import type { ReplyFacts, ReplyReader } from '../dialects/types.ts';
+import { isGranted } from '../governor/sessions/context.ts';
 import { hasRules } from '../policy/calls.ts';
 import type { Refusal } from '../policy/decision.ts';
-import { checkRoute } from '../policy/models.ts';
-import { isGranted } from '../sessions/visit.ts';
+import { attestModel } from '../policy/models.ts';
+import type { Reserve } from './body/memory-budget.ts';
 import type { Ending, Exchange } from './exchange.ts';
-import { Failure } from './failure.ts';
 import type { Forwarding } from './forward.ts';
-import { type Headers, headersForClient, isEventStream } from './headers.ts';
-import { refuse } from './refuse.ts';
-import { Relay } from './relay.ts';
-import type { Claim } from './room.ts';
+import { refuse } from './reply/refuse.ts';
+import { Relay } from './reply/relay.ts';
+import { type Headers, headersForClient, isEventStream } from './upstream/headers.ts';
 
 const MOST_HELD_BYTES = 32 * 1024 * 1024;
 /** Most replies hold less than a socket buffers, and need claim no room. */
@@ -39,25 +39,25 @@ class Watcher implements Dispatcher.DispatchHandler {
   #firstByteAt: number | undefined;
   #keepAlive: NodeJS.Timeout | undefined;
   #isAttested: boolean;
-  #claim: Claim | undefined;
+  #reserve: Reserve | undefined;
   #heldAllowed = HELD_UNCLAIMED;
 
   constructor(exchange: Exchange, forwarding: Forwarding, resolve: (ending: Ending) => void) {
-    const { request, visit, reply, raw } = exchange;
-    const { policy } = visit.client;
+    const { request, context, reply, raw } = exchange;
+    const { policy } = context.client;
     this.#exchange = exchange;
     this.#forwarding = forwarding;
     this.#resolve = resolve;
-    this.#holds = visit.enforcing && hasRules(policy);
+    this.#holds = context.enforcing && hasRules(policy);
     this.#isAttested = !policy.models.attest;
-    const attests = policy.models.attest && !isGranted(visit, 'route_mismatch');
+    const attests = policy.models.attest && !isGranted(context, 'route_mismatch');
     this.#reader = request.readReply({
       hold: this.#holds,
       stripUsage: forwarding.askedForUsage,
       markup: raw.headers['user-agent']?.startsWith('QwenCode') ?? false,
-      admitsModel: attests ? (served) => !checkRoute(policy.models, request.model, served) : undefined,
+      admitsModel: attests ? (served) => !attestModel(policy.models, request.model, served) : undefined,
     });
-    visit.onKill = (refusal) => this.#refuse(refusal);
+    context.onKill = (refusal) => this.#refuse(refusal);
     reply.raw.once('close', () => this.#onClientGone());
   }
 
@@ -68,21 +68,21 @@ class Watcher implements Dispatcher.DispatchHandler {
 
   onResponseStart(source: Dispatcher.DispatchController, status: number, headers: Headers): void {
     if (status < 200 || !this.#resolve) return;
-    const { gateway, request, reply, visit } = this.#exchange;
+    const { listener, request, reply, context } = this.#exchange;
     const { upstream, askedForUsage } = this.#forwarding;
     upstream.answered();
     this.#head = { status, headers };
     this.#relay = new Relay(source, { status, headers: headersForClient(headers, upstream) }, this.#reader, reply, {
       edits: this.#holds || askedForUsage,
       expectsStream: request.stream,
-      stallMs: gateway.runtime.settings.limits.timeoutMs,
+      stallMs: listener.runtime.settings.limits.timeoutMs,
       onRead: () => this.#onRead(),
       onEnd: () => this.#onEnd(),
       onError: (error) => this.#fail(error),
     });
-    if (status < 300 && this.#relay.passage === 'blind' && hasRules(visit.client.policy)) {
+    if (status < 300 && this.#relay.passage === 'blind' && hasRules(context.client.policy)) {
       const reason = 'the reply is compressed in a way that the proxy cannot read';
-      this.#refuse(gateway.runtime.supervisor.decider.failed(visit, reason, visit.client.policy.onError));
+      this.#refuse(listener.runtime.supervisor.decider.failed(context, reason, context.client.policy.onError));
     }
     if (this.#resolve !== undefined) this.#relay.begin();
   }
@@ -110,10 +110,10 @@ class Watcher implements Dispatcher.DispatchHandler {
       this.#refuse(this.#unreadable('is larger than the 32 MB that can be held'));
       return;
     }
-    const { gateway, reply } = this.#exchange;
+    const { listener, reply } = this.#exchange;
     if (heldBytes > this.#heldAllowed) {
-      this.#claim ??= gateway.bodies.room.claimFor(reply.raw);
-      this.#claim(MEMORY_PER_HELD_BYTE * (heldBytes - this.#heldAllowed));
+      this.#reserve ??= listener.bodies.memory.reserveFor(reply.raw);
+      this.#reserve(MEMORY_PER_HELD_BYTE * (heldBytes - this.#heldAllowed));
       this.#heldAllowed = heldBytes;
     }
     if (reply.raw.headersSent) this.#keepAlive ??= setInterval(() => this.#nudge(), KEEP_ALIVE_MS);
@@ -148,14 +148,14 @@ class Watcher implements Dispatcher.DispatchHandler {
   }
 
   #judge({ calls }: ReplyFacts): Refusal | undefined {
-    const { gateway, visit } = this.#exchange;
-    const { supervisor } = gateway.runtime;
-    if (!hasRules(visit.client.policy)) return undefined;
+    const { listener, context } = this.#exchange;
+    const { supervisor } = listener.runtime;
+    if (!hasRules(context.client.policy)) return undefined;
     if (this.#reader.unreadable) return this.#unreadable('holds a tool call that cannot be read');
     try {
-      return supervisor.judgeCalls(visit, calls, gateway.place);
+      return supervisor.judgeCalls(context, calls, listener.place);
     } catch (error) {
-      return supervisor.decider.threw(visit, error);
+      return supervisor.decider.threw(context, error);
     }
   }
 
@@ -163,16 +163,16 @@ class Watcher implements Dispatcher.DispatchHandler {
     const served = this.#reader.servedModel;
     if (this.#isAttested || !served) return;
     this.#isAttested = true;
-    const { gateway, visit, request } = this.#exchange;
-    const finding = checkRoute(visit.client.policy.models, request.model, served);
-    this.#refuse(finding && gateway.runtime.supervisor.decider.refuse(visit, finding));
+    const { listener, context, request } = this.#exchange;
+    const finding = attestModel(context.client.policy.models, request.model, served);
+    this.#refuse(finding && listener.runtime.supervisor.decider.refuse(context, finding));
   }
 
   #unreadable(fault: string): Refusal | undefined {
-    const { gateway, visit } = this.#exchange;
+    const { listener, context } = this.#exchange;
     const reason = `the model's reply was withheld because it ${fault}`;
     const evidence = { wayOut: 'Ask again, for a smaller step.' };
-    return gateway.runtime.supervisor.decider.refuse(visit, { code: 'ambiguous_request', reason, evidence });
+    return listener.runtime.supervisor.decider.refuse(context, { code: 'ambiguous_request', reason, evidence });
   }
 
   #nudge(): void {

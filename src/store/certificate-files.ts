@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { errorCode } from '../errors.ts';
+import { errorCode } from '../base/errors.ts';
 import { PRIVATE_FILE, PRIVATE_FOLDER } from './home.ts';
 
 const MAX_SAVED = 10_000;

@@ -1,17 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
+import { within } from '../base/deadline.ts';
+import { describeError } from '../base/errors.ts';
 import type { Settings } from '../config/settings.ts';
-import { describeError } from '../errors.ts';
 import type { Spend } from '../policy/budget.ts';
 import type { Decision } from '../policy/decision.ts';
 import { pruneCertificates } from './certificate-files.ts';
-import { within } from './deadline.ts';
 import { loadDigestKey, newDigestKey } from './home.ts';
-import { Link } from './link.ts';
-import { DEFAULT_BOUNDS } from './prune.ts';
-import { LEASE_MS } from './reservations.ts';
-import { SideStore } from './side-store.ts';
-import { StoreError } from './sql.ts';
+import { Link } from './queue/connection.ts';
+import { SideStore } from './queue/query-connection.ts';
+import { Writer } from './queue/writer.ts';
+import { DEFAULT_BOUNDS } from './sql/prune.ts';
+import { LEASE_MS } from './sql/reservations.ts';
+import { StoreError } from './sql/sql.ts';
 import type { Store } from './store.ts';
 import type {
   Ledger,
@@ -22,7 +23,6 @@ import type {
   SessionRecord,
   SessionUpdate,
 } from './types.ts';
-import { Writer } from './writer.ts';
 
 type LedgerSettings = Pick<Settings, 'home' | 'store' | 'retentionMs'>;
 

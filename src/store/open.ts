@@ -1,10 +1,10 @@
 import { statSync } from 'node:fs';
+import { describeError } from '../base/errors.ts';
 import type { Settings } from '../config/settings.ts';
-import { describeError } from '../errors.ts';
+import { SqliteDatabase } from './drivers/sqlite.ts';
 import { createOnce, ledgerFile } from './home.ts';
-import { assertKnownFormat, migrate } from './schema.ts';
-import { type Database, StoreError } from './sql.ts';
-import { SqliteDatabase } from './sqlite.ts';
+import { assertKnownFormat, migrate } from './sql/schema.ts';
+import { type Database, StoreError } from './sql/sql.ts';
 import { Store } from './store.ts';
 
 export type StoreSettings = Pick<Settings, 'home' | 'store'>;
@@ -30,7 +30,7 @@ export async function openStore(settings: StoreSettings, user: StoreUser = 'comm
 
 async function connect({ home, store }: StoreSettings, user: StoreUser): Promise<Database> {
   if (store !== undefined) {
-    const { PostgresDatabase } = await import('./postgres.ts');
+    const { PostgresDatabase } = await import('./drivers/postgres.ts');
     return new PostgresDatabase(store, user === 'proxy' ? 10_000 : 60_000);
   }
   const file = ledgerFile(home);

@@ -1,7 +1,7 @@
 import type { Spend } from '../policy/budget.ts';
 import type { Decision } from '../policy/decision.ts';
-import { anyOf, storable } from './columns.ts';
-import { pruneStep, type Retention } from './prune.ts';
+import { anyOf, storable } from './sql/columns.ts';
+import { pruneStep, type Retention } from './sql/prune.ts';
 import {
   type FleetEntry,
   type FleetFilter,
@@ -10,7 +10,7 @@ import {
   fleetIds,
   fleetSummary,
   fleetTree,
-} from './read-fleet.ts';
+} from './sql/read-fleet.ts';
 import {
   decisionPage,
   type Page,
@@ -20,15 +20,15 @@ import {
   type StoredRequest,
   type TrafficBucket,
   trafficBuckets,
-} from './read-history.ts';
-import { familyOf, grantsWhere, idStartsWith, sessionsById, sessionsWhere } from './read-sessions.ts';
-import { releaseWrites, renewal, reserve } from './reservations.ts';
-import { assertKnownFormat, atFormat, FORMAT_VERSION } from './schema.ts';
-import { type Database, required, type Sql, StoreError, sql } from './sql.ts';
-import { DAY_MS, startOf } from './tally.ts';
+} from './sql/read-history.ts';
+import { familyOf, grantsWhere, idStartsWith, sessionsById, sessionsWhere } from './sql/read-sessions.ts';
+import { releaseWrites, renewal, reserve } from './sql/reservations.ts';
+import { assertKnownFormat, atFormat, FORMAT_VERSION } from './sql/schema.ts';
+import { type Database, required, type Sql, StoreError, sql } from './sql/sql.ts';
+import { DAY_MS, startOf } from './sql/tally.ts';
+import { decisionWrites, grantWrites } from './sql/write-decisions.ts';
+import { trafficWrites } from './sql/write-traffic.ts';
 import type { Grant, RequestRecord, Reservation, ReservationAnswer, SessionRecord, SessionUpdate } from './types.ts';
-import { decisionWrites, grantWrites } from './write-decisions.ts';
-import { trafficWrites } from './write-traffic.ts';
 
 export {
   type FleetEntry,
@@ -37,9 +37,9 @@ export {
   type FleetSummary,
   type SessionState,
   stateOf,
-} from './read-fleet.ts';
-export type { Page, StoredDecision, StoredRequest, TrafficBucket } from './read-history.ts';
-export type { Tally } from './tally.ts';
+} from './sql/read-fleet.ts';
+export type { Page, StoredDecision, StoredRequest, TrafficBucket } from './sql/read-history.ts';
+export type { Tally } from './sql/tally.ts';
 
 export interface Batch {
   /** At most one for each session. */

@@ -1,12 +1,12 @@
+import { printable } from '../base/text.ts';
 import type { UnitaresSettings } from '../config/settings.ts';
-import { printable } from '../text.ts';
-import { adapterFor, openWithinDeadline } from './adapter.ts';
-import type { Adapter } from './adapter-types.ts';
-import type { Label } from './binding.ts';
+import { adapterFor, openWithinDeadline } from './adapter/adapter.ts';
+import type { Adapter } from './adapter/types.ts';
 import { type Clock, systemClock } from './clock.ts';
 import { Identities } from './identities.ts';
 import type { Identity } from './identity.ts';
-import { type Log, Server } from './server.ts';
+import type { Label } from './transport/identity-client.ts';
+import { type Log, Server } from './transport/server-health.ts';
 import type { Completion, Governance, GovernanceEvent, GovernanceHealth, Subject } from './types.ts';
 
 export interface ProxyGovernance extends Governance {

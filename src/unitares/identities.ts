@@ -1,10 +1,10 @@
-import { printable } from '../text.ts';
-import type { Parent } from './adapter-types.ts';
-import type { Label, Lineage } from './binding.ts';
-import { loadSdk } from './channel.ts';
+import { printable } from '../base/text.ts';
+import type { Parent } from './adapter/types.ts';
 import { within } from './clock.ts';
 import { Identity } from './identity.ts';
-import type { Server } from './server.ts';
+import { loadSdk } from './transport/channel.ts';
+import type { Label, Lineage } from './transport/identity-client.ts';
+import type { Server } from './transport/server-health.ts';
 
 interface Entry {
   readonly identity: Identity;

@@ -1,13 +1,13 @@
-import { Allowance, NORMAL_PACE } from './allowance.ts';
-import { Backlog } from './backlog.ts';
-import { Binding, type Label, type Lineage } from './binding.ts';
-import { type Outcome, Outcomes, outcomeArguments } from './outcomes.ts';
-import type { Failure } from './reply.ts';
-import { type Batch, checkInArguments, type Report, sizeOf } from './reports.ts';
-import type { Server } from './server.ts';
-import { Standing } from './standing.ts';
+import { Backlog } from './pacing/backlog.ts';
+import { type Outcome, Outcomes, outcomeArguments } from './pacing/outcomes.ts';
+import { type Batch, checkInArguments, type Report, sizeOf } from './pacing/reports.ts';
+import { Allowance, NORMAL_PACE } from './pacing/token-bucket.ts';
+import { Waiters } from './pacing/waiters.ts';
+import { Binding, type Label, type Lineage } from './transport/identity-client.ts';
+import type { Failure } from './transport/reply.ts';
+import type { Server } from './transport/server-health.ts';
 import type { NoVerdict, Verdict } from './types.ts';
-import { Waiters } from './waiters.ts';
+import { Standing } from './verdict-state.ts';
 
 export interface Profile extends Label {
   /** The process's own identity. It keeps trying with no traffic, and so notices the end of an outage. */

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { checkRuntime, RUNTIMES } from '../../src/hosts/runtimes/index.ts';
+import { checkRuntime, RUNTIMES } from '../../src/hosts/run/recipes/index.ts';
 import { scratchHome, uhaa } from '../support/cli.ts';
 import type { Received } from '../support/model-server.ts';
 import {

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { UsageError } from '../../src/base/errors.ts';
 import { loadSettings } from '../../src/config/load.ts';
-import { UsageError } from '../../src/errors.ts';
 import { scratchHome } from '../support/cli.ts';
 import { complaint, loadFile } from './support.ts';
 

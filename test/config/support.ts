@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
+import { UsageError } from '../../src/base/errors.ts';
 import { loadSettings, type SettingSources } from '../../src/config/load.ts';
-import { UsageError } from '../../src/errors.ts';
 import { scratchHome } from '../support/cli.ts';
 
 /** The settings when the default file holds `content`. */

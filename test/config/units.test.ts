@@ -1,13 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import {
-  formatBytes,
-  formatDuration,
-  parseBytes,
-  parseCount,
-  parseDuration,
-  parseUsd,
-} from '../../src/config/units.ts';
+import { formatBytes, formatDuration, parseBytes, parseCount, parseDuration, parseUsd } from '../../src/base/units.ts';
 
 test.each([
   ['500ms', 500],

@@ -1,6 +1,6 @@
 import type { Browser, BrowserContextOptions } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
-import { signInLink } from '../../src/operator/sign-in.ts';
+import { signInLink } from '../../src/operator/api/sign-in.ts';
 import { launchChromium } from './chromium.ts';
 
 export const PHONE = { viewport: { width: 375, height: 740 }, isMobile: true, hasTouch: true };

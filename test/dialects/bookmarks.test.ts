@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it, vi } from 'vitest';
+import { parseJson } from '../../src/base/json.ts';
 import { MAX_VALUES } from '../../src/dialects/json/scan.ts';
-import { parseJson } from '../../src/dialects/json/values.ts';
 import { Body } from '../../src/dialects/request/body.ts';
 import { MAX_VALUES_PARSED, Outline } from '../../src/dialects/request/outline.ts';
 import { BLOCK_BYTES } from '../../src/dialects/request/prefixes.ts';

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
+import { parseJson } from '../../src/base/json.ts';
 import { MAX_DEPTH, scanJson } from '../../src/dialects/json/scan.ts';
-import { parseJson } from '../../src/dialects/json/values.ts';
 import { Body } from '../../src/dialects/request/body.ts';
 
 const MANY = { seed: 1, numRuns: 3000 };

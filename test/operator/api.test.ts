@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { signInLink } from '../../src/operator/sign-in.ts';
+import { signInLink } from '../../src/operator/api/sign-in.ts';
 import { decision, request, session, write } from '../store/fixtures.ts';
 import { sampleHome } from '../store/sample.ts';
 import { Agent, call, startGoverned } from '../support/agent.ts';

@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { OutageWatch } from '../../src/operator/notify.ts';
 import { killSession } from '../../src/operator/orders.ts';
+import { OutageWatch } from '../../src/operator/sinks/notify.ts';
 import { Agent, call, startGoverned } from '../support/agent.ts';
 import { scratchHome } from '../support/cli.ts';
 import { startModelServer } from '../support/model-server.ts';

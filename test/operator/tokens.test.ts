@@ -2,7 +2,7 @@ import { mkdtempSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { SignIns, signInLink } from '../../src/operator/sign-in.ts';
+import { SignIns, signInLink } from '../../src/operator/api/sign-in.ts';
 import { hasBearer, operatorToken, readOrCreateToken } from '../../src/operator/tokens.ts';
 
 function scratch() {

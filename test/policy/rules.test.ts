@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
+import { matchesGlob } from '../../src/base/glob.ts';
 import { checkSpend, dollars } from '../../src/policy/budget.ts';
 import { checkScope } from '../../src/policy/calls.ts';
 import { REFUSAL_CODES } from '../../src/policy/decision.ts';
-import { matchesGlob } from '../../src/policy/glob.ts';
 import { checkLoop } from '../../src/policy/loop.ts';
-import { checkModel, checkRoute } from '../../src/policy/models.ts';
+import { attestModel, checkModel } from '../../src/policy/models.ts';
 import { fixedWording, refusalFor, refusalIn } from '../../src/policy/refusal.ts';
 import { essenceOfCall, essenceOfResult } from '../../src/policy/step.ts';
 
@@ -75,7 +75,8 @@ describe('a step', () => {
 describe('model names', () => {
   const aliases = { 'gpt-4o': ['gpt-4o-2024-*'] };
   const allows = (glob: string, model: string) => !checkModel({ allow: [glob], attest: false, aliases }, model);
-  const attests = (asked: string, served: string) => !checkRoute({ allow: null, attest: true, aliases }, asked, served);
+  const attests = (asked: string, served: string) =>
+    !attestModel({ allow: null, attest: true, aliases }, asked, served);
 
   it.each([
     ['llama3', 'LLaMA3:latest'],

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { freeChunks } from '../../src/proxy/free-chunks.ts';
+import { freeChunks } from '../../src/proxy/body/free-chunks.ts';
 
 test('it frees a chunk that owns its memory, and spares those that share theirs', () => {
   const own = Buffer.alloc(65_536, 'a');

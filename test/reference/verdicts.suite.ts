@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { readOnboarding, readVerdict } from '../../src/unitares/reply.ts';
+import { readOnboarding, readVerdict } from '../../src/unitares/transport/reply.ts';
 
 if (!process.env.UHAA_REFERENCE) throw new Error('Set UHAA_REFERENCE to the folder of reference material');
 const folder = join(process.env.UHAA_REFERENCE, 'unitares', 'replies');

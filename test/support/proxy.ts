@@ -1,6 +1,6 @@
 import { onTestFinished } from 'vitest';
-import { createLogger } from '../../src/log.ts';
-import { start } from '../../src/proxy/start.ts';
+import { createLogger } from '../../src/base/log.ts';
+import { start } from '../../src/server/start.ts';
 import { scratchHome } from './cli.ts';
 
 /** The real proxy in this process, on a spare port and a scratch home. `config` has the file's shape. */

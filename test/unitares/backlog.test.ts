@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Backlog } from '../../src/unitares/backlog.ts';
-import { type Batch, checkInArguments } from '../../src/unitares/reports.ts';
+import { Backlog } from '../../src/unitares/pacing/backlog.ts';
+import { type Batch, checkInArguments } from '../../src/unitares/pacing/reports.ts';
 
 function counted(batch: Batch) {
   const counts = [...String(checkInArguments(batch).response_text).matchAll(/ x(\d+)/g)];

@@ -1,7 +1,7 @@
 import { expect, it, onTestFinished } from 'vitest';
-import { Channel, MAX_IDLE_CLIENTS } from '../../src/unitares/channel.ts';
 import { systemClock } from '../../src/unitares/clock.ts';
-import { Endpoint } from '../../src/unitares/endpoint.ts';
+import { Channel, MAX_IDLE_CLIENTS } from '../../src/unitares/transport/channel.ts';
+import { Endpoint } from '../../src/unitares/transport/endpoint.ts';
 import { startUnitares } from '../support/unitares.ts';
 
 it('lets the longest idle client go, and connects it again under the same User-Agent when it is needed', async () => {

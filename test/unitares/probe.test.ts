@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { probeUnitares } from '../../src/unitares/probe.ts';
+import { probeUnitares } from '../../src/unitares/transport/probe.ts';
 import { type StandInOptions, startUnitares } from '../support/unitares.ts';
 
 async function setUp(options?: StandInOptions) {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { readOnboarding, readVerdict } from '../../src/unitares/reply.ts';
+import { readOnboarding, readVerdict } from '../../src/unitares/transport/reply.ts';
 
 const result = (body: unknown, isError = false) => ({
   content: [{ type: 'text', text: JSON.stringify(body) }],

@@ -8,7 +8,7 @@ import {
   isAbsent,
   isObject,
   type Json,
-} from '../json/values.ts';
+} from '../../base/json.ts';
 import type { Decoder } from '../protocol.ts';
 import { withOtherReadings } from '../reply/calls.ts';
 import { DONE } from '../reply/framer.ts';

@@ -1,4 +1,4 @@
-import { isObject, parseJson } from '../json/values.ts';
+import { isObject, parseJson } from '../../base/json.ts';
 import type { ToolCall } from '../types.ts';
 
 /** A piece of a streamed call. Any of its fields may be empty. */

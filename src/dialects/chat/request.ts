@@ -1,4 +1,4 @@
-import { asFields, asList, asString, contentText, isObject, type Json } from '../json/values.ts';
+import { asFields, asList, asString, contentText, isObject, type Json } from '../../base/json.ts';
 import type { OwnFacts } from '../protocol.ts';
 import { toolCall } from '../reply/calls.ts';
 import type { Body } from '../request/body.ts';

@@ -1,5 +1,5 @@
+import { asCount, asList, asObject, type Json } from '../../base/json.ts';
 import type { Refusal } from '../../policy/decision.ts';
-import { asCount, asList, asObject, type Json } from '../json/values.ts';
 import { DONE_EVENT, dataEvent, newId, paragraph, unixTime } from '../local-reply.ts';
 import type { Asked, ReplySoFar, Writer } from '../protocol.ts';
 import { DONE } from '../reply/framer.ts';

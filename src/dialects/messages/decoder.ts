@@ -1,4 +1,4 @@
-import { asCount, asList, asObject, asString, asText, type Json } from '../json/values.ts';
+import { asCount, asList, asObject, asString, asText, type Json } from '../../base/json.ts';
 import type { Decoder } from '../protocol.ts';
 import { type Draft, toolCall, withOtherReadings } from '../reply/calls.ts';
 import type { Tally } from '../reply/tally.ts';

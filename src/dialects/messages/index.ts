@@ -1,4 +1,4 @@
-import { asFields, asList, asString, contentText, type Json } from '../json/values.ts';
+import { asFields, asList, asString, contentText, type Json } from '../../base/json.ts';
 import { anthropicError } from '../local-reply.ts';
 import type { Protocol } from '../protocol.ts';
 import { toolCall } from '../reply/calls.ts';

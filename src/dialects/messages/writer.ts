@@ -1,5 +1,5 @@
+import { asCount, asList, asObject, type Json } from '../../base/json.ts';
 import type { Refusal } from '../../policy/decision.ts';
-import { asCount, asList, asObject, type Json } from '../json/values.ts';
 import { namedEvent, newId } from '../local-reply.ts';
 import type { ReplySoFar, Writer } from '../protocol.ts';
 

@@ -1,5 +1,5 @@
+import { asString, asText } from '../../base/json.ts';
 import { MAX_DEPTH, scanJson } from '../json/scan.ts';
-import { asString, asText } from '../json/values.ts';
 import type { ToolCall } from '../types.ts';
 
 /** A call whose arguments are still arriving. */

@@ -1,5 +1,5 @@
+import { isObject, type Json, parseJson } from '../../base/json.ts';
 import { OPEN_ARRAY, OPEN_OBJECT } from '../json/scan.ts';
-import { isObject, type Json, parseJson } from '../json/values.ts';
 import { ByteQueue } from './bytes.ts';
 import { EventBoundaries, eventData } from './sse.ts';
 

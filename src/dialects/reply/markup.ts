@@ -1,4 +1,4 @@
-import { parseJson } from '../json/values.ts';
+import { parseJson } from '../../base/json.ts';
 import type { ToolCall } from '../types.ts';
 
 const OPENING = /<invoke\s+name=/;

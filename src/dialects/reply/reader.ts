@@ -1,5 +1,5 @@
+import { asList, isObject } from '../../base/json.ts';
 import type { Refusal } from '../../policy/decision.ts';
-import { asList, isObject } from '../json/values.ts';
 import type { Asked, Decoder, Protocol, ReplySoFar, Writer } from '../protocol.ts';
 import type { ReadOptions, ReplyFacts, ReplyReader } from '../types.ts';
 import { ByteQueue } from './bytes.ts';

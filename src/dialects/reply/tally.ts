@@ -1,4 +1,4 @@
-import { asCount, asString } from '../json/values.ts';
+import { asCount, asString } from '../../base/json.ts';
 import type { ReplyFacts, ToolCall, Usage } from '../types.ts';
 import type { Markup } from './markup.ts';
 

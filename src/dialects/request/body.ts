@@ -1,5 +1,5 @@
+import { asFields, isAbsent, type Json } from '../../base/json.ts';
 import { OPEN_OBJECT, QUOTE } from '../json/scan.ts';
-import { asFields, isAbsent, type Json } from '../json/values.ts';
 import type { RequestFacts } from '../types.ts';
 import { type Member, Outline } from './outline.ts';
 

@@ -1,4 +1,4 @@
-import { asFields, asText, contentText, type Json } from '../json/values.ts';
+import { asFields, asText, contentText, type Json } from '../../base/json.ts';
 import type { Turn } from '../types.ts';
 import type { Body, List } from './body.ts';
 

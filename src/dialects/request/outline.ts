@@ -1,4 +1,5 @@
-import { Recent } from '../../recent.ts';
+import { foldKey } from '../../base/json.ts';
+import { Lru } from '../../base/lru.ts';
 import {
   type JsonVisitor,
   MAX_DEPTH,
@@ -10,7 +11,6 @@ import {
   type ScanPlace,
   scanJson,
 } from '../json/scan.ts';
-import { foldKey } from '../json/values.ts';
 import { BLOCK_BYTES, prefixDigests } from './prefixes.ts';
 
 const MAX_MEMBERS = 1000;
@@ -81,7 +81,7 @@ interface Bookmark {
 const HEAVIEST_BOOKMARK = 4096;
 const MEMBER_WEIGHT = 20;
 /** By the digest of all the bytes up to the block's end. */
-const bookmarks = new Recent<Bookmark>(512);
+const bookmarks = new Lru<Bookmark>(512);
 
 /**
  * Where the members of a JSON object lie, found in one pass. Of a broken text, it has those before the break.

@@ -1,5 +1,5 @@
+import { asCount, asFields, asList, asObject, asString, isAbsent, type Json, parseJson } from '../../base/json.ts';
 import type { Refusal } from '../../policy/decision.ts';
-import { asCount, asFields, asList, asObject, asString, isAbsent, type Json, parseJson } from '../json/values.ts';
 import { jsonReply } from '../local-reply.ts';
 import type { Asked, Protocol } from '../protocol.ts';
 import { Reader } from '../reply/reader.ts';

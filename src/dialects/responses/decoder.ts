@@ -1,4 +1,4 @@
-import { asCount, asList, asObject, asString, asText, contentText, isObject, type Json } from '../json/values.ts';
+import { asCount, asList, asObject, asString, asText, contentText, isObject, type Json } from '../../base/json.ts';
 import type { Decoder } from '../protocol.ts';
 import { type Draft, withOtherReadings } from '../reply/calls.ts';
 import type { Tally } from '../reply/tally.ts';

@@ -1,4 +1,4 @@
-import { asObject, asString, type Json } from '../json/values.ts';
+import { asObject, asString, type Json } from '../../base/json.ts';
 import { type Draft, toolCall } from '../reply/calls.ts';
 
 const RUN_BY_SERVER = new Set([

@@ -1,4 +1,4 @@
-import { asString, contentText, type Json } from '../json/values.ts';
+import { asString, contentText, type Json } from '../../base/json.ts';
 import type { Body } from '../request/body.ts';
 import { type History, ListedHistory, personTurn, promptHistory, resultTurn } from '../request/history.ts';
 import type { Turn } from '../types.ts';

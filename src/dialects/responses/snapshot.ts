@@ -1,4 +1,4 @@
-import { asCount, asList, asObject, asString, type Json } from '../json/values.ts';
+import { asCount, asList, asObject, asString, type Json } from '../../base/json.ts';
 
 /** Past these, the text that we say again is cut short. The client has had all of it once. */
 const MAX_KEPT_CHARS = 1024 * 1024;

@@ -1,5 +1,5 @@
+import { asCount, asString, type Json } from '../../base/json.ts';
 import type { Refusal } from '../../policy/decision.ts';
-import { asCount, asString, type Json } from '../json/values.ts';
 import { COMMENT_EVENT, namedEvent, newId, unixTime } from '../local-reply.ts';
 import type { ReplySoFar, Writer } from '../protocol.ts';
 import { LAST_EVENTS } from './decoder.ts';

@@ -1,6 +1,6 @@
 import { chmodSync, mkdirSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { isObject } from '../../dialects/json/values.ts';
+import { isObject } from '../../base/json.ts';
 
 /** Replaces a file whole or not at all. An old file keeps its permissions, and a new one is private. */
 export function replaceFile(file: string, content: string): void {

@@ -2,10 +2,10 @@ import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { constants } from 'node:os';
 import { isatty } from 'node:tty';
+import { describeError, errorCode, UserError } from '../../base/errors.ts';
 import type { Environment } from '../../config/sources.ts';
-import { describeError, errorCode, UserError } from '../../errors.ts';
-import { notInstalled } from '../runtimes/reading.ts';
 import { isSuspended, ProcessTree } from './processes.ts';
+import { notInstalled } from './recipes/reading.ts';
 
 export interface Child {
   /** Its exit code, or 128 plus the signal that ended it, as a shell gives. */

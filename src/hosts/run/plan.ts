@@ -1,14 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { homedir, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { UsageError } from '../../base/errors.ts';
 import type { Settings } from '../../config/settings.ts';
 import type { Environment } from '../../config/sources.ts';
-import { UsageError } from '../../errors.ts';
 import { checkModel } from '../../policy/models.ts';
-import { recipeFor } from '../runtimes/index.ts';
-import { parseDotenv, readFields } from '../runtimes/reading.ts';
-import type { Launch, Recipe } from '../runtimes/recipe.ts';
-import { ANTHROPIC, Doors, type Family, OLLAMA, OPENAI, PLACEHOLDER_KEY, type Route } from './doors.ts';
+import { ANTHROPIC, Doors, type Family, OLLAMA, OPENAI, PLACEHOLDER_KEY, type Route } from './ports.ts';
+import { recipeFor } from './recipes/index.ts';
+import { parseDotenv, readFields } from './recipes/reading.ts';
+import type { Launch, Recipe } from './recipes/recipe.ts';
 
 const WEB_PROXIES = ['HTTP_PROXY', 'HTTPS_PROXY', 'ALL_PROXY'];
 

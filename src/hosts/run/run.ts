@@ -2,23 +2,23 @@ import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { createLogger } from '../../base/log.ts';
+import { printable } from '../../base/text.ts';
 import type { Settings } from '../../config/settings.ts';
-import { createLogger } from '../../log.ts';
-import { Runtime } from '../../proxy/runtime.ts';
-import { type Listener, listen } from '../../proxy/server.ts';
-import { FLUSH_MS } from '../../proxy/start.ts';
-import { newSessionId } from '../../sessions/digest.ts';
+import { newSessionId } from '../../governor/sessions/digest.ts';
+import { type ListenerHandle, listen } from '../../server/listen.ts';
+import { Runtime } from '../../server/runtime.ts';
+import { FLUSH_MS } from '../../server/start.ts';
 import { PRIVATE_FILE, PRIVATE_FOLDER } from '../../store/home.ts';
 import type { Stop } from '../../store/types.ts';
-import { printable } from '../../text.ts';
-import { Account } from './account.ts';
 import { type Child, resetTerminal, startChild } from './child.ts';
 import { makePlan, type Plan, type RunOrder } from './plan.ts';
+import { RunReport } from './report.ts';
 
 export interface RunEnding {
   readonly session: string;
   readonly plan: Plan;
-  readonly account: Account;
+  readonly report: RunReport;
   readonly stop: Stop | null;
   readonly agentExitCode: number;
   readonly durationMs: number;
@@ -34,23 +34,23 @@ const DRAIN_MS = 500;
 export async function runAgent(order: RunOrder, settings: Settings): Promise<RunEnding> {
   const { command, env, cwd, name } = order;
   const session = newSessionId();
-  const account = new Account();
-  const log = await createLogger({ level: 'warn', destination: account });
+  const report = new RunReport();
+  const log = await createLogger({ level: 'warn', destination: report });
   const runtime = new Runtime(
     { ...settings, clients: [], keysRequired: false, allow: { hosts: [], origins: [] } },
     log,
   );
-  runtime.events.on('request', (...settled) => account.add(...settled));
+  runtime.events.on('request', (...settled) => report.add(...settled));
 
   const place = { cwd, home: env.HOME || homedir(), hermesHome: env.HERMES_HOME || undefined };
-  const listeners: Listener[] = [];
+  const handles: ListenerHandle[] = [];
   let plan: Plan | undefined;
   try {
     plan = await makePlan(order, settings, async ({ upstreams, secret }) => {
       const options = { host: '127.0.0.1', port: 0, upstreams, secret, sessionName: session, place };
-      const listener = await listen(runtime, options);
-      listeners.push(listener);
-      return listener.url;
+      const handle = await listen(runtime, options);
+      handles.push(handle);
+      return handle.url;
     });
     if (plan.files.size > 0) mkdirSync(plan.folder, { mode: PRIVATE_FOLDER });
     for (const [file, content] of plan.files) writeFileSync(file, content, { mode: PRIVATE_FILE });
@@ -59,17 +59,17 @@ export async function runAgent(order: RunOrder, settings: Settings): Promise<Run
     const child = await startChild(command, plan.args, { ...env, ...plan.env }, session);
     const agent = printable(basename(command), 40);
     runtime.supervisor.launch({ id: session, client: '', name, agent, parent: null }, settings.policy.budget);
-    const stop = await supervise(runtime, session, child, account);
-    return { session, plan, account, stop, agentExitCode: await child.exited, durationMs: Date.now() - startedAt };
+    const stop = await supervise(runtime, session, child, report);
+    return { session, plan, report, stop, agentExitCode: await child.exited, durationMs: Date.now() - startedAt };
   } finally {
     if (plan) rmSync(plan.folder, { recursive: true, force: true });
-    await Promise.all(listeners.map((listener) => listener.close(DRAIN_MS)));
+    await Promise.all(handles.map((handle) => handle.close(DRAIN_MS)));
     await runtime.close(FLUSH_MS);
   }
 }
 
 /** Waits for the agent's end or for a stop, which ends its whole tree. */
-async function supervise(runtime: Runtime, session: string, child: Child, account: Account): Promise<Stop | null> {
+async function supervise(runtime: Runtime, session: string, child: Child, report: RunReport): Promise<Stop | null> {
   let timer: NodeJS.Timeout | undefined;
   const stopped = new Promise<Stop>((resolve) => {
     runtime.events.on('stop', (_session, stop) => resolve(stop));
@@ -89,7 +89,7 @@ async function supervise(runtime: Runtime, session: string, child: Child, accoun
   // A kill that cut no reply leaves the agent nothing to show.
   const hasLeft =
     (await hasLeftWithin(100)) ||
-    ((stop.code !== 'manual_kill' || account.refusal !== null) && (await hasLeftWithin(SHOW_REFUSAL_MS)));
+    ((stop.code !== 'manual_kill' || report.refusal !== null) && (await hasLeftWithin(SHOW_REFUSAL_MS)));
   await child.tree.end();
   if (!hasLeft) resetTerminal();
   return stop;

@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { printable } from '../../text.ts';
+import { printable } from '../../base/text.ts';
 import { formatCompact, formatCost, formatElapsed, formatUsd } from '../figures.ts';
 import type { SessionView } from '../views.ts';
 import type { ApiError } from './client.ts';

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { printable } from '../../text.ts';
+import { printable } from '../../base/text.ts';
 import type { Certificate } from '../certificate.ts';
 import { formatCompact, formatCost, formatCount, formatElapsed, formatTokens } from '../figures.ts';
 import type { SessionReport } from '../reports.ts';
@@ -67,7 +67,7 @@ export function Session({ id, query }: { readonly id: string; readonly query: UR
 
 function Totals({ session }: { readonly session: SessionView }): VNode {
   const { requests, tokens, activeMs, lastSeenAt, startedAt, unpriced } = session;
-  const allowances = allowancesOf(session);
+  const budgets = allowancesOf(session);
   return (
     <dl class="card facts">
       <Fact label="Requests">
@@ -89,8 +89,8 @@ function Totals({ session }: { readonly session: SessionView }): VNode {
         </dd>
       </Fact>
       <Fact label="Budget">
-        {allowances.length === 0 && <dd class="figure quiet">No cap</dd>}
-        {allowances.map((allowance) => (
+        {budgets.length === 0 && <dd class="figure quiet">No cap</dd>}
+        {budgets.map((allowance) => (
           <dd key={allowance.name}>
             <BudgetBar allowance={allowance} />
           </dd>

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { printable } from '../../text.ts';
+import { printable } from '../../base/text.ts';
 import { formatCount } from '../figures.ts';
 import type { DecisionView } from '../views.ts';
 import type { Step } from './story.ts';

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { grantSymptoms, killSession, resumeSession } from '../../../src/operator/orders.ts';
 import { operatorToken, readOrCreateToken } from '../../../src/operator/tokens.ts';
-import { listen } from '../../../src/proxy/server.ts';
+import { listen } from '../../../src/server/listen.ts';
 import { Agent, startGoverned } from '../../support/agent.ts';
 import type { TestProxy } from '../../support/proxy.ts';
 import { pluginFor } from './plugin.ts';

@@ -4,8 +4,8 @@ import { dirname, join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { loadSettings } from '../../../src/config/load.ts';
 import { makePlan } from '../../../src/hosts/run/plan.ts';
-import { checkRuntime, recipeFor } from '../../../src/hosts/runtimes/index.ts';
-import type { Recipe } from '../../../src/hosts/runtimes/recipe.ts';
+import { checkRuntime, recipeFor } from '../../../src/hosts/run/recipes/index.ts';
+import type { Recipe } from '../../../src/hosts/run/recipes/recipe.ts';
 import { scratchHome } from '../../support/cli.ts';
 
 interface Given {

@@ -1,4 +1,4 @@
-import { isObject } from '../../../dialects/json/values.ts';
+import { isObject } from '../../../base/json.ts';
 import { judgeCall } from '../../../guard/index.ts';
 import type { GuardPlace, GuardSettings } from '../../../guard/types.ts';
 import { parseObject } from '../files.ts';

@@ -29,7 +29,7 @@ export async function napEnd(uhaaHome: string, now: number): Promise<number | un
 
 async function sealOf(uhaaHome: string, until: number): Promise<string> {
   const [{ keyedDigest }, { loadDigestKey }] = await Promise.all([
-    import('../../../sessions/digest.ts'),
+    import('../../../governor/sessions/digest.ts'),
     import('../../../store/home.ts'),
   ]);
   return keyedDigest(loadDigestKey(uhaaHome), `nap until ${until}`);

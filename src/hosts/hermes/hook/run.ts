@@ -1,5 +1,5 @@
 import { readSync, writeSync } from 'node:fs';
-import { errorCode } from '../../../errors.ts';
+import { errorCode } from '../../../base/errors.ts';
 import { CORE_GUARDS } from '../../../guard/types.ts';
 import { answerCall, failure, type HookReply } from './answer.ts';
 import { napEnd } from './nap.ts';

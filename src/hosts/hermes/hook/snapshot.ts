@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { isObject } from '../../../dialects/json/values.ts';
+import { isObject } from '../../../base/json.ts';
 import type { GuardSettings } from '../../../guard/types.ts';
 import { parseObject, replaceFile } from '../files.ts';
 import { SNAPSHOT_FILE } from '../paths.ts';

@@ -47,7 +47,7 @@ export const EVENT = z.object({
 export type HermesEvent = z.infer<typeof EVENT>;
 
 /** What the plugin is to do: block the tool, put text before its result, or add headers to the model request. */
-export interface Answer {
+export interface Instruction {
   readonly block?: string | undefined;
   readonly prefix?: string;
   readonly headers?: Readonly<Record<string, string>>;

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { printable } from '../../../base/text.ts';
 import { blockFinding } from '../../../proxy/admit.ts';
-import type { Gateway } from '../../../proxy/exchange.ts';
-import { printable } from '../../../text.ts';
-import type { Answer, HermesEvent } from './event.ts';
+import type { Listener } from '../../../proxy/exchange.ts';
+import type { HermesEvent, Instruction } from './event.ts';
 import { leadsHere } from './leads-here.ts';
 import { Presence } from './presence.ts';
-import { admitRequest, admitTool, type Moment, settleRequest } from './rules.ts';
+import { admitRequest, admitTool, type EventContext, settleRequest } from './rules.ts';
 import { CALLS_KEPT, Turns } from './turn.ts';
 
 const TURN_MARKER = 'Hermes assistant turn completed';
@@ -17,18 +17,18 @@ const PATIENCE_MS = 1000;
 
 /** Answers the plugin's events: the policy through the supervisor, and UNITARES through the adapter. */
 export class HermesHost {
-  readonly #gateway: Gateway;
+  readonly #listener: Listener;
   readonly #presence: Presence | undefined;
   readonly #turns = new Turns();
 
-  constructor(gateway: Gateway) {
-    const { runtime } = gateway;
-    this.#gateway = gateway;
+  constructor(listener: Listener) {
+    const { runtime } = listener;
+    this.#listener = listener;
     this.#presence = runtime.governance && new Presence(runtime, runtime.governance.adapter);
   }
 
   /** `ownHost` is the name and port that the plugin reached this proxy by. */
-  async answer(event: HermesEvent, ownHost: string): Promise<Answer> {
+  async answer(event: HermesEvent, ownHost: string): Promise<Instruction> {
     const deadline = Date.now() + PATIENCE_MS;
     if (ENDINGS.has(event.event)) {
       await until(deadline, this.#presence?.leave(event));
@@ -36,27 +36,27 @@ export class HermesHost {
     }
     const turn = this.#turns.of(event);
     if (!turn) return {};
-    const { runtime, sessionName } = this.#gateway;
+    const { runtime, sessionName } = this.#listener;
     if (event.base_url !== '') turn.isProxied = leadsHere(event.base_url, ownHost, runtime.settings.allow.hosts);
 
     const { supervisor } = runtime;
     const isSubAgent =
       event.parent_session_id !== '' && (event.event === 'subagent_start' || event.platform === 'subagent');
     const parents = isSubAgent && !sessionName ? [event.parent_session_id] : [];
-    const visit = await supervisor.openForHost(
+    const context = await supervisor.openForHost(
       'hermes',
       [sessionName ?? turn.conversation, ...parents],
       runtime.settings,
     );
     try {
-      if (event.model !== '') visit.session.model = printable(event.model);
-      await until(deadline, this.#presence?.attend(visit.session.identity, event));
-      return await this.#handle({ runtime, event, visit, turn }, deadline);
+      if (event.model !== '') context.session.model = printable(event.model);
+      await until(deadline, this.#presence?.attend(context.session.identity, event));
+      return await this.#handle({ runtime, event, context, turn }, deadline);
     } catch (error) {
-      const refusal = supervisor.decider.threw(visit, error);
+      const refusal = supervisor.decider.threw(context, error);
       return event.event === 'pre_tool_call' ? { block: refusal?.text } : {};
     } finally {
-      supervisor.leave(visit);
+      supervisor.leave(context);
     }
   }
 
@@ -64,25 +64,25 @@ export class HermesHost {
     this.#presence?.close();
   }
 
-  async #handle(moment: Moment, deadline: number): Promise<Answer> {
-    const { runtime, event, visit, turn } = moment;
+  async #handle(at: EventContext, deadline: number): Promise<Instruction> {
+    const { runtime, event, context, turn } = at;
     const { gate, ambient, outcomes } = runtime.settings.hermes;
     const adapter = runtime.governance?.adapter;
-    const { id } = visit.session;
+    const { id } = context.session;
     switch (event.event) {
       case 'llm_request':
         // The header goes to no other server: it would tell a provider our session, and some reject the argument.
         if (turn.isProxied)
           return FITS_HEADER.test(turn.conversation) ? { headers: { 'x-uhaa-session': turn.conversation } } : {};
-        await admitRequest(moment);
+        await admitRequest(at);
         return {};
       case 'post_api_request':
         turn.issued = event.calls.slice(0, CALLS_KEPT).map((call) => call.id);
-        if (!turn.isProxied) await settleRequest(moment);
+        if (!turn.isProxied) await settleRequest(at);
         return {};
       case 'pre_tool_call': {
-        const refusal = await admitTool(moment, this.#gateway.place);
-        return { block: refusal?.text ?? (gate ? await askGate(moment, deadline) : undefined) };
+        const refusal = await admitTool(at, this.#listener.place);
+        return { block: refusal?.text ?? (gate ? await askGate(at, deadline) : undefined) };
       }
       case 'post_tool_call':
         turn.noteTool(event);
@@ -102,13 +102,13 @@ export class HermesHost {
 }
 
 /** The operator has switched the gate on, so like a kill it acts in both modes. */
-async function askGate({ runtime, event, visit }: Moment, deadline: number): Promise<string | undefined> {
+async function askGate({ runtime, event, context }: EventContext, deadline: number): Promise<string | undefined> {
   const { governance, supervisor, settings } = runtime;
   if (!governance) return undefined;
-  const answer = await until(deadline, governance.adapter.gate(visit.session.id, event.tool_name));
+  const answer = await until(deadline, governance.adapter.gate(context.session.id, event.tool_name));
   if (answer === null) return undefined;
-  const enforcing = { ...visit, enforcing: true };
-  const block = governance.standingBlock(visit.session.identity);
+  const enforcing = { ...context, enforcing: true };
+  const block = governance.standingBlock(context.session.identity);
   if (block) return supervisor.decider.refuse(enforcing, blockFinding(block))?.text;
   const reason = 'UNITARES gave no verdict on this tool call in time';
   return supervisor.decider.failed(enforcing, reason, settings.unitares?.onError ?? 'open')?.text;

@@ -1,5 +1,5 @@
 import { hostname, networkInterfaces } from 'node:os';
-import { isLoopback, isUnspecified, withoutBrackets } from '../../../proxy/addresses.ts';
+import { isLoopback, isUnspecified, withoutBrackets } from '../../../base/addresses.ts';
 
 /**
  * Whether Hermes's model requests pass this proxy, which the plugin reached as `ownHost`. A wrong yes leaves them

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describeError } from '../../../errors.ts';
-import type { Runtime } from '../../../proxy/runtime.ts';
-import type { SessionIdentity } from '../../../sessions/session.ts';
-import type { Adapter, Parent } from '../../../unitares/adapter-types.ts';
+import { describeError } from '../../../base/errors.ts';
+import type { SessionIdentity } from '../../../governor/sessions/session.ts';
+import type { Runtime } from '../../../server/runtime.ts';
+import type { Adapter, Parent } from '../../../unitares/adapter/types.ts';
 import { parseObject, replaceFile } from '../files.ts';
 import type { HermesEvent } from './event.ts';
 
@@ -13,7 +13,7 @@ export const IDLE_MS = 30 * 60_000;
 const MOST_SESSIONS = 1000;
 
 /** A Hermes session, in one Hermes process, that has an identity now. */
-interface Stay extends Pick<HermesEvent, 'process' | 'session_id' | 'conversation'> {
+interface OpenIdentity extends Pick<HermesEvent, 'process' | 'session_id' | 'conversation'> {
   readonly idle: NodeJS.Timeout;
   isRemembered: boolean;
 }
@@ -23,7 +23,7 @@ export class Presence {
   readonly #runtime: Runtime;
   readonly #adapter: Adapter;
   readonly #file: string;
-  readonly #stays = new Map<string, Stay>();
+  readonly #stays = new Map<string, OpenIdentity>();
 
   constructor(runtime: Runtime, adapter: Adapter) {
     this.#runtime = runtime;
@@ -75,7 +75,7 @@ export class Presence {
   }
 
   /** Repeated until UNITARES has given a UUID. That is kept, so that lineage outlives this process; a binding never is. */
-  #start(id: string, stay: Stay, parent: Parent | undefined): void {
+  #start(id: string, stay: OpenIdentity, parent: Parent | undefined): void {
     if (stay.isRemembered) return;
     void this.#adapter.startSession(id, { name: AGENT_NAME, parent }).then((uuid) => {
       if (uuid === null || stay.isRemembered) return;

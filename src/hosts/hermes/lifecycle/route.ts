@@ -1,15 +1,15 @@
 import type { FastifyInstance } from 'fastify';
+import { Failure } from '../../../base/failure.ts';
 import { hasBearer, readOrCreateToken, tokenIfAny } from '../../../operator/tokens.ts';
-import type { Gateway } from '../../../proxy/exchange.ts';
-import { Failure } from '../../../proxy/failure.ts';
+import type { Listener } from '../../../proxy/exchange.ts';
 import { PLUGIN_ROUTE, PLUGIN_TOKEN_FILE } from '../paths.ts';
 import { EVENT } from './event.ts';
 import { HermesHost } from './host.ts';
 
 /** The plugin's one route. Its token opens nothing else, and no other token opens it. */
-export function registerHermesRoute(app: FastifyInstance, gateway: Gateway): void {
-  const { home, limits } = gateway.runtime.settings;
-  const host = new HermesHost(gateway);
+export function registerHermesRoute(app: FastifyInstance, listener: Listener): void {
+  const { home, limits } = listener.runtime.settings;
+  const host = new HermesHost(listener);
   app.addHook('onClose', async () => host.close());
   app.post(PLUGIN_ROUTE, {
     bodyLimit: limits.bodyBytes,

@@ -1,8 +1,8 @@
 import { hash, randomUUID } from 'node:crypto';
+import { Lru } from '../../../base/lru.ts';
 import type { RequestFacts, Turn as Say, ToolCall, ToolResult } from '../../../dialects/types.ts';
 import type { Refusal } from '../../../policy/decision.ts';
 import { essenceOfCall, essenceOfResult, isPoll } from '../../../policy/step.ts';
-import { Recent } from '../../../recent.ts';
 import type { StepRecord } from '../../../store/types.ts';
 import type { HermesEvent } from './event.ts';
 
@@ -74,7 +74,7 @@ export class Turn {
 
 /** The turns in progress. A background review runs beside its session's turn, so a session may have several. */
 export class Turns {
-  readonly #turns = new Recent<Turn>(TURNS_KEPT);
+  readonly #turns = new Lru<Turn>(TURNS_KEPT);
 
   /** Undefined for an event that names no session, and no task that is known. */
   of(event: HermesEvent): Turn | undefined {

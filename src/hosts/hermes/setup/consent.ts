@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { errorCode, UserError } from '../../../errors.ts';
+import { errorCode, UserError } from '../../../base/errors.ts';
 import { parseObject, replaceFile } from '../files.ts';
 import { EVENT, isOwn } from './entry.ts';
 import { readText } from './hermes-files.ts';

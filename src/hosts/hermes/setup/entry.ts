@@ -1,5 +1,5 @@
 import { existsSync, realpathSync } from 'node:fs';
-import { isObject } from '../../../dialects/json/values.ts';
+import { isObject } from '../../../base/json.ts';
 import { HOOK_SCRIPT } from '../paths.ts';
 import type { Item, ListPath } from './yaml-list.ts';
 

@@ -1,6 +1,6 @@
 import { lstatSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { describeError, UserError } from '../../../errors.ts';
+import { describeError, UserError } from '../../../base/errors.ts';
 import { replaceFile } from '../files.ts';
 import { YamlFile } from './yaml-list.ts';
 

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { describeError, errorCode, UserError } from '../../../base/errors.ts';
+import { packageFile } from '../../../base/package-files.ts';
 import { homeFolder, type SettingSources } from '../../../config/sources.ts';
-import { describeError, errorCode, UserError } from '../../../errors.ts';
-import { packageFile } from '../../../package-files.ts';
 import { snapshotText } from '../hook/snapshot.ts';
 import { HOOK_SCRIPT, hermesHomeOf, hookFolder, SNAPSHOT_FILE } from '../paths.ts';
 import { consentFileIn, readConsents, setConsent } from './consent.ts';

@@ -1,12 +1,12 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { reachableHost } from '../../../base/addresses.ts';
+import { UserError } from '../../../base/errors.ts';
+import { packageFile } from '../../../base/package-files.ts';
+import { VERSION } from '../../../base/version.ts';
 import { loadSettings, type SettingSources } from '../../../config/load.ts';
 import { homeFolder } from '../../../config/sources.ts';
-import { UserError } from '../../../errors.ts';
 import { readOrCreateToken } from '../../../operator/tokens.ts';
-import { packageFile } from '../../../package-files.ts';
-import { reachableHost } from '../../../proxy/addresses.ts';
-import { VERSION } from '../../../version.ts';
 import { PLUGIN_TOKEN_FILE } from '../paths.ts';
 import { refuseLink } from './hermes-files.ts';
 import type { ListPath, YamlFile } from './yaml-list.ts';

@@ -1,8 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { describeError } from '../../../base/errors.ts';
 import type { Environment, SettingSources } from '../../../config/sources.ts';
-import { describeError } from '../../../errors.ts';
 import { parseObject } from '../files.ts';
 import { napEnd } from '../hook/nap.ts';
 import { isStale, readSnapshot } from '../hook/snapshot.ts';

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
+import { packageFile } from '../../../base/package-files.ts';
 import { loadSettings } from '../../../config/load.ts';
 import { homeFolder, locateConfig, readOverrides, type SettingSources } from '../../../config/sources.ts';
-import { packageFile } from '../../../package-files.ts';
 import { type Origin, type Snapshot, stampOf } from '../hook/snapshot.ts';
 import { hermesHomeOf } from '../paths.ts';
 

@@ -2,8 +2,8 @@
 // so the text is spliced, and the result is parsed again to prove that nothing else has changed.
 import { isDeepStrictEqual } from 'node:util';
 import { isMap, isNode, isPair, isScalar, isSeq, type Pair, parseDocument, type YAMLMap, type YAMLSeq } from 'yaml';
-import { isObject } from '../../../dialects/json/values.ts';
-import { describeError, UserError } from '../../../errors.ts';
+import { describeError, UserError } from '../../../base/errors.ts';
+import { isObject } from '../../../base/json.ts';
 
 /** A top-level key, and the key of the list under it. */
 export type ListPath = readonly [string, string];

@@ -1,0 +1,37 @@
+import type { OutgoingHttpHeaders } from 'node:http';
+import type { Logger } from 'pino';
+import type { RefusalCode } from '../policy/decision.ts';
+import { describeError } from './errors.ts';
+import { formatBytes } from './units.ts';
+
+/** A request that cannot be served. The message names the cause and the setting, and goes to the client. */
+export class Failure extends Error {
+  override readonly name = 'Failure';
+  readonly status: number;
+  readonly code: string;
+  readonly headers: OutgoingHttpHeaders;
+
+  constructor(status: number, code: string, message: string, headers: OutgoingHttpHeaders = {}) {
+    super(`[uhaa] ${message}`);
+    this.status = status;
+    this.code = code;
+    this.headers = headers;
+  }
+}
+
+export function tooLarge(limit: number): Failure {
+  const message = `The request is larger than ${formatBytes(limit)}. Send less, or raise limits.body.`;
+  return new Failure(413, 'request_too_large', message);
+}
+
+/** A refusal on a route that has no assistant message to carry it. */
+export function refused(code: RefusalCode, message: string, status = 400): Failure {
+  return new Failure(status, code, message, { 'x-uhaa-refusal': code, 'x-should-retry': 'false' });
+}
+
+/** Anything else that is thrown is a fault of ours: the log gets the detail, and the client a pointer to it. */
+export function asFailure(error: unknown, log: Logger): Failure {
+  if (error instanceof Failure) return error;
+  log.error({ stack: error instanceof Error ? error.stack : undefined }, `a request failed: ${describeError(error)}`);
+  return new Failure(500, 'internal_error', "The proxy failed on this request. The proxy's log has the cause.");
+}

@@ -1,0 +1,152 @@
+import { Lru } from '../../base/lru.ts';
+import { printable } from '../../base/text.ts';
+import type { Ledger } from '../../store/types.ts';
+import type { SessionContext } from './context.ts';
+import { looksLikeSessionId, namedSessionId, newSessionId } from './digest.ts';
+import { Session, type SessionIdentity } from './session.ts';
+
+/** A session, then its parent, and so on up. */
+export type Lineage = readonly [Session, ...Session[]];
+
+export type Caller = Pick<SessionIdentity, 'client' | 'agent'>;
+
+const SESSIONS_KEPT = 2000;
+const STOPS_KEPT = 1000;
+const DEEPEST_LINEAGE = 16;
+/** Orders arrive by themselves. This only bounds how long another process's spending goes unseen. */
+const TRUSTED_FOR_MS = 2000;
+
+/** The sessions that this process has met lately, kept in step with the store. */
+export class Registry {
+  openContexts = 0;
+  readonly #ledger: Ledger;
+  readonly #onKill: (session: Session) => void;
+  readonly #recent = new Lru<Session>(SESSIONS_KEPT);
+  /** Kept apart, so that a flood of new sessions cannot push out a stop while the store is down. */
+  readonly #stopped = new Lru<Session>(STOPS_KEPT);
+  readonly #busy = new Map<string, Session>();
+  readonly #syncing = new Map<string, Promise<void>>();
+
+  constructor(ledger: Ledger, onKill: (session: Session) => void) {
+    this.#ledger = ledger;
+    this.#onKill = onKill;
+    ledger.onChange((ids) => {
+      for (const session of ids.flatMap((id) => this.#find(id) ?? [])) {
+        // Should this read fail, the session's next request tries again.
+        session.syncedAt = 0;
+        void this.#sync(session);
+      }
+    });
+  }
+
+  /** A session that nothing came before, so there is nothing to ask the store. */
+  fresh(caller: Caller): Lineage {
+    const session = this.#add({ id: newSessionId(), ...caller, name: null, parent: null });
+    session.syncedAt = session.startedAt;
+    return [session];
+  }
+
+  /** A session of its own whatever its name, which hears of a kill from now on. Requests name it by its id. */
+  launched(identity: SessionIdentity): Session {
+    const session = this.#add(identity);
+    session.isRun = true;
+    session.touch(session.startedAt);
+    return session;
+  }
+
+  /** `names` are the client's own: its session's, then its ancestors'. */
+  async named(caller: Caller, names: readonly [string, ...string[]]): Promise<Lineage> {
+    const hosted = caller.client === '' ? undefined : this.#find(namedSessionId('', names[0]));
+    if (hosted?.isHosted) hosted.keyHolder ??= caller.client;
+    if (hosted?.keyHolder === caller.client) return this.withId(caller, hosted.id);
+    if (await this.#isOwnId(caller, names[0])) return this.withId(caller, names[0]);
+    let parent: string | null = null;
+    for (const name of names.toReversed()) {
+      const id = namedSessionId(caller.client, name);
+      if (!this.#find(id)) this.#add({ id, ...caller, name: printable(name), parent });
+      parent = id;
+    }
+    return this.withId(caller, namedSessionId(caller.client, names[0]));
+  }
+
+  async withId(caller: Caller, id: string): Promise<Lineage> {
+    const lineage: [Session, ...Session[]] = [await this.#current(caller, id)];
+    let { parent } = lineage[0].identity;
+    while (parent !== null && lineage.length < DEEPEST_LINEAGE && !lineage.some((session) => session.id === parent)) {
+      const session = await this.#current(caller, parent);
+      lineage.push(session);
+      parent = session.identity.parent;
+    }
+    return lineage;
+  }
+
+  enter(context: SessionContext, now: number): void {
+    this.openContexts++;
+    for (const session of context.lineage) {
+      session.touch(now);
+      if (session.contexts.push(context) === 1) this.#busy.set(session.id, session);
+    }
+  }
+
+  /** False if the context had already ended. */
+  leave(context: SessionContext, now: number): boolean {
+    if (!context.session.contexts.includes(context)) return false;
+    this.openContexts--;
+    for (const session of context.lineage) {
+      session.touch(now);
+      session.contexts.splice(session.contexts.indexOf(context), 1);
+      if (session.contexts.length === 0) this.#busy.delete(session.id);
+      this.#keep(session);
+    }
+    return true;
+  }
+
+  /** Asks the store now, whatever is cached. */
+  async syncAll(lineage: Lineage): Promise<void> {
+    await Promise.all(lineage.map((session) => this.#sync(session)));
+  }
+
+  async #sync(session: Session): Promise<void> {
+    const { decisionsStored } = session;
+    const record = await this.#ledger.session(session.id);
+    if (record === undefined) return;
+    session.syncedAt = Date.now();
+    if (record === null) return;
+    const wasAlive = session.isSeenHere && !session.isKilled;
+    session.absorb(record, decisionsStored === session.decisionsMade, session.syncedAt);
+    this.#keep(session);
+    if (wasAlive && session.isKilled) this.#onKill(session);
+  }
+
+  async #current(caller: Caller, id: string): Promise<Session> {
+    const session = this.#find(id) ?? this.#add({ id, ...caller, name: null, parent: null });
+    if (this.#ledger.shared || Date.now() - session.syncedAt > TRUSTED_FOR_MS) {
+      const syncing = this.#syncing.get(id) ?? this.#sync(session).finally(() => this.#syncing.delete(id));
+      this.#syncing.set(id, syncing);
+      await syncing;
+    }
+    return session;
+  }
+
+  /** A client may send back the id that a reply gave it, but only its own. */
+  async #isOwnId({ client }: Caller, name: string): Promise<boolean> {
+    if (!looksLikeSessionId(name) || this.#find(namedSessionId(client, name))) return false;
+    const known = this.#find(name)?.identity ?? (await this.#ledger.session(name));
+    return known?.client === client;
+  }
+
+  #find(id: string): Session | undefined {
+    return this.#busy.get(id) ?? this.#recent.get(id) ?? this.#stopped.get(id);
+  }
+
+  #add(identity: SessionIdentity): Session {
+    const session = new Session(identity, Date.now());
+    this.#recent.set(session.id, session);
+    return session;
+  }
+
+  #keep(session: Session): void {
+    this.#recent.set(session.id, session);
+    if (session.stop) this.#stopped.set(session.id, session);
+  }
+}

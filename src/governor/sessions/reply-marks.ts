@@ -1,0 +1,92 @@
+import type { RequestFacts, ToolCall, Turn } from '../../dialects/types.ts';
+import { refusalIn } from '../../policy/refusal.ts';
+import { essenceOfCall } from '../../policy/step.ts';
+import type { ReplyMark } from '../../store/types.ts';
+import { CALLS_KEPT } from '../loops/steps.ts';
+import type { Digest } from './digest.ts';
+
+// A reply is marked once when it goes out, and again when a request carries it back. Only digests are kept.
+
+interface Said {
+  readonly text: string;
+  readonly calls: readonly ToolCall[];
+}
+
+export interface Carried {
+  readonly mark: ReplyMark;
+  /** From the closest match to the loosest that is still enough. */
+  readonly keys: readonly [string, ...string[]];
+}
+
+/** How far back from a request's end its newest assistant turn is looked for. */
+const TURNS_SEARCHED = 8;
+const TEXT_COMPARED = 1000;
+/** A shorter reply, such as "OK", could belong to any conversation, so the prompt must match too. */
+const DISTINCTIVE_LENGTH = 24;
+/** The parts of a context only tell equal replies apart, so they can be short. */
+const PART_LENGTH = 8;
+
+/** For a reply to the request as it was this many turns ago. Null if the reply says nothing. */
+export function markOfReply(said: Said, request: RequestFacts, age: number, digest: Digest): ReplyMark | null {
+  const names = said.calls.map((call) => `\n${call.name}`).join('');
+  const reply = comparable(refusalIn(said.text) ?? said.text) + names;
+  if (reply === '') return null;
+  const parts = [
+    request.opening().slice(-TEXT_COMPARED).trim(),
+    textOf(request.turn(age)).slice(-TEXT_COMPARED).trim(),
+    said.calls.map((call) => call.id).join(''),
+    said.calls
+      .slice(0, CALLS_KEPT)
+      .map((call) => essenceOfCall(call, said.calls.length))
+      .join(''),
+  ].map((part) => part && digest(part).slice(0, PART_LENGTH));
+  return { reply: digest(reply), context: [...parts, request.messageCount].join('.') };
+}
+
+/** For a reply that a later request names in `previous_response_id`. */
+export function markOfId(id: string, digest: Digest): ReplyMark {
+  return { reply: digest(`id\n${id}`), context: '....0' };
+}
+
+export function carriedBy(request: RequestFacts, digest: Digest): Carried | undefined {
+  if (request.previousReplyId !== undefined) {
+    const mark = markOfId(request.previousReplyId, digest);
+    return { mark, keys: keysOf(mark) };
+  }
+  for (let age = 0; age < TURNS_SEARCHED; age++) {
+    const turn = request.turn(age);
+    if (turn?.role !== 'assistant') continue;
+    const mark = markOfReply(turn, request, age + 1, digest);
+    if (mark) return { mark, keys: keysOf(mark, turn.text.length >= DISTINCTIVE_LENGTH) };
+  }
+  return undefined;
+}
+
+/** Clients drop a conversation's opening, edit old prompts, and rewrite a call's id or its arguments, but not all at once. */
+export function keysOf({ reply, context }: ReplyMark, isDistinctive = true): Carried['keys'] {
+  const [opening, prompt, ids, args] = context.split('.');
+  const key = (...parts: (string | undefined)[]): string => `${reply}.${parts.join('.')}`;
+  const closest = key(opening, prompt, ids, args);
+  if (args) return [closest, key(prompt, ids), key(opening, prompt, args), key(ids, args)];
+  return isDistinctive ? [closest, key(prompt), reply] : [closest, key(prompt)];
+}
+
+/** That of the request which the reply answered. */
+export function messageCountOf({ context }: ReplyMark): number {
+  return Number(context.slice(context.lastIndexOf('.') + 1));
+}
+
+function textOf(turn: Turn | undefined): string {
+  return turn?.role === 'tool' ? turn.results.map((result) => result.text).join('') : (turn?.text ?? '');
+}
+
+/** Clients trim and re-wrap a reply, and drop its reasoning or fold it away, before they send it back. */
+function comparable(text: string): string {
+  const reasoning = /^\s*<(think|details)\b/.exec(text)?.[1];
+  const closing = reasoning ? text.indexOf(`</${reasoning}>`) : -1;
+  const start = reasoning && closing >= 0 ? closing + `</${reasoning}>`.length : 0;
+  return text
+    .slice(start, start + 2 * TEXT_COMPARED)
+    .replace(/\s+/g, '')
+    .slice(0, TEXT_COMPARED / 2);
+}

@@ -1,0 +1,132 @@
+import { activePart, NO_SPEND, type Spend } from '../../policy/budget.ts';
+import type { RefusalCode } from '../../policy/decision.ts';
+import type { Budget } from '../../policy/policy.ts';
+import type { Grant, SessionRecord, SessionUpdate, Stop } from '../../store/types.ts';
+import { type LoopState, NO_LOOP_STATE, withCountsReset } from '../loops/loop-state.ts';
+import type { SessionContext } from './context.ts';
+
+export type SessionIdentity = Pick<SessionUpdate, 'id' | 'client' | 'name' | 'agent' | 'parent'>;
+
+/** Something that spends under a cap: a session, or a client on one day. */
+export interface Account {
+  spent: Spend;
+  /** What requests in flight in this process may still spend. */
+  reserved: Spend;
+  warnedOfCap: boolean;
+}
+
+const NOTHING_STORED: { readonly trail: LoopState; readonly json: string | null } = {
+  trail: NO_LOOP_STATE,
+  json: null,
+};
+
+/** This process's view of a session. The store has the last word on orders, and the greater figure wins on spend. */
+export class Session implements Account {
+  readonly id: string;
+  identity: SessionIdentity;
+  startedAt: number;
+  lastSeenAt: number;
+  model = '';
+  epoch = 0;
+  activeMs = 0;
+  spent = NO_SPEND;
+  reserved = NO_SPEND;
+  warnedOfCap = false;
+  stop: Stop | null = null;
+  loopStops = 0;
+  wouldStop: readonly RefusalCode[] = [];
+  grants: readonly Grant[] = [];
+  trail = NO_LOOP_STATE;
+  /** Causes already recorded as a warning, so that each is recorded once. */
+  noted: readonly string[] = [];
+  /**
+   * Those open in this session or below it. Not a Set: V8 links each table that a Set outgrows to the next, and
+   * that chain keeps ended requests alive until a full collection.
+   */
+  readonly contexts: SessionContext[] = [];
+  /** When the store was last asked about it. */
+  syncedAt = 0;
+  /** Decisions made here, and how many of them the store has. While they differ, its view of the stop is stale. */
+  decisionsMade = 0;
+  decisionsStored = 0;
+  /** False until a request in it has come to this process. */
+  isSeenHere = false;
+  /** It is a `uhaa run` of this process, which any stop ends for good. */
+  isRun = false;
+  /** An agent's host reports on it to this process, and has no client key. */
+  isHosted = false;
+  /** The first client whose requests named it, if it is hosted. No other may. */
+  keyHolder: string | undefined;
+  #stored = NOTHING_STORED;
+
+  constructor(identity: SessionIdentity, now: number) {
+    this.id = identity.id;
+    this.identity = identity;
+    this.startedAt = now;
+    this.lastSeenAt = now;
+  }
+
+  get isKilled(): boolean {
+    return this.stop?.code === 'manual_kill';
+  }
+
+  touch(now: number): void {
+    this.isSeenHere = true;
+    this.activeMs += activePart(now - this.lastSeenAt, this.contexts.length > 0);
+    this.lastSeenAt = Math.max(now, this.lastSeenAt);
+  }
+
+  /** `isCurrent` is false where the record may predate a decision made here. */
+  absorb(record: SessionRecord, isCurrent: boolean, now: number): void {
+    if (record.epoch < this.epoch) return;
+    const wasResumed = record.epoch > this.epoch;
+    const { id, client, name, agent, parent } = record;
+    this.identity = { id, client, name, agent: agent ?? this.identity.agent, parent };
+    this.startedAt = Math.min(this.startedAt, record.startedAt);
+    if (!this.isSeenHere || record.lastSeenAt > this.lastSeenAt) {
+      this.model = record.model;
+      this.lastSeenAt = record.lastSeenAt;
+      this.trail = parseLoopState(record.trail) ?? this.trail;
+    }
+    if (wasResumed) this.#startAfresh(record, now);
+    this.activeMs = Math.max(this.activeMs, record.activeMs);
+    this.spent = greater(this.spent, record.spent);
+    this.grants = record.grants;
+    if (isCurrent || record.stop?.code === 'manual_kill') {
+      this.stop = record.stop;
+      this.loopStops = record.loopStops;
+      this.wouldStop = record.wouldStop;
+    }
+  }
+
+  toUpdate(budget: Budget): SessionUpdate {
+    const { id, client, name, agent, parent } = this.identity;
+    const { model, startedAt, lastSeenAt, epoch, activeMs } = this;
+    if (this.#stored.trail !== this.trail) this.#stored = { trail: this.trail, json: JSON.stringify(this.trail) };
+    const trail = this.#stored.json;
+    return { id, client, name, agent, parent, model, startedAt, lastSeenAt, budget, epoch, activeMs, trail };
+  }
+
+  #startAfresh(record: SessionRecord, now: number): void {
+    this.epoch = record.epoch;
+    this.spent = NO_SPEND;
+    this.activeMs = 0;
+    this.warnedOfCap = false;
+    this.noted = [];
+    // The time spent stopped is not the agent's.
+    if (record.activeMs === 0) this.lastSeenAt = now;
+    if (this.trail.epoch < record.epoch) this.trail = { ...withCountsReset(this.trail), epoch: record.epoch };
+  }
+}
+
+export function greater(one: Spend, other: Spend): Spend {
+  return { tokens: Math.max(one.tokens, other.tokens), usd: Math.max(one.usd, other.usd) };
+}
+
+function parseLoopState(stored: string | null): LoopState | undefined {
+  try {
+    return stored === null ? undefined : { ...NO_LOOP_STATE, ...JSON.parse(stored) };
+  } catch {
+    return undefined;
+  }
+}

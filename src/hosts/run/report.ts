@@ -1,0 +1,60 @@
+import { isatty } from 'node:tty';
+import { printable } from '../../base/text.ts';
+import type { RequestFacts } from '../../dialects/types.ts';
+import { REFUSAL_CODES, type RefusalCode } from '../../policy/decision.ts';
+import { refusalIn } from '../../policy/refusal.ts';
+import type { RequestRecord, SessionRecord } from '../../store/types.ts';
+
+const WARNINGS_KEPT = 10;
+
+/** What a run has done. Counted here, so that it is known with the ledger down too. */
+export class RunReport {
+  totals: SessionRecord['totals'] = { requests: 0, inputTokens: 0, outputTokens: 0, usd: 0, unpriced: 0, estimated: 0 };
+  /** Why the last reply was a refusal, if it was. */
+  refusal: RefusalCode | null = null;
+  /** An upstream answered 401 or 403. */
+  wasDenied = false;
+  /** Warnings that wait until the agent has given the terminal back. */
+  readonly held = new Set<string>();
+  #lastAt = 0;
+  #toolsRefused = 0;
+
+  add(record: RequestRecord, request?: RequestFacts, replyText = ''): void {
+    const { at, usage, usd, status } = record;
+    const { totals } = this;
+    this.totals = {
+      requests: totals.requests + 1,
+      inputTokens: totals.inputTokens + usage.input,
+      outputTokens: totals.outputTokens + usage.output,
+      usd: totals.usd + (usd ?? 0),
+      unpriced: totals.unpriced + Number(usd === null),
+      estimated: totals.estimated + Number(usage.estimated),
+    };
+    this.wasDenied ||= status === 401 || status === 403;
+    // A side request, such as for a title, may begin before the last one and end after it.
+    if (at < this.#lastAt) return;
+    const refusal = record.refusal ?? refusalFromUpstream(replyText);
+    const tools = refusal || this.refusal ? (request?.toolNames().length ?? 0) : 0;
+    // After a turn, Qwen Code writes up memories in a side request that offers a few of its tools.
+    if (!refusal && tools > 0 && tools < this.#toolsRefused) return;
+    this.#toolsRefused = tools;
+    this.#lastAt = at;
+    this.refusal = refusal;
+  }
+
+  /** Takes the log's lines. */
+  write(line: string): void {
+    const { msg, certificate } = JSON.parse(line);
+    // The summary tells of a stop.
+    if (certificate || msg.startsWith('stopped: ')) return;
+    const warning = printable(msg, 500);
+    if (!isatty(2)) process.stderr.write(`uhaa: ${warning}\n`);
+    else if (this.held.size < WARNINGS_KEPT) this.held.add(warning);
+  }
+}
+
+/** The upstream may be a serving proxy, whose refusal comes as an ordinary reply. */
+function refusalFromUpstream(replyText: string): RefusalCode | null {
+  const text = refusalIn(replyText);
+  return REFUSAL_CODES.find((code) => text?.includes(`(${code}, session `)) ?? null;
+}

@@ -1,0 +1,57 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { Failure } from '../../base/failure.ts';
+import type { Runtime } from '../../server/runtime.ts';
+import { bearerIn, hasBearer, operatorToken, readOrCreateToken, tokenIfAny } from '../tokens.ts';
+import { SignIns } from './sign-in.ts';
+
+const SEND_TOKEN = 'Send the operator token as a bearer: UHAA_TOKEN, or else the file `token` in UHAA_HOME.';
+
+/** Who may use the API and read the metrics. Each method throws a Failure at anyone else. */
+export class Access {
+  readonly #signIns: SignIns | undefined;
+  readonly #metricsToken: string | undefined;
+
+  constructor({ settings, log }: Runtime) {
+    const token = tokenIfAny(
+      () => operatorToken(settings),
+      (problem) => log.warn(`the console is closed: ${problem}`),
+    );
+    this.#signIns = token === undefined ? undefined : new SignIns(token);
+    this.#metricsToken = tokenIfAny(
+      () => readOrCreateToken(settings.home, 'metrics.token'),
+      (problem) => log.warn(`there is no read-only token: ${problem}`),
+    );
+  }
+
+  requireOperator(headers: IncomingHttpHeaders): void {
+    if (!this.#signInsFor(headers).accepts(bearerIn(headers.authorization) ?? '')) throw unauthorized(SEND_TOKEN);
+  }
+
+  requireReader(headers: IncomingHttpHeaders): void {
+    if (!hasBearer(headers.authorization, this.#metricsToken)) this.requireOperator(headers);
+  }
+
+  signIn(headers: IncomingHttpHeaders): string {
+    const pass = this.#signInsFor(headers).passFor(bearerIn(headers.authorization) ?? '');
+    if (pass === undefined) throw unauthorized('That is neither the token nor an unused link. Run `uhaa console`.');
+    return pass;
+  }
+
+  #signInsFor(headers: IncomingHttpHeaders): SignIns {
+    if (isFromAnotherSite(headers)) {
+      throw new Failure(403, 'origin_not_allowed', 'Other sites may not use this API. Open the console at /_uhaa/.');
+    }
+    if (!this.#signIns) throw unauthorized('This proxy has no operator token; its log says why. Set UHAA_TOKEN.');
+    return this.#signIns;
+  }
+}
+
+/** Another port of localhost is another site here, although it may use the models. */
+function isFromAnotherSite({ origin, host, 'sec-fetch-site': site }: IncomingHttpHeaders): boolean {
+  if (site !== undefined) return site !== 'same-origin' && site !== 'none';
+  return origin !== undefined && origin.replace(/^https?:\/\//, '') !== host;
+}
+
+function unauthorized(message: string): Failure {
+  return new Failure(401, 'unauthorized', message);
+}

@@ -1,0 +1,81 @@
+import type { FastifyError, FastifyInstance } from 'fastify';
+import type { Logger } from 'pino';
+import { UserError } from '../../base/errors.ts';
+import { asFailure, Failure } from '../../base/failure.ts';
+import { registerHermesRoute } from '../../hosts/hermes/lifecycle/route.ts';
+import type { Listener } from '../../proxy/exchange.ts';
+import { StoreError } from '../../store/sql/sql.ts';
+import { healthOf } from '../health.ts';
+import { Access } from './access.ts';
+import { registerApi } from './api.ts';
+import { type ConsolePage, loadConsolePage } from './page.ts';
+
+const MAX_BODY_BYTES = 16 * 1024;
+const PRIVATE_HEADERS = {
+  'cache-control': 'no-store',
+  'cross-origin-opener-policy': 'same-origin',
+  'cross-origin-resource-policy': 'same-origin',
+  'referrer-policy': 'no-referrer',
+  'x-content-type-options': 'nosniff',
+};
+
+/** Everything under `/_uhaa/`. None of it is ever forwarded. */
+export function registerOwnRoutes(app: FastifyInstance, listener: Listener): void {
+  app.get('/_uhaa/health', () => healthOf(listener));
+  registerHermesRoute(app, listener);
+  app.register(async (operator) => registerOperatorRoutes(operator, listener), { prefix: '/_uhaa' });
+}
+
+function registerOperatorRoutes(app: FastifyInstance, listener: Listener): void {
+  const { runtime } = listener;
+  const access = new Access(runtime);
+  let page: ConsolePage | undefined;
+
+  app.addHook('onRequest', async (_request, reply) => void reply.headers(PRIVATE_HEADERS));
+  // The bearer is what keeps other sites out, so a body is JSON whatever `curl -d` calls it.
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('*', { parseAs: 'string', bodyLimit: MAX_BODY_BYTES }, async (_: unknown, body: string) =>
+    parseBody(body),
+  );
+  app.setErrorHandler<FastifyError>((error, _request, reply) => {
+    const { status, code, message } = failureOf(error, runtime.log);
+    if (status === 401) reply.header('www-authenticate', 'Bearer');
+    return reply.code(status).send({ error: { code, message } });
+  });
+
+  app.get('/', async (request, reply) => {
+    // The page's addresses are relative, so that it works under another proxy's path too.
+    if (!/^[^?]*\/(?:\?|$)/.test(request.url)) return reply.redirect('_uhaa/');
+    page ??= await loadConsolePage();
+    return reply.type('text/html; charset=utf-8').header('content-security-policy', page.policy).send(page.html);
+  });
+  app.get('/metrics', async ({ headers }, reply) => {
+    access.requireReader(headers);
+    const { contentType, text } = await runtime.metrics.render();
+    return reply.type(contentType).send(text);
+  });
+  app.post('/api/sign-in', async ({ headers }) => ({ pass: access.signIn(headers) }));
+  app.register(
+    async (api) => {
+      api.addHook('onRequest', async ({ headers }) => access.requireOperator(headers));
+      registerApi(api, listener);
+    },
+    { prefix: '/api' },
+  );
+}
+
+function parseBody(body: string): unknown {
+  try {
+    return JSON.parse(body.trim() || '{}');
+  } catch {
+    throw new Failure(400, 'invalid_request', 'The body is not JSON. Send an object, such as {"reason": "why"}.');
+  }
+}
+
+function failureOf(error: FastifyError, log: Logger): Failure {
+  const { statusCode = 500, message } = error;
+  if (error instanceof StoreError) return new Failure(503, 'ledger_unavailable', message);
+  if (error instanceof UserError) return new Failure(400, 'invalid_request', message);
+  if (statusCode < 500) return new Failure(statusCode, 'invalid_request', `${message}. Send JSON of at most 16 KB.`);
+  return asFailure(error, log);
+}

@@ -1,0 +1,61 @@
+import { createHmac, randomBytes } from 'node:crypto';
+import type { Settings } from '../../config/settings.ts';
+import { isSameSecret } from '../../proxy/edge/access.ts';
+import { operatorToken } from '../tokens.ts';
+
+// A link ends up in terminals, process lists and the browser's history, so it carries a ticket and not the token.
+// The page trades the ticket, once, for a pass. Both are signed with the token, and end when it changes.
+
+const LIFE_MS = { ticket: 15 * 60_000, pass: 7 * 86_400_000 };
+
+type Kind = keyof typeof LIFE_MS;
+
+/** A link that signs one browser tab in, within fifteen minutes. The ticket is in the fragment, which is never sent. */
+export function signInLink(proxyUrl: string, settings: Pick<Settings, 'home' | 'token'>): string {
+  return `${proxyUrl.replace(/\/+$/, '')}/_uhaa/#ticket=${issue('ticket', operatorToken(settings))}`;
+}
+
+/** The proxy's side of a sign-in link. */
+export class SignIns {
+  readonly #token: string;
+  /** Kept until they expire. Only a holder of the token can add to them. */
+  readonly #used = new Set<string>();
+
+  constructor(token: string) {
+    this.#token = token;
+  }
+
+  /** Takes a ticket, or the token itself. Undefined for a ticket that is false, expired or used. */
+  passFor(offered: string): string | undefined {
+    return isSameSecret(offered, this.#token) || this.#redeem(offered) ? issue('pass', this.#token) : undefined;
+  }
+
+  /** Takes a pass, or the token itself. */
+  accepts(offered: string): boolean {
+    return isSameSecret(offered, this.#token) || isValid('pass', offered, this.#token);
+  }
+
+  #redeem(ticket: string): boolean {
+    for (const used of this.#used) if (expiryOf(used) <= Date.now()) this.#used.delete(used);
+    if (!isValid('ticket', ticket, this.#token) || this.#used.has(ticket)) return false;
+    this.#used.add(ticket);
+    return true;
+  }
+}
+
+function issue(kind: Kind, token: string): string {
+  return signed(kind, `${(Date.now() + LIFE_MS[kind]).toString(36)}.${randomBytes(4).toString('hex')}`, token);
+}
+
+function signed(kind: Kind, claim: string, token: string): string {
+  return `${claim}.${createHmac('sha256', token).update(`${kind} ${claim}`).digest('hex').slice(0, 32)}`;
+}
+
+function expiryOf(offered: string): number {
+  return Number.parseInt(offered, 36);
+}
+
+function isValid(kind: Kind, offered: string, token: string): boolean {
+  const claim = offered.slice(0, offered.lastIndexOf('.'));
+  return isSameSecret(offered, signed(kind, claim, token)) && expiryOf(offered) > Date.now();
+}

@@ -1,0 +1,68 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { describeError } from '../../base/errors.ts';
+import type { Decision, Effect } from '../../policy/decision.ts';
+import type { Runtime } from '../../server/runtime.ts';
+import { saveCertificate } from '../../store/certificate-files.ts';
+import type { RequestRecord, Stop } from '../../store/types.ts';
+import { certificateFor, renderCertificate } from '../certificate.ts';
+
+const HEADLINES: Partial<Record<Effect, string>> = {
+  refused: 'refused',
+  would_stop: 'would have stopped',
+  would_refuse: 'would have refused',
+  warned: 'allowed by a grant',
+};
+
+/** Tells the log what happens, and writes each stop's certificate. The function returned waits for those under way. */
+export function logEvents(runtime: Runtime): () => Promise<void> {
+  const { events, log } = runtime;
+  const writing = new Set<Promise<void>>();
+
+  events.on('request', (record) => log.info(fieldsOf(record), record.outcome));
+  events.on('unseen', (what) => log.warn(what));
+  events.on('decision', (decision) => logDecision(runtime, decision));
+  events.on('stop', (session, stop, stored) => {
+    log.warn({ session, code: stop.code }, `stopped: ${stop.reason}`);
+    const written = stored.then(() => certify(runtime, session, stop)).finally(() => writing.delete(written));
+    writing.add(written);
+  });
+  return async () => void (await Promise.all(writing));
+}
+
+function fieldsOf({ session, model, status, usage, durationMs, refusal, ungoverned }: RequestRecord): object {
+  const tokens = usage.input + usage.output;
+  return {
+    session,
+    model,
+    status,
+    tokens,
+    ms: durationMs,
+    refusal: refusal ?? undefined,
+    ungoverned: ungoverned || undefined,
+  };
+}
+
+function logDecision({ log }: Runtime, { session, rule, effect, reason }: Decision): void {
+  // A stop has a line of its own, and the states behind the other two are logged when they change.
+  if (effect === 'stopped' || rule === 'unitares_block' || rule === 'governance_unavailable') return;
+  const headline = HEADLINES[effect];
+  if (headline) log.warn({ session, code: rule }, `${headline}: ${reason}`);
+  else log.info({ session }, reason);
+}
+
+async function certify({ ledger, log, settings }: Runtime, id: string, stop: Stop): Promise<void> {
+  // A request that the stop has just cut short is settled by the next turn, and belongs in the totals.
+  await nextTurn();
+  try {
+    const certificate = await ledger.query(async (store) => {
+      const session = await store.session(id);
+      // The stop may have been lifted by now.
+      return session && certificateFor(store, { ...session, stop });
+    });
+    if (!certificate) return;
+    log.warn({ certificate }, renderCertificate(certificate));
+    await saveCertificate(settings.home, certificate);
+  } catch (error) {
+    log.error({ session: id }, `the certificate could not be saved: ${describeError(error)}`);
+  }
+}

@@ -1,0 +1,79 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Runtime } from '../../server/runtime.ts';
+import type { Ledger, Stop } from '../../store/types.ts';
+import { Webhook } from './webhook.ts';
+
+/** A shorter outage is a blip. */
+const OUTAGE_AFTER_MS = 3000;
+const BETWEEN_OUTAGES_MS = 5 * 60_000;
+const STORED_WITHIN_MS = 500;
+
+/** Tells a webhook of stops, pauses and outages. The function returned sends what is still waiting. */
+export function keepNotifying(runtime: Runtime, url: string): (deadlineMs: number) => Promise<void> {
+  const { events, ledger, log } = runtime;
+  const webhook = new Webhook(url, log);
+  const say = (text: string): void => webhook.add(() => text);
+  const unitares = new OutageWatch('UNITARES', say);
+  const store = new OutageWatch('The ledger', say);
+
+  events.on('stop', (session, stop, stored) => webhook.add(() => describeStop(ledger, session, stop, stored)));
+  events.on('governance', (event) => {
+    if (event.type === 'outage') unitares.down(event.reason);
+    if (event.type === 'recovered') unitares.up();
+    if (event.type === 'blocked')
+      say(`UNITARES paused identity ${event.identity}: ${event.reason ?? 'no reason given'}`);
+    if (event.type === 'lifted') say(`UNITARES lifted its pause of identity ${event.identity}.`);
+  });
+  events.on('request', () => {
+    const { state, detail } = ledger.health();
+    if (state === 'unavailable') store.down(detail ?? 'see the log');
+    else store.up();
+  });
+  return (deadlineMs) => {
+    unitares.close();
+    store.close();
+    return webhook.close(deadlineMs);
+  };
+}
+
+async function describeStop(ledger: Ledger, id: string, stop: Stop, stored: Promise<void>): Promise<string> {
+  await Promise.race([stored, sleep(STORED_WITHIN_MS)]);
+  const session = await ledger.session(id);
+  const labels = [session?.name, session?.agent, session?.client, session?.model].filter(Boolean).join(', ');
+  return `Session ${id}${labels && ` (${labels})`} was stopped, ${stop.code}: ${stop.reason}. See \`uhaa logs ${id}\`.`;
+}
+
+/** Announces an outage that lasts, and then its end. One that keeps coming back is announced every few minutes. */
+export class OutageWatch {
+  readonly #subject: string;
+  readonly #say: (text: string) => void;
+  #state: 'up' | 'down' | 'announced' = 'up';
+  #timer: NodeJS.Timeout | undefined;
+  #quietUntil = 0;
+
+  constructor(subject: string, say: (text: string) => void) {
+    this.#subject = subject;
+    this.#say = say;
+  }
+
+  down(reason: string): void {
+    if (this.#state !== 'up') return;
+    this.#state = 'down';
+    const announce = (): void => {
+      this.#state = 'announced';
+      this.#quietUntil = Date.now() + BETWEEN_OUTAGES_MS;
+      this.#say(`Governance outage. ${this.#subject} is unavailable: ${reason}`);
+    };
+    this.#timer = setTimeout(announce, Math.max(OUTAGE_AFTER_MS, this.#quietUntil - Date.now())).unref();
+  }
+
+  up(): void {
+    clearTimeout(this.#timer);
+    if (this.#state === 'announced') this.#say(`${this.#subject} is available again.`);
+    this.#state = 'up';
+  }
+
+  close(): void {
+    clearTimeout(this.#timer);
+  }
+}

@@ -1,0 +1,101 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import { errorCode } from '../../base/errors.ts';
+import { printable } from '../../base/text.ts';
+
+const MAX_LINES = 20;
+const MAX_LINE_LENGTH = 800;
+const TIMEOUT_MS = 5000;
+const ATTEMPTS = 3;
+/** Slack takes one message a second. The gap doubles for as long as there is more to say. */
+const GAP_MS = { first: 1000, longest: 60_000 };
+
+/** Worded when its turn comes, so that a line that is left out costs nothing. It must not reject. */
+export type Line = () => string | Promise<string>;
+
+/** Posts lines in Slack's format. What arrives while one message is under way joins the next. */
+export class Webhook {
+  readonly #url: string;
+  readonly #log: Logger;
+  readonly #closing = new AbortController();
+  readonly #closed = new AbortController();
+  #lines: Line[] = [];
+  #leftOut = 0;
+  #sending: Promise<void> | undefined;
+
+  /** The URL is a secret, and is never logged. */
+  constructor(url: string, log: Logger) {
+    this.#url = url;
+    this.#log = log;
+  }
+
+  add(line: Line): void {
+    if (this.#lines.length < MAX_LINES) this.#lines.push(line);
+    else this.#leftOut++;
+    this.#sending ??= this.#sendAll();
+  }
+
+  /** Sends what is waiting, for at most the time given. */
+  async close(deadlineMs: number): Promise<void> {
+    this.#closing.abort();
+    await Promise.race([this.#sending, sleep(deadlineMs, null, { ref: false })]);
+    this.#closed.abort();
+  }
+
+  async #sendAll(): Promise<void> {
+    // Leaves the request's path.
+    await sleep(0);
+    for (let gapMs = GAP_MS.first; this.#lines.length > 0; gapMs = Math.min(gapMs * 2, GAP_MS.longest)) {
+      await this.#deliver(await this.#takeText());
+      await this.#pause(gapMs);
+    }
+    this.#sending = undefined;
+  }
+
+  async #takeText(): Promise<string> {
+    const more = this.#leftOut > 0 ? [`…and ${this.#leftOut} more. See \`uhaa fleet\`.`] : [];
+    this.#leftOut = 0;
+    const lines = await Promise.all(this.#lines.splice(0).map((line) => line()));
+    return [...lines, ...more].map((line) => `[uhaa] ${escapeForSlack(printable(line, MAX_LINE_LENGTH))}`).join('\n');
+  }
+
+  async #deliver(text: string): Promise<void> {
+    for (let attempt = 1; ; attempt++) {
+      const fault = await this.#post(text);
+      if (!fault) return;
+      if (!fault.mayPass || attempt === ATTEMPTS || this.#closing.signal.aborted) {
+        this.#log.warn(`a notice was not delivered (${fault.cause}); check the webhook in \`notify\``);
+        return;
+      }
+      await this.#pause(GAP_MS.first * attempt);
+    }
+  }
+
+  async #post(text: string): Promise<{ readonly cause: string; readonly mayPass: boolean } | undefined> {
+    const timeout = AbortSignal.timeout(TIMEOUT_MS);
+    try {
+      const { ok, status, body } = await fetch(this.#url, {
+        method: 'POST',
+        headers: { 'content-type': 'application/json' },
+        body: JSON.stringify({ text, mrkdwn: false, unfurl_links: false, unfurl_media: false }),
+        redirect: 'manual',
+        signal: AbortSignal.any([timeout, this.#closed.signal]),
+      });
+      await body?.cancel();
+      return ok ? undefined : { cause: `status ${status}`, mayPass: status === 429 || status >= 500 };
+    } catch (error) {
+      // Only the code: a message may quote the URL. A post that timed out may have arrived, so it is not repeated.
+      const code = error instanceof Error ? errorCode(error.cause) : undefined;
+      return { cause: code ?? 'no answer', mayPass: !timeout.aborted };
+    }
+  }
+
+  #pause(ms: number): Promise<void> {
+    return sleep(ms, undefined, { signal: this.#closing.signal, ref: false }).catch(() => {});
+  }
+}
+
+/** Angle brackets make Slack's links and mentions. Services that copy its format also act on a bare `@name`. */
+function escapeForSlack(text: string): string {
+  return text.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;').replaceAll('@', '@\u200B');
+}

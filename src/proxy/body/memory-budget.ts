@@ -1,0 +1,52 @@
+import { readFileSync } from 'node:fs';
+import type { ServerResponse } from 'node:http';
+import { totalmem } from 'node:os';
+import { Failure } from '../../base/failure.ts';
+
+const MOST_ROOM = 1024 ** 3;
+/** Up to this size an exchange may use what is kept back, so that a few huge ones cannot shut out all the others. */
+const ORDINARY_BYTES = 1024 * 1024;
+
+/** Takes room for more bytes, or throws a Failure. */
+export type Reserve = (bytes: number) => void;
+
+/** The memory that all request bodies and held replies may fill together. */
+export class MemoryBudget {
+  readonly #keptForOrdinary: number;
+  #free: number;
+
+  constructor(bodyLimit: number) {
+    const memory = Math.min(process.constrainedMemory() || totalmem(), totalmem(), dataLimit());
+    const room = Math.min(memory / 4, MOST_ROOM);
+    this.#keptForOrdinary = room / 8;
+    this.#free = Math.max(room - this.#keptForOrdinary, 2 * bodyLimit) + this.#keptForOrdinary;
+  }
+
+  /** What is claimed is given back when the response closes. */
+  reserveFor(response: ServerResponse): Reserve {
+    let taken = 0;
+    response.once('close', () => {
+      this.#free += taken;
+    });
+    return (bytes) => {
+      if (response.closed) return;
+      if (bytes > this.#free - (taken + bytes > ORDINARY_BYTES ? this.#keptForOrdinary : 0)) throw busy();
+      this.#free -= bytes;
+      taken += bytes;
+    };
+  }
+}
+
+/** `ulimit -d` or systemd's `LimitDATA`. Node 20 knows only of a container's limit. */
+function dataLimit(): number {
+  try {
+    return Number(/^Max data size\s+(\d+)/m.exec(readFileSync('/proc/self/limits', 'utf8'))?.[1] ?? totalmem());
+  } catch {
+    return totalmem();
+  }
+}
+
+export function busy(): Failure {
+  const message = 'The proxy is holding as many requests and replies as its memory allows. Try again shortly.';
+  return new Failure(503, 'proxy_busy', message);
+}

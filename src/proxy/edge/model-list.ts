@@ -1,0 +1,65 @@
+import { asObject, isObject, type Json } from '../../base/json.ts';
+import { namesModel } from '../../policy/models.ts';
+import type { Incoming } from '../exchange.ts';
+import { headersForUpstream } from '../upstream/headers.ts';
+import { namedModels } from '../upstream/ranking.ts';
+import { firstListing, type Upstream } from '../upstream/upstream.ts';
+
+const LIST_DEADLINE_MS = 5000;
+const LARGEST_LIST = 16 * 1024 * 1024;
+
+/** One list for several upstreams: each model once, from the upstream that a request for it would go to. */
+export async function sendModelList(incoming: Incoming): Promise<void> {
+  const { listener, target, reply } = incoming;
+  const isOllamas = target.route === '/api/tags';
+  const [listKey, nameKey] = isOllamas ? ['models', 'name'] : ['data', 'id'];
+  const lists = await Promise.all(
+    listener.upstreams.map(async (upstream) => {
+      const listed = await fetchList(incoming, upstream, listKey);
+      return listed.filter((entry) => firstListing(listener.upstreams, String(entry[nameKey])) === upstream);
+    }),
+  );
+  const entries = lists.flat();
+  if (!isOllamas) {
+    for (const { model, upstream } of namedModels(listener.upstreamSettings)) {
+      const isListed = entries.some((entry) => namesModel(model, String(entry.id)));
+      if (!isListed) entries.push({ id: model, object: 'model', created: 0, owned_by: upstream.name });
+    }
+  }
+  const body = JSON.stringify(isOllamas ? { models: entries } : { object: 'list', data: entries, has_more: false });
+  reply.send({ status: 200, contentType: 'application/json', body });
+}
+
+/** An upstream that is down or has no such route adds nothing, and hides nothing of the others. */
+async function fetchList({ listener, raw, target }: Incoming, upstream: Upstream, listKey: string): Promise<Json[]> {
+  // The client meant its own credential for one server, and there is no telling which.
+  const from = {
+    accept: 'application/json',
+    'anthropic-version': raw.headers['anthropic-version'],
+    via: raw.headers.via,
+  };
+  try {
+    const { body } = await listener.dispatcher.request({
+      origin: upstream.origin,
+      path: upstream.pathFor(target.route === '/api/tags' ? target.route : '/v1/models'),
+      method: 'GET',
+      headers: headersForUpstream(from, upstream, { via: listener.via, lendKey: true }),
+      signal: AbortSignal.timeout(LIST_DEADLINE_MS),
+    });
+    const list = asObject(await readList(body))[listKey];
+    return Array.isArray(list) ? list.filter(isObject) : [];
+  } catch {
+    return [];
+  }
+}
+
+async function readList(body: AsyncIterable<Buffer>): Promise<unknown> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of body) {
+    size += chunk.length;
+    if (size > LARGEST_LIST) return undefined;
+    chunks.push(chunk);
+  }
+  return JSON.parse(new TextDecoder().decode(Buffer.concat(chunks)));
+}

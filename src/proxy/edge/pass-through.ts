@@ -1,0 +1,124 @@
+import { METHODS } from 'node:http';
+import { type Readable, Transform } from 'node:stream';
+import httpProxy from '@fastify/http-proxy';
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import type { Dispatcher } from 'undici';
+import { asFailure, Failure, tooLarge } from '../../base/failure.ts';
+import { readModelRequest } from '../../dialects/index.ts';
+import type { Incoming, Listener } from '../exchange.ts';
+import { type Headers, headersForClient, headersForUpstream } from '../upstream/headers.ts';
+import { type Upstream, upstreamFor } from '../upstream/upstream.ts';
+import { admitEmbedding } from './embeddings.ts';
+import { sendModelList } from './model-list.ts';
+import { isEmbedding, isModelList } from './target.ts';
+
+/** These name a model, as embeddings do, but are no reason to spend an upstream's key. */
+const ABOUT_A_MODEL = /\/(?:api\/show|count_tokens|input_tokens|rerank)$/;
+/** Ollama takes whole model files here. They are streamed, so their size costs us nothing. */
+const MODEL_UPLOAD = /^\/api\/blobs\//;
+
+/** The plugin hands our dispatcher nothing of the request but its headers, so the rest rides along with those. */
+const EXTRAS = Symbol('extras');
+type UpstreamResponse = { statusCode: number; headers: Headers; stream: Readable };
+type Extras = Pick<Dispatcher.RequestOptions, 'signal' | 'body' | 'path'>;
+
+/** Routes that generate nothing go through `@fastify/http-proxy`, unread. */
+export function registerPassThrough(
+  app: FastifyInstance,
+  listener: Listener,
+  url: string,
+  incomingOf: (request: FastifyRequest) => Incoming,
+): void {
+  const request = (
+    options: Dispatcher.RequestOptions,
+    done: (error: Error | null, data: Dispatcher.ResponseData) => void,
+  ): void => listener.dispatcher.request({ ...options, ...(options.headers as { [EXTRAS]?: Extras })[EXTRAS] }, done);
+  for (const method of METHODS) if (!app.supportedMethods.includes(method)) app.addHttpMethod(method);
+  app.register(httpProxy, {
+    upstream: '',
+    routes: [url],
+    httpMethods: METHODS,
+    replyOptions: { getUpstream: () => listener.upstreams[0].origin },
+    undici: { request } as Dispatcher,
+    // Otherwise a GET that is answered 503 is sent eleven times.
+    retryMethods: [],
+    proxyPayloads: false,
+    disableRequestLogging: true,
+    handler: (request, reply) => passOn(incomingOf(request), reply),
+  });
+}
+
+async function passOn(incoming: Incoming, fastifyReply: FastifyReply): Promise<FastifyReply> {
+  const { listener, raw, target, reply } = incoming;
+  const listsModels = raw.method === 'GET' && isModelList(target.route);
+  if (listsModels && listener.upstreams.length > 1) {
+    await sendModelList(incoming);
+    return fastifyReply.hijack();
+  }
+
+  const clientGone = new AbortController();
+  reply.raw.once('close', () => clientGone.abort());
+  const embeds = raw.method === 'POST' && isEmbedding(target.route);
+  const namesModel = embeds || (raw.method === 'POST' && ABOUT_A_MODEL.test(target.route));
+  const { upstream, body } = namesModel ? await routeByModel(incoming, embeds) : streamedToFirst(incoming);
+  const extras: Extras = { signal: clientGone.signal, body, path: upstream.pathFor(target.path) + target.query };
+  const headers = headersForUpstream(raw.headers, upstream, { via: listener.via, lendKey: listsModels || embeds });
+
+  return fastifyReply.from('/', {
+    getUpstream: () => upstream.origin,
+    rewriteRequestHeaders: () => ({ ...headers, [EXTRAS]: extras }),
+    onResponse: (_request, _reply, answer) => {
+      fastifyReply.hijack();
+      upstream.answered();
+      relay(incoming, upstream, answer as unknown as UpstreamResponse);
+    },
+    onError: (_reply, { error: { cause } }) => {
+      fastifyReply.hijack();
+      // With no cause, the plugin only objects to an unusual status, and goes on to `onResponse`.
+      if (cause && !reply.isOver) reply.fail(cause instanceof Failure ? cause : upstream.failed(cause));
+    },
+  });
+}
+
+function relay(
+  { listener, reply }: Incoming,
+  upstream: Upstream,
+  { statusCode, headers, stream }: UpstreamResponse,
+): void {
+  const { settings, log } = listener.runtime;
+  stream.on('error', () => reply.breakOff()).on('end', () => reply.end());
+  // A client that stops reading is given as long as an upstream that stops writing.
+  stream.once('pause', () => reply.isOver || reply.raw.setTimeout(settings.limits.timeoutMs));
+  try {
+    reply.start(statusCode, headersForClient(headers, upstream));
+    stream.pipe(reply.raw, { end: false });
+  } catch (error) {
+    reply.fail(asFailure(error, log));
+  }
+}
+
+async function routeByModel(incoming: Incoming, embeds: boolean): Promise<{ upstream: Upstream; body: Buffer }> {
+  const { listener, raw, reply } = incoming;
+  const body = await listener.bodies.read(raw, reply.raw);
+  const request = readModelRequest(body.decoded ?? Buffer.alloc(0));
+  if (embeds) await admitEmbedding(incoming, request);
+  return { upstream: upstreamFor(listener.upstreams, request.model), body: body.raw };
+}
+
+function streamedToFirst({ listener, raw, target }: Incoming): { upstream: Upstream; body: Readable | null } {
+  const [upstream] = listener.upstreams;
+  const declared = Number(raw.headers['content-length'] ?? 0);
+  if (declared === 0 && raw.headers['transfer-encoding'] === undefined) return { upstream, body: null };
+
+  const limit = MODEL_UPLOAD.test(target.route) ? Number.POSITIVE_INFINITY : listener.runtime.settings.limits.bodyBytes;
+  if (declared > limit) throw tooLarge(limit);
+  let size = 0;
+  const body = new Transform({
+    transform(chunk: Buffer, _encoding, done) {
+      size += chunk.length;
+      done(size > limit ? tooLarge(limit) : null, chunk);
+    },
+  });
+  // Not `pipeline`, which would close the client's socket before it had the error.
+  return { upstream, body: raw.pipe(body) };
+}

@@ -1,0 +1,88 @@
+import { IncomingMessage, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
+import { type Duplex, pipeline } from 'node:stream';
+import type { FastifyInstance } from 'fastify';
+import { refused } from '../../base/failure.ts';
+import type { Incoming } from '../exchange.ts';
+import { type Headers, headersForClient, headersForUpstream } from '../upstream/headers.ts';
+
+const offersUpgrade = new WeakSet<IncomingMessage>();
+
+/**
+ * Node hands every request with an `Upgrade` header to the upgrade listener, body unread. Java and curl offer `h2c`
+ * on ordinary POSTs, so only a WebSocket may count as one.
+ */
+export class ProxyMessage extends IncomingMessage {
+  get upgrade(): boolean {
+    if (!offersUpgrade.has(this)) return false;
+    return this.method === 'CONNECT' || (this.method === 'GET' && this.headers.upgrade?.toLowerCase() === 'websocket');
+  }
+
+  set upgrade(isOffered: boolean) {
+    if (isOffered) offersUpgrade.add(this);
+    else offersUpgrade.delete(this);
+  }
+}
+
+export function isWebSocket(request: IncomingMessage): boolean {
+  return request instanceof ProxyMessage && request.upgrade;
+}
+
+/** Sends upgrades through the app's routes, so that they meet the same gate as any request. */
+export function routeUpgrades(app: FastifyInstance): void {
+  app.server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
+    const response = new ServerResponse(request);
+    socket.on('error', () => socket.destroy()).unshift(head);
+    response.shouldKeepAlive = false;
+    try {
+      response.assignSocket(socket);
+    } catch {
+      // It was pipelined behind a request that is still being answered.
+      socket.destroy();
+      return;
+    }
+    response.on('finish', () => socket.destroySoon());
+    app.routing(request, response);
+  });
+}
+
+/** A WebSocket is joined to the first upstream, unread. So one that generates cannot pass while enforcing. */
+export function tunnel({ listener, raw, target, reply }: Incoming): void {
+  const { settings, events } = listener.runtime;
+  if (target.dialect || target.route.endsWith('/realtime')) {
+    if (settings.mode === 'enforce') {
+      // Codex falls back to HTTP on 426, and gives up on 400.
+      throw refused('ambiguous_request', 'A WebSocket cannot be governed. Set the client to use plain HTTP.', 426);
+    }
+    events.emit('unseen', 'a WebSocket on a generating route passed unread');
+  }
+
+  const [upstream] = listener.upstreams;
+  const options = {
+    origin: upstream.origin,
+    path: upstream.pathFor(target.path) + target.query,
+    method: 'GET',
+    upgrade: 'websocket',
+    headers: headersForUpstream(raw.headers, upstream, { via: listener.via, lendKey: false }),
+  };
+  listener.dispatcher.dispatch(options, {
+    onRequestStart: (source) => reply.raw.once('close', () => source.abort(new Error('the client left'))),
+    onRequestUpgrade: (_source, _status, headers, server) => join(raw.socket, server, headers),
+    onResponseStart: (_source, status, headers) => reply.start(status, headersForClient(headers, upstream)),
+    onResponseData: (_source, chunk) => reply.raw.write(chunk),
+    onResponseEnd: () => reply.raw.end(),
+    onResponseError: (_source, error) => reply.isOver || reply.fail(upstream.failed(error)),
+  });
+}
+
+function join(client: Socket, server: Duplex, headers: Headers): void {
+  const lines = Object.entries(headers).flatMap(([name, values]) =>
+    [values ?? []].flat().map((value) => `${name}: ${value}\r\n`),
+  );
+  client.write(`HTTP/1.1 101 Switching Protocols\r\n${lines.join('')}\r\n`, 'latin1');
+  const hangUp = (): void => {
+    client.destroy();
+    server.destroy();
+  };
+  pipeline(client, server, client, hangUp);
+}

@@ -1,0 +1,24 @@
+import { asFailure } from '../base/failure.ts';
+import type { Dialect } from '../dialects/types.ts';
+import { admit } from './admit.ts';
+import type { Ending, Incoming } from './exchange.ts';
+import { forward } from './forward.ts';
+import { identify } from './identify.ts';
+import { refuse } from './reply/refuse.ts';
+import { settle } from './settle.ts';
+import { watch } from './watch.ts';
+
+/** The life of a request that generates text. However it ends, it is settled, once. */
+export async function govern(incoming: Incoming, dialect: Dialect): Promise<void> {
+  const exchange = await identify(incoming, dialect);
+  let ending: Ending = { outcome: 'abandoned' };
+  try {
+    const refusal = await admit(exchange);
+    if (refusal) ending = refuse(exchange, refusal);
+    else if (!exchange.reply.isOver) ending = await watch(exchange, forward(exchange));
+  } catch (error) {
+    ending = { outcome: 'failed' };
+    exchange.reply.fail(asFailure(error, incoming.listener.runtime.log));
+  }
+  settle(exchange, ending);
+}

@@ -1,0 +1,81 @@
+import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { Failure } from '../../base/failure.ts';
+import { errorFor } from '../../dialects/index.ts';
+import type { LocalReply } from '../../dialects/types.ts';
+
+const LINGER_MS = 5000;
+
+/** The answer to one request, written straight to its socket. */
+export class ClientReply {
+  readonly raw: ServerResponse;
+  /** Ours, added to whatever is sent. */
+  readonly headers: OutgoingHttpHeaders = {};
+  readonly #route: string;
+  #hasLength = false;
+
+  /** The route decides the shape of an error. */
+  constructor(raw: ServerResponse, route: string) {
+    this.raw = raw;
+    this.#route = route;
+  }
+
+  /** The client has left, or the answer is complete. */
+  get isOver(): boolean {
+    return this.raw.destroyed || this.raw.writableEnded;
+  }
+
+  start(status: number, { 'content-length': length, ...headers }: OutgoingHttpHeaders): void {
+    const vary = headers.vary && this.headers.vary ? `${headers.vary}, ${this.headers.vary}` : undefined;
+    Object.assign(headers, this.headers, vary && { vary });
+    this.#hasLength = length !== undefined;
+    // Last, because Node spoils a non-ASCII `Content-Disposition` that follows it.
+    if (this.#hasLength) headers['content-length'] = length;
+    this.raw.writeHead(status, headers);
+    // A body of known length is on its way and shares the packet. A stream's first event may be minutes off, so its
+    // head goes now; not by `flushHeaders`, which encodes the values a second time.
+    if (!this.#hasLength) this.raw.write('', 'latin1');
+  }
+
+  send({ status, contentType, body }: LocalReply): void {
+    if (this.isOver) return;
+    this.start(status, { 'content-type': contentType, 'content-length': Buffer.byteLength(body) });
+    this.end(body);
+  }
+
+  /** Hanging up on a client in mid-upload would lose the answer, so the rest is read and dropped, for a while. */
+  end(last = ''): void {
+    const { raw } = this;
+    const request = raw.req;
+    if (!request.complete) {
+      request.unpipe().resume();
+      setTimeout(() => request.complete || request.socket.destroy(), LINGER_MS).unref();
+    }
+    if (request.complete || raw.shouldKeepAlive || !this.#hasLength) {
+      raw.end(last);
+      return;
+    }
+    // Node would hang up at the end, and by the length the client knows without it that the answer is whole.
+    raw.write(last);
+    request.once('end', () => raw.end());
+  }
+
+  fail({ status, code, message, headers }: Failure): void {
+    Object.assign(this.headers, headers);
+    if (this.raw.headersSent) this.breakOff();
+    else this.send(errorFor(this.#route, status, code, message));
+  }
+
+  /** Delivers what was written, then ends the transfer in a way that no client can take for a clean end. */
+  breakOff(): void {
+    const { socket } = this.raw;
+    if (this.isOver) return;
+    if (!socket) {
+      this.raw.destroy();
+      return;
+    }
+    const isDelimited = this.raw.chunkedEncoding || this.#hasLength;
+    const hangUp = (): void => void (isDelimited ? socket.destroy() : socket.resetAndDestroy());
+    socket.setTimeout(LINGER_MS, hangUp);
+    socket.write('', hangUp);
+  }
+}

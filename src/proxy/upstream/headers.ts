@@ -1,0 +1,72 @@
+import { randomUUID } from 'node:crypto';
+import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
+import { CREDENTIAL_HEADERS } from '../edge/access.ts';
+import type { Upstream } from './upstream.ts';
+
+export type Headers = Record<string, string | string[] | undefined>;
+
+const HOP_BY_HOP = [
+  'connection',
+  'keep-alive',
+  'proxy-authenticate',
+  'proxy-authorization',
+  'proxy-connection',
+  'te',
+  'trailer',
+  'transfer-encoding',
+  'upgrade',
+  'http2-settings',
+];
+// The proxy has answered `Expect` and judged `Origin` itself; Ollama would refuse an origin that we allow.
+const NOT_FORWARDED = new Set([...HOP_BY_HOP, 'host', 'expect', 'origin', 'x-uhaa-session']);
+const NOT_RELAYED = new Set([...HOP_BY_HOP, 'alt-svc']);
+const CLIENT_CREDENTIALS = [...CREDENTIAL_HEADERS, 'cookie', 'openai-organization', 'openai-project'];
+
+/** A `Via` value by which one listener knows a request that has come round to it again. */
+export function newViaMark(): string {
+  return `1.1 uhaa-${randomUUID().slice(0, 8)}`;
+}
+
+export function headersForUpstream(
+  from: IncomingHttpHeaders,
+  upstream: Upstream,
+  { via, lendKey }: { via: string; lendKey: boolean },
+): Headers {
+  const headers = endToEnd(from, NOT_FORWARDED);
+  headers.via = from.via ? `${from.via}, ${via}` : via;
+  const { key, withholdsCredentials } = upstream.settings;
+  if (key === undefined && !withholdsCredentials) return headers;
+
+  for (const name of CLIENT_CREDENTIALS) delete headers[name];
+  if (lendKey && key !== undefined) {
+    headers.authorization = `Bearer ${key}`;
+    if (from['anthropic-version'] !== undefined) headers['x-api-key'] = key;
+  }
+  return headers;
+}
+
+export function headersForClient(from: Headers, upstream: Upstream): OutgoingHttpHeaders {
+  const headers = endToEnd(from, NOT_RELAYED);
+  for (const name in headers) {
+    // Who may read a reply is for our `allow` setting to say.
+    if (name.startsWith('access-control-')) delete headers[name];
+  }
+  if (typeof headers.location === 'string') headers.location = upstream.locationForClient(headers.location);
+  if (isEventStream(headers)) headers['x-accel-buffering'] = 'no';
+  return headers;
+}
+
+export function isEventStream(headers: Headers | OutgoingHttpHeaders): boolean {
+  return /event-stream|ndjson/i.test(String(headers['content-type']));
+}
+
+function endToEnd(from: Headers, dropped: ReadonlySet<string>): Headers {
+  const named = String(from.connection ?? '')
+    .toLowerCase()
+    .split(/[\s,]+/);
+  const headers: Headers = {};
+  for (const name in from) {
+    if (!dropped.has(name) && !named.includes(name)) headers[name] = from[name];
+  }
+  return headers;
+}

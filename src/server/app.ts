@@ -1,0 +1,147 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import Fastify, { type FastifyError, type FastifyInstance, type FastifyRequest } from 'fastify';
+import { asFailure, Failure } from '../base/failure.ts';
+import { printable } from '../base/text.ts';
+import { registerHermesRoute } from '../hosts/hermes/lifecycle/route.ts';
+import { PLUGIN_ROUTE } from '../hosts/hermes/paths.ts';
+import { registerOwnRoutes } from '../operator/api/routes.ts';
+import { checkHost, checkOrigin, corsHeaders, preflightHeaders, takeClientKey } from '../proxy/edge/access.ts';
+import { registerPassThrough } from '../proxy/edge/pass-through.ts';
+import { notTheRun, takeSecret } from '../proxy/edge/run-secret.ts';
+import { readTarget, type Target } from '../proxy/edge/target.ts';
+import { isWebSocket, ProxyMessage, routeUpgrades, tunnel } from '../proxy/edge/websocket.ts';
+import type { Incoming, Listener } from '../proxy/exchange.ts';
+import { govern } from '../proxy/pipeline.ts';
+import { ClientReply } from '../proxy/reply/client-reply.ts';
+
+/** Fastify's router sees only this path or one of our own, so no spelling of a URL can lead it astray. */
+const PROXIED = '/proxied';
+const OWN = /^\/_uhaa(?:\/|$)/;
+/** Node would give a client that trickles its headers up to 90 seconds. */
+const HEAD_WITHIN_MS = 10_000;
+const READS_ONLY = new Set(['GET', 'HEAD', 'OPTIONS', 'DELETE']);
+
+/** Every request is one of four kinds: our own, governed, a WebSocket, or passed through. */
+export function createApp(listener: Listener, onResponse: (response: ServerResponse) => void): FastifyInstance {
+  const { runtime } = listener;
+  const targets = new WeakMap<IncomingMessage, Target | undefined>();
+  const passing = new WeakMap<FastifyRequest, Incoming>();
+
+  const app = Fastify({
+    http: { IncomingMessage: ProxyMessage, headersTimeout: HEAD_WITHIN_MS, connectionsCheckingInterval: 1000 },
+    // Closing is ours to pace: see `server.ts`.
+    forceCloseConnections: false,
+    return503OnClosing: false,
+    // Otherwise Fastify loads its own schema compilers, a hundred modules that no route uses.
+    schemaController: { compilersFactory: { buildValidator: noSchemas, buildSerializer: noSchemas } },
+    rewriteUrl(raw) {
+      // The Hermes plugin has a token of its own, and does not know a run's secret.
+      if (raw.url === PLUGIN_ROUTE) return PLUGIN_ROUTE;
+      const url = listener.secret === undefined ? (raw.url ?? '') : takeSecret(raw, listener.secret);
+      if (url === undefined) return PROXIED;
+      const target = readTarget(url);
+      targets.set(raw, target);
+      return target && OWN.test(target.route) ? target.path + target.query : PROXIED;
+    },
+  });
+  routeUpgrades(app);
+
+  app.setErrorHandler((error: FastifyError, request, reply) => {
+    const answer = passing.get(request)?.reply ?? new ClientReply(reply.raw, targets.get(request.raw)?.route ?? '/');
+    reply.hijack();
+    // Fastify has its own objections to what is sent to our routes, such as broken JSON.
+    const { statusCode = 500, message } = error;
+    answer.fail(
+      statusCode < 500
+        ? new Failure(statusCode, 'bad_request', printable(message, 200))
+        : asFailure(error, runtime.log),
+    );
+  });
+  app.addHook('onRequest', (request, reply, next) => {
+    if (request.is404) next(noSuchRoute(request));
+    // A pipelined request waits its turn: until then, Node would not tell us that its client had left.
+    else if (reply.raw.socket) next();
+    else reply.raw.once('socket', () => next());
+  });
+
+  app.register(async (own) => {
+    own.addHook('onRequest', async ({ headers }) => {
+      checkHost(headers.host, runtime.settings);
+      if (headers.origin?.replace(/^https?:\/\//, '') !== headers.host) checkOrigin(headers.origin, runtime.settings);
+    });
+    // A run's ports are its agent's, which has no business with the operator's routes.
+    if (listener.sessionName === undefined) registerOwnRoutes(own, listener);
+    else registerHermesRoute(own, listener);
+  });
+
+  app.register(async (proxied) => {
+    // All but pass-through is answered from this hook, before Fastify can object to the body's type or size.
+    proxied.addHook('onRequest', (request, reply, next) => {
+      onResponse(reply.raw);
+      const target = targets.get(request.raw);
+      const answer = new ClientReply(reply.raw, target?.route ?? '/');
+      const failed = (error: unknown): void => answer.fail(asFailure(error, runtime.log));
+      try {
+        if (!app.server.listening)
+          throw new Failure(503, 'proxy_stopping', 'The proxy is shutting down. Try again shortly.');
+        if (!targets.has(request.raw)) throw notTheRun();
+        const incoming = passGate(listener, request.raw, target, answer);
+        const dialect = READS_ONLY.has(request.method) ? undefined : incoming?.target.dialect;
+        if (incoming && isWebSocket(request.raw)) tunnel(incoming);
+        else if (incoming && dialect) govern(incoming, dialect).catch(failed);
+        else if (incoming) {
+          passing.set(request, incoming);
+          request.headers = { 'content-type': 'application/octet-stream' };
+          next();
+          return;
+        }
+      } catch (error) {
+        failed(error);
+      }
+      reply.hijack();
+    });
+    proxied.addContentTypeParser('application/octet-stream', (_request, _body, done) => done(null));
+    registerPassThrough(proxied, listener, PROXIED, (request) => passing.get(request) as Incoming);
+  });
+  return app;
+}
+
+function noSchemas(): never {
+  throw new Error('routes check their input with zod, and take no Fastify schema');
+}
+
+function noSuchRoute({ method, url }: FastifyRequest): Failure {
+  const route = `${method} ${printable(url.replace(/\?.*/, ''))}`;
+  return new Failure(404, 'not_found', `The proxy has no route ${route}, and nothing under /_uhaa/ is forwarded.`);
+}
+
+/** Undefined for a browser's preflight, which is answered here. */
+function passGate(
+  listener: Listener,
+  raw: IncomingMessage,
+  target: Target | undefined,
+  reply: ClientReply,
+): Incoming | undefined {
+  const { settings } = listener.runtime;
+  const { headers } = raw;
+  checkHost(headers.host, settings);
+  checkOrigin(headers.origin, settings);
+  if (headers.origin !== undefined) {
+    Object.assign(reply.headers, corsHeaders(headers.origin));
+    if (raw.method === 'OPTIONS' && headers['access-control-request-method'] !== undefined) {
+      reply.raw.writeHead(204, { ...reply.headers, ...preflightHeaders(headers) }).end();
+      return undefined;
+    }
+  }
+  if (!target) throw new Failure(400, 'bad_path', 'The path is not a valid URL. Check the base URL in the client.');
+  if (headers.via?.includes(listener.via)) {
+    throw new Failure(
+      508,
+      'proxy_loop',
+      'The upstream leads back to this proxy. Point UNITARES_PROXY_UPSTREAM at the model server.',
+    );
+  }
+  const { keysRequired, clients, policy } = settings;
+  const client = keysRequired ? takeClientKey(headers, clients) : { name: '', daily: {}, policy };
+  return { listener, raw, target, client, reply };
+}

@@ -1,0 +1,119 @@
+import { lookup } from 'node:dns/promises';
+import type { AddressInfo, Socket } from 'node:net';
+import { networkInterfaces } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isLoopback, isUnspecified, reachableHost } from '../base/addresses.ts';
+import { describeError, errorCode, UsageError, UserError } from '../base/errors.ts';
+import type { UpstreamSettings } from '../config/settings.ts';
+import type { GuardPlace } from '../guard/types.ts';
+import { BodyReader } from '../proxy/body/body.ts';
+import type { Listener } from '../proxy/exchange.ts';
+import { newViaMark } from '../proxy/upstream/headers.ts';
+import { createDispatcher, Upstream } from '../proxy/upstream/upstream.ts';
+import { loadSdk } from '../unitares/transport/channel.ts';
+import { createApp } from './app.ts';
+import type { Runtime } from './runtime.ts';
+
+/** What a launcher knows better than the settings. */
+export interface ListenOptions {
+  readonly host?: string;
+  readonly port?: number;
+  readonly upstreams?: readonly UpstreamSettings[];
+  readonly sessionName?: string;
+  readonly secret?: string | undefined;
+  readonly place?: GuardPlace;
+}
+
+export interface ListenerHandle {
+  readonly url: string;
+  /** Takes no new requests, lets open ones run until the deadline, and cuts what is left. */
+  close(deadlineMs: number): Promise<void>;
+}
+
+const DRAIN_POLL_MS = 20;
+
+export async function listen(runtime: Runtime, options: ListenOptions = {}): Promise<ListenerHandle> {
+  const { settings, log } = runtime;
+  const { host = settings.host, port = settings.port, upstreams: upstreamSettings = settings.upstreams } = options;
+  const [first, ...others] = upstreamSettings.map((each) => new Upstream(each, settings.limits.timeoutMs, log));
+  if (!first) throw new UsageError('there is no upstream; set UNITARES_PROXY_UPSTREAM');
+  const listener: Listener = {
+    runtime,
+    upstreams: [first, ...others],
+    upstreamSettings,
+    dispatcher: createDispatcher(settings.limits.timeoutMs),
+    bodies: new BodyReader(settings.limits.bodyBytes),
+    via: newViaMark(),
+    sessionName: options.sessionName,
+    secret: options.secret,
+    place: { uhaaHome: settings.home, ...options.place },
+  };
+  await Promise.all(listener.upstreams.map((upstream) => refuseSelf(upstream, host, port)));
+  if (listener.upstreams.some(({ priceContext }) => !priceContext.isFree)) await runtime.pricing.loadCatalogue();
+  // Enforcing, the first request would wait for the SDK to load on top of the deadline. Observing, it loads later.
+  const consulted = settings.mode === 'enforce' ? runtime.governance : undefined;
+  if (consulted) await loadSdk();
+
+  let openReplies = 0;
+  const onClose = (): void => void openReplies--;
+  // Node's own list of connections leaves out those that became WebSockets.
+  const sockets = new Set<Socket>();
+  const app = createApp(listener, (response) => {
+    openReplies++;
+    response.on('close', onClose);
+    const { socket } = response.req;
+    if (!sockets.has(socket)) sockets.add(socket.on('close', () => sockets.delete(socket)));
+  });
+  await app.listen({ host, port }).catch((error: unknown) => {
+    throw cannotListen(error, host, port);
+  });
+  void consulted?.connect();
+
+  const shownHost = reachableHost(host);
+  return {
+    url: `http://${shownHost.includes(':') ? `[${shownHost}]` : shownHost}:${(app.server.address() as AddressInfo).port}`,
+    async close(deadlineMs) {
+      // Node takes a connection for idle once its reply is written, though the client may still be reading it.
+      app.server.closeIdleConnections = () => {};
+      const closed = app.close();
+      const deadline = Date.now() + deadlineMs;
+      while (openReplies > 0 && Date.now() < deadline) await sleep(DRAIN_POLL_MS);
+      if (openReplies > 0) log.warn(`cutting ${openReplies} replies that did not end in time`);
+      for (const socket of sockets) socket.destroy();
+      app.server.closeAllConnections();
+      await closed;
+      await listener.dispatcher.destroy();
+    },
+  };
+}
+
+/** Catches the plain case at start-up. A longer way round is caught by `Via`, at the first request. */
+async function refuseSelf(upstream: Upstream, host: string, port: number): Promise<void> {
+  if (upstream.port !== port) return;
+  const addressesOf = async (name: string): Promise<string[]> =>
+    (await lookup(name, { all: true }).catch(() => [])).map(({ address }) => address);
+  const local = Object.values(networkInterfaces()).flatMap((list) => list?.map(({ address }) => address) ?? []);
+  const bound = await addressesOf(host);
+  const isOurs = (address: string): boolean =>
+    isUnspecified(host)
+      ? isLoopback(address) || isUnspecified(address) || local.includes(address)
+      : bound.includes(address) || (isUnspecified(address) && isLoopback(host));
+  if ((await addressesOf(upstream.hostname)).some(isOurs)) {
+    throw new UsageError(
+      `the upstream ${upstream.origin} is this proxy itself; point UNITARES_PROXY_UPSTREAM at the model server`,
+    );
+  }
+}
+
+function cannotListen(error: unknown, host: string, port: number): UserError {
+  switch (errorCode(error)) {
+    case 'EADDRINUSE':
+      return new UserError(`port ${port} on ${host} is already in use; stop what holds it, or set UNITARES_PROXY_PORT`);
+    case 'EACCES':
+      return new UserError(`this user may not listen on port ${port}; set UNITARES_PROXY_PORT to 1024 or above`);
+    default:
+      return new UserError(
+        `cannot listen on ${host} (${describeError(error)}); set UNITARES_PROXY_HOST to an address of this machine`,
+      );
+  }
+}

@@ -1,0 +1,151 @@
+import type { Decision } from '../../policy/decision.ts';
+import type { Batch } from '../store.ts';
+import type { RequestRecord, SessionUpdate } from '../types.ts';
+
+const MAX_REQUESTS = 50_000;
+const MAX_DECISIONS = 10_000;
+const BATCH_ROWS = 2000;
+const EMPTY: Batch = { sessions: [], requests: [], decisions: [], releases: [] };
+
+/** A batch on its way to the store. */
+export interface Parcel {
+  readonly batch: Batch;
+  /** Tells those who wait for its decisions that they are stored or dropped. */
+  readonly settle: readonly (() => void)[];
+}
+
+interface QueuedDecision {
+  readonly decision: Decision;
+  /** Held here too, so that overflow cannot leave a stop with no session to stop. */
+  readonly session: SessionUpdate | undefined;
+  readonly settle: () => void;
+}
+
+/** Rows that wait for the store. Decisions have room of their own, so no flood of requests costs one. */
+export class WriteQueue {
+  dropped = 0;
+  #sessions = new Map<string, SessionUpdate>();
+  readonly #requests: RequestRecord[] = [];
+  readonly #decisions: QueuedDecision[] = [];
+  readonly #releases: string[] = [];
+
+  get size(): number {
+    return this.#sessions.size + this.#requests.length + this.#decisions.length + this.#releases.length;
+  }
+
+  /** True when waiting longer would not make the next batch any fuller. */
+  get isUrgent(): boolean {
+    return this.#decisions.length > 0 || this.#requests.length >= BATCH_ROWS;
+  }
+
+  addSession(update: SessionUpdate): void {
+    const queued = this.#sessions.get(update.id);
+    if (!queued && this.#sessions.size >= MAX_REQUESTS + BATCH_ROWS) this.#shedSessions();
+    this.#sessions.set(update.id, queued ? merged(queued, update) : update);
+  }
+
+  /** False if the row was dropped. */
+  addRequest(request: RequestRecord): boolean {
+    const hasRoom = this.#requests.length < MAX_REQUESTS;
+    if (hasRoom) this.#requests.push(request);
+    else this.dropped += 1;
+    return hasRoom;
+  }
+
+  addDecision(decision: Decision, settle: () => void): void {
+    if (this.#decisions.length >= MAX_DECISIONS) {
+      this.dropped += 1;
+      // A stop must survive a restart, so it takes the place of a receipt that changes nothing.
+      const spare = decision.effect === 'stopped' ? this.#decisions.findIndex(isSpare) : -1;
+      if (spare === -1) {
+        settle();
+        return;
+      }
+      this.#decisions.splice(spare, 1)[0]?.settle();
+    }
+    this.#decisions.push({ decision, session: this.#sessions.get(decision.session), settle });
+  }
+
+  addRelease(reservation: string): void {
+    // One that finds no room is no longer renewed, and lapses.
+    if (this.#releases.length < MAX_REQUESTS) this.#releases.push(reservation);
+  }
+
+  /** The oldest rows, with the updates of the sessions that they belong to. */
+  take(): Parcel {
+    const requests = this.#requests.splice(0, BATCH_ROWS);
+    const decisions = this.#decisions.splice(0, BATCH_ROWS);
+    const sessions = this.#takeSessions(requests, decisions);
+    const releases = this.#releases.splice(0);
+    for (const { reservation } of requests) if (reservation !== null) releases.push(reservation);
+    return {
+      batch: { sessions, requests, decisions: decisions.map(({ decision }) => decision), releases },
+      settle: decisions.map(({ settle }) => settle),
+    };
+  }
+
+  #takeSessions(requests: readonly RequestRecord[], decisions: readonly QueuedDecision[]): SessionUpdate[] {
+    let taken = this.#sessions;
+    if (taken.size <= BATCH_ROWS) this.#sessions = new Map();
+    else {
+      taken = new Map();
+      const needed = [
+        ...requests.flatMap(({ session, ancestors }) => [session, ...ancestors]),
+        ...decisions.map(({ decision }) => decision.session),
+      ];
+      for (const id of needed.length > 0 ? needed : [...this.#sessions.keys()].slice(0, BATCH_ROWS)) {
+        const update = this.#sessions.get(id);
+        if (update) taken.set(id, update);
+        this.#sessions.delete(id);
+      }
+    }
+    for (const { session } of decisions) if (session && !taken.has(session.id)) taken.set(session.id, session);
+    return [...taken.values()];
+  }
+
+  /** Keeps the updates that queued requests need, and the newest, whose rows may be about to follow. */
+  #shedSessions(): void {
+    const needed = new Set(this.#requests.map((request) => request.session));
+    for (const id of [...this.#sessions.keys()].slice(0, -BATCH_ROWS / 2)) {
+      if (!needed.has(id)) this.#sessions.delete(id);
+    }
+  }
+}
+
+/** One parcel for each row, to find the one that the store rejects. */
+export function split({ batch, settle }: Parcel): Parcel[] {
+  const alone = (rows: Partial<Batch>): Parcel => ({ batch: { ...EMPTY, ...rows }, settle: [] });
+  return [
+    ...batch.sessions.map((session) => alone({ sessions: [session] })),
+    ...batch.requests.map((request) => alone({ requests: [request] })),
+    ...batch.decisions.map((decision) => alone({ decisions: [decision] })),
+    { ...alone({ releases: batch.releases }), settle },
+  ];
+}
+
+export function rowsIn({ sessions, requests, decisions }: Batch): number {
+  return sessions.length + requests.length + decisions.length;
+}
+
+function isSpare({ decision }: QueuedDecision): boolean {
+  return decision.effect !== 'stopped' && decision.effect !== 'lifted';
+}
+
+/** What the store would make of the two, one after the other. */
+function merged(earlier: SessionUpdate, later: SessionUpdate): SessionUpdate {
+  const current = later.epoch < earlier.epoch ? earlier : later;
+  return {
+    id: later.id,
+    client: earlier.client,
+    name: later.name ?? earlier.name,
+    agent: later.agent ?? earlier.agent,
+    parent: later.parent ?? earlier.parent,
+    model: later.model || earlier.model,
+    startedAt: earlier.startedAt,
+    lastSeenAt: Math.max(earlier.lastSeenAt, later.lastSeenAt),
+    budget: later.budget,
+    epoch: current.epoch,
+    activeMs: later.epoch === earlier.epoch ? Math.max(earlier.activeMs, later.activeMs) : current.activeMs,
+    trail: current.trail,
+  };
+}

@@ -1,0 +1,140 @@
+import { randomUUID } from 'node:crypto';
+import type { Logger } from 'pino';
+import { describeError } from '../../base/errors.ts';
+import { faultOf } from '../sql/sql.ts';
+import type { Store } from '../store.ts';
+import type { Link } from './connection.ts';
+import { type Parcel, rowsIn, split, WriteQueue } from './queue.ts';
+
+const RETRY_MS = 500;
+/** A write that has taken this long is reported as a fault, though it may yet succeed. */
+const STALL_MS = 2000;
+
+/** Moves the queue to the store, one batch at a time and each exactly once. */
+export class Writer {
+  readonly id = randomUUID();
+  readonly queue = new WriteQueue();
+  /** Why writes fail while the store is otherwise up. */
+  fault: string | undefined;
+  isAbandoned = false;
+  readonly #link: Link;
+  readonly #log: Logger;
+  readonly #delayMs: number;
+  /** Taken from the queue and not yet known to have landed. The first is sent again, unchanged, until it has. */
+  readonly #parcels: Parcel[] = [];
+  #sequence = 1;
+  #dropsReported = 0;
+  #timer: NodeJS.Timeout | undefined;
+  #isDue = false;
+  #sending: Promise<void> | undefined;
+  #next: Promise<void> | undefined;
+
+  constructor(link: Link, log: Logger, delayMs: number) {
+    this.#link = link;
+    this.#log = log;
+    this.#delayMs = delayMs;
+  }
+
+  get backlog(): number {
+    return this.#parcels.reduce((rows, { batch }) => rows + Math.max(1, rowsIn(batch)), this.queue.size);
+  }
+
+  /** To be called after adding to the queue. */
+  schedule(): void {
+    if (this.#isDue || !this.#link.store) return;
+    if (this.fault === undefined && (this.#delayMs === 0 || this.queue.isUrgent)) {
+      this.#isDue = true;
+      // The rest of this turn's rows go in the same batch.
+      setImmediate(() => this.flush());
+    } else {
+      this.#timer ??= setTimeout(() => this.flush(), this.fault === undefined ? this.#delayMs : RETRY_MS);
+      if (this.fault !== undefined) this.#timer.unref();
+    }
+  }
+
+  /** Settles once the next batch, which holds what is queued now unless there is a backlog, has landed or failed. */
+  flush(): Promise<void> {
+    if (this.#sending) {
+      this.#next ??= this.#sending.then(() => {
+        this.#next = undefined;
+        return this.flush();
+      });
+      return this.#next;
+    }
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    this.#isDue = false;
+    const { store } = this.#link;
+    if (!store || this.backlog === 0) return Promise.resolve();
+    if (this.#parcels.length === 0) this.#parcels.push(this.queue.take());
+    this.#sending = this.#send(store).finally(() => {
+      this.#sending = undefined;
+      if (this.backlog > 0) this.schedule();
+    });
+    return this.#sending;
+  }
+
+  reportDrops(): void {
+    const { dropped } = this.queue;
+    if (dropped > this.#dropsReported) this.#log.warn(`The ledger has had to drop records: ${dropped} so far.`);
+    this.#dropsReported = dropped;
+  }
+
+  /** Drops what is left, and returns how many rows that was. */
+  abandon(): number {
+    this.isAbandoned = true;
+    clearTimeout(this.#timer);
+    const rows = this.backlog;
+    while (this.queue.size > 0) this.#parcels.push(this.queue.take());
+    for (const parcel of this.#parcels.splice(0)) this.#drop(parcel);
+    return rows;
+  }
+
+  async #send(store: Store): Promise<void> {
+    for (let parcel = this.#parcels[0]; parcel; parcel = this.#parcels[0]) {
+      const stall = setTimeout(
+        () => this.#fail(`The ledger ${store.place} is locked or slow, so writes are waiting.`, false),
+        STALL_MS,
+      );
+      try {
+        await store.write(this.id, this.#sequence, parcel.batch);
+        this.#sequence += 1;
+        this.#parcels.shift();
+        for (const settle of parcel.settle) settle();
+        if (this.fault !== undefined) this.#log.info(`The ledger ${store.place} takes writes again.`);
+        this.fault = undefined;
+      } catch (error) {
+        const fault = faultOf(error) ?? 'rejected';
+        if (fault === 'rejected') this.#isolate(parcel, error);
+        else {
+          if (fault === 'blocked') this.#fail(describeError(error), true);
+          this.#link.report(store, error);
+          return;
+        }
+      } finally {
+        clearTimeout(stall);
+      }
+    }
+  }
+
+  #fail(fault: string, isCertain: boolean): void {
+    if (fault === this.fault || (!isCertain && this.fault !== undefined)) return;
+    this.fault = fault;
+    this.#log.error(`${fault} Traffic goes on; its records wait in memory.`);
+  }
+
+  /** A row that can never be stored is dropped alone. */
+  #isolate(parcel: Parcel, error: unknown): void {
+    this.#parcels.shift();
+    if (rowsIn(parcel.batch) > 1) this.#parcels.unshift(...split(parcel));
+    else {
+      this.#drop(parcel);
+      this.#log.warn(`A record was dropped. ${describeError(error)}`);
+    }
+  }
+
+  #drop({ batch, settle }: Parcel): void {
+    this.queue.dropped += batch.requests.length + batch.decisions.length;
+    for (const done of settle) done();
+  }
+}

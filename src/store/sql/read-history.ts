@@ -1,0 +1,157 @@
+import type { Decision } from '../../policy/decision.ts';
+import type { RequestRecord } from '../types.ts';
+import { storable } from './columns.ts';
+import { SUMS } from './read-fleet.ts';
+import { type Database, type Sql, sql } from './sql.ts';
+import { emptyTally, MINUTE_MS, startOf, type Tally } from './tally.ts';
+
+/** `seq` counts up in the order in which rows became visible. */
+export type StoredRequest = Omit<RequestRecord, 'reservation'> & { readonly seq: number };
+export type StoredDecision = Decision & { readonly seq: number };
+
+/** With `after`, the first rows after that `seq`; otherwise the last ones, up to `before`. Always oldest first. */
+export interface Page {
+  readonly session?: string | undefined;
+  readonly limit: number;
+  readonly after?: number | undefined;
+  readonly before?: number | undefined;
+  /** Leaves out rows of a later time. */
+  readonly until?: number | undefined;
+}
+
+export interface TrafficBucket extends Tally {
+  readonly at: number;
+}
+
+type RequestRow = Pick<
+  StoredRequest,
+  'seq' | 'at' | 'session' | 'client' | 'dialect' | 'upstream' | 'model' | 'usd' | 'status' | 'outcome' | 'refusal'
+> & {
+  ancestors: string | null;
+  served_model: string | null;
+  message_count: number;
+  input_tokens: number;
+  cached_tokens: number;
+  cache_write_tokens: number;
+  output_tokens: number;
+  estimated: number;
+  first_byte_ms: number | null;
+  duration_ms: number;
+  ungoverned: number;
+  calls: string | null;
+  steps: string | null;
+  mark_reply: string | null;
+  mark_context: string;
+};
+
+type DecisionRow = Pick<StoredDecision, 'seq' | 'at' | 'session' | 'rule' | 'effect' | 'reason'> & {
+  evidence: string | null;
+  decided_by: Decision['by'];
+  applied: number;
+  inputs_digest: string;
+  policy_digest: string | null;
+};
+
+const MAX_BUCKETS = 10_000;
+const SCAN_ROWS = 2000;
+
+export async function requestPage(db: Database, page: Page): Promise<StoredRequest[]> {
+  const owned = (id: string): Sql => sql`session_seq = (SELECT seq FROM uhaa_sessions WHERE id = ${id})`;
+  return (await paged<RequestRow>(db, sql`uhaa_requests`, owned, page)).map(requestOf);
+}
+
+export async function decisionPage(db: Database, page: Page): Promise<StoredDecision[]> {
+  return (await paged<DecisionRow>(db, sql`uhaa_decisions`, (id) => sql`session = ${id}`, page)).map(decisionOf);
+}
+
+async function paged<Row>(db: Database, table: Sql, owned: (session: string) => Sql, page: Page): Promise<Row[]> {
+  const { session, limit, after, before = Number.MAX_SAFE_INTEGER, until } = page;
+  const rows = await db.read<Row>(sql`SELECT * FROM ${table}
+    WHERE ${session === undefined ? sql`true` : owned(storable(session))} AND seq > ${after ?? 0} AND seq < ${before}
+      AND ${until === undefined ? sql`true` : sql`at <= ${until}`}
+    ORDER BY seq ${after === undefined ? sql`DESC` : sql`ASC`} LIMIT ${limit}`);
+  return after === undefined ? rows.reverse() : rows;
+}
+
+export async function* requestsSince(db: Database, since: number): AsyncGenerator<StoredRequest> {
+  let last = { at: Math.ceil(since), seq: 0 };
+  for (;;) {
+    const rows = await db.read<RequestRow>(sql`SELECT * FROM uhaa_requests
+      WHERE (at, seq) > (${last.at}, ${last.seq}) ORDER BY at, seq LIMIT ${SCAN_ROWS}`);
+    yield* rows.map(requestOf);
+    if (rows.length < SCAN_ROWS) return;
+    last = rows.at(-1) ?? last;
+  }
+}
+
+export async function trafficBuckets(
+  db: Database,
+  since: number,
+  until: number,
+  bucketMs: number,
+): Promise<TrafficBucket[]> {
+  const width = Math.ceil(Math.max(1, bucketMs, (until - since) / MAX_BUCKETS) / MINUTE_MS) * MINUTE_MS;
+  const first = startOf(since, width);
+  const rows = await db.read<TrafficBucket>(
+    sql`SELECT minute - minute % ${width} AS at, ${trafficSince(first)} GROUP BY 1`,
+  );
+  const byStart = new Map(rows.map((row) => [row.at, row]));
+  const buckets: TrafficBucket[] = [];
+  for (let at = first; at <= until; at += width) buckets.push(byStart.get(at) ?? { at, ...emptyTally() });
+  return buckets;
+}
+
+function trafficSince(since: number): Sql {
+  return sql`${SUMS}, coalesce(sum(refused), 0) AS refused, coalesce(sum(ungoverned), 0) AS ungoverned
+    FROM uhaa_traffic WHERE minute >= ${startOf(since, MINUTE_MS)}`;
+}
+
+function requestOf(row: RequestRow): StoredRequest {
+  const { seq, at, session, client, dialect, upstream, model, usd, status, outcome, refusal } = row;
+  return {
+    seq,
+    at,
+    session,
+    ancestors: JSON.parse(row.ancestors ?? '[]'),
+    client,
+    dialect,
+    upstream,
+    model,
+    servedModel: row.served_model,
+    messageCount: row.message_count,
+    usage: {
+      input: row.input_tokens,
+      cachedInput: row.cached_tokens,
+      cacheWrite: row.cache_write_tokens,
+      output: row.output_tokens,
+      estimated: row.estimated === 1,
+    },
+    usd,
+    firstByteMs: row.first_byte_ms,
+    durationMs: row.duration_ms,
+    status,
+    outcome,
+    refusal,
+    ungoverned: row.ungoverned === 1,
+    calls: JSON.parse(row.calls ?? '[]'),
+    steps: JSON.parse(row.steps ?? '[]'),
+    mark: row.mark_reply === null ? null : { reply: row.mark_reply, context: row.mark_context },
+  };
+}
+
+function decisionOf(row: DecisionRow): StoredDecision {
+  const { seq, at, session, rule, effect, reason } = row;
+  return {
+    seq,
+    at,
+    session,
+    rule,
+    effect,
+    reason,
+    evidence: JSON.parse(row.evidence ?? '{}'),
+    by: row.decided_by,
+    applied: row.applied === 1,
+    inputsDigest: row.inputs_digest,
+    policyDigest: row.policy_digest,
+  };
+}

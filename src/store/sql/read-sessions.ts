@@ -1,0 +1,120 @@
+import type { RefusalCode } from '../../policy/decision.ts';
+import type { Grant, SessionRecord } from '../types.ts';
+import { anyOf, storable } from './columns.ts';
+import { type Database, type Sql, sql } from './sql.ts';
+
+interface SessionRow {
+  id: string;
+  client: string;
+  name: string | null;
+  agent: string | null;
+  parent: string | null;
+  model: string;
+  started_at: number;
+  last_seen_at: number;
+  budget: string | null;
+  epoch: number;
+  active_ms: number;
+  trail: string | null;
+  requests: number;
+  input_tokens: number;
+  output_tokens: number;
+  usd: number;
+  unpriced: number;
+  estimated: number;
+  spent_tokens: number;
+  spent_usd: number;
+  stop_code: RefusalCode | null;
+  stop_at: number;
+  stop_reason: string;
+  stop_evidence: string | null;
+  loop_stops: number;
+  would_stop: string;
+  grants: number;
+}
+
+interface GrantRow {
+  id: string;
+  session: string;
+  symptoms: string;
+  reason: string;
+  expires_at: number;
+}
+
+/** The sessions that a condition on `uhaa_sessions` selects, each with its standing grants. */
+export async function sessionsWhere(db: Database, condition: Sql): Promise<SessionRecord[]> {
+  const standing = sql`revoked_at IS NULL AND expires_at > ${Date.now()}`;
+  const rows = await db.read<SessionRow>(sql`
+    SELECT *, (SELECT count(*) FROM uhaa_grants WHERE session = uhaa_sessions.id AND ${standing}) AS grants
+    FROM uhaa_sessions WHERE ${condition}`);
+  const granted = rows.filter((row) => row.grants > 0).map((row) => row.id);
+  const grants =
+    granted.length === 0
+      ? []
+      : await grantsWhere(db, sql`session IN ${anyOf(db.dialect, granted)} AND ${standing} ORDER BY expires_at`);
+  return rows.map((row) =>
+    sessionOf(
+      row,
+      grants.filter((grant) => grant.session === row.id),
+    ),
+  );
+}
+
+/** In the order asked for. */
+export async function sessionsById(db: Database, ids: readonly string[]): Promise<SessionRecord[]> {
+  const found = await sessionsWhere(db, sql`id IN ${anyOf(db.dialect, ids)}`);
+  const byId = new Map(found.map((session) => [session.id, session]));
+  return ids.flatMap((id) => byId.get(id) ?? []);
+}
+
+export async function grantsWhere(db: Database, condition: Sql): Promise<Grant[]> {
+  const rows = await db.read<GrantRow>(sql`SELECT * FROM uhaa_grants WHERE ${condition}`);
+  return rows.map(({ id, session, symptoms, reason, expires_at }) => {
+    return { id, session, symptoms: JSON.parse(symptoms), reason, expiresAt: expires_at };
+  });
+}
+
+/** A range of `id`, which an index can serve where LIKE cannot. */
+export function idStartsWith(prefix: string): Sql {
+  const start = storable(prefix.toLowerCase());
+  return sql`(id >= ${start} AND id < ${`${start}~`})`;
+}
+
+/** The session's id first, then its descendants'. UNION ends the walk where parents form a ring. */
+export async function familyOf(db: Database, id: string): Promise<string[]> {
+  const rows = await db.read<{ id: string }>(sql`
+    WITH RECURSIVE family (id) AS (
+      SELECT id FROM uhaa_sessions WHERE parent = ${id}
+      UNION SELECT child.id FROM uhaa_sessions AS child JOIN family ON child.parent = family.id
+    ) SELECT id FROM family WHERE id <> ${id}`);
+  return [id, ...rows.map((row) => row.id)];
+}
+
+function sessionOf(row: SessionRow, grants: readonly Grant[]): SessionRecord {
+  const { id, client, name, agent, parent, model, epoch, trail, requests, usd, unpriced, estimated } = row;
+  return {
+    id,
+    client,
+    name,
+    agent,
+    parent,
+    model,
+    startedAt: row.started_at,
+    lastSeenAt: row.last_seen_at,
+    budget: JSON.parse(row.budget ?? '{}'),
+    epoch,
+    activeMs: row.active_ms,
+    trail,
+    totals: { requests, inputTokens: row.input_tokens, outputTokens: row.output_tokens, usd, unpriced, estimated },
+    spent: { tokens: row.spent_tokens, usd: row.spent_usd },
+    stop: row.stop_code && {
+      code: row.stop_code,
+      at: row.stop_at,
+      reason: row.stop_reason,
+      evidence: JSON.parse(row.stop_evidence ?? '{}'),
+    },
+    loopStops: row.loop_stops,
+    wouldStop: row.would_stop === '' ? [] : (row.would_stop.split(' ') as RefusalCode[]),
+    grants,
+  };
+}

@@ -1,0 +1,77 @@
+import { printable } from '../../base/text.ts';
+import { within } from '../clock.ts';
+import type { Identities } from '../identities.ts';
+import type { Identity } from '../identity.ts';
+import { MAX_AFFERENTS, type Note, ROUTINE } from '../pacing/reports.ts';
+import { loadSdk } from '../transport/channel.ts';
+import type { Label } from '../transport/identity-client.ts';
+import type { Server } from '../transport/server-health.ts';
+import type { NoVerdict, Verdict } from '../types.ts';
+import type { Adapter, Measures } from './types.ts';
+
+const MAX_SUMMARY_LENGTH = 2_000;
+
+export function adapterFor(identities: Identities, server: Server, name: string, onError: 'open' | 'closed'): Adapter {
+  const { clock, deadlineMs } = server;
+  const label = labelOf(name);
+  // A session that was never started starts at its first use. One that has ended keeps its identity for stragglers.
+  const identityOf = (session: string): Identity =>
+    identities.find(session) ?? identities.open(session, label, undefined);
+  const askAbout = (session: string, mode: string, tool: string): Promise<Verdict | NoVerdict> =>
+    identityOf(session).ask({ summary: `${mode}:${printable(tool)}`, complexity: ROUTINE });
+
+  return {
+    async startSession(session, options = {}) {
+      const identity = identities.open(session, options.name ? labelOf(options.name) : label, options.parent);
+      await openWithinDeadline(identity, server);
+      return identity.uuid;
+    },
+    endSession: (session) => within(clock, server.isDown ? 0 : deadlineMs, identities.end(session)),
+    checkin: (session, summary, measures) => identityOf(session).ask({ ...noteOf(summary, measures), explicit: true }),
+    async annotate(session, tool, result) {
+      const answer = await askAbout(session, 'ambient', tool);
+      if (answer.action === 'block') return `${blockMessage(answer)}\n\n${result}`;
+      if (answer.action !== 'guide') return result;
+      return `[UNITARES] Guidance: ${answer.reason ?? 'proceed with care'}\n\n${result}`;
+    },
+    async gate(session, tool) {
+      const answer = await askAbout(session, 'gate', tool);
+      if (answer.action === 'block') return { action: 'block', message: blockMessage(answer) };
+      if (answer.action !== 'unavailable' || onError === 'open') return null;
+      return { action: 'block', message: `[uhaa] No tool may run without a verdict. ${answer.reason}` };
+    },
+    report: (session, summary, measures) => identityOf(session).report(noteOf(summary, measures)),
+    outcome: (session, tool, status) => identityOf(session).record({ tool: printable(tool), status, count: 1 }),
+    close: (limitMs = 5_000) => identities.close(limitMs),
+  };
+}
+
+export async function openWithinDeadline(identity: Identity, server: Server): Promise<void> {
+  const opened = identity.open();
+  if (server.isDown) return;
+  await loadSdk().catch(() => {});
+  await within(server.clock, server.deadlineMs, opened);
+}
+
+export function labelOf(name: string): Label {
+  return { name: printable(name), modelType: printable(name).toLowerCase().replaceAll(' ', '-') };
+}
+
+/** The server refuses a whole check-in over one number that is out of range, so none is sent. */
+function noteOf(summary: string, { complexity, confidence, afferents = {} }: Measures = {}): Note {
+  const numbers = Object.entries(afferents).filter(([, value]) => Number.isFinite(value));
+  return {
+    summary: printable(summary.slice(0, MAX_SUMMARY_LENGTH + 1).replace(/[\t\n\r]/g, ' '), MAX_SUMMARY_LENGTH),
+    complexity: fraction(complexity) ?? 0.2,
+    confidence: fraction(confidence),
+    afferents: Object.fromEntries(numbers.slice(0, MAX_AFFERENTS).map(([key, value]) => [printable(key), value])),
+  };
+}
+
+function fraction(value: number | undefined): number | undefined {
+  return value !== undefined && Number.isFinite(value) ? Math.min(1, Math.max(0, value)) : undefined;
+}
+
+function blockMessage({ reason, identity }: Verdict): string {
+  return `[UNITARES] This agent is blocked${reason ? ` (${reason})` : ''}. An operator can resume identity ${identity}.`;
+}

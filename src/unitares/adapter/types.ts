@@ -1,0 +1,47 @@
+// A user's compiler reads this file and all that it imports, so it imports no library's types.
+import type { NoVerdict, Verdict } from '../types.ts';
+
+export type ToolStatus = 'ok' | 'error' | 'blocked' | 'cancelled';
+
+/** Where a session came from: another session, or failing that an identity from an earlier process. */
+export interface Parent {
+  readonly reason: 'subagent' | 'compaction' | 'explicit';
+  readonly session?: string | undefined;
+  /** A UUID that `startSession` returned. */
+  readonly identity?: string | undefined;
+}
+
+export interface SessionOptions {
+  /** In place of the adapter's name. */
+  readonly name?: string | undefined;
+  readonly parent?: Parent | undefined;
+}
+
+export interface Measures {
+  /** From 0 to 1. The default is 0.2. */
+  readonly complexity?: number | undefined;
+  /** From 0 to 1. */
+  readonly confidence?: number | undefined;
+  /** Up to 16 named counters. They are added up when reports are folded. */
+  readonly afferents?: Readonly<Record<string, number>> | undefined;
+}
+
+/** UNITARES for an agent host. Each method takes the host's own id for the session, which is never sent. None rejects. */
+export interface Adapter {
+  /** Gives the session an identity and returns its UUID, or null if there is none yet. Safe to repeat. */
+  startSession(session: string, options?: SessionOptions): Promise<string | null>;
+  /** Releases the session's presence, once its reports are sent. A block outlives this. */
+  endSession(session: string): Promise<void>;
+  /** Explicit: sends the agent's own account of its work, and returns the verdict. */
+  checkin(session: string, summary: string, measures?: Measures): Promise<Verdict | NoVerdict>;
+  /** Ambient: returns the tool's result, after a line of guidance or warning if there is one. */
+  annotate(session: string, tool: string, result: string): Promise<string>;
+  /** Gated: returns the refusal for a tool that must not run, or null. */
+  gate(session: string, tool: string): Promise<{ action: 'block'; message: string } | null>;
+  /** Sends what the host observed, such as the end of a turn, in the background. */
+  report(session: string, summary: string, measures?: Measures): void;
+  /** Sends how a tool call ended, in the background. */
+  outcome(session: string, tool: string, status: ToolStatus): void;
+  /** Ends every session and sends what is pending, for at most the time given. */
+  close(deadlineMs?: number): Promise<void>;
+}

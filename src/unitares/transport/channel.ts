@@ -1,0 +1,114 @@
+import { randomUUID } from 'node:crypto';
+import type { Client } from '@modelcontextprotocol/sdk/client/index.js';
+import type { Clock } from '../clock.ts';
+import { type Endpoint, NO_ANSWER, Unreachable } from './endpoint.ts';
+import { readFailure } from './reply.ts';
+
+/** Each tool that is called, and the name that older servers know it by. */
+export const OLDER_NAMES = {
+  start_session: 'onboard',
+  sync_state: 'process_agent_update',
+  record_result: 'outcome_event',
+  agent: undefined,
+} as const;
+
+export type Tool = keyof typeof OLDER_NAMES;
+export type Arguments = Record<string, unknown>;
+
+const MAX_TOOL_PAGES = 20;
+/** A client takes several kilobytes, and most sessions that had one never speak again. */
+export const MAX_IDLE_CLIENTS = 100;
+/** The channel keeps its own time, so the SDK's limit is put out of the way. */
+const NO_TIMEOUT = { timeout: 2 ** 31 - 1 };
+
+let sdk: Promise<typeof import('./sdk.ts')> | undefined;
+
+export function loadSdk(): Promise<typeof import('./sdk.ts')> {
+  sdk ??= import('./sdk.ts');
+  return sdk;
+}
+
+/** One MCP client, for one call at a time. Its methods reject with `Unreachable`. */
+export class Channel {
+  /** Those with a client and no call under way, the longest idle first. */
+  static readonly #idle = new Set<Channel>();
+  // The server files a check-in whose binding it has lost under whoever has the same address and User-Agent.
+  readonly #userAgent = `uhaa-proxy (${randomUUID()})`;
+  readonly #endpoint: Endpoint;
+  readonly #clock: Clock;
+  readonly #timeoutMs: number;
+  #client: Client | undefined;
+
+  constructor(endpoint: Endpoint, clock: Clock, timeoutMs: number) {
+    this.#endpoint = endpoint;
+    this.#clock = clock;
+    this.#timeoutMs = timeoutMs;
+  }
+
+  call(tool: Tool, args: Arguments): Promise<unknown> {
+    return this.#use(async (client) => {
+      const result = await callTool(client, tool, args);
+      const older = OLDER_NAMES[tool];
+      const unknown = older && /unknown tool|tool \S+ not found/i.test(readFailure(result)?.reason ?? '');
+      return unknown ? callTool(client, older, args) : result;
+    });
+  }
+
+  listTools(): Promise<string[]> {
+    return this.#use(async (client) => {
+      const names: string[] = [];
+      let cursor: string | undefined;
+      for (let page = 0; page === 0 || (cursor && page < MAX_TOOL_PAGES); page++) {
+        const { tools, nextCursor } = await client.listTools({ cursor }, NO_TIMEOUT);
+        names.push(...tools.map((tool) => tool.name));
+        cursor = nextCursor;
+      }
+      return names;
+    });
+  }
+
+  async #use<Result>(work: (client: Client) => Promise<Result>): Promise<Result> {
+    const { createClient, createTransport } = await loadSdk();
+    Channel.#idle.delete(this);
+    const client = this.#client ?? createClient();
+    let silent = false;
+    const cancel = this.#clock.after(this.#timeoutMs, () => {
+      silent = true;
+      void client.close();
+    });
+    try {
+      if (!this.#client) await client.connect(createTransport(this.#endpoint, this.#userAgent), NO_TIMEOUT);
+      this.#client = client;
+      return await work(client);
+    } catch (error) {
+      // The next call starts afresh, in case the server has forgotten this client.
+      this.#client = undefined;
+      void client.close();
+      const { address } = this.#endpoint;
+      if (silent) throw new Unreachable(`${address} did not answer in ${this.#timeoutMs / 1000} s`);
+      throw error instanceof Unreachable ? error : new Unreachable(`${address} does not answer as an MCP server`);
+    } finally {
+      cancel();
+      if (this.#client) this.#rest();
+    }
+  }
+
+  #rest(): void {
+    const [longestIdle] = Channel.#idle.add(this);
+    if (!longestIdle || Channel.#idle.size <= MAX_IDLE_CLIENTS) return;
+    Channel.#idle.delete(longestIdle);
+    void longestIdle.#client?.close();
+    longestIdle.#client = undefined;
+  }
+}
+
+/** A protocol error is an answer from a live server, so it is returned in the shape of a tool's error. */
+async function callTool(client: Client, name: string, args: Arguments): Promise<unknown> {
+  const { McpError } = await loadSdk();
+  try {
+    return await client.callTool({ name, arguments: args }, undefined, NO_TIMEOUT);
+  } catch (error) {
+    if (!(error instanceof McpError) || error.code === NO_ANSWER) throw error;
+    return { isError: true, content: [{ type: 'text', text: error.message }] };
+  }
+}

@@ -1,0 +1,98 @@
+import type { Logger } from 'pino';
+import type { UnitaresSettings } from '../../config/settings.ts';
+import type { Clock } from '../clock.ts';
+import { Slots } from '../pacing/concurrency-limit.ts';
+import type { GovernanceEvent, NoVerdict } from '../types.ts';
+import { Endpoint } from './endpoint.ts';
+import type { Failure } from './reply.ts';
+
+export type Log = Pick<Logger, 'info' | 'warn'>;
+
+interface Outage {
+  readonly cause: Failure['kind'] | 'late';
+  readonly answer: NoVerdict;
+  readonly failures: number;
+}
+
+const FAILURES_BEFORE_DOWN = 3;
+const MAX_REASONS_LOGGED = 5;
+
+/** What all identities share: the way to the server, and whether it is answering. */
+export class Server {
+  readonly slots = new Slots();
+  readonly endpoint: Endpoint;
+  readonly deadlineMs: number;
+  readonly clock: Clock;
+  readonly log: Log;
+  /** A request has asked for a verdict. Until one does, the server hears only reports. */
+  isConsulted = false;
+  /** Called at each failure. */
+  onFailure: (() => void) | undefined;
+  readonly #onEvent: (event: GovernanceEvent) => void;
+  readonly #logged = new Set<string>();
+  #outage: Outage | undefined;
+  #version = 0;
+
+  constructor(settings: UnitaresSettings, log: Log, onEvent: (event: GovernanceEvent) => void, clock: Clock) {
+    this.endpoint = new Endpoint(settings.url, settings.bearer);
+    this.deadlineMs = settings.deadlineMs;
+    this.clock = clock;
+    this.log = log;
+    this.#onEvent = onEvent;
+  }
+
+  /** A call outlives the request that waited on it, because a late answer may be a block. */
+  get callTimeoutMs(): number {
+    return Math.max(10_000, 2 * this.deadlineMs);
+  }
+
+  /** Set from the first failure until the next good answer. */
+  get trouble(): NoVerdict | undefined {
+    return this.#outage?.answer;
+  }
+
+  /** No request waits for a server that is down. */
+  get isDown(): boolean {
+    return this.#outage !== undefined && this.#outage.failures >= FAILURES_BEFORE_DOWN;
+  }
+
+  get isGone(): boolean {
+    return this.isDown && this.#outage?.cause === 'unreachable';
+  }
+
+  /** Changes with each answer and each failure. */
+  get version(): number {
+    return this.#version;
+  }
+
+  answered(late: boolean): void {
+    // Were a slow answer to end an outage of slowness, the next three requests would each pay the deadline again.
+    if (late && this.#outage?.cause === 'late') return;
+    this.#version++;
+    if (!this.#outage) return;
+    this.#outage = undefined;
+    this.#logged.clear();
+    this.log.info('UNITARES is answering again');
+    this.emit({ type: 'recovered' });
+  }
+
+  failed(cause: Outage['cause'], reason: string): void {
+    const earlier = this.#outage?.failures ?? 0;
+    this.#version++;
+    this.#outage = { cause, answer: { action: 'unavailable', reason }, failures: earlier + 1 };
+    if (this.#logged.size < MAX_REASONS_LOGGED && !this.#logged.has(reason)) {
+      this.#logged.add(reason);
+      this.log.warn(reason);
+    }
+    if (earlier === 0) this.emit({ type: 'outage', reason });
+    this.onFailure?.();
+  }
+
+  emit(event: GovernanceEvent): void {
+    try {
+      this.#onEvent(event);
+    } catch (error) {
+      this.log.warn({ err: error }, 'A listener for UNITARES events threw');
+    }
+  }
+}
