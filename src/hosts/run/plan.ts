@@ -5,8 +5,16 @@ import { UsageError } from '../../base/errors.ts';
 import type { Settings } from '../../config/settings.ts';
 import type { Environment } from '../../config/sources.ts';
 import { checkModel } from '../../policy/models.ts';
-import { ANTHROPIC, Doors, type Family, OLLAMA, OPENAI, PLACEHOLDER_KEY, type Route } from './ports.ts';
 import { recipeFor } from './recipes/index.ts';
+import {
+  ANTHROPIC,
+  OLLAMA,
+  OPENAI,
+  PLACEHOLDER_KEY,
+  type ProviderFamily,
+  type Route,
+  RunPorts,
+} from './recipes/ports.ts';
 import { parseDotenv, readFields } from './recipes/reading.ts';
 import type { Launch, Recipe } from './recipes/recipe.ts';
 
@@ -43,14 +51,14 @@ export async function makePlan(
   const barred = model && settings.mode === 'enforce' && checkModel(settings.policy.models, model);
   if (barred) throw new UsageError(`${barred.reason}; choose another --model, or add it to policy.models.allow`);
 
-  const doors = new Doors(env, settings.upstreams, listen);
+  const ports = new RunPorts(env, settings.upstreams, listen);
   const folder = join(tmpdir(), `uhaa-run-${randomBytes(8).toString('hex')}`);
   const files = new Map<string, string>();
   const file = (name: string, content: string): string => {
     files.set(join(folder, name), content);
     return join(folder, name);
   };
-  const launch: Launch = { command, args, env, cwd, model, doors, file, home: env.HOME || homedir() };
+  const launch: Launch = { command, args, env, cwd, model, ports, file, home: env.HOME || homedir() };
   const recipe = recipeFor(command);
   const changes = (await recipe?.prepare(launch)) ?? {
     env: model ? { OPENAI_MODEL: model, ANTHROPIC_MODEL: model } : {},
@@ -59,29 +67,29 @@ export async function makePlan(
   const variables = pastWebProxy(env);
   for (const family of [OPENAI, ANTHROPIC, OLLAMA]) {
     const { variable, alias } = family;
-    const doubt = doors.isDirected(family) ? undefined : otherServerFor(family, launch);
+    const doubt = ports.isDirected(family) ? undefined : otherServerFor(family, launch);
     if (doubt && recipe) continue;
     if (doubt) {
       throw new UsageError(`${doubt}, so the keys may be for that server; export ${variable} to say where requests go`);
     }
     if (!(changes.env && variable in changes.env)) {
-      variables[variable] = (await doors.forFamily(family)).url;
+      variables[variable] = (await ports.forFamily(family)).url;
       if (alias && env[alias] && env[alias] === env[variable]) variables[alias] = variables[variable];
     }
-    if (doors.withholdsAll(family)) Object.assign(variables, standIns(family, env));
+    if (ports.withholdsAll(family)) Object.assign(variables, standIns(family, env));
   }
   return {
     recipe,
     args: changes.args ?? args,
     env: { ...variables, ...changes.env },
-    routes: doors.routes,
+    routes: ports.routes,
     folder,
     files,
   };
 }
 
 /** Our variable would win over these, and lead their server's key to the family's own provider. */
-function otherServerFor({ variable, alias }: Family, { env, cwd }: Launch): string | undefined {
+function otherServerFor({ variable, alias }: ProviderFamily, { env, cwd }: Launch): string | undefined {
   if (alias && env[alias]) return `${alias} is set`;
   const dotenv = readFields(join(cwd, '.env'), parseDotenv);
   const name = [variable, alias].find((each) => each && dotenv[each]);
@@ -100,7 +108,7 @@ function pastWebProxy(env: Environment): Record<string, string | undefined> {
 }
 
 /** An SDK with no key does not start. Where a real one would pass, this would hide a login or a `.env` file's key. */
-function standIns({ keys }: Family, env: Environment): Environment {
+function standIns({ keys }: ProviderFamily, env: Environment): Environment {
   const [name] = keys;
   return name && !keys.some((key) => env[key]) ? { [name]: PLACEHOLDER_KEY } : {};
 }

@@ -1,7 +1,7 @@
 import { join, resolve } from 'node:path';
 import { UsageError } from '../../../base/errors.ts';
-import { ANTHROPIC } from '../ports.ts';
 import { takeOption } from './arguments.ts';
+import { ANTHROPIC } from './ports.ts';
 import { type Fields, fieldsAt, parseJson, readFields, textAt } from './reading.ts';
 import type { Launch, Recipe } from './recipe.ts';
 
@@ -15,15 +15,15 @@ export const claude: Recipe = {
   title: 'Claude Code',
   triedVersion: '2.1.358',
   async prepare(launch) {
-    const { doors, model } = launch;
+    const { ports, model } = launch;
     const { values, rest } = takeOption(launch.args, '--settings');
     const given = readGiven(launch, values.at(-1));
     const own = baseUrlInSettings(launch, given);
-    const door = await (own ? doors.toServer("Claude Code's settings", own) : doors.forFamily(ANTHROPIC));
-    const isMoved = !own && doors.usesConfigured(ANTHROPIC);
-    const models = model ? ['ANTHROPIC_MODEL', ...(own || doors.isDirected(ANTHROPIC) ? TIERS : [])] : [];
+    const base = await (own ? ports.toServer("Claude Code's settings", own) : ports.forFamily(ANTHROPIC));
+    const isMoved = !own && ports.usesConfigured(ANTHROPIC);
+    const models = model ? ['ANTHROPIC_MODEL', ...(own || ports.isDirected(ANTHROPIC) ? TIERS : [])] : [];
     const env = {
-      ANTHROPIC_BASE_URL: door.url,
+      ANTHROPIC_BASE_URL: base.url,
       ...(isMoved && { ANTHROPIC_CUSTOM_HEADERS: '' }),
       ...Object.fromEntries(models.map((name) => [name, model])),
     };

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { parse as parseToml } from 'smol-toml';
-import { OPENAI } from '../ports.ts';
 import { optionValue, takeOption, withOptions } from './arguments.ts';
+import { OPENAI } from './ports.ts';
 import { ask, type Fields, notInstalled, readFields, textAt } from './reading.ts';
 import { type Changes, cannotFollow, type Launch, type Recipe } from './recipe.ts';
 
@@ -16,8 +16,8 @@ export const codex: Recipe = {
   triedVersion: '0.177.3',
   async prepare(launch) {
     if (launch.args.includes('--oss')) throw cannotFollow(launch, '--oss picks a server by itself, so leave it out');
-    if (!launch.doors.isDirected(OPENAI)) return changes(launch, await ownProvider(launch));
-    const { url, key } = (await launch.doors.inPlaceOfProvider('codex')).bare;
+    if (!launch.ports.isDirected(OPENAI)) return changes(launch, await ownProvider(launch));
+    const { url, key } = (await launch.ports.inPlaceOfProvider('codex')).bare;
     const overrides = {
       model_provider: 'uhaa',
       'model_providers.uhaa.name': 'uhaa',
@@ -46,14 +46,14 @@ async function ownProvider(launch: Launch): Promise<Overrides> {
   const id = setting('model_provider') ?? 'openai';
   const label = `codex's provider ${id}`;
   if (id === 'openai') {
-    const door = await launch.doors.toServer(label, setting('openai_base_url') ?? (await serverOfLogin(launch)));
-    return { openai_base_url: door.url };
+    const base = await launch.ports.toServer(label, setting('openai_base_url') ?? (await serverOfLogin(launch)));
+    return { openai_base_url: base.url };
   }
   const key = `model_providers.${id}`;
   const url = setting(`${key}.base_url`);
   if (!url) throw cannotFollow(launch, `its configuration gives no base_url for the provider "${id}"`);
-  const door = await launch.doors.toServer(label, url);
-  return { [`${key}.base_url`]: door.url, [`${key}.supports_websockets`]: false };
+  const base = await launch.ports.toServer(label, url);
+  return { [`${key}.base_url`]: base.url, [`${key}.supports_websockets`]: false };
 }
 
 /** Looks a dotted key up on the command line, then in the profile, then in the user's file, then in the system's. */

@@ -3,8 +3,8 @@ import { parse as parseYaml } from 'yaml';
 import { UsageError } from '../../../base/errors.ts';
 import { hermesHomeOf } from '../../hermes/paths.ts';
 import { hasPlugin } from '../../hermes/setup/plugin.ts';
-import { OPENAI } from '../ports.ts';
 import { optionValue, takeOption, withOptions } from './arguments.ts';
+import { OPENAI } from './ports.ts';
 import { BUILT_IN } from './providers.ts';
 import { parseDotenv, readFields, textAt } from './reading.ts';
 import { cannotFollow, type Launch, type Recipe, requireModel } from './recipe.ts';
@@ -22,12 +22,12 @@ export const hermes: Recipe = {
   title: 'Hermes Agent',
   triedVersion: '0.19.0',
   async prepare(launch) {
-    const { env, doors } = launch;
+    const { env, ports } = launch;
     const folder = hermesHomeOf(env);
     const config = readFields(join(folder, 'config.yaml'), parseYaml);
     const own =
       optionValue(launch.args, '-m', '--model') ?? textAt(config, 'model', 'default') ?? textAt(config, 'model');
-    const isDirected = doors.isDirected(OPENAI);
+    const isDirected = ports.isDirected(OPENAI);
     const configured = textAt(config, 'model', 'provider');
     const provider = isDirected ? 'custom' : (optionValue(launch.args, '--provider') ?? configured ?? 'auto');
     const known = PROVIDERS[provider];
@@ -37,13 +37,13 @@ export const hermes: Recipe = {
     const ownUrl = provider === configured ? textAt(config, 'model', 'base_url') : undefined;
     const url = textAt(env, known.variable) ?? ownUrl ?? known.url;
     if (!isDirected && !url) throw cannotFollow(launch, 'its config.yaml has no model.base_url');
-    const door = await (!isDirected && url
-      ? doors.toServer(`hermes's provider ${provider}`, url)
-      : doors.inPlaceOfProvider('hermes'));
+    const base = await (!isDirected && url
+      ? ports.toServer(`hermes's provider ${provider}`, url)
+      : ports.inPlaceOfProvider('hermes'));
     // Its plugin must report here, or the standing proxy would count these requests again.
-    const { hostname, port } = new URL(door.url);
+    const { hostname, port } = new URL(base.url);
     const plugin = hasPlugin(folder) && { UNITARES_PROXY_HOST: hostname, UNITARES_PROXY_PORT: port };
-    const variables = { [known.variable]: door.url, ...plugin };
+    const variables = { [known.variable]: base.url, ...plugin };
     refuseOverride(join(folder, '.env'), Object.keys(variables));
     return { args: choosing(launch, provider, requireModel(launch, own)), env: variables };
   },

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { parse as parseYaml } from 'yaml';
-import { OPENAI } from '../ports.ts';
 import { optionValue } from './arguments.ts';
 import { preparePi } from './pi.ts';
+import { OPENAI } from './ports.ts';
 import { splitModel } from './providers.ts';
 import { fieldsAt, readFields, textAt } from './reading.ts';
 import { cannotFollow, type Recipe, requireModel } from './recipe.ts';
@@ -13,8 +13,8 @@ export const omp: Recipe = {
   title: 'oh-my-pi',
   triedVersion: '18.2.3',
   async prepare(launch) {
-    const { args, env, home, doors } = launch;
-    if (!doors.isDirected(OPENAI) && (optionValue(args, '--profile') || env.OMP_PROFILE)) {
+    const { args, env, home, ports } = launch;
+    if (!ports.isDirected(OPENAI) && (optionValue(args, '--profile') || env.OMP_PROFILE)) {
       throw cannotFollow(launch, "a profile's providers are not read");
     }
     const folder = env.PI_CODING_AGENT_DIR || join(home, '.omp', 'agent');

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
-import { ANTHROPIC, OPENAI } from '../ports.ts';
 import { takeOption } from './arguments.ts';
+import { ANTHROPIC, OPENAI } from './ports.ts';
 import { BUILT_IN, splitModel } from './providers.ts';
 import { ask, type Fields, fieldsAt, notInstalled, parseJson, readFields, textAt } from './reading.ts';
 import { cannotFollow, type Launch, type Recipe, requireModel } from './recipe.ts';
@@ -12,7 +12,7 @@ export const opencode: Recipe = {
   triedVersion: '1.19.5',
   async prepare(launch) {
     const { values, rest } = takeOption(launch.args, '-m', '--model');
-    const choose = launch.doors.isDirected(OPENAI) ? directed : ownProviders;
+    const choose = launch.ports.isDirected(OPENAI) ? directed : ownProviders;
     const { provider, ...choices } = await choose(launch, values.at(-1));
     const given = inlineConfig(launch);
     const config = {
@@ -34,7 +34,7 @@ interface Overlay {
 async function directed(launch: Launch, asked: string | undefined): Promise<Overlay> {
   const own = launch.model ?? asked ?? textAt(await resolvedConfig(launch), 'model');
   const model = requireModel(launch, splitModel(own).model);
-  const { url, key } = (await launch.doors.inPlaceOfProvider('opencode')).bare;
+  const { url, key } = (await launch.ports.inPlaceOfProvider('opencode')).bare;
   const uhaa = { npm: '@ai-sdk/openai-compatible', options: { baseURL: url, apiKey: key }, models: { [model]: {} } };
   return { provider: { uhaa }, model: `uhaa/${model}`, small_model: `uhaa/${model}` };
 }
@@ -54,8 +54,8 @@ async function ownProviders(launch: Launch, asked: string | undefined): Promise<
   const provider: Record<string, Fields> = {};
   for (const [id, url] of urls) {
     const given = fieldsAt(inlineConfig(launch), 'provider', id);
-    const door = await launch.doors.toServer(`opencode's provider ${id}`, url);
-    provider[id] = { ...given, options: { ...fieldsAt(given, 'options'), baseURL: door.url } };
+    const base = await launch.ports.toServer(`opencode's provider ${id}`, url);
+    provider[id] = { ...given, options: { ...fieldsAt(given, 'options'), baseURL: base.url } };
   }
   return { provider, model };
 }

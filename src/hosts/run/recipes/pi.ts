@@ -1,6 +1,6 @@
 import { join } from 'node:path';
-import { ANTHROPIC, OPENAI } from '../ports.ts';
 import { optionValue, takeOption, withOptions } from './arguments.ts';
+import { ANTHROPIC, OPENAI } from './ports.ts';
 import { BUILT_IN, splitModel } from './providers.ts';
 import { type Fields, fieldsAt, parseJson, readFields, textAt } from './reading.ts';
 import { type Changes, cannotFollow, type Launch, type Recipe, requireModel } from './recipe.ts';
@@ -44,16 +44,16 @@ export async function preparePi(launch: Launch, setup: PiSetup): Promise<Changes
   let model = isPrefixed ? split.model : (asked ?? (provider === setup.provider ? setup.model : undefined));
 
   let entry: Fields;
-  if (launch.doors.isDirected(OPENAI)) {
+  if (launch.ports.isDirected(OPENAI)) {
     provider = 'uhaa';
     model = requireModel(launch, model);
-    const { url, key } = (await launch.doors.inPlaceOfProvider(launch.command)).bare;
+    const { url, key } = (await launch.ports.inPlaceOfProvider(launch.command)).bare;
     entry = { baseUrl: url, apiKey: key, api: 'openai-completions', models: [modelEntry(model)] };
   } else {
     if (!provider) throw cannotFollow(launch, 'neither its settings nor --model name a PROVIDER/MODEL');
     const url = servers.get(provider);
     if (!url) throw cannotFollow(launch, `its models file gives no one baseUrl for the provider "${provider}"`);
-    entry = { baseUrl: (await launch.doors.toServer(`the provider ${provider}`, url)).url };
+    entry = { baseUrl: (await launch.ports.toServer(`the provider ${provider}`, url)).url };
   }
   const extension = launch.file('uhaa.js', extensionFor(provider, entry));
   return { args: withOptions(args, ['--extension', extension, ...setup.choose(provider, model)]) };

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { UsageError } from '../../../base/errors.ts';
-import { type Door, OPENAI } from '../ports.ts';
 import { optionValue, takeOption, withOptions } from './arguments.ts';
+import { type BaseUrl, OPENAI } from './ports.ts';
 import { type Fields, fieldsAt, parseJson, readFields, textAt } from './reading.ts';
 import { type Changes, cannotFollow, type Launch, type Recipe } from './recipe.ts';
 
@@ -14,7 +14,7 @@ export const qwen: Recipe = {
   title: 'Qwen Code',
   triedVersion: '0.24.4',
   async prepare(launch) {
-    const { doors, env } = launch;
+    const { ports, env } = launch;
     const settings = readFields(join(env.QWEN_HOME || join(launch.home, '.qwen'), 'settings.json'), parseJson);
     const { values: urls, rest } = takeOption(launch.args, '--openai-base-url');
     const args = launch.model ? withOptions(takeOption(rest, '-m', '--model').rest, ['--model', launch.model]) : rest;
@@ -23,8 +23,8 @@ export const qwen: Recipe = {
       throw new UsageError("move modelProviders from this folder's .qwen to your own settings");
 
     const given = urls.at(-1);
-    if (!given && doors.isDirected(OPENAI)) {
-      const { url, bare } = await doors.inPlaceOfProvider('qwen');
+    if (!given && ports.isDirected(OPENAI)) {
+      const { url, bare } = await ports.inPlaceOfProvider('qwen');
       return {
         args: withOptions(takeOption(args, '--auth-type').rest, ['--auth-type', 'openai']),
         env: {
@@ -39,7 +39,7 @@ export const qwen: Recipe = {
     const model = optionValue(args, '-m', '--model') ?? textAt(settings, 'model', 'name') ?? env.OPENAI_MODEL;
     const isListed = entriesOf(settings).some((entry) => entry.id === model && entry.baseUrl);
     if (!own && !isListed) throw cannotFollow(launch, 'its settings give no baseUrl for the model');
-    const open = (url: string): Promise<Door> => doors.toServer("Qwen Code's provider", url);
+    const open = (url: string): Promise<BaseUrl> => ports.toServer("Qwen Code's provider", url);
     // An inherited OPENAI_BASE_URL of ours would send a model with no baseUrl, and its key, to OpenAI.
     const fallback = own && (await open(own)).url;
     return { args, env: { OPENAI_BASE_URL: fallback, ...(await moveProviders(launch, settings, open)) } };
@@ -53,7 +53,7 @@ function entriesOf(settings: Fields): Fields[] {
 async function moveProviders(
   launch: Launch,
   settings: Fields,
-  open: (url: string) => Promise<Door>,
+  open: (url: string) => Promise<BaseUrl>,
 ): Promise<Changes['env']> {
   const moved = new Map<unknown, string>();
   for (const entry of entriesOf(settings)) {

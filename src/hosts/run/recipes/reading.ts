@@ -46,14 +46,14 @@ export function readFields(file: string, parse: (text: string) => unknown): Fiel
   }
 }
 
-export interface Answer {
+export interface ProgramOutput {
   readonly found: boolean;
   readonly ok: boolean;
   readonly stdout: string;
   readonly stderr: string;
 }
 
-export function ask(program: { command: string; env: Environment }, ...args: string[]): Promise<Answer> {
+export function ask(program: { command: string; env: Environment }, ...args: string[]): Promise<ProgramOutput> {
   const options = { env: program.env, timeout: ANSWER_MS, killSignal: 'SIGKILL', maxBuffer: 64 * 1024 ** 2 } as const;
   return new Promise((resolve) => {
     const child = execFile(program.command, args, options, (error, stdout, stderr) =>

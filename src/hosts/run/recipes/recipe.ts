@@ -1,6 +1,6 @@
 import { UsageError } from '../../../base/errors.ts';
 import type { Environment } from '../../../config/sources.ts';
-import type { Doors } from '../ports.ts';
+import type { RunPorts } from './ports.ts';
 
 /** An agent about to be started. */
 export interface Launch {
@@ -12,7 +12,7 @@ export interface Launch {
   readonly home: string;
   /** `--model`. */
   readonly model: string | undefined;
-  readonly doors: Doors;
+  readonly ports: RunPorts;
   /** Answers the path of a private file with this content, which lasts as long as the run. */
   file(name: string, content: string): string;
 }

@@ -1,12 +1,12 @@
 // Which server each of a run's private ports leads to, and whose credentials may pass through it.
 import { randomBytes } from 'node:crypto';
-import { isUnspecified } from '../../base/addresses.ts';
-import { UsageError } from '../../base/errors.ts';
-import { readUpstreamUrl } from '../../config/addresses.ts';
-import type { UpstreamSettings } from '../../config/settings.ts';
-import { type Environment, readSecret } from '../../config/sources.ts';
+import { isUnspecified } from '../../../base/addresses.ts';
+import { UsageError } from '../../../base/errors.ts';
+import { readUpstreamUrl } from '../../../config/addresses.ts';
+import type { UpstreamSettings } from '../../../config/settings.ts';
+import { type Environment, readSecret } from '../../../config/sources.ts';
 
-export interface Family {
+export interface ProviderFamily {
   readonly variable: string;
   /** An older name, which some clients read before `variable`, some after it and some not at all. */
   readonly alias?: string;
@@ -18,21 +18,26 @@ export interface Family {
   readonly keys: readonly string[];
 }
 
-export const OPENAI: Family = {
+export const OPENAI: ProviderFamily = {
   variable: 'OPENAI_BASE_URL',
   alias: 'OPENAI_API_BASE',
   provider: 'https://api.openai.com/v1',
   path: '/v1',
   keys: ['OPENAI_API_KEY'],
 };
-export const ANTHROPIC: Family = {
+export const ANTHROPIC: ProviderFamily = {
   variable: 'ANTHROPIC_BASE_URL',
   alias: 'ANTHROPIC_API_BASE',
   provider: 'https://api.anthropic.com/v1',
   path: '',
   keys: ['ANTHROPIC_AUTH_TOKEN', 'ANTHROPIC_API_KEY'],
 };
-export const OLLAMA: Family = { variable: 'OLLAMA_HOST', provider: 'http://localhost:11434', path: '', keys: [] };
+export const OLLAMA: ProviderFamily = {
+  variable: 'OLLAMA_HOST',
+  provider: 'http://localhost:11434',
+  path: '',
+  keys: [],
+};
 
 /** One private port. No two providers share one, so nothing sent to one can reach another. */
 export interface Route {
@@ -43,7 +48,7 @@ export interface Route {
   readonly secret: string | undefined;
 }
 
-export interface Door {
+export interface BaseUrl {
   /** The base URL for the agent. It may hold the port's secret. */
   readonly url: string;
   /** For a command line, which other users can read: the base URL alone, and the API key that opens it. */
@@ -52,7 +57,7 @@ export interface Door {
 
 export const PLACEHOLDER_KEY = 'uhaa-run';
 
-export class Doors {
+export class RunPorts {
   readonly routes: Route[] = [];
   readonly #env: Environment;
   readonly #configured: readonly UpstreamSettings[];
@@ -66,23 +71,23 @@ export class Doors {
   }
 
   /** True where the family's traffic goes to the configured upstreams, because its variable is not set. */
-  usesConfigured(family: Family): boolean {
+  usesConfigured(family: ProviderFamily): boolean {
     return this.#baseUrlOf(family) === undefined && this.#configured.length > 0;
   }
 
   /** True where no server would be given the agent's credentials for this family. */
-  withholdsAll(family: Family): boolean {
+  withholdsAll(family: ProviderFamily): boolean {
     const takesThem = (each: UpstreamSettings): boolean => each.key === undefined && isAt(each, family.provider);
     return this.usesConfigured(family) && !this.#configured.some(takesThem);
   }
 
   /** True where the user has named a server for this family, which then comes before the agent's own. */
-  isDirected(family: Family): boolean {
+  isDirected(family: ProviderFamily): boolean {
     return this.#baseUrlOf(family) !== undefined || this.#configured.length > 0;
   }
 
   /** For the family's variable: the server that it names, else the configured ones, else the family's own provider. */
-  forFamily(family: Family): Promise<Door> {
+  forFamily(family: ProviderFamily): Promise<BaseUrl> {
     const { variable, provider, path } = family;
     const given = this.#baseUrlOf(family);
     if (given) return this.toServer(variable, given);
@@ -92,7 +97,7 @@ export class Doors {
   }
 
   /** To a server that the agent was going to call anyway, so with its credentials, and its paths as they were. */
-  toServer(label: string, address: string): Promise<Door> {
+  toServer(label: string, address: string): Promise<BaseUrl> {
     const url = checkedUrl(label, address);
     return this.#open(label, [single(url)], pathOf(url));
   }
@@ -101,7 +106,7 @@ export class Doors {
    * For an agent that is taken off its own provider, where `isDirected(OPENAI)`. It may still send that provider's
    * key, so none of its credentials pass, and the proxy adds `OPENAI_API_KEY` for the server that this belongs to.
    */
-  inPlaceOfProvider(label: string): Promise<Door> {
+  inPlaceOfProvider(label: string): Promise<BaseUrl> {
     const key = readSecret(this.#env, 'OPENAI_API_KEY');
     const given = this.#baseUrlOf(OPENAI);
     const owner = given ? checkedUrl(OPENAI.variable, given) : OPENAI.provider;
@@ -113,12 +118,12 @@ export class Doors {
     return this.#open(label, upstreams, pathOf(owner));
   }
 
-  #baseUrlOf(family: Family): string | undefined {
+  #baseUrlOf(family: ProviderFamily): string | undefined {
     const given = this.#env[family.variable]?.trim() || undefined;
     return given && family === OLLAMA ? ollamaUrl(given) : given;
   }
 
-  async #open(label: string, upstreams: readonly UpstreamSettings[], path: string): Promise<Door> {
+  async #open(label: string, upstreams: readonly UpstreamSettings[], path: string): Promise<BaseUrl> {
     const secret = upstreams.some(({ key }) => key !== undefined) ? randomBytes(16).toString('hex') : undefined;
     const route = { label, upstreams, secret };
     this.routes.push(route);
