@@ -1,7 +1,7 @@
 import { VERSION } from '../base/version.ts';
 import { describeRules } from '../policy/describe.ts';
 import type { Listener } from '../proxy/exchange.ts';
-import { DAY_MS, MINUTE_MS } from '../store/sql/tally.ts';
+import { DAY_MS, MINUTE_MS } from '../store/sql/totals.ts';
 import type { FleetFilter, FleetSummary, Store, TrafficBucket } from '../store/store.ts';
 import type { SessionRecord, StepRecord } from '../store/types.ts';
 import { type Certificate, certificateFor } from './certificate.ts';

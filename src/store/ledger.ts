@@ -7,9 +7,9 @@ import type { Spend } from '../policy/budget.ts';
 import type { Decision } from '../policy/decision.ts';
 import { pruneCertificates } from './certificate-files.ts';
 import { loadDigestKey, newDigestKey } from './home.ts';
-import { Link } from './queue/connection.ts';
-import { SideStore } from './queue/query-connection.ts';
-import { Writer } from './queue/writer.ts';
+import { Connection } from './queue/connection.ts';
+import { QueryConnection } from './queue/query-connection.ts';
+import { BatchWriter } from './queue/writer.ts';
 import { DEFAULT_BOUNDS } from './sql/prune.ts';
 import { LEASE_MS } from './sql/reservations.ts';
 import { StoreError } from './sql/sql.ts';
@@ -44,13 +44,13 @@ class QueuedLedger implements Ledger {
   digestKey: string;
   readonly #settings: LedgerSettings;
   readonly #log: Logger;
-  readonly #link: Link;
-  readonly #writer: Writer;
+  readonly #connection: Connection;
+  readonly #writer: BatchWriter;
   readonly #listeners: ((sessions: readonly string[]) => void)[] = [];
   /** The reservations that are renewed. */
   readonly #held = new Set<string>();
   readonly #timers: NodeJS.Timeout[];
-  readonly #side: SideStore;
+  readonly #queryConnection: QueryConnection;
   #isPruning = false;
   #closed: Promise<void> | undefined;
 
@@ -59,11 +59,11 @@ class QueuedLedger implements Ledger {
     this.#log = log;
     this.shared = settings.store !== undefined;
     this.digestKey = digestKeyFor(settings.home, log);
-    this.#side = new SideStore(settings);
-    this.#link = new Link(settings, log, {
+    this.#queryConnection = new QueryConnection(settings);
+    this.#connection = new Connection(settings, log, {
       opened: async (store) => {
         // The file may be another one now.
-        await this.#side.close();
+        await this.#queryConnection.close();
         if (this.shared) this.digestKey = await store.shareKey(this.digestKey);
       },
       ready: () => {
@@ -73,7 +73,7 @@ class QueuedLedger implements Ledger {
       changed: (sessions) => this.#announce(sessions),
     });
     // A session's next request may reach another replica within milliseconds.
-    this.#writer = new Writer(this.#link, log, this.shared ? 0 : SQLITE_FLUSH_MS);
+    this.#writer = new BatchWriter(this.#connection, log, this.shared ? 0 : SQLITE_FLUSH_MS);
     this.#timers = [
       setInterval(() => this.#writer.reportDrops(), REPORT_DROPS_MS).unref(),
       setInterval(() => this.#renew(), LEASE_MS / 5).unref(),
@@ -143,16 +143,17 @@ class QueuedLedger implements Ledger {
   }
 
   health(): LedgerHealth {
-    const detail = this.#link.fault ?? this.#writer.fault ?? null;
-    const state = detail !== null ? 'unavailable' : this.#link.store ? 'ok' : 'opening';
+    const detail = this.#connection.fault ?? this.#writer.fault ?? null;
+    const state = detail !== null ? 'unavailable' : this.#connection.store ? 'ok' : 'opening';
     return { state, detail, queued: this.#writer.backlog, dropped: this.#writer.queue.dropped };
   }
 
   async query<Result>(use: (store: Store) => Promise<Result>): Promise<Result> {
-    await this.#link.opening;
-    if (!this.#link.store) throw new StoreError('unreachable', this.#link.fault ?? 'The ledger is not open.');
+    await this.#connection.opening;
+    if (!this.#connection.store)
+      throw new StoreError('unreachable', this.#connection.fault ?? 'The ledger is not open.');
     if (this.#writer.fault === undefined) await within(FLUSH_FOR_QUERY_MS, this.#writer.flush());
-    return this.#side.use(use);
+    return this.#queryConnection.use(use);
   }
 
   close(deadlineMs: number): Promise<void> {
@@ -163,22 +164,22 @@ class QueuedLedger implements Ledger {
   async #close(giveUpAt: number): Promise<void> {
     const left = (): number => Math.max(0, giveUpAt - performance.now());
     for (const id of this.#held) this.#release(id);
-    while (this.#writer.backlog > 0 && left() > 0 && !this.#link.isUnusable) {
+    while (this.#writer.backlog > 0 && left() > 0 && !this.#connection.isUnusable) {
       await within(left(), this.#writer.flush());
       if (this.#writer.backlog > 0 && this.health().state !== 'ok') await sleep(Math.min(left(), 50));
     }
     for (const timer of this.#timers) clearInterval(timer);
     const lost = this.#writer.abandon();
     if (lost > 0) this.#log.warn(`The ledger closed with ${lost} records unwritten.`);
-    await within(left(), Promise.all([this.#link.close(), this.#side.close()]));
+    await within(left(), Promise.all([this.#connection.close(), this.#queryConnection.close()]));
   }
 
   async #ask<Result>(deadlineMs: number, use: (store: Store) => Promise<Result>): Promise<Result | undefined> {
-    if (this.#link.opening) await this.#link.opening;
-    const { store } = this.#link;
+    if (this.#connection.opening) await this.#connection.opening;
+    const { store } = this.#connection;
     if (!store) return undefined;
     const work = use(store);
-    work.catch((error: unknown) => this.#link.report(store, error));
+    work.catch((error: unknown) => this.#connection.report(store, error));
     return within(deadlineMs, work);
   }
 
@@ -198,18 +199,21 @@ class QueuedLedger implements Ledger {
   }
 
   async #prune(): Promise<void> {
-    const { store } = this.#link;
+    const { store } = this.#connection;
     if (!store || this.#isPruning) return;
     this.#isPruning = true;
     const { home, retentionMs } = this.#settings;
     try {
-      while (this.#link.store === store && (await store.prune({ ms: retentionMs, ...DEFAULT_BOUNDS }, Date.now()))) {
+      while (
+        this.#connection.store === store &&
+        (await store.prune({ ms: retentionMs, ...DEFAULT_BOUNDS }, Date.now()))
+      ) {
         // Leaves the lock free for other processes.
         await sleep(20, undefined, { ref: false });
       }
       await pruneCertificates(home, Date.now() - retentionMs);
     } catch (error) {
-      this.#link.report(store, error);
+      this.#connection.report(store, error);
       if (!this.#closed) this.#log.debug(`Pruning is put off: ${describeError(error)}`);
     } finally {
       this.#isPruning = false;

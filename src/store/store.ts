@@ -25,7 +25,7 @@ import { familyOf, grantsWhere, idStartsWith, sessionsById, sessionsWhere } from
 import { releaseWrites, renewal, reserve } from './sql/reservations.ts';
 import { assertKnownFormat, atFormat, FORMAT_VERSION } from './sql/schema.ts';
 import { type Database, required, type Sql, StoreError, sql } from './sql/sql.ts';
-import { DAY_MS, startOf } from './sql/tally.ts';
+import { DAY_MS, startOf } from './sql/totals.ts';
 import { decisionWrites, grantWrites } from './sql/write-decisions.ts';
 import { trafficWrites } from './sql/write-traffic.ts';
 import type { Grant, RequestRecord, Reservation, ReservationAnswer, SessionRecord, SessionUpdate } from './types.ts';
@@ -39,9 +39,9 @@ export {
   stateOf,
 } from './sql/read-fleet.ts';
 export type { Page, StoredDecision, StoredRequest, TrafficBucket } from './sql/read-history.ts';
-export type { Tally } from './sql/tally.ts';
+export type { TrafficTotals } from './sql/totals.ts';
 
-export interface Batch {
+export interface WriteBatch {
   /** At most one for each session. */
   readonly sessions: readonly SessionUpdate[];
   readonly requests: readonly RequestRecord[];
@@ -50,7 +50,7 @@ export interface Batch {
   readonly releases: readonly string[];
 }
 
-export interface Changes {
+export interface SessionChanges {
   readonly revision: number;
   readonly sessions: readonly string[];
 }
@@ -69,7 +69,7 @@ export class Store {
   }
 
   /** A writer numbers its batches upward. Sending one again, when its answer was lost, changes nothing. */
-  async write(writer: string, sequence: number, batch: Batch): Promise<void> {
+  async write(writer: string, sequence: number, batch: WriteBatch): Promise<void> {
     const { dialect } = this.#db;
     await this.#transact([
       required(sql`INSERT INTO uhaa_writers AS kept (id, batch, seen_at) VALUES (${writer}, ${sequence}, ${Date.now()})
@@ -122,7 +122,7 @@ export class Store {
   }
 
   /** The sessions whose stop, grants or epoch changed after a revision. Each such change has a receipt. */
-  async changes(after: number | undefined): Promise<Changes> {
+  async changes(after: number | undefined): Promise<SessionChanges> {
     const [head] = await this.#db.read<{ revision: number; format: number }>(
       sql`SELECT coalesce(max(seq), 0) AS revision, ${this.#db.dialect.format} AS format FROM uhaa_decisions`,
     );

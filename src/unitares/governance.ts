@@ -6,7 +6,7 @@ import { type Clock, systemClock } from './clock.ts';
 import { Identities } from './identities.ts';
 import type { Identity } from './identity.ts';
 import type { Label } from './transport/identity-client.ts';
-import { type Log, Server } from './transport/server-health.ts';
+import { type Log, ServerHealth } from './transport/server-health.ts';
 import type { Completion, Governance, GovernanceEvent, GovernanceHealth, Subject } from './types.ts';
 
 export interface ProxyGovernance extends Governance {
@@ -26,7 +26,7 @@ export function createGovernance(
   onEvent: (event: GovernanceEvent) => void,
   clock: Clock = systemClock,
 ): ProxyGovernance {
-  const server = new Server(settings, log, onEvent, clock);
+  const server = new ServerHealth(settings, log, onEvent, clock);
   const identities = new Identities(server, PROXY);
   server.onFailure = () => void identities.process.wake();
   const cancelStart = clock.after(CONNECT_AFTER_MS, () => void identities.process.open());
@@ -48,8 +48,8 @@ export function createGovernance(
     report: (completion, subject) => identityOf(subject).report(essentials(completion)),
     standingBlock(subject) {
       const own = subject && identities.find(subject.id);
-      if (own) return own.standing.block;
-      return subject && settings.identity === 'session' ? undefined : identities.process.standing.block;
+      if (own) return own.verdictState.block;
+      return subject && settings.identity === 'session' ? undefined : identities.process.verdictState.block;
     },
     health: () => healthOf(identities, server),
     close(deadlineMs) {
@@ -64,11 +64,11 @@ function essentials({ model, messageCount }: Completion): Completion {
   return { model: printable(model), messageCount };
 }
 
-function healthOf({ process: { standing, uuid }, pending }: Identities, server: Server): GovernanceHealth {
-  const trouble = server.trouble ?? standing.trouble;
-  const facts = { identity: uuid, verdict: standing.verdict?.action ?? null, pending };
-  if (standing.block) return { state: 'blocked', detail: standing.block.reason ?? null, ...facts };
+function healthOf({ process: { verdictState, uuid }, pending }: Identities, server: ServerHealth): GovernanceHealth {
+  const trouble = server.trouble ?? verdictState.trouble;
+  const facts = { identity: uuid, verdict: verdictState.verdict?.action ?? null, pending };
+  if (verdictState.block) return { state: 'blocked', detail: verdictState.block.reason ?? null, ...facts };
   if (trouble) return { state: 'unavailable', detail: trouble.reason, ...facts };
-  const guidance = standing.verdict?.action === 'guide' ? standing.verdict.reason : undefined;
+  const guidance = verdictState.verdict?.action === 'guide' ? verdictState.verdict.reason : undefined;
   return { state: uuid ? 'ok' : 'connecting', detail: guidance ?? null, ...facts };
 }

@@ -3,10 +3,10 @@ import type { Parent } from './adapter/types.ts';
 import { within } from './clock.ts';
 import { Identity } from './identity.ts';
 import { loadSdk } from './transport/channel.ts';
-import type { Label, Lineage } from './transport/identity-client.ts';
-import type { Server } from './transport/server-health.ts';
+import type { Label, Predecessor } from './transport/identity-client.ts';
+import type { ServerHealth } from './transport/server-health.ts';
 
-interface Entry {
+interface SessionIdentity {
   readonly identity: Identity;
   /** A host opens and ends its sessions. The proxy only sees their traffic. */
   state: 'seen' | 'open' | 'ended';
@@ -17,12 +17,12 @@ export const MAX_SESSIONS = 1_000;
 /** The process's identity, and those of named sessions. */
 export class Identities {
   readonly process: Identity;
-  readonly #server: Server;
-  readonly #sessions = new Map<string, Entry>();
+  readonly #server: ServerHealth;
+  readonly #sessions = new Map<string, SessionIdentity>();
   #closing: Promise<void> | undefined;
   #warnedFull = false;
 
-  constructor(server: Server, label: Label) {
+  constructor(server: ServerHealth, label: Label) {
     this.#server = server;
     this.process = new Identity(server, { ...label, resident: true });
   }
@@ -41,12 +41,13 @@ export class Identities {
 
   /** Gives a session its own identity, or the process's if there is no room. */
   add(id: string, label: Label, parent: Parent | undefined): Identity {
-    const forebear = parent?.session === undefined ? undefined : this.find(parent.session);
-    // The same conversation under a new id must not leave its block behind, room or no room.
-    const heir = parent?.reason !== 'subagent' && forebear?.standing.isBlocked ? forebear : undefined;
-    if (this.isClosed || !(this.#sessions.has(id) || this.#makeRoom())) return heir ?? this.process;
-    const lineage = parent && lineageOf(parent, forebear);
-    const identity = heir ?? new Identity(this.#server, { ...label, session: printable(id), lineage });
+    const parentIdentity = parent?.session === undefined ? undefined : this.find(parent.session);
+    // A blocked conversation that goes on under a new id, as after a compaction, keeps its identity and so its block.
+    const inherited =
+      parent?.reason !== 'subagent' && parentIdentity?.verdictState.isBlocked ? parentIdentity : undefined;
+    if (this.isClosed || !(this.#sessions.has(id) || this.#makeRoom())) return inherited ?? this.process;
+    const predecessor = parent && predecessorOf(parent, parentIdentity);
+    const identity = inherited ?? new Identity(this.#server, { ...label, session: printable(id), predecessor });
     this.#sessions.set(id, { identity, state: 'seen' });
     return identity;
   }
@@ -81,7 +82,7 @@ export class Identities {
     const drain = (mode: 'draining' | 'hurrying' | 'stopped'): Promise<unknown> =>
       Promise.all(all.map((identity) => identity.drain(mode)));
     for (const id of this.#sessions.keys()) void this.end(id);
-    // The time is the server's, as a request's deadline is.
+    // Loading the SDK takes a quarter of a second, which is not counted against the deadline.
     if (this.pending > 0) await loadSdk().catch(() => {});
     // Hurrying gets more, since it may have to wait out a call in flight before its own.
     await within(clock, deadlineMs / 3, drain('draining'));
@@ -113,10 +114,10 @@ export class Identities {
   }
 }
 
-function lineageOf(parent: Parent, forebear: Identity | undefined): () => Promise<Lineage | undefined> {
+function predecessorOf(parent: Parent, parentIdentity: Identity | undefined): () => Promise<Predecessor | undefined> {
   return async () => {
-    await forebear?.onboarding;
-    const uuid = forebear?.uuid ?? parent.identity;
+    await parentIdentity?.onboarding;
+    const uuid = parentIdentity?.uuid ?? parent.identity;
     return uuid ? { uuid, reason: parent.reason } : undefined;
   };
 }

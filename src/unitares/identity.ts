@@ -1,13 +1,13 @@
 import { Backlog } from './pacing/backlog.ts';
-import { type Outcome, Outcomes, outcomeArguments } from './pacing/outcomes.ts';
-import { type Batch, checkInArguments, type Report, sizeOf } from './pacing/reports.ts';
-import { Allowance, NORMAL_PACE } from './pacing/token-bucket.ts';
+import { outcomeArguments, type ToolOutcome, ToolOutcomes } from './pacing/outcomes.ts';
+import { checkInArguments, type Report, type ReportBatch, sizeOf } from './pacing/reports.ts';
+import { NORMAL_PACE, TokenBucket } from './pacing/token-bucket.ts';
 import { Waiters } from './pacing/waiters.ts';
-import { Binding, type Label, type Lineage } from './transport/identity-client.ts';
-import type { Failure } from './transport/reply.ts';
-import type { Server } from './transport/server-health.ts';
+import { IdentityClient, type Label, type Predecessor } from './transport/identity-client.ts';
+import type { CallFailure } from './transport/reply.ts';
+import type { ServerHealth } from './transport/server-health.ts';
 import type { NoVerdict, Verdict } from './types.ts';
-import { Standing } from './verdict-state.ts';
+import { VerdictState } from './verdict-state.ts';
 
 export interface Profile extends Label {
   /** The process's own identity. It keeps trying with no traffic, and so notices the end of an outage. */
@@ -15,54 +15,54 @@ export interface Profile extends Label {
   /** For the log only. */
   readonly session?: string;
   /** The predecessor's UUID, where one is known by the time of onboarding. */
-  readonly lineage?: (() => Promise<Lineage | undefined>) | undefined;
+  readonly predecessor?: (() => Promise<Predecessor | undefined>) | undefined;
 }
 
 const FIRST_RETRY_MS = 500;
 const LONGEST_PAUSE_MS = { resident: 10_000, session: 600_000 };
 const LOSSES_BEFORE_SLOWING = 3;
 
-/** One UNITARES identity. It makes one call at a time, within its allowance, and backs off when calls fail. */
+/** One UNITARES identity. It makes one call at a time, paced by a token bucket, and backs off when calls fail. */
 export class Identity {
-  readonly standing: Standing;
+  readonly verdictState: VerdictState;
   /** Settles when an onboarding in flight does. */
   onboarding: Promise<unknown> | undefined;
   usedAt: number;
-  readonly #server: Server;
+  readonly #server: ServerHealth;
   readonly #profile: Profile;
-  readonly #binding: Binding;
+  readonly #client: IdentityClient;
   readonly #waiters: Waiters;
-  readonly #allowance = new Allowance();
+  readonly #bucket = new TokenBucket();
   readonly #backlog = new Backlog();
-  readonly #outcomes = new Outcomes();
-  readonly #onRest: (() => void)[] = [];
-  #lineage: Profile['lineage'];
-  /** `draining` ignores the allowance, and `hurrying` also folds all that is left into one check-in. */
+  readonly #outcomes = new ToolOutcomes();
+  readonly #onIdle: (() => void)[] = [];
+  #predecessor: Profile['predecessor'];
+  /** `draining` ignores the token bucket, and `hurrying` also folds all that is left into one check-in. */
   #mode: 'running' | 'draining' | 'hurrying' | 'stopped' = 'running';
-  #errand: 'onboard' | 'release' | undefined;
+  #pendingAction: 'onboard' | 'release' | undefined;
   #busy = false;
-  #sending: Batch | undefined;
+  #sending: ReportBatch | undefined;
   #timer: { readonly at: number; readonly cancel: () => void } | undefined;
   #attemptedAt = 0;
   /** The server did not take what the latest call carried, so the next one waits. */
   #wasTurnedAway = false;
   /** Failures in a row, and the kind of the latest. */
   #failures = 0;
-  #failureKind: Failure['kind'] | undefined;
+  #failureKind: CallFailure['kind'] | undefined;
   #losses = 0;
 
-  constructor(server: Server, profile: Profile) {
+  constructor(server: ServerHealth, profile: Profile) {
     this.#server = server;
     this.#profile = profile;
-    this.#lineage = profile.lineage;
-    this.#binding = new Binding(server.endpoint, server.clock, server.callTimeoutMs);
-    this.standing = new Standing(server);
-    this.#waiters = new Waiters(server, this.standing, (report) => this.report(report));
+    this.#predecessor = profile.predecessor;
+    this.#client = new IdentityClient(server.endpoint, server.clock, server.callTimeoutMs);
+    this.verdictState = new VerdictState(server);
+    this.#waiters = new Waiters(server, this.verdictState, (report) => this.report(report));
     this.usedAt = server.clock.now();
   }
 
   get uuid(): string | null {
-    return this.#binding.uuid;
+    return this.#client.uuid;
   }
 
   get pending(): number {
@@ -71,31 +71,31 @@ export class Identity {
 
   /** Forgetting it would lose no report and lift no block. */
   get isDisposable(): boolean {
-    return !this.#busy && !this.#hasWork && !this.standing.isBlocked;
+    return !this.#busy && !this.#hasWork && !this.verdictState.isBlocked;
   }
 
   report(report: Report): void {
     const now = this.#use();
-    this.#backlog.add(report, this.#allowance.available(now));
+    this.#backlog.add(report, this.#bucket.available(now));
     this.#schedule(now);
   }
 
-  /** Reports and returns the verdict. What is refused did not happen, and is not kept for a later report. */
+  /** Reports and returns the verdict. A request that is blocked never reaches the model, so its report is dropped. */
   ask(report: Report): Promise<Verdict | NoVerdict> {
     const now = this.#use();
     this.#server.isConsulted = true;
-    if (this.#mode === 'running' && this.#allowance.available(now) > 0 && this.standing.isWorthWaiting) {
+    if (this.#mode === 'running' && this.#bucket.available(now) > 0 && this.verdictState.isWorthWaiting) {
       const answer = this.#waiters.add(report);
       this.#schedule(now);
       return answer;
     }
-    const answer = this.standing.current;
-    if (answer.action !== 'block') this.#backlog.add(report, this.#allowance.available(now));
+    const answer = this.verdictState.current;
+    if (answer.action !== 'block') this.#backlog.add(report, this.#bucket.available(now));
     this.#schedule(now);
     return Promise.resolve(answer);
   }
 
-  record(outcome: Outcome): void {
+  record(outcome: ToolOutcome): void {
     this.#outcomes.add(outcome);
     this.#schedule(this.#use());
   }
@@ -103,13 +103,13 @@ export class Identity {
   /** Onboards without waiting for something to report. */
   open(): Promise<void> {
     this.#use();
-    this.#errand = this.#binding.isOpen ? undefined : 'onboard';
-    return this.#binding.isOpen ? Promise.resolve() : this.wake();
+    this.#pendingAction = this.#client.isOpen ? undefined : 'onboard';
+    return this.#client.isOpen ? Promise.resolve() : this.wake();
   }
 
   /** Releases the identity's presence once all else is sent. */
   release(): Promise<void> {
-    this.#errand = 'release';
+    this.#pendingAction = 'release';
     return this.wake();
   }
 
@@ -122,9 +122,9 @@ export class Identity {
 
   /** Does whatever is due. Resolves when nothing more is due at once. */
   wake(): Promise<void> {
-    const rested = new Promise<void>((resolve) => this.#onRest.push(resolve));
+    const idle = new Promise<void>((resolve) => this.#onIdle.push(resolve));
     this.#schedule(this.#server.clock.now());
-    return rested;
+    return idle;
   }
 
   #use(): number {
@@ -137,34 +137,37 @@ export class Identity {
   }
 
   get #hasWork(): boolean {
-    return this.#hasReports || !this.#outcomes.isEmpty || this.#errand !== undefined;
+    return this.#hasReports || !this.#outcomes.isEmpty || this.#pendingAction !== undefined;
   }
 
-  /** Under a block, outcomes and errands wait. */
+  /** Under a block, outcomes and pending actions wait. */
   get #hasSomethingToSend(): boolean {
-    return this.standing.isBlocked ? this.#hasReports : this.#hasWork;
+    return this.verdictState.isBlocked ? this.#hasReports : this.#hasWork;
   }
 
-  /** A call is due even with nothing to send. A status check counts as a report, so it needs a request to gain by it. */
-  get #isWatching(): boolean {
+  /**
+   * A call is due even with nothing to send: a blocked identity sends a status check, to hear of its resume.
+   * The server counts that as a check-in, so none is sent while observing, where no request waits on the answer.
+   */
+  get #needsProbe(): boolean {
     const { isConsulted, isDown, trouble } = this.#server;
     const { resident = false } = this.#profile;
-    if (resident && !this.#binding.isOpen) return (trouble ?? this.standing.trouble) !== undefined;
-    return isConsulted && (this.standing.isBlocked || (resident && isDown));
+    if (resident && !this.#client.isOpen) return (trouble ?? this.verdictState.trouble) !== undefined;
+    return isConsulted && (this.verdictState.isBlocked || (resident && isDown));
   }
 
   #dueAt(now: number): number {
     if (this.#mode === 'stopped') return Infinity;
     if (this.#waiters.size > 0) return now;
     if (this.#mode !== 'running') return this.#hasSomethingToSend ? now : Infinity;
-    if (!this.#hasWork && !this.#isWatching) return Infinity;
-    // Only a report may take the last call, which is otherwise kept for a request that needs a verdict.
-    const allowedAt = this.#allowance.readyAt(this.#hasReports ? 1 : 2, now);
+    if (!this.#hasWork && !this.#needsProbe) return Infinity;
+    // An outcome or a probe waits for two tokens, so that one is left for a request that needs a verdict.
+    const allowedAt = this.#bucket.readyAt(this.#hasReports ? 1 : 2, now);
     if (this.#hasSomethingToSend && !this.#wasTurnedAway) return allowedAt;
     return Math.max(allowedAt, this.#attemptedAt + this.#pauseMs());
   }
 
-  /** The time between retries or probes. It grows while nobody uses the identity. */
+  /** The time between retries or probes. It grows while nobody uses the identity: 6 s after a quiet minute. */
   #pauseMs(): number {
     const longest = LONGEST_PAUSE_MS[this.#profile.resident ? 'resident' : 'session'];
     const pause = Math.min(
@@ -183,14 +186,14 @@ export class Identity {
     }
     if (at <= now) {
       this.#busy = true;
-      this.#server.slots.add({ isUrgent: () => this.#waiters.size > 0, run: () => this.#run() });
+      this.#server.concurrency.add({ isUrgent: () => this.#waiters.size > 0, run: () => this.#run() });
       return;
     }
-    if (at !== Infinity) this.#timer ??= { at, cancel: this.#server.clock.after(at - now, () => this.#ring()) };
-    while (this.#onRest.length > 0) this.#onRest.pop()?.();
+    if (at !== Infinity) this.#timer ??= { at, cancel: this.#server.clock.after(at - now, () => this.#onTimer()) };
+    while (this.#onIdle.length > 0) this.#onIdle.pop()?.();
   }
 
-  #ring(): void {
+  #onTimer(): void {
     this.#timer = undefined;
     this.#schedule(this.#server.clock.now());
   }
@@ -203,44 +206,52 @@ export class Identity {
   }
 
   async #step(): Promise<void> {
-    if (this.#errand === 'release' && !this.#hasReports && this.#outcomes.isEmpty && !this.standing.isBlocked) {
-      this.#errand = undefined;
+    if (
+      this.#pendingAction === 'release' &&
+      !this.#hasReports &&
+      this.#outcomes.isEmpty &&
+      !this.verdictState.isBlocked
+    ) {
+      this.#pendingAction = undefined;
       // Older servers have no such action, and presence lapses by itself, so the answer does not matter.
-      if (this.#binding.isOpen) await this.#binding.send('agent', { action: 'release_presence' });
+      if (this.#client.isOpen) await this.#client.send('agent', { action: 'release_presence' });
       return;
     }
-    if (!this.#binding.isOpen) {
+    if (!this.#client.isOpen) {
       this.onboarding = this.#onboard();
       await this.onboarding;
-      if (!this.#binding.isOpen) return;
-      // Where a check-in follows, that is the better test of the server.
+      if (!this.#client.isOpen) return;
+      // Onboarding may work while check-ins fail, so where one follows, its result decides whether the server is well.
       if (!this.#hasReports) return this.#succeeded(false);
     }
-    const outcome = this.#hasReports || this.standing.isBlocked ? undefined : this.#outcomes.take();
+    const outcome = this.#hasReports || this.verdictState.isBlocked ? undefined : this.#outcomes.take();
     return outcome ? this.#sendOutcome(outcome) : this.#checkIn();
   }
 
   async #onboard(): Promise<void> {
-    const lineage = this.uuid ? { uuid: this.uuid, reason: 'explicit' as const } : await this.#lineage?.();
-    const failure = await this.#binding.open(this.#profile, lineage);
-    if (this.#errand === 'onboard') this.#errand = undefined;
+    const predecessor = this.uuid ? { uuid: this.uuid, reason: 'explicit' as const } : await this.#predecessor?.();
+    const failure = await this.#client.open(this.#profile, predecessor);
+    if (this.#pendingAction === 'onboard') this.#pendingAction = undefined;
     if (failure) {
-      this.#allowance.spend(this.#server.clock.now());
+      this.#bucket.spend(this.#server.clock.now());
       return this.#failed(failure, false);
     }
-    // The closure holds the parent, which holds its own.
-    this.#lineage = undefined;
+    // The closure keeps the parent identity in memory, and through it every ancestor.
+    this.#predecessor = undefined;
     const { name, session } = this.#profile;
-    this.#server.log.info({ identity: this.uuid, session, parent: lineage?.uuid }, `UNITARES gave ${name} an identity`);
+    this.#server.log.info(
+      { identity: this.uuid, session, parent: predecessor?.uuid },
+      `UNITARES gave ${name} an identity`,
+    );
   }
 
   async #checkIn(): Promise<void> {
     const { clock, deadlineMs } = this.#server;
     const startedAt = clock.now();
-    const batch = this.#nextBatch(this.#mode === 'hurrying' ? 0 : this.#allowance.available(startedAt));
-    this.#allowance.spend(startedAt);
+    const batch = this.#nextBatch(this.#mode === 'hurrying' ? 0 : this.#bucket.available(startedAt));
+    this.#bucket.spend(startedAt);
     this.#sending = batch;
-    const reply = await this.#binding.checkIn(checkInArguments(batch));
+    const reply = await this.#client.checkIn(checkInArguments(batch));
     this.#sending = undefined;
 
     const recorded = reply.kind === 'verdict' ? !reply.held : reply.recorded;
@@ -251,22 +262,22 @@ export class Identity {
 
     this.#losses = 0;
     this.#succeeded(late);
-    const verdict = this.standing.answered(reply, this.uuid ?? '', late);
+    const verdict = this.verdictState.answered(reply, this.uuid ?? '', late);
     if (reply.held) this.#turnedAway();
-    this.#waiters.share(verdict, this.#allowance.available(clock.now()) > 0);
+    this.#waiters.share(verdict, this.#bucket.available(clock.now()) > 0);
   }
 
-  #nextBatch(calls: number): Batch | undefined {
-    // With the binding lost, reports would be filed under a stranger.
-    if (this.standing.isStranded) return undefined;
-    // A waiting request goes first, but the last call is the backlog's, which steady traffic would otherwise starve.
+  #nextBatch(calls: number): ReportBatch | undefined {
+    // With the binding lost, the server would file reports under another agent.
+    if (this.verdictState.isStranded) return undefined;
+    // A waiting request goes first, but the last token is the backlog's, which steady traffic would otherwise starve.
     if (calls > 1) return this.#waiters.lend() ?? this.#backlog.take(calls);
     return this.#backlog.take(calls) ?? this.#waiters.lend();
   }
 
-  async #sendOutcome(outcome: Outcome): Promise<void> {
-    this.#allowance.spend(this.#server.clock.now());
-    const failure = await this.#binding.send('record_result', outcomeArguments(outcome));
+  async #sendOutcome(outcome: ToolOutcome): Promise<void> {
+    this.#bucket.spend(this.#server.clock.now());
+    const failure = await this.#client.send('record_result', outcomeArguments(outcome));
     if (failure && failure.kind !== 'error') {
       this.#outcomes.add(outcome);
       return this.#failed(failure, false);
@@ -278,7 +289,7 @@ export class Identity {
   #succeeded(late: boolean): void {
     this.#failures = 0;
     this.#wasTurnedAway = false;
-    this.standing.reached();
+    this.verdictState.reached();
     this.#server.answered(late);
   }
 
@@ -287,7 +298,7 @@ export class Identity {
     if (this.#mode !== 'running') this.#mode = 'stopped';
   }
 
-  #failed(failure: Failure, late: boolean): void {
+  #failed(failure: CallFailure, late: boolean): void {
     if (this.#mode === 'stopped') return;
     const now = this.#server.clock.now();
     if (failure.kind === 'binding_lost' && this.#rebind(now)) return;
@@ -295,36 +306,36 @@ export class Identity {
     else this.#turnedAway();
     const isNews = ++this.#failures === 1 || failure.kind !== this.#failureKind;
     this.#failureKind = failure.kind;
-    const answer = this.standing.failed(failure, late);
+    const answer = this.verdictState.failed(failure, late);
 
     if (failure.kind === 'rate_limit' || failure.kind === 'loop') {
-      if (failure.kind === 'loop') this.#allowance.slowDown(now);
-      else this.#allowance.empty(now);
+      if (failure.kind === 'loop') this.#bucket.slowDown(now);
+      else this.#bucket.empty(now);
       this.#server.answered(late);
-      // Being told to slow down is an allowance spent, under which the latest verdict holds.
-      if (isNews && this.standing.verdict) this.standing.reached();
+      // Being told to slow down is no outage: as with an empty bucket, the latest verdict holds.
+      if (isNews && this.verdictState.verdict) this.verdictState.reached();
       if (isNews) this.#server.log.warn({ identity: this.uuid }, `${failure.reason}; checking in less often`);
-    } else if (failure.kind === 'binding_lost' && this.standing.isStranded) {
+    } else if (failure.kind === 'binding_lost' && this.verdictState.isStranded) {
       this.#server.answered(late);
     } else if (isNews || failure.kind === 'unreachable' || this.#server.trouble) {
       // One identity's lasting error, while others are answered, is not a new outage each time.
       this.#server.failed(failure.kind, failure.reason);
     }
-    this.#waiters.answerAll(this.standing.block ?? answer);
+    this.#waiters.answerAll(this.verdictState.block ?? answer);
   }
 
   /** Says whether a new identity is taken at once, in time for the requests that are waiting. */
   #rebind(now: number): boolean {
     this.#losses++;
-    this.standing.unbound();
-    if (!this.standing.isBlocked) {
+    this.verdictState.unbound();
+    if (!this.verdictState.isBlocked) {
       const { log } = this.#server;
       if (this.#losses === 1) log.warn({ identity: this.uuid }, 'UNITARES lost this identity; taking a new one');
-      this.#binding.forget();
-      this.#errand ??= 'onboard';
+      this.#client.forget();
+      this.#pendingAction ??= 'onboard';
     }
     // Each try may mint an identity on the server.
-    if (this.standing.isBlocked || this.#losses >= LOSSES_BEFORE_SLOWING) this.#allowance.slowDown(now);
-    return this.#allowance.available(now) > 0;
+    if (this.verdictState.isBlocked || this.#losses >= LOSSES_BEFORE_SLOWING) this.#bucket.slowDown(now);
+    return this.#bucket.available(now) > 0;
   }
 }

@@ -1,27 +1,33 @@
-import type { Answer, Failure } from './transport/reply.ts';
-import type { Server } from './transport/server-health.ts';
+import type { CallFailure, VerdictReply } from './transport/reply.ts';
+import type { ServerHealth } from './transport/server-health.ts';
 import type { NoVerdict, Verdict } from './types.ts';
 
 const NOT_YET: NoVerdict = { action: 'unavailable', reason: 'UNITARES has given no verdict yet' };
-const STRANDED =
-  'UNITARES blocked this identity and then lost its binding, so a resume cannot be seen; ' +
-  'restart the proxy to take a new identity';
-/** Version 2.19 judges loops by the check-ins that it accepted, so its refusals can go on for good. */
-const LOOPING =
-  'UNITARES now answers with a loop error, which does not lift a block; ' +
-  'if that lasts and the identity cannot be resumed, restart the proxy';
+
+/** What keeps a resume from lifting a block, each with the way out. */
+const IMPASSES = {
+  stranded:
+    'UNITARES blocked this identity and then lost its binding, so a resume cannot be seen; ' +
+    'restart the proxy to take a new identity',
+  // Version 2.19 judges loops by the check-ins that it accepted, so its refusals can go on for good.
+  looping:
+    'UNITARES now answers with a loop error, which does not lift a block; ' +
+    'if that lasts and the identity cannot be resumed, restart the proxy',
+};
+type Impasse = keyof typeof IMPASSES;
 
 /** Where one identity stands with the server: its latest verdict, and whether that still counts. */
-export class Standing {
-  readonly #server: Server;
+export class VerdictState {
+  readonly #server: ServerHealth;
   #verdict: Verdict | undefined;
+  #impasse: Impasse | undefined;
   /** Why the latest attempt brought no verdict. */
   #trouble: NoVerdict | undefined;
   #unreachable = false;
   /** The latest answer came after the deadline. */
   #slow = false;
 
-  constructor(server: Server) {
+  constructor(server: ServerHealth) {
     this.#server = server;
   }
 
@@ -40,7 +46,7 @@ export class Standing {
 
   /** Blocked, and with no binding through which to hear of a resume. */
   get isStranded(): boolean {
-    return this.#verdict?.reason === STRANDED;
+    return this.#impasse === 'stranded';
   }
 
   /** The block, unless the server cannot be reached. It comes back with the server. */
@@ -60,22 +66,23 @@ export class Standing {
     return !this.#server.isDown && !(this.#slow && this.block);
   }
 
-  answered(answer: Answer, identity: string, late: boolean): Verdict {
+  answered(answer: VerdictReply, identity: string, late: boolean): Verdict {
     const before = this.#verdict;
     // The refusals that follow a pause do not repeat its reason.
-    const isExplained = before?.action === 'block' && before.reason !== STRANDED && before.reason !== LOOPING;
+    const isExplained = before?.action === 'block' && this.#impasse === undefined;
     const reason = answer.held === 'paused' && isExplained ? before.reason : answer.reason;
     this.#verdict = { action: answer.action, reason, identity };
+    this.#impasse = undefined;
     this.#slow = late;
     if (answer.action !== before?.action) this.#announce(this.#verdict, before);
     return this.#verdict;
   }
 
-  failed(failure: Failure, late: boolean): NoVerdict {
+  failed(failure: CallFailure, late: boolean): NoVerdict {
     this.#trouble = { action: 'unavailable', reason: failure.reason };
     this.#unreachable = failure.kind === 'unreachable';
     this.#slow = late && !this.#unreachable;
-    if (failure.kind === 'loop' && !this.isStranded) this.#explainBlock(LOOPING);
+    if (failure.kind === 'loop' && !this.isStranded) this.#explainBlock('looping');
     return this.#trouble;
   }
 
@@ -86,13 +93,15 @@ export class Standing {
 
   /** The binding is lost. A block outlives it, since a new identity would escape the block. */
   unbound(): void {
-    if (this.isBlocked) this.#explainBlock(STRANDED);
+    if (this.isBlocked) this.#explainBlock('stranded');
     else this.#verdict = undefined;
   }
 
-  /** For a block that a resume may not lift: the refusal, the health route and the log then name the way out. */
-  #explainBlock(reason: string): void {
-    if (this.#verdict?.action !== 'block' || this.#verdict.reason === reason) return;
+  /** The refusal, the health route and the log then name the way out. */
+  #explainBlock(impasse: Impasse): void {
+    if (this.#verdict?.action !== 'block' || this.#impasse === impasse) return;
+    const reason = IMPASSES[impasse];
+    this.#impasse = impasse;
     this.#verdict = { ...this.#verdict, reason };
     this.#server.log.warn({ identity: this.#verdict.identity }, reason);
   }

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Backlog } from '../../src/unitares/pacing/backlog.ts';
-import { type Batch, checkInArguments } from '../../src/unitares/pacing/reports.ts';
+import { checkInArguments, type ReportBatch } from '../../src/unitares/pacing/reports.ts';
 
-function counted(batch: Batch) {
+function counted(batch: ReportBatch) {
   const counts = [...String(checkInArguments(batch).response_text).matchAll(/ x(\d+)/g)];
   return counts.length === 0 ? 1 : counts.reduce((sum, [, count]) => sum + Number(count), 0);
 }
@@ -17,7 +17,7 @@ test('whatever is added, sent and taken back, the summaries count each report on
   const property = fc.property(fc.array(step, { maxLength: 200, size: 'max' }), (steps) => {
     const backlog = new Backlog();
     let owed = 0;
-    let inFlight: Batch | undefined;
+    let inFlight: ReportBatch | undefined;
     for (const { verb, name, calls } of steps) {
       if (verb === 'chat' || verb === 'note') {
         backlog.add(verb === 'chat' ? { model: name, messageCount: 1 } : { summary: name, complexity: 0.2 }, calls);

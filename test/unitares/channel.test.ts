@@ -1,6 +1,6 @@
 import { expect, it, onTestFinished } from 'vitest';
 import { systemClock } from '../../src/unitares/clock.ts';
-import { Channel, MAX_IDLE_CLIENTS } from '../../src/unitares/transport/channel.ts';
+import { MAX_IDLE_CLIENTS, McpChannel } from '../../src/unitares/transport/channel.ts';
 import { Endpoint } from '../../src/unitares/transport/endpoint.ts';
 import { startUnitares } from '../support/unitares.ts';
 
@@ -8,10 +8,10 @@ it('lets the longest idle client go, and connects it again under the same User-A
   const server = await startUnitares();
   const endpoint = new Endpoint(server.url, undefined);
   onTestFinished(() => endpoint.close().then(() => server.stop()));
-  const channels = Array.from({ length: MAX_IDLE_CLIENTS + 1 }, () => new Channel(endpoint, systemClock, 20_000));
+  const channels = Array.from({ length: MAX_IDLE_CLIENTS + 1 }, () => new McpChannel(endpoint, systemClock, 20_000));
   for (const channel of channels) await channel.listTools();
 
-  const agentsOfNextCall = async (channel: Channel) => {
+  const agentsOfNextCall = async (channel: McpChannel) => {
     const before = server.requests.length;
     expect(await channel.listTools()).toContain('sync_state');
     return server.requests.slice(before).map(({ headers }) => headers['user-agent']);

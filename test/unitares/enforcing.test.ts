@@ -201,6 +201,20 @@ describe('a block', () => {
     expect(unitares.calls.filter((call) => call.tool === 'start_session')).toHaveLength(1);
     expect(changes()).toEqual(['blocked']);
   });
+
+  test('is not taken for a stranded one because its reason reads like one', async () => {
+    const stranded = await blocked();
+    stranded.unitares.loseBindings();
+    const { reason } = await stranded.governance.ask(CHAT);
+
+    const { governance, unitares } = await setUp();
+    await governance.connect();
+    unitares.pause(undefined, reason);
+    expect(await governance.ask(CHAT)).toMatchObject({ action: 'block', reason });
+    unitares.resume();
+    expect((await governance.ask(CHAT)).action).toBe('proceed');
+    expect(unitares.calls.at(-1)?.args.response_text).toBe('openai-proxy: qwen3 chat (3 msgs)');
+  });
 });
 
 describe('a lost binding', () => {

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
-import type { Tally, TrafficBucket } from '../../store/store.ts';
+import type { TrafficBucket, TrafficTotals } from '../../store/store.ts';
 import { formatDay, formatMinute, type Tone } from './words.ts';
 
 const HEIGHT = 132;
@@ -10,13 +10,13 @@ const COUNT_STEPS = Array.from({ length: 13 }, (_, power) => [1, 2, 5].map((digi
 
 export interface Measure {
   readonly title: string;
-  readonly whole: (tally: Tally) => number;
+  readonly whole: (totals: TrafficTotals) => number;
   /** Drawn over the foot of each bar. The note tells of it. */
-  readonly part?: { readonly tone: Tone; readonly of: (tally: Tally) => number };
+  readonly part?: { readonly tone: Tone; readonly of: (totals: TrafficTotals) => number };
   readonly isCount: boolean;
   readonly tick: (value: number) => string;
-  readonly headline: (tally: Tally) => string;
-  readonly note: (tally: Tally) => string;
+  readonly headline: (totals: TrafficTotals) => string;
+  readonly note: (totals: TrafficTotals) => string;
 }
 
 interface ChartProps {
@@ -53,7 +53,7 @@ export function Chart({ measure, buckets, bucketMs }: ChartProps): VNode {
   }, [measure, buckets, bucketMs]);
 
   const bucket = buckets[pointedAt];
-  const tally = bucket ?? sumOf(buckets);
+  const totals = bucket ?? sumOf(buckets);
   return (
     <figure class="card chart">
       <figcaption>
@@ -61,16 +61,16 @@ export function Chart({ measure, buckets, bucketMs }: ChartProps): VNode {
         <span class="when">
           {bucket && `${formatDay(bucket.at)}, ${formatMinute(bucket.at)}–${formatMinute(bucket.at + bucketMs)}`}
         </span>
-        <span class="total">{measure.headline(tally)}</span>
-        <span class={measure.part ? `note key ${measure.part.tone}` : 'note'}>{measure.note(tally)}</span>
+        <span class="total">{measure.headline(totals)}</span>
+        <span class={measure.part ? `note key ${measure.part.tone}` : 'note'}>{measure.note(totals)}</span>
       </figcaption>
       <div ref={frame} aria-hidden="true" />
     </figure>
   );
 }
 
-function sumOf(buckets: readonly Tally[]): Tally {
-  const sum = (field: keyof Tally): number => buckets.reduce((total, bucket) => total + bucket[field], 0);
+function sumOf(buckets: readonly TrafficTotals[]): TrafficTotals {
+  const sum = (field: keyof TrafficTotals): number => buckets.reduce((total, bucket) => total + bucket[field], 0);
   return {
     requests: sum('requests'),
     inputTokens: sum('inputTokens'),

@@ -5,13 +5,13 @@ import { parentPort, workerData } from 'node:worker_threads';
 import type Libsql from 'libsql';
 import type { Sql } from '../sql/sql.ts';
 
-export type Job =
+export type WorkerJob =
   { readonly kind: 'read'; readonly query: Sql } | { readonly kind: 'transact'; readonly statements: readonly Sql[] };
 
-export type Answer =
+export type WorkerReply =
   { readonly result: unknown } | { readonly failure: { readonly code: string; readonly message: string } };
 
-const Connection: typeof Libsql = createRequire(import.meta.url)('libsql');
+const Sqlite: typeof Libsql = createRequire(import.meta.url)('libsql');
 const file: string = workerData;
 // libsql frees a statement late, so each is prepared once. The texts are ours, and few.
 const prepared = new Map<string, Libsql.Statement>();
@@ -43,15 +43,15 @@ function transact(connection: Libsql.Database, statements: readonly Sql[]): bool
   }
 }
 
-function perform(job: Job): unknown {
-  opened ??= { inode: statSync(file).ino, connection: new Connection(file) };
+function perform(job: WorkerJob): unknown {
+  opened ??= { inode: statSync(file).ino, connection: new Sqlite(file) };
   if (job.kind === 'read') return statementFor(opened.connection, job.query.text).all(bound(job.query));
   // SQLite would go on writing to a file that has been deleted.
   if (statSync(file).ino !== opened.inode) throw new Error('the file was replaced');
   return transact(opened.connection, job.statements);
 }
 
-function answer(job: Job): Answer {
+function answer(job: WorkerJob): WorkerReply {
   try {
     return { result: perform(job) };
   } catch (error) {
@@ -60,7 +60,7 @@ function answer(job: Job): Answer {
   }
 }
 
-parentPort?.on('message', (job: Job | 'close') => {
+parentPort?.on('message', (job: WorkerJob | 'close') => {
   if (job !== 'close') return parentPort?.postMessage(answer(job));
   opened?.connection.close();
   parentPort?.close();

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import { describeError } from '../../base/errors.ts';
 import { type Database, raw, type Sql, type SqlDialect, StoreError, sql } from '../sql/sql.ts';
-import type { Answer, Job } from './sqlite-worker.ts';
+import type { WorkerJob, WorkerReply } from './sqlite-worker.ts';
 
 /** "uhaa" in ASCII, kept in the file's header. */
 const APPLICATION_ID = 0x75686161;
@@ -34,7 +34,7 @@ const SQLITE: SqlDialect = {
   elements: (json) => sql`(SELECT jsonb(value) AS value FROM json_each(${json}) LIMIT -1 OFFSET 0)`,
 };
 
-interface Identity {
+interface FileFacts {
   readonly application: number;
   readonly version: number;
   readonly objects: number;
@@ -48,8 +48,8 @@ export class SqliteDatabase implements Database {
   readonly #worker: Worker;
   readonly #exited: Promise<void>;
   /** The worker answers in the order asked. */
-  readonly #waiting: ((answer: Answer) => void)[] = [];
-  #ended: Answer | undefined;
+  readonly #waiting: ((answer: WorkerReply) => void)[] = [];
+  #ended: WorkerReply | undefined;
 
   constructor(file: string) {
     this.place = file;
@@ -58,7 +58,7 @@ export class SqliteDatabase implements Database {
       execArgv: [],
       resourceLimits: { maxYoungGenerationSizeMb: 2 },
     });
-    this.#worker.on('message', (answer: Answer) => {
+    this.#worker.on('message', (answer: WorkerReply) => {
       this.#waiting.shift()?.(answer);
       if (this.#waiting.length === 0 && !this.#ended) this.#worker.unref();
     });
@@ -73,7 +73,7 @@ export class SqliteDatabase implements Database {
   }
 
   async inspect(): Promise<number> {
-    const [found] = await this.read<Identity>(sql`
+    const [found] = await this.read<FileFacts>(sql`
       SELECT application_id AS application, user_version AS version, page_count * page_size AS bytes,
         (SELECT count(*) FROM sqlite_schema) AS objects
       FROM pragma_application_id, pragma_user_version, pragma_page_count, pragma_page_size`);
@@ -108,7 +108,7 @@ export class SqliteDatabase implements Database {
     return this.#exited;
   }
 
-  async #perform<Result>(job: Job): Promise<Result> {
+  async #perform<Result>(job: WorkerJob): Promise<Result> {
     const giveUpAt = performance.now() + LOCK_WAIT_MS;
     for (let pauseMs = 1; ; pauseMs = Math.min(pauseMs * 2, 25)) {
       const answer = await this.#ask(job);
@@ -119,14 +119,14 @@ export class SqliteDatabase implements Database {
     }
   }
 
-  #ask(job: Job): Answer | Promise<Answer> {
+  #ask(job: WorkerJob): WorkerReply | Promise<WorkerReply> {
     if (this.#ended) return this.#ended;
     this.#worker.ref();
     this.#worker.postMessage(job);
     return new Promise((resolve) => this.#waiting.push(resolve));
   }
 
-  #end(message: string): Answer {
+  #end(message: string): WorkerReply {
     this.#ended ??= { failure: { code: '', message } };
     return this.#ended;
   }

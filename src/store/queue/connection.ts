@@ -13,7 +13,7 @@ const STEADY_MS = 10_000;
 const OPENING_MS = 3000;
 const RETRY_MS = { first: 250, most: 2000, unusable: 5000 };
 
-export interface LinkEvents {
+export interface ConnectionEvents {
   /** Runs before the store is used for anything else. */
   readonly opened: (store: Store) => Promise<void>;
   readonly ready: () => void;
@@ -21,7 +21,7 @@ export interface LinkEvents {
 }
 
 /** Keeps a store open: connects, polls it for changes, notices when it fails, and connects again. */
-export class Link {
+export class Connection {
   /** Undefined until the store is open, and while it is down or silent. */
   store: Store | undefined;
   /** Why the store is down. */
@@ -32,14 +32,14 @@ export class Link {
   opening: Promise<unknown> | undefined;
   readonly #settings: StoreSettings;
   readonly #log: Logger;
-  readonly #events: LinkEvents;
+  readonly #events: ConnectionEvents;
   readonly #closing = new AbortController();
   readonly #running: Promise<void>;
   #attempted: () => void = () => {};
   #failure: { readonly error: unknown } | undefined;
   #revision: number | undefined;
 
-  constructor(settings: StoreSettings, log: Logger, events: LinkEvents) {
+  constructor(settings: StoreSettings, log: Logger, events: ConnectionEvents) {
     this.#settings = settings;
     this.#log = log;
     this.#events = events;
@@ -77,7 +77,7 @@ export class Link {
         await this.#watch(store);
       } catch (error) {
         this.#down(describeError(error));
-        // A store that opens and then fails at once is not hurried either.
+        // Retries start short again only after a good spell, or a store that opens and fails at once would be hammered.
         if (store && performance.now() - startedAt > STEADY_MS) retryMs = RETRY_MS.first;
         this.isUnusable = faultOf(error) === 'unusable';
         if (this.isUnusable) retryMs = RETRY_MS.unusable;

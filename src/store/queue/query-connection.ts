@@ -11,7 +11,7 @@ interface Opened {
 }
 
 /** A second connection, for queries that may be slow. It is opened when needed, and closed when idle or broken. */
-export class SideStore {
+export class QueryConnection {
   readonly #settings: StoreSettings;
   #current: Opened | undefined;
 

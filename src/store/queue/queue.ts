@@ -1,15 +1,15 @@
 import type { Decision } from '../../policy/decision.ts';
-import type { Batch } from '../store.ts';
+import type { WriteBatch } from '../store.ts';
 import type { RequestRecord, SessionUpdate } from '../types.ts';
 
 const MAX_REQUESTS = 50_000;
 const MAX_DECISIONS = 10_000;
 const BATCH_ROWS = 2000;
-const EMPTY: Batch = { sessions: [], requests: [], decisions: [], releases: [] };
+const EMPTY: WriteBatch = { sessions: [], requests: [], decisions: [], releases: [] };
 
 /** A batch on its way to the store. */
-export interface Parcel {
-  readonly batch: Batch;
+export interface PendingBatch {
+  readonly batch: WriteBatch;
   /** Tells those who wait for its decisions that they are stored or dropped. */
   readonly settle: readonly (() => void)[];
 }
@@ -72,7 +72,7 @@ export class WriteQueue {
   }
 
   /** The oldest rows, with the updates of the sessions that they belong to. */
-  take(): Parcel {
+  take(): PendingBatch {
     const requests = this.#requests.splice(0, BATCH_ROWS);
     const decisions = this.#decisions.splice(0, BATCH_ROWS);
     const sessions = this.#takeSessions(requests, decisions);
@@ -112,9 +112,9 @@ export class WriteQueue {
   }
 }
 
-/** One parcel for each row, to find the one that the store rejects. */
-export function split({ batch, settle }: Parcel): Parcel[] {
-  const alone = (rows: Partial<Batch>): Parcel => ({ batch: { ...EMPTY, ...rows }, settle: [] });
+/** One batch for each row, to find the one that the store rejects. */
+export function split({ batch, settle }: PendingBatch): PendingBatch[] {
+  const alone = (rows: Partial<WriteBatch>): PendingBatch => ({ batch: { ...EMPTY, ...rows }, settle: [] });
   return [
     ...batch.sessions.map((session) => alone({ sessions: [session] })),
     ...batch.requests.map((request) => alone({ requests: [request] })),
@@ -123,7 +123,7 @@ export function split({ batch, settle }: Parcel): Parcel[] {
   ];
 }
 
-export function rowsIn({ sessions, requests, decisions }: Batch): number {
+export function rowsIn({ sessions, requests, decisions }: WriteBatch): number {
   return sessions.length + requests.length + decisions.length;
 }
 

@@ -3,25 +3,25 @@ import type { Logger } from 'pino';
 import { describeError } from '../../base/errors.ts';
 import { faultOf } from '../sql/sql.ts';
 import type { Store } from '../store.ts';
-import type { Link } from './connection.ts';
-import { type Parcel, rowsIn, split, WriteQueue } from './queue.ts';
+import type { Connection } from './connection.ts';
+import { type PendingBatch, rowsIn, split, WriteQueue } from './queue.ts';
 
 const RETRY_MS = 500;
 /** A write that has taken this long is reported as a fault, though it may yet succeed. */
 const STALL_MS = 2000;
 
 /** Moves the queue to the store, one batch at a time and each exactly once. */
-export class Writer {
+export class BatchWriter {
   readonly id = randomUUID();
   readonly queue = new WriteQueue();
   /** Why writes fail while the store is otherwise up. */
   fault: string | undefined;
   isAbandoned = false;
-  readonly #link: Link;
+  readonly #connection: Connection;
   readonly #log: Logger;
   readonly #delayMs: number;
   /** Taken from the queue and not yet known to have landed. The first is sent again, unchanged, until it has. */
-  readonly #parcels: Parcel[] = [];
+  readonly #pendingBatches: PendingBatch[] = [];
   #sequence = 1;
   #dropsReported = 0;
   #timer: NodeJS.Timeout | undefined;
@@ -29,19 +29,19 @@ export class Writer {
   #sending: Promise<void> | undefined;
   #next: Promise<void> | undefined;
 
-  constructor(link: Link, log: Logger, delayMs: number) {
-    this.#link = link;
+  constructor(connection: Connection, log: Logger, delayMs: number) {
+    this.#connection = connection;
     this.#log = log;
     this.#delayMs = delayMs;
   }
 
   get backlog(): number {
-    return this.#parcels.reduce((rows, { batch }) => rows + Math.max(1, rowsIn(batch)), this.queue.size);
+    return this.#pendingBatches.reduce((rows, { batch }) => rows + Math.max(1, rowsIn(batch)), this.queue.size);
   }
 
   /** To be called after adding to the queue. */
   schedule(): void {
-    if (this.#isDue || !this.#link.store) return;
+    if (this.#isDue || !this.#connection.store) return;
     if (this.fault === undefined && (this.#delayMs === 0 || this.queue.isUrgent)) {
       this.#isDue = true;
       // The rest of this turn's rows go in the same batch.
@@ -64,9 +64,9 @@ export class Writer {
     clearTimeout(this.#timer);
     this.#timer = undefined;
     this.#isDue = false;
-    const { store } = this.#link;
+    const { store } = this.#connection;
     if (!store || this.backlog === 0) return Promise.resolve();
-    if (this.#parcels.length === 0) this.#parcels.push(this.queue.take());
+    if (this.#pendingBatches.length === 0) this.#pendingBatches.push(this.queue.take());
     this.#sending = this.#send(store).finally(() => {
       this.#sending = undefined;
       if (this.backlog > 0) this.schedule();
@@ -85,30 +85,30 @@ export class Writer {
     this.isAbandoned = true;
     clearTimeout(this.#timer);
     const rows = this.backlog;
-    while (this.queue.size > 0) this.#parcels.push(this.queue.take());
-    for (const parcel of this.#parcels.splice(0)) this.#drop(parcel);
+    while (this.queue.size > 0) this.#pendingBatches.push(this.queue.take());
+    for (const pending of this.#pendingBatches.splice(0)) this.#drop(pending);
     return rows;
   }
 
   async #send(store: Store): Promise<void> {
-    for (let parcel = this.#parcels[0]; parcel; parcel = this.#parcels[0]) {
+    for (let pending = this.#pendingBatches[0]; pending; pending = this.#pendingBatches[0]) {
       const stall = setTimeout(
         () => this.#fail(`The ledger ${store.place} is locked or slow, so writes are waiting.`, false),
         STALL_MS,
       );
       try {
-        await store.write(this.id, this.#sequence, parcel.batch);
+        await store.write(this.id, this.#sequence, pending.batch);
         this.#sequence += 1;
-        this.#parcels.shift();
-        for (const settle of parcel.settle) settle();
+        this.#pendingBatches.shift();
+        for (const settle of pending.settle) settle();
         if (this.fault !== undefined) this.#log.info(`The ledger ${store.place} takes writes again.`);
         this.fault = undefined;
       } catch (error) {
         const fault = faultOf(error) ?? 'rejected';
-        if (fault === 'rejected') this.#isolate(parcel, error);
+        if (fault === 'rejected') this.#isolate(pending, error);
         else {
           if (fault === 'blocked') this.#fail(describeError(error), true);
-          this.#link.report(store, error);
+          this.#connection.report(store, error);
           return;
         }
       } finally {
@@ -124,16 +124,16 @@ export class Writer {
   }
 
   /** A row that can never be stored is dropped alone. */
-  #isolate(parcel: Parcel, error: unknown): void {
-    this.#parcels.shift();
-    if (rowsIn(parcel.batch) > 1) this.#parcels.unshift(...split(parcel));
+  #isolate(pending: PendingBatch, error: unknown): void {
+    this.#pendingBatches.shift();
+    if (rowsIn(pending.batch) > 1) this.#pendingBatches.unshift(...split(pending));
     else {
-      this.#drop(parcel);
+      this.#drop(pending);
       this.#log.warn(`A record was dropped. ${describeError(error)}`);
     }
   }
 
-  #drop({ batch, settle }: Parcel): void {
+  #drop({ batch, settle }: PendingBatch): void {
     this.queue.dropped += batch.requests.length + batch.decisions.length;
     for (const done of settle) done();
   }

@@ -2,7 +2,7 @@ import { raw, type Sql, type SqlDialect, sql, type Value } from './sql.ts';
 
 // Every value passes through a column, which bends it into what both databases take: no row can wedge a batch.
 
-export interface Column<Item> {
+export interface SqlColumn<Item> {
   readonly type: 'TEXT' | 'BIGINT' | 'DOUBLE PRECISION';
   readonly of: (item: Item) => Value;
 }
@@ -26,33 +26,33 @@ export function moment(value: number): number {
   return Math.round(amount(value, MAX_TIME));
 }
 
-export function text<Item>(get: (item: Item) => string | null, maxLength?: number): Column<Item> {
+export function text<Item>(get: (item: Item) => string | null, maxLength?: number): SqlColumn<Item> {
   return column('TEXT', get, (value) => storable(value, maxLength));
 }
 
 /** For counts and times. */
-export function whole<Item>(get: (item: Item) => number | null): Column<Item> {
+export function whole<Item>(get: (item: Item) => number | null): SqlColumn<Item> {
   return column('BIGINT', get, moment);
 }
 
-export function real<Item>(get: (item: Item) => number | null): Column<Item> {
+export function real<Item>(get: (item: Item) => number | null): SqlColumn<Item> {
   return column('DOUBLE PRECISION', get, amount);
 }
 
-export function flag<Item>(get: (item: Item) => boolean): Column<Item> {
+export function flag<Item>(get: (item: Item) => boolean): SqlColumn<Item> {
   return column('BIGINT', get, Number);
 }
 
 /** JSON text, or null for an empty list or object. */
-export function json<Item>(get: (item: Item) => object): Column<Item> {
+export function json<Item>(get: (item: Item) => object): SqlColumn<Item> {
   return column('TEXT', get, (value) => (Object.keys(value).length === 0 ? null : JSON.stringify(value)));
 }
 
 function column<Item, Raw>(
-  type: Column<Item>['type'],
+  type: SqlColumn<Item>['type'],
   get: (item: Item) => Raw | null,
   store: (value: Raw) => Value,
-): Column<Item> {
+): SqlColumn<Item> {
   return {
     type,
     of(item: Item): Value {
@@ -65,10 +65,10 @@ function column<Item, Raw>(
 /** Turns records into a table inside a statement. They travel as one JSON string, however many there are. */
 export class RowSet<Item> {
   readonly names: Sql;
-  readonly #columns: readonly Column<Item>[];
+  readonly #columns: readonly SqlColumn<Item>[];
   readonly #selection: Sql;
 
-  constructor(columns: Readonly<Record<string, Column<Item>>>) {
+  constructor(columns: Readonly<Record<string, SqlColumn<Item>>>) {
     this.names = raw(Object.keys(columns).join(', '));
     this.#columns = Object.values(columns);
     const casts = Object.entries(columns).map(

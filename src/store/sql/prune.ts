@@ -1,6 +1,6 @@
 import { atFormat } from './schema.ts';
 import { type Database, raw, type Sql, sql } from './sql.ts';
-import { DAY_MS, MINUTE_MS } from './tally.ts';
+import { DAY_MS, MINUTE_MS } from './totals.ts';
 
 export interface Retention {
   readonly ms: number;
@@ -24,7 +24,7 @@ export async function pruneStep(db: Database, retention: Retention, now: number)
     (SELECT last_seen_at FROM uhaa_sessions WHERE attention = 2
       ORDER BY last_seen_at DESC LIMIT 1 OFFSET ${retention.stops}) AS stops`);
   const surplus = { requests: edges?.requests ?? 0, decisions: edges?.decisions ?? 0 };
-  // Once the row bound bites, the sessions that were last seen before the oldest request that is kept go as well.
+  // Past `retention.rows` requests, the sessions last seen before the oldest request that is kept go as well.
   const [oldest] = await db.read<{ at: number }>(sql`SELECT at FROM uhaa_requests
     WHERE seq > ${surplus.requests} AND ${surplus.requests > 0 ? sql`true` : sql`false`} ORDER BY seq LIMIT 1`);
   const sessionsExpired = Math.max(expired, Math.min(oldest?.at ?? 0, now));

@@ -61,7 +61,7 @@ export async function fleetIds(db: Database, query: FleetQuery): Promise<string[
   return rows.map((row) => row.id);
 }
 
-/** These sessions and their ancestors as a tree. A family stands where its first member did. */
+/** These sessions and their ancestors as a tree. A family is placed where its first member is in `ids`. */
 export async function fleetTree(db: Database, ids: readonly string[]): Promise<FleetEntry[]> {
   const sessions = new Map<string, SessionRecord>();
   let wanted = ids;

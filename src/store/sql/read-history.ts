@@ -3,7 +3,7 @@ import type { RequestRecord } from '../types.ts';
 import { storable } from './columns.ts';
 import { SUMS } from './read-fleet.ts';
 import { type Database, type Sql, sql } from './sql.ts';
-import { emptyTally, MINUTE_MS, startOf, type Tally } from './tally.ts';
+import { emptyTotals, MINUTE_MS, startOf, type TrafficTotals } from './totals.ts';
 
 /** `seq` counts up in the order in which rows became visible. */
 export type StoredRequest = Omit<RequestRecord, 'reservation'> & { readonly seq: number };
@@ -19,7 +19,7 @@ export interface Page {
   readonly until?: number | undefined;
 }
 
-export interface TrafficBucket extends Tally {
+export interface TrafficBucket extends TrafficTotals {
   readonly at: number;
 }
 
@@ -97,7 +97,7 @@ export async function trafficBuckets(
   );
   const byStart = new Map(rows.map((row) => [row.at, row]));
   const buckets: TrafficBucket[] = [];
-  for (let at = first; at <= until; at += width) buckets.push(byStart.get(at) ?? { at, ...emptyTally() });
+  for (let at = first; at <= until; at += width) buckets.push(byStart.get(at) ?? { at, ...emptyTotals() });
   return buckets;
 }
 

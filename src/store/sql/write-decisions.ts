@@ -62,7 +62,7 @@ export function decisionWrites(dialect: SqlDialect, decisions: readonly Decision
   return writes;
 }
 
-/** A statement changes a row once, so round N holds each session's Nth decision. */
+/** A statement changes a row once, so round N holds each session's Nth decision: a1 b1 a2 gives [a1 b1] [a2]. */
 function rounds(decisions: readonly Decision[]): Decision[][] {
   const result: Decision[][] = [];
   const seen = new Map<string, number>();

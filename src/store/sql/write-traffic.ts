@@ -1,21 +1,21 @@
 import type { RequestRecord, SessionUpdate } from '../types.ts';
-import { amount, type Column, flag, json, RowSet, real, storable, text, whole } from './columns.ts';
+import { amount, flag, json, RowSet, real, type SqlColumn, storable, text, whole } from './columns.ts';
 import { raw, type Sql, type SqlDialect, sql } from './sql.ts';
-import { addTo, DAY_MS, emptyTally, MINUTE_MS, startOf, type Tally, tokensOf } from './tally.ts';
+import { addTo, DAY_MS, emptyTotals, MINUTE_MS, startOf, type TrafficTotals, tokensOf } from './totals.ts';
 
 const MAX_TRAIL_LENGTH = 1 << 20;
 const MAX_LISTED = 256;
-const NOTHING = emptyTally();
+const NOTHING = emptyTotals();
 
-type Keyed<Key> = readonly [Key, Tally];
+type Keyed<Key> = readonly [Key, TrafficTotals];
 
-const TOTALS: Record<string, Column<Keyed<unknown>>> = {
-  requests: whole(([, tally]) => tally.requests),
-  input_tokens: whole(([, tally]) => tally.inputTokens),
-  output_tokens: whole(([, tally]) => tally.outputTokens),
-  usd: real(([, tally]) => tally.usd),
-  unpriced: whole(([, tally]) => tally.unpriced),
-  estimated: whole(([, tally]) => tally.estimated),
+const TOTALS: Record<string, SqlColumn<Keyed<unknown>>> = {
+  requests: whole(([, totals]) => totals.requests),
+  input_tokens: whole(([, totals]) => totals.inputTokens),
+  output_tokens: whole(([, totals]) => totals.outputTokens),
+  usd: real(([, totals]) => totals.usd),
+  unpriced: whole(([, totals]) => totals.unpriced),
+  estimated: whole(([, totals]) => totals.estimated),
 };
 
 const SESSIONS = new RowSet<Keyed<SessionUpdate>>({
@@ -39,16 +39,16 @@ const CHARGES = new RowSet<Keyed<string>>({ id: text(([id]) => id), ...TOTALS })
 const TRAFFIC = new RowSet<Keyed<number>>({
   minute: whole(([minute]) => minute),
   ...TOTALS,
-  refused: whole(([, tally]) => tally.refused),
-  ungoverned: whole(([, tally]) => tally.ungoverned),
+  refused: whole(([, totals]) => totals.refused),
+  ungoverned: whole(([, totals]) => totals.ungoverned),
 });
 
 /** Keyed by the day, a space, and the client. */
 const DAILY_SPEND = new RowSet<Keyed<string>>({
   day: whole(([key]) => Number.parseInt(key, 10)),
   client: text(([key]) => key.slice(key.indexOf(' ') + 1)),
-  tokens: whole(([, tally]) => tokensOf(tally)),
-  usd: real(([, tally]) => tally.usd),
+  tokens: whole(([, totals]) => tokensOf(totals)),
+  usd: real(([, totals]) => totals.usd),
 });
 
 const REQUESTS = new RowSet<RequestRecord>({
@@ -89,17 +89,17 @@ export function trafficWrites(
   updates: readonly SessionUpdate[],
   requests: readonly RequestRecord[],
 ): Sql[] {
-  const bySession = new Map<string, Tally>();
-  const byAncestor = new Map<string, Tally>();
-  const byMinute = new Map<number, Tally>();
-  const byDay = new Map<string, Tally>();
+  const bySession = new Map<string, TrafficTotals>();
+  const byAncestor = new Map<string, TrafficTotals>();
+  const byMinute = new Map<number, TrafficTotals>();
+  const byDay = new Map<string, TrafficTotals>();
   for (const request of requests) {
     addTo(bySession, request.session, request);
     for (const ancestor of request.ancestors) addTo(byAncestor, ancestor, request);
     addTo(byMinute, startOf(request.at, MINUTE_MS), request);
     addTo(byDay, `${startOf(request.at, DAY_MS)} ${storable(request.client)}`, request);
   }
-  // A session's totals ride on its update, so that a new session is written once.
+  // A session's totals go in the same statement as its update, so that a new session is written once.
   const sessions = updates.map((update): Keyed<SessionUpdate> => [update, bySession.get(update.id) ?? NOTHING]);
   for (const { id } of updates) bySession.delete(id);
 

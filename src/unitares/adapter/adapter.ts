@@ -5,13 +5,18 @@ import type { Identity } from '../identity.ts';
 import { MAX_AFFERENTS, type Note, ROUTINE } from '../pacing/reports.ts';
 import { loadSdk } from '../transport/channel.ts';
 import type { Label } from '../transport/identity-client.ts';
-import type { Server } from '../transport/server-health.ts';
+import type { ServerHealth } from '../transport/server-health.ts';
 import type { NoVerdict, Verdict } from '../types.ts';
 import type { Adapter, Measures } from './types.ts';
 
 const MAX_SUMMARY_LENGTH = 2_000;
 
-export function adapterFor(identities: Identities, server: Server, name: string, onError: 'open' | 'closed'): Adapter {
+export function adapterFor(
+  identities: Identities,
+  server: ServerHealth,
+  name: string,
+  onError: 'open' | 'closed',
+): Adapter {
   const { clock, deadlineMs } = server;
   const label = labelOf(name);
   // A session that was never started starts at its first use. One that has ended keeps its identity for stragglers.
@@ -46,7 +51,7 @@ export function adapterFor(identities: Identities, server: Server, name: string,
   };
 }
 
-export async function openWithinDeadline(identity: Identity, server: Server): Promise<void> {
+export async function openWithinDeadline(identity: Identity, server: ServerHealth): Promise<void> {
   const opened = identity.open();
   if (server.isDown) return;
   await loadSdk().catch(() => {});

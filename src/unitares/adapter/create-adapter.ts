@@ -2,7 +2,7 @@ import { UserError } from '../../base/errors.ts';
 import type { UnitaresSettings } from '../../config/settings.ts';
 import { systemClock } from '../clock.ts';
 import { Identities } from '../identities.ts';
-import { Server } from '../transport/server-health.ts';
+import { ServerHealth } from '../transport/server-health.ts';
 import type { GovernanceEvent } from '../types.ts';
 import { adapterFor, labelOf } from './adapter.ts';
 import type { Adapter } from './types.ts';
@@ -36,7 +36,7 @@ export function createAdapter(options: AdapterOptions): Adapter {
   }
   if (onError !== 'open' && onError !== 'closed') throw new UserError('onError must be "open" or "closed"');
   const settings: UnitaresSettings = { url, bearer, deadlineMs, onError, identity: 'session' };
-  const server = new Server(settings, { info: ignore, warn: ignore }, onEvent, systemClock);
+  const server = new ServerHealth(settings, { info: ignore, warn: ignore }, onEvent, systemClock);
   return adapterFor(new Identities(server, labelOf(name)), server, name, onError);
 }
 

@@ -1,35 +1,35 @@
-import { type Batch, type Report, sizeOf, Tally } from './reports.ts';
+import { FoldedReports, type Report, type ReportBatch, sizeOf } from './reports.ts';
 
-/** Reports not yet sent. Those that the allowance covers wait for a check-in each, and the rest share one. */
+/** Reports not yet sent. Those that the token bucket covers wait for a check-in each, and the rest share one. */
 export class Backlog {
   readonly #singles: Report[] = [];
-  #tally: Tally | undefined;
+  #folded: FoldedReports | undefined;
 
   get size(): number {
-    return this.#singles.length + sizeOf(this.#tally);
+    return this.#singles.length + sizeOf(this.#folded);
   }
 
-  /** `calls` is what is left of the allowance. */
+  /** `calls` is what the bucket holds. With 2 calls and 5 reports, two go singly and three are folded into one. */
   add(report: Report, calls: number): void {
-    if (this.#singles.length + (this.#tally ? 1 : 0) < calls) this.#singles.push(report);
+    if (this.#singles.length + (this.#folded ? 1 : 0) < calls) this.#singles.push(report);
     else this.#fold(report);
   }
 
-  take(calls: number): Batch | undefined {
+  take(calls: number): ReportBatch | undefined {
     for (const report of this.#singles.splice(calls)) this.#fold(report);
-    const batch = this.#singles.shift() ?? this.#tally;
-    if (batch === this.#tally) this.#tally = undefined;
+    const batch = this.#singles.shift() ?? this.#folded;
+    if (batch === this.#folded) this.#folded = undefined;
     return batch;
   }
 
   /** Takes back what the server did not record. */
-  restore(batch: Batch): void {
-    if (batch instanceof Tally) this.#fold(batch);
+  restore(batch: ReportBatch): void {
+    if (batch instanceof FoldedReports) this.#fold(batch);
     else this.#singles.unshift(batch);
   }
 
-  #fold(batch: Batch): void {
-    if (this.#tally) this.#tally.add(batch);
-    else this.#tally = batch instanceof Tally ? batch : new Tally(batch);
+  #fold(batch: ReportBatch): void {
+    if (this.#folded) this.#folded.add(batch);
+    else this.#folded = batch instanceof FoldedReports ? batch : new FoldedReports(batch);
   }
 }

@@ -9,7 +9,7 @@ interface Job {
 const MAX_IN_FLIGHT = 4;
 
 /** Caps the calls in flight across all identities. Each identity queues one job at most. */
-export class Slots {
+export class ConcurrencyLimit {
   readonly #queue: Job[] = [];
   #running = 0;
 

@@ -1,5 +1,5 @@
 import { printable } from '../../base/text.ts';
-import type { Arguments } from '../transport/channel.ts';
+import type { McpArguments } from '../transport/channel.ts';
 import type { Completion } from '../types.ts';
 
 /** What a host says of its own work. */
@@ -14,7 +14,7 @@ export interface Note {
 
 export type Report = Completion | Note;
 /** What one check-in carries. */
-export type Batch = Report | Tally;
+export type ReportBatch = Report | FoldedReports;
 
 /** Low enough that routine reports do not move an identity's risk. */
 export const ROUTINE = 0.1;
@@ -43,7 +43,7 @@ class Counts extends Map<string, number> {
 }
 
 /** Any number of reports, folded into bounded space. */
-export class Tally {
+export class FoldedReports {
   readonly #first: Report;
   readonly #models = new Counts('other models');
   readonly #notes = new Counts('other reports');
@@ -59,8 +59,8 @@ export class Tally {
     return this.#models.total + this.#notes.total;
   }
 
-  add(batch: Batch): void {
-    if (batch instanceof Tally) {
+  add(batch: ReportBatch): void {
+    if (batch instanceof FoldedReports) {
       for (const [model, count] of batch.#models) this.#models.add(model, count);
       for (const [summary, count] of batch.#notes) this.#notes.add(summary, count);
       this.#measure(batch.#complexity, batch.#afferents);
@@ -93,14 +93,14 @@ export class Tally {
   }
 }
 
-export function sizeOf(batch: Batch | undefined): number {
+export function sizeOf(batch: ReportBatch | undefined): number {
   if (!batch) return 0;
-  return batch instanceof Tally ? batch.size : 1;
+  return batch instanceof FoldedReports ? batch.size : 1;
 }
 
 /** The arguments of the check-in that carries a batch. With none, it only asks for the verdict. */
-export function checkInArguments(batch: Batch | undefined): Arguments {
-  const note = toNote(batch instanceof Tally ? batch.toReport() : batch);
+export function checkInArguments(batch: ReportBatch | undefined): McpArguments {
+  const note = toNote(batch instanceof FoldedReports ? batch.toReport() : batch);
   const values = note.afferents ?? {};
   return {
     response_text: note.summary,

@@ -10,7 +10,7 @@ const SLOW_PACE: Pace = { burst: 1, intervalMs: 45_000 };
 const SLOW_FOR_MS = 3_600_000;
 
 /** The calls that one identity may make: a token bucket, kept as the time at which it will be full. */
-export class Allowance {
+export class TokenBucket {
   #fullAt = 0;
   #slowUntil = 0;
 

@@ -1,8 +1,8 @@
 import { loadSdk } from '../transport/channel.ts';
-import type { Server } from '../transport/server-health.ts';
+import type { ServerHealth } from '../transport/server-health.ts';
 import type { NoVerdict, Verdict } from '../types.ts';
-import type { Standing } from '../verdict-state.ts';
-import type { Batch, Report } from './reports.ts';
+import type { VerdictState } from '../verdict-state.ts';
+import type { Report, ReportBatch } from './reports.ts';
 
 interface Waiter {
   readonly report: Report;
@@ -15,14 +15,14 @@ interface Waiter {
 /** The requests waiting for one identity's next verdict, each until its deadline. */
 export class Waiters {
   readonly #waiting = new Set<Waiter>();
-  readonly #server: Server;
-  readonly #standing: Standing;
+  readonly #server: ServerHealth;
+  readonly #verdictState: VerdictState;
   readonly #reportLater: (report: Report) => void;
 
   /** `reportLater` takes the report of a request that goes ahead without a check-in of its own. */
-  constructor(server: Server, standing: Standing, reportLater: (report: Report) => void) {
+  constructor(server: ServerHealth, verdictState: VerdictState, reportLater: (report: Report) => void) {
     this.#server = server;
-    this.#standing = standing;
+    this.#verdictState = verdictState;
     this.#reportLater = reportLater;
   }
 
@@ -48,13 +48,13 @@ export class Waiters {
   }
 
   /** Takes back a report that was not recorded, if its request is still waiting. */
-  giveBack(batch: Batch): boolean {
+  giveBack(batch: ReportBatch): boolean {
     const waiter = this.#find((each) => each.sent && each.report === batch);
     if (waiter) waiter.sent = false;
     return waiter !== undefined;
   }
 
-  /** An agent's own account is judged on its content, so it waits for its own check-in while one can be made. */
+  /** One verdict answers all who wait. An explicit `checkin` is judged on its text, so it waits for its own call. */
   share(verdict: Verdict, canCheckInAgain: boolean): void {
     for (const waiter of this.#waiting) {
       const wantsOwn = !waiter.sent && 'explicit' in waiter.report && verdict.action !== 'block';
@@ -74,10 +74,10 @@ export class Waiters {
       const reason =
         `UNITARES at ${server.endpoint.address} gave no verdict within ${server.deadlineMs} ms; ` +
         'check the server, or raise unitares.deadline';
-      const answer = this.#standing.failed({ kind: 'unreachable', reason }, true);
+      const answer = this.#verdictState.failed({ kind: 'unreachable', reason }, true);
       // Requests that wait together fail once, and a server that has answered meanwhile is only busy.
       if (server.version === version) server.failed('late', reason);
-      this.#answer(waiter, this.#standing.block ?? answer);
+      this.#answer(waiter, this.#verdictState.block ?? answer);
     });
   }
 

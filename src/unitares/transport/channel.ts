@@ -13,7 +13,7 @@ export const OLDER_NAMES = {
 } as const;
 
 export type Tool = keyof typeof OLDER_NAMES;
-export type Arguments = Record<string, unknown>;
+export type McpArguments = Record<string, unknown>;
 
 const MAX_TOOL_PAGES = 20;
 /** A client takes several kilobytes, and most sessions that had one never speak again. */
@@ -29,9 +29,9 @@ export function loadSdk(): Promise<typeof import('./sdk.ts')> {
 }
 
 /** One MCP client, for one call at a time. Its methods reject with `Unreachable`. */
-export class Channel {
+export class McpChannel {
   /** Those with a client and no call under way, the longest idle first. */
-  static readonly #idle = new Set<Channel>();
+  static readonly #idle = new Set<McpChannel>();
   // The server files a check-in whose binding it has lost under whoever has the same address and User-Agent.
   readonly #userAgent = `uhaa-proxy (${randomUUID()})`;
   readonly #endpoint: Endpoint;
@@ -45,10 +45,11 @@ export class Channel {
     this.#timeoutMs = timeoutMs;
   }
 
-  call(tool: Tool, args: Arguments): Promise<unknown> {
+  call(tool: Tool, args: McpArguments): Promise<unknown> {
     return this.#use(async (client) => {
       const result = await callTool(client, tool, args);
       const older = OLDER_NAMES[tool];
+      // The server has no error code for a tool that it lacks, so its wording is all there is to go by.
       const unknown = older && /unknown tool|tool \S+ not found/i.test(readFailure(result)?.reason ?? '');
       return unknown ? callTool(client, older, args) : result;
     });
@@ -69,7 +70,7 @@ export class Channel {
 
   async #use<Result>(work: (client: Client) => Promise<Result>): Promise<Result> {
     const { createClient, createTransport } = await loadSdk();
-    Channel.#idle.delete(this);
+    McpChannel.#idle.delete(this);
     const client = this.#client ?? createClient();
     let silent = false;
     const cancel = this.#clock.after(this.#timeoutMs, () => {
@@ -89,21 +90,21 @@ export class Channel {
       throw error instanceof Unreachable ? error : new Unreachable(`${address} does not answer as an MCP server`);
     } finally {
       cancel();
-      if (this.#client) this.#rest();
+      if (this.#client) this.#markIdle();
     }
   }
 
-  #rest(): void {
-    const [longestIdle] = Channel.#idle.add(this);
-    if (!longestIdle || Channel.#idle.size <= MAX_IDLE_CLIENTS) return;
-    Channel.#idle.delete(longestIdle);
+  #markIdle(): void {
+    const [longestIdle] = McpChannel.#idle.add(this);
+    if (!longestIdle || McpChannel.#idle.size <= MAX_IDLE_CLIENTS) return;
+    McpChannel.#idle.delete(longestIdle);
     void longestIdle.#client?.close();
     longestIdle.#client = undefined;
   }
 }
 
 /** A protocol error is an answer from a live server, so it is returned in the shape of a tool's error. */
-async function callTool(client: Client, name: string, args: Arguments): Promise<unknown> {
+async function callTool(client: Client, name: string, args: McpArguments): Promise<unknown> {
   const { McpError } = await loadSdk();
   try {
     return await client.callTool({ name, arguments: args }, undefined, NO_TIMEOUT);

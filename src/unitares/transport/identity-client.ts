@@ -1,9 +1,9 @@
 import { describeError } from '../../base/errors.ts';
 import { printable } from '../../base/text.ts';
 import type { Clock } from '../clock.ts';
-import { type Arguments, Channel, type Tool } from './channel.ts';
+import { type McpArguments, McpChannel, type Tool } from './channel.ts';
 import type { Endpoint } from './endpoint.ts';
-import { type Answer, type Failure, readFailure, readOnboarding, readVerdict } from './reply.ts';
+import { type CallFailure, readFailure, readOnboarding, readVerdict, type VerdictReply } from './reply.ts';
 
 /** How an identity introduces itself. */
 export interface Label {
@@ -11,7 +11,7 @@ export interface Label {
   readonly modelType: string;
 }
 
-export interface Lineage {
+export interface Predecessor {
   readonly uuid: string;
   readonly reason: 'subagent' | 'compaction' | 'explicit';
 }
@@ -19,33 +19,33 @@ export interface Lineage {
 const MAX_REASON_LENGTH = 400;
 
 /**
- * The calls that one identity makes. The credential that binds them to it never leaves this class, and the server's
- * words leave it fit for a log. No method rejects.
+ * The calls that one identity makes. Their credential, which UNITARES calls the binding, never leaves this class, and
+ * the server's words leave it fit for a log. No method rejects.
  */
-export class Binding {
+export class IdentityClient {
   /** The latest identity, kept after its credential is lost. */
   uuid: string | null = null;
   #credential: string | undefined;
   readonly #bearer: string | undefined;
-  readonly #channel: Channel;
+  readonly #channel: McpChannel;
 
   constructor(endpoint: Endpoint, clock: Clock, timeoutMs: number) {
     this.#bearer = endpoint.bearer;
-    this.#channel = new Channel(endpoint, clock, timeoutMs);
+    this.#channel = new McpChannel(endpoint, clock, timeoutMs);
   }
 
   get isOpen(): boolean {
     return this.#credential !== undefined;
   }
 
-  async open(label: Label, lineage: Lineage | undefined): Promise<Failure | undefined> {
+  async open(label: Label, predecessor: Predecessor | undefined): Promise<CallFailure | undefined> {
     const args = {
       // Without this the server may hand over an identity that exists.
       force_new: true,
       name: label.name,
       model_type: label.modelType,
       client_hint: 'uhaa-proxy',
-      ...(lineage && { parent_agent_id: lineage.uuid, spawn_reason: lineage.reason }),
+      ...(predecessor && { parent_agent_id: predecessor.uuid, spawn_reason: predecessor.reason }),
     };
     const reply = await this.#call('start_session', args, readOnboarding);
     if (reply.kind !== 'onboarded') return this.#explain(reply);
@@ -58,7 +58,7 @@ export class Binding {
     this.#credential = undefined;
   }
 
-  async checkIn(args: Arguments): Promise<Answer | Failure> {
+  async checkIn(args: McpArguments): Promise<VerdictReply | CallFailure> {
     // Compact is the smallest mode that shows guidance, the reason, and whose verdict it is.
     const reply = await this.#call('sync_state', { ...args, response_mode: 'compact' }, readVerdict);
     if (reply.kind !== 'verdict') return this.#explain(reply);
@@ -68,12 +68,12 @@ export class Binding {
     return { ...reply, reason: reply.reason && this.#clean(reply.reason) };
   }
 
-  async send(tool: 'record_result' | 'agent', args: Arguments): Promise<Failure | undefined> {
+  async send(tool: 'record_result' | 'agent', args: McpArguments): Promise<CallFailure | undefined> {
     const failure = await this.#call(tool, args, readFailure);
     return failure && this.#explain(failure);
   }
 
-  async #call<Reply>(tool: Tool, args: Arguments, read: (result: unknown) => Reply): Promise<Reply | Failure> {
+  async #call<Reply>(tool: Tool, args: McpArguments, read: (result: unknown) => Reply): Promise<Reply | CallFailure> {
     try {
       return read(await this.#channel.call(tool, { ...args, client_session_id: this.#credential }));
     } catch (error) {
@@ -81,7 +81,7 @@ export class Binding {
     }
   }
 
-  #explain(failure: Failure): Failure {
+  #explain(failure: CallFailure): CallFailure {
     // Why the server was not reached is told in our own words, which quote nothing that it sent.
     if (failure.kind === 'unreachable') return { ...failure, reason: `UNITARES at ${printable(failure.reason, 600)}` };
     return { ...failure, reason: `UNITARES gave no verdict: ${this.#clean(failure.reason)}` };

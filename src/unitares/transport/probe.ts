@@ -1,10 +1,10 @@
 import { printable } from '../../base/text.ts';
 import type { UnitaresSettings } from '../../config/settings.ts';
 import { systemClock } from '../clock.ts';
-import { Channel, OLDER_NAMES } from './channel.ts';
+import { McpChannel, OLDER_NAMES } from './channel.ts';
 import { Endpoint, Unreachable } from './endpoint.ts';
 
-export interface Finding {
+export interface ProbeResult {
   readonly check: 'reachable' | 'token' | 'host' | 'tools';
   readonly ok: boolean;
   readonly detail: string;
@@ -16,12 +16,12 @@ const REQUIRED_TOOLS = ['start_session', 'sync_state'] as const;
 const SHORTEST_TIMEOUT_MS = 5_000;
 
 /** Tries the server without creating an identity. What a failure leaves untried is left out. */
-export async function probeUnitares(settings: UnitaresSettings): Promise<Finding[]> {
+export async function probeUnitares(settings: UnitaresSettings): Promise<ProbeResult[]> {
   const endpoint = new Endpoint(settings.url, settings.bearer);
-  const reachable: Finding = { check: 'reachable', ok: true, detail: `${endpoint.address} answers` };
+  const reachable: ProbeResult = { check: 'reachable', ok: true, detail: `${endpoint.address} answers` };
   try {
     const timeoutMs = Math.max(SHORTEST_TIMEOUT_MS, settings.deadlineMs);
-    const tools = await new Channel(endpoint, systemClock, timeoutMs).listTools();
+    const tools = await new McpChannel(endpoint, systemClock, timeoutMs).listTools();
     return [
       reachable,
       { check: 'token', ok: true, detail: settings.bearer ? 'the token is not refused' : 'no token is needed' },
@@ -39,7 +39,7 @@ export async function probeUnitares(settings: UnitaresSettings): Promise<Finding
   }
 }
 
-function checkTools(tools: readonly string[]): Finding {
+function checkTools(tools: readonly string[]): ProbeResult {
   const missing = REQUIRED_TOOLS.filter((tool) => !tools.includes(tool) && !tools.includes(OLDER_NAMES[tool]));
   if (missing.length === 0) return { check: 'tools', ok: true, detail: 'it has the tools to onboard and check in' };
   return {

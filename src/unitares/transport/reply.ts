@@ -1,7 +1,7 @@
 import { asList, asObject, asString, isObject, type Json, parseJson } from '../../base/json.ts';
 import type { Verdict } from '../types.ts';
 
-export interface Answer {
+export interface VerdictReply {
   readonly kind: 'verdict';
   readonly action: Verdict['action'];
   readonly reason: string | undefined;
@@ -11,7 +11,7 @@ export interface Answer {
   readonly filedUnder?: string | undefined;
 }
 
-export interface Failure {
+export interface CallFailure {
   readonly kind: 'unreachable' | 'rate_limit' | 'loop' | 'binding_lost' | 'error';
   readonly reason: string;
   /** The server kept the check-in, so sending it again would count it twice. */
@@ -36,7 +36,7 @@ const ACTIONS = new Map<unknown, Verdict['action']>([
 ]);
 
 /** Reads the result of a check-in, in any response mode. Prose never decides, and an error is never a verdict. */
-export function readVerdict(result: unknown): Answer | Failure {
+export function readVerdict(result: unknown): VerdictReply | CallFailure {
   const { top, body } = unwrap(result);
   const held = HOLDS.get(top.error_code);
   if (held) return { kind: 'verdict', action: 'block', reason: firstText(top.error), held };
@@ -57,7 +57,7 @@ export function readVerdict(result: unknown): Answer | Failure {
   };
 }
 
-export function readOnboarding(result: unknown): Onboarded | Failure {
+export function readOnboarding(result: unknown): Onboarded | CallFailure {
   const failure = readFailure(result);
   if (failure) return { kind: 'error', reason: failure.reason };
   const { top, body } = unwrap(result);
@@ -67,7 +67,7 @@ export function readOnboarding(result: unknown): Onboarded | Failure {
 }
 
 /** The refusal in any tool's result. Most have `isError: false`, and a lost binding even has `success: true`. */
-export function readFailure(result: unknown): Failure | undefined {
+export function readFailure(result: unknown): CallFailure | undefined {
   const { text, isReadable, top, body } = unwrap(result);
   const isError = asObject(result).isError === true;
   // The tool ran and named no error, so to send the call again would only repeat it.

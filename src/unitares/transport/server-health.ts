@@ -1,15 +1,15 @@
 import type { Logger } from 'pino';
 import type { UnitaresSettings } from '../../config/settings.ts';
 import type { Clock } from '../clock.ts';
-import { Slots } from '../pacing/concurrency-limit.ts';
+import { ConcurrencyLimit } from '../pacing/concurrency-limit.ts';
 import type { GovernanceEvent, NoVerdict } from '../types.ts';
 import { Endpoint } from './endpoint.ts';
-import type { Failure } from './reply.ts';
+import type { CallFailure } from './reply.ts';
 
 export type Log = Pick<Logger, 'info' | 'warn'>;
 
 interface Outage {
-  readonly cause: Failure['kind'] | 'late';
+  readonly cause: CallFailure['kind'] | 'late';
   readonly answer: NoVerdict;
   readonly failures: number;
 }
@@ -18,8 +18,8 @@ const FAILURES_BEFORE_DOWN = 3;
 const MAX_REASONS_LOGGED = 5;
 
 /** What all identities share: the way to the server, and whether it is answering. */
-export class Server {
-  readonly slots = new Slots();
+export class ServerHealth {
+  readonly concurrency = new ConcurrencyLimit();
   readonly endpoint: Endpoint;
   readonly deadlineMs: number;
   readonly clock: Clock;
@@ -56,6 +56,7 @@ export class Server {
     return this.#outage !== undefined && this.#outage.failures >= FAILURES_BEFORE_DOWN;
   }
 
+  /** Down because it cannot be reached, and not because it is slow or answers with errors. */
   get isGone(): boolean {
     return this.isDown && this.#outage?.cause === 'unreachable';
   }
