@@ -115,8 +115,7 @@ describe('zstd', () => {
     'base64',
   );
 
-  async function inflate(input: Buffer) {
-    const pieces: Uint8Array[] = [];
+  async function inflate(input: Buffer, pieces: Buffer[] = []) {
     for await (const piece of inflateZstd(input, LIMIT)) pieces.push(Buffer.from(piece));
     return Buffer.concat(pieces);
   }
@@ -139,14 +138,25 @@ describe('zstd', () => {
     await expect(inflate(Buffer.from('28b52ffd005855000000ff001054000034ffff', 'hex'))).rejects.toThrow('timed out');
   });
 
-  it('fails, or gives no more than a block, whatever bytes are damaged', async () => {
+  it('gives a sound frame whole, then fails or gives no more than a block, whatever is damaged in the next', async () => {
     const damage = fc.array(fc.tuple(fc.integer({ min: 4, max: FRAME.length - 1 }), fc.nat(255)), { maxLength: 3 });
+    const endings = new Set<string>();
     const property = fc.asyncProperty(damage, fc.nat(3), async (changes, lost) => {
       const damaged = Buffer.from(FRAME.subarray(0, FRAME.length - lost));
       for (const [at, byte] of changes) damaged[at] = byte;
-      return (await inflate(damaged).catch(() => '')).length <= 128 * 1024;
+      const pieces: Buffer[] = [];
+      const hasFailed = await inflate(Buffer.concat([FRAME, damaged]), pieces).then(
+        () => false,
+        () => true,
+      );
+      const given = Buffer.concat(pieces);
+      expect(given.toString('latin1', 0, TEXT.length)).toBe(TEXT);
+      expect(given.length - TEXT.length).toBeLessThanOrEqual(128 * 1024);
+      if (changes.length === 0) expect(hasFailed, 'only a frame that is cut short fails').toBe(lost > 0);
+      endings.add(hasFailed ? 'failed' : 'read');
     });
     await fc.assert(property, { ...SEEDED, numRuns: 100 });
+    expect([...endings].sort()).toEqual(['failed', 'read']);
   });
 });
 
@@ -237,14 +247,22 @@ describe("a step's essence", () => {
 });
 
 describe('any setting', () => {
-  it('is read as an amount that is finite and not negative, or not at all', () => {
-    const text = madeOf([' ', ...words("0 1 5 999 000 . , _ ' - + e e99 k M $ usd ms h d B KB gb Infinity")]);
-    const property = fc.property(text, (typed) =>
-      [parseNumber, parseCount, parseUsd, parseDuration, parseBytes]
-        .map((parse) => parse(typed) ?? 0)
-        .every((amount) => Number.isFinite(amount) && amount >= 0),
-    );
-    fc.assert(property, { ...SEEDED, numRuns: 5000 });
+  const isAmount = (amount: number) => Number.isFinite(amount) && amount >= 0;
+
+  it.each([
+    { parse: parseNumber, unit: '', times: 1 },
+    { parse: parseCount, unit: 'k', times: 1000 },
+    { parse: parseUsd, unit: ' usd', times: 1 },
+    { parse: parseDuration, unit: 'h', times: 3_600_000 },
+    { parse: parseBytes, unit: 'KB', times: 1024 },
+  ])('is read by $parse.name as written, and noise as a finite amount or not at all', ({ parse, unit, times }) => {
+    const noise = madeOf([' ', ...words("0 1 5 999 000 . , _ ' - + e e99 k M $ usd ms h d B KB gb Infinity")]);
+    const property = fc.property(fc.nat(), fc.constantFrom('', ',', '_'), noise, (amount, separator, typed) => {
+      const written = amount.toLocaleString('en-US').replaceAll(',', separator);
+      expect(parse(written + unit)).toBe(amount * times);
+      for (const text of [typed, typed + unit]) expect(parse(text) ?? 0).toSatisfy(isAmount);
+    });
+    fc.assert(property, { ...SEEDED, numRuns: 2000 });
   });
 
   it('is read as a size near the one that was printed', () => {
