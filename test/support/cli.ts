@@ -9,6 +9,8 @@ import { onTestFinished } from 'vitest';
 export const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
 export interface CliOptions {
+  /** Another build of the program. */
+  readonly main?: string;
   /** `UHAA_HOME`. By default a new scratch folder. */
   readonly home?: string;
   /** Added to an environment that holds little more than `PATH` and a scratch `HOME`. */
@@ -52,9 +54,12 @@ export function scratchHome(): string {
 }
 
 /** Starts the built program. It is killed when the test ends, if it still runs. */
-export function spawnUhaa(args: readonly string[], { home, env, cwd, input }: CliOptions = {}): RunningCli {
+export function spawnUhaa(
+  args: readonly string[],
+  { main = MAIN, home, env, cwd, input }: CliOptions = {},
+): RunningCli {
   const userHome = scratchHome();
-  const child = spawn(process.execPath, [MAIN, ...args], {
+  const child = spawn(process.execPath, [main, ...args], {
     cwd: cwd ?? userHome,
     env: { PATH: process.env.PATH, HOME: userHome, UHAA_HOME: home ?? join(userHome, '.uhaa'), ...env },
   });
