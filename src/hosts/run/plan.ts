@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { homedir, tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { UsageError } from '../../base/errors.ts';
 import type { Settings } from '../../config/settings.ts';
 import type { Environment } from '../../config/sources.ts';
@@ -89,11 +89,23 @@ export async function makePlan(
 }
 
 /** Our variable would win over these, and lead their server's key to the family's own provider. */
-function otherServerFor({ variable, alias }: ProviderFamily, { env, cwd }: Launch): string | undefined {
-  if (alias && env[alias]) return `${alias} is set`;
-  const dotenv = readFields(join(cwd, '.env'), parseDotenv);
-  const name = [variable, alias].find((each) => each && dotenv[each]);
-  return name && `.env here sets ${name}`;
+function otherServerFor({ variable, alias }: ProviderFamily, launch: Launch): string | undefined {
+  if (alias && launch.env[alias]) return `${alias} is set`;
+  for (const file of dotenvsOf(launch)) {
+    const fields = readFields(file, parseDotenv);
+    const name = [variable, alias].find((each) => each && fields[each]);
+    if (name) return `${file} sets ${name}`;
+  }
+  return undefined;
+}
+
+/** mini-swe-agent needs no recipe, but keeps its keys and base URLs in a file of its own. */
+function dotenvsOf({ command, env, cwd, home }: Launch): string[] {
+  const here = join(cwd, '.env');
+  if (!['mini', 'mini-swe-agent'].includes(basename(command))) return [here];
+  const configs =
+    env.XDG_CONFIG_HOME || join(home, process.platform === 'darwin' ? 'Library/Application Support' : '.config');
+  return [here, join(env.MSWEA_GLOBAL_CONFIG_DIR || join(configs, 'mini-swe-agent'), '.env')];
 }
 
 /** Many clients would hand even a request for loopback to a web proxy, in plain HTTP and with its key. */

@@ -79,6 +79,12 @@ describe('a command with no recipe', () => {
     expect((await planOf(['claude'], { files })).env).not.toHaveProperty('OPENAI_BASE_URL');
   });
 
+  it("reads mini-swe-agent's own .env file too", async () => {
+    const env = { XDG_CONFIG_HOME: homeWith({ 'mini-swe-agent/.env': `OPENAI_API_BASE='${OWN}'` }) };
+    await expect(planOf(['mini'], { env })).rejects.toThrow('mini-swe-agent/.env sets OPENAI_API_BASE');
+    expect((await planOf(['script'], { env })).servers[0]).toBe('https://api.openai.com/v1 own');
+  });
+
   it('stops rather than send the key of the server in OPENAI_API_BASE to OpenAI', async () => {
     for (const given of [{ env: { OPENAI_API_BASE: OWN } }, { files: { 'work/.env': `OPENAI_API_BASE=${OWN}` } }]) {
       await expect(planOf(['script'], given)).rejects.toThrow(/OPENAI_API_BASE.*export OPENAI_BASE_URL/);
@@ -102,7 +108,15 @@ describe('a command with no recipe', () => {
   });
 });
 
+/** Cline's file, in which the first of these providers was used last. */
+function clineWith(providers: Record<string, object>) {
+  const entries = Object.entries(providers).map(([id, settings]) => [id, { settings }] as const);
+  const saved = { lastUsedProvider: entries[0]?.[0], providers: Object.fromEntries(entries) };
+  return { '.cline/data/settings/providers.json': JSON.stringify(saved) };
+}
+
 const SET_UP: Record<string, Record<string, string>> = {
+  cline: clineWith({ 'openai-compatible': { baseUrl: OWN, model: 'm' } }),
   codex: { '.codex/config.toml': `model_provider = "p"\n[model_providers.p]\nbase_url = "${OWN}" # mine` },
   hermes: { '.hermes/config.yaml': `model: {provider: custom, base_url: "${OWN}", default: m}` },
   omp: {
@@ -200,6 +214,60 @@ describe('Claude Code', () => {
   it("follows neither a repository's server nor a cloud's protocol", async () => {
     await expect(planOf(['claude'], { files: { 'work/.claude/settings.json': settings } })).rejects.toThrow('trust');
     await expect(planOf(['claude'], { env: { CLAUDE_CODE_USE_BEDROCK: '1' } })).rejects.toThrow('BEDROCK');
+  });
+});
+
+describe('Cline', () => {
+  const files = clineWith({ anthropic: { apiKey: 'first-key' }, groq: { apiKey: 'second-key', model: 'm' } });
+
+  it.each([
+    [[], 'https://api.anthropic.com/v1 own', 'first-key', 'second-key'],
+    [['-P', 'groq'], 'https://api.groq.com/openai/v1 own', 'second-key', 'first-key'],
+  ])('is left one provider and its key, given %j', async (options, server, kept, dropped) => {
+    const { servers, told } = await planOf(['cline', ...options], { files });
+    expect(servers[0]).toBe(server);
+    expect(told).toContain(kept);
+    expect(told).not.toContain(dropped);
+  });
+
+  it('keeps the server that its catalogue gives a provider', async () => {
+    const catalogue = JSON.stringify({ providers: { anthropic: { provider: { baseUrl: OWN } } } });
+    const given = { files: { ...files, '.cline/data/settings/models.json': catalogue } };
+    expect((await planOf(['cline'], given)).servers[0]).toBe(`${OWN} own`);
+  });
+
+  it.each([
+    ['openai-codex', { baseUrl: OWN, auth: { refreshToken: 't' } }],
+    ['bedrock', { baseUrl: OWN, aws: { region: 'r' } }],
+  ])('does not follow the sign-in of %s', async (id, settings) => {
+    await expect(planOf(['cline'], { files: clineWith({ [id]: settings }) })).rejects.toThrow('signs in');
+  });
+
+  it.each(['--data-dir=d', '--zen', '--acp'])('does not start with %s', async (option) => {
+    await expect(planOf(['cline', option], { files })).rejects.toThrow('round the proxy');
+  });
+});
+
+describe('Gemini CLI', () => {
+  const signingIn = (selectedType: string) => JSON.stringify({ security: { auth: { selectedType } } });
+
+  it.each([
+    [{}, 'https://generativelanguage.googleapis.com/v1beta own', undefined],
+    [{ env: { GOOGLE_GEMINI_BASE_URL: 'https://own.example' } }, 'https://own.example own', undefined],
+    [{ config: { upstream: 'http://box:1' } }, 'http://box:1 none', 'uhaa-run'],
+  ])('given %j, goes to %s', async (given, server, standIn) => {
+    const { servers, env } = await planOf(['gemini'], given);
+    expect(servers[0]).toBe(server);
+    expect([env.GOOGLE_GEMINI_BASE_URL, env.GEMINI_API_KEY]).toEqual(['http://port1', standIn]);
+  });
+
+  it.each<[Given, string]>([
+    [{ files: { '.gemini/settings.json': signingIn('oauth-personal') } }, 'signs in by "oauth-personal"'],
+    [{ files: { 'work/.gemini/settings.json': signingIn('vertex-ai') } }, 'signs in by "vertex-ai"'],
+    [{ env: { GOOGLE_GENAI_USE_VERTEXAI: 'true' } }, 'signs in by GOOGLE_GENAI_USE_VERTEXAI'],
+    [{ files: { '.gemini/.env': `GOOGLE_GEMINI_BASE_URL=${OWN}` } }, 'export it'],
+  ])('does not start given %j', async (given, message) => {
+    await expect(planOf(['gemini'], given)).rejects.toThrow(message);
   });
 });
 

@@ -1,7 +1,9 @@
 import { basename } from 'node:path';
 import type { Environment } from '../../../config/sources.ts';
 import { claude } from './claude.ts';
+import { cline } from './cline.ts';
 import { codex } from './codex.ts';
+import { gemini } from './gemini.ts';
 import { hermes } from './hermes.ts';
 import { omp } from './omp.ts';
 import { opencode } from './opencode.ts';
@@ -10,7 +12,7 @@ import { qwen } from './qwen.ts';
 import { ask } from './reading.ts';
 import type { Recipe } from './recipe.ts';
 
-export const RUNTIMES: readonly Recipe[] = [claude, codex, hermes, omp, opencode, pi, qwen];
+export const RUNTIMES: readonly Recipe[] = [claude, cline, codex, gemini, hermes, omp, opencode, pi, qwen];
 
 export interface RuntimeCheck {
   readonly runtime: string;
