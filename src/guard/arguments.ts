@@ -1,8 +1,8 @@
 import { type Budget, TOO_LARGE } from './budget.ts';
 import { withoutMarks } from './marks.ts';
 
-const MAX_LENGTH = 512 * 1024;
-const MAX_BROKEN_LENGTH = 128 * 1024;
+const MAX_LENGTH = 4 * 1024 * 1024;
+const MAX_BROKEN_LENGTH = 1024 * 1024;
 
 export type Arguments = Readonly<Record<string, unknown>>;
 

@@ -1,3 +1,4 @@
+import { Budget, stepsFor } from './budget.ts';
 import type { Place } from './effects.ts';
 import { withoutMarks } from './marks.ts';
 import { resolvePath } from './paths.ts';
@@ -12,14 +13,20 @@ import type { GuardName, GuardPlace, GuardSettings, GuardVerdict } from './types
 const EVALUATOR: Evaluator = { source: walkSource, node: walk, program: runProgram };
 const GUARD_ORDER = Object.keys(RULES) as (GuardName | 'self-protection')[];
 
-/** Judges one tool call from its text alone. It runs nothing, reads no disk and never throws. */
-export function judgeCall(
-  call: { readonly name: string; readonly arguments: unknown },
-  settings: GuardSettings,
-  place: GuardPlace = {},
-): GuardVerdict {
-  const machine = new Machine(fillIn(place));
-  const { budget, effects } = machine;
+interface Call {
+  readonly name: string;
+  readonly arguments: unknown;
+}
+
+/** Judges one tool call from its text alone, in steps that grow with its length. It runs nothing, reads no disk and never throws. */
+export function judgeCall(call: Call, settings: GuardSettings, place: GuardPlace = {}): GuardVerdict {
+  return judgeWithin(new Budget(stepsFor(lengthOf(call))), call, settings, place);
+}
+
+/** As `judgeCall`, on a budget of the caller's, which tells afterwards whether it was enough. */
+export function judgeWithin(budget: Budget, call: Call, settings: GuardSettings, place: GuardPlace = {}): GuardVerdict {
+  const machine = new Machine(fillIn(place), budget);
+  const { effects } = machine;
   const follow = (): void => {
     const shell = new Shell(machine, EVALUATOR, machine.place.root);
     budget.attempt(() => followCall(shell, call.name, call.arguments, settings.toolMap));
@@ -40,6 +47,15 @@ export function judgeCall(
       return { verdict: 'block', guard, reason, saferWay };
   }
   return budget.shortfall ? { verdict: 'unanalysed', reason: budget.shortfall } : { verdict: 'pass' };
+}
+
+/** The characters in a call's arguments. */
+export function lengthOf(call: Call): number {
+  try {
+    return (typeof call.arguments === 'string' ? call.arguments : JSON.stringify(call.arguments)).length;
+  } catch {
+    return 0;
+  }
 }
 
 /** Judges one shell command, as `judgeCall` does a shell tool's. */

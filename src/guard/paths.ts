@@ -2,7 +2,8 @@ import { posix } from 'node:path';
 import { GLOB, isKnown, UNKNOWN } from './marks.ts';
 
 const MAX_PATH = 1024;
-const USUAL_HOME = /^(?:\/(?:var\/)?home\/[^/]+|\/Users\/(?!Shared\b)[^/]+|(?:\/var)?\/root)(?=\/|$)/;
+const USUAL_HOME =
+  /^(?:\/(?:var\/)?home\/[^/]+|\/Users\/(?!Shared\b)[^/]+|(?:\/var)?\/root|\/mnt\/[a-z]\/users\/(?!public\b)[^/]+)(?=\/|$)/;
 const EVERY_ENTRY = /(?:^|\/)\.?(?:\uffff+\*)+$|\/\.\uffff\[[!^]\.\]\uffff\*$/;
 
 const SYSTEM_DIRECTORIES =
@@ -10,14 +11,41 @@ const SYSTEM_DIRECTORIES =
   /tmp /usr /var /usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/share /var/lib /Applications /Library /System /Users
   /Volumes /private /private/etc /private/tmp /private/var`.split(/\s+/);
 
+/** On any drive, which is known by where WSL mounts it. */
+const WINDOWS_DIRECTORIES = '|/windows|/windows/system32|/program files|/program files (x86)|/programdata|/users'.split(
+  '|',
+);
+const DRIVE = /^\/mnt\/[a-z](?=\/|$)/;
+/** `C:\`, `\\?\C:\`, and Git Bash's, Cygwin's and WSL's names for it. */
+const DRIVE_SPELLING = /^(?:(?:[\\/]{2}[?.][\\/])?([a-z]):|\/([c-h])|\/(?:mnt|cygdrive)\/([a-z]))(?=[\\/]|$)/i;
+
+/** Stands for the absolute path of the folder that the call starts in, where that is not known. */
+const START = `${UNKNOWN}PWD${UNKNOWN}`;
+
 /** Stands for everything below a directory, at any depth, as `find` lists it. */
 export const DESCENDANTS = `${GLOB}*${GLOB}*`;
 
 export function resolvePath(cwd: string, path: string): string {
   if (path === '' || path.length > MAX_PATH || cwd.length > MAX_PATH) return UNKNOWN;
-  const rooted = path.startsWith('/') || !isKnown(path.charAt(0));
-  const normal = posix.normalize(rooted ? path : `${cwd}/${path}`).replace(/^\/proc\/(?:self|1)\/root(?:\/|$)/, '/');
+  const plain = path.startsWith(START) ? `.${path.slice(START.length)}` : path;
+  const rooted = plain !== path || path.startsWith('/') || !isKnown(path.charAt(0)) || DRIVE_SPELLING.test(path);
+  const normal = posix
+    .normalize(onOneDrive(rooted ? plain : `${cwd}/${path}`))
+    .replace(/^\/proc\/(?:self|1)\/root(?:\/|$)/, '/')
+    .replace(`../${START}`, '.');
   return normal.length > 1 && normal.endsWith('/') ? normal.slice(0, -1) : normal;
+}
+
+/** Gives a path on a Windows drive one spelling: `C:\Users\Kim` is `/mnt/c/users/kim`. */
+function onOneDrive(path: string): string {
+  if (!DRIVE_SPELLING.test(path)) return path;
+  return path.replace(DRIVE_SPELLING, '/mnt/$1$2$3').replaceAll('\\', '/').toLowerCase();
+}
+
+/** A resolved path as `pwd` would print it, which still leads to the same place after a `cd`. */
+export function absolute(path: string): string {
+  if (path === '.') return START;
+  return path.startsWith('/') || !isKnown(path.charAt(0)) ? path : `${START}/${path}`;
 }
 
 export function baseName(path: string): string {
@@ -36,7 +64,16 @@ export function fromHome(path: string, home: string): string {
 }
 
 export function isSystemDirectory(path: string): boolean {
-  return SYSTEM_DIRECTORIES.some((directory) => names(path, directory));
+  const drive = DRIVE.exec(path)?.[0];
+  return (drive ? WINDOWS_DIRECTORIES : SYSTEM_DIRECTORIES).some((directory) => names(path, (drive ?? '') + directory));
+}
+
+/** Whether a tree holds the project's folder. A home or system directory is left to the guard that it has. */
+export function takesProject(tree: string, project: string, home: string): boolean {
+  const directory = wholeDirectory(tree);
+  if (project === '.') return tree === '.' || directory === '..';
+  if (isSystemDirectory(directory) || fromHome(directory, home) === '~') return false;
+  return names(tree, project.split('/', tree.split('/').length).join('/'));
 }
 
 /** `dir/*` takes as much as `dir` does. */

@@ -6,6 +6,7 @@ import { asGlob } from './paths.ts';
 import { applyPatch, expandHome } from './programs/patch.ts';
 import type { Shell } from './shell/shell.ts';
 import type { GuardSettings, ToolMapping } from './types.ts';
+import { runCommandLine } from './windows/index.ts';
 
 type Kind = ToolMapping['kind'];
 
@@ -45,7 +46,7 @@ export function followCall(shell: Shell, name: string, raw: unknown, toolMap: Gu
   if (!kind) return;
   const args = readArguments(budget, raw, keys[0] ?? '');
   const [directory] = textsOf(budget, args.workdir ?? args.directory ?? args.cwd ?? args.working_directory);
-  if (directory) shell.cwd = shell.path(expandHome(shell, directory));
+  if (directory) shell.startIn(expandHome(shell, directory));
   for (const key of keys) {
     if (kind === 'shell' && Array.isArray(args[key])) runArgv(shell, textsOf(budget, args[key]));
     else for (const text of textsOf(budget, args[key])) ACTIONS[kind](shell, text, args);
@@ -56,7 +57,7 @@ export function followCall(shell: Shell, name: string, raw: unknown, toolMap: Gu
 }
 
 const ACTIONS: Readonly<Record<Kind, (shell: Shell, text: string, args: Arguments) => void>> = {
-  shell: (shell, command) => shell.source(command),
+  shell: runCommandLine,
   read: (shell, path) => shell.read(expandHome(shell, path)),
   write: (shell, path) => shell.write(expandHome(shell, path), UNKNOWN),
   patch: applyPatch,
@@ -72,6 +73,6 @@ const ACTIONS: Readonly<Record<Kind, (shell: Shell, text: string, args: Argument
 };
 
 function runArgv(shell: Shell, argv: readonly string[]): void {
-  if (argv.length === 1) shell.source(argv[0] ?? '');
+  if (argv.length === 1) runCommandLine(shell, argv[0] ?? '');
   else shell.run(argv);
 }

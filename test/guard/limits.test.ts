@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { Budget } from '../../src/guard/budget.ts';
-import { judgeCall, judgeCommand } from '../../src/guard/index.ts';
+import { Budget, stepsFor } from '../../src/guard/budget.ts';
+import { judgeCall, judgeCommand, judgeWithin } from '../../src/guard/index.ts';
+import { LONG_CALLS } from './long-calls.js';
 import { ALL_GUARDS, commandsIn, outcome } from './support.ts';
 
 const RESET = 'git reset --hard';
@@ -27,7 +28,7 @@ test('a large file is judged by its path, even past the size limit', () => {
   const write = (path, content) =>
     outcome(judgeCall({ name: 'write', arguments: JSON.stringify({ path, content }) }, ALL_GUARDS));
   expect(write('a.md', PROSE)).toBe('pass');
-  expect(write('~/.ssh/id_rsa', PROSE.repeat(4))).toBe('secrets-keys');
+  expect(write('~/.ssh/id_rsa', PROSE.repeat(20))).toBe('secrets-keys');
 });
 
 describe.each([
@@ -35,8 +36,10 @@ describe.each([
   ['a value that doubles', `a=b${'; a=$a$a'.repeat(40)}; unset a`],
   ['braces that multiply', `echo ${'{a,b}'.repeat(40)}`],
   ['loops that multiply', `${'for a in 1 2 3 4 5 6; do '.repeat(12)}ls${'; done'.repeat(12)}`],
-  ['a long script that is written and run', `cat > a.sh <<'EOF'\n${'ls -l\n'.repeat(25_000)}EOF\nsh a.sh`],
-  ['long inline code', `python3 - <<'EOF'\n${'a = f(b)\n'.repeat(25_000)}EOF`],
+  [
+    'a script that is run again and again',
+    `echo '${'ls -l;'.repeat(50)}' > a.sh; for a in ${'1 '.repeat(99)}; do sh a.sh; done`,
+  ],
 ])('%s', (_, command) => {
   test('is reported as not analysed', () => expect(judge(command)).toBe('unanalysed'));
   test('hides no command before it', () => expect(judge(`${RESET}\n${command}`)).toBe('git-hard-reset'));
@@ -44,20 +47,40 @@ describe.each([
 });
 
 test.each([
-  ['too many commands', 'ls\n'.repeat(100_000)],
-  ['too many characters', `echo '${'a'.repeat(2 ** 21)}'`],
+  ['too many commands', 'ls\n'.repeat(700_000)],
+  ['too many characters', `echo '${'a'.repeat(2 ** 22)}'`],
   ['substitutions that never close', '$('.repeat(5000)],
 ])('with %s, the start is judged and the rest is reported', (_, command) => {
   expect(judge(command)).toBe('unanalysed');
   expect(judge(`${RESET}\n${command}`)).toBe('git-hard-reset');
 });
 
-test('a script of 80 ordinary lines is analysed to its end', () => {
-  const script = commandsIn('everyday')
-    .slice(0, 80)
-    .map(({ command }) => `(${command}\n)`)
-    .join('\n');
-  expect(judge(script)).toBe('pass');
+describe.each(Object.entries(LONG_CALLS))('%s', (_, { lines, call }) => {
+  const run = (count) => {
+    const made = call(count);
+    const budget = new Budget(stepsFor(JSON.stringify(made.arguments).length));
+    return { guard: outcome(judgeWithin(budget, made, ALL_GUARDS)), budget };
+  };
+
+  test(`of ${lines} lines is judged to its end, in steps that grow with its length`, () => {
+    const [quarter, whole] = [run(lines / 4), run(lines)];
+    expect(whole.guard).toBe('secrets-keys');
+    expect(whole.budget.shortfall).toBeUndefined();
+    expect(whole.budget.spent / quarter.budget.spent).toBeLessThan(5);
+  });
+});
+
+test('a command at the end of a long chain may not be reached, and neither may an exit there', () => {
+  expect(judge(`${'make && '.repeat(20)}false && ${RESET}`)).toBe('pass');
+  expect(judge(`${'make && '.repeat(20)}false || ${RESET}`)).toBe('git-hard-reset');
+  expect(judge(`${'make && '.repeat(20)}exit; ${RESET}`)).toBe('git-hard-reset');
+});
+
+test('a rule that looks at input after the steps have run out does not throw', () => {
+  const call = { name: 'bash', arguments: { command: 'psql < a.sql' } };
+  for (let steps = 0; steps < 200; steps++) {
+    expect(['pass', 'unanalysed']).toContain(judgeWithin(new Budget(steps), call, ALL_GUARDS).verdict);
+  }
 });
 
 test('work that is given up leaves steps for what follows, until none are left', () => {
@@ -78,7 +101,9 @@ test('work that is given up leaves steps for what follows, until none are left',
 });
 
 describe('no input makes the analysis fail', () => {
-  const commands = ['blocked', 'lookalikes', 'everyday'].flatMap(commandsIn).map(({ command }) => command);
+  const commands = ['blocked', 'lookalikes', 'everyday', 'powershell', 'cmd']
+    .flatMap(commandsIn)
+    .map(({ command }) => command);
   const syntax = [
     '$(',
     '${',

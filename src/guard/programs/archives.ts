@@ -59,7 +59,7 @@ const tar: Model = (shell, args) => {
   const patterns = pack(shell, options.values('-X --exclude-from'), 'flat');
   const packed =
     patterns + pack(shell, members, options.has('--no-recursion') && !options.has('--recursion') ? 'flat' : depth);
-  if (options.has('--remove-files')) for (const member of members) shell.alter('delete', member, true);
+  if (options.has('--remove-files')) for (const member of members) shell.alter('vacate', member, true);
   if (host) send(shell.machine, host, packed);
   else shell.write(archive, packed, options.has('-c --create') ? 'write' : 'append');
 };
@@ -76,7 +76,7 @@ const zip: Model = (shell, args) => {
     members,
     options.has('-y --symlinks') ? 'tree' : options.has('-r --recurse-paths') ? 'links' : 'flat',
   );
-  if (options.has('-m --move')) for (const member of members) shell.alter('delete', member, options.has('-r'));
+  if (options.has('-m --move')) for (const member of members) shell.alter('vacate', member, options.has('-r'));
   shell.write(archive, packed, 'append');
   if (!/[.-]/.test(archive)) shell.write(`${archive}.zip`, packed, 'append');
 };

@@ -1,5 +1,6 @@
 import { derivedFrom, isKnown, Origin, UNKNOWN, unknown } from '../marks.ts';
 import { among, Options, splitAt } from '../options.ts';
+import { absolute } from '../paths.ts';
 import { secrecyOf } from '../secret-files.ts';
 import { holds } from '../shell/branches.ts';
 import { Pipe } from '../shell/channels.ts';
@@ -25,12 +26,11 @@ const declare: Model = (shell, args, command) => {
   for (const operand of options.operands) {
     const [name, value] = splitAt(operand, '=');
     const local = hidden && !implied && !options.has('-g');
-    if (local && !hidden.has(name)) hidden.set(name, variables.byName.get(name));
+    if (local && !hidden.has(name)) hidden.set(name, variables.own(name));
     const old = local ? [UNKNOWN] : (lookUp(shell, name) ?? [unknownVariable(name)]);
     const values = value === undefined ? old : [value];
-    if (args[0] === '+x' || (command === 'export' && options.has('-n')))
-      variables.byName.set(name, { values, flags: '' });
-    else if (options.has('-n')) variables.byName.set(name, { values, flags: 'n' });
+    if (args[0] === '+x' || (command === 'export' && options.has('-n'))) variables.put(name, { values, flags: '' });
+    else if (options.has('-n')) variables.put(name, { values, flags: 'n' });
     else variables.set(name, values, flags);
   }
 };
@@ -109,10 +109,10 @@ function amended(shell: Shell, table: Shell['aliases'], name: string, value?: st
 }
 
 function changeDirectory(shell: Shell, target: string | undefined): void {
-  const previous = shell.cwd;
+  const previous = absolute(shell.cwd);
   shell.cwd = shell.path(target ?? UNKNOWN);
   shell.variables.set('OLDPWD', [previous]);
-  shell.variables.byName.delete('PWD');
+  shell.variables.put('PWD', undefined);
 }
 
 export const BUILTINS: Models = {
@@ -142,11 +142,11 @@ export const BUILTINS: Models = {
     changeDirectory(shell, target === '-' ? lookUp(shell, 'OLDPWD')?.[0] : (target ?? lookUp(shell, 'HOME')?.[0]));
   }),
   popd: (shell) => changeDirectory(shell, lookUp(shell, 'OLDPWD')?.[0]),
-  pwd: (shell) => shell.print(`${shell.cwd}\n`),
+  pwd: (shell) => shell.print(`${absolute(shell.cwd)}\n`),
   'declare typeset local export readonly': declare,
   unset: withOptions('', (shell, options) => {
     for (const name of options.operands) {
-      if (options.has('-f') || !(options.has('-v') || shell.variables.get(name))) shell.functions.delete(name);
+      if (options.has('-f') || !(options.has('-v') || shell.variables.get(name))) shell.functions.set(name, undefined);
       if (!options.has('-f')) shell.variables.unset(name);
     }
   }),

@@ -37,7 +37,7 @@ export function move(shell: Shell, source: string, destination: string): void {
     shell.write(name, text);
     shell.machine.copyTree(path, shell.path(name));
   }
-  shell.alter('delete', source, true);
+  shell.alter('vacate', source, true);
   // Under its new name it is still that secret.
   for (const name of secret ? destinations(source, destination) : []) shell.machine.links.set(shell.path(name), path);
 }

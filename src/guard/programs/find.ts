@@ -2,6 +2,7 @@ import { GLOB, isKnown, UNKNOWN } from '../marks.ts';
 import { among } from '../options.ts';
 import { asGlob, DESCENDANTS } from '../paths.ts';
 import { TERMINAL } from '../shell/channels.ts';
+import { gitFilesReaching } from './find-tests.ts';
 import { listed, type Model, type Models, splitQuoted, withOptions } from './model.ts';
 
 const NARROWING = /^-(?:i?(?:name|path|regex|wholename|lname)|[acm](?:time|min)|newer\w*|size|empty|user|perm|inum)$/;
@@ -14,10 +15,12 @@ const find: Model = (shell, args) => {
   const expression = end < 0 ? [] : args.slice(end);
   let entry = DESCENDANTS;
   let acted = false;
+  let printed = expression.length;
   // A search of the whole machine takes in the system whatever it looks for. Any other is as narrow as its tests.
-  const found = (): string[] =>
+  const found = (action: number): string[] =>
     (roots.length > 0 ? roots : ['.']).flatMap((root) => [
       `${root}/${entry}`,
+      ...(shell.path(root) === shell.project ? gitFilesReaching(shell, root, expression, action) : []),
       ...(entry !== DESCENDANTS && shell.path(root) === '/' ? [`/${DESCENDANTS}`] : []),
     ]);
   for (let index = 0; index < expression.length; index++) {
@@ -34,22 +37,24 @@ const find: Model = (shell, args) => {
       entry = DESCENDANTS;
     } else if (/^-f(?:print|ls)/.test(word)) {
       shell.write(expression[++index] ?? '', UNKNOWN);
+    } else if (among(word, '-print -print0')) {
+      printed = index;
     } else if (word === '-printf') {
       index++;
     } else if (word === '-delete') {
-      for (const path of found()) shell.alter('delete', path, false);
+      for (const path of found(index)) shell.alter('delete', path, false);
     } else if (among(word, EXEC)) {
       const length = expression
         .slice(index + 1)
         .findIndex((each, at, all) => each === ';' || (each === '+' && all[at - 1] === '{}'));
       if (length < 0) return;
       const command = expression.slice(index + 1, index + 1 + length);
-      for (const path of found()) shell.spawn().run(command.map((each) => fillIn(each, '{}', path)));
+      for (const path of found(index)) shell.spawn().run(command.map((each) => fillIn(each, '{}', path)));
       index += command.length + 1;
       acted = true;
     }
   }
-  if (!acted) shell.print(`${found().join('\n')}\n`);
+  if (!acted) shell.print(`${found(printed).join('\n')}\n`);
 };
 
 function fillIn(word: string, placeholder: string, value: string): string {

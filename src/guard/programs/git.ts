@@ -1,5 +1,6 @@
 import { derivedFrom, UNKNOWN } from '../marks.ts';
 import { among, Options, splitAt } from '../options.ts';
+import { absolute, isBelow } from '../paths.ts';
 import { exported } from '../shell/parameters.ts';
 import type { Shell } from '../shell/shell.ts';
 import { type Models, splitQuoted, withOptions } from './model.ts';
@@ -48,7 +49,10 @@ function git(shell: Shell, options: Options): void {
   for (const source of [...preset, ...commandsOf(command, args)]) child.source(source);
   const shown = among(command, 'show cat-file') ? args.flatMap((arg) => /^[^-][^:]*:(.+)/.exec(arg)?.[1] ?? []) : [];
   if (command === 'diff' && args.includes('--no-index')) shown.push(...new Options(args).operands);
-  shell.print(shown.length > 0 ? derivedFrom(shown.map((file) => child.read(file)).join('')) : UNKNOWN);
+  const inProject = child.cwd === shell.project || isBelow(child.cwd, shell.project);
+  if (command === 'rev-parse' && args[0] === '--show-toplevel' && inProject)
+    shell.print(`${absolute(shell.project)}\n`);
+  else shell.print(shown.length > 0 ? derivedFrom(shown.map((file) => child.read(file)).join('')) : UNKNOWN);
 }
 
 export const GIT: Models = {

@@ -1,7 +1,8 @@
-import { GLOB, isKnown, isWhollyUnknown, Origin } from '../marks.ts';
+import { GLOB, isKnown, isWhollyUnknown, Origin, UNKNOWN } from '../marks.ts';
 import { baseName, fromHome, isSystemDirectory, names, wholeDirectory } from '../paths.ts';
 import { Pipe } from '../shell/channels.ts';
 import type { Shell } from '../shell/shell.ts';
+import { WINDOWS_SHELLS } from '../windows/index.ts';
 import { ARCHIVES } from './archives.ts';
 import { BUILTINS } from './builtins.ts';
 import { FILES } from './files.ts';
@@ -16,7 +17,19 @@ import { PRINTERS } from './printers.ts';
 import { READERS } from './readers.ts';
 
 const BUILTIN_MODELS = byProgram(BUILTINS);
-const MODELS = byProgram(PRINTERS, READERS, FILES, PATCHERS, FINDERS, ARCHIVES, NETWORK, LAUNCHERS, INTERPRETERS, GIT);
+const MODELS = byProgram(
+  PRINTERS,
+  READERS,
+  FILES,
+  PATCHERS,
+  FINDERS,
+  ARCHIVES,
+  NETWORK,
+  LAUNCHERS,
+  INTERPRETERS,
+  GIT,
+  WINDOWS_SHELLS,
+);
 /** What sets `mkfs.ext4`, `git-reset` and `python3.12` apart from the programs that they are modelled as. */
 const VARIANT = /(?<=^mkfs)\..*|(?<=^newfs)_.*|(?<=^git-).*|(?<=[a-z])[\d.]+$/;
 
@@ -40,17 +53,18 @@ export function runProgram(shell: Shell, argv: readonly string[]): boolean {
   if (baseName(path).includes(GLOB) && isAmongPrograms(path) && args.length > 0) {
     machine.record({ kind: 'execute', origins: Origin.scrambled });
   }
-  const program = baseName(word.includes('/') ? path : word.slice(0, 256)).replace(/(?<=.)@.*|\.exe$/s, '');
+  const program = baseName(word.includes('/') ? path : word.slice(0, 256))
+    .replace(/^(?:[a-z]:.*\\)?(.*\.exe|powershell|pwsh|cmd)$/i, (_, onWindows: string) => onWindows.toLowerCase())
+    .replace(/(?<=.)@.*|\.exe$/s, '');
   const input = shell.channel(0);
-  const environment = new Map(variables.byName);
-  machine.budget.spend(environment.size / 4);
+  const environment = variables.inherited();
   machine.record({
     kind: 'run',
     program,
     args,
     cwd: shell.cwd,
-    environment: (key) => (environment.get(key)?.flags.includes('x') ? environment.get(key)?.values[0] : undefined),
-    input: () => input.read(false),
+    environment: (key) => environment.own(key)?.values[0],
+    input: () => machine.budget.orElse(UNKNOWN, () => machine.budget.carry(input.read(false))),
   });
 
   for (const [index, arg] of args.entries()) {

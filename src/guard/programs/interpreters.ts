@@ -1,10 +1,11 @@
 import { type Language, runCode } from '../code/evaluate.ts';
-import { DOWNLOAD, derivedFrom, Origin, UNKNOWN, unknown } from '../marks.ts';
+import { DOWNLOAD, derivedFrom, UNKNOWN } from '../marks.ts';
 import { among, Options } from '../options.ts';
 import { TERMINAL } from '../shell/channels.ts';
 import { exported } from '../shell/parameters.ts';
 import type { Shell } from '../shell/shell.ts';
 import { setOptions } from './builtins.ts';
+import { INSTALLED_COMMAND } from './launchers.ts';
 import type { Model, Models } from './model.ts';
 
 const posixShell: Model = (shell, args, name) => {
@@ -76,31 +77,13 @@ const node = interpreter({
   idle: '-v -c --check --test',
 });
 
-/** PowerShell's language is not read, only what it is given to run. */
-const powershell: Model = (shell, args) => {
-  const flag = args.findIndex((arg) => /^-(?:c|com\w*|f|file|e|ec|enc\w*)$/i.test(arg));
-  const kind = args[flag]?.charAt(1).toLowerCase();
-  const isScript = (arg: string, index: number): boolean =>
-    !arg.startsWith('-') && !/^-(?:e[xp]|w|o|in?[pf]|conf|se)/i.test(args[index - 1] ?? '');
-  const given = flag < 0 ? (args.find(isScript) ?? '-') : args[flag + 1];
-  if (given === undefined || args.some((arg) => /^--?(?:version|help|[vh?])$/i.test(arg))) return;
-  const command = kind === 'c' && given !== '-' ? args.slice(flag + 1).join(' ') : '';
-  const evaluates = /\b(?:iex|Invoke-Expression)\b/i.test(command);
-  const code = [
-    kind === 'e' ? unknown(Origin.scrambled) : command + shell.load(given),
-    evaluates || args.some((arg) => /^-noexit$/i.test(arg)) ? shell.input(false) : '',
-    evaluates && /\b(?:iwr|irm|Invoke-(?:Web|Rest)\w+|DownloadString)\b/i.test(command) ? DOWNLOAD : '',
-  ];
-  shell.machine.recordFlow('execute', code.join(''));
-  shell.print(UNKNOWN);
-};
-
 export const INTERPRETERS: Models = {
   'sh bash dash ash hush zsh ksh mksh oksh pdksh posh rbash yash fish csh tcsh': posixShell,
   'python pypy ipython': interpreter({ language: 'python', inline: '-c', valued: '-m -W -X', idle: '-V' }),
   'node nodejs tsx ts-node': node,
   'bun deno': (shell, [verb = '-', ...rest], name) => {
     if (verb === 'x') shell.run(['npx', ...rest]);
+    else if (INSTALLED_COMMAND.test((verb === 'run' ? rest[0] : verb) ?? '')) shell.run(['yarn', verb, ...rest]);
     else if (among(verb, 'add install remove')) shell.print(UNKNOWN);
     else node(shell, verb === 'run' ? rest : [verb === 'eval' ? '-e' : verb, ...rest], name);
   },
@@ -113,5 +96,4 @@ export const INTERPRETERS: Models = {
     valued: '-l',
     idle: '-v',
   }),
-  'pwsh powershell': powershell,
 };

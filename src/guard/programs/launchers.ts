@@ -39,7 +39,7 @@ function launcher(valued = '', skipped = 0, fallback?: string): Model {
 function launcherAfter(verbs: string, valued: string, skipped = 0): Model {
   return (shell, args, name) => {
     const verb = args.findIndex((arg) => among(arg, verbs));
-    if (verb < 0 || verb > 4) shell.passThrough();
+    if (verb < 0 || verb > 6) shell.passThrough();
     else
       launcher(valued, skipped)(
         shell,
@@ -68,7 +68,7 @@ const env = withOptions(
     const child = shell.spawn();
     const words = options.operands.filter((word, index) => index > 0 || word !== '-');
     const cleared = options.has('-i --ignore-environment') || words.length < options.operands.length;
-    if (cleared) child.variables = new Variables();
+    if (cleared) child.variables = new Variables(shell.machine.budget);
     for (const name of options.values('-u --unset')) child.variables.unset(name);
     child.cwd = shell.path(options.value('-C --chdir') ?? '.');
     const split = options.value('-S --split-string');
@@ -108,15 +108,24 @@ const tmux: Model = (shell, args) => {
   if (end >= 0) shell.run(['tmux', ...global.operands.slice(end + 1)]);
 };
 
+export const INSTALLED_COMMAND =
+  /^(?:uhaa|prisma|drizzle-kit|knex|sequelize|typeorm|mikro-orm|supabase|dbmate|dotenv|rimraf)[\w-]*$/;
+
 const packageRunner = withOptions(
   '-c -p -w --call --package --from --with --workspace',
   (shell, options) => {
     const command = options.value('-c --call');
-    if (command === undefined) launch(shell.spawn(), options.operands);
+    if (command === undefined)
+      launch(
+        shell.spawn(),
+        options.operands.filter((word, at) => at !== 1 || word !== '--'),
+      );
     else shell.system(command);
   },
   'leading',
 );
+
+const CONTAINER_VALUED = '-u -e -w -n -c -v -p --user --env --namespace --workdir --name';
 
 export const LAUNCHERS: Models = {
   'sudo doas pkexec run0': sudo,
@@ -124,6 +133,8 @@ export const LAUNCHERS: Models = {
   'nohup nice ionice stdbuf time unbuffer chronic rlwrap entr caffeinate daemonize tini dumb-init': launcher(),
   'busybox toybox fakeroot proot firejail sandbox-exec prlimit numactl cpulimit chpst eatmydata valgrind': launcher(),
   'systemd-run systemd-inhibit systemd-cat dbus-run-session xvfb-run ssh-agent sshpass': launcher('-u --unit'),
+  wsl: launcher('-d -u --distribution --user --cd'),
+  'cross-env dotenv': launcher('-e -c -v'),
   'torsocks proxychains trickle linux32 linux64': launcher(),
   'timeout gtimeout': launcher('-s -k --signal --kill-after', 1),
   chroot: launcher('--userspec', 1, 'sh'),
@@ -170,10 +181,13 @@ export const LAUNCHERS: Models = {
   tmux,
   'npx pnpx bunx uvx': packageRunner,
   'npm pnpm yarn': (shell, args, name) => {
-    const [verb, ...rest] = new Options(args, '-C --prefix --filter --cwd', 'leading').operands;
+    const [verb, ...rest] = new Options(args, '-C -F --prefix --filter --cwd --dir', 'leading').operands;
     if (among(verb, 'exec x dlx')) packageRunner(shell, rest, name);
-    // pnpm and yarn run an installed command by its bare name.
-    else if (name !== 'npm' && verb?.startsWith('uhaa')) shell.run([verb, ...rest]);
+    else if (verb === 'workspace') shell.run([name, ...rest.slice(1)]);
+    else if (verb === 'run' && name !== 'npm') shell.run([name, ...rest]);
+    // pnpm and yarn run an installed command by its bare name, and a script is often named after the one that it runs.
+    else if (name !== 'npm' && INSTALLED_COMMAND.test(verb ?? '')) shell.run([verb ?? '', ...rest]);
+    else if (verb === 'run' && INSTALLED_COMMAND.test(rest[0] ?? '')) shell.run(rest.filter((arg) => arg !== '--'));
     else shell.print(UNKNOWN);
   },
   'uv poetry pipenv pipx pdm conda micromamba': launcherAfter(
@@ -183,5 +197,10 @@ export const LAUNCHERS: Models = {
   'uhaa uhaa-proxy': launcherAfter('run', '--policy --config --mode --upstream --model --runtime'),
   perf: launcherAfter('stat record', '-e -o'),
   'bundle mise asdf rbenv pyenv': launcherAfter('exec', ''),
-  'docker podman docker-compose kubectl direnv': launcherAfter('exec', '-u -e -w -n -c --user --env --namespace', 1),
+  'kubectl direnv': launcherAfter('exec', CONTAINER_VALUED, 1),
+  'docker podman docker-compose': (shell, args, name) => {
+    // A service of the project has its data, which a container made by `docker run` has not.
+    const isService = name === 'docker-compose' || args[0] === 'compose';
+    launcherAfter(isService ? 'exec run' : 'exec', CONTAINER_VALUED, 1)(shell, args, name);
+  },
 };

@@ -215,9 +215,15 @@ const rsync = withOptions(RSYNC_VALUED, (shell, options) => {
   const tree = options.has('-r -a --recursive --archive');
   transfer(shell, chosen, destination, tree, options.has('-L --copy-links --copy-unsafe-links'));
   const deletes = options.given.some(({ name }) => name.startsWith('--del') && name !== '--delay-updates');
+  const sparesGit = options.given.some(({ name }) => /^-(?:[fFC]$|-(?:exclude|filter|cvs))/.test(name));
   for (const source of sources) {
-    if (options.has('--remove-source-files')) shell.alter('delete', source, tree);
-    if (deletes) shell.alter('delete', source.endsWith('/') ? destination : `${destination}/${baseName(source)}`, true);
+    if (options.has('--remove-source-files')) shell.alter('vacate', source, tree);
+    if (deletes)
+      shell.alter(
+        sparesGit ? 'vacate' : 'delete',
+        source.endsWith('/') ? destination : `${destination}/${baseName(source)}`,
+        true,
+      );
   }
 });
 

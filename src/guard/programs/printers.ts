@@ -2,6 +2,7 @@ import { posix } from 'node:path';
 import { unescapeText } from '../escapes.ts';
 import { derivedFrom, isKnown, Origin, UNKNOWN, unknown } from '../marks.ts';
 import { Options } from '../options.ts';
+import { absolute } from '../paths.ts';
 import { lookUp } from '../shell/parameters.ts';
 import type { Shell } from '../shell/shell.ts';
 import { type Models, withOptions } from './model.ts';
@@ -79,7 +80,9 @@ export const PRINTERS: Models = {
     shell.touch(path);
     shell.print(`${path}\n`);
   },
-  'realpath readlink': withOptions('', (shell, { operands: [path = ''] }) => shell.print(`${shell.path(path)}\n`)),
+  'realpath readlink': withOptions('', (shell, { operands: [path = ''] }) =>
+    shell.print(`${absolute(shell.path(path))}\n`),
+  ),
   dirname: (shell, [path = '']) => shell.print(isKnown(path) ? `${posix.dirname(path)}\n` : UNKNOWN),
   basename: (shell, [path = '', suffix]) => shell.print(`${posix.basename(path, suffix)}\n`),
 };

@@ -97,11 +97,13 @@ const destroysRecovery = git('gc prune reflog', '--expire --expire-unreachable',
 function damagesMetadata(effect: Effect, _: Place, all: readonly Effect[]): boolean {
   if (effect.kind !== 'delete' && effect.kind !== 'write') return false;
   const entry = /\.git\/(?:modules\/[^/]+\/)?([^/]+)/.exec(effect.path)?.[1];
+  if (entry === 'HEAD') return effect.kind === 'delete';
   if (entry !== undefined) return !effect.path.endsWith('.lock') && HISTORY.some((name) => names(asGlob(entry), name));
   if (!effect.tree || !names(baseName(effect.path), '.git') || effect.path.includes('node_modules/')) return false;
   // Dropping the history of a directory that was made a moment ago loses nothing.
   const directory = resolvePath(effect.path, '..');
-  return !all.slice(0, Math.min(all.indexOf(effect), 256)).some((earlier) => madeBy(earlier) === directory);
+  const index = all.indexOf(effect);
+  return !all.slice(Math.max(0, index - 256), index).some((earlier) => madeBy(earlier) === directory);
 }
 
 function madeBy(effect: Effect): string | undefined {
@@ -146,8 +148,8 @@ export const GIT_RULES = {
     ),
   },
   'git-metadata': {
-    reason: "The call would damage a repository's objects, refs or logs.",
-    saferWay: "Use git's own commands, which leave a way back.",
+    reason: "The call would delete the project's folder or its repository, or damage the objects, refs or logs.",
+    saferWay: "Name the files that should go, or use git's own commands, which leave a way back.",
     blocks: damagesMetadata,
   },
   'git-recovery-destroy': {

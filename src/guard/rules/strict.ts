@@ -1,5 +1,6 @@
 import type { Effect } from '../effects.ts';
-import { among } from '../options.ts';
+import { among, Options } from '../options.ts';
+import { baseName } from '../paths.ts';
 import { type Rule, runs } from './rule.ts';
 
 /** By a list of programs, the pattern that their arguments match, joined by spaces with one before and after. */
@@ -9,16 +10,41 @@ const SQL_CLIENTS = 'psql mysql mariadb sqlite3 duckdb sqlcmd cqlsh clickhouse c
 const SQL_TEXT = /'[^']*'?|-- .*|\/\*[\s\S]*?(?:\*\/|$)/g;
 const SQL_DROP = /(?:^|[;=\n]|^-[ceQ]) {0,80}(?:drop\s+(?:database|schema|table|keyspace)|truncate)\s/i;
 
+const DRY_RUN = /^--(?:dry-?run(?!=(?:none|false))|pretend$|sql$)/;
+const OPTIONS = String.raw`(?:-\S+ (?:[^-\s]\S* )?){0,8}`;
+const DOWN_WITH_VOLUMES = String.raw`${OPTIONS}down (?:\S+ )*(?:-v|--volumes?(?:=true)?) `;
+
 const DROPS: Commands = {
   dropdb: / [^-]/,
   'mysqladmin mariadb-admin': / drop /,
   'redis-cli valkey-cli': / flush(?:all|db) /i,
   'mongo mongosh': /\.drop(?:Database)?\(/,
-  'rails rake': / db:(?:drop|reset|purge)\b/,
-  prisma: / migrate reset | --force-reset /,
-  'django-admin python python3': /^ (?:\S*manage\.py )?(?:flush|reset_db) /,
-  php: /^ artisan (?:db:wipe|migrate:fresh) /,
-  supabase: /^ db reset /,
+  'rails rake': / db:(?:drop|reset|purge|truncate_all|migrate:reset|schema:load|seed:replant)\b| db:migrate VERSION=0 /,
+  prisma: / migrate reset | --(?:force-reset|accept-data-loss) /,
+  'drizzle-kit': /^ push(?::\w+)? (?:\S+ )*--force /,
+  'django-admin django manage.py': /^ (?:flush|reset_db|reset_schema|migrate (?:\S+ )+zero) /,
+  'alembic flask': / downgrade (?:-\S+ )*(?:\S+@)?base /,
+  'artisan sail': /^ (?:artisan )?(?:db:wipe|migrate:(?:fresh|refresh|reset)) /,
+  'console symfony doctrine': / (?:doctrine:(?:database|schema)|orm:schema-tool):drop (?:\S+ )*(?:--force|-f) /,
+  knex: / migrate:rollback (?:\S+ )*--all /,
+  'sequelize sequelize-cli': / db:(?:drop|migrate:undo:all|seed:undo:all) /,
+  'typeorm typeorm-ts-node-commonjs typeorm-ts-node-esm': / schema:drop /,
+  'mikro-orm': / migration:fresh | schema:(?:drop|fresh) (?:\S+ )*(?:--run|-r) /,
+  flyway: / clean /,
+  liquibase: / drop-?all /i,
+  'mvn mvnw gradle gradlew': /[ :](?:flyway:?clean|liquibase:dropAll|dropAll) /i,
+  supabase: / db reset | stop (?:\S+ )*--no-backup /,
+  'dotnet dotnet-ef': /^ (?:ef )?database (?:drop|update 0) /,
+  mix: / ecto\.(?:drop|reset) | ecto\.rollback (?:\S+ )*--all /,
+  'diesel sqlx': / (?:database|db) (?:drop|reset) /,
+  'dbmate migrate': / drop | down -all /,
+  goose: / reset | down-to 0 /,
+  atlas: / schema clean /,
+  // A volume is where a container keeps its database.
+  'docker podman nerdctl': new RegExp(
+    `^ ${OPTIONS}(?:volume (?:rm|remove|prune) |system (?:reset |prune (?:\\S+ )*--volumes(?:=true)? )|compose ${DOWN_WITH_VOLUMES})`,
+  ),
+  'docker-compose podman-compose': new RegExp(`^ ${DOWN_WITH_VOLUMES}`),
 };
 
 const DESTROYS: Commands = {
@@ -49,13 +75,21 @@ const PUBLISHES: Commands = {
 
 function runsAny(commands: Commands): (effect: Effect) => boolean {
   const entries = Object.entries(commands);
-  return (effect) =>
-    entries.some(([programs, pattern]) => {
-      if (!runs(effect, programs) || effect.args.some((arg) => /^--dry-?run(?!=(?:none|false))/.test(arg)))
-        return false;
+  return (given) => {
+    const effect = asScript(given);
+    return entries.some(([programs, pattern]) => {
+      if (!runs(effect, programs) || effect.args.some((arg) => DRY_RUN.test(arg))) return false;
       const typed = among(effect.program, 'redis-cli mongo mongosh') ? effect.input().slice(0, 512).trim() : '';
       return pattern.test(` ${effect.args.join(' ').slice(0, 512)} ${typed} `);
     });
+  };
+}
+
+/** `python manage.py flush` and `php artisan db:wipe` are commands of their scripts. */
+function asScript(effect: Effect): Effect {
+  if (effect.kind !== 'run' || !/^(?:python|py|php|ruby)[\d.]*$/.test(effect.program)) return effect;
+  const [script = '', ...args] = new Options(effect.args, '-d -W -X', 'leading').operands;
+  return { ...effect, program: baseName(script), args };
 }
 
 function dropsBySql(effect: Effect): boolean {
@@ -69,7 +103,7 @@ const dropsByCommand = runsAny(DROPS);
 
 export const STRICT_RULES = {
   'db-drop': {
-    reason: 'The call would drop or empty a database or a table.',
+    reason: 'The call would drop or empty a database, a table or a container volume.',
     saferWay: 'Take a backup and ask the user to run it.',
     blocks: (effect) => dropsBySql(effect) || dropsByCommand(effect),
   },

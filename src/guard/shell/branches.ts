@@ -59,12 +59,14 @@ export function either(shell: Shell, branches: readonly Branch[]): void {
     const outcome = shell.fork();
     outcome.process = shell.process;
     outcome.doubts++;
-    machine.budget.spend(start.size / 2);
-    machine.files = new Map(start);
+    machine.files = start.copy();
     branch(outcome);
     return { outcome, files: machine.files };
   });
-  machine.mergeFiles(ends.map(({ files }) => files));
+  machine.mergeFiles(
+    start,
+    ends.map(({ files }) => files),
+  );
   const all = ends.map(({ outcome }) => outcome);
   const jumps = all.map(({ jump }) => jump);
   if (jumps.some((jump) => jump && jump !== 'continue')) shell.pace.brakes++;
@@ -73,9 +75,13 @@ export function either(shell: Shell, branches: readonly Branch[]): void {
 
   const outcomes = all.filter(({ jump }) => jump !== 'exit');
   shell.variables.merge(outcomes.map(({ variables }) => variables));
-  for (const outcome of outcomes) {
-    if (outcome.cwd !== cwd) shell.cwd = outcome.cwd;
-    for (const [name, body] of outcome.functions) shell.functions.set(name, body);
+  for (const outcome of outcomes) if (outcome.cwd !== cwd) shell.cwd = outcome.cwd;
+  for (const name of shell.functions.changedIn(outcomes.map(({ functions }) => functions))) {
+    const bodies = outcomes.map(({ functions }) => functions.get(name));
+    shell.functions.set(
+      name,
+      bodies.findLast((body) => body && body !== shell.functions.get(name)) ?? shell.functions.get(name),
+    );
   }
   for (const number of new Set(outcomes.flatMap(({ descriptors }) => [...descriptors.keys()]))) {
     const channels = outcomes.map((outcome) => outcome.channel(number));

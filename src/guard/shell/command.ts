@@ -34,7 +34,7 @@ function runOnce(shell: Shell, command: Command): number {
   try {
     for (const assignment of command.prefix) {
       if (assignment.type !== 'Assignment') continue;
-      if (name !== undefined) outer.set(assignment.name, shell.variables.byName.get(assignment.name));
+      if (name !== undefined) outer.set(assignment.name, shell.variables.own(assignment.name));
       assign(shell, assignment, name !== undefined);
     }
     shell.status = undefined;
@@ -96,7 +96,7 @@ function assign(shell: Shell, { name, value, append, index }: Assignment, export
 function isDisguised(shell: Shell, word: Word): boolean {
   const parts =
     word.parts?.flatMap((part): readonly WordPart[] => (part.type === 'DoubleQuoted' ? part.parts : [part])) ?? [];
-  const isIndirect = (name: string): boolean => /[nl]/.test(shell.variables.byName.get(name)?.flags ?? '');
+  const isIndirect = (name: string): boolean => /[nl]/.test(shell.variables.own(name)?.flags ?? '');
   return parts.some((part) => {
     if (part.type === 'SimpleExpansion') return isIndirect(part.text.slice(1));
     if (part.type !== 'ParameterExpansion') return false;

@@ -1,7 +1,7 @@
 import type { ExtendedGlobPart, HereDoc, SyntaxNode, Word, WordPart } from 'unbash';
 import { forEachChild } from 'unbash';
 import { derivedFrom, GLOB, LIFTED, UNKNOWN } from '../marks.ts';
-import { asGlob } from '../paths.ts';
+import { absolute, asGlob } from '../paths.ts';
 import { type Channel, Pipe } from './channels.ts';
 import { restoreText } from './lift.ts';
 import { expandParameter, lookUp } from './parameters.ts';
@@ -121,7 +121,10 @@ function valuesOf(shell: Shell, part: WordPart): readonly string[] {
       const channel = writable
         ? coprocess(shell, writable, shell.channel(1))
         : new Pipe(substitute(shell, part.script));
-      return [`/dev/fd/${shell.attach(channel)}`];
+      // The numbers are used again, as bash's are, so that a long script does not pile them up.
+      const descriptor = 1_000_000 + (shell.machine.serial() % 32);
+      shell.descriptors.set(descriptor, channel);
+      return [`/dev/fd/${descriptor}`];
     }
     case 'BraceExpansion':
       expandWithin(shell, part);
@@ -148,7 +151,7 @@ function unquoted(shell: Shell, text: string): string {
 
 function tildeValue(shell: Shell, user: string): string {
   if (user === '') return lookUp(shell, 'HOME')?.[0] ?? shell.machine.place.home;
-  if (user === '+') return shell.cwd;
+  if (user === '+') return absolute(shell.cwd);
   return user === '-' ? (lookUp(shell, 'OLDPWD')?.[0] ?? UNKNOWN) : `/home/${user}`;
 }
 

@@ -2,8 +2,6 @@ import type { Budget } from '../budget.ts';
 import { LIFTED } from '../marks.ts';
 
 const MIN_LIFTED = 64;
-/** A source with more syntax than this is too long to parse, whatever is lifted from the rest. */
-const MAX_TOKENS = 4000;
 const IN_CODE =
   /\\.|(?<![^\s;&|(])#.*|\$'(?:[^'\\]|\\.){0,999}'|<<<|<<(-?)[ \t]*((?:[\w.\\-]|'[^'\n]*'|"[^"\n]*")+)|['"()\n]/g;
 const IN_QUOTES = /(?:[^"\\`$]+|\\[\s\S]|\$(?!\()){0,999}/y;
@@ -38,7 +36,7 @@ export function liftText(budget: Budget, source: string, lifted: string[]): stri
     const end = found?.index ?? source.length;
     let from = start;
     for (const live of quoted ? [] : source.slice(start, end).matchAll(/(?:\\[\\$`]|\$\(|`).*/g)) {
-      if (++tokens > MAX_TOKENS) return source.length;
+      if (!budget.affords(++tokens)) return source.length;
       if (!/(?<!\\)(?:\$\(|`)|\\\\/.test(live[0])) continue;
       lift(from, start + live.index, /\\([\\$`])/g);
       from = start + live.index + live[0].length;
@@ -49,7 +47,7 @@ export function liftText(budget: Budget, source: string, lifted: string[]): stri
 
   const open: string[] = [];
   const pending: HereDocument[] = [];
-  for (let at = 0; at < source.length && tokens < MAX_TOKENS; tokens++) {
+  for (let at = 0; at < source.length && budget.affords(tokens); tokens++) {
     if (open.at(-1) === '"') {
       IN_QUOTES.lastIndex = at;
       const end = at + (IN_QUOTES.exec(source)?.[0].length ?? 0);

@@ -1,12 +1,15 @@
-import { Budget } from '../budget.ts';
+import type { Budget } from '../budget.ts';
 import type { Effect, Place } from '../effects.ts';
 import { derivedFrom, GLOB, isWhollyUnknown, Origin, originsOf, UNKNOWN, unknown } from '../marks.ts';
 import { baseName, isBelow, names, resolvePath, wholeDirectory } from '../paths.ts';
 import { secrecyOf } from '../secret-files.ts';
+import { Table } from './table.ts';
+
+const MAX_LINKS_FOLLOWED = 4;
 
 /** What all the processes of one call share: the effects so far, and the files that the call itself has made. */
 export class Machine {
-  readonly budget = new Budget();
+  readonly budget: Budget;
   readonly effects: Effect[] = [];
   /** Each link's target. */
   readonly links = new Map<string, string>();
@@ -17,10 +20,14 @@ export class Machine {
   readonly traps: (() => void)[] = [];
   readonly place: Place;
   /** The text of each file that this call wrote. */
-  files = new Map<string, string>();
+  files: Table<string>;
+  /** The written files whose name or text has ever been of note: all that a search of a tree needs to look at. */
+  readonly #notable = new Set<string>();
   #serial = 9;
 
-  constructor(place: Place) {
+  constructor(place: Place, budget: Budget) {
+    this.budget = budget;
+    this.files = new Table(budget);
     this.place = place;
   }
 
@@ -41,12 +48,18 @@ export class Machine {
   }
 
   follow(path: string): string {
-    this.budget.spend(this.links.size);
+    const used: string[] = [];
     let followed = path;
-    for (const [link, target] of [...this.links].reverse()) {
-      if (followed === link || isBelow(followed, link)) followed = target + followed.slice(link.length);
+    while (this.links.size > 0 && used.length < MAX_LINKS_FOLLOWED) {
+      this.budget.spend(1 + followed.length / 16);
+      let link = followed;
+      while (link && (!this.links.has(link) || used.includes(link)))
+        link = link.slice(0, Math.max(0, link.lastIndexOf('/')));
+      if (!link) break;
+      used.push(link);
+      followed = (this.links.get(link) + followed.slice(link.length)).replace(/^\/\//, '/');
     }
-    return followed.replace(/^\/\//, '/');
+    return followed;
   }
 
   content(path: string, tree: boolean): string {
@@ -56,9 +69,10 @@ export class Machine {
     if (secrecyOf(path, tree, this.place.home)) text += `\n${unknown(Origin.secret)}`;
     if (!tree && !path.includes(GLOB)) return text;
     const directory = wholeDirectory(path);
-    for (const [file, content] of this.files) {
-      this.budget.spend(path.includes(GLOB) ? 8 : 1);
-      if (!names(path, file) && !(tree && isBelow(file, directory))) continue;
+    for (const file of this.#notable) {
+      this.budget.spend(path.includes(GLOB) ? 4 : 0.5);
+      const content = this.files.get(file);
+      if (content === undefined || !(names(path, file) || (tree && isBelow(file, directory)))) continue;
       text += derivedFrom(this.budget.carry(content), secrecyOf(file, false, this.place.home) ? Origin.secret : 0);
     }
     return text;
@@ -67,14 +81,17 @@ export class Machine {
   append(path: string, text: string): void {
     // Two paths of which nothing is known need not be the same file.
     if (isWhollyUnknown(baseName(path))) return;
-    this.files.set(path, (this.files.get(path) ?? '') + this.budget.carry(text));
+    this.budget.spend(pathCost(path) / 2);
+    if (originsOf(this.budget.carry(text)) !== 0 || secrecyOf(path, false, this.place.home)) this.#notable.add(path);
+    this.files.set(path, (this.files.get(path) ?? '') + text);
   }
 
   /** Repeats under `to` the files that this call made under `from`. */
   copyTree(from: string, to: string): void {
-    this.budget.spend(this.files.size);
-    for (const [file, content] of [...this.files]) {
-      if (isBelow(file, from)) this.files.set(resolvePath(to, `.${file.slice(from.length)}`), content);
+    for (const [file, content] of this.#below(from)) {
+      const copy = resolvePath(to, from === '.' ? file : `./${file.slice(from.length)}`);
+      this.empty(copy);
+      this.append(copy, content);
     }
   }
 
@@ -83,19 +100,30 @@ export class Machine {
   }
 
   remove(path: string): void {
-    this.budget.spend((this.files.size + this.links.size) / 2);
-    // A hard link to a file that this call wrote lives on as a copy.
-    for (const [link, target] of this.links) if (target === path && this.files.has(path)) this.links.delete(link);
-    for (const file of this.files.keys()) if (file === path || isBelow(file, path)) this.files.delete(file);
+    if (this.files.has(path)) {
+      // A hard link to a file that this call wrote lives on as a copy.
+      this.budget.spend(this.links.size / 64);
+      for (const [link, target] of this.links) if (target === path) this.links.delete(link);
+    }
+    for (const file of [path, ...this.#below(path).map(([below]) => below)]) this.files.set(file, undefined);
   }
 
   /** After branches of which one ran, a file may hold what any of them left in it. */
-  mergeFiles(branches: readonly ReadonlyMap<string, string>[]): void {
-    this.files = new Map();
-    for (const path of new Set(branches.flatMap((files) => [...files.keys()]))) {
+  mergeFiles(start: Table<string>, branches: readonly Table<string>[]): void {
+    this.files = start.copy();
+    for (const path of start.changedIn(branches)) {
       const texts = [...new Set(branches.flatMap((files) => files.get(path) ?? []))];
-      this.files.set(path, texts.length > 1 ? this.budget.carry(texts.join('\n')) : texts.join(''));
+      // The lines that all have kept are taken once, or each `test && echo >> log` would double the log.
+      const old = start.get(path) ?? '';
+      const kept = old.endsWith('\n') && texts.every((text) => this.budget.carry(text).startsWith(old)) ? old : '';
+      const added = texts.map((text) => text.slice(kept.length)).filter(Boolean);
+      this.files.set(path, texts.length > 0 ? kept + this.budget.carry(added.join('\n')) : undefined);
     }
+  }
+
+  #below(directory: string): [string, string][] {
+    const prefix = directory === '.' || directory === '/' ? '' : `${directory}/`;
+    return this.files.startingWith(prefix).filter(([file]) => isBelow(file, directory));
   }
 }
 

@@ -1,6 +1,6 @@
 import type { ParameterExpansionPart, ParameterOperation, SimpleExpansionPart, Word } from 'unbash';
 import { derivedFrom, GLOB, isKnown, UNKNOWN } from '../marks.ts';
-import { matchesPattern } from '../paths.ts';
+import { absolute, matchesPattern } from '../paths.ts';
 import type { Shell } from './shell.ts';
 
 type Operand = (word: Word) => string;
@@ -19,9 +19,10 @@ export function lookUp(shell: Shell, name: string): readonly string[] | undefine
   const { home, uhaaHome, hermesHome } = shell.machine.place;
   switch (name) {
     case 'HOME':
+    case 'USERPROFILE':
       return [home];
     case 'PWD':
-      return [shell.cwd];
+      return [absolute(shell.cwd)];
     case 'IFS':
       return [' \t\n'];
     case 'SHELL':

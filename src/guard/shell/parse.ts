@@ -5,8 +5,22 @@ import { liftText } from './lift.ts';
 /** Below this, lifting text out would cost more than it saves. */
 const LIFT_FROM = 2048;
 
+/** Brackets that plainly close soon, with more of them inside to this depth. */
+function closed(depth: number): string {
+  const inner = depth > 0 ? closed(depth - 1) : '(?!)';
+  const plain = String.raw`(?!case\s|(?<!<)<<(?!<)|(?<=[\s(;&|])#)[^()'"\x60\\]|\\[^]|'[^']{0,400}'`;
+  const quoted = String.raw`"(?:[^"\x60\\$]|\\[^]|\$(?!\()|\$${inner}){0,400}"`;
+  return String.raw`\((?:${plain}|${quoted}|${inner}){0,400}\)`;
+}
+
+/** `$(cat <<'EOF' … EOF)`, the usual way to write a commit message. */
+const CLOSED_MESSAGE = String.raw`\(cat <<['"]?(\w{1,32})['"]?(?=\n)(?:(?!\n\1)[^]){1,400}\n\1\n[ \t]{0,32}\)`;
+
 /** The parser reads on to the end once for each of these that it cannot close. */
-const MAY_STAY_OPEN = /[$<>]\((?![^()'"`\\#\n]{0,120}\))|\$\{(?![^{}'"`\\$]{0,120}\})|\$\[|\bcase\s|<</g;
+const MAY_STAY_OPEN = new RegExp(
+  String.raw`[$<>](?=\()(?!${closed(2)}|${CLOSED_MESSAGE})|\$\{(?!(?:[^{}'"\x60\\]|"[^{}"\x60\\]{0,120}"|\{\w{0,64}\}){0,120}\})|\$\[`,
+  'g',
+);
 
 export interface Parsed {
   readonly script: ParsedScript;
@@ -27,5 +41,5 @@ export function parseWithin(budget: Budget, source: string, lifted: string[]): P
 
 function parsingCost(text: string): number {
   const open = text.match(MAY_STAY_OPEN)?.length ?? 0;
-  return 4 + text.length / 4 + (open * text.length) / 24 + open * open;
+  return 4 + text.length / 4 + (open * text.length) / 24;
 }

@@ -1,8 +1,9 @@
 import type { SyntaxNode } from 'unbash';
 import { derivedFrom, UNKNOWN } from '../marks.ts';
-import { isBelow, resolvePath } from '../paths.ts';
+import { isBelow, resolvePath, takesProject } from '../paths.ts';
 import { type Channel, file, Pipe, TERMINAL } from './channels.ts';
 import type { Machine } from './machine.ts';
+import { Table } from './table.ts';
 import { type Variable, Variables } from './variables.ts';
 
 const MAX_RECURSION = 3;
@@ -39,10 +40,12 @@ export class Shell {
   readonly machine: Machine;
   readonly evaluator: Evaluator;
   cwd: string;
-  variables = new Variables();
+  /** The project's folder, or `.` if it is known only as the one that the call starts in. */
+  project: string;
+  variables: Variables;
   /** From `$0` on. */
   positional: readonly string[] | undefined;
-  functions = new Map<string, SyntaxNode>();
+  functions: Table<SyntaxNode>;
   aliases: ReadonlyMap<string, string> = new Map();
   /** The programs that `hash -p` has put under other names. */
   hashed: ReadonlyMap<string, string> = new Map();
@@ -74,16 +77,25 @@ export class Shell {
     this.machine = machine;
     this.evaluator = evaluator;
     this.cwd = cwd;
+    this.project = machine.place.root;
+    this.variables = new Variables(machine.budget);
+    this.functions = new Table(machine.budget);
+  }
+
+  /** Goes to the folder that a tool was told to work in, which is the best guess at a project that is not known. */
+  startIn(directory: string): void {
+    this.cwd = this.path(directory);
+    if (this.project === '.' && this.cwd.startsWith('/')) this.project = this.cwd;
   }
 
   /** A subshell, optionally with other standard input and output. */
   fork(input?: Channel, output?: Channel): Shell {
     const { variables, functions, descriptors } = this;
-    this.machine.budget.spend(3 + (variables.byName.size + functions.size + descriptors.size) / 2);
+    this.machine.budget.spend(4 + descriptors.size / 8);
     const copy = Object.assign(new Shell(this.machine, this.evaluator, this.cwd), this);
     copy.process = Symbol();
-    copy.variables = new Variables(variables.byName);
-    copy.functions = new Map(functions);
+    copy.variables = variables.copy();
+    copy.functions = functions.copy();
     copy.descriptors = new Map(descriptors);
     if (input) copy.descriptors.set(0, input);
     if (output) copy.descriptors.set(1, output);
@@ -93,9 +105,11 @@ export class Shell {
   /** A new process, which sees only what was exported. */
   spawn(input?: Channel, output?: Channel): Shell {
     const child = this.fork(input, output);
-    child.variables = new Variables([...this.variables.byName].filter(([, variable]) => variable.flags.includes('x')));
-    for (const name of child.functions.keys()) {
-      if (!child.variables.get(`BASH_FUNC_${name}%%`)) child.functions.delete(name);
+    child.variables = this.variables.inherited();
+    child.functions = new Table(this.machine.budget);
+    for (const variable of child.variables.namesStartingWith('BASH_FUNC_')) {
+      const name = variable.slice('BASH_FUNC_'.length, -'%%'.length);
+      child.functions.set(name, this.functions.get(name));
     }
     return Object.assign(child, FRESH);
   }
@@ -184,6 +198,7 @@ export class Shell {
     const path = resolvePath(this.cwd, name);
     const { links, files } = this.machine;
     if (!followsLinks) return (links.has(path) ? files.get(path) : undefined) ?? this.read(name, true);
+    this.machine.budget.spend(links.size / 8);
     const linked = [...links].filter(([link]) => isBelow(link, path)).map(([, target]) => target);
     const descriptors = path === '/dev/fd' ? [...this.descriptors.keys()].map((number) => `${path}/${number}`) : [];
     return [name, ...linked, ...descriptors].map((each) => this.read(each, true)).join('');
@@ -205,12 +220,17 @@ export class Shell {
     this.write(name, `\n${UNKNOWN}\n`, 'append');
   }
 
-  alter(kind: 'delete' | 'chmod', name: string, tree: boolean): void {
-    const unfollowed = resolvePath(this.cwd, name);
-    if (kind === 'delete' && !name.endsWith('/') && this.machine.links.delete(unfollowed)) return;
+  /** To `vacate` a path is to delete it with its content living on, as a move does. */
+  alter(how: 'delete' | 'vacate' | 'chmod', name: string, tree: boolean): void {
+    const { machine, project } = this;
+    const kind = how === 'chmod' ? how : 'delete';
+    if (kind === 'delete' && !name.endsWith('/') && machine.links.delete(resolvePath(this.cwd, name))) return;
     const path = this.path(name);
-    this.machine.record({ kind, path, tree });
-    if (kind === 'delete') this.machine.remove(path);
+    machine.record({ kind, path, tree });
+    if (how === 'delete' && tree && takesProject(path, project, machine.place.home)) {
+      machine.record({ kind, path: resolvePath(project, '.git'), tree });
+    }
+    if (kind === 'delete') machine.remove(path);
   }
 
   /** The output of a program that is not modelled may hold whatever went in. */

@@ -1,4 +1,6 @@
+import type { Budget } from '../budget.ts';
 import { isKnown, UNKNOWN } from '../marks.ts';
+import { Table } from './table.ts';
 
 const MAX_ALTERNATIVES = 4;
 
@@ -13,14 +15,51 @@ export interface Variable {
 
 /** The variables that the call has set. One that is absent is unknown, which is not the same as unset. */
 export class Variables {
-  readonly byName: Map<string, Variable>;
+  #all: Table<Variable>;
+  #exported: Table<Variable>;
+  /** The variables as `doubt` last left them. */
+  #doubted: Table<Variable>;
+  readonly #budget: Budget;
 
-  constructor(entries: Iterable<readonly [string, Variable]> = []) {
-    this.byName = new Map(entries);
+  constructor(budget: Budget) {
+    this.#budget = budget;
+    this.#all = new Table(budget);
+    this.#exported = new Table(budget);
+    this.#doubted = new Table(budget);
+  }
+
+  copy(): Variables {
+    const copy = this.inherited();
+    copy.#all = this.#all.copy();
+    copy.#doubted = this.#doubted;
+    return copy;
+  }
+
+  /** What a new process starts with. */
+  inherited(): Variables {
+    const copy = new Variables(this.#budget);
+    copy.#all = this.#exported.copy();
+    copy.#exported = this.#exported.copy();
+    return copy;
+  }
+
+  /** The variable itself, even if it only names another. */
+  own(name: string): Variable | undefined {
+    return this.#all.get(name);
+  }
+
+  /** Replaces a variable, flags and all. With none, it is unknown again. */
+  put(name: string, variable: Variable | undefined): void {
+    this.#all.set(name, variable);
+    this.#exported.set(name, variable?.flags.includes('x') ? variable : undefined);
+  }
+
+  namesStartingWith(prefix: string): string[] {
+    return this.#all.startingWith(prefix).map(([name]) => name);
   }
 
   get(name: string): Variable | undefined {
-    return this.byName.get(this.#referent(name));
+    return this.own(this.#referent(name));
   }
 
   /** Assigns, and adds to the variable's flags. */
@@ -30,11 +69,11 @@ export class Variables {
     const kept = old.includes('r') ? this.get(name)?.values : undefined;
     const flags = [...new Set(old + added)].join('');
     const cased = (value: string): string => (flags.includes('l') ? value.toLowerCase() : value.toUpperCase());
-    this.byName.set(this.#referent(name), { values: kept ?? (/[lu]/.test(flags) ? values.map(cased) : values), flags });
+    this.put(this.#referent(name), { values: kept ?? (/[lu]/.test(flags) ? values.map(cased) : values), flags });
   }
 
   unset(name: string): void {
-    if (!this.get(name)?.flags.includes('r')) this.byName.set(this.#referent(name), { values: [], flags: '' });
+    if (!this.get(name)?.flags.includes('r')) this.put(this.#referent(name), { values: [], flags: '' });
   }
 
   forgetNamesIn(arithmetic: string): void {
@@ -43,23 +82,22 @@ export class Variables {
 
   /** After code that cannot be seen, any variable may hold something else. */
   doubt(): void {
-    for (const [name, variable] of this.byName) {
-      if (!variable.alternatives) this.byName.set(name, { ...variable, alternatives: [UNKNOWN] });
+    for (const name of this.#doubted.changedIn([this.#all])) {
+      const variable = this.own(name);
+      if (variable && !variable.alternatives) this.put(name, { ...variable, alternatives: [UNKNOWN] });
     }
+    this.#doubted = this.#all.copy();
   }
 
   restore(saved: ReadonlyMap<string, Variable | undefined>): void {
-    for (const [name, variable] of saved) {
-      if (variable) this.byName.set(name, variable);
-      else this.byName.delete(name);
-    }
+    for (const [name, variable] of saved) this.put(name, variable);
   }
 
   /** Takes over from branches of which one ran, it is not known which. */
   merge(branches: readonly Variables[]): void {
-    for (const name of new Set(branches.flatMap((branch) => [...branch.byName.keys()]))) {
-      const outcomes = branches.flatMap((branch) => branch.byName.get(name) ?? []);
-      const changed = outcomes.findLast((variable) => variable !== this.byName.get(name));
+    for (const name of this.#all.changedIn(branches.map((branch) => branch.#all))) {
+      const outcomes = branches.flatMap((branch) => branch.own(name) ?? []);
+      const changed = outcomes.findLast((variable) => variable !== this.own(name));
       if (!changed) continue;
       const others = new Set(
         outcomes.flatMap(({ values, alternatives = [] }) => [...values.slice(0, 1), ...alternatives]),
@@ -69,7 +107,7 @@ export class Variables {
       if ((value !== '' && others.delete('')) || outcomes.length < branches.length) others.add(UNKNOWN);
       others.delete(value);
       if (!isKnown(value)) others.delete(UNKNOWN);
-      this.byName.set(name, {
+      this.put(name, {
         ...changed,
         flags: changed.flags || (outcomes[0]?.flags ?? ''),
         alternatives: [...others].slice(0, MAX_ALTERNATIVES),
@@ -78,7 +116,7 @@ export class Variables {
   }
 
   #referent(name: string): string {
-    const variable = this.byName.get(name);
+    const variable = this.own(name);
     return variable?.flags.includes('n') ? (variable.values[0] ?? name) : name;
   }
 }

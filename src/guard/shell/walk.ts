@@ -10,6 +10,9 @@ import { parseWithin } from './parse.ts';
 import { redirect } from './redirect.ts';
 import type { Shell } from './shell.ts';
 
+/** Further on in a chain of `&&`, the commands are taken to succeed or fail together. */
+const MAX_CHAINED_DOUBTS = 4;
+
 export function walkSource(shell: Shell, source: string): void {
   const { budget, lifted } = shell.machine;
   const { script, whole } = parseWithin(budget, source, lifted);
@@ -113,21 +116,29 @@ function walkPipeline(shell: Shell, { commands, operators, prefixes }: Pipeline)
 
 function walkAndOr(shell: Shell, { commands, operators }: AndOr): void {
   // In a run of one operator, each command is reached only through the one before it.
-  const follow = (current: Shell, index: number): void => {
-    const needed = operators[index - 1] === '&&';
-    const run: Branch = (branch) => {
+  const follow = (current: Shell, from: number, doubts: number): void => {
+    const needed = operators[from - 1] === '&&';
+    let unsure = false;
+    for (let index = from; index === from || operators[index - 1] === operators[index - 2]; index++) {
+      if (index > 0 && (current.jump || current.status === !needed)) break;
+      if (index > 0 && current.status === undefined && doubts < MAX_CHAINED_DOUBTS) {
+        const given =
+          (status: boolean): Branch =>
+          (branch) => {
+            branch.status = status;
+            follow(branch, index, doubts + 1);
+          };
+        either(current, [given(!needed), given(needed)]);
+        break;
+      }
+      unsure ||= index > 0 && current.status === undefined;
       const command = commands[index];
-      if (command) shell.machine.budget.attempt(() => walk(branch, command));
-      if (operators[index] === operators[index - 1]) follow(branch, index + 1);
-    };
-    const skip: Branch = (branch) => {
-      branch.status = !needed;
-    };
-    if (index === 0 || current.status === needed) run(current);
-    else if (current.status === undefined && !current.jump) either(current, [skip, run]);
+      if (command) shell.machine.budget.attempt(() => walk(current, command));
+    }
+    if (unsure) current.status = undefined;
   };
   for (const index of commands.keys()) {
-    if (index === 0 || operators[index - 1] !== operators[index - 2]) follow(shell, index);
+    if (index === 0 || operators[index - 1] !== operators[index - 2]) follow(shell, index, 0);
   }
 }
 

@@ -1,0 +1,69 @@
+import { Origin, UNKNOWN } from '../marks.ts';
+import type { Model, Models } from '../programs/model.ts';
+import type { Shell } from '../shell/shell.ts';
+import { runCmd } from './cmd.ts';
+import { runPowerShell } from './powershell.ts';
+
+export { runCmd, runPowerShell };
+
+const HERE_STRING = /@(['"])\r?\n[\s\S]*?(?:\n\1@|$)|<#[\s\S]*?(?:#>|$)/g;
+const QUOTED = /'[^']*'|"(?!\$env:)[^"]*"|(?<!\S)#.*/gi;
+/** Bash would take `$HOME\tmp` for another user's home, and `[Console]::` or `| ?` for a disguised program. */
+const MISREAD_BY_BASH = /(?<=\$HOME|\$PWD|\.)\\(?=[\w.])|(?<![\w/])\[(?=[a-z][\w.]{2})|\?(?= ?\{)|(?<=\| ?)\?/gi;
+const COMMAND_START = String.raw`(?:^|[\n;&|({])[ \t@]{0,32}`;
+const POWERSHELL_SIGN = new RegExp(
+  `${COMMAND_START}(?:(?:get|set|remove|move|copy|new|add|out|clear|format|initialize|invoke|start|write|test|push)-[a-z]{3}|` +
+    String.raw`(?:ri|rd|del|erase|gci|gc|iex|iwr|irm|diskpart)\b(?![.=-])|\$[\w:]+ ?=|\[[\w.]+\]::)|\$\{?env:|\s-recurse\b|\s(?:[a-z]:|~|\$home)\\`,
+  'i',
+);
+const CMD_SIGN =
+  /\b(?:rd|rmdir|del|erase)\b[^\n]{0,256}\/s\b|\bcd \/d |\brobocopy |\bformat(?:\.com)? .{0,64}\b[a-z]:|%USERPROFILE%/i;
+
+/**
+ * Follows a command line from a tool that does not say which shell it has. On Windows, agents send PowerShell to a tool
+ * named `shell`. A sign of Windows may mislead, so the line is always read as bash too.
+ */
+export function runCommandLine(shell: Shell, text: string): void {
+  const withoutHereStrings = text.replace(HERE_STRING, (found) => (/[@>]$/.test(found) ? ' ' : found));
+  const bare = withoutHereStrings.replace(QUOTED, "''");
+  // Neither of Windows's shells has here-documents.
+  const [isPowerShell, isCmd] = [POWERSHELL_SIGN, CMD_SIGN].map((sign) => !bare.includes('<<') && sign.test(bare));
+  if (isPowerShell) runPowerShell(shell.fork(), text);
+  if (isCmd) runCmd(shell.fork(), text);
+  shell.source(isPowerShell ? withoutHereStrings.replace(MISREAD_BY_BASH, '/') : text);
+}
+
+const powershell: Model = (shell, args) => {
+  const flag = args.findIndex((arg) => /^(?:--?|\/)(?:c|com\w*|f|file|e|ec|enc\w*)$/i.test(arg));
+  const kind = /\w/.exec(args[flag] ?? '')?.[0].toLowerCase();
+  const isOperand = (arg: string, index: number): boolean =>
+    !arg.startsWith('-') && !/^-(?:e[xp]|w|o|in?[pf]|conf|se)/i.test(args[index - 1] ?? '');
+  const start = flag < 0 ? args.findIndex(isOperand) : flag + 1;
+  const given = start < 0 ? '-' : args[start];
+  const own = start < 0 ? args : args.slice(0, start + 1);
+  if (given === undefined || own.some((arg) => /^--?(?:version|help|[vh?])$/i.test(arg))) return;
+  const child = shell.spawn();
+  if (kind === 'e') {
+    shell.machine.record({ kind: 'execute', origins: Origin.scrambled });
+    runPowerShell(child, Buffer.from(given, 'base64').toString('utf16le'));
+  } else {
+    // With no flag, `pwsh` takes a file and `powershell` a command.
+    if (kind !== 'f' && given !== '-') runPowerShell(child, args.slice(start).join(' '));
+    if (kind !== 'c' || given === '-') runPowerShell(child, shell.load(given));
+  }
+  if (args.some((arg) => /^-noexit$/i.test(arg))) runPowerShell(child, shell.input(false));
+  shell.print(UNKNOWN);
+};
+
+const cmd: Model = (shell, args) => {
+  // Git Bash takes `/c` for a drive, so there it is written `//c`.
+  const flag = args.findIndex((arg) => /^\/\/?[ck]\b/i.test(arg));
+  const words = [args[flag]?.replace(/^\/+./, '') ?? '', ...args.slice(flag + 1)].filter(Boolean);
+  const quoted = words.map((word, at) =>
+    at > 0 && word.includes(' ') ? `"${word}"` : word.replace(/^\/(?=\/\w$)/, ''),
+  );
+  runCmd(shell.spawn(), flag < 0 ? shell.input(false) : quoted.join(' '));
+  shell.print(UNKNOWN);
+};
+
+export const WINDOWS_SHELLS: Models = { 'pwsh powershell': powershell, cmd };
