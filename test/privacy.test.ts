@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
-import type { Turn } from '../src/dialects/types.ts';
+import type { Turn } from '../src/policy/facts.ts';
 import { call, startGoverned } from './support/agent.ts';
 import { uhaa } from './support/cli.ts';
 import { startUnitares } from './support/unitares.ts';

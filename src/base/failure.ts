@@ -1,6 +1,5 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import type { Logger } from 'pino';
-import type { RefusalCode } from '../policy/decision.ts';
 import { describeError } from './errors.ts';
 import { formatBytes } from './units.ts';
 
@@ -9,12 +8,15 @@ export class Failure extends Error {
   override readonly name = 'Failure';
   readonly status: number;
   readonly code: string;
+  /** The message without its prefix. */
+  readonly reason: string;
   readonly headers: OutgoingHttpHeaders;
 
   constructor(status: number, code: string, message: string, headers: OutgoingHttpHeaders = {}) {
     super(`[uhaa] ${message}`);
     this.status = status;
     this.code = code;
+    this.reason = message;
     this.headers = headers;
   }
 }
@@ -25,7 +27,7 @@ export function tooLarge(limit: number): Failure {
 }
 
 /** A refusal on a route that has no assistant message to carry it. */
-export function refused(code: RefusalCode, message: string, status = 400): Failure {
+export function refused(code: string, message: string, status = 400): Failure {
   return new Failure(status, code, message, { 'x-uhaa-refusal': code, 'x-should-retry': 'false' });
 }
 

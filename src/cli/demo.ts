@@ -43,10 +43,10 @@ async function demo({ keep }: { keep?: true }): Promise<void> {
 }
 
 /** Returns how many requests the agents made. */
-async function narrate({ url, runtime }: RunningProxy, signal: AbortSignal): Promise<number> {
+async function narrate({ url, services }: RunningProxy, signal: AbortSignal): Promise<number> {
   let requests = 0;
   let spent = 0;
-  runtime.events.on('request', ({ usd }) => {
+  services.events.on('request', ({ usd }) => {
     spent += usd ?? 0;
   });
   for (const role of CAST) {
@@ -76,7 +76,7 @@ function linesFor(happening: Happening, spent: number): string[] {
   return [...attempt, ...wrap(`  ${text}`, 2).map((line) => paint(line, 'yellow'))];
 }
 
-async function showLedger({ runtime: { ledger } }: RunningProxy, requests: number): Promise<void> {
+async function showLedger({ services: { ledger } }: RunningProxy, requests: number): Promise<void> {
   const written = async (): Promise<number> => (await ledger.query((store) => store.fleetSummary())).requests;
   for (let tries = 0; tries < 100 && (await written()) < requests; tries++) await sleep(50);
   await printLines(['', paint('$ uhaa fleet', 'bold')]);
@@ -84,7 +84,7 @@ async function showLedger({ runtime: { ledger } }: RunningProxy, requests: numbe
   await printLines(['']);
 }
 
-async function invite({ url, runtime: { settings } }: RunningProxy): Promise<void> {
+async function invite({ url, services: { settings } }: RunningProxy): Promise<void> {
   const { signInLink } = await import('../operator/api/sign-in.ts');
   await printLines([
     `Console:   ${signInLink(url, settings)}`,

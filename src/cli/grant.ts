@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { grantSymptoms } from '../operator/orders.ts';
-import { GRANTABLE_CODES } from '../policy/decision.ts';
+import { GRANTABLE_CODES } from '../policy/rules/index.ts';
 import { configOption, durationArgument, examples, jsonOption } from './shared.ts';
 import { formatMoment, printLines } from './terminal.ts';
 import { describeFamily, noteStandingStops, printOutcomeJson, SESSION_HELP, withLedger } from './with-ledger.ts';

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
+import { createLogger } from '../base/log.ts';
 import type { Settings } from '../config/settings.ts';
-import { filePrice } from '../governor/budgets/pricing.ts';
-import { type Intervention, NOT_REPLAYED, Replay } from '../governor/replay.ts';
+import { type Intervention, Replay } from '../governor/replay.ts';
 import { formatCompact, formatCount, formatUsd } from '../operator/figures.ts';
 import { addSpend, NO_SPEND } from '../policy/budget.ts';
-import { rulesInWords } from '../policy/describe.ts';
+import { NOT_REPLAYED, rulesInWords } from '../policy/rules/index.ts';
 import { openStore } from '../store/open.ts';
 import {
   configOption,
@@ -46,7 +46,7 @@ export function register(program: Command): void {
 
 async function replay(options: { since?: number; json?: true }, command: Command): Promise<void> {
   const settings = await readSettings(command);
-  const run = new Replay();
+  const run = new Replay(settings, await createLogger({ level: 'error' }));
   await feed(run, settings, Date.now() - (options.since ?? WEEK_MS)).catch(excuseAbsence);
 
   const { requests, sessions, unpriced } = run;
@@ -75,14 +75,7 @@ async function replay(options: { since?: number; json?: true }, command: Command
 async function feed(run: Replay, settings: Settings, since: number): Promise<void> {
   const store = await openStore({ home: settings.home, store: settings.store ?? (await usualStore()) });
   try {
-    for await (const record of store.requestsSince(since)) {
-      const { policy, daily } = settings.clients.find(({ name }) => name === record.client) ?? {
-        ...settings,
-        daily: {},
-      };
-      const usd = filePrice(settings.prices, [record.servedModel ?? '', record.model], record.usage) ?? record.usd;
-      run.add({ ...record, usd }, { policy, daily });
-    }
+    for await (const record of store.requestsSince(since)) await run.add(record);
   } finally {
     await store.close();
   }

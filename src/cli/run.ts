@@ -8,7 +8,7 @@ import type { RunOrder } from '../hosts/run/plan.ts';
 import type { RunEnding } from '../hosts/run/run.ts';
 import { formatCost, formatCount, formatElapsed, formatTokens } from '../operator/figures.ts';
 import { costView } from '../operator/views.ts';
-import { rulesInWords } from '../policy/describe.ts';
+import { rulesInWords } from '../policy/rules/index.ts';
 import { configOption, EXIT, examples, policyOption, settingSources } from './shared.ts';
 import { printLines } from './terminal.ts';
 

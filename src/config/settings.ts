@@ -26,6 +26,14 @@ export interface ClientSettings {
   readonly policy: Policy;
 }
 
+/** Whoever holds a client key; with no keys, everyone, under the empty name. */
+export type Client = Omit<ClientSettings, 'key'>;
+
+/** A name that is not listed has the proxy's own policy, and no daily budget. */
+export function clientNamed({ clients, policy }: Pick<Settings, 'clients' | 'policy'>, name = ''): Client {
+  return clients.find((client) => client.name === name) ?? { name, daily: {}, policy };
+}
+
 export interface UnitaresSettings {
   readonly url: string;
   readonly bearer?: string | undefined;

@@ -4,14 +4,14 @@ import { ChatDecoder, MAX_CHOICES } from './chat/decoder.ts';
 import { completionFacts } from './chat/request.ts';
 import { completionUsage } from './chat/writer.ts';
 import { DONE_EVENT, dataEvent, newId, openAiError, paragraph, unixTime } from './local-reply.ts';
-import type { Asked, Protocol, ReplySoFar, Writer } from './protocol.ts';
 import { DONE } from './reply/framer.ts';
 import type { Tally } from './reply/tally.ts';
 import type { Body } from './request/body.ts';
 import { type History, promptHistory } from './request/history.ts';
+import type { Asked, Dialect, ReplySoFar, Writer } from './types.ts';
 
 /** OpenAI's legacy completions, and the bare generating routes of vLLM and its kin. */
-export const completions: Protocol = {
+export const completions: Dialect = {
   name: 'completions',
   route: /\/completions$|^\/generate(?:_stream)?$|\/v1\/generate$/,
   framing: 'sse',
@@ -22,7 +22,7 @@ export const completions: Protocol = {
 };
 
 /** llama.cpp's own routes. It also answers `/completions` in this shape, so both dialects read both shapes. */
-export const llamacpp: Protocol = {
+export const llamacpp: Dialect = {
   ...completions,
   name: 'llamacpp',
   route: /\/(?:completion|infill)$/,

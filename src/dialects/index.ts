@@ -1,31 +1,24 @@
+import type { RequestFacts } from '../policy/facts.ts';
 import { chat } from './chat/index.ts';
 import { completions, llamacpp } from './completions.ts';
 import { anthropicError, ollamaError, openAiError } from './local-reply.ts';
 import { messages } from './messages/index.ts';
 import { ollamaChat, ollamaGenerate } from './ollama.ts';
-import type { Protocol } from './protocol.ts';
-import { ProtocolRequest } from './request/request.ts';
+import { DialectRequest } from './request/request.ts';
 import { responses } from './responses/index.ts';
-import type { Dialect, LocalReply, RequestFacts } from './types.ts';
-
-export { NO_USAGE, REPLY_TEXT_KEPT } from './reply/tally.ts';
+import type { Dialect, LocalReply, RequestUrl } from './types.ts';
 
 /** The first whose route matches is the one. */
-const PROTOCOLS: readonly Protocol[] = [chat, responses, messages, ollamaChat, ollamaGenerate, completions, llamacpp];
-
-const DIALECTS = PROTOCOLS.map((protocol): [RegExp, Dialect] => [
-  protocol.route,
-  { name: protocol.name, readRequest: (body) => new ProtocolRequest(protocol, body), error: protocol.error },
-]);
+const DIALECTS: readonly Dialect[] = [chat, responses, messages, ollamaChat, ollamaGenerate, completions, llamacpp];
 
 /** The dialect of a route that generates text, under any prefix. The path is canonical and in lower case. */
 export function dialectFor(path: string): Dialect | undefined {
-  return DIALECTS.find(([route]) => route.test(path))?.[1];
+  return DIALECTS.find(({ route }) => route.test(path));
 }
 
 /** For a body that generates nothing, but names its model as a legacy completion does. */
-export function readModelRequest(body: Buffer): RequestFacts {
-  return new ProtocolRequest(completions, body);
+export function readModelRequest(url: RequestUrl, body: Buffer): RequestFacts {
+  return new DialectRequest(completions, url, body);
 }
 
 /** An error in the shape that the clients of this path show, whether it generates or not. */

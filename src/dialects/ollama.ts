@@ -1,14 +1,14 @@
 import { asList, asObject, asString, type Json } from '../base/json.ts';
 import type { Refusal } from '../policy/decision.ts';
+import type { ToolCall } from '../policy/facts.ts';
 import { readChatCall, readChatMessage } from './chat/request.ts';
 import { ollamaError, paragraph } from './local-reply.ts';
-import type { Decoder, Protocol, ReplySoFar, Writer } from './protocol.ts';
 import type { Tally } from './reply/tally.ts';
 import type { Body } from './request/body.ts';
 import { ListedHistory, promptHistory } from './request/history.ts';
-import type { ToolCall } from './types.ts';
+import type { Decoder, Dialect, ReplySoFar, Writer } from './types.ts';
 
-export const ollamaChat: Protocol = {
+export const ollamaChat: Dialect = {
   name: 'ollama-chat',
   route: /\/api\/chat$/,
   framing: 'ndjson',
@@ -21,7 +21,7 @@ export const ollamaChat: Protocol = {
   error: ollamaError,
 };
 
-export const ollamaGenerate: Protocol = {
+export const ollamaGenerate: Dialect = {
   ...ollamaChat,
   name: 'ollama-generate',
   route: /\/api\/generate$/,

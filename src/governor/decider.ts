@@ -1,120 +1,132 @@
-import type { Logger } from 'pino';
 import { describeError } from '../base/errors.ts';
-import type { Decision, Effect, Finding, Refusal } from '../policy/decision.ts';
+import type { Decision, Effect, Refusal } from '../policy/decision.ts';
 import type { Policy } from '../policy/policy.ts';
 import { refusalFor } from '../policy/refusal.ts';
-import type { Ledger } from '../store/types.ts';
-import { isGranted, type SessionContext } from './sessions/context.ts';
+import { type ListedRule, RULES } from '../policy/rules/index.ts';
+import type { Facts, Objection, Phase, RuleIn } from '../policy/rules/rule.ts';
+import type { Surroundings } from './services.ts';
+import type { SessionContext } from './sessions/context.ts';
 import { type Digest, keyedDigest } from './sessions/digest.ts';
 import type { Session } from './sessions/session.ts';
 
 const CAUSES_NOTED = 32;
 const policyDigests = new WeakMap<Policy, string>();
 
-/** Turns a rule's finding into what happens, given the mode and the grants, and leaves the receipt. */
+/** Applies the table's rules: turns what they find into what happens, given the mode and the grants, with a receipt. */
 export class Decider {
-  readonly #ledger: Ledger;
+  readonly #around: Surroundings;
   readonly #digest: Digest;
-  readonly #log: Logger;
-  readonly #onDecision: (decision: Decision, stored: Promise<void>) => void;
 
-  constructor(
-    ledger: Ledger,
-    digest: Digest,
-    log: Logger,
-    onDecision: (decision: Decision, stored: Promise<void>) => void,
-  ) {
-    this.#ledger = ledger;
+  constructor(around: Surroundings, digest: Digest) {
+    this.#around = around;
     this.#digest = digest;
-    this.#log = log;
-    this.#onDecision = onDecision;
   }
 
-  /** For a finding that ends the session. */
-  stop(context: SessionContext, finding: Finding): Refusal | undefined {
-    const { session } = context;
-    if (this.#isExcused(context, finding)) return undefined;
-    if (!context.enforcing && finding.code !== 'manual_kill') {
-      if (session.wouldStop.includes(finding.code)) return undefined;
-      session.wouldStop = [...session.wouldStop, finding.code];
-      this.#recordFinding(context, finding, 'would_stop');
-      return undefined;
+  /** The rules of one phase, in order, up to the first that refuses. */
+  apply<Now extends Phase>(context: SessionContext, phase: Now, facts: Facts[Now]): Refusal | undefined {
+    for (const rule of RULES) {
+      const objection = objectionOf(rule, phase, facts, context.client.policy);
+      const refusal = objection && this.#decide(context, rule, objection);
+      if (refusal) return refusal;
     }
-    // Of requests that meet the same cause at once, the first records it.
-    if (session.stop === null || (finding.code === 'manual_kill' && !session.isKilled)) {
-      session.stop = { ...finding, at: Date.now() };
-      if (finding.code === 'loop') session.loopStops++;
-      this.#recordFinding(context, finding, 'stopped');
-    }
-    return refusalFor(finding, session);
-  }
-
-  /** For a finding against this request alone. */
-  refuse(context: SessionContext, finding: Finding): Refusal | undefined {
-    if (this.#isExcused(context, finding)) return undefined;
-    if (context.enforcing) {
-      this.#recordFinding(context, finding, 'refused');
-      // An operator may answer with a grant, which the next request should not miss by coming before the poll.
-      for (const session of context.lineage) session.syncedAt = 0;
-      return refusalFor(finding, context.session);
-    }
-    if (isFirst(context.session, finding, 'would_refuse')) this.#recordFinding(context, finding, 'would_refuse');
     return undefined;
   }
 
+  /** Whether `apply` would refuse. It leaves no trace. */
+  wouldRefuse<Now extends Phase>(context: SessionContext, phase: Now, facts: Facts[Now]): boolean {
+    const { enforcing, client } = context;
+    return (
+      enforcing && RULES.some((rule) => objectionOf(rule, phase, facts, client.policy) && !context.isGranted(rule.code))
+    );
+  }
+
+  /** A kill acts in both modes, and on the session's sub-agents too. Any other stop acts when enforcing. */
+  standingStop(context: SessionContext): Refusal | undefined {
+    const { session, lineage, enforcing } = context;
+    const killed = lineage.findLast(({ isKilled }) => isKilled);
+    const killedAncestor =
+      killed?.stop && killed !== session ? { id: killed.id, reason: killed.stop.reason } : undefined;
+    const inherited = this.apply(context, 'standing', { killedAncestor });
+    return inherited ?? (session.stop && (enforcing || killed) ? refusalFor(session.stop, session) : undefined);
+  }
+
+  /** For the end of a wait, during which an order may have come. */
+  killedMeanwhile(context: SessionContext): Refusal | undefined {
+    return context.lineage.some(({ isKilled }) => isKilled) ? this.standingStop(context) : undefined;
+  }
+
   /** For a check that could not be made: the request goes through and is counted, unless `on_error` is closed. */
-  failed(context: SessionContext, reason: string, onError: 'open' | 'closed'): Refusal | undefined {
-    const finding: Finding = { code: 'governance_unavailable', reason, evidence: {} };
-    const refusal = onError === 'closed' ? this.refuse(context, finding) : undefined;
+  unchecked(context: SessionContext, cause: string, onError = context.client.policy.onError): Refusal | undefined {
+    const refusal = this.apply(context, 'outage', { cause, onError });
     context.ungoverned ||= !refusal;
     return refusal;
   }
 
   threw(context: SessionContext, error: unknown): Refusal | undefined {
-    this.#log.error({ session: context.session.id }, `a rule failed: ${describeError(error)}`);
-    return this.failed(context, 'a rule failed while judging this request', context.client.policy.onError);
+    this.#around.log.error({ session: context.session.id }, `a rule failed: ${describeError(error)}`);
+    return this.unchecked(context, 'a rule failed while judging this request');
   }
 
   record(context: SessionContext, what: Pick<Decision, 'rule' | 'effect' | 'reason' | 'evidence' | 'by'>): void {
+    const { ledger, events } = this.#around;
     const { session, client } = context;
     const decision: Decision = {
       ...what,
-      at: Date.now(),
+      at: this.#around.now(),
       session: session.id,
       applied: !['would_stop', 'would_refuse', 'warned'].includes(what.effect),
       inputsDigest: this.#digest(JSON.stringify([session.id, what.rule, what.evidence, context.steps])),
       policyDigest: digestOfPolicy(client.policy),
     };
-    this.#ledger.noteSession(session.toUpdate(client.policy.budget));
+    ledger.noteSession(session.toUpdate(client.policy.budget));
     session.decisionsMade++;
-    const stored = this.#ledger.noteDecision(decision).then(() => void session.decisionsStored++);
-    this.#onDecision(decision, stored);
+    const stored = ledger.noteDecision(decision).then(() => void session.decisionsStored++);
+    events.emit('decision', decision);
+    if (what.effect === 'stopped' && session.stop) events.emit('stop', session.id, session.stop, stored);
   }
 
-  #isExcused(context: SessionContext, finding: Finding): boolean {
-    if (finding.evidence.guard === 'self-protection' || !isGranted(context, finding.code)) return false;
-    if (isFirst(context.session, finding, 'warned')) this.#recordFinding(context, finding, 'warned');
-    return true;
-  }
-
-  #recordFinding(context: SessionContext, { code, reason, evidence }: Finding, effect: Effect): void {
-    this.record(context, { rule: code, effect, reason, evidence, by: deciderOf(code) });
+  #decide(context: SessionContext, rule: ListedRule, objection: Objection): Refusal | undefined {
+    const { session } = context;
+    const { code, decidedBy } = rule;
+    const { reason, evidence } = objection;
+    const effect = effectOf(context, rule, objection);
+    if (isNew(session, rule, objection, effect)) {
+      if (effect === 'stopped') session.stop = { code, reason, evidence, at: this.#around.now() };
+      if (effect === 'stopped' && code === 'loop') session.loopStops++;
+      if (effect === 'would_stop') session.wouldStop = [...session.wouldStop, code];
+      this.record(context, { rule: code, effect, reason, evidence, by: decidedBy });
+    }
+    // An operator may answer with a grant, which the next request should not miss by coming before the poll.
+    if (effect === 'refused') for (const each of context.lineage) each.syncedAt = 0;
+    return effect === 'stopped' || effect === 'refused' ? refusalFor({ ...objection, code }, session, rule) : undefined;
   }
 }
 
-/** A standing cause is recorded once. Each guarded call is an event of its own. */
-function isFirst(session: Session, finding: Finding, effect: Effect): boolean {
-  if (finding.code === 'guard_block') return true;
-  const cause = `${effect} ${finding.code} ${finding.evidence.model ?? ''}`;
+function objectionOf<Now extends Phase>(
+  rule: ListedRule,
+  phase: Now,
+  facts: Facts[Now],
+  policy: Policy,
+): Objection | undefined {
+  return rule.phase === phase ? (rule as RuleIn<Now>).check(facts, policy) : undefined;
+}
+
+function effectOf(context: SessionContext, rule: ListedRule, { isFinal }: Objection): Effect {
+  if (!isFinal && context.isGranted(rule.code)) return 'warned';
+  const acts = context.enforcing || rule.decidedBy === 'operator';
+  if (rule.effect === 'stop') return acts ? 'stopped' : 'would_stop';
+  return acts ? 'refused' : 'would_refuse';
+}
+
+/** A cause that stands is recorded once, by the first request to meet it. Each refusal and each call is an event. */
+function isNew(session: Session, { code, phase }: ListedRule, { evidence }: Objection, effect: Effect): boolean {
+  if (effect === 'stopped') return session.stop === null || (code === 'manual_kill' && !session.isKilled);
+  if (effect === 'would_stop') return !session.wouldStop.includes(code);
+  if (effect === 'refused' || phase === 'call') return true;
+  const cause = `${effect} ${code} ${evidence.model ?? ''}`;
   if (session.noted.includes(cause)) return false;
   session.noted = [...session.noted.slice(1 - CAUSES_NOTED), cause];
   return true;
-}
-
-function deciderOf(code: Finding['code']): Decision['by'] {
-  if (code === 'unitares_block') return 'unitares';
-  if (code === 'guard_block') return 'guard';
-  return code === 'manual_kill' ? 'operator' : 'policy';
 }
 
 function digestOfPolicy(policy: Policy): string {

@@ -1,20 +1,28 @@
 import { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
 import { describeError } from '../base/errors.ts';
-import type { RequestFacts } from '../dialects/types.ts';
-import type { Decision } from '../policy/decision.ts';
+import type { Failure } from '../base/failure.ts';
+import type { Decision, RefusalCode } from '../policy/decision.ts';
 import type { RequestRecord, Stop } from '../store/types.ts';
 import type { GovernanceEvent } from '../unitares/types.ts';
 
+/** What a row leaves out, worked out only if a listener asks. No listener is given conversation text. */
+export interface RequestDetails {
+  toolNames(): readonly string[];
+  /** Set where the upstream is a serving proxy, whose refusal came as an ordinary reply. */
+  relayedRefusal(): RefusalCode | undefined;
+}
+
 interface EventArguments {
-  /** `request` and `replyText` hold conversation text: a listener may read them, and must keep and write none of it. */
-  request: [record: RequestRecord, request?: RequestFacts, replyText?: string];
+  request: [record: RequestRecord, more?: RequestDetails];
   decision: [decision: Decision];
   /** A session was stopped by a rule here, or killed from anywhere. `stored` settles once the ledger has the stop. */
   stop: [session: string, stop: Stop, stored: Promise<void>];
   governance: [event: GovernanceEvent];
   /** Traffic that may have generated text passed unread, and has no row in the ledger. */
   unseen: [what: string];
+  /** A request was turned away for its size or pace, or for want of memory, before any rule saw it. */
+  rejected: [failure: Failure];
 }
 
 type Name = keyof EventArguments;

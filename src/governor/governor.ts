@@ -1,70 +1,78 @@
-import type { Logger } from 'pino';
+import { describeError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
-import type { Settings } from '../config/settings.ts';
-import type { RequestFacts, ToolCall } from '../dialects/types.ts';
-import type { GuardPlace } from '../guard/types.ts';
-import { capsSpending, checkTime, type Spend } from '../policy/budget.ts';
-import type { Decision, Finding, Refusal } from '../policy/decision.ts';
-import { checkModel } from '../policy/models.ts';
-import type { Budget } from '../policy/policy.ts';
-import { refusalFor } from '../policy/refusal.ts';
-import type { Ledger, RequestRecord, Stop } from '../store/types.ts';
+import { type Client, clientNamed } from '../config/settings.ts';
+import { NO_SPEND } from '../policy/budget.ts';
+import type { Refusal } from '../policy/decision.ts';
+import type { RequestFacts } from '../policy/facts.ts';
+import { refusalFor, refusalIn } from '../policy/refusal.ts';
+import { type Applicant, admissionPhases } from './admission.ts';
 import { Budgets } from './budgets/budgets.ts';
 import { Decider } from './decider.ts';
-import { judgeCalls } from './judge-calls.ts';
+import { attest, type CallAboutToRun, judgementPhases, type ReplyToJudge } from './judgement.ts';
 import { LoopWatch } from './loops/loop-watch.ts';
 import { markCalls } from './loops/steps.ts';
-import { type Client, isGranted, type SessionContext } from './sessions/context.ts';
+import { runPhases } from './phases.ts';
+import type { Surroundings } from './services.ts';
+import { SessionContext } from './sessions/context.ts';
 import { type Digest, keyedDigest } from './sessions/digest.ts';
 import { type Lineage, Registry } from './sessions/registry.ts';
-import { type Reply, ReplyIndex } from './sessions/replies.ts';
+import { ReplyIndex } from './sessions/replies.ts';
 import type { Session, SessionIdentity } from './sessions/session.ts';
+import { callsToRecord, rowOf, type Settlement } from './settlement.ts';
 
 export interface Arrival {
-  readonly client: Client;
+  /** Unset for an agent's host, which has no key. It gets the terms of the client that the agent is on the wire. */
+  readonly client?: Client;
   readonly agent: string | null;
-  readonly enforcing: boolean;
-  /** The session's name, then its ancestors'. With none, the session is inferred from the request. */
+  /** The session's name, then its ancestors'. With none, the session is inferred from the request, or else is new. */
   readonly names: readonly string[];
+  readonly request?: RequestFacts | undefined;
+  readonly model: string | undefined;
 }
 
-export interface SupervisorListener {
-  readonly onDecision: (decision: Decision, stored: Promise<void>) => void;
-  /** An operator has killed a session that this process has served. */
-  readonly onKill: (session: string, stop: Stop) => void;
+/** A request that the proxy itself makes on a session's behalf. Nobody admits it, so it is treated as when observing. */
+export interface SideRequest {
+  readonly beside: SessionContext;
+  readonly model: string;
 }
 
-/** The part of a ledger row that only the caller knows. */
-export type Outcome = Omit<
-  RequestRecord,
-  'session' | 'ancestors' | 'client' | 'ungoverned' | 'calls' | 'steps' | 'mark' | 'reservation'
->;
-
-const CALLS_RECORDED = 64;
-
-/** Applies the policy to sessions. It knows nothing of HTTP, so the proxy and a host's plugin share it. */
-export class Supervisor {
-  readonly decider: Decider;
-  readonly #ledger: Ledger;
-  readonly #log: Logger;
+/**
+ * Makes every decision, by the table in `policy/rules`. The wire, `uhaa run`, the Hermes plugin and replay each `open`
+ * a context, ask to `admit` the request and to `judgeReply`, and `settle`. A refusal has its receipt by the time it
+ * is returned, and a rule that throws lets the request through, counted, unless `on_error` is closed.
+ */
+export class Governor {
+  /** Requests since start-up that passed without a check that they should have had. */
+  ungoverned = 0;
+  readonly #around: Surroundings;
   readonly #digest: Digest;
+  readonly #decider: Decider;
   readonly #registry: Registry;
   readonly #replies: ReplyIndex;
   readonly #budgets: Budgets;
   readonly #loops: LoopWatch;
+  readonly #admission: ReturnType<typeof admissionPhases>;
+  readonly #judgement: ReturnType<typeof judgementPhases>;
 
-  constructor(ledger: Ledger, log: Logger, listener: SupervisorListener) {
-    this.#ledger = ledger;
-    this.#log = log;
-    this.#digest = (text) => keyedDigest(ledger.digestKey, text);
-    this.#registry = new Registry(ledger, (session) => {
-      this.#cutRepliesOf(session);
-      if (session.stop) listener.onKill(session.id, session.stop);
-    });
-    this.#replies = new ReplyIndex(ledger, this.#digest);
-    this.#budgets = new Budgets(ledger, this.#registry, log);
-    this.decider = new Decider(ledger, this.#digest, log, listener.onDecision);
-    this.#loops = new LoopWatch(this.decider, this.#digest);
+  /** `sessionsKept` bounds those in memory. The ledger has the rest. */
+  constructor(around: Surroundings, sessionsKept?: number) {
+    const digest: Digest = (text) => keyedDigest(around.ledger.digestKey, text);
+    const decider = new Decider(around, digest);
+    const registry = new Registry(around, (session) => this.#onKill(session), sessionsKept);
+    const budgets = new Budgets(around, registry);
+    const loops = new LoopWatch(decider, digest);
+    this.#around = around;
+    this.#digest = digest;
+    this.#decider = decider;
+    this.#registry = registry;
+    this.#budgets = budgets;
+    this.#loops = loops;
+    this.#replies = new ReplyIndex(around.ledger, digest);
+    this.#admission = admissionPhases(around, { decider, registry, budgets, loops });
+    this.#judgement = judgementPhases(around, decider);
+    around.events
+      .on('unseen', () => this.ungoverned++)
+      .on('request', (row) => (this.ungoverned += Number(row.ungoverned)));
   }
 
   get openContexts(): number {
@@ -72,198 +80,122 @@ export class Supervisor {
   }
 
   /** Puts a run in the ledger before its first request, so that it can be seen and killed from the start. */
-  launch(identity: SessionIdentity, budget: Budget): void {
-    this.#ledger.noteSession(this.#registry.launched(identity).toUpdate(budget));
+  launch(identity: SessionIdentity): void {
+    const { ledger, settings } = this.#around;
+    ledger.noteSession(this.#registry.launched(identity).toUpdate(settings.policy.budget));
   }
 
-  /** Every context that is opened must be settled. */
-  async open({ client, agent, enforcing, names }: Arrival, request: RequestFacts): Promise<SessionContext> {
-    const caller = { client: client.name, agent };
-    const [name, ...ancestors] = names;
-    let lineage: Lineage;
-    if (name !== undefined) {
-      lineage = await this.#registry.named(caller, [name, ...ancestors]);
-    } else {
-      const id = await this.#replies.sessionOf(client.name, request);
-      lineage = id === undefined ? this.#registry.fresh(caller) : await this.#registry.withId(caller, id);
-    }
-    if (request.model !== '') lineage[0].model = printable(request.model);
-    return this.openBeside({ lineage, client, enforcing });
-  }
-
-  /** A context to a new session, for a request whose own could not be found. */
-  openAlone({ client, agent, enforcing }: Omit<Arrival, 'names'>): SessionContext {
-    return this.openBeside({ lineage: this.#registry.fresh({ client: client.name, agent }), client, enforcing });
-  }
-
-  /** A context for an event that an agent's host reports, under the policy of the client that the agent is on the wire. */
-  async openForHost(agent: string, names: readonly [string, ...string[]], settings: Settings): Promise<SessionContext> {
-    const { mode, policy, clients } = settings;
-    const lineage = await this.#registry.named({ client: '', agent }, names);
-    lineage[0].isHosted = true;
-    const client = clients.find(({ name }) => name === lineage[0].keyHolder) ?? { name: '', daily: {}, policy };
-    return this.openBeside({ lineage, client, enforcing: mode === 'enforce' });
-  }
-
-  /** Ends a context that was no request, and so leaves no row. After `settle` it does nothing. */
-  leave(context: SessionContext): void {
-    if (this.#registry.leave(context, Date.now())) this.#noteSessions(context);
-  }
-
-  /** A context to a session that is already found, for a request that the proxy itself makes on its behalf. */
-  openBeside({ lineage, client, enforcing }: Pick<SessionContext, 'lineage' | 'client' | 'enforcing'>): SessionContext {
-    const [session] = lineage;
-    const context = {
-      session,
-      lineage,
-      client,
-      enforcing,
-      run: undefined,
-      steps: [],
-      hold: undefined,
-      ungoverned: false,
-      onKill: undefined,
-    };
-    this.#registry.enter(context, Date.now());
+  /** Finds the session. Every context that is opened must be settled. */
+  async open(arrival: Arrival | SideRequest): Promise<SessionContext> {
+    const context =
+      'beside' in arrival
+        ? new SessionContext(arrival.beside.lineage, arrival.beside.client, false)
+        : await this.#contextFor(arrival);
+    context.model = arrival.model;
+    this.#registry.enter(context);
     this.#noteSessions(context);
     return context;
   }
 
-  /** May this session go on? */
-  async checkSession(context: SessionContext, request: RequestFacts): Promise<Refusal | undefined> {
-    // Orders take a moment to arrive by themselves, and a stop that was decided meanwhile would undo a resume.
-    if (context.lineage.some(({ stop }) => stop)) await this.#registry.syncAll(context.lineage);
-    this.#loops.onUserMessage(context, request);
-    const refusal = this.standingStop(context) ?? this.#checkStore(context);
-    if (refusal) return refusal;
-    this.#loops.noteSteps(context, request);
-    return await this.#checkLimits(context);
+  /** May the request go to a model? */
+  admit(context: SessionContext, applicant: Applicant): Promise<Refusal | undefined> {
+    return runPhases(this.#admission.completion, context, applicant, this.#decider);
   }
 
-  checkModel(context: SessionContext, model: string): Refusal | undefined {
-    return this.#refuseOn(context, checkModel(context.client.policy.models, model));
+  /** An embedding needs no `open` or `settle`: it leaves no row, and its session is stored only with a receipt. */
+  async admitEmbedding(arrival: Arrival, applicant: Applicant): Promise<Refusal | undefined> {
+    const context = await this.#contextFor(arrival);
+    context.model = arrival.model;
+    context.session.touch(this.#around.now());
+    return runPhases(this.#admission.embedding, context, applicant, this.#decider);
   }
 
-  isCapped(context: SessionContext): boolean {
-    return this.#budgets.isCapped(context);
+  /** For each model that a stream names, at once, since what it says cannot wait for the reply's end. */
+  attest(context: SessionContext, servedModel: string): Refusal | undefined {
+    return attest(context, servedModel, this.#decider);
   }
 
-  spentDay(client: Client): Promise<Finding | undefined> {
-    return this.#budgets.spentDay(client);
+  /** The last word on a reply, however it ended. */
+  judgeReply(context: SessionContext, reply: ReplyToJudge): Promise<Refusal | undefined> {
+    return runPhases(this.#judgement.reply, context, reply, this.#decider);
   }
 
-  /** Reserves the most that the request may spend, waiting while only other reservations are in the way. */
-  async reserve(context: SessionContext, amount: Spend, isAbandoned: () => boolean): Promise<Refusal | undefined> {
-    const since = Date.now();
-    while (!isAbandoned()) {
-      const answer = await this.#budgets.reserve(context, amount, since);
-      if (answer === 'reserved') break;
-      if (answer === 'waited-out') {
-        const reason = 'requests in flight have reserved what is left of the budget';
-        return this.decider.refuse(context, {
-          code: 'token_runaway',
-          reason,
-          evidence: { wayOut: 'Try again when they end.' },
-        });
-      }
-      const refusal = this.standingStop(context) ?? (await this.#checkLimits(context));
-      if (refusal) return refusal;
+  /** The same, where a host cannot withhold a reply but asks before it runs each call. */
+  judgeHostCall(context: SessionContext, call: CallAboutToRun): Promise<Refusal | undefined> {
+    return runPhases(this.#judgement.hostCall, context, call, this.#decider);
+  }
+
+  /** The caller cannot get the facts for a check. It gives the cause, or what its own code threw. */
+  skipCheck(context: SessionContext, why: { cause: string } | { error: unknown }): Refusal | undefined {
+    return 'cause' in why ? this.#decider.unchecked(context, why.cause) : this.#decider.threw(context, why.error);
+  }
+
+  /** Ends the context, once, and never throws. A request's settlement is charged, recorded and reported. */
+  settle(context: SessionContext, settlement?: Settlement): void {
+    if (!this.#registry.leave(context)) return;
+    try {
+      if (settlement) this.#record(context, settlement);
+      else this.#noteSessions(context);
+      // A host's event has no row to be counted by.
+      if (!settlement && context.ungoverned) this.ungoverned++;
+    } catch (error) {
+      // Its reservation must not outlive it.
+      this.#budgets.charge(context, NO_SPEND);
+      this.#around.log.error(
+        { session: context.session.id },
+        `a request could not be recorded: ${describeError(error)}`,
+      );
     }
-    return undefined;
   }
 
-  standingStop(context: SessionContext): Refusal | undefined {
-    const { session, lineage } = context;
-    const killed = lineage.findLast(({ isKilled }) => isKilled);
-    if (killed?.stop && killed !== session) {
-      return this.decider.stop(context, { ...killed.stop, evidence: { ancestor: killed.id } });
+  async #contextFor({ client, agent, names: [name, ...ancestors], request, model }: Arrival): Promise<SessionContext> {
+    const { settings } = this.#around;
+    const caller = { client: client?.name ?? '', agent };
+    let lineage: Lineage;
+    if (name !== undefined) {
+      lineage = await this.#registry.named(caller, [name, ...ancestors]);
+    } else {
+      const id = request && (await this.#replies.sessionOf(caller.client, request));
+      lineage = id === undefined ? this.#registry.fresh(caller) : await this.#registry.withId(caller, id);
     }
-    const applies = session.stop && (context.enforcing || killed);
-    return applies && session.stop ? refusalFor(session.stop, session) : undefined;
+    const [session] = lineage;
+    if (model) session.model = printable(model);
+    if (!client) session.isHosted = true;
+    return new SessionContext(lineage, client ?? clientNamed(settings, session.keyHolder), settings.mode === 'enforce');
   }
 
-  judgeCalls(context: SessionContext, calls: readonly ToolCall[], place: GuardPlace): Refusal | undefined {
-    return judgeCalls(context, calls, { place, decider: this.decider, log: this.#log });
-  }
+  #record(context: SessionContext, settlement: Settlement): void {
+    const { ledger, unitares, events, pricing } = this.#around;
+    const { session, client, model = '' } = context;
+    const { request, reply, refusal, dialect } = settlement;
+    // Enforcing, UNITARES was asked beforehand. A host reports whole turns.
+    if (reply && request.generates && !context.enforcing && dialect !== 'hermes') {
+      unitares?.report({ model, messageCount: request.messageCount }, context.subject);
+    }
 
-  /** Charges the session and writes the ledger. `reply` is what the client was left with. */
-  settle(
-    context: SessionContext,
-    outcome: Outcome,
-    request: RequestFacts,
-    reply: Reply | undefined,
-    callsMade: readonly ToolCall[],
-  ): RequestRecord {
-    const { session, lineage, client } = context;
-    const reservation = context.hold?.id ?? null;
-    this.#registry.leave(context, Date.now());
-    this.#budgets.charge(context, { tokens: outcome.usage.input + outcome.usage.output, usd: outcome.usd ?? 0 });
-
-    const calls = markCalls(callsMade.slice(0, CALLS_RECORDED), this.#digest);
-    if (reply?.calls.length) this.#loops.noteCalls(context, calls);
+    const calls = markCalls(callsToRecord(reply?.calls ?? []), this.#digest);
+    const received = refusal ? { id: undefined, text: refusal.text, calls: [] } : reply;
+    if (received?.calls.length) this.#loops.noteCalls(context, calls);
     const isInferred = session.identity.name === null;
-    const record: RequestRecord = {
-      session: session.id,
-      ancestors: lineage.slice(1).map(({ id }) => id),
-      client: client.name,
-      ungoverned: context.ungoverned,
-      calls: calls.map(({ name, digest }) => ({ name, digest })),
-      steps: context.steps,
-      mark: reply && isInferred ? this.#replies.remember(client.name, session.id, request, reply) : null,
-      reservation,
-      // Last, because V8 gives an object that begins with a spread a new hidden class each time.
-      ...outcome,
-    };
+    const mark = received && isInferred ? this.#replies.remember(client.name, session.id, request, received) : null;
+    const row = rowOf(context, settlement, { calls, mark, endedAt: this.#around.now() }, pricing);
+    this.#budgets.charge(context, { tokens: row.usage.input + row.usage.output, usd: row.usd ?? 0 });
     this.#noteSessions(context);
-    this.#ledger.noteRequest(record);
-    return record;
+    ledger.noteRequest(row);
+    events.emit('request', row, {
+      toolNames: () => request.toolNames(),
+      relayedRefusal: () => refusalIn(reply?.text ?? '')?.code,
+    });
   }
 
-  async #checkLimits(context: SessionContext): Promise<Refusal | undefined> {
-    const stops = (finding: Finding): boolean => context.enforcing && !isGranted(context, finding.code);
-    let reached = this.#limitsReached(context);
-    if (reached.some(stops)) {
-      await this.#registry.syncAll(context.lineage);
-      reached = this.#limitsReached(context);
-    }
-    for (const finding of reached) {
-      const refusal = this.decider.stop(context, finding);
-      if (refusal) return refusal;
-    }
-    return capsSpending(context.client.daily)
-      ? this.#refuseOn(context, await this.spentDay(context.client))
-      : undefined;
-  }
-
-  #limitsReached(context: SessionContext): Finding[] {
-    return [
-      this.#loops.find(context),
-      checkTime(context.client.policy.budget, context.session.activeMs),
-      this.#budgets.spentBudget(context),
-    ].filter((finding) => finding !== undefined);
-  }
-
-  #checkStore(context: SessionContext): Refusal | undefined {
-    const { policy } = context.client;
-    if (this.#ledger.health().state !== 'unavailable') return undefined;
-    return this.decider.failed(
-      context,
-      'the ledger is unavailable, so stops and budgets cannot be checked',
-      policy.onError,
-    );
-  }
-
-  #refuseOn(context: SessionContext, finding: Finding | undefined): Refusal | undefined {
-    return finding && this.decider.refuse(context, finding);
-  }
-
-  #cutRepliesOf(killed: Session): void {
-    if (!killed.stop) return;
-    const stop = { ...killed.stop, evidence: { ancestor: killed.id } };
-    for (const { session, onKill } of [...killed.contexts]) onKill?.(refusalFor(stop, session));
+  #onKill({ id, stop, contexts }: Session): void {
+    if (!stop) return;
+    const inherited = { ...stop, evidence: { ancestor: id } };
+    for (const { session, onKill } of [...contexts]) onKill?.(refusalFor(inherited, session));
+    this.#around.events.emit('stop', id, stop, Promise.resolve());
   }
 
   #noteSessions({ lineage, client }: SessionContext): void {
-    for (const session of lineage) this.#ledger.noteSession(session.toUpdate(client.policy.budget));
+    for (const session of lineage) this.#around.ledger.noteSession(session.toUpdate(client.policy.budget));
   }
 }

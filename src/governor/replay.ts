@@ -1,11 +1,13 @@
-import { activePart, addSpend, checkSpend, checkTime, NO_SPEND, type Spend } from '../policy/budget.ts';
-import { checkScope } from '../policy/calls.ts';
-import type { Finding, RefusalCode } from '../policy/decision.ts';
-import { checkLoop, type Step } from '../policy/loop.ts';
-import { attestModel, checkModel } from '../policy/models.ts';
-import type { Budget, Policy } from '../policy/policy.ts';
-import { LOOP_STOP_THAT_HOLDS } from '../policy/refusal.ts';
-import type { RequestRecord } from '../store/types.ts';
+import type { Logger } from 'pino';
+import { matchesGlob } from '../base/glob.ts';
+import { clientNamed, type Settings } from '../config/settings.ts';
+import { addSpend, NO_SPEND } from '../policy/budget.ts';
+import type { Decision, Refusal, RefusalCode } from '../policy/decision.ts';
+import { bareRequest } from '../policy/facts.ts';
+import type { Ledger, RequestRecord } from '../store/types.ts';
+import { filePrice } from './budgets/pricing.ts';
+import { Events } from './events.ts';
+import { Governor } from './governor.ts';
 
 /** What a policy would have done to one session. */
 export interface Intervention {
@@ -20,136 +22,144 @@ export interface Intervention {
   readonly saved: { requests: number; tokens: number; usd: number };
 }
 
-export interface Terms {
-  readonly policy: Policy;
-  readonly daily: Budget;
-}
-
-/** The ledger holds digests, and these need the text or another server's word. */
-export const NOT_REPLAYED: readonly RefusalCode[] = ['guard_block', 'ambiguous_request', 'unitares_block'];
-
-interface State {
-  requests: number;
-  spent: Spend;
-  activeMs: number;
-  lastSeenAt: number;
-  stop?: Intervention;
-  loopStops: number;
-  runs?: Map<string, { steps: Step[]; stop?: Intervention }>;
-  refusals?: Map<RefusalCode, Intervention>;
-}
-
 type Recorded = Omit<RequestRecord, 'reservation'>;
 
-const DAY_MS = 86_400_000;
-const RUNS_KEPT = 8;
+interface Seen {
+  requests: number;
+  /** The stop in force, and the first refusal under each code. */
+  readonly interventions: Map<RefusalCode | 'stop', Intervention>;
+  /** The loop stop of each chain of steps that had one. */
+  readonly looped: Map<string | undefined, Intervention>;
+}
 
-/** Runs recorded requests, oldest first, through the same rules as live traffic. */
+const nothing = (): undefined => undefined;
+const NO_LEDGER: Ledger = {
+  shared: false,
+  digestKey: '',
+  noteSession: nothing,
+  noteRequest: nothing,
+  noteDecision: async () => {},
+  session: async () => null,
+  repliesLike: async () => [],
+  spentToday: async () => NO_SPEND,
+  reserve: async () => 'granted',
+  onChange: nothing,
+  query: () => Promise.reject(new Error('replay stores nothing')),
+  health: () => ({ state: 'ok', detail: null, queued: 0, dropped: 0 }),
+  close: async () => {},
+};
+
+/** Puts recorded requests, oldest first, to an enforcing governor of its own, which stores nothing. */
 export class Replay {
   readonly interventions: Intervention[] = [];
   requests = 0;
   unpriced = 0;
-  readonly #states = new Map<string, State>();
-  readonly #days = new Map<string, Spend>();
+  readonly #settings: Settings;
+  readonly #governor: Governor;
+  readonly #seen = new Map<string, Seen>();
+  // Of the request that is being replayed.
+  #now = 0;
+  #usd: number | null = 0;
+  #receipt: Decision | undefined;
+
+  constructor(settings: Settings, log: Logger) {
+    const events = new Events(log).on('decision', (decision) => (this.#receipt = decision));
+    const around = { log, events, ledger: NO_LEDGER, unitares: undefined, pricing: { cost: () => this.#usd } };
+    this.#settings = { ...settings, mode: 'enforce' };
+    this.#governor = new Governor({ ...around, settings: this.#settings, now: () => this.#now }, Infinity);
+  }
 
   get sessions(): number {
-    return this.#states.size;
+    return this.#seen.size;
   }
 
-  add(record: Recorded, { policy, daily }: Terms): void {
-    const own = this.#stateOf(record.session, record.at);
-    const lineage = [own, ...record.ancestors.map((id) => this.#stateOf(id, record.at))];
-    const cost = { tokens: record.usage.input + record.usage.output, usd: record.usd ?? 0 };
-    const day = `${Math.floor(record.at / DAY_MS)} ${record.client}`;
-    const spentToday = this.#days.get(day) ?? NO_SPEND;
-    own.requests++;
+  async add(record: Recorded): Promise<void> {
+    const { session, usage, steps } = record;
+    const seen = this.#seen.get(session) ?? { requests: 0, interventions: new Map(), looped: new Map() };
+    this.#seen.set(session, seen);
+    seen.requests++;
     this.requests++;
-    if (record.usd === null) this.unpriced++;
-    for (const state of lineage) advance(state, record.at, false);
+    this.#usd = filePrice(this.#settings.prices, [record.servedModel ?? '', record.model], usage) ?? record.usd;
+    if (this.#usd === null) this.unpriced++;
 
-    const barrier =
-      own.stop ??
-      this.#loopStop(own, record, policy) ??
-      this.#stop(own, record, checkTime(policy.budget, own.activeMs)) ??
-      this.#stop(own, record, lineage.map(({ spent }) => checkSpend(policy.budget, spent)).find(Boolean)) ??
-      this.#refuse(own, record, checkSpend(daily, spentToday, `client ${record.client}'s daily`)) ??
-      this.#refuse(own, record, checkModel(policy.models, record.model));
-    if (barrier) {
-      if (cost.tokens > 0) barrier.saved.requests++;
-      Object.assign(barrier.saved, addSpend(barrier.saved, cost));
-      return;
+    // The ledger does not say when a person spoke. So a loop stop saves the rest of its own chain of steps, and
+    // any other request is taken to follow a person's message.
+    const barrier = seen.looped.get(steps[0]?.run) ?? (await this.#govern(record, seen));
+    if (!barrier) return;
+    const tokens = usage.input + usage.output;
+    if (tokens > 0) barrier.saved.requests++;
+    Object.assign(barrier.saved, addSpend(barrier.saved, { tokens, usd: this.#usd ?? 0 }));
+  }
+
+  /** Returns what would have kept the request from its model, if anything would. */
+  async #govern(record: Recorded, seen: Seen): Promise<Intervention | undefined> {
+    const governor = this.#governor;
+    const client = clientNamed(this.#settings, record.client);
+    const model = uncut(record.model, client.policy.models.allow);
+    const request = bareRequest(model, record.messageCount);
+    this.#now = record.at;
+    this.#receipt = undefined;
+    const context = await governor.open({
+      client,
+      agent: null,
+      names: [record.session, ...record.ancestors],
+      // A request that failed before it was read has no model to be judged by.
+      model: model === '' && record.outcome === 'failed' ? undefined : model,
+    });
+    const recorded = { steps: record.steps, followsPerson: record.refusal !== 'loop' };
+    const refusal = await governor.admit(context, { request, recorded });
+    if (refusal) {
+      governor.settle(context);
+      return this.#intervention(record, seen, refusal);
     }
 
-    this.#days.set(day, addSpend(spentToday, cost));
-    for (const state of lineage) {
-      state.spent = addSpend(state.spent, cost);
-      advance(state, record.at + record.durationMs, true);
-    }
-    // These two are found in the reply, when its cost is already paid.
-    if (!this.#refuse(own, record, attestModel(policy.models, record.model, record.servedModel ?? ''))) {
-      this.#stop(own, record, checkScope(policy.tools, record.calls));
-    }
+    // What is found in the reply is found when its cost is already paid.
+    const calls = record.calls.map(({ name }) => ({
+      id: '',
+      name: uncut(name, client.policy.tools.allow),
+      arguments: '',
+    }));
+    const servedModel = record.servedModel === record.model ? model : (record.servedModel ?? undefined);
+    const withheld = await governor.judgeReply(context, { servedModel, calls });
+    if (withheld) this.#intervention(record, seen, withheld);
+    this.#now += record.durationMs;
+    const reply = { id: undefined, text: '', calls: [], usage: record.usage };
+    const priceContext = { isFree: false, url: undefined };
+    governor.settle(context, { ...record, request, reply, priceContext, refusal: withheld });
+    return undefined;
   }
 
-  /** A person's next message starts a new run, so a loop stop saves only the rest of its own. */
-  #loopStop(state: State, record: Recorded, { loop }: Policy): Intervention | undefined {
-    const id = record.steps[0]?.run;
-    if (!loop || id === undefined) return undefined;
-    state.runs ??= new Map();
-    const run = state.runs.get(id) ?? { steps: [] };
-    state.runs.delete(id);
-    state.runs.set(id, run);
-    for (const old of [...state.runs.keys()].slice(0, -RUNS_KEPT)) state.runs.delete(old);
-    if (run.stop) return run.stop;
-
-    run.steps = [...run.steps, ...record.steps].slice(-loop.window);
-    const finding = checkLoop(loop, run.steps);
-    if (!finding) return undefined;
-    run.stop = this.#intervene(state, record, finding, 'stopped');
-    if (++state.loopStops >= LOOP_STOP_THAT_HOLDS) state.stop = run.stop;
-    return run.stop;
-  }
-
-  #stop(state: State, record: Recorded, finding: Finding | undefined): Intervention | undefined {
-    if (finding) state.stop = this.#intervene(state, record, finding, 'stopped');
-    return state.stop;
-  }
-
-  #refuse(state: State, record: Recorded, finding: Finding | undefined): Intervention | undefined {
-    if (!finding) return undefined;
-    state.refusals ??= new Map();
-    const refusal = state.refusals.get(finding.code) ?? this.#intervene(state, record, finding, 'refused');
-    state.refusals.set(finding.code, refusal);
-    return refusal;
-  }
-
-  #intervene(
-    state: State,
-    { session, at }: Recorded,
-    { code, reason }: Finding,
-    effect: Intervention['effect'],
-  ): Intervention {
-    const intervention = {
+  #intervention({ session, at, steps }: Recorded, seen: Seen, { code }: Refusal): Intervention | undefined {
+    const receipt = this.#receipt;
+    if (!receipt) return seen.interventions.get('stop');
+    const effect = receipt.effect === 'stopped' ? 'stopped' : 'refused';
+    const known = effect === 'refused' ? seen.interventions.get(code) : undefined;
+    if (known) return known;
+    const saved = { requests: 0, ...NO_SPEND };
+    const intervention: Intervention = {
       session,
       effect,
       code,
-      reason,
-      request: state.requests,
+      reason: receipt.reason,
+      request: seen.requests,
       at,
-      saved: { requests: 0, ...NO_SPEND },
+      saved,
     };
     this.interventions.push(intervention);
+    seen.interventions.set(effect === 'stopped' ? 'stop' : code, intervention);
+    if (code === 'loop' && steps[0]) seen.looped.set(steps[0].run, intervention);
     return intervention;
-  }
-
-  #stateOf(id: string, at: number): State {
-    const state = this.#states.get(id) ?? { requests: 0, spent: NO_SPEND, activeMs: 0, lastSeenAt: at, loopStops: 0 };
-    this.#states.set(id, state);
-    return state;
   }
 }
 
-function advance(state: State, to: number, replyInFlight: boolean): void {
-  state.activeMs += activePart(to - state.lastSeenAt, replyInFlight);
-  state.lastSeenAt = Math.max(to, state.lastSeenAt);
+/** A name that the ledger cut short gets the benefit of the doubt: an ending that the allow list takes, if any does. */
+function uncut(name: string, allowed: readonly string[] | null): string {
+  if (!name.endsWith('…') || !allowed) return name;
+  const start = name.slice(0, -1);
+  for (const glob of allowed) {
+    const literal = glob.replaceAll('*', '');
+    const whole = [start + literal.slice(start.length), start + literal].find((each) => matchesGlob(glob, each));
+    if (whole) return whole;
+  }
+  return name;
 }

@@ -4,8 +4,8 @@ import { dirname } from 'node:path';
 import { describeError, errorCode } from '../base/errors.ts';
 import { createLogger } from '../base/log.ts';
 import type { Settings, UpstreamSettings } from '../config/settings.ts';
-import { rulesInWords } from '../policy/describe.ts';
 import { namesModel } from '../policy/models.ts';
+import { rulesInWords } from '../policy/rules/index.ts';
 import { createDispatcher, Upstream } from '../proxy/upstream/upstream.ts';
 import { openStore } from '../store/open.ts';
 import { faultOf } from '../store/sql/sql.ts';
@@ -49,7 +49,7 @@ export async function checkUpstream(settings: UpstreamSettings): Promise<Check> 
       const fix = 'See whether the server is stuck, or a firewall drops the connection.';
       return { subject, ok: false, detail: `${settings.url} gave no answer in 5 s`, fix };
     }
-    return { subject, ok: false, detail: upstream.failed(error).message.replace('[uhaa] ', '') };
+    return { subject, ok: false, detail: upstream.failed(error).reason };
   } finally {
     await dispatcher.destroy();
   }

@@ -15,13 +15,13 @@ export interface Health {
   readonly ungoverned: number;
 }
 
-export async function healthOf({ runtime, upstreams }: Listener): Promise<Health> {
+export async function healthOf({ services, upstreams }: Listener): Promise<Health> {
   const parts = {
     upstreams: await Promise.all(upstreams.map((upstream) => upstream.health())),
-    governance: runtime.governance?.health() ?? ({ state: 'off' } as const),
-    ledger: runtime.ledger.health(),
+    governance: services.unitares?.health() ?? ({ state: 'off' } as const),
+    ledger: services.ledger.health(),
   };
   const states = [...parts.upstreams, parts.governance, parts.ledger].map(({ state }) => state);
   const status = states.includes('unreachable') || states.includes('unavailable') ? 'degraded' : 'ok';
-  return { status, mode: runtime.settings.mode, ...parts, ungoverned: runtime.ungoverned };
+  return { status, mode: services.settings.mode, ...parts, ungoverned: services.governor.ungoverned };
 }

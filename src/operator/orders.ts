@@ -1,7 +1,8 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { describeError, UsageError, UserError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
-import { type Decision, GRANTABLE_CODES, type GrantableCode } from '../policy/decision.ts';
+import type { Decision } from '../policy/decision.ts';
+import { GRANTABLE_CODES, type GrantableCode } from '../policy/rules/index.ts';
 import { saveCertificate } from '../store/certificate-files.ts';
 import type { Store } from '../store/store.ts';
 import type { Grant, SessionRecord } from '../store/types.ts';

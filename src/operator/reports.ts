@@ -1,5 +1,5 @@
 import { VERSION } from '../base/version.ts';
-import { describeRules } from '../policy/describe.ts';
+import { describeRules } from '../policy/rules/index.ts';
 import type { Listener } from '../proxy/exchange.ts';
 import { DAY_MS, MINUTE_MS } from '../store/sql/totals.ts';
 import type { FleetFilter, FleetSummary, Store, TrafficBucket } from '../store/store.ts';
@@ -72,7 +72,7 @@ export interface SessionReport {
 }
 
 export async function statusReport(listener: Listener): Promise<StatusReport> {
-  const { policy } = listener.runtime.settings;
+  const { policy } = listener.services.settings;
   return {
     ...(await healthOf(listener)),
     version: VERSION,

@@ -1,6 +1,5 @@
-import { formatDuration } from '../base/units.ts';
-import type { Finding } from './decision.ts';
-import type { Budget } from './policy.ts';
+import type { Budget, Policy } from './policy.ts';
+import type { Objection } from './rules/rule.ts';
 
 export interface Spend {
   readonly tokens: number;
@@ -20,37 +19,30 @@ export function capsSpending(cap: Budget): boolean {
   return cap.usd !== undefined || cap.tokens !== undefined;
 }
 
+export function isCapped(client: { readonly policy: Policy; readonly daily: Budget }): boolean {
+  return capsSpending(client.policy.budget) || capsSpending(client.daily);
+}
+
 /** How much of the nearer cap is used: 1 or more when it is spent. */
 export function shareUsed(cap: Budget, spent: Spend): number {
   return Math.max(share(spent.usd, cap.usd), share(spent.tokens, cap.tokens));
 }
 
 /** `whose` completes "… budget", as in "the session's". */
-export function checkSpend(cap: Budget, spent: Spend, whose = "the session's"): Finding | undefined {
+export function checkSpend(cap: Budget, spent: Spend, whose = "the session's"): Objection | undefined {
   if (cap.usd !== undefined && share(spent.usd, cap.usd) >= 1) {
     return {
-      code: 'token_runaway',
       reason: `${whose} budget of ${dollars(cap.usd)} is spent (${dollars(spent.usd)})`,
       evidence: { capUsd: cap.usd, spentUsd: spent.usd },
     };
   }
   if (cap.tokens !== undefined && share(spent.tokens, cap.tokens) >= 1) {
     return {
-      code: 'token_runaway',
       reason: `${whose} budget of ${count(cap.tokens)} tokens is spent (${count(spent.tokens)})`,
       evidence: { capTokens: cap.tokens, spentTokens: spent.tokens },
     };
   }
   return undefined;
-}
-
-export function checkTime(cap: Budget, activeMs: number): Finding | undefined {
-  if (cap.timeMs === undefined || activeMs < cap.timeMs) return undefined;
-  return {
-    code: 'wall_clock',
-    reason: `the session has used its ${formatDuration(cap.timeMs)} of active time`,
-    evidence: { capMs: cap.timeMs, activeMs },
-  };
 }
 
 /** How much of the time since a session was last seen counts as active. */

@@ -1,41 +1,11 @@
-export const REFUSAL_CODES = [
-  'unitares_block',
-  'governance_unavailable',
-  'loop',
-  'token_runaway',
-  'wall_clock',
-  'tool_scope_violation',
-  'manual_kill',
-  'model_not_allowed',
-  'route_mismatch',
-  'guard_block',
-  'ambiguous_request',
-] as const;
+import type { RefusalCode } from './rules/index.ts';
+import type { Evidence, Objection } from './rules/rule.ts';
 
-export type RefusalCode = (typeof REFUSAL_CODES)[number];
+export type { Evidence, RefusalCode };
 
-/** The symptoms that an operator's grant can turn into warnings. */
-export const GRANTABLE_CODES = [
-  'loop',
-  'token_runaway',
-  'wall_clock',
-  'tool_scope_violation',
-  'model_not_allowed',
-  'route_mismatch',
-  'guard_block',
-] as const satisfies readonly RefusalCode[];
-
-export type GrantableCode = (typeof GRANTABLE_CODES)[number];
-
-/** Names and counts that back a finding. Never conversation text. */
-export type Evidence = Readonly<Record<string, string | number | boolean | readonly string[]>>;
-
-/** What a rule objects to. Whether that refuses anything depends on the mode and on grants. */
-export interface Finding {
+/** An objection, with the code of the rule that made it. */
+export interface Finding extends Objection {
   readonly code: RefusalCode;
-  /** The cause as one clause, fit to show to the client: it quotes no model output. */
-  readonly reason: string;
-  readonly evidence: Evidence;
 }
 
 /** What the client is told. */

@@ -1,33 +1,20 @@
 import { matchesGlob } from '../base/glob.ts';
-import { printable } from '../base/text.ts';
-import type { Finding } from './decision.ts';
 import type { Policy } from './policy.ts';
 
 type ModelRules = Policy['models'];
 
-export function checkModel(rules: ModelRules, model: string): Finding | undefined {
-  if (rules.allow === null) return undefined;
+export function isAllowedModel(rules: ModelRules, model: string): boolean {
+  if (rules.allow === null) return true;
   const names = [model, ...aliasedAs(rules, model)];
-  if (rules.allow.some((glob) => names.some((name) => fits(glob, name)))) return undefined;
-  const asked = printable(model);
-  return {
-    code: 'model_not_allowed',
-    reason: `the model "${asked}" is not on this proxy's list (${rules.allow.join(', ') || 'empty'})`,
-    evidence: { model: asked },
-  };
+  return rules.allow.some((glob) => names.some((name) => fits(glob, name)));
 }
 
-export function attestModel(rules: ModelRules, asked: string, served: string): Finding | undefined {
-  if (!rules.attest || asked === '' || served === '') return undefined;
+/** A request that names no model takes any. */
+export function isSameModel(rules: ModelRules, asked: string, served: string): boolean {
+  if (asked === served || asked === '' || served === '') return true;
   const askedNames = [asked, ...aliasedAs(rules, asked)];
   const servedNames = [served, ...aliasedAs(rules, served)];
-  if (askedNames.some((one) => servedNames.some((other) => fits(one, other, isEqual)))) return undefined;
-  return {
-    code: 'route_mismatch',
-    // The served name comes from the reply, so it stays out of what the client is shown.
-    reason: `another model answered in place of "${printable(asked)}"`,
-    evidence: { asked: printable(asked), served: printable(served) },
-  };
+  return askedNames.some((one) => servedNames.some((other) => fits(one, other, isEqual)));
 }
 
 /** Whether a glob names this model as its server would take the name: a provider prefix is part of it. */

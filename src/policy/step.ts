@@ -1,4 +1,4 @@
-import type { ToolCall } from '../dialects/types.ts';
+import type { ToolCall } from './facts.ts';
 
 /** A step that spends longer than this in its tool is waiting for something, however often it is repeated. */
 export const WAITING_AFTER_MS = 10_000;

@@ -1,21 +1,22 @@
 import type { IncomingMessage } from 'node:http';
 import type { Dispatcher } from 'undici';
-import type { UpstreamSettings } from '../config/settings.ts';
-import type { Dialect, DialectRequest, ReplyFacts } from '../dialects/types.ts';
-import type { Client, SessionContext } from '../governor/sessions/context.ts';
+import type { Client, UpstreamSettings } from '../config/settings.ts';
+import type { DialectRequest } from '../dialects/request/request.ts';
+import type { Dialect } from '../dialects/types.ts';
+import type { Services } from '../governor/services.ts';
+import type { SessionContext } from '../governor/sessions/context.ts';
 import type { GuardPlace } from '../guard/types.ts';
 import type { Refusal } from '../policy/decision.ts';
-import type { Runtime } from '../server/runtime.ts';
+import type { ReplyFacts } from '../policy/facts.ts';
 import type { RequestRecord } from '../store/types.ts';
-import type { Subject } from '../unitares/types.ts';
 import type { BodyReader, ReceivedBody } from './body/body.ts';
 import type { Target } from './edge/target.ts';
 import type { ClientReply } from './reply/client-reply.ts';
 import type { Upstream } from './upstream/upstream.ts';
 
-/** One listening port, and where its requests go. Several can share a runtime. */
+/** One listening port, and where its requests go. Several can share one process's services. */
 export interface Listener {
-  readonly runtime: Runtime;
+  readonly services: Services;
   readonly upstreams: readonly [Upstream, ...Upstream[]];
   readonly upstreamSettings: readonly UpstreamSettings[];
   readonly dispatcher: Dispatcher;
@@ -28,7 +29,7 @@ export interface Listener {
   readonly place: GuardPlace;
 }
 
-/** A request that has passed the gate. */
+/** A request that has passed the checks of host, origin and key. */
 export interface Incoming {
   readonly listener: Listener;
   readonly raw: IncomingMessage;
@@ -45,9 +46,7 @@ export interface Exchange extends Incoming {
   request: DialectRequest;
   body: ReceivedBody;
   readonly context: SessionContext;
-  /** The session as UNITARES knows it. An inferred one has the process's identity. */
-  readonly subject: Subject | undefined;
-  /** What was thrown while the request was read or its session sought. Admission treats it as a rule that threw. */
+  /** What was thrown while the request was read or its session sought. Unless it is a Failure, the request goes on. */
   readonly fault: unknown;
   /** Chosen at admission. */
   upstream: Upstream | undefined;

@@ -1,4 +1,5 @@
 import type { Dispatcher } from 'undici';
+import { isCapped } from '../policy/budget.ts';
 import type { Exchange } from './exchange.ts';
 import { headersForUpstream } from './upstream/headers.ts';
 import { type Upstream, upstreamFor } from './upstream/upstream.ts';
@@ -14,7 +15,7 @@ export interface Forwarding {
 export function forward(exchange: Exchange): Forwarding {
   const { listener, raw, target, request, body, context } = exchange;
   const upstream = exchange.upstream ?? upstreamFor(listener.upstreams, request.model);
-  const needsUsage = context.enforcing && listener.runtime.supervisor.isCapped(context);
+  const needsUsage = context.enforcing && isCapped(context.client);
   const withUsage = needsUsage ? request.askingForUsage() : undefined;
   const bytes = withUsage ?? body.raw;
 

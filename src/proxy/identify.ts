@@ -1,49 +1,47 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Dialect, DialectRequest } from '../dialects/types.ts';
+import { DialectRequest } from '../dialects/request/request.ts';
+import type { Dialect } from '../dialects/types.ts';
 import type { SessionContext } from '../governor/sessions/context.ts';
 import { agentOf, sessionNames } from '../governor/sessions/names.ts';
+import type { ReceivedBody } from './body/body.ts';
 import type { Exchange, Incoming } from './exchange.ts';
 
 const HUGE_BYTES = 8 * 1024 * 1024;
+const NOTHING = Buffer.alloc(0);
 
-/** Reads the request and finds its session. Should either step throw, the request goes on in a session of its own. */
+/** Reads the request and finds its session. Whatever goes wrong is kept as `fault`, so that there is an exchange to settle. */
 export async function identify(incoming: Incoming, dialect: Dialect): Promise<Exchange> {
   const { listener, raw, target, client, reply } = incoming;
-  const { supervisor, settings } = listener.runtime;
-  const body = await listener.bodies.read(raw, reply.raw);
-  const at = Date.now();
-  const caller = { client, agent: agentOf(raw.headers['user-agent']), enforcing: settings.mode === 'enforce' };
+  const { governor } = listener.services;
+  const agent = agentOf(raw.headers['user-agent']);
+  const namesWith = (hint?: string): string[] =>
+    listener.sessionName ? [listener.sessionName] : sessionNames(raw.headers, hint);
 
+  let body: ReceivedBody = { raw: NOTHING, decoded: NOTHING };
+  let at: number | undefined;
   let request: DialectRequest | undefined;
   let context: SessionContext;
   let fault: unknown;
   try {
-    request = dialect.readRequest(body.decoded ?? body.raw);
+    body = await listener.bodies.read(raw, reply.raw);
+    at = Date.now();
+    request = new DialectRequest(dialect, target, body.decoded ?? body.raw);
     // Scanning a huge body and parsing its newest turns each take long enough for other traffic to go in between.
     if ((body.decoded?.length ?? 0) > HUGE_BYTES) await nextTurn();
-    const names = listener.sessionName ? [listener.sessionName] : sessionNames(raw.headers, request.sessionHint);
-    context = await supervisor.open({ ...caller, names }, request);
+    context = await governor.open({
+      client,
+      agent,
+      names: namesWith(request.sessionHint),
+      request,
+      model: request.model,
+    });
   } catch (error) {
     fault = error;
-    request ??= dialect.readRequest(Buffer.alloc(0));
-    context = supervisor.openAlone(caller);
+    // If the request was read, then it was the search for its session that threw, and it gets a new one.
+    context = await governor.open({ client, agent, names: request ? [] : namesWith(), model: request?.model });
+    request ??= new DialectRequest(dialect, target, NOTHING);
   }
-  const { id, name, parent } = context.session.identity;
-  const subject = name === null ? undefined : { id, parent };
-  reply.headers['x-uhaa-session'] = id;
-  return {
-    listener,
-    raw,
-    target,
-    client,
-    reply,
-    at,
-    dialect,
-    request,
-    body,
-    context,
-    subject,
-    fault,
-    upstream: undefined,
-  };
+  at ??= Date.now();
+  reply.headers['x-uhaa-session'] = context.session.id;
+  return { listener, raw, target, client, reply, at, dialect, request, body, context, fault, upstream: undefined };
 }

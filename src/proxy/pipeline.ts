@@ -1,4 +1,4 @@
-import { asFailure } from '../base/failure.ts';
+import { asFailure, Failure } from '../base/failure.ts';
 import type { Dialect } from '../dialects/types.ts';
 import { admit } from './admit.ts';
 import type { Ending, Incoming } from './exchange.ts';
@@ -13,12 +13,14 @@ export async function govern(incoming: Incoming, dialect: Dialect): Promise<void
   const exchange = await identify(incoming, dialect);
   let ending: Ending = { outcome: 'abandoned' };
   try {
+    // The body was too large or too slow, or there was no memory for it.
+    if (exchange.fault instanceof Failure) throw exchange.fault;
     const refusal = await admit(exchange);
     if (refusal) ending = refuse(exchange, refusal);
     else if (!exchange.reply.isOver) ending = await watch(exchange, forward(exchange));
   } catch (error) {
-    ending = { outcome: 'failed' };
-    exchange.reply.fail(asFailure(error, incoming.listener.runtime.log));
+    if (!exchange.reply.isOver) ending = { outcome: 'failed' };
+    exchange.reply.fail(asFailure(error, incoming.listener.services.log));
   }
   settle(exchange, ending);
 }

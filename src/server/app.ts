@@ -2,9 +2,11 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyRequest } from 'fastify';
 import { asFailure, Failure } from '../base/failure.ts';
 import { printable } from '../base/text.ts';
+import { clientNamed } from '../config/settings.ts';
 import { registerHermesRoute } from '../hosts/hermes/lifecycle/route.ts';
 import { PLUGIN_ROUTE } from '../hosts/hermes/paths.ts';
-import { registerOwnRoutes } from '../operator/api/routes.ts';
+import { registerOperatorRoutes } from '../operator/api/routes.ts';
+import type { Metrics } from '../operator/sinks/metrics.ts';
 import { checkHost, checkOrigin, corsHeaders, preflightHeaders, takeClientKey } from '../proxy/edge/access.ts';
 import { registerPassThrough } from '../proxy/edge/pass-through.ts';
 import { notTheRun, takeSecret } from '../proxy/edge/run-secret.ts';
@@ -19,17 +21,28 @@ const PROXIED = '/proxied';
 const OWN = /^\/_uhaa(?:\/|$)/;
 /** Node would give a client that trickles its headers up to 90 seconds. */
 const HEAD_WITHIN_MS = 10_000;
+/** The statuses by which we turn away load. */
+const SHED_WITH = new Set([408, 413, 503]);
 const READS_ONLY = new Set(['GET', 'HEAD', 'OPTIONS', 'DELETE']);
 
 /** Every request is one of four kinds: our own, governed, a WebSocket, or passed through. */
-export function createApp(listener: Listener, onResponse: (response: ServerResponse) => void): FastifyInstance {
-  const { runtime } = listener;
+export function createApp(
+  listener: Listener,
+  metrics: Metrics,
+  onResponse: (response: ServerResponse) => void,
+): FastifyInstance {
+  const { services } = listener;
   const targets = new WeakMap<IncomingMessage, Target | undefined>();
   const passing = new WeakMap<FastifyRequest, Incoming>();
 
+  const replyTo = (raw: ServerResponse): ClientReply =>
+    new ClientReply(raw, targets.get(raw.req)?.route ?? '/', (failure) => {
+      if (SHED_WITH.has(failure.status)) services.events.emit('rejected', failure);
+    });
+
   const app = Fastify({
     http: { IncomingMessage: ProxyMessage, headersTimeout: HEAD_WITHIN_MS, connectionsCheckingInterval: 1000 },
-    // Closing is ours to pace: see `server.ts`.
+    // Closing is ours to pace: see `listen.ts`.
     forceCloseConnections: false,
     return503OnClosing: false,
     // Otherwise Fastify loads its own schema compilers, a hundred modules that no route uses.
@@ -47,14 +60,14 @@ export function createApp(listener: Listener, onResponse: (response: ServerRespo
   routeUpgrades(app);
 
   app.setErrorHandler((error: FastifyError, request, reply) => {
-    const answer = passing.get(request)?.reply ?? new ClientReply(reply.raw, targets.get(request.raw)?.route ?? '/');
+    const answer = passing.get(request)?.reply ?? replyTo(reply.raw);
     reply.hijack();
     // Fastify has its own objections to what is sent to our routes, such as broken JSON.
     const { statusCode = 500, message } = error;
     answer.fail(
       statusCode < 500
         ? new Failure(statusCode, 'bad_request', printable(message, 200))
-        : asFailure(error, runtime.log),
+        : asFailure(error, services.log),
     );
   });
   app.addHook('onRequest', (request, reply, next) => {
@@ -66,12 +79,12 @@ export function createApp(listener: Listener, onResponse: (response: ServerRespo
 
   app.register(async (own) => {
     own.addHook('onRequest', async ({ headers }) => {
-      checkHost(headers.host, runtime.settings);
-      if (headers.origin?.replace(/^https?:\/\//, '') !== headers.host) checkOrigin(headers.origin, runtime.settings);
+      checkHost(headers.host, services.settings);
+      if (headers.origin?.replace(/^https?:\/\//, '') !== headers.host) checkOrigin(headers.origin, services.settings);
     });
     // A run's ports are its agent's, which has no business with the operator's routes.
-    if (listener.sessionName === undefined) registerOwnRoutes(own, listener);
-    else registerHermesRoute(own, listener);
+    if (listener.sessionName === undefined) registerOperatorRoutes(own, listener, metrics);
+    registerHermesRoute(own, listener);
   });
 
   app.register(async (proxied) => {
@@ -79,13 +92,13 @@ export function createApp(listener: Listener, onResponse: (response: ServerRespo
     proxied.addHook('onRequest', (request, reply, next) => {
       onResponse(reply.raw);
       const target = targets.get(request.raw);
-      const answer = new ClientReply(reply.raw, target?.route ?? '/');
-      const failed = (error: unknown): void => answer.fail(asFailure(error, runtime.log));
+      const answer = replyTo(reply.raw);
+      const failed = (error: unknown): void => answer.fail(asFailure(error, services.log));
       try {
         if (!app.server.listening)
           throw new Failure(503, 'proxy_stopping', 'The proxy is shutting down. Try again shortly.');
         if (!targets.has(request.raw)) throw notTheRun();
-        const incoming = passGate(listener, request.raw, target, answer);
+        const incoming = checkAccess(listener, request.raw, target, answer);
         const dialect = READS_ONLY.has(request.method) ? undefined : incoming?.target.dialect;
         if (incoming && isWebSocket(request.raw)) tunnel(incoming);
         else if (incoming && dialect) govern(incoming, dialect).catch(failed);
@@ -116,13 +129,13 @@ function noSuchRoute({ method, url }: FastifyRequest): Failure {
 }
 
 /** Undefined for a browser's preflight, which is answered here. */
-function passGate(
+function checkAccess(
   listener: Listener,
   raw: IncomingMessage,
   target: Target | undefined,
   reply: ClientReply,
 ): Incoming | undefined {
-  const { settings } = listener.runtime;
+  const { settings } = listener.services;
   const { headers } = raw;
   checkHost(headers.host, settings);
   checkOrigin(headers.origin, settings);
@@ -141,7 +154,6 @@ function passGate(
       'The upstream leads back to this proxy. Point UNITARES_PROXY_UPSTREAM at the model server.',
     );
   }
-  const { keysRequired, clients, policy } = settings;
-  const client = keysRequired ? takeClientKey(headers, clients) : { name: '', daily: {}, policy };
+  const client = settings.keysRequired ? takeClientKey(headers, settings.clients) : clientNamed(settings);
   return { listener, raw, target, client, reply };
 }

@@ -12,7 +12,7 @@ import { newViaMark } from '../proxy/upstream/headers.ts';
 import { createDispatcher, Upstream } from '../proxy/upstream/upstream.ts';
 import { loadSdk } from '../unitares/transport/channel.ts';
 import { createApp } from './app.ts';
-import type { Runtime } from './runtime.ts';
+import type { RunningServices } from './services.ts';
 
 /** What a launcher knows better than the settings. */
 export interface ListenOptions {
@@ -32,13 +32,13 @@ export interface ListenerHandle {
 
 const DRAIN_POLL_MS = 20;
 
-export async function listen(runtime: Runtime, options: ListenOptions = {}): Promise<ListenerHandle> {
-  const { settings, log } = runtime;
+export async function listen(services: RunningServices, options: ListenOptions = {}): Promise<ListenerHandle> {
+  const { settings, log } = services;
   const { host = settings.host, port = settings.port, upstreams: upstreamSettings = settings.upstreams } = options;
   const [first, ...others] = upstreamSettings.map((each) => new Upstream(each, settings.limits.timeoutMs, log));
   if (!first) throw new UsageError('there is no upstream; set UNITARES_PROXY_UPSTREAM');
   const listener: Listener = {
-    runtime,
+    services,
     upstreams: [first, ...others],
     upstreamSettings,
     dispatcher: createDispatcher(settings.limits.timeoutMs),
@@ -49,16 +49,16 @@ export async function listen(runtime: Runtime, options: ListenOptions = {}): Pro
     place: { uhaaHome: settings.home, ...options.place },
   };
   await Promise.all(listener.upstreams.map((upstream) => refuseSelf(upstream, host, port)));
-  if (listener.upstreams.some(({ priceContext }) => !priceContext.isFree)) await runtime.pricing.loadCatalogue();
+  if (listener.upstreams.some(({ priceContext }) => !priceContext.isFree)) await services.pricing.loadCatalogue();
   // Enforcing, the first request would wait for the SDK to load on top of the deadline. Observing, it loads later.
-  const consulted = settings.mode === 'enforce' ? runtime.governance : undefined;
+  const consulted = settings.mode === 'enforce' ? services.unitares : undefined;
   if (consulted) await loadSdk();
 
   let openReplies = 0;
   const onClose = (): void => void openReplies--;
   // Node's own list of connections leaves out those that became WebSockets.
   const sockets = new Set<Socket>();
-  const app = createApp(listener, (response) => {
+  const app = createApp(listener, services.metrics, (response) => {
     openReplies++;
     response.on('close', onClose);
     const { socket } = response.req;

@@ -4,13 +4,13 @@ import { isLoopback } from '../base/addresses.ts';
 import { loadSettings, type SettingSources } from '../config/load.ts';
 import type { Settings } from '../config/settings.ts';
 import { watchSettings } from '../config/watch.ts';
-import { rulesInWords } from '../policy/describe.ts';
+import { rulesInWords } from '../policy/rules/index.ts';
 import { listen } from './listen.ts';
-import { Runtime } from './runtime.ts';
+import { RunningServices } from './services.ts';
 
 export interface RunningProxy {
   readonly url: string;
-  readonly runtime: Runtime;
+  readonly services: RunningServices;
   /** Drains open streams, then pending reports and rows. Calling it again waits for the same end. */
   close(): Promise<void>;
 }
@@ -23,10 +23,10 @@ export const FLUSH_MS = 2500;
 const LIVE_SETTINGS = ['mode', 'refusal', 'policy', 'prices', 'clients', 'allow', 'router', 'hermes'] as const;
 
 export async function start(sources: SettingSources, log: Logger): Promise<RunningProxy> {
-  const runtime = new Runtime(await loadSettings(sources), log);
-  const { settings } = runtime;
-  const handle = await listen(runtime).catch(async (error: unknown) => {
-    await runtime.close(0);
+  const services = new RunningServices(await loadSettings(sources), log);
+  const { settings } = services;
+  const handle = await listen(services).catch(async (error: unknown) => {
+    await services.close(0);
     throw error;
   });
   announce(settings, handle.url, log);
@@ -34,16 +34,16 @@ export async function start(sources: SettingSources, log: Logger): Promise<Runni
   const stopWatching = watchSettings(
     sources,
     settings,
-    (next) => reload(runtime, next),
+    (next) => reload(services, next),
     (problem) => log.error(`keeping the old settings: ${problem}`),
   );
   let closing: Promise<void> | undefined;
   const close = async (): Promise<void> => {
     stopWatching();
     await handle.close(DRAIN_MS);
-    await runtime.close(FLUSH_MS);
+    await services.close(FLUSH_MS);
   };
-  return { url: handle.url, runtime, close: () => (closing ??= close()) };
+  return { url: handle.url, services, close: () => (closing ??= close()) };
 }
 
 function announce(settings: Settings, url: string, log: Logger): void {
@@ -65,17 +65,17 @@ function rulesLine({ mode, policy }: Settings): string {
   return `policy ${policy.preset}: ${rules}${mode === 'observe' ? ' (recorded only; nothing is refused)' : ''}`;
 }
 
-function reload(runtime: Runtime, next: Settings): void {
+function reload(services: RunningServices, next: Settings): void {
   const live = Object.fromEntries(LIVE_SETTINGS.map((key) => [key, next[key]]));
-  const keysRequired = runtime.settings.keysRequired || next.keysRequired;
-  const settings = { ...runtime.settings, ...live, keysRequired };
+  const keysRequired = services.settings.keysRequired || next.keysRequired;
+  const settings = { ...services.settings, ...live, keysRequired };
   if (keysRequired && !next.keysRequired) {
-    runtime.log.warn('no client is left, so every request gets 401. Add one, or restart to serve without keys.');
+    services.log.warn('no client is left, so every request gets 401. Add one, or restart to serve without keys.');
   }
-  runtime.settings = settings;
-  runtime.log.info(`settings reloaded: ${settings.mode} mode, ${rulesLine(settings)}`);
+  services.settings = settings;
+  services.log.info(`settings reloaded: ${settings.mode} mode, ${rulesLine(settings)}`);
   const waiting = (Object.keys(next) as (keyof Settings)[]).filter(
     (key) => key !== 'keysRequired' && !isDeepStrictEqual(next[key], settings[key]),
   );
-  if (waiting.length > 0) runtime.log.warn(`these changes need a restart: ${waiting.join(', ')}`);
+  if (waiting.length > 0) services.log.warn(`these changes need a restart: ${waiting.join(', ')}`);
 }

@@ -1,7 +1,9 @@
-import type { DialectName, Usage } from '../dialects/types.ts';
+import type { DialectName } from '../dialects/types.ts';
 import type { Spend } from '../policy/budget.ts';
-import type { Decision, Evidence, GrantableCode, RefusalCode } from '../policy/decision.ts';
+import type { Decision, Evidence, RefusalCode } from '../policy/decision.ts';
+import type { Usage } from '../policy/facts.ts';
 import type { Budget } from '../policy/policy.ts';
+import type { GrantableCode } from '../policy/rules/index.ts';
 import type { Store } from './store.ts';
 
 // Times are milliseconds since 1970. Nothing here may hold conversation text.

@@ -19,7 +19,7 @@ async function setUp(agent: RealAgent, policy: object, answer: (turn: number) =>
   const model = await startScriptedModel(agent, answer);
   const proxy = await startTestProxy({ upstream: model.url, mode: 'enforce', policy });
   const records: { session: string; refusal: string | null }[] = [];
-  proxy.runtime.events.on('request', (record, request) => {
+  proxy.services.events.on('request', (record, request) => {
     const newest = request?.turn(0);
     if (!(newest?.role === 'person' && newest.text.startsWith(QWEN_MEMORY))) records.push(record);
   });

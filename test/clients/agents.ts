@@ -2,7 +2,7 @@
 import { execFile } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
-import type { ToolCall } from '../../src/dialects/types.ts';
+import type { ToolCall } from '../../src/policy/facts.ts';
 import { type Answer, call } from '../support/agent.ts';
 import { type CliResult, scratchHome } from '../support/cli.ts';
 import { type Received, sendReply, startModelServer } from '../support/model-server.ts';

@@ -53,7 +53,7 @@ test('names that look like markup stay text, and long ones stay in their place',
   const markup = '<img src=x><b>bold</b>';
   const name = `${markup}\u202E${'W'.repeat(300)}`;
   const steps = Array(3).fill({ digest: 'd', tools: [name], waited: false, run: '' });
-  await proxy.runtime.ledger.query((store) =>
+  await proxy.services.ledger.query((store) =>
     write(store, {
       sessions: [session('hostile', { name, agent: name, client: name, model: name })],
       requests: [request('hostile', { model: name, calls: [{ name, digest: 'abcd' }], steps })],

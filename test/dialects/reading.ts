@@ -1,7 +1,10 @@
 import fc from 'fast-check';
 import { dialectFor } from '../../src/dialects/index.ts';
-import type { DialectName, ReadOptions, ToolCall, Turn } from '../../src/dialects/types.ts';
+import { DialectRequest } from '../../src/dialects/request/request.ts';
+import type { DialectName } from '../../src/dialects/types.ts';
 import type { Refusal } from '../../src/policy/decision.ts';
+import type { ToolCall, Turn } from '../../src/policy/facts.ts';
+import { Hold, type HoldOptions } from '../../src/proxy/reply/hold.ts';
 import { pathOf, requestBody } from '../support/wire.ts';
 
 export const HELLO: Turn[] = [{ role: 'person', text: 'hello' }];
@@ -13,26 +16,43 @@ export const SEEDED = { seed: 1, numRuns: 100 };
 export function readRequest(name: DialectName, body: unknown) {
   const dialect = dialectFor(pathOf(name));
   if (!dialect) throw new Error(`no route for ${name}`);
-  if (Buffer.isBuffer(body)) return dialect.readRequest(body);
-  return dialect.readRequest(Buffer.from(typeof body === 'string' ? body : JSON.stringify(body)));
+  const bytes = Buffer.isBuffer(body) ? body : Buffer.from(typeof body === 'string' ? body : JSON.stringify(body));
+  return new DialectRequest(dialect, { path: pathOf(name), query: '' }, bytes);
 }
 
-export type Reading = Partial<ReadOptions> & { stream?: boolean; extra?: Record<string, unknown> };
+export interface Reading extends Partial<Pick<HoldOptions, 'markup' | 'admitsModel'>> {
+  hold?: boolean;
+  stripUsage?: boolean;
+  stream?: boolean;
+  extra?: Record<string, unknown>;
+}
 
-/** A reader that has been given the chunks, and what it let through. The reply has not ended. */
+/** A hold that has been given the chunks, and what it let through. The reply has not ended. */
 export function feed(name: DialectName, chunks: readonly (string | Buffer)[], reading: Reading = {}) {
-  const { stream = true, extra, ...options } = reading;
+  const { stream = true, extra, hold: holdsCalls = false, stripUsage: stripsUsage = false, ...options } = reading;
   const request = readRequest(name, requestBody(name, { model: 'm', stream, turns: HELLO, extra }));
-  const reader = request.readReply({ hold: false, stripUsage: false, markup: false, ...options });
-  const passed = Buffer.concat(chunks.flatMap((chunk) => reader.push(Buffer.from(chunk)) ?? [])).toString();
-  return { request, reader, passed };
+  const state = holdsCalls || stripsUsage ? 'filtering' : 'tee';
+  const hold = new Hold(request, {
+    state,
+    holdsCalls,
+    stripsUsage,
+    markup: false,
+    admitsModel: () => true,
+    ...options,
+  });
+  const push = (chunk: Buffer) => {
+    const asItCame = hold.received(chunk);
+    return hold.read(chunk) ?? asItCame;
+  };
+  const passed = Buffer.concat(chunks.flatMap((chunk) => push(Buffer.from(chunk)) ?? [])).toString();
+  return { request, hold, reader: hold.reader, push, passed };
 }
 
 /** All that comes of a whole reply. */
 export function readWhole(name: DialectName, chunks: readonly (string | Buffer)[], reading: Reading = {}) {
-  const { reader, passed } = feed(name, chunks, reading);
-  reader.end();
-  return { passed, held: reader.release().toString(), unreadable: reader.unreadable, ...reader.facts() };
+  const { hold, reader, passed } = feed(name, chunks, reading);
+  hold.end();
+  return { passed, held: hold.release().toString(), unreadable: reader.unreadable, ...reader.facts() };
 }
 
 /** Ways to cut a text's bytes into chunks, also inside a character. */

@@ -45,31 +45,31 @@ describe.each(DIALECTS)('the SDK of $name', ({ name, path, tools }) => {
     expect(readWhole(name, [refusal.body], { stream })).toMatchObject({ text: REFUSAL.text, state: 'finished' });
   });
 
-  it.each([true, false])('shows the text so far and the refusal, from any point (hold: %s)', async (hold) => {
+  it.each([true, false])('shows the text so far and the refusal, from any point (hold: %s)', async (holds) => {
     let endings = 0;
     for (let count = 0; count < chunks.length; count++) {
-      const { reader, passed } = feed(name, chunks.slice(0, count), { hold });
-      if (reader.midEvent) continue;
-      const body = passed + (reader.keepAlive() ?? '') + reader.refuse(REFUSAL);
+      const { hold, reader, passed } = feed(name, chunks.slice(0, count), { hold: holds });
+      if (!hold.canAppend) continue;
+      const body = passed + (hold.keepAlive() ?? '') + hold.refuse(REFUSAL);
       const seen = await seenBySdk(name, true, { contentType, body });
       expect(seen.calls).toEqual([]);
       expect(seen.text.replace('\n\n', '')).toBe(reader.facts().text + REFUSAL.text);
       endings++;
     }
-    expect(endings).toBeGreaterThanOrEqual(hold ? chunks.length : 4);
+    expect(endings).toBeGreaterThanOrEqual(holds ? chunks.length : 4);
   });
 
   it('reads the same reply with a keep-alive after every event', async () => {
-    const { reader } = feed(name, [], HOLD);
-    const body = chunks.map((chunk) => `${reader.push(Buffer.from(chunk)) ?? ''}${reader.keepAlive() ?? ''}`).join('');
-    reader.end();
+    const { hold, push } = feed(name, [], HOLD);
+    const body = chunks.map((chunk) => `${push(Buffer.from(chunk)) ?? ''}${hold.keepAlive() ?? ''}`).join('');
+    hold.end();
     expect(body).not.toBe(feed(name, chunks, HOLD).passed);
-    expect(await seenBySdk(name, true, { contentType, body: body + reader.release() })).toEqual({ text, calls });
+    expect(await seenBySdk(name, true, { contentType, body: body + hold.release() })).toEqual({ text, calls });
   });
 
   it('shows the refusal in place of a model that is not admitted', async () => {
-    const { reader, passed } = feed(name, chunks, { hold: true, admitsModel: () => false });
-    const seen = await seenBySdk(name, true, { contentType, body: passed + reader.refuse(REFUSAL) });
+    const { hold, passed } = feed(name, chunks, { hold: true, admitsModel: () => false });
+    const seen = await seenBySdk(name, true, { contentType, body: passed + hold.refuse(REFUSAL) });
     // llama.cpp names its model only in the last event.
     expect(seen).toEqual({ text: name === 'llamacpp' ? `${text}\n\n${REFUSAL.text}` : REFUSAL.text, calls: [] });
   });
@@ -81,11 +81,11 @@ describe.each(DIALECTS)('the SDK of $name', ({ name, path, tools }) => {
   });
 
   it('gets nothing more once the stream has ended or been refused', () => {
-    const ended = feed(name, scriptedReply(name, { model: 'm', stream: true, text }).chunks, HOLD).reader;
+    const ended = feed(name, scriptedReply(name, { model: 'm', stream: true, text }).chunks, HOLD).hold;
     expect([ended.keepAlive(), ended.refuse(REFUSAL)]).toEqual([undefined, '']);
-    const refused = feed(name, chunks.slice(0, 1), HOLD).reader;
+    const { hold: refused, push } = feed(name, chunks.slice(0, 1), HOLD);
     expect(refused.refuse(REFUSAL)).not.toBe('');
-    expect([refused.push(Buffer.from(chunks[1] ?? '')), refused.refuse(REFUSAL)]).toEqual([undefined, '']);
+    expect([push(Buffer.from(chunks[1] ?? '')), refused.refuse(REFUSAL)]).toEqual([undefined, '']);
   });
 });
 
@@ -112,8 +112,8 @@ describe('a chat refusal', () => {
   });
 
   it('finishes every open choice', async () => {
-    const { reader, passed } = feed('chat', [delta({ role: 'assistant', content: 'a' }), delta({ content: 'b' }, 2)]);
-    const body = passed + reader.refuse(REFUSAL);
+    const { hold, passed } = feed('chat', [delta({ role: 'assistant', content: 'a' }), delta({ content: 'b' }, 2)]);
+    const body = passed + hold.refuse(REFUSAL);
     expect((await seenBySdk('chat', true, { contentType: 'text/event-stream', body })).text).toBe(
       `a\n\n${REFUSAL.text}`,
     );
@@ -126,8 +126,8 @@ describe('a refusal in mid-stream', () => {
   it('closes each open Messages block once, and takes the next index', () => {
     const opening = (index: number) =>
       data({ type: 'content_block_start', index, content_block: { type: 'thinking' } });
-    const { reader } = feed('messages', [data({ type: 'message_start', message: {} }), opening(0), opening(1)], HOLD);
-    expect(eventsOf(reader.refuse(REFUSAL)).map(({ type, index }) => [type, index])).toEqual([
+    const { hold } = feed('messages', [data({ type: 'message_start', message: {} }), opening(0), opening(1)], HOLD);
+    expect(eventsOf(hold.refuse(REFUSAL)).map(({ type, index }) => [type, index])).toEqual([
       ['content_block_stop', 0],
       ['content_block_stop', 1],
       ['content_block_start', 2],
@@ -141,8 +141,8 @@ describe('a refusal in mid-stream', () => {
   it('closes each Responses item once, and numbers its events in order, from any point', () => {
     const { chunks } = scriptedReply('responses', { model: 'm', stream: true, text: 'a b', calls: [CALL] });
     for (let count = 0; count <= chunks.length; count++) {
-      const { reader, passed } = feed('responses', chunks.slice(0, count), HOLD);
-      const events = eventsOf(passed + reader.refuse(REFUSAL));
+      const { hold, passed } = feed('responses', chunks.slice(0, count), HOLD);
+      const events = eventsOf(passed + hold.refuse(REFUSAL));
       const ofType = (type: string) => events.filter((event) => event.type === `response.${type}`);
       expect(events.map((event) => event.sequence_number)).toEqual([...events.keys()]);
       expect(ofType('output_item.done').map(({ item }) => item.id)).toEqual(
@@ -155,12 +155,12 @@ describe('a refusal in mid-stream', () => {
   });
 
   it('repeats the reasoning so far in the item that it closes', () => {
-    const { reader } = feed('responses', [
+    const { hold } = feed('responses', [
       data({ type: 'response.output_item.added', item: { id: 'r', type: 'reasoning', summary: [] } }),
       data({ type: 'response.reasoning_summary_part.added', item_id: 'r', part: { type: 'summary_text', text: '' } }),
       data({ type: 'response.reasoning_summary_text.delta', item_id: 'r', delta: 'hm' }),
     ]);
-    const { output } = eventsOf(reader.refuse(REFUSAL)).at(-1).response;
+    const { output } = eventsOf(hold.refuse(REFUSAL)).at(-1).response;
     expect(output[0]).toMatchObject({ id: 'r', summary: [{ text: 'hm' }] });
   });
 
@@ -169,12 +169,12 @@ describe('a refusal in mid-stream', () => {
     ['too deep', '['.repeat(50_000) + ']'.repeat(50_000)],
   ])('names an item that is %s to repeat', (_, json) => {
     const event = `data: {"type":"response.output_item.done","item":{"id":"r","type":"reasoning","extra":${json}}}\n\n`;
-    const { output } = eventsOf(feed('responses', [event]).reader.refuse(REFUSAL)).at(-1).response;
+    const { output } = eventsOf(feed('responses', [event]).hold.refuse(REFUSAL)).at(-1).response;
     expect(output[0]).toEqual({ id: 'r', type: 'reasoning', content: [], summary: [] });
   });
 
   it("follows llama.cpp's own shape where that is what /completions gave", () => {
-    const ending = feed('completions', [data({ content: 'a', stop: false })]).reader.refuse(REFUSAL);
+    const ending = feed('completions', [data({ content: 'a', stop: false })]).hold.refuse(REFUSAL);
     expect(ending).not.toMatch(/choices|DONE/);
     expect(eventsOf(ending).at(-1).stop).toBe(true);
   });
@@ -182,10 +182,10 @@ describe('a refusal in mid-stream', () => {
   it('has no place inside an event, inside a document, or after part of a call has gone', () => {
     const event = delta({ content: 'a' });
     const call = delta({ tool_calls: [{ index: 0, function: { name: 'bash', arguments: '{"command":"ls' } }] });
-    expect(feed('chat', [event]).reader.midEvent).toBe(false);
-    expect(feed('chat', [event, 'data: {']).reader.midEvent).toBe(true);
-    expect(feed('chat', ['{"choices":[]}\n'], { stream: false }).reader.midEvent).toBe(true);
-    expect(feed('chat', [event, call]).reader.midEvent).toBe(true);
-    expect(feed('chat', [event, call, 'data: {'], HOLD).reader.midEvent).toBe(false);
+    expect(feed('chat', [event]).hold.canAppend).toBe(true);
+    expect(feed('chat', [event, 'data: {']).hold.canAppend).toBe(false);
+    expect(feed('chat', ['{"choices":[]}\n'], { stream: false }).hold.canAppend).toBe(false);
+    expect(feed('chat', [event, call]).hold.canAppend).toBe(false);
+    expect(feed('chat', [event, call, 'data: {'], HOLD).hold.canAppend).toBe(true);
   });
 });

@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { REPLY_TEXT_KEPT } from '../../src/dialects/index.ts';
 import { MAX_FRAME_BYTES } from '../../src/dialects/reply/framer.ts';
-import type { DialectName, Usage } from '../../src/dialects/types.ts';
+import { REPLY_TEXT_KEPT } from '../../src/dialects/reply/tally.ts';
+import type { DialectName } from '../../src/dialects/types.ts';
+import type { Usage } from '../../src/policy/facts.ts';
 import { DIALECTS, scriptedReply } from '../support/wire.ts';
 import { CALL, cuts, data, delta, feed, fragment, HOLD, REFUSAL, readWhole, SEEDED } from './reading.ts';
 
@@ -63,16 +64,16 @@ describe.each(DIALECTS)('a reply in $name', ({ name, tools }) => {
   it('flows event by event until its first call', () => {
     const { chunks } = scriptedReply(name, { ...script, stream: true });
     const firstCall = tools ? chunks.findIndex((chunk) => chunk.includes('bash')) : chunks.length;
-    const { reader } = feed(name, [], HOLD);
-    const passed = chunks.map((chunk) => reader.push(Buffer.from(chunk))?.toString());
+    const { hold, push } = feed(name, [], HOLD);
+    const passed = chunks.map((chunk) => push(Buffer.from(chunk))?.toString());
     expect(passed).toEqual(chunks.map((chunk, at) => (at < firstCall ? chunk : undefined)));
-    expect(reader.heldBytes).toBe(Buffer.byteLength(chunks.slice(firstCall).join('')));
+    expect(hold.heldBytes).toBe(Buffer.byteLength(chunks.slice(firstCall).join('')));
   });
 
   it.each([true, false])('has its usage estimated where the server gives none (stream: %s)', (stream) => {
     const { chunks } = scriptedReply(name, { model: 'm', stream, text: 'abcdefg '.repeat(50), usage: null });
-    const { request, reader } = feed(name, chunks, { stream });
-    reader.end();
+    const { request, hold, reader } = feed(name, chunks, { stream });
+    hold.end();
     expect(reader.facts().usage).toMatchObject({ input: request.inputEstimate, output: 100, estimated: true });
   });
 
@@ -95,8 +96,8 @@ describe.each(DIALECTS)('a reply in $name', ({ name, tools }) => {
           );
         const { passed, held } = readWhole(name, [bytes], { hold: true, markup: true });
         expect(passed + held).toBe(bytes);
-        const { reader } = feed(name, [bytes]);
-        expect(`${reader.keepAlive()}${reader.refuse(REFUSAL)}`).toMatch(/^undefined$|\[uhaa\]/);
+        const { hold } = feed(name, [bytes]);
+        expect(`${hold.keepAlive()}${hold.refuse(REFUSAL)}`).toMatch(/^undefined$|\[uhaa\]/);
       }),
       SEEDED,
     );
@@ -106,9 +107,9 @@ describe.each(DIALECTS)('a reply in $name', ({ name, tools }) => {
 describe('relaying', () => {
   it('returns the very chunk when nothing is asked of it', () => {
     const chunk = Buffer.from('data: {"cho');
-    const { reader } = feed('chat', []);
-    expect(reader.push(chunk)).toBe(chunk);
-    expect([reader.heldBytes, reader.release().length]).toEqual([0, 0]);
+    const { hold, push } = feed('chat', []);
+    expect(push(chunk)).toBe(chunk);
+    expect([hold.heldBytes, hold.release().length]).toEqual([0, 0]);
   });
 
   it('passes a comment at once, with or without a blank line', () => {
@@ -117,14 +118,14 @@ describe('relaying', () => {
 
   it('holds a document that answers a request for a stream, and offers it no keep-alive', () => {
     const document = `${scriptedReply('chat', { model: 'm', stream: false, text: 'a' }).chunks[0]}\n`;
-    const { reader, passed } = feed('chat', [document], HOLD);
-    expect([passed, reader.heldBytes, reader.keepAlive()]).toEqual(['', document.length, undefined]);
+    const { hold, passed } = feed('chat', [document], HOLD);
+    expect([passed, hold.heldBytes, hold.keepAlive()]).toEqual(['', document.length, undefined]);
   });
 
   it('holds nothing more after a release', () => {
     const call = fragment({ index: 0, function: { name: 'ls' } });
-    const { reader } = feed('chat', [call, call.slice(0, 9)], HOLD);
-    expect(`${reader.release()}${reader.push(Buffer.from(call.slice(9)))}`).toBe(call + call);
+    const { hold, push } = feed('chat', [call, call.slice(0, 9)], HOLD);
+    expect(`${hold.release()}${push(Buffer.from(call.slice(9)))}`).toBe(call + call);
   });
 
   it('strips the usage-only chunk and no other', () => {
@@ -141,10 +142,10 @@ describe('relaying', () => {
     );
   });
 
-  it('holds from the event that names a model which is not admitted, and keeps that name', () => {
+  it('holds from the event that names a model which is not admitted, whatever later events name', () => {
     const events = ['good', 'bad', 'good'].map((model) => data({ model, choices: [] }));
     const read = readWhole('chat', events, { hold: true, admitsModel: (model) => model === 'good' });
-    expect(read).toMatchObject({ passed: events[0], held: events.slice(1).join(''), servedModel: 'bad' });
+    expect(read).toMatchObject({ passed: events[0], held: events.slice(1).join('') });
   });
 });
 
@@ -204,9 +205,9 @@ describe('a llama.cpp reply to several prompts', () => {
   });
 
   it('goes on after the first has stopped', () => {
-    const { reader } = feed('llamacpp', events.slice(0, 3));
+    const { hold, reader } = feed('llamacpp', events.slice(0, 3));
     expect(reader.facts().state).toBe('open');
-    expect(reader.refuse(REFUSAL)).toContain('[uhaa]');
+    expect(hold.refuse(REFUSAL)).toContain('[uhaa]');
   });
 });
 

@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { ITEMS_KEPT, MAX_VALUES_PARSED } from '../../src/dialects/request/outline.ts';
-import type { DialectName, RequestFacts, Turn } from '../../src/dialects/types.ts';
+import type { DialectName } from '../../src/dialects/types.ts';
+import type { RequestFacts, Turn } from '../../src/policy/facts.ts';
 import { DIALECTS, requestBody } from '../support/wire.ts';
 import { CALL, HELLO, REFUSAL, readRequest, SEEDED } from './reading.ts';
 

@@ -99,7 +99,7 @@ describe("a session's budget", () => {
     );
     expect([await refusalOf(restarted), await refusalOf(restarted)]).toEqual([null, 'token_runaway']);
     await expect.poll(restarted.requests).toHaveLength(3);
-    await restarted.runtime.ledger.query((store) => resumeSession(store, 's'));
+    await restarted.services.ledger.query((store) => resumeSession(store, 's'));
     await expect.poll(() => refusalOf(restarted)).toBeNull();
     expect([await refusalOf(restarted), await refusalOf(restarted)]).toEqual([null, 'token_runaway']);
   });

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import type { Turn } from '../../src/dialects/types.ts';
+import type { Turn } from '../../src/policy/facts.ts';
 import { Agent, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
 import { startTestProxy, type TestProxy } from '../support/proxy.ts';
 import { pathOf, requestBody } from '../support/wire.ts';
@@ -167,7 +167,7 @@ describe('a request that names its session', () => {
     const child = await sessionOf(proxy, hi, { headers: childHeaders });
     const parent = await sessionOf(proxy, hi, { headers: parentHeaders });
     expect(child).not.toBe(parent);
-    await expect.poll(() => proxy.runtime.ledger.session(child)).toMatchObject({ parent });
+    await expect.poll(() => proxy.services.ledger.session(child)).toMatchObject({ parent });
   });
 
   it("cannot reach another client's session by its name, its id or its reply", async () => {

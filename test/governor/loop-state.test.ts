@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import type { Turn } from '../../src/dialects/types.ts';
 import { NO_LOOP_STATE, withSteps } from '../../src/governor/loops/loop-state.ts';
 import { keyedDigest } from '../../src/governor/sessions/digest.ts';
+import type { Turn } from '../../src/policy/facts.ts';
 import { checkLoop } from '../../src/policy/loop.ts';
 
 const LIMIT = { repeats: 3, window: 9 };

@@ -1,6 +1,6 @@
 import { afterEach, describe, expect, it, vi } from 'vitest';
-import type { Turn } from '../../src/dialects/types.ts';
 import { resumeSession } from '../../src/operator/orders.ts';
+import type { Turn } from '../../src/policy/facts.ts';
 import { Agent, type Answer, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
 import { startTestProxy } from '../support/proxy.ts';
 import { askWithSdk } from '../support/wire.ts';
@@ -250,7 +250,7 @@ describe('a loop stop', () => {
     const restarted = await startTestProxy({ upstream: model.url, mode: 'enforce' }, { home: proxy.home });
     agent.url = restarted.url;
     expect((await agent.resend()).text).toContain(`(loop, session ${id})`);
-    await restarted.runtime.ledger.query((store) => resumeSession(store, id));
+    await restarted.services.ledger.query((store) => resumeSession(store, id));
     expect((await agent.resend()).calls).toHaveLength(1);
     while ((await agent.step()).calls.length > 0);
     expect(agent.calls).toHaveLength(10);

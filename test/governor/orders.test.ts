@@ -7,9 +7,9 @@ import { Agent, call, startGoverned } from '../support/agent.ts';
 import type { TestProxy } from '../support/proxy.ts';
 import { DIALECTS, scriptedReply } from '../support/wire.ts';
 
-const order = async (proxy: TestProxy, name: string, give: Parameters<TestProxy['runtime']['ledger']['query']>[0]) => {
-  await expect.poll(() => proxy.runtime.ledger.query((store) => store.sessionsLike(name, 1))).toHaveLength(1);
-  return proxy.runtime.ledger.query(give);
+const order = async (proxy: TestProxy, name: string, give: Parameters<TestProxy['services']['ledger']['query']>[0]) => {
+  await expect.poll(() => proxy.services.ledger.query((store) => store.sessionsLike(name, 1))).toHaveLength(1);
+  return proxy.services.ledger.query(give);
 };
 const kill = (proxy: TestProxy, name: string) =>
   order(proxy, name, (store) => killSession(store, proxy.home, name, 'gone astray'));
@@ -138,7 +138,7 @@ describe('a stop', () => {
 
   it('has a certificate even if it is lifted before that is written', async () => {
     const { proxy } = await startGoverned({}, (n) => (n > 5 ? {} : { calls: [call('bash')] }));
-    const { ledger } = proxy.runtime;
+    const { ledger } = proxy.services;
     const query = ledger.query.bind(ledger);
     const agent = new Agent(proxy.url);
     await agent.say('go', 5);

@@ -117,7 +117,7 @@ describe('reports', () => {
       refusal('c', 'second'),
       refusal('b', 'third'),
     ];
-    await proxy.runtime.ledger.query((store) => write(store, { decisions }));
+    await proxy.services.ledger.query((store) => write(store, { decisions }));
     expect((await ask('GET overview')).body.refusals.map(({ reason }) => reason)).toEqual(['third', 'second']);
   });
 
@@ -134,7 +134,7 @@ describe('reports', () => {
   it("page through a long session's requests and decisions, each once", async () => {
     const { proxy, ask } = await operate();
     const times = Array.from({ length: 450 }, (_, n) => Date.now() - 1000 + n);
-    await proxy.runtime.ledger.query((store) =>
+    await proxy.services.ledger.query((store) =>
       write(store, {
         sessions: [session('long')],
         requests: times.map((at) => request('long', { at })),

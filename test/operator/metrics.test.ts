@@ -25,7 +25,7 @@ test('either token reads the metrics, and nothing else does', async () => {
 test('everything from before the first scrape is counted, and a scrape resets nothing', async () => {
   const { proxy } = await startGoverned({});
   for (const fields of [{ firstByteMs: 50 }, { firstByteMs: 700, usd: null }, { firstByteMs: 1e6, ungoverned: true }]) {
-    proxy.runtime.events.emit('request', request('a', fields));
+    proxy.services.events.emit('request', request('a', fields));
   }
   const labels = 'client="",upstream="local",model="qwen3:8b"';
   const first = await scrape(proxy);
@@ -76,7 +76,7 @@ test('a stream counts as open until it ends', async () => {
 
 test('model names cannot grow the label set or break the format', async () => {
   const { proxy } = await startGoverned({});
-  const count = (fields) => proxy.runtime.events.emit('request', request('a', fields));
+  const count = (fields) => proxy.services.events.emit('request', request('a', fields));
   count({ model: 'never-served', outcome: 'failed' });
   count({ model: 'a"} 1\\' });
   for (let n = 0; n < 1000; n++) count({ model: `model-${n}` });

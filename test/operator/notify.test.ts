@@ -15,7 +15,12 @@ async function notifying(config = {}, answer = undefined, options = {}) {
   const { proxy } = await startGoverned({ notify: `${hook.url}/secret-path`, ...config }, answer, options);
   const texts = () => hook.received.map(({ body }) => JSON.parse(body.toString()).text);
   const stop = (session) =>
-    proxy.runtime.events.emit('stop', session, { code: 'loop', at: 0, reason: 'why', evidence: {} }, Promise.resolve());
+    proxy.services.events.emit(
+      'stop',
+      session,
+      { code: 'loop', at: 0, reason: 'why', evidence: {} },
+      Promise.resolve(),
+    );
   return { hook, proxy, texts, stop, said: () => texts().join('\n') };
 }
 
@@ -35,7 +40,7 @@ test("an operator's kill is posted", async () => {
   const { proxy, said } = await notifying();
   await new Agent(proxy.url, { session: 'worker' }).say('hi');
   await expect.poll(proxy.requests).toHaveLength(1);
-  await proxy.runtime.ledger.query((store) => killSession(store, proxy.home, 'worker', 'enough'));
+  await proxy.services.ledger.query((store) => killSession(store, proxy.home, 'worker', 'enough'));
   await expect.poll(said).toContain('manual_kill: enough');
 });
 
@@ -59,7 +64,7 @@ test('an outage of the ledger is posted', async () => {
   const home = scratchHome();
   writeFileSync(join(home, 'ledger.db'), 'not a database'.repeat(100));
   const { proxy, said } = await notifying({}, undefined, { home });
-  await expect.poll(() => proxy.runtime.ledger.health().state).toBe('unavailable');
+  await expect.poll(() => proxy.services.ledger.health().state).toBe('unavailable');
   await new Agent(proxy.url).say('hi');
   await expect.poll(said).toContain('The ledger is unavailable');
 });

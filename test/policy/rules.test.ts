@@ -2,11 +2,12 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { matchesGlob } from '../../src/base/glob.ts';
 import { checkSpend, dollars } from '../../src/policy/budget.ts';
-import { checkScope } from '../../src/policy/calls.ts';
-import { REFUSAL_CODES } from '../../src/policy/decision.ts';
 import { checkLoop } from '../../src/policy/loop.ts';
-import { attestModel, checkModel } from '../../src/policy/models.ts';
+import { isAllowedModel, isSameModel } from '../../src/policy/models.ts';
+import { presetPolicy } from '../../src/policy/presets.ts';
 import { fixedWording, refusalFor, refusalIn } from '../../src/policy/refusal.ts';
+import { toolScope } from '../../src/policy/rules/calls.ts';
+import { REFUSAL_CODES, RULES } from '../../src/policy/rules/index.ts';
 import { essenceOfCall, essenceOfResult } from '../../src/policy/step.ts';
 
 const SEEDED = { seed: 20_261_225, numRuns: 2000 };
@@ -74,9 +75,8 @@ describe('a step', () => {
 
 describe('model names', () => {
   const aliases = { 'gpt-4o': ['gpt-4o-2024-*'] };
-  const allows = (glob: string, model: string) => !checkModel({ allow: [glob], attest: false, aliases }, model);
-  const attests = (asked: string, served: string) =>
-    !attestModel({ allow: null, attest: true, aliases }, asked, served);
+  const allows = (glob: string, model: string) => isAllowedModel({ allow: [glob], attest: false, aliases }, model);
+  const attests = (asked: string, served: string) => isSameModel({ allow: null, attest: true, aliases }, asked, served);
 
   it.each([
     ['llama3', 'LLaMA3:latest'],
@@ -108,7 +108,9 @@ describe('model names', () => {
 
 describe('tool scope', () => {
   it('lets a denial beat an allowance, in any letter case', () => {
-    const outside = (name: string) => checkScope({ allow: ['read*'], deny: ['read_secret'] }, [{ name }]) !== undefined;
+    const policy = { ...presetPolicy('none'), tools: { allow: ['read*'], deny: ['read_secret'] } };
+    const outside = (name: string) =>
+      toolScope.check({ calls: [{ name }], unreadable: undefined }, policy) !== undefined;
     expect(['READ_file', 'Read_Secret', 'bash'].map(outside)).toEqual([false, true, true]);
   });
 });
@@ -120,7 +122,7 @@ describe('a budget', () => {
 
   it('of a dollar is spent by ten charges of ten cents', () => {
     const usd = Array.from({ length: 10 }, () => 0.1).reduce((sum, charge) => sum + charge);
-    expect(checkSpend({ usd: 1 }, { usd, tokens: 0 })?.code).toBe('token_runaway');
+    expect(checkSpend({ usd: 1 }, { usd, tokens: 0 })?.reason).toContain('is spent');
     expect(checkSpend({ usd: 1 }, { usd: 0.99, tokens: 0 })).toBeUndefined();
   });
 });
@@ -132,11 +134,18 @@ it.each([false, true])("a kill's refusal says that an operator ordered it (in a 
   expect(text).toContain(isRun ? 'The run ends here' : '`uhaa resume abc`');
 });
 
+it('the table keeps the rules of a phase together, and the one that stops first among those of a code', () => {
+  const phases = RULES.map(({ phase }) => phase).filter((phase, index, all) => phase !== all[index - 1]);
+  expect(phases).toEqual([...new Set(phases)]);
+  const stops = RULES.filter(({ effect }) => effect === 'stop');
+  expect(stops.map(({ code }) => RULES.find((rule) => rule.code === code))).toEqual(stops);
+});
+
 describe.each(REFUSAL_CODES)('the refusal %s', (code) => {
   it('is known again when a client sends it back after other text', () => {
     const { text } = refusalFor({ code, reason: 'why', evidence: {} }, { id: 'abc', loopStops: 0 });
     expect(text).toMatch(code === 'unitares_block' ? /^\[UNITARES\] Why\./ : /^\[uhaa\] Why\./);
-    expect(refusalIn(`Some words.\n\n${text}`)).toBe(text);
+    expect(refusalIn(`Some words.\n\n${text}`)).toEqual({ code, text });
   });
 
   it('has an error form with nothing in it that makes an agent retry', () => {

@@ -1,6 +1,11 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { dialectFor } from '../../src/dialects/index.ts';
 import type { Dialect } from '../../src/dialects/types.ts';
+import { reservation, sessionBudget } from '../../src/policy/rules/budgets.ts';
+import { guard, toolScope } from '../../src/policy/rules/calls.ts';
+import { loop } from '../../src/policy/rules/loop.ts';
+import { allowedModel, attestation } from '../../src/policy/rules/models.ts';
+import { answering, call } from '../support/agent.ts';
 import { startTestProxy } from '../support/proxy.ts';
 import { askWithSdk } from '../support/wire.ts';
 import { CHAT, chatBody, deadServer, dial, MODES, rawPost, sayOk, send, startManual, startPair } from './support.ts';
@@ -138,7 +143,7 @@ it('a request on an open connection during shutdown gets 503', async () => {
 
 it('a whole reply that its client is still reading at shutdown is delivered', async () => {
   const { proxy, nextResponse } = await startManual({ mode: 'enforce' });
-  const settled = new Promise((resolve) => proxy.runtime.events.on('request', resolve));
+  const settled = new Promise((resolve) => proxy.services.events.on('request', resolve));
   const client = dial(proxy.url, rawPost(CHAT, chatBody()));
   client.socket.pause();
   const body = JSON.stringify({ choices: [{ message: { content: 'x'.repeat(12_000_000) } }] });
@@ -152,23 +157,30 @@ it('a whole reply that its client is still reading at shutdown is delivered', as
 });
 
 describe('a rule that throws', () => {
-  const RULES = ['open', 'checkSession', 'checkModel', 'reserve', 'judgeCalls'] as const;
-  async function startBroken(rule: (typeof RULES)[number], on_error: string) {
-    const { proxy } = await startPair({ mode: 'enforce', policy: { on_error, budget: { tokens: '1M' } } });
-    vi.spyOn(proxy.runtime.supervisor, rule).mockImplementation(() => {
+  const RULES = { allowedModel, loop, sessionBudget, reservation, attestation, toolScope, guard };
+  const PLACES = [...Object.keys(RULES), 'finding the session'];
+  async function startBroken(place: string, on_error: string) {
+    const policy = { on_error, budget: { tokens: '1M' } };
+    const { proxy } = await startPair(
+      { mode: 'enforce', policy },
+      answering(() => ({ calls: [call('bash')] })),
+    );
+    const spy = RULES[place] ? vi.spyOn(RULES[place], 'check') : vi.spyOn(proxy.services.governor, 'open');
+    onTestFinished(() => spy.mockRestore());
+    spy.mockImplementationOnce(() => {
       throw new Error('a bug');
     });
     return { proxy, answer: await send(proxy.url, CHAT, { body: chatBody() }) };
   }
 
-  it.each(RULES)('in %s lets the request through, counted and logged', async (rule) => {
+  it.each(PLACES)('in %s lets the request through, counted and logged', async (rule) => {
     const { proxy, answer } = await startBroken(rule, 'open');
     expect(answer.json().choices[0].message.content).toBe('Done.');
     expect((await send(proxy.url, '/_uhaa/health')).json().ungoverned).toBe(1);
     expect(proxy.logs).toContainEqual(expect.objectContaining({ level: 'error', msg: 'a rule failed: a bug' }));
   });
 
-  it.each(RULES)('in %s refuses it when on_error is closed', async (rule) => {
+  it.each(PLACES)('in %s refuses it when on_error is closed', async (rule) => {
     const { answer } = await startBroken(rule, 'closed');
     expect(answer.headers['x-uhaa-refusal']).toBe('governance_unavailable');
     expect(answer.text).not.toContain('Done.');
@@ -190,7 +202,7 @@ it.each(MODES)('a request whose reading throws goes through as it came in %s mod
 it('a listener that throws or rejects lifts no refusal, and keeps no other listener from hearing', async () => {
   const { model, proxy } = await startPair({ mode: 'enforce', policy: { models: { allow: ['other'] } } });
   const heard = vi.fn();
-  proxy.runtime.events
+  proxy.services.events
     .on('decision', () => {
       throw new Error('a bug');
     })

@@ -134,7 +134,7 @@ describe('the guard on the wire', () => {
     const agent = new Agent(proxy.url, { session: 's' });
     await agent.say('go');
     await expect.poll(proxy.decisions).toHaveLength(1);
-    await proxy.runtime.ledger.query((store) =>
+    await proxy.services.ledger.query((store) =>
       grantSymptoms(store, 's', { symptoms: ['guard_block'], durationMs: 60_000, reason: 'mine' }),
     );
     await expect.poll(() => agent.say('go', 1).then(() => agent.calls)).toHaveLength(1);

@@ -89,8 +89,8 @@ describe.each(recordings)('$title', ({ title, name, body, stream }) => {
   if (!title.endsWith('stream-tool')) return;
 
   it('can be ended with its text, the refusal and no call', () => {
-    const { reader, passed } = feed(name, [body], { hold: true });
-    expect(readWhole(name, [passed, reader.refuse(REFUSAL)])).toMatchObject({
+    const { hold, passed } = feed(name, [body], { hold: true });
+    expect(readWhole(name, [passed, hold.refuse(REFUSAL)])).toMatchObject({
       text: expect.stringMatching(/^Running it\. Now\.\n+\[uhaa\]/),
       calls: [],
       state: 'finished',

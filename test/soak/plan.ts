@@ -1,4 +1,4 @@
-import type { ToolCall, Turn } from '../../src/dialects/types.ts';
+import type { ToolCall, Turn } from '../../src/policy/facts.ts';
 import type { ReplyScript } from '../support/wire/replies.ts';
 import { requestBody } from '../support/wire/requests.ts';
 import { DIALECTS } from '../support/wire/routes.ts';

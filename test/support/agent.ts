@@ -1,4 +1,5 @@
-import type { DialectName, ToolCall, Turn } from '../../src/dialects/types.ts';
+import type { DialectName } from '../../src/dialects/types.ts';
+import type { ToolCall, Turn } from '../../src/policy/facts.ts';
 import { type Script, sendReply, startModelServer } from './model-server.ts';
 import { startTestProxy } from './proxy.ts';
 import { askWithSdk, DIALECTS, type ReplyScript, scriptedReply } from './wire.ts';

@@ -12,7 +12,7 @@ export async function startTestProxy(
   const log = await createLogger({ destination: { write: (line) => void logs.push(JSON.parse(line)) } });
   const proxy = await start({ config: { port: 0, ...config }, env: { UHAA_HOME: home, ...env } }, log);
   onTestFinished(proxy.close);
-  const { ledger } = proxy.runtime;
+  const { ledger } = proxy.services;
 
   return {
     ...proxy,

@@ -9,11 +9,11 @@ import {
   isObject,
   type Json,
 } from '../../base/json.ts';
-import type { Decoder } from '../protocol.ts';
+import type { ToolCall } from '../../policy/facts.ts';
 import { withOtherReadings } from '../reply/calls.ts';
 import { DONE } from '../reply/framer.ts';
 import type { Tally } from '../reply/tally.ts';
-import type { ToolCall } from '../types.ts';
+import type { Decoder } from '../types.ts';
 import { Fragments } from './fragments.ts';
 import { readChatCall } from './request.ts';
 

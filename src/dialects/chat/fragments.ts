@@ -1,5 +1,5 @@
 import { isObject, parseJson } from '../../base/json.ts';
-import type { ToolCall } from '../types.ts';
+import type { ToolCall } from '../../policy/facts.ts';
 
 /** A piece of a streamed call. Any of its fields may be empty. */
 export interface Fragment extends ToolCall {

@@ -1,13 +1,13 @@
 import { openAiError } from '../local-reply.ts';
-import type { Protocol } from '../protocol.ts';
 import { ListedHistory } from '../request/history.ts';
 import { inputHistory } from '../responses/request.ts';
+import type { Dialect } from '../types.ts';
 import { ChatDecoder } from './decoder.ts';
 import { completionFacts, readChatMessage } from './request.ts';
 import { ChatWriter } from './writer.ts';
 
 /** OpenAI's chat completions. vLLM also serves them in batches, and as SageMaker's `/invocations`. */
-export const chat: Protocol = {
+export const chat: Dialect = {
   name: 'chat',
   route: /\/(?:chat\/completions(?:\/batch)?|invocations)$/,
   framing: 'sse',

@@ -1,9 +1,9 @@
 import { asFields, asList, asString, contentText, isObject, type Json } from '../../base/json.ts';
-import type { OwnFacts } from '../protocol.ts';
+import type { ToolCall, Turn } from '../../policy/facts.ts';
 import { toolCall } from '../reply/calls.ts';
 import type { Body } from '../request/body.ts';
 import { type History, personTurn, resultTurn } from '../request/history.ts';
-import type { ToolCall, Turn } from '../types.ts';
+import type { OwnFacts } from '../types.ts';
 
 /** What chat and legacy completions share. `n_predict` is llama.cpp's. */
 export function completionFacts(body: Body, history: History): OwnFacts {

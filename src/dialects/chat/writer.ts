@@ -1,9 +1,9 @@
 import { asCount, asList, asObject, type Json } from '../../base/json.ts';
 import type { Refusal } from '../../policy/decision.ts';
+import type { Usage } from '../../policy/facts.ts';
 import { DONE_EVENT, dataEvent, newId, paragraph, unixTime } from '../local-reply.ts';
-import type { Asked, ReplySoFar, Writer } from '../protocol.ts';
 import { DONE } from '../reply/framer.ts';
-import type { Usage } from '../types.ts';
+import type { Asked, ReplySoFar, Writer } from '../types.ts';
 import { MAX_CHOICES } from './decoder.ts';
 
 /** Users of the Python proxy tell a block by this id. */

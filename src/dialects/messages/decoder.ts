@@ -1,8 +1,8 @@
 import { asCount, asList, asObject, asString, asText, type Json } from '../../base/json.ts';
-import type { Decoder } from '../protocol.ts';
+import type { ToolCall } from '../../policy/facts.ts';
 import { type Draft, toolCall, withOtherReadings } from '../reply/calls.ts';
 import type { Tally } from '../reply/tally.ts';
-import type { ToolCall } from '../types.ts';
+import type { Decoder } from '../types.ts';
 
 interface Use {
   /** As the block opened: usually with an empty input, which the deltas replace. */

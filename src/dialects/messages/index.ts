@@ -1,14 +1,14 @@
 import { asFields, asList, asString, contentText, type Json } from '../../base/json.ts';
+import type { Turn } from '../../policy/facts.ts';
 import { anthropicError } from '../local-reply.ts';
-import type { Protocol } from '../protocol.ts';
 import { toolCall } from '../reply/calls.ts';
 import { ListedHistory, personTurn, resultTurn } from '../request/history.ts';
-import type { Turn } from '../types.ts';
+import type { Dialect } from '../types.ts';
 import { MessagesDecoder } from './decoder.ts';
 import { MessagesWriter } from './writer.ts';
 
 /** Anthropic's Messages. OpenAI's routes of that name only store and list. */
-export const messages: Protocol = {
+export const messages: Dialect = {
   name: 'messages',
   route: /(?<!\/(?:threads|chat\/completions)\/[^/]+)\/messages$/,
   framing: 'sse',

@@ -1,7 +1,7 @@
 import { asCount, asList, asObject, type Json } from '../../base/json.ts';
 import type { Refusal } from '../../policy/decision.ts';
 import { namedEvent, newId } from '../local-reply.ts';
-import type { ReplySoFar, Writer } from '../protocol.ts';
+import type { ReplySoFar, Writer } from '../types.ts';
 
 const MAX_OPEN_BLOCKS = 128;
 const END_OF_TURN = { stop_reason: 'end_turn', stop_sequence: null };

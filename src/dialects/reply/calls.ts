@@ -1,6 +1,6 @@
 import { asString, asText } from '../../base/json.ts';
+import type { ToolCall } from '../../policy/facts.ts';
 import { MAX_DEPTH, scanJson } from '../json/scan.ts';
-import type { ToolCall } from '../types.ts';
 
 /** A call whose arguments are still arriving. */
 export interface Draft {

@@ -1,5 +1,5 @@
 import { parseJson } from '../../base/json.ts';
-import type { ToolCall } from '../types.ts';
+import type { ToolCall } from '../../policy/facts.ts';
 
 const OPENING = /<invoke\s+name=/;
 const OPENING_TEXT = '<invoke name=';

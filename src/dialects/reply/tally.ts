@@ -1,11 +1,10 @@
 import { asCount, asString } from '../../base/json.ts';
-import type { ReplyFacts, ToolCall, Usage } from '../types.ts';
+import type { ReplyFacts, ToolCall, Usage } from '../../policy/facts.ts';
 import type { Markup } from './markup.ts';
 
 /** Enough to reach the answer behind a model's inline reasoning, which is what a later request carries back. */
 export const REPLY_TEXT_KEPT = 128 * 1024;
 export const CHARS_PER_TOKEN = 4;
-export const NO_USAGE: Usage = { input: 0, cachedInput: 0, cacheWrite: 0, output: 0, estimated: false };
 /** Of all the calls in one reply. Beyond it they are unreadable. */
 const MAX_CALL_CHARS = 16 * 1024 * 1024;
 /** What keeping a piece of a call costs besides its text, so that empty pieces are bounded too. */

@@ -1,6 +1,6 @@
 import { asFields, isAbsent, type Json } from '../../base/json.ts';
+import type { RequestFacts } from '../../policy/facts.ts';
 import { OPEN_OBJECT, QUOTE } from '../json/scan.ts';
-import type { RequestFacts } from '../types.ts';
 import { type Member, Outline } from './outline.ts';
 
 /** A list in the body whose items are parsed one at a time. */

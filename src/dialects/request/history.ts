@@ -1,5 +1,5 @@
 import { asFields, asText, contentText, type Json } from '../../base/json.ts';
-import type { Turn } from '../types.ts';
+import type { Turn } from '../../policy/facts.ts';
 import type { Body, List } from './body.ts';
 
 export interface History {

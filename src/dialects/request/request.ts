@@ -1,10 +1,11 @@
 import { asCount, asFields, asList, asObject, asString, isAbsent, type Json, parseJson } from '../../base/json.ts';
 import type { Refusal } from '../../policy/decision.ts';
+import type { RequestFacts, Turn } from '../../policy/facts.ts';
+import { NO_USAGE } from '../../policy/facts.ts';
 import { jsonReply } from '../local-reply.ts';
-import type { Asked, Protocol } from '../protocol.ts';
-import { Reader } from '../reply/reader.ts';
-import { CHARS_PER_TOKEN, NO_USAGE } from '../reply/tally.ts';
-import type { DialectRequest, LocalReply, ReadOptions, ReplyReader, RequestFacts, Turn } from '../types.ts';
+import { type ReadOptions, ReplyReader } from '../reply/reader.ts';
+import { CHARS_PER_TOKEN } from '../reply/tally.ts';
+import type { Asked, Dialect, LocalReply, RequestUrl } from '../types.ts';
 import { Body, type List } from './body.ts';
 import type { History } from './history.ts';
 
@@ -13,8 +14,8 @@ const TOKENS_PER_MEDIUM = 1000;
 const LONGEST_USER_ID = 4096;
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' };
 
-/** The facts that every dialect spells alike, joined with those that its protocol reads. */
-export class ProtocolRequest implements DialectRequest {
+/** A request as its dialect reads it, and all that can be written in answer to it. No body makes it throw. */
+export class DialectRequest implements RequestFacts {
   readonly flaw: RequestFacts['flaw'];
   readonly model: string;
   readonly messageCount: number;
@@ -26,20 +27,20 @@ export class ProtocolRequest implements DialectRequest {
   readonly sessionHint: string | undefined;
   readonly previousReplyId: string | undefined;
 
-  readonly #protocol: Protocol;
+  readonly #dialect: Dialect;
   readonly #body: Body;
   readonly #history: History;
   readonly #toolLists: readonly List[];
   readonly #streamsUsage: boolean;
 
-  constructor(protocol: Protocol, bytes: Buffer) {
+  constructor(dialect: Dialect, url: RequestUrl, bytes: Buffer) {
     const body = new Body(bytes);
-    this.#protocol = protocol;
+    this.#dialect = dialect;
     this.#body = body;
     this.model = body.string('model') ?? '';
-    this.stream = body.boolean('stream') ?? protocol.framing === 'ndjson';
+    this.stream = body.boolean('stream') ?? dialect.framing === 'ndjson';
 
-    const own = protocol.readRequest(body);
+    const own = dialect.readRequest(body, url);
     this.#history = own.history;
     this.messageCount = own.history.messageCount;
     this.outputLimit = highestLimit(own.outputLimits);
@@ -68,17 +69,19 @@ export class ProtocolRequest implements DialectRequest {
     return this.#toolLists.flatMap(itemsOf).flatMap(namesOf);
   }
 
+  /** The refusal as an assistant message, streamed if and only if the request was. */
   refusal(refusal: Refusal): LocalReply {
-    const writer = this.#protocol.writer(this.#asked());
+    const writer = this.#dialect.writer(this.#asked());
     const reply = { id: undefined, model: this.model, usage: NO_USAGE };
     if (!this.stream) return jsonReply(200, writer.document(refusal, reply));
-    return { status: 200, contentType: STREAM_TYPES[this.#protocol.framing], body: writer.ending(refusal, reply) };
+    return { status: 200, contentType: STREAM_TYPES[this.#dialect.framing], body: writer.ending(refusal, reply) };
   }
 
-  readReply(options: ReadOptions): ReplyReader {
-    return new Reader(this.#protocol, this.#asked(), options);
+  readReply(options: ReadOptions = {}): ReplyReader {
+    return new ReplyReader(this.#dialect, this.#asked(), options);
   }
 
+  /** The decoded body with usage asked for, or undefined where the reply will carry it anyway. */
   askingForUsage(): Buffer | undefined {
     if (!this.stream || this.#streamsUsage || this.flaw) return undefined;
     const given = this.#body.object('stream_options');
@@ -87,6 +90,7 @@ export class ProtocolRequest implements DialectRequest {
     return this.#body.with('stream_options', options.with('include_usage', Buffer.from('true')));
   }
 
+  /** The decoded body with only the model's name changed. */
   withModel(model: string): Buffer {
     return this.#body.with('model', Buffer.from(JSON.stringify(model)));
   }

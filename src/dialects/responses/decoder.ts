@@ -1,8 +1,8 @@
 import { asCount, asList, asObject, asString, asText, contentText, isObject, type Json } from '../../base/json.ts';
-import type { Decoder } from '../protocol.ts';
+import type { ToolCall } from '../../policy/facts.ts';
 import { type Draft, withOtherReadings } from '../reply/calls.ts';
 import type { Tally } from '../reply/tally.ts';
-import type { ToolCall } from '../types.ts';
+import type { Decoder } from '../types.ts';
 import { callIn } from './items.ts';
 
 export const LAST_EVENTS = new Set(['response.completed', 'response.incomplete', 'response.failed']);

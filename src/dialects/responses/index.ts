@@ -1,11 +1,11 @@
 import { openAiError } from '../local-reply.ts';
-import type { Protocol } from '../protocol.ts';
+import type { Dialect } from '../types.ts';
 import { ResponsesDecoder } from './decoder.ts';
 import { inputHistory } from './request.ts';
 import { ResponsesWriter } from './writer.ts';
 
 /** OpenAI's Responses. `/realtime` is a WebSocket, listed so that an upgrade to it is known to generate. */
-export const responses: Protocol = {
+export const responses: Dialect = {
   name: 'responses',
   route: /\/(?:responses(?:\/compact)?|realtime)$/,
   framing: 'sse',

@@ -1,7 +1,7 @@
 import { asString, contentText, type Json } from '../../base/json.ts';
+import type { Turn } from '../../policy/facts.ts';
 import type { Body } from '../request/body.ts';
 import { type History, ListedHistory, personTurn, promptHistory, resultTurn } from '../request/history.ts';
-import type { Turn } from '../types.ts';
 import { callIn } from './items.ts';
 
 export function inputHistory(body: Body): History {

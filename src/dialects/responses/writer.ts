@@ -1,7 +1,7 @@
 import { asCount, asString, type Json } from '../../base/json.ts';
 import type { Refusal } from '../../policy/decision.ts';
 import { COMMENT_EVENT, namedEvent, newId, unixTime } from '../local-reply.ts';
-import type { ReplySoFar, Writer } from '../protocol.ts';
+import type { ReplySoFar, Writer } from '../types.ts';
 import { LAST_EVENTS } from './decoder.ts';
 import { callIn } from './items.ts';
 import { itemJson, type SentItem, Snapshot } from './snapshot.ts';

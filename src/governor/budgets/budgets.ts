@@ -1,15 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Logger } from 'pino';
-import { addSpend, capsSpending, checkSpend, NO_SPEND, type Spend, shareUsed } from '../../policy/budget.ts';
-import type { Finding } from '../../policy/decision.ts';
-import type { Ledger, Limit } from '../../store/types.ts';
-import { type Client, isGranted, type SessionContext } from '../sessions/context.ts';
+import { addSpend, capsSpending, NO_SPEND, type Spend, shareUsed } from '../../policy/budget.ts';
+import type { Limit } from '../../store/types.ts';
+import type { Surroundings } from '../services.ts';
+import type { SessionContext } from '../sessions/context.ts';
 import type { Registry } from '../sessions/registry.ts';
 import { type Account, greater } from '../sessions/session.ts';
 
 /** What a request in flight has reserved. `id` is set where the store holds the reservation too. */
-export interface Hold {
+export interface Reserved {
   readonly id: string | null;
   readonly amount: Spend;
   readonly accounts: readonly Account[];
@@ -27,42 +26,23 @@ const DAILY_TRUSTED_FOR_MS = 2000;
 
 /** Session budgets and clients' daily budgets: what is spent, and what requests in flight may yet spend. */
 export class Budgets {
-  readonly #ledger: Ledger;
+  readonly #around: Surroundings;
   readonly #registry: Registry;
-  readonly #log: Logger;
   readonly #daily = new Map<string, Account & { day: number; syncedAt: number }>();
 
-  constructor(ledger: Ledger, registry: Registry, log: Logger) {
-    this.#ledger = ledger;
+  constructor(around: Surroundings, registry: Registry) {
+    this.#around = around;
     this.#registry = registry;
-    this.#log = log;
   }
 
-  isCapped({ client }: SessionContext): boolean {
-    return capsSpending(client.policy.budget) || capsSpending(client.daily);
-  }
-
-  /** A session's budget that is spent, the topmost first, since that is the one to resume. */
-  spentBudget({ session, lineage, client }: SessionContext): Finding | undefined {
-    for (const owner of lineage.toReversed()) {
-      const whose = owner === session ? undefined : "the parent session's";
-      const finding = checkSpend(client.policy.budget, owner.spent, whose);
-      if (finding)
-        return owner === session ? finding : { ...finding, evidence: { ...finding.evidence, ancestor: owner.id } };
-    }
-    return undefined;
-  }
-
-  async spentDay(client: Client): Promise<Finding | undefined> {
-    if (!capsSpending(client.daily)) return undefined;
-    const account = this.#today(client.name);
-    if (this.#ledger.shared || Date.now() - account.syncedAt > DAILY_TRUSTED_FOR_MS) {
-      account.spent = greater((await this.#ledger.spentToday(client.name)) ?? NO_SPEND, account.spent);
+  async spentToday(client: string): Promise<Spend> {
+    const { ledger } = this.#around;
+    const account = this.#today(client);
+    if (ledger.shared || Date.now() - account.syncedAt > DAILY_TRUSTED_FOR_MS) {
+      account.spent = greater((await ledger.spentToday(client)) ?? NO_SPEND, account.spent);
       account.syncedAt = Date.now();
     }
-    const finding = checkSpend(client.daily, account.spent, `client ${client.name}'s daily`);
-    const wayOut = 'It starts afresh at midnight UTC, or an operator can raise clients[].daily.';
-    return finding && { ...finding, evidence: { ...finding.evidence, wayOut } };
+    return account.spent;
   }
 
   /**
@@ -76,13 +56,13 @@ export class Budgets {
   ): Promise<'reserved' | 'look-again' | 'waited-out'> {
     const caps = this.#capsOn(context);
     if (caps.every(({ cap, account }) => shareUsed(cap, addSpend(account.spent, account.reserved)) < 1)) {
-      const id = this.#ledger.shared && caps.length > 0 ? randomUUID() : null;
-      context.hold = { id, amount, accounts: caps.map(({ account }) => account) };
+      const id = this.#around.ledger.shared && caps.length > 0 ? randomUUID() : null;
+      context.reserved = { id, amount, accounts: caps.map(({ account }) => account) };
       for (const { account } of caps) account.reserved = addSpend(account.reserved, amount);
       if (id === null) return 'reserved';
 
       const limits = caps.map(({ scope, key, cap }) => ({ scope, key, cap }));
-      const answer = await this.#ledger.reserve({ id, amount, limits });
+      const answer = await this.#around.ledger.reserve({ id, amount, limits });
       context.ungoverned ||= answer === undefined;
       if (answer === 'granted' || answer === undefined) return 'reserved';
       this.#release(context);
@@ -106,19 +86,19 @@ export class Budgets {
     const share = shareUsed(cap, account.spent);
     if (account.warnedOfCap || share < WARN_AT_SHARE) return;
     account.warnedOfCap = true;
-    this.#log.warn({ cap, spent: account.spent }, `${who} has used over 80% of its budget`);
+    this.#around.log.warn({ cap, spent: account.spent }, `${who} has used over 80% of its budget`);
   }
 
   #release(context: SessionContext): void {
-    if (!context.hold) return;
-    const { amount, accounts } = context.hold;
+    if (!context.reserved) return;
+    const { amount, accounts } = context.reserved;
     const refund = { tokens: -amount.tokens, usd: -amount.usd };
     for (const account of accounts) account.reserved = addSpend(account.reserved, refund);
-    context.hold = undefined;
+    context.reserved = undefined;
   }
 
   #capsOn(context: SessionContext): Cap[] {
-    if (isGranted(context, 'token_runaway')) return [];
+    if (context.isGranted('token_runaway')) return [];
     const { lineage, client } = context;
     const caps: Cap[] = [];
     const { usd, tokens } = client.policy.budget;
@@ -132,9 +112,9 @@ export class Budgets {
   }
 
   #today(client: string): Account & { syncedAt: number } {
-    const day = Math.floor(Date.now() / DAY_MS);
+    const day = Math.floor(this.#around.now() / DAY_MS);
     const known = this.#daily.get(client);
-    if (known?.day === day) return known;
+    if (known && known.day >= day) return known;
     const account = { day, syncedAt: 0, spent: NO_SPEND, reserved: NO_SPEND, warnedOfCap: false };
     this.#daily.set(client, account);
     return account;

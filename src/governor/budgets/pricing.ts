@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import { Lru } from '../../base/lru.ts';
 import { printable } from '../../base/text.ts';
 import type { Price } from '../../config/settings.ts';
-import type { Usage } from '../../dialects/types.ts';
+import type { Usage } from '../../policy/facts.ts';
 import { namesModel } from '../../policy/models.ts';
 
 /** Where a model runs. `url` picks the provider's own price list. */

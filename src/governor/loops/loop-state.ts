@@ -1,4 +1,4 @@
-import type { RequestFacts } from '../../dialects/types.ts';
+import type { RequestFacts } from '../../policy/facts.ts';
 import { longestCycle } from '../../policy/loop.ts';
 import type { LoopLimit } from '../../policy/policy.ts';
 import { WAITING_AFTER_MS } from '../../policy/step.ts';
@@ -97,6 +97,16 @@ export function withSteps(trail: LoopState, request: RequestFacts, limit: LoopLi
   };
 }
 
+/** The same for a recorded request, whose steps were found when it was live. */
+export function withRecordedSteps(trail: LoopState, added: readonly StepRecord[], limit: LoopLimit): Advance {
+  const id = added[0]?.run;
+  if (id === undefined) return { trail, run: undefined, added };
+  const before = trail.runs.find((run) => run.id === id)?.steps ?? [];
+  const steps = [...before, ...added.map((step) => ({ ...step, key: '' }))].slice(-limit.window);
+  const others = trail.runs.filter((other) => other.id !== id).slice(0, RUNS_KEPT - 1);
+  return { trail: { ...trail, runs: [{ id, steps }, ...others] }, run: id, added };
+}
+
 /** Walks back from the newest step to one that a run knows, and gives that run as it was then. */
 function stepsBefore(
   trail: LoopState,
@@ -127,8 +137,9 @@ function runBeyond(trail: LoopState, history: StepReader, count: number): StepCh
 }
 
 /**
- * Where call ids are reused or absent, equal keys may come from another conversation in the session. So a step
- * that comes again counts only with those before it that the history itself shows, from this age back.
+ * Where call ids are reused or absent, equal keys may come from another conversation in the session: five sub-agents
+ * that each run `ls` once look like one that ran it five times. So a step that comes again counts only with those
+ * before it that the history itself shows, from this age back.
  */
 function confirmed(steps: readonly ChainedStep[], history: StepReader, age: number): readonly ChainedStep[] {
   if (!steps.some(({ key }) => key === history.at(0)?.key)) return steps;

@@ -1,5 +1,5 @@
-import { printable } from '../../base/text.ts';
-import type { RequestFacts, ToolCall, ToolResult } from '../../dialects/types.ts';
+import { recordedName } from '../../base/text.ts';
+import type { RequestFacts, ToolCall, ToolResult } from '../../policy/facts.ts';
 import type { Step } from '../../policy/loop.ts';
 import { essenceOfCall, essenceOfResult, isPoll } from '../../policy/step.ts';
 import type { Digest } from '../sessions/digest.ts';
@@ -25,7 +25,7 @@ const CALLS_COMPARED = 256;
 export function markCalls(calls: readonly ToolCall[], digest: Digest): CallMark[] {
   return calls.slice(0, CALLS_COMPARED).map((call) => ({
     id: call.id && digest(call.id),
-    name: printable(call.name, 64),
+    name: recordedName(call.name),
     digest: digest(essenceOfCall(call, calls.length)),
     polls: isPoll(call),
   }));

@@ -1,6 +1,7 @@
 import { Lru } from '../../base/lru.ts';
 import { printable } from '../../base/text.ts';
 import type { Ledger } from '../../store/types.ts';
+import type { Surroundings } from '../services.ts';
 import type { SessionContext } from './context.ts';
 import { looksLikeSessionId, namedSessionId, newSessionId } from './digest.ts';
 import { Session, type SessionIdentity } from './session.ts';
@@ -20,15 +21,18 @@ const TRUSTED_FOR_MS = 2000;
 export class Registry {
   openContexts = 0;
   readonly #ledger: Ledger;
+  readonly #now: () => number;
   readonly #onKill: (session: Session) => void;
-  readonly #recent = new Lru<Session>(SESSIONS_KEPT);
+  readonly #recent: Lru<Session>;
   /** Kept apart, so that a flood of new sessions cannot push out a stop while the store is down. */
   readonly #stopped = new Lru<Session>(STOPS_KEPT);
   readonly #busy = new Map<string, Session>();
   readonly #syncing = new Map<string, Promise<void>>();
 
-  constructor(ledger: Ledger, onKill: (session: Session) => void) {
+  constructor({ ledger, now }: Surroundings, onKill: (session: Session) => void, sessionsKept = SESSIONS_KEPT) {
     this.#ledger = ledger;
+    this.#now = now;
+    this.#recent = new Lru(sessionsKept);
     this.#onKill = onKill;
     ledger.onChange((ids) => {
       for (const session of ids.flatMap((id) => this.#find(id) ?? [])) {
@@ -80,20 +84,20 @@ export class Registry {
     return lineage;
   }
 
-  enter(context: SessionContext, now: number): void {
+  enter(context: SessionContext): void {
     this.openContexts++;
     for (const session of context.lineage) {
-      session.touch(now);
+      session.touch(this.#now());
       if (session.contexts.push(context) === 1) this.#busy.set(session.id, session);
     }
   }
 
   /** False if the context had already ended. */
-  leave(context: SessionContext, now: number): boolean {
+  leave(context: SessionContext): boolean {
     if (!context.session.contexts.includes(context)) return false;
     this.openContexts--;
     for (const session of context.lineage) {
-      session.touch(now);
+      session.touch(this.#now());
       session.contexts.splice(session.contexts.indexOf(context), 1);
       if (session.contexts.length === 0) this.#busy.delete(session.id);
       this.#keep(session);
@@ -140,7 +144,7 @@ export class Registry {
   }
 
   #add(identity: SessionIdentity): Session {
-    const session = new Session(identity, Date.now());
+    const session = new Session(identity, this.#now());
     this.#recent.set(session.id, session);
     return session;
   }

@@ -1,4 +1,4 @@
-import type { RequestFacts, ToolCall, Turn } from '../../dialects/types.ts';
+import type { RequestFacts, ToolCall, Turn } from '../../policy/facts.ts';
 import { refusalIn } from '../../policy/refusal.ts';
 import { essenceOfCall } from '../../policy/step.ts';
 import type { ReplyMark } from '../../store/types.ts';
@@ -29,7 +29,7 @@ const PART_LENGTH = 8;
 /** For a reply to the request as it was this many turns ago. Null if the reply says nothing. */
 export function markOfReply(said: Said, request: RequestFacts, age: number, digest: Digest): ReplyMark | null {
   const names = said.calls.map((call) => `\n${call.name}`).join('');
-  const reply = comparable(refusalIn(said.text) ?? said.text) + names;
+  const reply = comparable(refusalIn(said.text)?.text ?? said.text) + names;
   if (reply === '') return null;
   const parts = [
     request.opening().slice(-TEXT_COMPARED).trim(),

@@ -4,7 +4,7 @@ import { basename, join } from 'node:path';
 import { UsageError } from '../../base/errors.ts';
 import type { Settings } from '../../config/settings.ts';
 import type { Environment } from '../../config/sources.ts';
-import { checkModel } from '../../policy/models.ts';
+import { allowedModel } from '../../policy/rules/models.ts';
 import { recipeFor } from './recipes/index.ts';
 import {
   ANTHROPIC,
@@ -48,7 +48,7 @@ export async function makePlan(
   listen: (route: Route) => Promise<string>,
 ): Promise<Plan> {
   const { command, args, env, cwd, model } = order;
-  const barred = model && settings.mode === 'enforce' && checkModel(settings.policy.models, model);
+  const barred = model && settings.mode === 'enforce' && allowedModel.check({ model }, settings.policy);
   if (barred) throw new UsageError(`${barred.reason}; choose another --model, or add it to policy.models.allow`);
 
   const ports = new RunPorts(env, settings.upstreams, listen);

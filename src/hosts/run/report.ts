@@ -1,8 +1,7 @@
 import { isatty } from 'node:tty';
 import { printable } from '../../base/text.ts';
-import type { RequestFacts } from '../../dialects/types.ts';
-import { REFUSAL_CODES, type RefusalCode } from '../../policy/decision.ts';
-import { refusalIn } from '../../policy/refusal.ts';
+import type { RequestDetails } from '../../governor/events.ts';
+import type { RefusalCode } from '../../policy/decision.ts';
 import type { RequestRecord, SessionRecord } from '../../store/types.ts';
 
 const WARNINGS_KEPT = 10;
@@ -19,7 +18,7 @@ export class RunReport {
   #lastAt = 0;
   #toolsRefused = 0;
 
-  add(record: RequestRecord, request?: RequestFacts, replyText = ''): void {
+  add(record: RequestRecord, more?: RequestDetails): void {
     const { at, usage, usd, status } = record;
     const { totals } = this;
     this.totals = {
@@ -33,8 +32,8 @@ export class RunReport {
     this.wasDenied ||= status === 401 || status === 403;
     // A side request, such as for a title, may begin before the last one and end after it.
     if (at < this.#lastAt) return;
-    const refusal = record.refusal ?? refusalFromUpstream(replyText);
-    const tools = refusal || this.refusal ? (request?.toolNames().length ?? 0) : 0;
+    const refusal = record.refusal ?? more?.relayedRefusal() ?? null;
+    const tools = refusal || this.refusal ? (more?.toolNames().length ?? 0) : 0;
     // After a turn, Qwen Code writes up memories in a side request that offers a few of its tools.
     if (!refusal && tools > 0 && tools < this.#toolsRefused) return;
     this.#toolsRefused = tools;
@@ -42,19 +41,10 @@ export class RunReport {
     this.refusal = refusal;
   }
 
-  /** Takes the log's lines. */
+  /** Takes the log's lines, only to show them. */
   write(line: string): void {
-    const { msg, certificate } = JSON.parse(line);
-    // The summary tells of a stop.
-    if (certificate || msg.startsWith('stopped: ')) return;
-    const warning = printable(msg, 500);
+    const warning = printable(JSON.parse(line).msg, 500);
     if (!isatty(2)) process.stderr.write(`uhaa: ${warning}\n`);
     else if (this.held.size < WARNINGS_KEPT) this.held.add(warning);
   }
-}
-
-/** The upstream may be a serving proxy, whose refusal comes as an ordinary reply. */
-function refusalFromUpstream(replyText: string): RefusalCode | null {
-  const text = refusalIn(replyText);
-  return REFUSAL_CODES.find((code) => text?.includes(`(${code}, session `)) ?? null;
 }

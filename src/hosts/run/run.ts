@@ -7,7 +7,7 @@ import { printable } from '../../base/text.ts';
 import type { Settings } from '../../config/settings.ts';
 import { newSessionId } from '../../governor/sessions/digest.ts';
 import { type ListenerHandle, listen } from '../../server/listen.ts';
-import { Runtime } from '../../server/runtime.ts';
+import { RunningServices } from '../../server/services.ts';
 import { FLUSH_MS } from '../../server/start.ts';
 import { PRIVATE_FILE, PRIVATE_FOLDER } from '../../store/home.ts';
 import type { Stop } from '../../store/types.ts';
@@ -36,11 +36,12 @@ export async function runAgent(order: RunOrder, settings: Settings): Promise<Run
   const session = newSessionId();
   const report = new RunReport();
   const log = await createLogger({ level: 'warn', destination: report });
-  const runtime = new Runtime(
+  const services = new RunningServices(
     { ...settings, clients: [], keysRequired: false, allow: { hosts: [], origins: [] } },
     log,
+    { logsStops: false },
   );
-  runtime.events.on('request', (...settled) => report.add(...settled));
+  services.events.on('request', (...settled) => report.add(...settled));
 
   const place = { cwd, home: env.HOME || homedir(), hermesHome: env.HERMES_HOME || undefined };
   const handles: ListenerHandle[] = [];
@@ -48,7 +49,7 @@ export async function runAgent(order: RunOrder, settings: Settings): Promise<Run
   try {
     plan = await makePlan(order, settings, async ({ upstreams, secret }) => {
       const options = { host: '127.0.0.1', port: 0, upstreams, secret, sessionName: session, place };
-      const handle = await listen(runtime, options);
+      const handle = await listen(services, options);
       handles.push(handle);
       return handle.url;
     });
@@ -58,23 +59,28 @@ export async function runAgent(order: RunOrder, settings: Settings): Promise<Run
     const startedAt = Date.now();
     const child = await startChild(command, plan.args, { ...env, ...plan.env }, session);
     const agent = printable(basename(command), 40);
-    runtime.supervisor.launch({ id: session, client: '', name, agent, parent: null }, settings.policy.budget);
-    const stop = await supervise(runtime, session, child, report);
+    services.governor.launch({ id: session, client: '', name, agent, parent: null });
+    const stop = await supervise(services, session, child, report);
     return { session, plan, report, stop, agentExitCode: await child.exited, durationMs: Date.now() - startedAt };
   } finally {
     if (plan) rmSync(plan.folder, { recursive: true, force: true });
     await Promise.all(handles.map((handle) => handle.close(DRAIN_MS)));
-    await runtime.close(FLUSH_MS);
+    await services.close(FLUSH_MS);
   }
 }
 
 /** Waits for the agent's end or for a stop, which ends its whole tree. */
-async function supervise(runtime: Runtime, session: string, child: Child, report: RunReport): Promise<Stop | null> {
+async function supervise(
+  services: RunningServices,
+  session: string,
+  child: Child,
+  report: RunReport,
+): Promise<Stop | null> {
   let timer: NodeJS.Timeout | undefined;
   const stopped = new Promise<Stop>((resolve) => {
-    runtime.events.on('stop', (_session, stop) => resolve(stop));
+    services.events.on('stop', (_session, stop) => resolve(stop));
     timer = setInterval(async () => {
-      const stop = (await runtime.ledger.session(session))?.stop;
+      const stop = (await services.ledger.session(session))?.stop;
       if (stop) resolve(stop);
     }, ASK_LEDGER_MS);
   });

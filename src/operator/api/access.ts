@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { Failure } from '../../base/failure.ts';
-import type { Runtime } from '../../server/runtime.ts';
+import type { Services } from '../../governor/services.ts';
 import { bearerIn, hasBearer, operatorToken, readOrCreateToken, tokenIfAny } from '../tokens.ts';
 import { SignIns } from './sign-in.ts';
 
@@ -11,7 +11,7 @@ export class Access {
   readonly #signIns: SignIns | undefined;
   readonly #metricsToken: string | undefined;
 
-  constructor({ settings, log }: Runtime) {
+  constructor({ settings, log }: Services) {
     const token = tokenIfAny(
       () => operatorToken(settings),
       (problem) => log.warn(`the console is closed: ${problem}`),

@@ -29,7 +29,7 @@ const GRANT = z.strictObject({
 
 /** The routes under `/_uhaa/api/`, for a caller who has already been let in. */
 export function registerApi(api: FastifyInstance, listener: Listener): void {
-  const { ledger, settings } = listener.runtime;
+  const { ledger, settings } = listener.services;
 
   const withSession = <Result>(
     request: FastifyRequest,
@@ -53,7 +53,7 @@ export function registerApi(api: FastifyInstance, listener: Listener): void {
     withSession(request, async (store, { id }) => {
       const outcome = await killSession(store, settings.home, id, read(KILL, request.body).reason);
       if ('problem' in outcome.saved) {
-        listener.runtime.log.error({ session: id }, `the certificate could not be saved: ${outcome.saved.problem}`);
+        listener.services.log.error({ session: id }, `the certificate could not be saved: ${outcome.saved.problem}`);
       }
       return { ...outcomeView(outcome), certificate: outcome.certificate ?? null };
     }),

@@ -2,10 +2,10 @@ import type { FastifyError, FastifyInstance } from 'fastify';
 import type { Logger } from 'pino';
 import { UserError } from '../../base/errors.ts';
 import { asFailure, Failure } from '../../base/failure.ts';
-import { registerHermesRoute } from '../../hosts/hermes/lifecycle/route.ts';
 import type { Listener } from '../../proxy/exchange.ts';
 import { StoreError } from '../../store/sql/sql.ts';
 import { healthOf } from '../health.ts';
+import type { Metrics } from '../sinks/metrics.ts';
 import { Access } from './access.ts';
 import { registerApi } from './api.ts';
 import { type ConsolePage, loadConsolePage } from './page.ts';
@@ -19,16 +19,15 @@ const PRIVATE_HEADERS = {
   'x-content-type-options': 'nosniff',
 };
 
-/** Everything under `/_uhaa/`. None of it is ever forwarded. */
-export function registerOwnRoutes(app: FastifyInstance, listener: Listener): void {
+/** Health, the console, the metrics and the API. */
+export function registerOperatorRoutes(app: FastifyInstance, listener: Listener, metrics: Metrics): void {
   app.get('/_uhaa/health', () => healthOf(listener));
-  registerHermesRoute(app, listener);
-  app.register(async (operator) => registerOperatorRoutes(operator, listener), { prefix: '/_uhaa' });
+  app.register(async (operator) => registerPrivateRoutes(operator, listener, metrics), { prefix: '/_uhaa' });
 }
 
-function registerOperatorRoutes(app: FastifyInstance, listener: Listener): void {
-  const { runtime } = listener;
-  const access = new Access(runtime);
+function registerPrivateRoutes(app: FastifyInstance, listener: Listener, metrics: Metrics): void {
+  const { services } = listener;
+  const access = new Access(services);
   let page: ConsolePage | undefined;
 
   app.addHook('onRequest', async (_request, reply) => void reply.headers(PRIVATE_HEADERS));
@@ -38,7 +37,7 @@ function registerOperatorRoutes(app: FastifyInstance, listener: Listener): void 
     parseBody(body),
   );
   app.setErrorHandler<FastifyError>((error, _request, reply) => {
-    const { status, code, message } = failureOf(error, runtime.log);
+    const { status, code, message } = failureOf(error, services.log);
     if (status === 401) reply.header('www-authenticate', 'Bearer');
     return reply.code(status).send({ error: { code, message } });
   });
@@ -51,7 +50,7 @@ function registerOperatorRoutes(app: FastifyInstance, listener: Listener): void 
   });
   app.get('/metrics', async ({ headers }, reply) => {
     access.requireReader(headers);
-    const { contentType, text } = await runtime.metrics.render();
+    const { contentType, text } = await metrics.render();
     return reply.type(contentType).send(text);
   });
   app.post('/api/sign-in', async ({ headers }) => ({ pass: access.signIn(headers) }));

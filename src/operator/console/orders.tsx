@@ -1,11 +1,11 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { GRANTABLE_CODES } from '../../policy/decision.ts';
+import { GRANTABLE_CODES } from '../../policy/rules/index.ts';
 import type { Grant } from '../../store/types.ts';
 import type { SessionView } from '../views.ts';
 import { type ApiError, asApiError, call } from './client.ts';
 import { Name, Sentence } from './parts.tsx';
-import { capitalise, formatMoment, RULES } from './words.ts';
+import { capitalise, formatMoment, ruleLabel } from './words.ts';
 
 const DURATIONS = { '15m': '15 minutes', '1h': '1 hour', '4h': '4 hours', '24h': '24 hours' };
 
@@ -70,7 +70,7 @@ export function Orders({ session, onDone }: { readonly session: SessionView; rea
                   value={code}
                   defaultChecked={code === (stop?.code ?? wouldStop[0])}
                 />
-                {capitalise(RULES[code])}
+                {capitalise(ruleLabel(code))}
               </label>
             ))}
           </fieldset>
@@ -103,7 +103,7 @@ export function Grants({ grants, onDone }: { readonly grants: readonly Grant[]; 
         <div key={id} class="notice info grant">
           <p>
             <strong>
-              Granted until {formatMoment(expiresAt)}: {symptoms.map((code) => RULES[code]).join(', ')}.
+              Granted until {formatMoment(expiresAt)}: {symptoms.map((code) => ruleLabel(code)).join(', ')}.
             </strong>{' '}
             <Name text={reason} />
           </p>

@@ -3,7 +3,7 @@ import { printable } from '../../base/text.ts';
 import { formatCompact, formatCost, formatElapsed, formatUsd } from '../figures.ts';
 import type { SessionView } from '../views.ts';
 import type { ApiError } from './client.ts';
-import { capitalise, RULES, type Tone } from './words.ts';
+import { capitalise, ruleLabel, type Tone } from './words.ts';
 
 interface Children {
   readonly children: ComponentChildren;
@@ -36,9 +36,10 @@ export function Dot({ tone, children }: Children & { readonly tone: Tone }): VNo
 }
 
 export function StateBadge({ session: { stop, wouldStop, state } }: { readonly session: SessionView }): VNode {
-  if (stop) return <Badge tone="bad">{stop.code === 'manual_kill' ? 'Killed' : `Stopped · ${RULES[stop.code]}`}</Badge>;
+  if (stop)
+    return <Badge tone="bad">{stop.code === 'manual_kill' ? 'Killed' : `Stopped · ${ruleLabel(stop.code)}`}</Badge>;
   const [first] = wouldStop;
-  if (first) return <Badge tone="warn">Would stop · {RULES[first]}</Badge>;
+  if (first) return <Badge tone="warn">Would stop · {ruleLabel(first)}</Badge>;
   return <Dot tone={state === 'active' ? 'good' : 'quiet'}>{capitalise(state)}</Dot>;
 }
 

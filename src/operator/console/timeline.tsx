@@ -6,7 +6,7 @@ import { Badge, Empty, Name, Panel } from './parts.tsx';
 import { sessionHref } from './route.ts';
 import { type RequestEntry, storyOf } from './story.ts';
 import { Trace } from './trace.tsx';
-import { capitalise, EFFECTS, formatClock, formatMoment, RULES } from './words.ts';
+import { capitalise, EFFECTS, formatClock, formatMoment, ruleLabel } from './words.ts';
 
 export function Timeline(props: { readonly report: SessionReport; readonly children: ComponentChildren }): VNode {
   const { report, children } = props;
@@ -94,7 +94,7 @@ function RequestRow({ request, count, step }: RequestEntry): VNode {
           {outcome === 'refused' && (
             <span class="bad">
               {count > 1 ? `${count} requests refused` : 'Refused'}
-              {refusal && `: ${RULES[refusal]}`}
+              {refusal && `: ${ruleLabel(refusal)}`}
             </span>
           )}
           {outcome === 'failed' && <span class="bad">Failed {status !== null && `with status ${status}`}</span>}
@@ -126,7 +126,7 @@ function DecisionRow(props: { readonly decision: DecisionView; readonly children
           {props.children}
           <Name text={capitalise(reason)} />
           <span class="quiet">by {by}</span>
-          {RULES[rule] && (
+          {ruleLabel(rule) && (
             <span class="id quiet">
               <Name text={names ? `${rule}: ${names}` : rule} />
             </span>

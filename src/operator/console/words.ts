@@ -1,24 +1,13 @@
 import type { Decision, Effect } from '../../policy/decision.ts';
+import { RULES } from '../../policy/rules/index.ts';
 import { formatElapsed } from '../figures.ts';
 
 export type Tone = 'good' | 'warn' | 'bad' | 'info' | 'quiet';
 
-export const RULES: Readonly<Record<Decision['rule'], string>> = {
-  unitares_block: 'UNITARES block',
-  governance_unavailable: 'governance down',
-  loop: 'loop',
-  token_runaway: 'over budget',
-  wall_clock: 'out of time',
-  tool_scope_violation: 'tool out of scope',
-  manual_kill: 'killed',
-  model_not_allowed: 'model not allowed',
-  route_mismatch: 'wrong model served',
-  guard_block: 'destructive call',
-  ambiguous_request: 'ambiguous request',
-  resume: '',
-  grant: '',
-  route: '',
-};
+/** Empty for an order or a route, which its effect says all of. */
+export function ruleLabel(code: Decision['rule']): string {
+  return RULES.find((rule) => rule.code === code)?.label ?? '';
+}
 
 export const EFFECTS: Readonly<Record<Effect, { readonly label: string; readonly tone: Tone }>> = {
   stopped: { label: 'Stopped', tone: 'bad' },

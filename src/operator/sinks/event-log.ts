@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describeError } from '../../base/errors.ts';
+import type { Services } from '../../governor/services.ts';
 import type { Decision, Effect } from '../../policy/decision.ts';
-import type { Runtime } from '../../server/runtime.ts';
 import { saveCertificate } from '../../store/certificate-files.ts';
 import type { RequestRecord, Stop } from '../../store/types.ts';
 import { certificateFor, renderCertificate } from '../certificate.ts';
@@ -14,16 +14,19 @@ const HEADLINES: Partial<Record<Effect, string>> = {
 };
 
 /** Tells the log what happens, and writes each stop's certificate. The function returned waits for those under way. */
-export function logEvents(runtime: Runtime): () => Promise<void> {
-  const { events, log } = runtime;
+export function logEvents(services: Services, logsStops: boolean): () => Promise<void> {
+  const { events, log } = services;
   const writing = new Set<Promise<void>>();
 
   events.on('request', (record) => log.info(fieldsOf(record), record.outcome));
   events.on('unseen', (what) => log.warn(what));
-  events.on('decision', (decision) => logDecision(runtime, decision));
+  events.on('rejected', ({ status, code, reason }) => log.warn({ status, code }, `turned away: ${reason}`));
+  events.on('decision', (decision) => logDecision(services, decision));
   events.on('stop', (session, stop, stored) => {
-    log.warn({ session, code: stop.code }, `stopped: ${stop.reason}`);
-    const written = stored.then(() => certify(runtime, session, stop)).finally(() => writing.delete(written));
+    if (logsStops) log.warn({ session, code: stop.code }, `stopped: ${stop.reason}`);
+    const written = stored
+      .then(() => certify(services, session, stop, logsStops))
+      .finally(() => writing.delete(written));
     writing.add(written);
   });
   return async () => void (await Promise.all(writing));
@@ -42,7 +45,7 @@ function fieldsOf({ session, model, status, usage, durationMs, refusal, ungovern
   };
 }
 
-function logDecision({ log }: Runtime, { session, rule, effect, reason }: Decision): void {
+function logDecision({ log }: Services, { session, rule, effect, reason }: Decision): void {
   // A stop has a line of its own, and the states behind the other two are logged when they change.
   if (effect === 'stopped' || rule === 'unitares_block' || rule === 'governance_unavailable') return;
   const headline = HEADLINES[effect];
@@ -50,7 +53,7 @@ function logDecision({ log }: Runtime, { session, rule, effect, reason }: Decisi
   else log.info({ session }, reason);
 }
 
-async function certify({ ledger, log, settings }: Runtime, id: string, stop: Stop): Promise<void> {
+async function certify({ ledger, log, settings }: Services, id: string, stop: Stop, isLogged: boolean): Promise<void> {
   // A request that the stop has just cut short is settled by the next turn, and belongs in the totals.
   await nextTurn();
   try {
@@ -60,7 +63,7 @@ async function certify({ ledger, log, settings }: Runtime, id: string, stop: Sto
       return session && certificateFor(store, { ...session, stop });
     });
     if (!certificate) return;
-    log.warn({ certificate }, renderCertificate(certificate));
+    if (isLogged) log.warn({ certificate }, renderCertificate(certificate));
     await saveCertificate(settings.home, certificate);
   } catch (error) {
     log.error({ session: id }, `the certificate could not be saved: ${describeError(error)}`);

@@ -1,4 +1,4 @@
-import type { Runtime } from '../../server/runtime.ts';
+import type { Services } from '../../governor/services.ts';
 import type { RequestRecord } from '../../store/types.ts';
 
 // Counts are plain numbers, because they change on every request. prom-client is loaded by the first scrape.
@@ -28,7 +28,7 @@ interface Series {
 }
 
 /** A counter whose labels come from fixed lists. */
-class Tally {
+class Counter {
   readonly #samples = new Map<string, Sample>();
 
   add(labels: Labels): void {
@@ -44,17 +44,19 @@ class Tally {
 }
 
 export class Metrics {
-  readonly #runtime: Runtime;
+  readonly #services: Services;
   readonly #series = new Map<string, Series>();
-  readonly #refusals = new Tally();
-  readonly #decisions = new Tally();
-  readonly #checkins = new Tally();
+  readonly #refusals = new Counter();
+  readonly #decisions = new Counter();
+  readonly #checkins = new Counter();
+  readonly #rejections = new Counter();
 
-  constructor(runtime: Runtime) {
-    this.#runtime = runtime;
-    runtime.events
+  constructor(services: Services) {
+    this.#services = services;
+    services.events
       .on('request', (record) => this.#count(record))
       .on('decision', ({ rule, effect }) => this.#decisions.add({ code: rule, effect }))
+      .on('rejected', ({ code }) => this.#rejections.add({ code }))
       .on('governance', (event) => {
         if (event.type === 'checkin') this.#checkins.add({ outcome: event.outcome });
       });
@@ -96,7 +98,7 @@ export class Metrics {
   }
 
   #snapshot(): object[] {
-    const { ungoverned, supervisor } = this.#runtime;
+    const { ungoverned, openContexts } = this.#services.governor;
     const series = [...this.#series.values()];
     const split = (field: 'outcomes' | 'tokens', label: string): Sample[] =>
       series.flatMap((each) =>
@@ -114,9 +116,10 @@ export class Metrics {
       ['first_byte_seconds', 'histogram', "Time to a reply's first byte.", series.flatMap(firstByteSamples)],
       ['decisions_total', 'counter', 'Decisions that this process took.', this.#decisions.samples],
       ['refusals_total', 'counter', 'Requests that were refused.', this.#refusals.samples],
+      ['rejections_total', 'counter', 'Requests turned away with 408, 413 or 503.', this.#rejections.samples],
       ['checkins_total', 'counter', 'Check-ins with UNITARES.', this.#checkins.samples],
       ['ungoverned_requests_total', 'counter', 'Requests that passed without a check.', only(ungoverned)],
-      ['open_streams', 'gauge', 'Requests for generated text that are under way.', only(supervisor.openContexts)],
+      ['open_streams', 'gauge', 'Requests for generated text that are under way.', only(openContexts)],
     ];
     return families.map(([name, type, help, values]) => ({
       name: `uhaa_${name}`,

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Runtime } from '../../server/runtime.ts';
+import type { Services } from '../../governor/services.ts';
 import type { Ledger, Stop } from '../../store/types.ts';
 import { Webhook } from './webhook.ts';
 
@@ -9,8 +9,8 @@ const BETWEEN_OUTAGES_MS = 5 * 60_000;
 const STORED_WITHIN_MS = 500;
 
 /** Tells a webhook of stops, pauses and outages. The function returned sends what is still waiting. */
-export function keepNotifying(runtime: Runtime, url: string): (deadlineMs: number) => Promise<void> {
-  const { events, ledger, log } = runtime;
+export function keepNotifying(services: Services, url: string): (deadlineMs: number) => Promise<void> {
+  const { events, ledger, log } = services;
   const webhook = new Webhook(url, log);
   const say = (text: string): void => webhook.add(() => text);
   const unitares = new OutageWatch('UNITARES', say);

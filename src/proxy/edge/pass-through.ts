@@ -85,7 +85,7 @@ function relay(
   upstream: Upstream,
   { statusCode, headers, stream }: UpstreamResponse,
 ): void {
-  const { settings, log } = listener.runtime;
+  const { settings, log } = listener.services;
   stream.on('error', () => reply.breakOff()).on('end', () => reply.end());
   // A client that stops reading is given as long as an upstream that stops writing.
   stream.once('pause', () => reply.isOver || reply.raw.setTimeout(settings.limits.timeoutMs));
@@ -100,7 +100,7 @@ function relay(
 async function routeByModel(incoming: Incoming, embeds: boolean): Promise<{ upstream: Upstream; body: Buffer }> {
   const { listener, raw, reply } = incoming;
   const body = await listener.bodies.read(raw, reply.raw);
-  const request = readModelRequest(body.decoded ?? Buffer.alloc(0));
+  const request = readModelRequest(incoming.target, body.decoded ?? Buffer.alloc(0));
   if (embeds) await admitEmbedding(incoming, request);
   return { upstream: upstreamFor(listener.upstreams, request.model), body: body.raw };
 }
@@ -110,7 +110,9 @@ function streamedToFirst({ listener, raw, target }: Incoming): { upstream: Upstr
   const declared = Number(raw.headers['content-length'] ?? 0);
   if (declared === 0 && raw.headers['transfer-encoding'] === undefined) return { upstream, body: null };
 
-  const limit = MODEL_UPLOAD.test(target.route) ? Number.POSITIVE_INFINITY : listener.runtime.settings.limits.bodyBytes;
+  const limit = MODEL_UPLOAD.test(target.route)
+    ? Number.POSITIVE_INFINITY
+    : listener.services.settings.limits.bodyBytes;
   if (declared > limit) throw tooLarge(limit);
   let size = 0;
   const body = new Transform({

@@ -48,7 +48,7 @@ export function routeUpgrades(app: FastifyInstance): void {
 
 /** A WebSocket is joined to the first upstream, unread. So one that generates cannot pass while enforcing. */
 export function tunnel({ listener, raw, target, reply }: Incoming): void {
-  const { settings, events } = listener.runtime;
+  const { settings, events } = listener.services;
   if (target.dialect || target.route.endsWith('/realtime')) {
     if (settings.mode === 'enforce') {
       // Codex falls back to HTTP on 426, and gives up on 400.

@@ -11,10 +11,12 @@ export class ClientReply {
   /** Ours, added to whatever is sent. */
   readonly headers: OutgoingHttpHeaders = {};
   readonly #route: string;
+  readonly #onFailure: (failure: Failure) => void;
   #hasLength = false;
 
   /** The route decides the shape of an error. */
-  constructor(raw: ServerResponse, route: string) {
+  constructor(raw: ServerResponse, route: string, onFailure: (failure: Failure) => void) {
+    this.#onFailure = onFailure;
     this.raw = raw;
     this.#route = route;
   }
@@ -59,7 +61,9 @@ export class ClientReply {
     request.once('end', () => raw.end());
   }
 
-  fail({ status, code, message, headers }: Failure): void {
+  fail(failure: Failure): void {
+    const { status, code, message, headers } = failure;
+    this.#onFailure(failure);
     Object.assign(this.headers, headers);
     if (this.raw.headersSent) this.breakOff();
     else this.send(errorFor(this.#route, status, code, message));

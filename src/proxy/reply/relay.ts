@@ -1,169 +1,226 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import type { Transform } from 'node:stream';
 import type { Dispatcher } from 'undici';
-import type { ReplyReader } from '../../dialects/types.ts';
+import { Failure } from '../../base/failure.ts';
+import type { Refusal } from '../../policy/decision.ts';
+import type { ReplyFacts } from '../../policy/facts.ts';
+import { hasRules } from '../../policy/rules/index.ts';
 import { decoderFor, encodingOf } from '../body/encoding.ts';
-import { isEventStream } from '../upstream/headers.ts';
-import type { ClientReply } from './client-reply.ts';
+import type { Reserve } from '../body/memory-budget.ts';
+import type { Exchange } from '../exchange.ts';
+import type { Forwarding } from '../forward.ts';
+import { type Headers, headersForClient, isEventStream } from '../upstream/headers.ts';
+import { Hold, type HoldOptions } from './hold.ts';
+import { Outlet } from './outlet.ts';
 
-export interface RelayOptions {
-  /** The client gets what the reader lets through, not the upstream's chunks as they come. */
-  readonly edits: boolean;
-  readonly expectsStream: boolean;
-  /** How long a client may read nothing. */
-  readonly stallMs: number;
-  /** After each piece that the reader has read. */
-  readonly onRead: () => void;
-  /** The reader has had the last byte. */
-  readonly onEnd: () => void;
-  readonly onError: (error: unknown) => void;
+/** Why no more of a reply will come. */
+export type RelayEnd =
+  | { readonly kind: 'whole' | 'abandoned' | 'too-large' | 'refused' }
+  | { readonly kind: 'broken'; readonly error: unknown };
+
+/** A reply whose head has come. */
+export interface Begun {
+  readonly status: number;
+  readonly headers: Headers;
+  readonly hold: Hold;
+  readonly outlet: Outlet;
 }
 
-/**
- * - `copy`: chunks go straight on, and the reader gets a copy.
- * - `edited`: the client gets what the reader lets through, decoded.
- * - `packed`: a compressed document waits whole, so that if it is allowed it goes on as it came.
- * - `blind`: an error, or an encoding that we cannot read. Chunks go straight on.
- */
-export type Passage = 'copy' | 'edited' | 'packed' | 'blind';
+const MOST_HELD_BYTES = 32 * 1024 * 1024;
+/** Most replies hold less than a socket buffers, and need reserve no memory. */
+const HELD_UNRESERVED = 64 * 1024;
+/** Its buffer may be half empty, and its calls are kept as text too. */
+const MEMORY_PER_HELD_BYTE = 3;
+const NO_LONGER_WANTED = new Error('the reply is no longer wanted');
 
-/** Moves one reply from the upstream through a reader to the client, no faster than the client takes it. */
-export class Relay {
-  readonly passage: Passage;
-  /** When the client last got part of the body. */
-  lastWriteAt: number | undefined;
-  readonly #source: Dispatcher.DispatchController;
-  readonly #reader: ReplyReader;
-  readonly #client: ClientReply;
-  readonly #options: RelayOptions;
-  readonly #decoder: Transform | undefined;
-  readonly #head: { readonly status: number; readonly headers: OutgoingHttpHeaders };
-  readonly #packed: Buffer[] = [];
-  #isStalled = false;
-  #received = 0;
+/** Moves one reply from the upstream through its hold, no faster than the client takes it. It keeps nothing itself. */
+export class Relay implements Dispatcher.DispatchHandler {
+  begun: Begun | undefined;
+  firstByteAt: number | undefined;
+  /** The request went out on a connection. */
+  wasSent = false;
+  readonly #exchange: Exchange;
+  readonly #forwarding: Forwarding;
+  /** Unset once it has been called. */
+  #onEnd: ((end: RelayEnd) => void) | undefined;
+  /** The end that is reported once the decoder has given up all that it has. */
+  #draining: RelayEnd | undefined;
+  #source: Dispatcher.DispatchController | undefined;
+  #decoder: Transform | undefined;
+  #reserve: Reserve | undefined;
+  #heldAllowed = HELD_UNRESERVED;
+  /** By a kill, by attestation, or by a fault of ours under `on_error: closed`. */
+  #refusal: Refusal | undefined;
+  #hasThrown = false;
 
-  constructor(
-    source: Dispatcher.DispatchController,
-    head: { status: number; headers: OutgoingHttpHeaders },
-    reader: ReplyReader,
-    client: ClientReply,
-    options: RelayOptions,
-  ) {
+  constructor(exchange: Exchange, forwarding: Forwarding, onEnd: (end: RelayEnd) => void) {
+    this.#exchange = exchange;
+    this.#forwarding = forwarding;
+    this.#onEnd = onEnd;
+    exchange.context.onKill = (refusal) => {
+      this.#refusal ??= refusal;
+      this.#report({ kind: 'refused' });
+    };
+    // A client that has had all of a reply of known length may leave a moment before the transfer ends.
+    exchange.reply.raw.once('close', () => this.begun?.outlet.hasSentAll || this.#end({ kind: 'abandoned' }));
+  }
+
+  onRequestStart(source: Dispatcher.DispatchController): void {
     this.#source = source;
-    this.#head = head;
-    this.#reader = reader;
-    this.#client = client;
-    this.#options = options;
+    this.wasSent = true;
+    if (!this.#onEnd) source.abort(NO_LONGER_WANTED);
+  }
 
-    const { status, headers } = head;
+  onResponseStart(_source: Dispatcher.DispatchController, status: number, headers: Headers): void {
+    if (status < 200 || !this.#onEnd) return;
+    const { listener, request, context, reply, raw } = this.#exchange;
+    const { upstream, askedForUsage } = this.#forwarding;
+    const { governor, settings } = listener.services;
+    upstream.answered();
+
     const encoding = encodingOf(headers['content-encoding']);
-    const isStream = isEventStream(headers) || (options.expectsStream && headers['content-length'] === undefined);
-    this.#decoder = status < 300 && encoding ? decoderFor(encoding) : undefined;
-    if (status >= 300 || (encoding && !this.#decoder)) this.passage = 'blind';
-    else if (!options.edits) this.passage = 'copy';
-    else this.passage = encoding && !isStream ? 'packed' : 'edited';
+    this.#decoder = status < 300 && encoding ? this.#decoderFor(encoding) : undefined;
+    const holdsCalls = context.enforcing && hasRules(context.client.policy);
+    const isStream = isEventStream(headers) || (request.stream && headers['content-length'] === undefined);
+    let state: HoldOptions['state'] = encoding && !isStream ? 'buffering' : 'filtering';
+    if (!holdsCalls && !askedForUsage) state = 'tee';
+    if (status >= 300 || (encoding && !this.#decoder)) state = 'opaque';
+    const hold = new Hold(request, {
+      state,
+      holdsCalls,
+      stripsUsage: askedForUsage,
+      markup: raw.headers['user-agent']?.startsWith('QwenCode') ?? false,
+      admitsModel: (served) => {
+        this.#refusal ??= governor.attest(context, served);
+        return !this.#refusal;
+      },
+    });
+    const head: OutgoingHttpHeaders = headersForClient(headers, upstream);
+    const outlet = new Outlet(reply, hold, { status, headers: head }, settings.limits.timeoutMs, () => this.#resume());
+    this.begun = { status, headers, hold, outlet };
 
-    this.#decoder
-      ?.on('data', (bytes: Buffer) => this.#read(bytes))
-      .on('drain', () => this.#resume())
-      .on('end', () => this.#guarded(options.onEnd))
-      // A copy that will not inflate is only unread: the client has the same bytes, and can judge them itself.
-      .on('error', this.passage === 'copy' ? () => this.#giveUpCopy() : options.onError);
-    if (this.passage === 'edited' && isEventStream(headers)) this.#beginEdited();
+    if (status < 300 && state === 'opaque' && hasRules(context.client.policy)) {
+      this.#refusal = governor.skipCheck(context, {
+        cause: 'the reply is compressed in a way that the proxy cannot read',
+      });
+      if (this.#refusal) this.#report({ kind: 'refused' });
+    }
+    if (this.#onEnd !== undefined) outlet.begin();
   }
 
-  /** The client has been sent the whole of a reply of known length, though the reader may still be at its copy. */
-  get hasSentAll(): boolean {
-    return this.passage === 'copy' && this.#received === Number(this.#head.headers['content-length']);
-  }
-
-  /** A compressed reply counts as it came too, since it may inflate to nothing. */
-  get heldBytes(): number {
-    return Math.max(this.#reader.heldBytes, this.passage === 'packed' ? this.#received : 0);
-  }
-
-  /** Sends the head of a reply that goes on unedited. */
-  begin(): void {
-    if (this.passage === 'copy' || this.passage === 'blind') this.#client.start(this.#head.status, this.#head.headers);
-  }
-
-  push(chunk: Buffer): void {
-    this.#received += chunk.length;
-    if (this.passage === 'packed') this.#packed.push(chunk);
-    else if (this.passage !== 'edited') this.write(chunk);
-    if (this.passage === 'blind') return;
+  onResponseData(source: Dispatcher.DispatchController, chunk: Buffer): void {
+    this.firstByteAt ??= Date.now();
+    if (!this.#onEnd || !this.begun) return;
+    this.#send(this.begun.hold.received(chunk));
     if (!this.#decoder) this.#read(chunk);
-    else if (!this.#decoder.destroyed && !this.#decoder.write(chunk)) this.#source.pause();
-    if (this.passage === 'packed') this.#guarded(this.#options.onRead);
+    else if (!this.#decoder.destroyed && !this.#decoder.write(chunk)) source.pause();
+    if (this.begun.hold.state === 'buffering') this.#boundHold();
   }
 
-  end(): void {
-    if (this.#decoder && !this.#decoder.destroyed) this.#decoder.end();
-    else this.#options.onEnd();
+  onResponseEnd(): void {
+    this.#source = undefined;
+    this.#end({ kind: 'whole' });
   }
 
-  write(bytes: Buffer | string): void {
-    const { raw } = this.#client;
-    if (!raw.headersSent) this.#beginEdited();
-    this.lastWriteAt = Date.now();
-    if (raw.write(bytes) || this.hasSentAll) return;
-    this.#source.pause();
-    if (this.passage === 'edited') this.#decoder?.pause();
-    if (this.#isStalled) return;
-    this.#isStalled = true;
-    raw.setTimeout(this.#options.stallMs).once('drain', () => {
-      // A client that has caught up may wait as long as the model takes.
-      raw.setTimeout(0);
-      this.#isStalled = false;
-      this.#resume();
-    });
+  onResponseError(_source: Dispatcher.DispatchController, error: Error): void {
+    this.#source = undefined;
+    this.#end({ kind: 'broken', error });
   }
 
-  /** Ends the reply with whatever was held. */
-  release(): void {
-    const { raw } = this.#client;
-    const held = this.passage === 'packed' ? Buffer.concat(this.#packed) : this.#reader.release();
-    if (!raw.headersSent && this.passage === 'edited' && this.#decoder) this.#beginEdited();
-    if (!raw.headersSent)
-      this.#client.start(this.#head.status, { ...this.#head.headers, 'content-length': held.length });
-    raw.end(held.length > 0 ? held : undefined);
-    if (raw.writableLength > 0) raw.setTimeout(this.#options.stallMs);
-  }
-
-  destroy(): void {
-    this.#decoder?.destroy();
-  }
-
-  #read(bytes: Buffer): void {
-    this.#guarded(() => {
-      const passed = this.#reader.push(bytes);
-      if (passed?.length && this.passage === 'edited') this.write(passed);
-      this.#options.onRead();
-    });
-  }
-
-  /** What is thrown in a decoder's event would end the process. */
-  #guarded(step: () => void): void {
+  /** Once the relay has ended: reads what is left. There are no facts without a reply, or if our own code throws. */
+  conclude(): { facts?: ReplyFacts | undefined; refusal: Refusal | undefined } {
+    const hold = this.begun?.hold;
     try {
-      step();
+      if (!this.#refusal) hold?.end();
+      return { facts: hold?.reader.facts(), refusal: this.#refusal };
     } catch (error) {
-      this.#options.onError(error);
+      this.#onOwnFault(error);
+      return { refusal: this.#refusal };
     }
   }
 
-  #beginEdited(): void {
-    const { 'content-length': _length, 'content-encoding': _encoding, ...headers } = this.#head.headers;
-    this.#client.start(this.#head.status, headers);
+  #onOwnFault(error: unknown): void {
+    const { listener, context } = this.#exchange;
+    if (!this.#hasThrown) this.#refusal ??= listener.services.governor.skipCheck(context, { error });
+    this.#hasThrown = true;
   }
 
-  #giveUpCopy(): void {
-    if (this.#decoder?.writableEnded) this.#guarded(this.#options.onEnd);
-    else this.#resume();
+  #decoderFor(encoding: string): Transform | undefined {
+    return decoderFor(encoding)
+      ?.on('data', (bytes: Buffer) => this.#read(bytes))
+      .on('drain', () => this.#resume())
+      .on('end', () => this.#report(this.#draining ?? { kind: 'whole' }))
+      .on('error', (error) => {
+        // A copy that will not inflate is only unread: the client has the same bytes, and can judge them itself.
+        if (!this.begun?.hold.isPassing) this.#report({ kind: 'broken', error });
+        else if (this.#draining) this.#report(this.#draining);
+        else this.#resume();
+      });
+  }
+
+  #read(bytes: Buffer): void {
+    const hold = this.#onEnd && this.begun?.hold;
+    if (!hold) return;
+    let passed: Buffer | undefined;
+    try {
+      passed = hold.read(bytes);
+    } catch (error) {
+      this.#onOwnFault(error);
+      if (!this.#refusal) passed = hold.giveUp();
+    }
+    this.#send(passed);
+    if (this.#refusal) this.#report({ kind: 'refused' });
+    else this.#boundHold();
+  }
+
+  #boundHold(): void {
+    const heldBytes = this.begun?.hold.heldBytes ?? 0;
+    if (heldBytes === 0 || !this.#onEnd) return;
+    this.begun?.outlet.keepAlive();
+    if (heldBytes <= this.#heldAllowed) return;
+    if (heldBytes > MOST_HELD_BYTES) {
+      this.#report({ kind: 'too-large' });
+      return;
+    }
+    const { listener, reply } = this.#exchange;
+    try {
+      this.#reserve ??= listener.bodies.memory.reserveFor(reply.raw);
+      this.#reserve(MEMORY_PER_HELD_BYTE * (heldBytes - this.#heldAllowed));
+      this.#heldAllowed = heldBytes;
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      this.#report({ kind: 'broken', error });
+    }
+  }
+
+  #send(bytes: Buffer | undefined): void {
+    if (!bytes?.length || !this.begun || this.begun.outlet.write(bytes)) return;
+    this.#source?.pause();
+    if (!this.begun.hold.isPassing) this.#decoder?.pause();
   }
 
   #resume(): void {
-    if (this.#client.raw.writableNeedDrain && !this.hasSentAll) return;
+    if (this.begun?.outlet.isStalled) return;
     this.#decoder?.resume();
-    if (!this.#decoder?.writableNeedDrain) this.#source.resume();
+    if (!this.#decoder?.writableNeedDrain) this.#source?.resume();
+  }
+
+  /** What the client has had of a compressed reply is read to its end first, so that it can be judged. */
+  #end(end: RelayEnd): void {
+    const drains = end.kind === 'whole' || this.begun?.hold.isPassing;
+    if (!this.#decoder || this.#decoder.destroyed || !drains) this.#report(end);
+    else if (!this.#draining) {
+      this.#draining = end;
+      this.#decoder.end();
+      this.#source?.abort(NO_LONGER_WANTED);
+    }
+  }
+
+  #report(end: RelayEnd): void {
+    const onEnd = this.#onEnd;
+    this.#onEnd = undefined;
+    this.#decoder?.destroy();
+    onEnd?.(end);
+    this.#source?.abort(NO_LONGER_WANTED);
   }
 }

@@ -1,7 +1,8 @@
 import type { Settings } from '../../config/settings.ts';
-import { dialectFor } from '../../dialects/index.ts';
-import type { DialectRequest, ReplyFacts } from '../../dialects/types.ts';
-import { checkModel } from '../../policy/models.ts';
+import { chat } from '../../dialects/chat/index.ts';
+import { DialectRequest } from '../../dialects/request/request.ts';
+import type { ReplyFacts } from '../../policy/facts.ts';
+import { isAllowedModel } from '../../policy/models.ts';
 import type { Ending, Exchange } from '../exchange.ts';
 import { settle } from '../settle.ts';
 import { headersForUpstream } from './headers.ts';
@@ -23,22 +24,21 @@ const TURNS_SEARCHED = 40;
 /** Asks the named model which candidate suits the task. Its answer is charged to the session like any other. */
 export async function classify(exchange: Exchange, router: Router, candidates: readonly Candidate[]): Promise<Advice> {
   const { listener, context } = exchange;
-  const dialect = dialectFor(PATH);
-  if (!dialect || checkModel(context.client.policy.models, router.classifier)) return { note: 'not an allowed model' };
+  if (!isAllowedModel(context.client.policy.models, router.classifier)) return { note: 'not an allowed model' };
   const body = Buffer.from(JSON.stringify(question(router.classifier, exchange.request, candidates)));
-  const request = dialect.readRequest(body);
+  const request = new DialectRequest(chat, { path: PATH, query: '' }, body);
   const aside: Exchange = {
     ...exchange,
     at: Date.now(),
-    dialect,
+    dialect: chat,
     request,
-    // Nobody is asked to admit the question, so it is reported afterwards, as when observing.
-    context: listener.runtime.supervisor.openBeside({ ...context, enforcing: false }),
+    context: await listener.services.governor.open({ beside: context, model: router.classifier }),
   };
   let ending: Ending = { outcome: 'failed', status: null };
   try {
     aside.upstream = upstreamFor(listener.upstreams, router.classifier);
     const facts = await ask(aside, aside.upstream, body, router.deadlineMs);
+    aside.context.servedModel = facts.servedModel;
     ending = { outcome: 'completed', status: 200, facts };
     return readAdvice(facts.text, router.confidence, candidates);
   } catch (error) {
@@ -79,7 +79,7 @@ async function ask(
     body,
     signal: AbortSignal.timeout(deadlineMs),
   });
-  const reader = request.readReply({ hold: false, stripUsage: false, markup: false });
+  const reader = request.readReply();
   for await (const chunk of answer.body) reader.push(chunk);
   if (answer.statusCode !== 200) throw new Error(`status ${answer.statusCode}`);
   reader.end();

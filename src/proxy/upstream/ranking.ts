@@ -1,6 +1,6 @@
 import { COST_CLASSES, type UpstreamSettings } from '../../config/settings.ts';
-import type { RequestFacts } from '../../dialects/types.ts';
-import { checkModel, namesModel } from '../../policy/models.ts';
+import type { RequestFacts } from '../../policy/facts.ts';
+import { isAllowedModel, namesModel } from '../../policy/models.ts';
 import type { Policy } from '../../policy/policy.ts';
 
 export interface Candidate {
@@ -36,7 +36,7 @@ export function rankModels(
   const price = ({ upstream }: Candidate): number => COST_CLASSES.indexOf(upstream.costClass ?? 'standard');
   const context = ({ upstream }: Candidate): number => upstream.context ?? 0;
   return namedModels(upstreams)
-    .filter(({ model }) => checkModel(rules, model) === undefined)
+    .filter(({ model }) => isAllowedModel(rules, model))
     .filter(({ upstream }) => size <= (upstream.context ?? size) && !(request.offersTools && upstream.tools === false))
     .sort(
       (one, other) => price(one) - price(other) || context(other) - context(one) || (one.model < other.model ? -1 : 1),

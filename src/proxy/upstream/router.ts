@@ -1,13 +1,14 @@
 import { Failure } from '../../base/failure.ts';
-import { printable } from '../../base/text.ts';
+import { DialectRequest } from '../../dialects/request/request.ts';
+import type { Route } from '../../governor/admission.ts';
 import type { Exchange } from '../exchange.ts';
 import { classify } from './classifier.ts';
 import { rankModels } from './ranking.ts';
 
-/** Fills in `model: "auto"`, changing nothing else in the body, and leaves a receipt. */
-export async function route(exchange: Exchange): Promise<undefined> {
-  const { listener, context, request, dialect } = exchange;
-  const { settings, supervisor, governance } = listener.runtime;
+/** Fills in `model: "auto"`, changing nothing else in the body. */
+export async function route(exchange: Exchange, mayAskModel: boolean): Promise<Route> {
+  const { listener, context, request, dialect, target } = exchange;
+  const { settings } = listener.services;
   const candidates = rankModels(listener.upstreamSettings, context.client.policy.models, request);
   const [first] = candidates;
   if (!first) {
@@ -16,16 +17,16 @@ export async function route(exchange: Exchange): Promise<undefined> {
     throw new Failure(400, 'no_model_fits', message);
   }
 
-  const isBlocked = context.enforcing && governance?.standingBlock(exchange.subject) !== undefined;
   const advice =
-    settings.router && candidates.length > 1 && !isBlocked
+    settings.router && candidates.length > 1 && mayAskModel
       ? await classify(exchange, settings.router, candidates)
       : undefined;
   const chosen = advice?.taken ?? first;
-  supervisor.decider.record(context, {
-    rule: 'route',
-    effect: 'routed',
-    by: 'router',
+  const body = request.withModel(chosen.model);
+  exchange.body = { raw: body, decoded: body };
+  exchange.request = new DialectRequest(dialect, target, body);
+  return {
+    model: chosen.model,
     reason: `chose ${chosen.model}: ${advice?.taken ? "the classifier's advice" : 'the cheapest that fits'}`,
     evidence: {
       model: chosen.model,
@@ -33,10 +34,5 @@ export async function route(exchange: Exchange): Promise<undefined> {
       alternatives: candidates.filter((other) => other !== chosen).map(({ model }) => model),
       ...(advice && { classifier: advice.note }),
     },
-  });
-
-  const body = request.withModel(chosen.model);
-  exchange.body = { raw: body, decoded: body };
-  exchange.request = dialect.readRequest(body);
-  context.session.model = printable(chosen.model);
+  };
 }

@@ -28,7 +28,7 @@ export function pluginFor(proxy: TestProxy, session: string, always: Record<stri
       await send('post_llm_call');
     },
     /** A model request whose reply is one call, then that call. Returns why it was blocked, if it was. */
-    async step(args: unknown, { tool = 'terminal', result = 'same', ...more }: Record<string, unknown> = {}) {
+    async step(args: unknown, { tool = 'terminal', result = 'same', unheard, ...more }: Record<string, unknown> = {}) {
       const usage = { input_tokens: 70, cache_read_tokens: 20, output_tokens: 10 };
       const request = {
         api_request_id: `request-${++made}`,
@@ -40,7 +40,7 @@ export function pluginFor(proxy: TestProxy, session: string, always: Record<stri
       };
       // The same id each time, as some models give.
       const call = { api_request_id: request.api_request_id, tool_call_id: 'call_0', tool_name: tool, args };
-      await send('llm_request', request);
+      if (!unheard) await send('llm_request', request);
       await send('post_api_request', {
         ...request,
         calls: [{ id: 'call_0', name: tool, arguments: JSON.stringify(args) }],

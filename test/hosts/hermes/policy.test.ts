@@ -22,15 +22,15 @@ async function setUp(config: Record<string, unknown> = {}, env: Record<string, s
     while (blocks.length < count) blocks.push(/\((\w+), session/.exec((await hermes.step(...step)) ?? '')?.[1]);
     return blocks;
   };
-  return { proxy, hermes, steps, order: proxy.runtime.ledger.query.bind(proxy.runtime.ledger) };
+  return { proxy, hermes, steps, order: proxy.services.ledger.query.bind(proxy.services.ledger) };
 }
 
-const sessionsIn = (proxy: TestProxy) => proxy.runtime.ledger.query((store) => store.sessionsLike('chat', 10));
+const sessionsIn = (proxy: TestProxy) => proxy.services.ledger.query((store) => store.sessionsLike('chat', 10));
 const receipts = async (proxy: TestProxy) => (await proxy.decisions()).map(({ rule, effect }) => `${effect} ${rule}`);
 
 test("the route takes the plugin's token and no other, and that token opens nothing else", async () => {
   const { proxy, hermes } = await setUp();
-  for (const token of ['', 'wrong', operatorToken(proxy.runtime.settings)]) {
+  for (const token of ['', 'wrong', operatorToken(proxy.services.settings)]) {
     expect((await proxy.post('/_uhaa/hermes', { event: 'x' }, { authorization: `Bearer ${token}` })).status).toBe(401);
   }
   const authorization = `Bearer ${readOrCreateToken(proxy.home, 'plugin.token')}`;
@@ -180,7 +180,7 @@ test("proxied traffic is one session, counted once, under its client's policy, w
 
 test("at a launcher's port, every Hermes session is the one that the launcher names", async () => {
   const { proxy } = await setUp();
-  const port = await listen(proxy.runtime, { port: 0, sessionName: 'chat', secret: 'unknown-to-the-plugin' });
+  const port = await listen(proxy.services, { port: 0, sessionName: 'chat', secret: 'unknown-to-the-plugin' });
   onTestFinished(() => port.close(0));
   for (const session of ['one', 'two']) await pluginFor({ ...proxy, url: port.url }, session).step(LS);
   await expect.poll(() => sessionsIn(proxy)).toMatchObject([{ totals: { requests: 2 } }]);

@@ -1,4 +1,5 @@
-import type { DialectName, ToolCall } from '../../../src/dialects/types.ts';
+import type { DialectName } from '../../../src/dialects/types.ts';
+import type { ToolCall } from '../../../src/policy/facts.ts';
 import { type RequestScript, requestBody } from './requests.ts';
 import { pathOf } from './routes.ts';
 

@@ -1,4 +1,5 @@
-import type { DialectName, ToolCall } from '../../../src/dialects/types.ts';
+import type { DialectName } from '../../../src/dialects/types.ts';
+import type { ToolCall } from '../../../src/policy/facts.ts';
 import { anthropicContent, chatCall, functionCallItem, ollamaCall } from './requests.ts';
 
 type Json = Record<string, unknown>;

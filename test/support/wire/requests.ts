@@ -1,4 +1,5 @@
-import type { DialectName, ToolCall, Turn } from '../../../src/dialects/types.ts';
+import type { DialectName } from '../../../src/dialects/types.ts';
+import type { ToolCall, Turn } from '../../../src/policy/facts.ts';
 
 type Json = Record<string, unknown>;
 

@@ -1,6 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { printable } from '../../../base/text.ts';
-import { blockFinding } from '../../../proxy/admit.ts';
+import { within } from '../../../base/deadline.ts';
 import type { Listener } from '../../../proxy/exchange.ts';
 import type { HermesEvent, Instruction } from './event.ts';
 import { leadsHere } from './leads-here.ts';
@@ -15,16 +13,16 @@ const FITS_HEADER = /^[!-~]+(?: +[!-~]+)*$/;
 /** The plugin gives up after 1.5 s, and a block that came later would be lost. */
 const PATIENCE_MS = 1000;
 
-/** Answers the plugin's events: the policy through the supervisor, and UNITARES through the adapter. */
+/** Answers the plugin's events: the policy through the governor, and UNITARES through the adapter. */
 export class HermesHost {
   readonly #listener: Listener;
   readonly #presence: Presence | undefined;
   readonly #turns = new Turns();
 
   constructor(listener: Listener) {
-    const { runtime } = listener;
+    const { services } = listener;
     this.#listener = listener;
-    this.#presence = runtime.governance && new Presence(runtime, runtime.governance.adapter);
+    this.#presence = services.unitares && new Presence(services, services.unitares.adapter);
   }
 
   /** `ownHost` is the name and port that the plugin reached this proxy by. */
@@ -36,27 +34,23 @@ export class HermesHost {
     }
     const turn = this.#turns.of(event);
     if (!turn) return {};
-    const { runtime, sessionName } = this.#listener;
-    if (event.base_url !== '') turn.isProxied = leadsHere(event.base_url, ownHost, runtime.settings.allow.hosts);
+    const { services, sessionName } = this.#listener;
+    if (event.base_url !== '') turn.isProxied = leadsHere(event.base_url, ownHost, services.settings.allow.hosts);
 
-    const { supervisor } = runtime;
+    const { governor } = services;
     const isSubAgent =
       event.parent_session_id !== '' && (event.event === 'subagent_start' || event.platform === 'subagent');
     const parents = isSubAgent && !sessionName ? [event.parent_session_id] : [];
-    const context = await supervisor.openForHost(
-      'hermes',
-      [sessionName ?? turn.conversation, ...parents],
-      runtime.settings,
-    );
+    const names = [sessionName ?? turn.conversation, ...parents];
+    const context = await governor.open({ agent: 'hermes', names, model: event.model || undefined });
     try {
-      if (event.model !== '') context.session.model = printable(event.model);
       await until(deadline, this.#presence?.attend(context.session.identity, event));
-      return await this.#handle({ runtime, event, context, turn }, deadline);
+      return await this.#handle({ services, event, context, turn }, deadline);
     } catch (error) {
-      const refusal = supervisor.decider.threw(context, error);
+      const refusal = governor.skipCheck(context, { error });
       return event.event === 'pre_tool_call' ? { block: refusal?.text } : {};
     } finally {
-      supervisor.leave(context);
+      governor.settle(context);
     }
   }
 
@@ -64,26 +58,24 @@ export class HermesHost {
     this.#presence?.close();
   }
 
-  async #handle(at: EventContext, deadline: number): Promise<Instruction> {
-    const { runtime, event, context, turn } = at;
-    const { gate, ambient, outcomes } = runtime.settings.hermes;
-    const adapter = runtime.governance?.adapter;
+  async #handle(heard: EventContext, deadline: number): Promise<Instruction> {
+    const { services, event, context, turn } = heard;
+    const { ambient, outcomes } = services.settings.hermes;
+    const adapter = services.unitares?.adapter;
     const { id } = context.session;
     switch (event.event) {
       case 'llm_request':
         // The header goes to no other server: it would tell a provider our session, and some reject the argument.
         if (turn.isProxied)
           return FITS_HEADER.test(turn.conversation) ? { headers: { 'x-uhaa-session': turn.conversation } } : {};
-        await admitRequest(at);
+        await admitRequest(heard);
         return {};
       case 'post_api_request':
         turn.issued = event.calls.slice(0, CALLS_KEPT).map((call) => call.id);
-        if (!turn.isProxied) await settleRequest(at);
+        if (!turn.isProxied) await settleRequest(heard);
         return {};
-      case 'pre_tool_call': {
-        const refusal = await admitTool(at, this.#listener.place);
-        return { block: refusal?.text ?? (gate ? await askGate(at, deadline) : undefined) };
-      }
+      case 'pre_tool_call':
+        return { block: (await admitTool(heard, this.#listener.place, deadline))?.text };
       case 'post_tool_call':
         turn.noteTool(event);
         if (outcomes) adapter?.outcome(id, event.tool_name, event.status);
@@ -101,25 +93,7 @@ export class HermesHost {
   }
 }
 
-/** The operator has switched the gate on, so like a kill it acts in both modes. */
-async function askGate({ runtime, event, context }: EventContext, deadline: number): Promise<string | undefined> {
-  const { governance, supervisor, settings } = runtime;
-  if (!governance) return undefined;
-  const answer = await until(deadline, governance.adapter.gate(context.session.id, event.tool_name));
-  if (answer === null) return undefined;
-  const enforcing = { ...context, enforcing: true };
-  const block = governance.standingBlock(context.session.identity);
-  if (block) return supervisor.decider.refuse(enforcing, blockFinding(block))?.text;
-  const reason = 'UNITARES gave no verdict on this tool call in time';
-  return supervisor.decider.failed(enforcing, reason, settings.unitares?.onError ?? 'open')?.text;
-}
-
 /** Undefined if the work is not done by then. It goes on all the same. */
 async function until<Result>(deadline: number, work: Promise<Result> | undefined): Promise<Result | undefined> {
-  const timer = new AbortController();
-  try {
-    return await Promise.race([work, sleep(Math.max(0, deadline - Date.now()), undefined, { signal: timer.signal })]);
-  } finally {
-    timer.abort();
-  }
+  return work && within(deadline - Date.now(), work);
 }

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describeError } from '../../../base/errors.ts';
+import type { Services } from '../../../governor/services.ts';
 import type { SessionIdentity } from '../../../governor/sessions/session.ts';
-import type { Runtime } from '../../../server/runtime.ts';
 import type { Adapter, Parent } from '../../../unitares/adapter/types.ts';
 import { parseObject, replaceFile } from '../files.ts';
 import type { HermesEvent } from './event.ts';
@@ -20,15 +20,15 @@ interface OpenIdentity extends Pick<HermesEvent, 'process' | 'session_id' | 'con
 
 /** Gives each Hermes session its UNITARES identity, under the id of its session in the ledger. */
 export class Presence {
-  readonly #runtime: Runtime;
+  readonly #services: Services;
   readonly #adapter: Adapter;
   readonly #file: string;
   readonly #stays = new Map<string, OpenIdentity>();
 
-  constructor(runtime: Runtime, adapter: Adapter) {
-    this.#runtime = runtime;
+  constructor(services: Services, adapter: Adapter) {
+    this.#services = services;
     this.#adapter = adapter;
-    this.#file = join(runtime.settings.home, 'hermes', 'identities.json');
+    this.#file = join(services.settings.home, 'hermes', 'identities.json');
   }
 
   /** Waits for UNITARES only where an old identity has to be released first. */
@@ -85,7 +85,7 @@ export class Presence {
       try {
         replaceFile(this.#file, JSON.stringify(Object.fromEntries([...others.slice(1 - MOST_SESSIONS), [key, uuid]])));
       } catch (error) {
-        this.#runtime.log.warn({ session: id }, `its identity could not be saved: ${describeError(error)}`);
+        this.#services.log.warn({ session: id }, `its identity could not be saved: ${describeError(error)}`);
       }
     });
   }
@@ -106,6 +106,6 @@ export class Presence {
 
   /** A UUID means nothing to another server. */
   #keyOf(id: string): string {
-    return `${id}@${URL.parse(this.#runtime.settings.unitares?.url ?? '')?.host}`;
+    return `${id}@${URL.parse(this.#services.settings.unitares?.url ?? '')?.host}`;
   }
 }

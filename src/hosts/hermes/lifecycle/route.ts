@@ -8,7 +8,7 @@ import { HermesHost } from './host.ts';
 
 /** The plugin's one route. Its token opens nothing else, and no other token opens it. */
 export function registerHermesRoute(app: FastifyInstance, listener: Listener): void {
-  const { home, limits } = listener.runtime.settings;
+  const { home, limits } = listener.services.settings;
   const host = new HermesHost(listener);
   app.addHook('onClose', async () => host.close());
   app.post(PLUGIN_ROUTE, {

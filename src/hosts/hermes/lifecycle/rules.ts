@@ -1,37 +1,41 @@
-// The proxy's admit and settle phases, for model requests that Hermes sent elsewhere and that we only hear of.
-
+// Puts to the governor the model requests that Hermes sent elsewhere, and that we only hear of, and its tool calls.
 import { isPrivate } from '../../../base/addresses.ts';
-import { printable } from '../../../base/text.ts';
+import type { Services } from '../../../governor/services.ts';
 import type { SessionContext } from '../../../governor/sessions/context.ts';
 import type { GuardPlace } from '../../../guard/types.ts';
 import type { Refusal } from '../../../policy/decision.ts';
-import { attestModel } from '../../../policy/models.ts';
-import type { Runtime } from '../../../server/runtime.ts';
+import { bareRequest } from '../../../policy/facts.ts';
 import type { HermesEvent } from './event.ts';
-import { callIn, requestOf, type Turn } from './turn.ts';
+import { callIn, type HermesTurn, type Round } from './turn.ts';
 
 /** An event, with the session and the turn that it belongs to. */
 export interface EventContext {
-  readonly runtime: Runtime;
+  readonly services: Services;
   readonly event: HermesEvent;
   readonly context: SessionContext;
-  readonly turn: Turn;
+  readonly turn: HermesTurn;
 }
 
-export async function admitRequest({ runtime: { supervisor }, event, context, turn }: EventContext): Promise<void> {
-  const refusal =
-    (await supervisor.checkSession(context, turn.nextRequest(event))) ??
-    (event.model === '' ? undefined : supervisor.checkModel(context, event.model));
+export async function admitRequest({ services, event, context, turn }: EventContext): Promise<Round> {
+  const refusal = await services.governor.admit(context, { request: turn.nextRequest(event) });
   // A stop is looked up at each call, so that a resume takes effect at once.
   turn.round = { id: event.api_request_id, steps: context.steps, refusal: context.session.stop ? undefined : refusal };
+  return turn.round;
 }
 
-export async function settleRequest({ runtime, event, context, turn }: EventContext): Promise<void> {
-  const { supervisor, pricing, events } = runtime;
-  const { model, response_model: served, calls } = event;
-  const mismatch =
-    context.client.policy.models.attest && served && attestModel(context.client.policy.models, model, served);
-  if (mismatch && turn.round) turn.round.refusal ??= supervisor.decider.refuse(context, mismatch);
+/** The request that an event follows. If that went unheard, as when the proxy was just starting, it is admitted now. */
+async function roundOf(heard: EventContext): Promise<Round> {
+  const { round } = heard.turn;
+  return round?.id === heard.event.api_request_id ? round : admitRequest(heard);
+}
+
+export async function settleRequest(heard: EventContext): Promise<void> {
+  const { services, event, context } = heard;
+  const { governor, pricing } = services;
+  const round = await roundOf(heard);
+  // Its calls are judged one by one, as Hermes is about to run them.
+  const mismatch = await governor.judgeReply(context, { servedModel: event.response_model, calls: [] });
+  if (!context.session.stop) round.refusal ??= mismatch;
 
   const { input_tokens = 0, cache_read_tokens = 0, cache_write_tokens = 0, output_tokens = 0 } = event.usage ?? {};
   const usage = {
@@ -44,35 +48,36 @@ export async function settleRequest({ runtime, event, context, turn }: EventCont
   const url = URL.parse(event.base_url);
   const priceContext = { isFree: url !== null && isPrivate(url.hostname), url: url?.href };
   if (!priceContext.isFree) await pricing.loadCatalogue();
-  const durationMs = Math.round(Math.min(event.api_duration, 86_400) * 1000);
-  const row = {
-    at: Date.now() - durationMs,
+  context.steps = round.steps;
+  governor.settle(context, {
+    at: Date.now() - Math.round(Math.min(event.api_duration, 86_400) * 1000),
     dialect: 'hermes',
     upstream: null,
-    model: printable(model),
-    servedModel: printable(served) || null,
-    messageCount: event.message_count,
-    usage,
-    usd: pricing.cost([served, model], priceContext, usage),
     firstByteMs: null,
-    durationMs,
     status: null,
     outcome: 'completed',
-    refusal: null,
-  } as const;
-  context.steps = turn.round?.steps ?? [];
-  const reply = { id: undefined, text: '', calls };
-  events.emit('request', supervisor.settle(context, row, requestOf(model, row.messageCount), reply, calls));
+    request: bareRequest(event.model, event.message_count),
+    priceContext,
+    reply: { id: undefined, text: '', calls: event.calls, usage },
+  });
 }
 
-export async function admitTool(at: EventContext, place: GuardPlace): Promise<Refusal | undefined> {
-  const { runtime, event, context, turn } = at;
+export async function admitTool(
+  heard: EventContext,
+  place: GuardPlace,
+  deadline: number,
+): Promise<Refusal | undefined> {
+  const { services, event, context, turn } = heard;
   const isModels = event.tool_call_id !== '';
-  // Its request went unheard, as when the proxy was just starting.
-  const isUnadmitted = event.api_request_id === '' || event.api_request_id !== turn.round?.id;
-  if (!turn.isProxied && isModels && isUnadmitted) await admitRequest(at);
-  const refusal = runtime.supervisor.standingStop(context) ?? turn.round?.refusal;
-  if (refusal || (turn.isProxied && isModels && turn.issued.includes(event.tool_call_id))) return refusal;
+  // With no id there is no telling whether its request was heard of.
+  if (!turn.isProxied && isModels) await (event.api_request_id === '' ? admitRequest(heard) : roundOf(heard));
+  const wasJudgedOnWire = turn.isProxied && isModels && turn.issued.includes(event.tool_call_id);
   const { cwd, home, hermes_home: hermesHome } = event;
-  return runtime.supervisor.judgeCalls(context, [callIn(event)], { ...place, cwd, home, hermesHome });
+  return services.governor.judgeHostCall(context, {
+    tool: event.tool_name,
+    calls: wasJudgedOnWire ? [] : [callIn(event)],
+    place: { ...place, cwd, home, hermesHome },
+    refused: turn.round?.refusal,
+    deadline,
+  });
 }

@@ -1,7 +1,8 @@
 import { hash, randomUUID } from 'node:crypto';
 import { Lru } from '../../../base/lru.ts';
-import type { RequestFacts, Turn as Say, ToolCall, ToolResult } from '../../../dialects/types.ts';
 import type { Refusal } from '../../../policy/decision.ts';
+import type { RequestFacts, ToolCall, ToolResult, Turn } from '../../../policy/facts.ts';
+import { bareRequest } from '../../../policy/facts.ts';
 import { essenceOfCall, essenceOfResult, isPoll } from '../../../policy/step.ts';
 import type { StepRecord } from '../../../store/types.ts';
 import type { HermesEvent } from './event.ts';
@@ -11,7 +12,7 @@ export const CALLS_KEPT = 64;
 const LONGEST_POLL = 1000;
 
 /** One model request, and the tool calls that come of it. */
-interface Round {
+export interface Round {
   readonly id: string;
   readonly steps: readonly StepRecord[];
   /** What the request would have been refused with on the wire. Here it has to fall on the tools. */
@@ -23,7 +24,7 @@ export function callIn({ tool_call_id: id, tool_name: name, args }: HermesEvent)
 }
 
 /** From a person's message to the answer. It holds counts and digests, and no text. */
-export class Turn {
+export class HermesTurn {
   readonly conversation: string;
   /** Its model requests pass this proxy, which then applies the policy on the wire. */
   isProxied = false;
@@ -33,7 +34,7 @@ export class Turn {
   readonly #startedAt = Date.now();
   readonly #counts = { turn_tool_calls: 0, turn_tool_errors: 0, turn_tool_ms: 0 };
   /** The person's message, until a step has followed it. */
-  #prompt: Say[];
+  #prompt: Turn[];
   #calls: ToolCall[] = [];
   #results: ToolResult[] = [];
 
@@ -68,41 +69,23 @@ export class Turn {
       this.#calls = [];
       this.#results = [];
     }
-    return requestOf(event.model, 0, says);
+    return bareRequest(event.model, 0, says);
   }
 }
 
 /** The turns in progress. A background review runs beside its session's turn, so a session may have several. */
 export class Turns {
-  readonly #turns = new Lru<Turn>(TURNS_KEPT);
+  readonly #turns = new Lru<HermesTurn>(TURNS_KEPT);
 
   /** Undefined for an event that names no session, and no task that is known. */
-  of(event: HermesEvent): Turn | undefined {
+  of(event: HermesEvent): HermesTurn | undefined {
     const { conversation, turn_id, task_id } = event;
     const byTask = `task ${event.process} ${task_id}`;
     if (conversation === '') return task_id === '' ? undefined : this.#turns.get(byTask);
     const byId = `turn ${conversation} ${turn_id}`;
     const known = event.event === 'pre_llm_call' ? undefined : this.#turns.get(byId);
-    const turn = known ?? new Turn(event);
+    const turn = known ?? new HermesTurn(event);
     for (const key of [byId, byTask, `turn ${conversation} `]) this.#turns.set(key, turn);
     return turn;
   }
-}
-
-export function requestOf(model: string, messageCount: number, says: readonly Say[] = []): RequestFacts {
-  return {
-    flaw: undefined,
-    model,
-    messageCount,
-    stream: false,
-    generates: true,
-    inputEstimate: 0,
-    outputLimit: undefined,
-    offersTools: true,
-    sessionHint: undefined,
-    previousReplyId: undefined,
-    turn: (age) => says[age],
-    opening: () => '',
-    toolNames: () => [],
-  };
 }

@@ -1,54 +1,43 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
+import { within } from '../base/deadline.ts';
 import type { Settings } from '../config/settings.ts';
 import { Pricing } from '../governor/budgets/pricing.ts';
 import { Events } from '../governor/events.ts';
-import { Supervisor } from '../governor/governor.ts';
+import { Governor } from '../governor/governor.ts';
+import type { Services } from '../governor/services.ts';
 import { logEvents } from '../operator/sinks/event-log.ts';
 import { Metrics } from '../operator/sinks/metrics.ts';
 import { keepNotifying } from '../operator/sinks/notify.ts';
 import { openLedger } from '../store/ledger.ts';
-import type { Ledger, Stop } from '../store/types.ts';
+import type { Ledger } from '../store/types.ts';
 import { createGovernance, type ProxyGovernance } from '../unitares/governance.ts';
 
-/** Everything that governs, and nothing of HTTP. */
-export class Runtime {
-  /** Replaced when the file changes. A request keeps the policy that it began with. */
+/** Wires a governor to its ledger, to UNITARES, and to those who listen to it. */
+export class RunningServices implements Services {
   settings: Settings;
   readonly log: Logger;
   readonly events: Events;
   readonly ledger: Ledger;
-  readonly governance: ProxyGovernance | undefined;
-  readonly supervisor: Supervisor;
+  readonly unitares: ProxyGovernance | undefined;
   readonly pricing: Pricing;
+  readonly governor: Governor;
   readonly metrics: Metrics;
-  ungoverned = 0;
-  readonly #journalWritten: () => Promise<void>;
+  readonly now = (): number => Date.now();
+  readonly #certificatesWritten: () => Promise<void>;
   readonly #flushNotices: ((deadlineMs: number) => Promise<void>) | undefined;
 
-  constructor(settings: Settings, log: Logger) {
+  /** `logsStops` is false for `uhaa run`, whose summary tells of a stop. */
+  constructor(settings: Settings, log: Logger, { logsStops = true } = {}) {
     const events = new Events(log);
     this.events = events;
     this.settings = settings;
     this.log = log;
     this.ledger = openLedger(settings, log);
-    this.governance =
+    this.unitares =
       settings.unitares && createGovernance(settings.unitares, log, (event) => events.emit('governance', event));
     this.pricing = new Pricing(() => this.settings.prices, log);
-    this.supervisor = new Supervisor(this.ledger, log, {
-      onDecision(decision, stored) {
-        const { session, rule, effect, at, reason, evidence } = decision;
-        events.emit('decision', decision);
-        if (effect === 'stopped')
-          events.emit('stop', session, { code: rule as Stop['code'], at, reason, evidence }, stored);
-      },
-      onKill: (session, stop) => events.emit('stop', session, stop, Promise.resolve()),
-    });
-    events.on('request', ({ ungoverned }) => {
-      if (ungoverned) this.ungoverned++;
-    });
-    events.on('unseen', () => this.ungoverned++);
-    this.#journalWritten = logEvents(this);
+    this.governor = new Governor(this);
+    this.#certificatesWritten = logEvents(this, logsStops);
     this.metrics = new Metrics(this);
     this.#flushNotices = settings.notify === undefined ? undefined : keepNotifying(this, settings.notify);
   }
@@ -57,10 +46,9 @@ export class Runtime {
   async close(deadlineMs: number): Promise<void> {
     const writeAll = async (): Promise<void> => {
       // A ledger that is down would keep a certificate waiting for ever.
-      if (this.ledger.health().state === 'ok')
-        await Promise.race([this.#journalWritten(), sleep(deadlineMs / 2, null, { ref: false })]);
+      if (this.ledger.health().state === 'ok') await within(deadlineMs / 2, this.#certificatesWritten());
       await this.ledger.close(deadlineMs);
     };
-    await Promise.all([this.#flushNotices?.(deadlineMs), this.governance?.close(deadlineMs), writeAll()]);
+    await Promise.all([this.#flushNotices?.(deadlineMs), this.unitares?.close(deadlineMs), writeAll()]);
   }
 }

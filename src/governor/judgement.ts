@@ -1,0 +1,85 @@
+import { within } from '../base/deadline.ts';
+import { printable } from '../base/text.ts';
+import { judgeCall } from '../guard/index.ts';
+import type { GuardPlace } from '../guard/types.ts';
+import type { Refusal } from '../policy/decision.ts';
+import type { ToolCall } from '../policy/facts.ts';
+import { isSameModel } from '../policy/models.ts';
+import { hasRules, phasesInOrder } from '../policy/rules/index.ts';
+import type { JudgementFacts } from '../policy/rules/rule.ts';
+import type { Decider } from './decider.ts';
+import type { PhaseRunner } from './phases.ts';
+import type { Surroundings } from './services.ts';
+import type { SessionContext } from './sessions/context.ts';
+
+/** What is to be judged of a reply. */
+export interface ReplyToJudge {
+  /** Left out where `attest` has been given each name as it came. */
+  readonly servedModel?: string | undefined;
+  readonly calls: readonly ToolCall[];
+  /** Completes "the reply …", if part of it could not be read. */
+  readonly unreadable?: string | undefined;
+  readonly place?: GuardPlace;
+}
+
+/** A call that a host is about to run, some time after the reply that made it. */
+export interface CallAboutToRun extends ReplyToJudge {
+  readonly tool: string;
+  /** What its request or reply was refused with. A host can withhold neither, so that falls on the calls. */
+  readonly refused: Refusal | undefined;
+  /** When the host stops waiting. */
+  readonly deadline: number;
+}
+
+/** The phases of judging a reply, in the table's order; and for a host's call, with what comes before and after. */
+export function judgementPhases(
+  around: Surroundings,
+  decider: Decider,
+): { reply: PhaseRunner<ReplyToJudge>[]; hostCall: PhaseRunner<CallAboutToRun>[] } {
+  const phases: Record<keyof JudgementFacts, PhaseRunner<ReplyToJudge>> = {
+    served: (context, { servedModel }) => (servedModel ? attest(context, servedModel, decider) : undefined),
+
+    reply: (context, { unreadable, calls }) =>
+      hasRules(context.client.policy) ? decider.apply(context, 'reply', { unreadable, calls }) : undefined,
+
+    /** One bad call withholds them all. */
+    call(context, { calls, place }) {
+      const { policy } = context.client;
+      for (const call of hasRules(policy) ? calls : []) {
+        const verdict = judgeCall(call, policy, place);
+        const refusal = decider.apply(context, 'call', { tool: call.name, verdict });
+        if (refusal) return refusal;
+        if (verdict.verdict !== 'unanalysed') continue;
+        context.ungoverned = true;
+        const fields = { session: context.session.id, tool: printable(call.name) };
+        around.log.warn(fields, `a tool call passed unanalysed: ${verdict.reason}`);
+      }
+      return undefined;
+    },
+  };
+
+  async function askGate(context: SessionContext, { tool, deadline }: CallAboutToRun): Promise<Refusal | undefined> {
+    const { unitares, settings } = around;
+    if (!unitares || !settings.hermes.gate) return undefined;
+    if ((await within(deadline - Date.now(), unitares.adapter.gate(context.session.id, tool))) === null)
+      return undefined;
+    // The operator has switched the gate on, so like a kill it acts in both modes.
+    context.enforcing = true;
+    const block = unitares.standingBlock(context.session.identity);
+    if (block) return decider.apply(context, 'unitares', { block });
+    return decider.unchecked(context, 'UNITARES gave no verdict on this tool call in time', settings.unitares?.onError);
+  }
+
+  const reply = phasesInOrder(phases).map((name) => phases[name]);
+  return {
+    reply: [...reply, (context) => decider.killedMeanwhile(context)],
+    hostCall: [(context, { refused }) => decider.standingStop(context) ?? refused, ...reply, askGate],
+  };
+}
+
+export function attest(context: SessionContext, served: string, decider: Decider): Refusal | undefined {
+  const { model: asked = '', servedModel: before = '', client } = context;
+  // A wrong name stays in the row, so that replay finds what the wire found.
+  if (isSameModel(client.policy.models, asked, before)) context.servedModel = served;
+  return decider.apply(context, 'served', { asked, served });
+}

@@ -1,0 +1,66 @@
+import { recordedName } from '../base/text.ts';
+import type { Refusal } from '../policy/decision.ts';
+import { NO_USAGE, type ReplyFacts, type RequestFacts, type ToolCall } from '../policy/facts.ts';
+import type { RequestRecord } from '../store/types.ts';
+import type { PriceContext, Pricing } from './budgets/pricing.ts';
+import type { SessionContext } from './sessions/context.ts';
+
+/** How a request ended, as far as only the caller knows. */
+export interface Settlement
+  extends Pick<RequestRecord, 'at' | 'dialect' | 'upstream' | 'firstByteMs' | 'status' | 'outcome'> {
+  readonly request: RequestFacts;
+  /** Unset if no upstream was chosen. */
+  readonly priceContext: PriceContext | undefined;
+  /** Set if the model was set to work, with what had come of its reply by the end. */
+  readonly reply: Pick<ReplyFacts, 'id' | 'text' | 'calls' | 'usage'> | undefined;
+  readonly refusal?: Refusal | undefined;
+}
+
+const CALLS_RECORDED = 64;
+const TOOLS_RECORDED = 256;
+
+/** The first calls, and after those one of each further tool, since replay judges their names. */
+export function callsToRecord(calls: readonly ToolCall[]): readonly ToolCall[] {
+  if (calls.length <= CALLS_RECORDED) return calls;
+  const kept = calls.slice(0, CALLS_RECORDED);
+  const names = new Set(kept.map(({ name }) => name));
+  for (const call of calls) {
+    if (names.size === TOOLS_RECORDED) break;
+    if (!names.has(call.name)) kept.push(call);
+    names.add(call.name);
+  }
+  return kept;
+}
+
+export function rowOf(
+  context: SessionContext,
+  { at, dialect, upstream, firstByteMs, status, outcome, request, priceContext, reply, refusal }: Settlement,
+  { calls, mark, endedAt }: Pick<RequestRecord, 'calls' | 'mark'> & { readonly endedAt: number },
+  pricing: Pick<Pricing, 'cost'>,
+): RequestRecord {
+  const { session, lineage, client, model = '', servedModel = '' } = context;
+  const usage = reply?.usage ?? NO_USAGE;
+  return {
+    at,
+    session: session.id,
+    ancestors: lineage.slice(1).map(({ id }) => id),
+    client: client.name,
+    dialect,
+    upstream,
+    model: recordedName(model),
+    servedModel: recordedName(servedModel) || null,
+    messageCount: request.messageCount,
+    usage,
+    usd: priceContext ? pricing.cost([servedModel, model], priceContext, usage) : 0,
+    firstByteMs,
+    durationMs: endedAt - at,
+    status,
+    outcome,
+    refusal: refusal?.code ?? null,
+    ungoverned: context.ungoverned,
+    calls: calls.map(({ name, digest }) => ({ name, digest })),
+    steps: context.steps,
+    mark,
+    reservation: context.reserved?.id ?? null,
+  };
+}

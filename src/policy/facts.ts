@@ -1,0 +1,92 @@
+// What a request and a reply say, in no dialect.
+
+export interface ToolCall {
+  /** Empty where the wire has none. */
+  readonly id: string;
+  readonly name: string;
+  /** JSON text, perhaps cut off, or a custom tool's free text. An object on the wire is serialised. */
+  readonly arguments: string;
+}
+
+export interface ToolResult {
+  readonly callId: string;
+  readonly text: string;
+}
+
+/**
+ * One party's say in a conversation. Neighbouring assistant items make one turn, as do neighbouring results.
+ * System and developer messages are no turn, and a message that carries a tool result is never a person's.
+ */
+export type Turn =
+  | { readonly role: 'person'; readonly text: string }
+  | { readonly role: 'assistant'; readonly text: string; readonly calls: readonly ToolCall[] }
+  | { readonly role: 'tool'; readonly results: readonly ToolResult[] };
+
+export interface Usage {
+  /** All input tokens, cached ones included. */
+  readonly input: number;
+  readonly cachedInput: number;
+  /** Input written to the provider's cache, which some charge more for. Also included in `input`. */
+  readonly cacheWrite: number;
+  readonly output: number;
+  /** True where the server gave no figure for one side or both. */
+  readonly estimated: boolean;
+}
+
+/** The same facts from every dialect. A body that cannot be read yields empty ones, and says why in `flaw`. */
+export interface RequestFacts {
+  /** `reason` is fixed wording that quotes nothing of the body but a protocol key. */
+  readonly flaw: { readonly kind: 'malformed' | 'ambiguous'; readonly reason: string } | undefined;
+  /** Empty if the request names none. */
+  readonly model: string;
+  readonly messageCount: number;
+  readonly stream: boolean;
+  /** False for a request that only loads or unloads a model. */
+  readonly generates: boolean;
+  readonly inputEstimate: number;
+  readonly outputLimit: number | undefined;
+  readonly offersTools: boolean;
+  /** A session id in the body: Codex's `client_metadata`, Claude Code's `metadata.user_id`. */
+  readonly sessionHint: string | undefined;
+  /** The reply that this request follows, when the server keeps the history (`previous_response_id`). */
+  readonly previousReplyId: string | undefined;
+  /** The conversation from its end: 0 is the newest turn. Parsed on demand and kept. */
+  turn(age: number): Turn | undefined;
+  /** The first thing that a person said, or nothing if that is not near the start. */
+  opening(): string;
+  toolNames(): readonly string[];
+}
+
+export interface ReplyFacts {
+  /** Only where a later request can name it as `previousReplyId`. */
+  readonly id: string | undefined;
+  readonly servedModel: string | undefined;
+  /** The first choice's visible text, up to `REPLY_TEXT_KEPT` characters. */
+  readonly text: string;
+  /** The calls of every choice. */
+  readonly calls: readonly ToolCall[];
+  readonly usage: Usage;
+  /** `finished`: the dialect's own end was seen. `failed`: the stream carried an error. */
+  readonly state: 'open' | 'finished' | 'failed';
+}
+
+export const NO_USAGE: Usage = { input: 0, cachedInput: 0, cacheWrite: 0, output: 0, estimated: false };
+
+/** For a request that we only hear of, or read in the ledger. `turns` has the newest first. */
+export function bareRequest(model: string, messageCount: number, turns: readonly Turn[] = []): RequestFacts {
+  return {
+    flaw: undefined,
+    model,
+    messageCount,
+    stream: false,
+    generates: true,
+    inputEstimate: 0,
+    outputLimit: undefined,
+    offersTools: true,
+    sessionHint: undefined,
+    previousReplyId: undefined,
+    turn: (age) => turns[age],
+    opening: () => '',
+    toolNames: () => [],
+  };
+}

@@ -1,0 +1,81 @@
+import { formatDuration } from '../../base/units.ts';
+import { checkSpend, dollars } from '../budget.ts';
+import { type Rule, untilResumed } from './rule.ts';
+
+const NEXT_DAY = 'It starts afresh at midnight UTC, or an operator can raise clients[].daily.';
+const WHEN_THEY_END = 'Try again when they end.';
+
+export const activeTime = {
+  code: 'wall_clock',
+  phase: 'session',
+  check({ activeMs }, { budget: { timeMs: capMs } }) {
+    if (capMs === undefined || activeMs < capMs) return undefined;
+    return {
+      reason: `the session has used its ${formatDuration(capMs)} of active time`,
+      evidence: { capMs, activeMs },
+    };
+  },
+  effect: 'stop',
+  decidedBy: 'policy',
+  isGrantable: true,
+  coversEmbeddings: false,
+  replay: 'tried',
+  describe: ({ budget }) => [budget.timeMs !== undefined && `time ${formatDuration(budget.timeMs)}`],
+  label: 'out of time',
+  fixedWording: 'This session has used its active time. To go on, use "uhaa resume".',
+  wayOut: untilResumed,
+} as const satisfies Rule;
+
+export const sessionBudget = {
+  code: 'token_runaway',
+  phase: 'session',
+  check({ lineage }, { budget }) {
+    // The topmost, since that is the one to resume.
+    const owner = lineage.findLast(({ spent }) => checkSpend(budget, spent));
+    if (!owner || owner === lineage[0]) return owner && checkSpend(budget, owner.spent);
+    const spent = checkSpend(budget, owner.spent, "the parent session's");
+    return spent && { ...spent, evidence: { ...spent.evidence, ancestor: owner.id } };
+  },
+  effect: 'stop',
+  decidedBy: 'policy',
+  isGrantable: true,
+  coversEmbeddings: false,
+  replay: 'tried',
+  describe: ({ budget }) => [
+    budget.usd !== undefined && `budget ${dollars(budget.usd)}`,
+    budget.tokens !== undefined && `budget ${budget.tokens} tokens`,
+  ],
+  label: 'over budget',
+  fixedWording: 'The budget is spent. To go on, use "uhaa resume" or raise the budget.',
+  wayOut: untilResumed,
+} as const satisfies Rule;
+
+export const dailyBudget = {
+  ...sessionBudget,
+  phase: 'client',
+  check({ name, daily, spentToday }) {
+    const spent = checkSpend(daily, spentToday, `client ${name}'s daily`);
+    return spent && { ...spent, evidence: { ...spent.evidence, wayOut: NEXT_DAY } };
+  },
+  effect: 'refuse',
+  // They may spend an upstream's key.
+  coversEmbeddings: true,
+  describe: () => [],
+  wayOut: () => NEXT_DAY,
+} as const satisfies Rule;
+
+export const reservation = {
+  ...sessionBudget,
+  phase: 'reservation',
+  check({ isReserved }) {
+    if (isReserved) return undefined;
+    return {
+      reason: 'requests in flight have reserved what is left of the budget',
+      evidence: { wayOut: WHEN_THEY_END },
+    };
+  },
+  effect: 'refuse',
+  replay: 'never',
+  describe: () => [],
+  wayOut: () => WHEN_THEY_END,
+} as const satisfies Rule;

@@ -1,0 +1,73 @@
+import type { Policy } from '../policy.ts';
+import { activeTime, dailyBudget, reservation, sessionBudget } from './budgets.ts';
+import { guard, toolScope } from './calls.ts';
+import { loop } from './loop.ts';
+import { allowedModel, attestation } from './models.ts';
+import { kill, outage, unitares } from './outside.ts';
+import { readableReply, readableRequest } from './readable.ts';
+import type { Phase, Rule } from './rule.ts';
+
+const TABLE = [
+  readableRequest,
+  kill,
+  outage,
+  loop,
+  activeTime,
+  sessionBudget,
+  dailyBudget,
+  allowedModel,
+  reservation,
+  // Our own rules come before UNITARES, since they are free.
+  unitares,
+  attestation,
+  readableReply,
+  toolScope,
+  guard,
+] as const;
+
+type Row = (typeof TABLE)[number];
+export type RefusalCode = Row['code'];
+/** The symptoms that an operator's grant can turn into warnings. */
+export type GrantableCode = Extract<Row, { isGrantable: true }>['code'];
+export type ListedRule = Rule & { readonly code: RefusalCode };
+
+/** Every rule, in the order in which they are applied. Those of one phase stand together. */
+export const RULES: readonly ListedRule[] = TABLE;
+
+export const REFUSAL_CODES = codesOf(TABLE);
+export const GRANTABLE_CODES = codesOf(TABLE.filter((rule) => rule.isGrantable));
+export const NOT_REPLAYED = codesOf(RULES.filter(({ replay }) => replay === 'needs-more'));
+
+function codesOf<Code>(rules: readonly { readonly code: Code }[]): Code[] {
+  return [...new Set(rules.map(({ code }) => code))];
+}
+
+/** The first with that code, which is the one that stops if any does. */
+export function ruleFor(code: RefusalCode): ListedRule {
+  return RULES.find((rule) => rule.code === code) as ListedRule;
+}
+
+/** The phases that `steps` has a key for, in the order of their rules. */
+export function phasesInOrder<Some extends Phase>(steps: Readonly<Record<Some, unknown>>, rules = RULES): Some[] {
+  return [...new Set(rules.map(({ phase }) => phase))].filter((phase): phase is Some => phase in steps);
+}
+
+const descriptions = new WeakMap<Policy, readonly string[]>();
+
+/** The active rules, a few words each. Self-protection has no switch, but with no rules it has nothing to protect. */
+export function describeRules(policy: Policy): readonly string[] {
+  const known = descriptions.get(policy);
+  if (known) return known;
+  const active = RULES.flatMap((rule) => rule.describe(policy)).filter((words) => typeof words === 'string');
+  if (active.length > 0 || policy.preset !== 'none') active.push('self-protection');
+  descriptions.set(policy, active);
+  return active;
+}
+
+export function hasRules(policy: Policy): boolean {
+  return describeRules(policy).length > 0;
+}
+
+export function rulesInWords(policy: Policy): string {
+  return describeRules(policy).join(', ') || 'no rules';
+}

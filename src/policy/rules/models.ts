@@ -1,0 +1,45 @@
+import { printable } from '../../base/text.ts';
+import { isAllowedModel, isSameModel } from '../models.ts';
+import type { Rule } from './rule.ts';
+
+export const allowedModel = {
+  code: 'model_not_allowed',
+  phase: 'model',
+  check({ model }, { models }) {
+    if (isAllowedModel(models, model)) return undefined;
+    const asked = printable(model);
+    const reason = `the model "${asked}" is not on this proxy's list (${models.allow?.join(', ') || 'empty'})`;
+    return { reason, evidence: { model: asked } };
+  },
+  effect: 'refuse',
+  decidedBy: 'policy',
+  isGrantable: true,
+  coversEmbeddings: true,
+  replay: 'tried',
+  describe: ({ models }) => [models.allow && `models only [${models.allow.join(' ')}]`],
+  label: 'model not allowed',
+  fixedWording: 'This model is not in policy.models.allow. Use another, or have it added.',
+  wayOut: () => 'Use a listed model, or have it added to policy.models.allow.',
+} as const satisfies Rule;
+
+export const attestation = {
+  code: 'route_mismatch',
+  phase: 'served',
+  check({ asked, served }, { models }) {
+    if (!models.attest || isSameModel(models, asked, served)) return undefined;
+    return {
+      // The served name comes from the reply, so it stays out of what the client is shown.
+      reason: `another model answered in place of "${printable(asked)}"`,
+      evidence: { asked: printable(asked), served: printable(served) },
+    };
+  },
+  effect: 'refuse',
+  decidedBy: 'policy',
+  isGrantable: true,
+  coversEmbeddings: false,
+  replay: 'tried',
+  describe: ({ models }) => [models.attest && 'model attestation'],
+  label: 'wrong model served',
+  fixedWording: 'Another model answered than the one asked for. Declare it in policy.models.aliases to accept it.',
+  wayOut: () => 'If both names are one model, declare that in policy.models.aliases.',
+} as const satisfies Rule;

@@ -1,0 +1,56 @@
+// What holds a session back from outside the policy: an operator, UNITARES, or a check that cannot be made.
+import { RUN_ENDS, type Rule, resumeCommand } from './rule.ts';
+
+/** A session's own kill is a stop in the ledger already. This passes it down to the session's sub-agents. */
+export const kill = {
+  code: 'manual_kill',
+  phase: 'standing',
+  check: ({ killedAncestor: killed }) => killed && { reason: killed.reason, evidence: { ancestor: killed.id } },
+  effect: 'stop',
+  decidedBy: 'operator',
+  isGrantable: false,
+  coversEmbeddings: false,
+  replay: 'never',
+  describe: () => [],
+  label: 'killed',
+  fixedWording: 'An operator stopped this session. To go on, use "uhaa resume".',
+  // The cause is in the operator's own words, which need not say whose they are.
+  wayOut: (objection, session) =>
+    session.isRun
+      ? `An operator stopped the session. ${RUN_ENDS}`
+      : `An operator stopped the session, and can lift that with ${resumeCommand(objection, session)}.`,
+} as const satisfies Rule;
+
+export const outage = {
+  code: 'governance_unavailable',
+  phase: 'outage',
+  check: ({ cause, onError }) => (onError === 'closed' ? { reason: cause, evidence: {} } : undefined),
+  effect: 'refuse',
+  decidedBy: 'policy',
+  isGrantable: false,
+  coversEmbeddings: false,
+  replay: 'never',
+  describe: () => [],
+  label: 'governance down',
+  fixedWording: 'Governance could not decide on this request, and on_error is closed.',
+  wayOut: () => 'Mend that, or set on_error to open.',
+} as const satisfies Rule;
+
+export const unitares = {
+  code: 'unitares_block',
+  phase: 'unitares',
+  check: ({ block }) =>
+    block && {
+      reason: `governance has paused this agent${block.reason ? `: ${block.reason}` : ''}`,
+      evidence: { identity: block.identity },
+    },
+  effect: 'refuse',
+  decidedBy: 'unitares',
+  isGrantable: false,
+  coversEmbeddings: false,
+  replay: 'needs-more',
+  describe: () => [],
+  label: 'UNITARES block',
+  fixedWording: 'Governance has paused this agent. An operator can resume it on the UNITARES server.',
+  wayOut: ({ evidence }) => `An operator can resume identity ${evidence.identity} on the UNITARES server.`,
+} as const satisfies Rule;

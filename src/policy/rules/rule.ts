@@ -1,0 +1,98 @@
+import type { GuardVerdict } from '../../guard/types.ts';
+import type { Spend } from '../budget.ts';
+import type { ToolCall } from '../facts.ts';
+import type { Step } from '../loop.ts';
+import type { Budget, Policy } from '../policy.ts';
+
+/** Names and counts that back a finding. Never conversation text. */
+export type Evidence = Readonly<Record<string, string | number | boolean | readonly string[]>>;
+
+/** What a rule objects to. Whether that refuses anything depends on the mode and on grants. */
+export interface Objection {
+  /** The cause as one clause, fit to show to the client: it quotes no model output. */
+  readonly reason: string;
+  readonly evidence: Evidence;
+  /** No grant lifts this one, though its rule can be granted. */
+  readonly isFinal?: boolean;
+}
+
+/** What the governor has found out by each phase of admitting a request. */
+export interface AdmissionFacts {
+  readonly request: { readonly flaw: string | undefined };
+  readonly standing: { readonly killedAncestor: { readonly id: string; readonly reason: string } | undefined };
+  /** Also at any later point where a check cannot be made. */
+  readonly outage: { readonly cause: string; readonly onError: Policy['onError'] };
+  readonly session: {
+    /** Those that this request has added to, oldest first. */
+    readonly steps: readonly Step[];
+    readonly activeMs: number;
+    /** The session, then its parent, and so on up. */
+    readonly lineage: readonly { readonly id: string; readonly spent: Spend }[];
+  };
+  readonly client: { readonly name: string; readonly daily: Budget; readonly spentToday: Spend };
+  readonly model: { readonly model: string };
+  readonly reservation: { readonly isReserved: boolean };
+  readonly unitares: {
+    readonly block: { readonly identity: string; readonly reason?: string | undefined } | undefined;
+  };
+}
+
+/** And by each phase of judging its reply. */
+export interface JudgementFacts {
+  readonly served: { readonly asked: string; readonly served: string };
+  /** `unreadable` completes "the reply …", as in "holds a tool call that cannot be read". */
+  readonly reply: { readonly unreadable: string | undefined; readonly calls: readonly Pick<ToolCall, 'name'>[] };
+  /** Once for each call. */
+  readonly call: { readonly tool: string; readonly verdict: GuardVerdict };
+}
+
+export type Facts = AdmissionFacts & JudgementFacts;
+export type Phase = keyof Facts;
+
+/** What a way out may say of the session. */
+export interface RefusedSession {
+  readonly id: string;
+  readonly loopStops: number;
+  readonly isRun?: boolean;
+}
+
+export interface RuleIn<Now extends Phase> {
+  /** Stable: clients, the ledger and grants know the rule by it. Rules may share one. */
+  readonly code: string;
+  readonly phase: Now;
+  check(facts: Facts[Now], policy: Policy): Objection | undefined;
+  /** A stop ends the session. A refusal is of this request alone. */
+  readonly effect: 'stop' | 'refuse';
+  /** An operator's order acts in both modes. */
+  readonly decidedBy: 'policy' | 'guard' | 'unitares' | 'operator';
+  readonly isGrantable: boolean;
+  readonly coversEmbeddings: boolean;
+  /** `needs-more`: the ledger lacks the text, or the other server's word. `never`: no policy shapes it. */
+  readonly replay: 'tried' | 'needs-more' | 'never';
+  /** A few words for each part of it that the policy turns on, for the list at start-up. */
+  describe(policy: Policy): readonly (string | false | null)[];
+  /** What the console calls it. */
+  readonly label: string;
+  /**
+   * For `refusal: error`. Agents search an error's text for status-like numbers and for words such as "timeout" and
+   * "token limit", and retry when they find one, so this has none and takes no values.
+   */
+  readonly fixedWording: string;
+  /** How to go on, in whole sentences. */
+  wayOut(objection: Objection, session: RefusedSession): string;
+}
+
+export type Rule = { [Now in Phase]: RuleIn<Now> }[Phase];
+
+export const RUN_ENDS = 'The run ends here.';
+
+/** A sub-agent is held by its parent's kill or budget, so that is the session to resume. */
+export function resumeCommand({ evidence }: Objection, session: RefusedSession): string {
+  return `\`uhaa resume ${evidence.ancestor ?? session.id}\``;
+}
+
+export function untilResumed(objection: Objection, session: RefusedSession): string {
+  return session.isRun
+    ? RUN_ENDS
+    : `The session is stopped until an operator runs ${resumeCommand(objection, session)}.`;
+}
