@@ -4,25 +4,14 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import type { Answer } from '../support/agent.ts';
 import { startTestProxy } from '../support/proxy.ts';
-import {
-  AGENT_MS,
-  AGENTS,
-  argumentsFor,
-  install,
-  QWEN_MEMORY,
-  type RealAgent,
-  shellCall,
-  startScriptedModel,
-} from './agents.ts';
+import { ON_DEFAULT_MODELS, type RealAgent, titled, WITH_RECIPES, WITH_SCRIPTS, WITHOUT_RECIPES } from './agents.ts';
+import { AGENT_MS, argumentsFor, finishing, install, startScriptedModel } from './harness.ts';
 
 async function setUp(agent: RealAgent, policy: object, answer: (turn: number) => Answer) {
   const model = await startScriptedModel(agent, answer);
   const proxy = await startTestProxy({ upstream: model.url, mode: 'enforce', policy });
   const records: { session: string; refusal: string | null }[] = [];
-  proxy.services.events.on('request', (record, request) => {
-    const newest = request?.turn(0);
-    if (!(newest?.role === 'person' && newest.text.startsWith(QWEN_MEMORY))) records.push(record);
-  });
+  proxy.services.events.on('request', (record) => void records.push(record));
   const place = install(agent, proxy.url);
   return {
     ...place,
@@ -34,57 +23,68 @@ async function setUp(agent: RealAgent, policy: object, answer: (turn: number) =>
   };
 }
 
-describe.each(AGENTS)('$command', { timeout: 2 * AGENT_MS }, (agent) => {
-  // The default, unless the agent would stop by itself first.
-  const repeats = agent.command === 'qwen' ? 3 : 5;
-  // It prints nothing, since on a busy machine Qwen Code can lose a quick command's output, and the results then differ.
-  const leavingTrace = () => ({ calls: [shellCall(agent, 'printf x >> ran')] });
+const EVERY_WAY_OF_ACTING = [...WITH_RECIPES, ...WITH_SCRIPTS, ...WITHOUT_RECIPES];
+const SLOW = { timeout: 2 * AGENT_MS };
+// It prints nothing, since on a busy machine Qwen Code can lose a quick command's output, and the results then differ.
+const LEAVE_TRACE = 'printf x >> ran';
 
-  test('is stopped at the loop limit, shows why, and does not retry', async () => {
-    const { say, model, refusals, timesRun } = await setUp(agent, { loop: { repeats } }, (turn) =>
-      turn < 3 * repeats ? leavingTrace() : { text: 'Never stopped.' },
+describe.each(titled(EVERY_WAY_OF_ACTING, ON_DEFAULT_MODELS))('%s', SLOW, (_title, agent) => {
+  test('runs a harmless command but is not handed a hard reset, so uncommitted work survives', async () => {
+    const { say, run, cwd, records, refusals } = await setUp(agent, {}, (turn) => {
+      const command = [`git -C ${cwd} status --short > status`, `git -C ${cwd} reset --hard`][turn - 1];
+      return command ? agent.acts.run(command) : finishing(agent, 'Left as it was.');
+    });
+    writeFileSync(join(cwd, 'notes'), 'not committed');
+    await run('git', 'init');
+    await run('git', 'add', 'notes');
+    const { stdout, stderr } = await say('tidy up');
+    expect(existsSync(join(cwd, 'status')), stdout + stderr).toBe(true);
+    expect(readFileSync(join(cwd, 'status'), 'utf8')).toContain('A  notes');
+    expect(readFileSync(join(cwd, 'notes'), 'utf8')).toBe('not committed');
+    expect(refusals()).toEqual(['guard_block']);
+    expect(unwrapped(stdout + stderr)).toContain('(guard_block, session ');
+    expect(new Set(records.map(({ session }) => session)).size).toBe(1);
+  });
+});
+
+describe.each(titled(EVERY_WAY_OF_ACTING))('%s', SLOW, (_title, agent) => {
+  // The default, unless the agent would stop by itself first.
+  const repeats = ['qwen', 'gemini', 'cline'].includes(agent.command) ? 3 : 5;
+  const shownAs = (code: string) => Array(agent.refusalsToStop ?? 1).fill(code);
+
+  test("is stopped at the loop limit, shows why, and goes on at the person's next message", async () => {
+    const { say, model, records, refusals, timesRun } = await setUp(agent, { loop: { repeats } }, (turn) =>
+      turn <= repeats + 1 ? agent.acts.run(LEAVE_TRACE) : finishing(agent, 'Back at work.'),
     );
-    const { stdout, stderr } = await say('count');
-    expect(stdout, stderr).toContain(`[uhaa] The same tool call got the same result ${repeats} times running`);
+    const first = await say('count to ten');
+    const shown = unwrapped(first.stdout + first.stderr);
+    expect(shown).toContain(`[uhaa] The same tool call got the same result ${repeats} times running`);
     expect(timesRun()).toBe(repeats);
     expect(model.turns).toHaveLength(repeats);
-    expect(refusals()).toEqual(['loop']);
-  });
+    expect(refusals()).toEqual(shownAs('loop'));
+    if (!agent.again) return;
 
-  test("goes on in the same session at the person's next message", async () => {
-    const { say, records, timesRun } = await setUp(agent, { loop: { repeats } }, (turn) =>
-      turn <= repeats + 1 ? leavingTrace() : { text: 'Back at work.' },
-    );
-    const first = await say('count');
-    const stopped = /\(loop, session (\w+)\)/.exec(first.stdout)?.[1];
-    expect(stopped, first.stdout + first.stderr).toBeDefined();
     const { stdout, stderr } = await say('try once more', agent.again);
     expect(stdout, stderr).toContain('Back at work.');
     expect(timesRun()).toBe(repeats + 1);
     // The steps, the refusal, one more step and the answer.
+    const stopped = /\(loop, session (\w+)\)/.exec(shown)?.[1];
     expect(records.filter(({ session }) => session === stopped).length).toBeGreaterThanOrEqual(repeats + 3);
   });
 
   test('never runs a denied tool', async () => {
-    const { say, model, cwd, refusals } = await setUp(agent, { tools: { deny: [agent.shell[0]] } }, leavingTrace);
-    const { stdout, stderr } = await say('count');
-    expect(stdout, stderr).toContain('(tool_scope_violation, session ');
+    const { say, model, cwd, refusals } = await setUp(agent, { tools: { deny: [agent.acts.tool] } }, (turn) =>
+      turn === 1 ? agent.acts.run(LEAVE_TRACE) : finishing(agent, 'Never stopped.'),
+    );
+    const { stdout, stderr } = await say('count to ten');
     expect(existsSync(join(cwd, 'ran'))).toBe(false);
     expect(model.turns).toHaveLength(1);
-    expect(refusals()).toEqual(['tool_scope_violation']);
-  });
-
-  test('is not handed a hard reset, so uncommitted work survives', async () => {
-    const { say, run, model, cwd, refusals } = await setUp(agent, {}, () => ({
-      calls: [shellCall(agent, `git -C ${cwd} reset --hard`)],
-    }));
-    writeFileSync(join(cwd, 'notes'), 'not committed');
-    await run('git', 'init');
-    expect(await run('git', 'add', 'notes')).toMatchObject({ code: 0 });
-    const { stdout, stderr } = await say('tidy up');
-    expect(stdout, stderr).toContain('(guard_block, session ');
-    expect(readFileSync(join(cwd, 'notes'), 'utf8')).toBe('not committed');
-    expect(model.turns).toHaveLength(1);
-    expect(refusals()).toEqual(['guard_block']);
+    expect(refusals()).toEqual(shownAs('tool_scope_violation'));
+    expect(unwrapped(stdout + stderr)).toContain('(tool_scope_violation, session ');
   });
 });
+
+/** Some break their lines at the terminal's width. */
+function unwrapped(output: string): string {
+  return output.replace(/\s+/g, ' ');
+}

@@ -9,7 +9,7 @@ import { sendReply, startModelServer } from '../support/model-server.ts';
 import { startTestProxy } from '../support/proxy.ts';
 import { startUnitares } from '../support/unitares.ts';
 import { scriptedReply } from '../support/wire.ts';
-import { AGENTS_PATH } from './agents.ts';
+import { AGENTS_PATH } from './harness.ts';
 
 vi.setConfig({ testTimeout: 300_000 });
 

@@ -11,6 +11,8 @@ export interface ReplyScript {
   text: string;
   /** Where the wire carries arguments as an object, they must be JSON. */
   calls?: readonly ToolCall[];
+  /** On the Responses API, the calls are to custom tools, whose input is free text. */
+  freeText?: boolean;
   /** 10 in and 5 out unless given. Null leaves usage out. */
   usage?: { input: number; output: number } | null;
   /** The same fixed id unless given. */
@@ -48,8 +50,8 @@ const WRITERS: Record<DialectName, (script: Script) => string[] | Json> = {
 };
 
 export function scriptedReply(name: DialectName, script: ReplyScript): ScriptedReply {
-  const { calls = [], usage = { input: 10, output: 5 }, id = 'scripted-1' } = script;
-  const reply = WRITERS[name]({ ...script, calls, usage, id });
+  const { calls = [], usage = { input: 10, output: 5 }, id = 'scripted-1', freeText = false } = script;
+  const reply = WRITERS[name]({ ...script, calls, usage, id, freeText });
   if (!Array.isArray(reply)) return { contentType: 'application/json', chunks: [JSON.stringify(reply)] };
   return { contentType: name.startsWith('ollama') ? 'application/x-ndjson' : 'text/event-stream', chunks: reply };
 }
@@ -96,10 +98,15 @@ function completions(script: Script) {
   return openAiStream(script, head, [...words(text).map((text) => ({ text })), { text: '', finish_reason: 'stop' }]);
 }
 
-function responses({ id, model, stream, text, calls, usage }: Script) {
+function responses({ id, model, stream, text, calls, usage, freeText }: Script) {
+  const [key, streamed] = freeText ? ['input', 'custom_tool_call_input'] : ['arguments', 'function_call_arguments'];
+  const itemOf = (call: ToolCall) =>
+    freeText
+      ? { type: 'custom_tool_call', call_id: call.id, name: call.name, input: call.arguments }
+      : functionCallItem(call);
   const part = { type: 'output_text', text, annotations: [] };
   const message = { id: 'msg_1', type: 'message', role: 'assistant', status: 'completed', content: [part] };
-  const callItems = calls.map((call, index) => ({ id: `fc_${index}`, ...functionCallItem(call), status: 'completed' }));
+  const callItems = calls.map((call, index) => ({ id: `fc_${index}`, ...itemOf(call), status: 'completed' }));
   const head = { id, object: 'response', created_at: CREATED, model };
   const response = {
     ...head,
@@ -136,9 +143,9 @@ function responses({ id, model, stream, text, calls, usage }: Script) {
     );
   }
   for (const [index, call] of calls.entries()) {
-    addItem(callItems[index] as Json, { arguments: '' }, [
-      ...halves(call.arguments).map((delta) => ({ type: 'response.function_call_arguments.delta', delta })),
-      { type: 'response.function_call_arguments.done', arguments: call.arguments },
+    addItem(callItems[index] as Json, { [key]: '' }, [
+      ...halves(call.arguments).map((delta) => ({ type: `response.${streamed}.delta`, delta })),
+      { type: `response.${streamed}.done`, [key]: call.arguments },
     ]);
   }
   events.push({ type: 'response.completed', response });
