@@ -1,5 +1,6 @@
 import { sentence } from '../base/text.ts';
 import type { Finding, Refusal, RefusalCode } from './decision.ts';
+import type { Turn } from './facts.ts';
 import { REFUSAL_CODES, ruleFor } from './rules/index.ts';
 import type { RefusedSession } from './rules/rule.ts';
 
@@ -30,4 +31,10 @@ export function refusalIn(text: string): Refusal | undefined {
   const code = marked && REFUSAL_CODES.find((known) => known === marked);
   const start = code ? text.lastIndexOf(prefixOf(code)) : -1;
   return code && start >= 0 ? { code, text: text.slice(start) } : undefined;
+}
+
+/** One turn holds several where the client said nothing of its own between them. */
+export function timesRefused(turns: readonly (Turn | undefined)[], code: RefusalCode): number {
+  const said = turns.map((turn) => (turn?.role === 'assistant' ? turn.text : '')).join();
+  return said.split(`(${code}, session `).length - 1;
 }

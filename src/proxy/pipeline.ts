@@ -4,7 +4,7 @@ import { admit } from './admit.ts';
 import type { Ending, Incoming } from './exchange.ts';
 import { forward } from './forward.ts';
 import { identify } from './identify.ts';
-import { refuse } from './reply/refuse.ts';
+import { ignoresMessages, refuse } from './reply/refuse.ts';
 import { settle } from './settle.ts';
 import { watch } from './watch.ts';
 
@@ -16,7 +16,7 @@ export async function govern(incoming: Incoming, dialect: Dialect): Promise<void
     // The body was too large or too slow, or there was no memory for it.
     if (exchange.fault instanceof Failure) throw exchange.fault;
     const refusal = await admit(exchange);
-    if (refusal) ending = refuse(exchange, refusal);
+    if (refusal) ending = refuse(exchange, refusal, ignoresMessages(exchange.request, refusal));
     else if (!exchange.reply.isOver) ending = await watch(exchange, forward(exchange));
   } catch (error) {
     if (!exchange.reply.isOver) ending = { outcome: 'failed' };

@@ -156,6 +156,19 @@ describe('a stop', () => {
     await expect.poll(() => proxy.logs.flatMap(({ certificate }) => certificate?.resume ?? [])).toEqual([resume]);
   });
 
+  it.each([
+    ['token_runaway', 'Reply with a command.', { budget: { tokens: 1 } }],
+    ['loop', '[SYSTEM] This run is not complete until you call a tool.', {}],
+  ])('for %s becomes an error to an agent that keeps answering it with "%s"', async (code, nudge, policy) => {
+    const { proxy, model } = await startGoverned({ policy }, () => ({ calls: [call('bash', { command: 'ls' })] }));
+    const agent = new Agent(proxy.url);
+    expect(await agent.say('go')).toContain(`(${code}, session `);
+    const asked = model.received.length;
+    for (let refusals = 2; refusals <= 5; refusals++) expect(await agent.say(nudge)).toContain(`(${code}, session `);
+    await expect(agent.say(nudge)).rejects.toMatchObject({ status: 400, code });
+    expect(model.received).toHaveLength(asked);
+  });
+
   it('as an error is tried once by an SDK, and has no number or word that makes an agent retry', async () => {
     const { proxy } = await startGoverned({ refusal: 'error', policy: { budget: { tokens: 1 } } });
     const client = new OpenAI({ baseURL: `${proxy.url}/v1`, apiKey: 'x', defaultHeaders: { 'x-uhaa-session': 's' } });

@@ -1,13 +1,26 @@
 import type { Refusal } from '../../policy/decision.ts';
-import { fixedWording, prefixOf } from '../../policy/refusal.ts';
+import type { RequestFacts } from '../../policy/facts.ts';
+import { fixedWording, prefixOf, timesRefused } from '../../policy/refusal.ts';
 import type { Ending, Exchange } from '../exchange.ts';
 
+const REFUSALS_AS_MESSAGES = 5;
+
+/** Some agents answer every message that holds no call, and so would ask for ever. They do stop at an error. */
+export function ignoresMessages(request: RequestFacts, { code }: Refusal): boolean {
+  const recent = Array.from({ length: 2 * REFUSALS_AS_MESSAGES }, (_, age) => request.turn(age));
+  return timesRefused(recent, code) >= REFUSALS_AS_MESSAGES;
+}
+
 /** Answers in place of a reply that has not begun. */
-export function refuse({ listener, dialect, request, body, reply }: Exchange, refusal: Refusal): Ending {
+export function refuse(
+  { listener, dialect, request, body, reply }: Exchange,
+  refusal: Refusal,
+  asError = false,
+): Ending {
   // There is no telling what kind of reply a malformed request expects.
   const isMalformed = refusal.code === 'ambiguous_request' && (!body.decoded || request.flaw?.kind === 'malformed');
   reply.headers['x-uhaa-refusal'] = refusal.code;
-  if (isMalformed || listener.services.settings.refusal === 'error') {
+  if (asError || isMalformed || listener.services.settings.refusal === 'error') {
     reply.headers['x-should-retry'] = 'false';
     reply.send(
       dialect.error(
