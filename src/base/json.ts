@@ -42,6 +42,12 @@ export function parseJson(text: string): unknown {
   }
 }
 
+/** Undefined for anything but a JSON object. Editors may put a byte-order mark before it. */
+export function parseObject(text: string): Json | undefined {
+  const value = parseJson(text.replace(/^\uFEFF/, ''));
+  return isObject(value) ? value : undefined;
+}
+
 /** A key as Go matches it to a field. Two letters outside ASCII fold into it: the Kelvin sign and the long s. */
 export function foldKey(key: string): string {
   const lower = key.toLowerCase();

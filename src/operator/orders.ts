@@ -56,9 +56,7 @@ export async function killSession(store: Store, home: string, reference: string,
   );
   const certificate = await certificateFor(store, outcome.session);
   try {
-    const saved = certificate
-      ? { file: await saveCertificate(home, certificate) }
-      : { problem: 'it was resumed at once' };
+    const saved = certificate ? { file: saveCertificate(home, certificate) } : { problem: 'it was resumed at once' };
     return { ...outcome, certificate, saved };
   } catch (error) {
     return { ...outcome, certificate, saved: { problem: describeError(error) } };

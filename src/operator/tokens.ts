@@ -2,9 +2,9 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describeError, UserError } from '../base/errors.ts';
+import { createOnce } from '../base/files.ts';
 import type { Settings } from '../config/settings.ts';
 import { isSameSecret } from '../proxy/edge/access.ts';
-import { createOnce } from '../store/home.ts';
 
 /** The token in a private file that every process on this home shares. Throws if it can be neither read nor made. */
 export function readOrCreateToken(home: string, file: string): string {

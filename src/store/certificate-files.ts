@@ -1,8 +1,7 @@
-import { randomUUID } from 'node:crypto';
-import { mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
+import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { errorCode } from '../base/errors.ts';
-import { PRIVATE_FILE, PRIVATE_FOLDER } from './home.ts';
+import { replaceFile } from '../base/files.ts';
 
 const MAX_SAVED = 10_000;
 const FILE_NAME = /^(\d{4}-\d\d-\d\d)T(\d\d)(\d\d)(\d\d\.\d{3})Z-\w+\.json$/;
@@ -14,18 +13,11 @@ interface Filed {
 }
 
 /** Saves a certificate as JSON, whole or not at all, and returns the file's path. */
-export async function saveCertificate(home: string, certificate: Filed): Promise<string> {
-  const folder = folderIn(home);
+export function saveCertificate(home: string, certificate: Filed): string {
   const stamp = new Date(certificate.stoppedAt).toISOString().replaceAll(':', '');
-  const file = join(folder, `${stamp}-${certificate.session.id.replace(/\W/g, '_')}.json`);
-  const draft = `${file}.${randomUUID()}.tmp`;
-  await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER });
-  try {
-    await writeFile(draft, `${JSON.stringify(certificate, null, 2)}\n`, { mode: PRIVATE_FILE });
-    await rename(draft, file);
-  } finally {
-    await rm(draft, { force: true });
-  }
+  const file = join(folderIn(home), `${stamp}-${certificate.session.id.replace(/\W/g, '_')}.json`);
+  // A serving proxy must not wait for the disk, and the ledger can give the certificate again.
+  replaceFile(file, `${JSON.stringify(certificate, null, 2)}\n`, { flush: false });
   return file;
 }
 

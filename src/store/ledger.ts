@@ -178,8 +178,7 @@ class QueuedLedger implements Ledger {
     if (this.#connection.opening) await this.#connection.opening;
     const { store } = this.#connection;
     if (!store) return undefined;
-    const work = use(store);
-    work.catch((error: unknown) => this.#connection.report(store, error));
+    const work = use(store).catch((error: unknown) => void this.#connection.report(store, error));
     return within(deadlineMs, work);
   }
 

@@ -1,8 +1,9 @@
 import { statSync } from 'node:fs';
 import { describeError } from '../base/errors.ts';
+import { createOnce } from '../base/files.ts';
 import type { Settings } from '../config/settings.ts';
 import { SqliteDatabase } from './drivers/sqlite.ts';
-import { createOnce, ledgerFile } from './home.ts';
+import { ledgerFile } from './home.ts';
 import { assertKnownFormat, migrate } from './sql/schema.ts';
 import { type Database, StoreError } from './sql/sql.ts';
 import { Store } from './store.ts';

@@ -1,6 +1,6 @@
+import { within } from '../base/deadline.ts';
 import { printable } from '../base/text.ts';
 import type { Parent } from './adapter/types.ts';
-import { within } from './clock.ts';
 import { Identity } from './identity.ts';
 import { loadSdk } from './transport/channel.ts';
 import type { Label, Predecessor } from './transport/identity-client.ts';
@@ -85,8 +85,8 @@ export class Identities {
     // Loading the SDK takes a quarter of a second, which is not counted against the deadline.
     if (this.pending > 0) await loadSdk().catch(() => {});
     // Hurrying gets more, since it may have to wait out a call in flight before its own.
-    await within(clock, deadlineMs / 3, drain('draining'));
-    await within(clock, (2 * deadlineMs) / 3, drain('hurrying'));
+    await within(deadlineMs / 3, drain('draining'), clock);
+    await within((2 * deadlineMs) / 3, drain('hurrying'), clock);
     void drain('stopped');
     const unreported = this.pending;
     if (unreported > 0) log.warn({ unreported }, 'Stopping with reports that UNITARES has not recorded');

@@ -1,7 +1,8 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { within } from '../../base/deadline.ts';
+import { PRIVATE_FILE, PRIVATE_FOLDER } from '../../base/files.ts';
 import { createLogger } from '../../base/log.ts';
 import { printable } from '../../base/text.ts';
 import type { Settings } from '../../config/settings.ts';
@@ -9,7 +10,6 @@ import { newSessionId } from '../../governor/sessions/digest.ts';
 import { type ListenerHandle, listen } from '../../server/listen.ts';
 import { RunningServices } from '../../server/services.ts';
 import { FLUSH_MS } from '../../server/start.ts';
-import { PRIVATE_FILE, PRIVATE_FOLDER } from '../../store/home.ts';
 import type { Stop } from '../../store/types.ts';
 import { type Child, resetTerminal, startChild } from './child.ts';
 import { makePlan, type Plan, type RunOrder } from './plan.ts';
@@ -90,12 +90,11 @@ async function supervise(
 
   // Before the agent leaves, and orphans what it started.
   child.tree.refresh();
-  const hasLeftWithin = (ms: number): Promise<boolean> =>
-    Promise.race([child.exited.then(() => true), sleep(ms, false, { ref: false })]);
+  const left = child.exited.then(() => true);
   // A kill that cut no reply leaves the agent nothing to show.
   const hasLeft =
-    (await hasLeftWithin(100)) ||
-    ((stop.code !== 'manual_kill' || report.refusal !== null) && (await hasLeftWithin(SHOW_REFUSAL_MS)));
+    (await within(100, left)) ||
+    ((stop.code !== 'manual_kill' || report.refusal !== null) && (await within(SHOW_REFUSAL_MS, left)));
   await child.tree.end();
   if (!hasLeft) resetTerminal();
   return stop;

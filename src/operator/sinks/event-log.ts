@@ -64,7 +64,7 @@ async function certify({ ledger, log, settings }: Services, id: string, stop: St
     });
     if (!certificate) return;
     if (isLogged) log.warn({ certificate }, renderCertificate(certificate));
-    await saveCertificate(settings.home, certificate);
+    saveCertificate(settings.home, certificate);
   } catch (error) {
     log.error({ session: id }, `the certificate could not be saved: ${describeError(error)}`);
   }

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { within } from '../../base/deadline.ts';
 import type { Services } from '../../governor/services.ts';
 import type { Ledger, Stop } from '../../store/types.ts';
 import { Webhook } from './webhook.ts';
@@ -37,7 +37,7 @@ export function keepNotifying(services: Services, url: string): (deadlineMs: num
 }
 
 async function describeStop(ledger: Ledger, id: string, stop: Stop, stored: Promise<void>): Promise<string> {
-  await Promise.race([stored, sleep(STORED_WITHIN_MS)]);
+  await within(STORED_WITHIN_MS, stored);
   const session = await ledger.session(id);
   const labels = [session?.name, session?.agent, session?.client, session?.model].filter(Boolean).join(', ');
   return `Session ${id}${labels && ` (${labels})`} was stopped, ${stop.code}: ${stop.reason}. See \`uhaa logs ${id}\`.`;

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
+import { within } from '../../base/deadline.ts';
 import { errorCode } from '../../base/errors.ts';
 import { printable } from '../../base/text.ts';
 
@@ -38,7 +39,7 @@ export class Webhook {
   /** Sends what is waiting, for at most the time given. */
   async close(deadlineMs: number): Promise<void> {
     this.#closing.abort();
-    await Promise.race([this.#sending, sleep(deadlineMs, null, { ref: false })]);
+    await within(deadlineMs, this.#sending);
     this.#closed.abort();
   }
 

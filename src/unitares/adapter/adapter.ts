@@ -1,5 +1,5 @@
+import { within } from '../../base/deadline.ts';
 import { printable } from '../../base/text.ts';
-import { within } from '../clock.ts';
 import type { Identities } from '../identities.ts';
 import type { Identity } from '../identity.ts';
 import { MAX_AFFERENTS, type Note, ROUTINE } from '../pacing/reports.ts';
@@ -31,7 +31,7 @@ export function adapterFor(
       await openWithinDeadline(identity, server);
       return identity.uuid;
     },
-    endSession: (session) => within(clock, server.isDown ? 0 : deadlineMs, identities.end(session)),
+    endSession: (session) => within(server.isDown ? 0 : deadlineMs, identities.end(session), clock),
     checkin: (session, summary, measures) => identityOf(session).ask({ ...noteOf(summary, measures), explicit: true }),
     async annotate(session, tool, result) {
       const answer = await askAbout(session, 'ambient', tool);
@@ -55,7 +55,7 @@ export async function openWithinDeadline(identity: Identity, server: ServerHealt
   const opened = identity.open();
   if (server.isDown) return;
   await loadSdk().catch(() => {});
-  await within(server.clock, server.deadlineMs, opened);
+  await within(server.deadlineMs, opened, server.clock);
 }
 
 export function labelOf(name: string): Label {

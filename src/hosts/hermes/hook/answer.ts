@@ -1,7 +1,6 @@
-import { isObject } from '../../../base/json.ts';
+import { isObject, parseObject } from '../../../base/json.ts';
 import { judgeCall } from '../../../guard/index.ts';
 import type { GuardPlace, GuardSettings } from '../../../guard/types.ts';
-import { parseObject } from '../files.ts';
 
 /** The two replies that every version of Hermes understands. */
 export type HookReply = Record<string, never> | { readonly action: 'block'; readonly message: string };

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { parseObject, replaceFile } from '../files.ts';
+import { replaceFile } from '../../../base/files.ts';
+import { parseObject } from '../../../base/json.ts';
 
 export const NAP_MS = 10 * 60_000;
 

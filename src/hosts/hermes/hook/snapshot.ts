@@ -1,8 +1,8 @@
 import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { isObject } from '../../../base/json.ts';
+import { replaceFile } from '../../../base/files.ts';
+import { isObject, parseObject } from '../../../base/json.ts';
 import type { GuardSettings } from '../../../guard/types.ts';
-import { parseObject, replaceFile } from '../files.ts';
 import { SNAPSHOT_FILE } from '../paths.ts';
 
 /** Where a snapshot's settings came from: enough to take it again. */

@@ -29,7 +29,7 @@ export class HermesHost {
   async answer(event: HermesEvent, ownHost: string): Promise<Instruction> {
     const deadline = Date.now() + PATIENCE_MS;
     if (ENDINGS.has(event.event)) {
-      await until(deadline, this.#presence?.leave(event));
+      await within(deadline - Date.now(), this.#presence?.leave(event));
       return {};
     }
     const turn = this.#turns.of(event);
@@ -44,7 +44,7 @@ export class HermesHost {
     const names = [sessionName ?? turn.conversation, ...parents];
     const context = await governor.open({ agent: 'hermes', names, model: event.model || undefined });
     try {
-      await until(deadline, this.#presence?.attend(context.session.identity, event));
+      await within(deadline - Date.now(), this.#presence?.attend(context.session.identity, event));
       return await this.#handle({ services, event, context, turn }, deadline);
     } catch (error) {
       const refusal = governor.skipCheck(context, { error });
@@ -81,7 +81,7 @@ export class HermesHost {
         if (outcomes) adapter?.outcome(id, event.tool_name, event.status);
         return {};
       case 'transform_tool_result': {
-        const prefix = ambient && (await until(deadline, adapter?.annotate(id, event.tool_name, '')));
+        const prefix = ambient && (await within(deadline - Date.now(), adapter?.annotate(id, event.tool_name, '')));
         return prefix ? { prefix } : {};
       }
       case 'post_llm_call':
@@ -91,9 +91,4 @@ export class HermesHost {
         return {};
     }
   }
-}
-
-/** Undefined if the work is not done by then. It goes on all the same. */
-async function until<Result>(deadline: number, work: Promise<Result> | undefined): Promise<Result | undefined> {
-  return work && within(deadline - Date.now(), work);
 }

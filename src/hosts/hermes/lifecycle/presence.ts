@@ -1,10 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describeError } from '../../../base/errors.ts';
+import { replaceFile } from '../../../base/files.ts';
+import { parseObject } from '../../../base/json.ts';
 import type { Services } from '../../../governor/services.ts';
 import type { SessionIdentity } from '../../../governor/sessions/session.ts';
 import type { Adapter, Parent } from '../../../unitares/adapter/types.ts';
-import { parseObject, replaceFile } from '../files.ts';
 import type { HermesEvent } from './event.ts';
 
 const AGENT_NAME = 'Hermes Agent';

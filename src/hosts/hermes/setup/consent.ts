@@ -3,7 +3,8 @@ import { once } from 'node:events';
 import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { errorCode, UserError } from '../../../base/errors.ts';
-import { parseObject, replaceFile } from '../files.ts';
+import { replaceFile } from '../../../base/files.ts';
+import { parseObject } from '../../../base/json.ts';
 import { EVENT, isOwn } from './entry.ts';
 import { readText } from './hermes-files.ts';
 

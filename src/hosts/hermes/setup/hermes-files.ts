@@ -1,7 +1,7 @@
 import { lstatSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describeError, UserError } from '../../../base/errors.ts';
-import { replaceFile } from '../files.ts';
+import { replaceFile } from '../../../base/files.ts';
 import { YamlFile } from './yaml-list.ts';
 
 /** Replacing a link would cut it, and writing through one would change a file that was not named. */
