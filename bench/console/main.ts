@@ -10,6 +10,7 @@ import type { Readable } from 'node:stream';
 import type { Page } from 'playwright-core';
 import { signInLink } from '../../src/operator/api/sign-in.ts';
 import { openStore } from '../../src/store/open.ts';
+import { fleetIds, fleetSummary } from '../../src/store/sql/read-fleet.ts';
 import { launchChromium } from '../../test/console/chromium.ts';
 import { fillLedger } from '../proxy/ledger.ts';
 
@@ -44,8 +45,8 @@ async function timeToShow(page: Page, url: string, selector: string): Promise<nu
 
 async function measure(url: string, home: string): Promise<void> {
   const store = await openStore({ home });
-  const { sessions, requests } = await store.fleetSummary();
-  const [oldest] = await store.fleetIds({ limit: 1, offset: sessions - 1 });
+  const { sessions, requests } = await fleetSummary(store);
+  const [oldest] = await fleetIds(store, { limit: 1, offset: sessions - 1 });
   await store.close();
   const views = [
     ['Overview, 30 days', '/?range=30d', '.sessions'],

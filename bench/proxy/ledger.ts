@@ -1,6 +1,7 @@
 import { hash, randomBytes } from 'node:crypto';
 import pg from 'pg';
 import { openStore, type StoreSettings } from '../../src/store/open.ts';
+import { requestsSince } from '../../src/store/sql/read-history.ts';
 import type { RequestRecord, SessionUpdate } from '../../src/store/types.ts';
 
 const BATCH_ROWS = 5000;
@@ -12,7 +13,7 @@ export async function assertRecorded(settings: StoreSettings, since: number, req
   const store = await openStore(settings);
   let governed = 0;
   let ungoverned = 0;
-  for await (const row of store.requestsSince(since)) row.ungoverned ? ungoverned++ : governed++;
+  for await (const row of requestsSince(store, since)) row.ungoverned ? ungoverned++ : governed++;
   await store.close();
   if (governed === requests && ungoverned === 0) return;
   const hint = ungoverned > 0 ? '; on a machine this busy, the proxy fails open' : '';

@@ -4,6 +4,7 @@ import { type Happening, play } from '../demo/agent.ts';
 import { CAST } from '../demo/cast.ts';
 import { formatUsd } from '../operator/figures.ts';
 import type { RunningProxy } from '../server/start.ts';
+import { fleetSummary } from '../store/sql/read-fleet.ts';
 import { printFleet } from './fleet.ts';
 import { examples } from './shared.ts';
 import { fit, paint, printLines, terminalWidth, wrap } from './terminal.ts';
@@ -77,7 +78,7 @@ function linesFor(happening: Happening, spent: number): string[] {
 }
 
 async function showLedger({ services: { ledger } }: RunningProxy, requests: number): Promise<void> {
-  const written = async (): Promise<number> => (await ledger.query((store) => store.fleetSummary())).requests;
+  const written = async (): Promise<number> => (await ledger.query((store) => fleetSummary(store))).requests;
   for (let tries = 0; tries < 100 && (await written()) < requests; tries++) await sleep(50);
   await printLines(['', paint('$ uhaa fleet', 'bold')]);
   await ledger.query((store) => printFleet(store, false));

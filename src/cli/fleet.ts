@@ -1,7 +1,16 @@
 import type { Command } from 'commander';
 import { formatCompact, formatCost, formatCount, formatElapsed, formatTokens } from '../operator/figures.ts';
 import { sessionView } from '../operator/views.ts';
-import { type FleetEntry, type FleetSummary, type Store, stateOf } from '../store/store.ts';
+import {
+  type FleetEntry,
+  type FleetSummary,
+  fleetIds,
+  fleetSummary,
+  fleetTree,
+  stateOf,
+} from '../store/sql/read-fleet.ts';
+import { sessionsById } from '../store/sql/read-sessions.ts';
+import type { Store } from '../store/store.ts';
 import type { SessionRecord } from '../store/types.ts';
 import { configOption, examples, jsonOption, printJson } from './shared.ts';
 import { type Column, Table } from './table.ts';
@@ -48,11 +57,11 @@ async function fleet(options: { all?: true; json?: true }, command: Command): Pr
 
 /** The ids are taken at one moment, so that none is missed or repeated while traffic reorders the fleet. */
 async function printAsJson(store: Store): Promise<void> {
-  const ids = await store.fleetIds({ limit: EVERY });
+  const ids = await fleetIds(store, { limit: EVERY });
   let pending = '[';
   for (const chunk of chunksOf(ids)) {
     const lines: string[] = [];
-    for (const session of await store.sessions(chunk)) {
+    for (const session of await sessionsById(store, chunk)) {
       lines.push(pending === '[' ? pending : `${pending},`);
       pending = `  ${JSON.stringify(sessionView(session))}`;
     }
@@ -62,17 +71,17 @@ async function printAsJson(store: Store): Promise<void> {
 }
 
 export async function printFleet(store: Store, all: boolean): Promise<void> {
-  const summary = await store.fleetSummary();
+  const summary = await fleetSummary(store);
   if (summary.sessions === 0) {
     await printLines(['No sessions yet. They appear here once an agent has sent a request through the proxy.']);
     return;
   }
   const isFolded = !all && summary.sessions > ROWS;
-  const ids = isFolded ? await noteworthy(store) : await store.fleetIds({ limit: EVERY });
+  const ids = isFolded ? await noteworthy(store) : await fleetIds(store, { limit: EVERY });
   let table: Table<FleetEntry> | undefined;
   let shown = 0;
   for (const chunk of chunksOf(ids)) {
-    const entries = await store.tree(chunk);
+    const entries = await fleetTree(store, chunk);
     const lines: string[] = [];
     if (!table) {
       table = new Table(COLUMNS, entries);
@@ -91,13 +100,13 @@ function* chunksOf(ids: readonly string[]): Generator<string[]> {
 }
 
 async function noteworthy(store: Store): Promise<string[]> {
-  const flagged = await store.fleetIds({ kinds: ['flagged'], limit: ROWS / 2 });
-  const ordinary = await store.fleetIds({ kinds: ['ordinary'], limit: ROWS - NEWEST_BRIEF - flagged.length });
-  return [...flagged, ...ordinary, ...(await store.fleetIds({ kinds: ['brief'], limit: NEWEST_BRIEF }))];
+  const flagged = await fleetIds(store, { kinds: ['flagged'], limit: ROWS / 2 });
+  const ordinary = await fleetIds(store, { kinds: ['ordinary'], limit: ROWS - NEWEST_BRIEF - flagged.length });
+  return [...flagged, ...ordinary, ...(await fleetIds(store, { kinds: ['brief'], limit: NEWEST_BRIEF }))];
 }
 
 async function leftOut(store: Store, hidden: number): Promise<string[]> {
-  const folded = (await store.fleetSummary({ kinds: ['brief'] })).sessions - NEWEST_BRIEF;
+  const folded = (await fleetSummary(store, { kinds: ['brief'] })).sessions - NEWEST_BRIEF;
   const others = hidden - Math.max(0, folded);
   const parts = [
     ...(folded > 0 ? [formatCount(folded, 'one-request session')] : []),

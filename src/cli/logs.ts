@@ -5,8 +5,10 @@ import { type Certificate, certificateFor } from '../operator/certificate.ts';
 import { formatCost, formatCount, formatTokens } from '../operator/figures.ts';
 import { findSession } from '../operator/orders.ts';
 import { decisionView, requestView, sessionView } from '../operator/views.ts';
+import { stateOf } from '../store/sql/read-fleet.ts';
+import { decisionPage, requestPage, type StoredDecision, type StoredRequest } from '../store/sql/read-history.ts';
 import { faultOf } from '../store/sql/sql.ts';
-import { type Store, type StoredDecision, type StoredRequest, stateOf } from '../store/store.ts';
+import type { Store } from '../store/store.ts';
 import type { SessionRecord } from '../store/types.ts';
 import { configOption, examples, jsonOption, printJson } from './shared.ts';
 import { formatMoment, paint, printLines, wrap } from './terminal.ts';
@@ -96,7 +98,7 @@ async function show(store: Store, id: string | undefined, options: LogsOptions):
 async function historyOf(store: Store, id: string | undefined, limit: number): Promise<History> {
   const session = id === undefined ? undefined : await findSession(store, id);
   const page = { session: session?.id, limit: limit + 1 };
-  const [requests, decisions] = await Promise.all([store.requestPage(page), store.decisionPage(page)]);
+  const [requests, decisions] = await Promise.all([requestPage(store, page), decisionPage(store, page)]);
   return {
     session,
     requests: requests.slice(-limit),
@@ -116,8 +118,8 @@ async function follow(
   let lastRequest = history.requests.at(-1)?.seq ?? 0;
   let lastDecision = history.decisions.at(-1)?.seq ?? 0;
   for (;;) {
-    const requests = await store.requestPage({ ...page, after: lastRequest });
-    const decisions = await store.decisionPage({ ...page, after: lastDecision });
+    const requests = await requestPage(store, { ...page, after: lastRequest });
+    const decisions = await decisionPage(store, { ...page, after: lastDecision });
     lastRequest = requests.at(-1)?.seq ?? lastRequest;
     lastDecision = decisions.at(-1)?.seq ?? lastDecision;
     if (!(await printLines(render(interleave(requests, decisions))))) return;

@@ -6,6 +6,7 @@ import { formatCompact, formatCount, formatUsd } from '../operator/figures.ts';
 import { addSpend, NO_SPEND } from '../policy/budget.ts';
 import { NOT_REPLAYED, rulesInWords } from '../policy/rules/index.ts';
 import { openStore } from '../store/open.ts';
+import { requestsSince } from '../store/sql/read-history.ts';
 import {
   configOption,
   durationArgument,
@@ -75,7 +76,7 @@ async function replay(options: { since?: number; json?: true }, command: Command
 async function feed(run: Replay, settings: Settings, since: number): Promise<void> {
   const store = await openStore({ home: settings.home, store: settings.store ?? (await usualStore()) });
   try {
-    for await (const record of store.requestsSince(since)) await run.add(record);
+    for await (const record of requestsSince(store, since)) await run.add(record);
   } finally {
     await store.close();
   }

@@ -1,6 +1,6 @@
 import { formatCompact, formatCost, formatElapsed } from '../operator/figures.ts';
 import type { Effect } from '../policy/decision.ts';
-import type { StoredDecision, StoredRequest } from '../store/store.ts';
+import type { StoredDecision, StoredRequest } from '../store/sql/read-history.ts';
 import { type Column, Table } from './table.ts';
 import { dateOf, paint, type Style, timeOf, wrap } from './terminal.ts';
 

@@ -4,9 +4,10 @@ import { printable } from '../base/text.ts';
 import type { Settings } from '../config/settings.ts';
 import { type Certificate, renderCertificate } from '../operator/certificate.ts';
 import { formatCount } from '../operator/figures.ts';
-import type { Outcome } from '../operator/orders.ts';
+import type { OrderOutcome } from '../operator/orders.ts';
 import { sessionView } from '../operator/views.ts';
 import { openStore } from '../store/open.ts';
+import { fleetTree } from '../store/sql/read-fleet.ts';
 import { faultOf } from '../store/sql/sql.ts';
 import type { Store } from '../store/store.ts';
 import { printJson, readSettings } from './shared.ts';
@@ -35,18 +36,18 @@ export function excuseAbsence(error: unknown): void {
 }
 
 /** Such as `k3f9a2c71b0e (nightly) and its 2 sub-agents`. */
-export function describeFamily({ session, descendants }: Outcome): string {
+export function describeFamily({ session, descendants }: OrderOutcome): string {
   const name = session.name === null ? '' : ` (${printable(session.name, 40)})`;
   return `${session.id}${name}${descendants.length > 0 ? ` and its ${formatCount(descendants.length, 'sub-agent')}` : ''}`;
 }
 
-export function printOutcomeJson({ session, descendants }: Outcome, more: object = {}): void {
+export function printOutcomeJson({ session, descendants }: OrderOutcome, more: object = {}): void {
   printJson({ session: sessionView(session), descendants, ...more });
 }
 
 /** An order that was meant to let a session go on may not be enough. */
-export async function noteStandingStops(store: Store, { session }: Outcome): Promise<void> {
-  for (const { session: member } of await store.tree([session.id])) {
+export async function noteStandingStops(store: Store, { session }: OrderOutcome): Promise<void> {
+  for (const { session: member } of await fleetTree(store, [session.id])) {
     if (!member.stop) continue;
     const who = member.id === session.id ? 'It' : `Its ancestor ${member.id}`;
     process.stderr.write(`${who} is still stopped (${member.stop.code}). \`uhaa resume ${member.id}\` lifts that.\n`);

@@ -1,5 +1,6 @@
 import { printable } from '../base/text.ts';
 import type { Decision, Evidence } from '../policy/decision.ts';
+import { decisionPage } from '../store/sql/read-history.ts';
 import type { Store } from '../store/store.ts';
 import type { SessionRecord, Stop } from '../store/types.ts';
 import { formatCost, formatCount, formatElapsed, formatTokens } from './figures.ts';
@@ -26,7 +27,7 @@ export interface Certificate {
 export async function certificateFor(store: Store, session: SessionRecord): Promise<Certificate | undefined> {
   const { id, name, agent, client, parent, model, startedAt, stop } = session;
   if (!stop) return undefined;
-  const decisions = await store.decisionPage({ session: id, limit: CERTIFICATE_RECEIPTS, until: stop.at });
+  const decisions = await decisionPage(store, { session: id, limit: CERTIFICATE_RECEIPTS, until: stop.at });
   const before = decisions.filter(({ at, effect }) => at <= stop.at && effect !== 'routed').sort((a, b) => a.at - b.at);
   const receipt = before.findLast(({ effect, rule }) => effect === 'stopped' && rule === stop.code);
   return {

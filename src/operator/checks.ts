@@ -8,6 +8,7 @@ import { namesModel } from '../policy/models.ts';
 import { rulesInWords } from '../policy/rules/index.ts';
 import { createDispatcher, Upstream } from '../proxy/upstream/upstream.ts';
 import { openStore } from '../store/open.ts';
+import { fleetSummary } from '../store/sql/read-fleet.ts';
 import { faultOf } from '../store/sql/sql.ts';
 import { probeUnitares } from '../unitares/transport/probe.ts';
 import { formatCount } from './figures.ts';
@@ -91,7 +92,7 @@ export async function checkStore(settings: Settings): Promise<Check> {
     return { subject, ok: false, detail: unwritable, fix: 'Set UHAA_HOME to a folder that you can write to.' };
   try {
     const store = await openStore(settings);
-    const { sessions, requests } = await store.fleetSummary().finally(() => store.close());
+    const { sessions, requests } = await fleetSummary(store).finally(() => store.close());
     return {
       subject,
       ok: true,

@@ -4,6 +4,7 @@ import { printable } from '../base/text.ts';
 import type { Decision } from '../policy/decision.ts';
 import { GRANTABLE_CODES, type GrantableCode } from '../policy/rules/index.ts';
 import { saveCertificate } from '../store/certificate-files.ts';
+import { familyOf } from '../store/sql/read-sessions.ts';
 import type { Store } from '../store/store.ts';
 import type { Grant, SessionRecord } from '../store/types.ts';
 import { type Certificate, certificateFor } from './certificate.ts';
@@ -14,14 +15,14 @@ const MAX_GRANT_MS = 24 * 3_600_000;
 const MAX_REASON_LENGTH = 500;
 const MATCHES_SHOWN = 5;
 
-export interface Outcome {
+export interface OrderOutcome {
   /** As it is after the order. */
   readonly session: SessionRecord;
   /** The ids of its sub-agents, which the order took in. */
   readonly descendants: readonly string[];
 }
 
-export interface KillOutcome extends Outcome {
+export interface KillOutcome extends OrderOutcome {
   readonly certificate: Certificate | undefined;
   /** Where the certificate was saved, or why it was not. The kill holds either way. */
   readonly saved: { readonly file: string } | { readonly problem: string };
@@ -63,7 +64,7 @@ export async function killSession(store: Store, home: string, reference: string,
   }
 }
 
-export async function resumeSession(store: Store, reference: string): Promise<Outcome> {
+export async function resumeSession(store: Store, reference: string): Promise<OrderOutcome> {
   const order: Order = { rule: 'resume', effect: 'resumed', reason: 'resumed with a fresh allowance', evidence: {} };
   return carryOut(store, await findSession(store, reference), order, (receipts) => store.decide(receipts));
 }
@@ -72,7 +73,7 @@ export async function grantSymptoms(
   store: Store,
   reference: string,
   terms: GrantTerms,
-): Promise<Outcome & { readonly grant: Grant }> {
+): Promise<OrderOutcome & { readonly grant: Grant }> {
   const symptoms = checkedSymptoms(terms.symptoms);
   const reason = checkedReason(terms.reason);
   if (!(terms.durationMs > 0 && terms.durationMs <= MAX_GRANT_MS)) {
@@ -97,7 +98,7 @@ export async function revokeGrant(
   const grant = theOnly('grant', wanted, matches, labels, "`uhaa logs ID` lists a session's grants.");
   const evidence = { grant: grant.id, symptoms: grant.symptoms };
   const order: Order = { rule: 'grant', effect: 'revoked', reason: `grant ${grant.id} revoked`, evidence };
-  const revoked = await store.revoke(grant.id, Date.now(), receiptsFor(await store.family(grant.session), order));
+  const revoked = await store.revoke(grant.id, Date.now(), receiptsFor(await familyOf(store, grant.session), order));
   return { grant, revoked };
 }
 
@@ -106,8 +107,8 @@ async function carryOut(
   session: SessionRecord,
   order: Order,
   save: (receipts: Decision[]) => Promise<void>,
-): Promise<Outcome> {
-  const family = await store.family(session.id);
+): Promise<OrderOutcome> {
+  const family = await familyOf(store, session.id);
   await save(receiptsFor(family, order));
   return { session: (await store.session(session.id)) ?? session, descendants: family.slice(1) };
 }

@@ -1,8 +1,11 @@
 import { VERSION } from '../base/version.ts';
 import { describeRules } from '../policy/rules/index.ts';
 import type { Listener } from '../proxy/exchange.ts';
+import { type FleetFilter, type FleetSummary, fleetIds, fleetSummary, fleetTree } from '../store/sql/read-fleet.ts';
+import { decisionPage, requestPage, type TrafficBucket, trafficBuckets } from '../store/sql/read-history.ts';
+import { familyOf } from '../store/sql/read-sessions.ts';
 import { DAY_MS, MINUTE_MS } from '../store/sql/totals.ts';
-import type { FleetFilter, FleetSummary, Store, TrafficBucket } from '../store/store.ts';
+import type { Store } from '../store/store.ts';
 import type { SessionRecord, StepRecord } from '../store/types.ts';
 import { type Certificate, certificateFor } from './certificate.ts';
 import { type Health, healthOf } from './health.ts';
@@ -84,14 +87,14 @@ export async function overviewReport(store: Store, range: Range): Promise<Overvi
   const { buckets, bucketMs } = RANGES[range];
   const now = Date.now();
   const since = now - (buckets - 1) * bucketMs;
-  const refusals = (await store.decisionPage({ limit: PAGE_ROWS }))
+  const refusals = (await decisionPage(store, { limit: PAGE_ROWS }))
     .filter(({ at, effect }) => at >= since && (effect === 'refused' || effect === 'would_refuse'))
     .reverse()
     .filter(({ session }, index, all) => all.findIndex((other) => other.session === session) === index);
   return {
-    fleet: await store.fleetSummary(),
+    fleet: await fleetSummary(store),
     bucketMs,
-    traffic: await store.buckets(since, now, bucketMs),
+    traffic: await trafficBuckets(store, since, now, bucketMs),
     refusals: refusals.slice(0, REFUSALS_SHOWN).map(decisionView),
   };
 }
@@ -100,21 +103,21 @@ export async function fleetReport(
   store: Store,
   { search, show, limit, offset }: { search: string; show: Show; limit: number; offset: number },
 ): Promise<FleetReport> {
-  const ids = await store.fleetIds({ search, kinds: SHOWN_KINDS[show], limit: limit + 1, offset });
+  const ids = await fleetIds(store, { search, kinds: SHOWN_KINDS[show], limit: limit + 1, offset });
   return { sessions: await rowsOf(store, ids.slice(0, limit)), more: ids.length > limit };
 }
 
 export async function sessionReport(store: Store, session: SessionRecord, before?: number): Promise<SessionReport> {
   const { id } = session;
-  const found = await store.requestPage({ session: id, limit: PAGE_ROWS + 1, before });
+  const found = await requestPage(store, { session: id, limit: PAGE_ROWS + 1, before });
   const requests = found.slice(-PAGE_ROWS);
   const first = found.length > PAGE_ROWS ? requests[0] : undefined;
   // A page has the decisions from its first request up to the next page's.
-  const [next] = before === undefined ? [] : await store.requestPage({ session: id, limit: 1, after: before - 1 });
-  const decisions = await store.decisionPage({ session: id, limit: 2 * PAGE_ROWS, until: next && next.at - 1 });
+  const [next] = before === undefined ? [] : await requestPage(store, { session: id, limit: 1, after: before - 1 });
+  const decisions = await decisionPage(store, { session: id, limit: 2 * PAGE_ROWS, until: next && next.at - 1 });
   return {
     session: sessionView(session),
-    family: await rowsOf(store, (await store.family(id)).slice(0, RELATIVES_SHOWN + 1)),
+    family: await rowsOf(store, (await familyOf(store, id)).slice(0, RELATIVES_SHOWN + 1)),
     certificate: (await certificateFor(store, session)) ?? null,
     requests: requests.map((request) => ({ ...requestView(request), steps: request.steps })),
     decisions: decisions.filter(({ at }) => at >= (first?.at ?? 0)).map(decisionView),
@@ -123,5 +126,5 @@ export async function sessionReport(store: Store, session: SessionRecord, before
 }
 
 async function rowsOf(store: Store, ids: readonly string[]): Promise<FleetRow[]> {
-  return (await store.tree(ids)).map(({ session, depth }) => ({ ...sessionView(session), depth }));
+  return (await fleetTree(store, ids)).map(({ session, depth }) => ({ ...sessionView(session), depth }));
 }

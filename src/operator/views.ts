@@ -1,5 +1,5 @@
-import { stateOf } from '../store/sql/read-fleet.ts';
-import type { SessionState, StoredDecision, StoredRequest } from '../store/store.ts';
+import { type SessionState, stateOf } from '../store/sql/read-fleet.ts';
+import type { StoredDecision, StoredRequest } from '../store/sql/read-history.ts';
 import type { SessionRecord } from '../store/types.ts';
 
 // What `--json` prints. These shapes are public, so they leave out what only the proxy needs.

@@ -2,44 +2,14 @@ import type { Spend } from '../policy/budget.ts';
 import type { Decision } from '../policy/decision.ts';
 import { anyOf, storable } from './sql/columns.ts';
 import { pruneStep, type Retention } from './sql/prune.ts';
-import {
-  type FleetEntry,
-  type FleetFilter,
-  type FleetQuery,
-  type FleetSummary,
-  fleetIds,
-  fleetSummary,
-  fleetTree,
-} from './sql/read-fleet.ts';
-import {
-  decisionPage,
-  type Page,
-  requestPage,
-  requestsSince,
-  type StoredDecision,
-  type StoredRequest,
-  type TrafficBucket,
-  trafficBuckets,
-} from './sql/read-history.ts';
-import { familyOf, grantsWhere, idStartsWith, sessionsById, sessionsWhere } from './sql/read-sessions.ts';
+import { grantsWhere, idStartsWith, sessionsWhere } from './sql/read-sessions.ts';
 import { releaseWrites, renewal, reserve } from './sql/reservations.ts';
 import { assertKnownFormat, atFormat, FORMAT_VERSION } from './sql/schema.ts';
-import { type Database, required, type Sql, StoreError, sql } from './sql/sql.ts';
+import { type Database, type Queryable, required, type Sql, type SqlDialect, StoreError, sql } from './sql/sql.ts';
 import { DAY_MS, startOf } from './sql/totals.ts';
 import { decisionWrites, grantWrites } from './sql/write-decisions.ts';
 import { trafficWrites } from './sql/write-traffic.ts';
 import type { Grant, RequestRecord, Reservation, ReservationAnswer, SessionRecord, SessionUpdate } from './types.ts';
-
-export {
-  type FleetEntry,
-  type FleetFilter,
-  type FleetQuery,
-  type FleetSummary,
-  type SessionState,
-  stateOf,
-} from './sql/read-fleet.ts';
-export type { Page, StoredDecision, StoredRequest, TrafficBucket } from './sql/read-history.ts';
-export type { TrafficTotals } from './sql/totals.ts';
 
 export interface WriteBatch {
   /** At most one for each session. */
@@ -55,22 +25,29 @@ export interface SessionChanges {
   readonly sessions: readonly string[];
 }
 
-/** The ledger's contents, on SQLite or PostgreSQL alike. A method that fails rejects with a StoreError. */
-export class Store {
+/**
+ * The ledger's contents, on SQLite or PostgreSQL alike. A method that fails rejects with a StoreError.
+ * The functions in `sql/read-*.ts` take a store: `fleetSummary(store)`.
+ */
+export class Store implements Queryable {
+  readonly dialect: SqlDialect;
+  /** The file, or the URL without its password. */
+  readonly place: string;
   readonly #db: Database;
 
   constructor(db: Database) {
     this.#db = db;
+    this.dialect = db.dialect;
+    this.place = db.place;
   }
 
-  /** The file, or the URL without its password. */
-  get place(): string {
-    return this.#db.place;
+  read<Row>(query: Sql): Promise<Row[]> {
+    return this.#db.read(query);
   }
 
   /** A writer numbers its batches upward. Sending one again, when its answer was lost, changes nothing. */
   async write(writer: string, sequence: number, batch: WriteBatch): Promise<void> {
-    const { dialect } = this.#db;
+    const { dialect } = this;
     await this.#transact([
       required(sql`INSERT INTO uhaa_writers AS kept (id, batch, seen_at) VALUES (${writer}, ${sequence}, ${Date.now()})
         ON CONFLICT (id) DO UPDATE SET batch = excluded.batch, seen_at = excluded.seen_at
@@ -83,12 +60,12 @@ export class Store {
 
   /** Stores receipts together with what they do to their sessions. */
   async decide(receipts: readonly Decision[]): Promise<void> {
-    await this.#transact(decisionWrites(this.#db.dialect, receipts));
+    await this.#transact(decisionWrites(this.dialect, receipts));
   }
 
   /** Also lifts the stops that the grant covers, in the sessions that the receipts name. */
   async grant(grant: Grant, receipts: readonly Decision[]): Promise<void> {
-    const { dialect } = this.#db;
+    const { dialect } = this;
     const sessions = receipts.map((receipt) => receipt.session);
     await this.#transact([...grantWrites(grant, anyOf(dialect, sessions)), ...decisionWrites(dialect, receipts)]);
   }
@@ -98,7 +75,7 @@ export class Store {
     return this.#transact([
       required(sql`UPDATE uhaa_grants SET revoked_at = ${at}
         WHERE id = ${grant} AND revoked_at IS NULL AND expires_at > ${at} RETURNING 1`),
-      ...decisionWrites(this.#db.dialect, receipts),
+      ...decisionWrites(this.dialect, receipts),
     ]);
   }
 
@@ -107,7 +84,7 @@ export class Store {
   }
 
   async renew(writer: string, reservations: readonly string[]): Promise<void> {
-    await this.#transact([renewal(this.#db.dialect, writer, reservations)]);
+    await this.#transact([renewal(this.dialect, writer, reservations)]);
   }
 
   /** Offers a digest key, and returns the first that was ever offered. */
@@ -124,7 +101,7 @@ export class Store {
   /** The sessions whose stop, grants or epoch changed after a revision. Each such change has a receipt. */
   async changes(after: number | undefined): Promise<SessionChanges> {
     const [head] = await this.#db.read<{ revision: number; format: number }>(
-      sql`SELECT coalesce(max(seq), 0) AS revision, ${this.#db.dialect.format} AS format FROM uhaa_decisions`,
+      sql`SELECT coalesce(max(seq), 0) AS revision, ${this.dialect.format} AS format FROM uhaa_decisions`,
     );
     this.#assertCurrent(head?.format ?? 0);
     const revision = head?.revision ?? 0;
@@ -140,11 +117,6 @@ export class Store {
     return (await sessionsWhere(this.#db, sql`id = ${storable(id)}`))[0] ?? null;
   }
 
-  /** In the order asked for, without those that the store does not have. */
-  sessions(ids: readonly string[]): Promise<SessionRecord[]> {
-    return sessionsById(this.#db, ids);
-  }
-
   /** Those whose id starts with the text, or whose name it is; the most recent first. */
   sessionsLike(text: string, limit: number): Promise<SessionRecord[]> {
     const condition = sql`${idStartsWith(text)} OR name = ${storable(text)}`;
@@ -154,11 +126,6 @@ export class Store {
   /** Ended grants included. */
   grantsLike(prefix: string, limit: number): Promise<Grant[]> {
     return grantsWhere(this.#db, sql`${idStartsWith(prefix)} ORDER BY id LIMIT ${limit}`);
-  }
-
-  /** The session's id, then those of all its descendants. */
-  family(id: string): Promise<string[]> {
-    return familyOf(this.#db, id);
   }
 
   repliesLike(reply: string): Promise<{ session: string; context: string }[]> {
@@ -172,38 +139,6 @@ export class Store {
     return spend ?? { tokens: 0, usd: 0 };
   }
 
-  /** Stopped sessions, then those that would have been, then the rest; the most recent of each first. */
-  fleetIds(query: FleetQuery): Promise<string[]> {
-    return fleetIds(this.#db, query);
-  }
-
-  /** Sub-agents under their parents, which are added where they are not among the ids. */
-  tree(ids: readonly string[]): Promise<FleetEntry[]> {
-    return fleetTree(this.#db, ids);
-  }
-
-  fleetSummary(filter: FleetFilter = {}): Promise<FleetSummary> {
-    return fleetSummary(this.#db, filter);
-  }
-
-  decisionPage(page: Page): Promise<StoredDecision[]> {
-    return decisionPage(this.#db, page);
-  }
-
-  requestPage(page: Page): Promise<StoredRequest[]> {
-    return requestPage(this.#db, page);
-  }
-
-  /** Every request that began at or after a time, in the order in which they began. */
-  requestsSince(since: number): AsyncGenerator<StoredRequest> {
-    return requestsSince(this.#db, since);
-  }
-
-  /** Buckets of whole minutes, empty ones included. */
-  buckets(since: number, until: number, bucketMs: number): Promise<TrafficBucket[]> {
-    return trafficBuckets(this.#db, since, until, bucketMs);
-  }
-
   /** One short step. True if there may be more to prune. */
   prune(retention: Retention, now: number): Promise<boolean> {
     return pruneStep(this.#db, retention, now);
@@ -215,7 +150,7 @@ export class Store {
 
   async #transact(statements: readonly Sql[]): Promise<boolean> {
     if (await this.#db.transact([atFormat(this.#db), ...statements])) return true;
-    const [found] = await this.#db.read<{ format: number }>(sql`SELECT ${this.#db.dialect.format} AS format`);
+    const [found] = await this.#db.read<{ format: number }>(sql`SELECT ${this.dialect.format} AS format`);
     this.#assertCurrent(found?.format ?? 0);
     return false;
   }

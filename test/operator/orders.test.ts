@@ -4,6 +4,8 @@ import { describe, expect, it } from 'vitest';
 import { certificateFor, renderCertificate } from '../../src/operator/certificate.ts';
 import { findSession, grantSymptoms, killSession, resumeSession, revokeGrant } from '../../src/operator/orders.ts';
 import { pruneCertificates } from '../../src/store/certificate-files.ts';
+import { decisionPage } from '../../src/store/sql/read-history.ts';
+import { sessionsById } from '../../src/store/sql/read-sessions.ts';
 import { DAY, decision, session, storeAt, write } from '../store/fixtures.ts';
 import { sampleHome } from '../store/sample.ts';
 
@@ -37,12 +39,12 @@ describe('a kill', () => {
   it('stops all descendants and no ancestor, each with a receipt', async () => {
     const { home, store } = await sample();
     await killSession(store, home, 'child', 'wrong\nrepository');
-    expect((await store.sessions(FAMILY)).map(({ stop }) => stop?.reason)).toEqual([
+    expect((await sessionsById(store, FAMILY)).map(({ stop }) => stop?.reason)).toEqual([
       undefined,
       'wrong repository',
       'wrong repository',
     ]);
-    expect(await store.decisionPage({ session: 'grandchild00', limit: 9 })).toMatchObject([
+    expect(await decisionPage(store, { session: 'grandchild00', limit: 9 })).toMatchObject([
       {
         rule: 'manual_kill',
         by: 'operator',
@@ -105,7 +107,7 @@ describe('a resume', () => {
     await killSession(store, home, 'k7', 'enough');
     await resumeSession(store, 'k7');
     const fresh = { stop: null, epoch: 1, spent: { tokens: 0, usd: 0 }, activeMs: 0, loopStops: 0, wouldStop: [] };
-    expect(await store.sessions(FAMILY)).toMatchObject([{ ...fresh, totals: { usd: 1.5 } }, fresh, fresh]);
+    expect(await sessionsById(store, FAMILY)).toMatchObject([{ ...fresh, totals: { usd: 1.5 } }, fresh, fresh]);
   });
 });
 
@@ -117,7 +119,7 @@ describe('a grant', () => {
     });
     const { grant, session } = await grantSymptoms(store, 'k7', TERMS);
     expect(session.grants).toEqual([grant]);
-    expect((await store.sessions([...FAMILY, 'k3f9a2c71b0e'])).map(({ stop }) => stop?.code)).toEqual([
+    expect((await sessionsById(store, [...FAMILY, 'k3f9a2c71b0e'])).map(({ stop }) => stop?.code)).toEqual([
       undefined,
       'wall_clock',
       undefined,
@@ -143,7 +145,7 @@ describe('a grant', () => {
     expect(await revokeGrant(store, grant.id)).toMatchObject({ revoked: true });
     expect(await revokeGrant(store, grant.id)).toMatchObject({ revoked: false });
     await expect.poll(async () => (await store.session(FAMILY[0]))?.grants).toEqual([]);
-    expect((await store.decisionPage({ session: FAMILY[0], limit: 9 })).map(({ effect }) => effect)).toEqual([
+    expect((await decisionPage(store, { session: FAMILY[0], limit: 9 })).map(({ effect }) => effect)).toEqual([
       'granted',
       'granted',
       'revoked',

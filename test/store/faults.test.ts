@@ -4,6 +4,7 @@ import Database from 'libsql';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { ledgerFile } from '../../src/store/home.ts';
 import { openStore } from '../../src/store/open.ts';
+import { fleetSummary } from '../../src/store/sql/read-fleet.ts';
 import { decision, ledgerAt, newHome, openedLedger, request, session, storeAt, write } from './fixtures.ts';
 import { countedOnce, spawnWriter } from './process.contract.ts';
 
@@ -133,7 +134,7 @@ describe('a ledger in trouble', () => {
 
     rmSync(home);
     await ledger.close(25_000);
-    expect(await (await storeAt({ home })).fleetSummary()).toMatchObject({ requests: 50_000, stopped: 1 });
+    expect(await fleetSummary(await storeAt({ home }))).toMatchObject({ requests: 50_000, stopped: 1 });
   });
 });
 

@@ -4,7 +4,8 @@ import { expect, onTestFinished } from 'vitest';
 import type { Decision } from '../../src/policy/decision.ts';
 import { openLedger } from '../../src/store/ledger.ts';
 import { openStore, type StoreSettings } from '../../src/store/open.ts';
-import type { Batch, Store } from '../../src/store/store.ts';
+import { trafficBuckets } from '../../src/store/sql/read-history.ts';
+import type { Store, WriteBatch } from '../../src/store/store.ts';
 import type { RequestRecord, SessionUpdate } from '../../src/store/types.ts';
 import { scratchHome } from '../support/cli.ts';
 
@@ -41,11 +42,11 @@ export async function openedLedger(...args: Parameters<typeof ledgerAt>) {
 
 let sequence = 0;
 
-export function write(store: Store, rows: Partial<Batch>, writer = 'test') {
+export function write(store: Store, rows: Partial<WriteBatch>, writer = 'test') {
   return store.write(writer, ++sequence, batch(rows));
 }
 
-export function batch(rows: Partial<Batch>): Batch {
+export function batch(rows: Partial<WriteBatch>): WriteBatch {
   return { sessions: [], requests: [], decisions: [], releases: [], ...rows };
 }
 
@@ -123,6 +124,6 @@ export function reservation(id: string, tokens: number, cap: number, key = 'a') 
 
 /** All the requests that the sums by the minute count. */
 export async function chartedRequests(store: Store) {
-  const buckets = await store.buckets(0, Date.now() + DAY, 10_000 * DAY);
+  const buckets = await trafficBuckets(store, 0, Date.now() + DAY, 10_000 * DAY);
   return buckets.reduce((sum, { requests }) => sum + requests, 0);
 }

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { grantSymptoms, killSession, resumeSession, revokeGrant } from '../../src/operator/orders.ts';
+import { fleetIds, fleetSummary } from '../../src/store/sql/read-fleet.ts';
 import {
   DAY,
   decision,
@@ -38,7 +39,7 @@ export function ledgerContract(newPlace: NewPlace) {
         if (n % 10 > 0) ledger.noteRequest(request(`s${n}`));
       }
       await ledger.close(25_000);
-      expect(await (await storeAt(place)).fleetSummary()).toMatchObject({ sessions: 5000, requests: 4500 });
+      expect(await fleetSummary(await storeAt(place))).toMatchObject({ sessions: 5000, requests: 4500 });
       await expect(ledger.noteDecision(decision('s1'))).resolves.toBeUndefined();
     });
 
@@ -107,7 +108,7 @@ export function ledgerContract(newPlace: NewPlace) {
       const store = await storeAt(place);
       await write(store, { sessions: [session('old', { lastSeenAt: Date.now() - 2 * DAY }), session('new')] });
       ledgerAt(place, DAY);
-      await expect.poll(() => store.fleetIds({ limit: 9 })).toEqual(['new']);
+      await expect.poll(() => fleetIds(store, { limit: 9 })).toEqual(['new']);
     });
   });
 }

@@ -1,5 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { openStore } from '../../src/store/open.ts';
+import { fleetSummary } from '../../src/store/sql/read-fleet.ts';
+import { decisionPage } from '../../src/store/sql/read-history.ts';
 import { decision, ledgerAt, newHome, openedLedger, request, reservation, session, storeAt } from './fixtures.ts';
 import { ledgerContract } from './ledger.contract.ts';
 import { newPlace, run, server } from './postgres-place.ts';
@@ -35,7 +37,7 @@ describe('on PostgreSQL', () => {
     await expect.poll(() => ledger.health()).toMatchObject({ state: 'unavailable', queued: 2 });
     expect(await ledger.session('a')).toBeUndefined();
     expect(await ledger.reserve(reservation('r', 1, 9))).toBeUndefined();
-    await expect(ledger.query((own) => own.fleetSummary())).rejects.toThrow(/cannot be used/);
+    await expect(ledger.query((own) => fleetSummary(own))).rejects.toThrow(/cannot be used/);
 
     const heard: string[] = [];
     ledger.onChange((ids) => heard.push(...ids));
@@ -55,7 +57,7 @@ describe('on PostgreSQL', () => {
     expect(relay.state()).toBe('up');
     expect(ledger.logged.join()).toMatch(/cannot be used/);
     expect((await store.session('a'))?.totals.requests).toBe(1);
-    expect(await store.decisionPage({ session: 'a', limit: 9 })).toHaveLength(1);
+    expect(await decisionPage(store, { session: 'a', limit: 9 })).toHaveLength(1);
   });
 
   it('a server that falls silent is reported, and reads give up on it', async () => {

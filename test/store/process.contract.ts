@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import type { StoreSettings } from '../../src/store/open.ts';
+import { requestPage } from '../../src/store/sql/read-history.ts';
 import type { Store } from '../../src/store/store.ts';
 import { chartedRequests, DAY, type NewPlace, request, session, storeAt } from './fixtures.ts';
 
@@ -24,7 +25,7 @@ export function spawnWriter(place: StoreSettings, total: number, prefix: string[
 
 /** The number of request rows, which every sum must agree with. */
 export async function countedOnce(store: Store) {
-  const rows = (await store.requestPage({ limit: 1e6 })).length;
+  const rows = (await requestPage(store, { limit: 1e6 })).length;
   expect((await store.session('a'))?.totals.requests).toBe(rows);
   expect(await chartedRequests(store)).toBe(rows);
   return rows;

@@ -1,5 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { openStore } from '../../src/store/open.ts';
+import { fleetIds, fleetSummary, fleetTree } from '../../src/store/sql/read-fleet.ts';
+import { decisionPage, requestPage, requestsSince, trafficBuckets } from '../../src/store/sql/read-history.ts';
+import { familyOf } from '../../src/store/sql/read-sessions.ts';
 import {
   batch,
   chartedRequests,
@@ -29,7 +32,7 @@ export function storeContract(newPlace: NewPlace) {
       const place = await newPlace();
       const stores = await Promise.all([1, 2, 3, 4].map(() => storeAt(place)));
       await Promise.all(stores.map((store, n) => write(store, { sessions: [session(`s${n}`)] }, `writer${n}`)));
-      expect(await stores[0].fleetSummary()).toMatchObject({ sessions: 4 });
+      expect(await fleetSummary(stores[0])).toMatchObject({ sessions: 4 });
     });
   });
 
@@ -68,8 +71,8 @@ export function storeContract(newPlace: NewPlace) {
         wouldStop: [],
         grants: [],
       });
-      expect(await store.requestPage({ session: 'a', limit: 9 })).toEqual([{ ...row, seq: 1 }]);
-      expect(await store.decisionPage({ session: 'a', limit: 9 })).toEqual([{ ...receipt, seq: 1 }]);
+      expect(await requestPage(store, { session: 'a', limit: 9 })).toEqual([{ ...row, seq: 1 }]);
+      expect(await decisionPage(store, { session: 'a', limit: 9 })).toEqual([{ ...receipt, seq: 1 }]);
       expect(await store.session('b')).toBeNull();
     });
 
@@ -79,7 +82,7 @@ export function storeContract(newPlace: NewPlace) {
       await store.write('one', 1, rows);
       await store.write('one', 1, rows);
       expect((await store.session('a'))?.totals.requests).toBe(1);
-      expect(await store.decisionPage({ session: 'a', limit: 9 })).toHaveLength(1);
+      expect(await decisionPage(store, { session: 'a', limit: 9 })).toHaveLength(1);
       await store.write('another', 1, rows);
       expect((await store.session('a'))?.totals.requests).toBe(2);
     });
@@ -174,7 +177,7 @@ export function storeContract(newPlace: NewPlace) {
         stop: { evidence: { tool: 'a\0\ud800' } },
       });
       expect(await store.sessionsLike(name, 2)).toHaveLength(1);
-      expect(await store.tree(await store.fleetIds({ search: 'a\0b', limit: 9 }))).toHaveLength(1);
+      expect(await fleetTree(store, await fleetIds(store, { search: 'a\0b', limit: 9 }))).toHaveLength(1);
     });
   });
 
@@ -230,7 +233,9 @@ export function storeContract(newPlace: NewPlace) {
         decisions: [decision('stopped'), decision('observed', { effect: 'would_stop' })],
       });
       const listed = async (query) =>
-        (await store.tree(await store.fleetIds(query))).map(({ session, depth }) => '>'.repeat(depth) + session.id);
+        (await fleetTree(store, await fleetIds(store, query))).map(
+          ({ session, depth }) => '>'.repeat(depth) + session.id,
+        );
       expect(await listed({ limit: 9 })).toEqual([
         'parent',
         '>stopped',
@@ -243,7 +248,7 @@ export function storeContract(newPlace: NewPlace) {
       expect(await listed({ limit: 1 })).toEqual(['parent', '>stopped']);
       expect(await listed({ limit: 2, offset: 2 })).toEqual(['new', 'old']);
       expect(await listed({ limit: 9, kinds: ['ordinary'] })).toEqual(['parent']);
-      expect(await store.fleetSummary()).toMatchObject({ sessions: 7, stopped: 1, wouldStop: 1, active: 0 });
+      expect(await fleetSummary(store)).toMatchObject({ sessions: 7, stopped: 1, wouldStop: 1, active: 0 });
     });
 
     it('lists sessions that name each other as parent', async () => {
@@ -251,12 +256,10 @@ export function storeContract(newPlace: NewPlace) {
       await write(store, {
         sessions: [session('a', { parent: 'b' }), session('b', { parent: 'a' }), session('c', { parent: 'c' })],
       });
-      expect((await store.tree(await store.fleetIds({ limit: 9 }))).map(({ session }) => session.id).sort()).toEqual([
-        'a',
-        'b',
-        'c',
-      ]);
-      expect(await store.family('a')).toEqual(['a', 'b']);
+      expect(
+        (await fleetTree(store, await fleetIds(store, { limit: 9 }))).map(({ session }) => session.id).sort(),
+      ).toEqual(['a', 'b', 'c']);
+      expect(await familyOf(store, 'a')).toEqual(['a', 'b']);
     });
 
     it('searches for the text as typed', async () => {
@@ -264,7 +267,7 @@ export function storeContract(newPlace: NewPlace) {
       await write(store, {
         sessions: [session('zz1', { name: 'Nightly 100%' }), session('zz2', { name: '1000', agent: 'codex' })],
       });
-      const found = async (search: string) => (await store.fleetIds({ search, limit: 9 })).sort();
+      const found = async (search: string) => (await fleetIds(store, { search, limit: 9 })).sort();
       expect(await found('nightLY')).toEqual(['zz1']);
       expect(await found('100%')).toEqual(['zz1']);
       expect(await found('c_dex')).toEqual([]);
@@ -277,7 +280,7 @@ export function storeContract(newPlace: NewPlace) {
         sessions: [session('a'), session('b')],
         requests: ['a', 'b', 'a', 'a'].map((id) => request(id)),
       });
-      const seqs = async (page) => (await store.requestPage(page)).map(({ seq }) => seq);
+      const seqs = async (page) => (await requestPage(store, page)).map(({ seq }) => seq);
       expect(await seqs({ session: 'a', limit: 2 })).toEqual([3, 4]);
       expect(await seqs({ session: 'a', limit: 2, before: 3 })).toEqual([1]);
       expect(await seqs({ limit: 2, after: 1 })).toEqual([2, 3]);
@@ -288,7 +291,7 @@ export function storeContract(newPlace: NewPlace) {
       const times = Array.from({ length: 2500 }, (_, n) => 1000 - (n % 7));
       await write(store, { sessions: [session('a')], requests: times.map((at) => request('a', { at })) });
       const seen = [];
-      for await (const { at } of store.requestsSince(995)) seen.push(at);
+      for await (const { at } of requestsSince(store, 995)) seen.push(at);
       expect(seen).toEqual(times.filter((at) => at >= 995).sort((a, b) => a - b));
     });
 
@@ -313,7 +316,7 @@ export function storeContract(newPlace: NewPlace) {
       await write(store, {
         requests: [request('a', { at }), request('a', { at: at + 11 * MINUTE, outcome: 'refused', usd: null })],
       });
-      expect(await store.buckets(at + 1, at + 12 * MINUTE, 5 * MINUTE)).toMatchObject([
+      expect(await trafficBuckets(store, at + 1, at + 12 * MINUTE, 5 * MINUTE)).toMatchObject([
         { at, requests: 3, inputTokens: 300, outputTokens: 60, usd: 0.75, ungoverned: 1 },
         { at: at + 5 * MINUTE, requests: 0 },
         { at: at + 10 * MINUTE, requests: 1, refused: 1, unpriced: 1 },
@@ -338,9 +341,13 @@ export function storeContract(newPlace: NewPlace) {
       for (const [id, age] of Object.entries({ fresh: 0, old: 2, stopped: 2, stoppedlong: 31 }))
         await write(store, aged(id, now - age * DAY));
       await store.prune(retention, now);
-      expect(await store.fleetIds({ limit: 9 })).toEqual(['stopped', 'fresh']);
-      expect(await store.requestPage({ limit: 9 })).toMatchObject([{ session: 'fresh' }]);
-      expect((await store.decisionPage({ limit: 9 })).map((row) => row.session)).toEqual(['fresh', 'fresh', 'stopped']);
+      expect(await fleetIds(store, { limit: 9 })).toEqual(['stopped', 'fresh']);
+      expect(await requestPage(store, { limit: 9 })).toMatchObject([{ session: 'fresh' }]);
+      expect((await decisionPage(store, { limit: 9 })).map((row) => row.session)).toEqual([
+        'fresh',
+        'fresh',
+        'stopped',
+      ]);
       expect(await chartedRequests(store)).toBe(1);
     });
 
@@ -358,9 +365,9 @@ export function storeContract(newPlace: NewPlace) {
       let steps = 1;
       while (await store.prune({ ...retention, rows: 10, stops: 1 }, now)) steps++;
       expect(steps).toBe(3);
-      expect(await store.requestPage({ limit: 99 })).toHaveLength(10);
-      expect(await store.decisionPage({ limit: 99 })).toHaveLength(11);
-      expect(await store.fleetSummary()).toMatchObject({ sessions: 11, stopped: 1 });
+      expect(await requestPage(store, { limit: 99 })).toHaveLength(10);
+      expect(await decisionPage(store, { limit: 99 })).toHaveLength(11);
+      expect(await fleetSummary(store)).toMatchObject({ sessions: 11, stopped: 1 });
     });
   });
 }

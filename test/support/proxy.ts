@@ -1,6 +1,7 @@
 import { onTestFinished } from 'vitest';
 import { createLogger } from '../../src/base/log.ts';
 import { start } from '../../src/server/start.ts';
+import { decisionPage, requestPage } from '../../src/store/sql/read-history.ts';
 import { scratchHome } from './cli.ts';
 
 /** The real proxy in this process, on a spare port and a scratch home. `config` has the file's shape. */
@@ -26,8 +27,8 @@ export async function startTestProxy(
         ...init,
       }),
     /** What the ledger holds so far. Writes are batched, so poll these. */
-    requests: () => ledger.query((store) => store.requestPage({ limit: 1000 })),
-    decisions: () => ledger.query((store) => store.decisionPage({ limit: 1000 })),
+    requests: () => ledger.query((store) => requestPage(store, { limit: 1000 })),
+    decisions: () => ledger.query((store) => decisionPage(store, { limit: 1000 })),
   };
 }
 

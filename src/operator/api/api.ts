@@ -6,7 +6,7 @@ import { parseDuration } from '../../base/units.ts';
 import type { Listener } from '../../proxy/exchange.ts';
 import type { Store } from '../../store/store.ts';
 import type { SessionRecord } from '../../store/types.ts';
-import { grantSymptoms, killSession, type Outcome, resumeSession, revokeGrant } from '../orders.ts';
+import { grantSymptoms, killSession, type OrderOutcome, resumeSession, revokeGrant } from '../orders.ts';
 import { fleetReport, overviewReport, sessionReport, statusReport } from '../reports.ts';
 import { sessionView } from '../views.ts';
 
@@ -90,6 +90,6 @@ function notFound(noun: string, id: string): Failure {
   return new Failure(404, 'not_found', message);
 }
 
-function outcomeView({ session, descendants }: Outcome): object {
+function outcomeView({ session, descendants }: OrderOutcome): object {
   return { session: sessionView(session), descendants };
 }

@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
-import type { TrafficBucket, TrafficTotals } from '../../store/store.ts';
+import type { TrafficBucket } from '../../store/sql/read-history.ts';
+import type { TrafficTotals } from '../../store/sql/totals.ts';
 import { formatDay, formatMinute, type Tone } from './words.ts';
 
 const HEIGHT = 132;

@@ -1,7 +1,7 @@
 import type { SessionRecord } from '../types.ts';
 import { storable } from './columns.ts';
 import { idStartsWith, sessionsById } from './read-sessions.ts';
-import { type Database, joined, type Sql, sql } from './sql.ts';
+import { joined, type Queryable, type Sql, sql } from './sql.ts';
 
 /** A session that has been silent for longer is idle. */
 const ACTIVE_FOR_MS = 5 * 60_000;
@@ -55,14 +55,15 @@ export function stateOf({ stop, lastSeenAt }: SessionRecord, now: number): Sessi
   return now - lastSeenAt < ACTIVE_FOR_MS ? 'active' : 'idle';
 }
 
-export async function fleetIds(db: Database, query: FleetQuery): Promise<string[]> {
+/** Stopped sessions, then those that would have been, then the rest; the most recent of each first. */
+export async function fleetIds(db: Queryable, query: FleetQuery): Promise<string[]> {
   const rows = await db.read<{ id: string }>(sql`SELECT id FROM uhaa_sessions WHERE ${matching(query)}
     ORDER BY attention DESC, last_seen_at DESC, seq DESC LIMIT ${query.limit} OFFSET ${query.offset ?? 0}`);
   return rows.map((row) => row.id);
 }
 
 /** These sessions and their ancestors as a tree. A family is placed where its first member is in `ids`. */
-export async function fleetTree(db: Database, ids: readonly string[]): Promise<FleetEntry[]> {
+export async function fleetTree(db: Queryable, ids: readonly string[]): Promise<FleetEntry[]> {
   const sessions = new Map<string, SessionRecord>();
   let wanted = ids;
   for (let depth = 0; wanted.length > 0 && depth < MAX_DEPTH; depth++) {
@@ -100,7 +101,7 @@ export async function fleetTree(db: Database, ids: readonly string[]): Promise<F
   return entries;
 }
 
-export async function fleetSummary(db: Database, filter: FleetFilter): Promise<FleetSummary> {
+export async function fleetSummary(db: Queryable, filter: FleetFilter = {}): Promise<FleetSummary> {
   const [summary] = await db.read<FleetSummary>(sql`
     SELECT count(*) AS sessions,
       count(*) FILTER (WHERE attention < 2 AND last_seen_at > ${Date.now() - ACTIVE_FOR_MS}) AS active,

@@ -2,7 +2,7 @@ import type { Decision } from '../../policy/decision.ts';
 import type { RequestRecord } from '../types.ts';
 import { storable } from './columns.ts';
 import { SUMS } from './read-fleet.ts';
-import { type Database, type Sql, sql } from './sql.ts';
+import { type Queryable, type Sql, sql } from './sql.ts';
 import { emptyTotals, MINUTE_MS, startOf, type TrafficTotals } from './totals.ts';
 
 /** `seq` counts up in the order in which rows became visible. */
@@ -55,16 +55,16 @@ type DecisionRow = Pick<StoredDecision, 'seq' | 'at' | 'session' | 'rule' | 'eff
 const MAX_BUCKETS = 10_000;
 const SCAN_ROWS = 2000;
 
-export async function requestPage(db: Database, page: Page): Promise<StoredRequest[]> {
+export async function requestPage(db: Queryable, page: Page): Promise<StoredRequest[]> {
   const owned = (id: string): Sql => sql`session_seq = (SELECT seq FROM uhaa_sessions WHERE id = ${id})`;
   return (await paged<RequestRow>(db, sql`uhaa_requests`, owned, page)).map(requestOf);
 }
 
-export async function decisionPage(db: Database, page: Page): Promise<StoredDecision[]> {
+export async function decisionPage(db: Queryable, page: Page): Promise<StoredDecision[]> {
   return (await paged<DecisionRow>(db, sql`uhaa_decisions`, (id) => sql`session = ${id}`, page)).map(decisionOf);
 }
 
-async function paged<Row>(db: Database, table: Sql, owned: (session: string) => Sql, page: Page): Promise<Row[]> {
+async function paged<Row>(db: Queryable, table: Sql, owned: (session: string) => Sql, page: Page): Promise<Row[]> {
   const { session, limit, after, before = Number.MAX_SAFE_INTEGER, until } = page;
   const rows = await db.read<Row>(sql`SELECT * FROM ${table}
     WHERE ${session === undefined ? sql`true` : owned(storable(session))} AND seq > ${after ?? 0} AND seq < ${before}
@@ -73,7 +73,8 @@ async function paged<Row>(db: Database, table: Sql, owned: (session: string) => 
   return after === undefined ? rows.reverse() : rows;
 }
 
-export async function* requestsSince(db: Database, since: number): AsyncGenerator<StoredRequest> {
+/** Every request that began at or after a time, in the order in which they began. */
+export async function* requestsSince(db: Queryable, since: number): AsyncGenerator<StoredRequest> {
   let last = { at: Math.ceil(since), seq: 0 };
   for (;;) {
     const rows = await db.read<RequestRow>(sql`SELECT * FROM uhaa_requests
@@ -84,8 +85,9 @@ export async function* requestsSince(db: Database, since: number): AsyncGenerato
   }
 }
 
+/** Buckets of whole minutes, empty ones included. */
 export async function trafficBuckets(
-  db: Database,
+  db: Queryable,
   since: number,
   until: number,
   bucketMs: number,

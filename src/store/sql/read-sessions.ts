@@ -1,7 +1,7 @@
 import type { RefusalCode } from '../../policy/decision.ts';
 import type { Grant, SessionRecord } from '../types.ts';
 import { anyOf, storable } from './columns.ts';
-import { type Database, type Sql, sql } from './sql.ts';
+import { type Queryable, type Sql, sql } from './sql.ts';
 
 interface SessionRow {
   id: string;
@@ -42,7 +42,7 @@ interface GrantRow {
 }
 
 /** The sessions that a condition on `uhaa_sessions` selects, each with its standing grants. */
-export async function sessionsWhere(db: Database, condition: Sql): Promise<SessionRecord[]> {
+export async function sessionsWhere(db: Queryable, condition: Sql): Promise<SessionRecord[]> {
   const standing = sql`revoked_at IS NULL AND expires_at > ${Date.now()}`;
   const rows = await db.read<SessionRow>(sql`
     SELECT *, (SELECT count(*) FROM uhaa_grants WHERE session = uhaa_sessions.id AND ${standing}) AS grants
@@ -60,14 +60,14 @@ export async function sessionsWhere(db: Database, condition: Sql): Promise<Sessi
   );
 }
 
-/** In the order asked for. */
-export async function sessionsById(db: Database, ids: readonly string[]): Promise<SessionRecord[]> {
+/** In the order asked for, without those that the store does not have. */
+export async function sessionsById(db: Queryable, ids: readonly string[]): Promise<SessionRecord[]> {
   const found = await sessionsWhere(db, sql`id IN ${anyOf(db.dialect, ids)}`);
   const byId = new Map(found.map((session) => [session.id, session]));
   return ids.flatMap((id) => byId.get(id) ?? []);
 }
 
-export async function grantsWhere(db: Database, condition: Sql): Promise<Grant[]> {
+export async function grantsWhere(db: Queryable, condition: Sql): Promise<Grant[]> {
   const rows = await db.read<GrantRow>(sql`SELECT * FROM uhaa_grants WHERE ${condition}`);
   return rows.map(({ id, session, symptoms, reason, expires_at }) => {
     return { id, session, symptoms: JSON.parse(symptoms), reason, expiresAt: expires_at };
@@ -81,7 +81,7 @@ export function idStartsWith(prefix: string): Sql {
 }
 
 /** The session's id first, then its descendants'. UNION ends the walk where parents form a ring. */
-export async function familyOf(db: Database, id: string): Promise<string[]> {
+export async function familyOf(db: Queryable, id: string): Promise<string[]> {
   const rows = await db.read<{ id: string }>(sql`
     WITH RECURSIVE family (id) AS (
       SELECT id FROM uhaa_sessions WHERE parent = ${id}

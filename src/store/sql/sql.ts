@@ -59,15 +59,18 @@ export interface SqlDialect {
  */
 export type Lock = 'ledger' | 'reservations';
 
-export interface Database {
+export interface Queryable {
   readonly dialect: SqlDialect;
+  read<Row>(query: Sql): Promise<Row[]>;
+}
+
+export interface Database extends Queryable {
   /** Where it is, with no password. */
   readonly place: string;
   /** The format version, found without writing. Rejects if this is something other than a ledger. */
   inspect(): Promise<number>;
   /** Called once the format is known to be ours, before the first write. Durable commits outlive a power cut. */
   adopt?(isDurable: boolean): Promise<void>;
-  read<Row>(query: Sql): Promise<Row[]>;
   /** All or nothing. False if a required statement returned no row. */
   transact(statements: readonly Sql[], lock?: Lock): Promise<boolean>;
   close(): Promise<void>;
