@@ -19,8 +19,8 @@ const find: Model = (shell, args) => {
   // A search of the whole machine takes in the system whatever it looks for. Any other is as narrow as its tests.
   const found = (action: number): string[] =>
     (roots.length > 0 ? roots : ['.']).flatMap((root) => [
-      `${root}/${entry}`,
       ...(shell.path(root) === shell.project ? gitFilesReaching(shell, root, expression, action) : []),
+      `${root}/${entry}`,
       ...(entry !== DESCENDANTS && shell.path(root) === '/' ? [`/${DESCENDANTS}`] : []),
     ]);
   for (let index = 0; index < expression.length; index++) {

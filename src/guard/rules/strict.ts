@@ -12,7 +12,7 @@ const SQL_DROP = /(?:^|[;=\n]|^-[ceQ]) {0,80}(?:drop\s+(?:database|schema|table|
 
 const DRY_RUN = /^--(?:dry-?run(?!=(?:none|false))|pretend$|sql$)/;
 const OPTIONS = String.raw`(?:-\S+ (?:[^-\s]\S* )?){0,8}`;
-const DOWN_WITH_VOLUMES = String.raw`${OPTIONS}down (?:\S+ )*(?:-v|--volumes?(?:=true)?) `;
+const WITH_VOLUMES = String.raw`${OPTIONS}(?:down|rm) (?:\S+ )*(?:-[fs]*v[fs]*|--volumes?(?:=true)?) `;
 
 const DROPS: Commands = {
   dropdb: / [^-]/,
@@ -24,7 +24,7 @@ const DROPS: Commands = {
   'drizzle-kit': /^ push(?::\w+)? (?:\S+ )*--force /,
   'django-admin django manage.py': /^ (?:flush|reset_db|reset_schema|migrate (?:\S+ )+zero) /,
   'alembic flask': / downgrade (?:-\S+ )*(?:\S+@)?base /,
-  'artisan sail': /^ (?:artisan )?(?:db:wipe|migrate:(?:fresh|refresh|reset)) /,
+  'artisan sail': / (?:db:wipe|migrate:(?:fresh|refresh|reset)) /,
   'console symfony doctrine': / (?:doctrine:(?:database|schema)|orm:schema-tool):drop (?:\S+ )*(?:--force|-f) /,
   knex: / migrate:rollback (?:\S+ )*--all /,
   'sequelize sequelize-cli': / db:(?:drop|migrate:undo:all|seed:undo:all) /,
@@ -42,9 +42,9 @@ const DROPS: Commands = {
   atlas: / schema clean /,
   // A volume is where a container keeps its database.
   'docker podman nerdctl': new RegExp(
-    `^ ${OPTIONS}(?:volume (?:rm|remove|prune) |system (?:reset |prune (?:\\S+ )*--volumes(?:=true)? )|compose ${DOWN_WITH_VOLUMES})`,
+    `^ ${OPTIONS}(?:volume (?:rm|remove|prune) |system (?:reset |prune (?:\\S+ )*--volumes(?:=true)? )|(?:compose |container )?${WITH_VOLUMES})`,
   ),
-  'docker-compose podman-compose': new RegExp(`^ ${DOWN_WITH_VOLUMES}`),
+  'docker-compose podman-compose': new RegExp(`^ ${WITH_VOLUMES}`),
 };
 
 const DESTROYS: Commands = {

@@ -32,7 +32,7 @@ class Parameters {
     this.#shell = shell;
     for (let at = 0; at < args.length; at++) {
       const [first = '', ...rest] = args[at] ?? [];
-      const [, written, attached] = /^-([a-z]+)(?::(.*))?$/is.exec(first.replace(/^-(?:rf|fr)$/i, '-r')) ?? [];
+      const [, written, attached] = /^[-–]([a-z]+)(?::(.*))?$/is.exec(first.replace(/^-(?:rf|fr)$/i, '-r')) ?? [];
       const name = written && fullName(written.toLowerCase());
       if (SLASH_SWITCHES.test(first))
         for (const each of first.toLowerCase().match(/\/./g) ?? []) this.#named.set(each, []);

@@ -7,13 +7,13 @@ import { runPowerShell } from './powershell.ts';
 export { runCmd, runPowerShell };
 
 const HERE_STRING = /@(['"])\r?\n[\s\S]*?(?:\n\1@|$)|<#[\s\S]*?(?:#>|$)/g;
-const QUOTED = /'[^']*'|"(?!\$env:)[^"]*"|(?<!\S)#.*/gi;
-/** Bash would take `$HOME\tmp` for another user's home, and `[Console]::` or `| ?` for a disguised program. */
-const MISREAD_BY_BASH = /(?<=\$HOME|\$PWD|\.)\\(?=[\w.])|(?<![\w/])\[(?=[a-z][\w.]{2})|\?(?= ?\{)|(?<=\| ?)\?/gi;
+const QUOTED = /'[^']*'|"[^"]*"|(?<!\S)#.*/g;
+/** Bash would take `$HOME\tmp` for another user's home, and `[Console]::`, `| ?` or a `` `n `` for the start of a program. */
+const MISREAD_BY_BASH = /(?<=\$HOME|\$PWD|\.)\\(?=[\w.])|(?<![\w/])\[(?=[a-z][\w.]{2})|(?<=\| ?)\?|`(?=[nt]|r`)/gi;
 const COMMAND_START = String.raw`(?:^|[\n;&|({])[ \t@]{0,32}`;
 const POWERSHELL_SIGN = new RegExp(
   `${COMMAND_START}(?:(?:get|set|remove|move|copy|new|add|out|clear|format|initialize|invoke|start|write|test|push)-[a-z]{3}|` +
-    String.raw`(?:ri|rd|del|erase|gci|gc|iex|iwr|irm|diskpart)\b(?![.=-])|\$[\w:]+ ?=|\[[\w.]+\]::)|\$\{?env:|\s-recurse\b|\s(?:[a-z]:|~|\$home)\\`,
+    String.raw`(?:ri|rd|del|erase|gci|gc|iex|iwr|irm|diskpart)\b(?![.=-])|\$[\w:]+ ?=|\[[\w.]+\]::)|\$\{?env:|\s[-–](?:rec|recurse|fo|force)\b|\s(?:[a-z]:|~|\$home)\\`,
   'i',
 );
 const CMD_SIGN =
@@ -25,12 +25,16 @@ const CMD_SIGN =
  */
 export function runCommandLine(shell: Shell, text: string): void {
   const withoutHereStrings = text.replace(HERE_STRING, (found) => (/[@>]$/.test(found) ? ' ' : found));
-  const bare = withoutHereStrings.replace(QUOTED, "''");
+  const bare = withoutHereStrings.replace(QUOTED, (quoted) => (/^".*\$\{?env:/is.test(quoted) ? '$env:' : "''"));
   // Neither of Windows's shells has here-documents.
   const [isPowerShell, isCmd] = [POWERSHELL_SIGN, CMD_SIGN].map((sign) => !bare.includes('<<') && sign.test(bare));
   if (isPowerShell) runPowerShell(shell.fork(), text);
   if (isCmd) runCmd(shell.fork(), text);
-  shell.source(isPowerShell ? withoutHereStrings.replace(MISREAD_BY_BASH, '/') : text);
+  shell.source(isPowerShell ? forBash(withoutHereStrings) : text);
+}
+
+function forBash(powerShell: string): string {
+  return powerShell.replace(MISREAD_BY_BASH, '/').replace(/\b(?:set|push)-location\b(?: -\w+)?/gi, 'cd');
 }
 
 const powershell: Model = (shell, args) => {

@@ -13,7 +13,7 @@ const SPACE = /(?:[^\S\n]+|`\r?\n|<#[\s\S]*?(?:#>|$)|#.*){1,99}/y;
 const ASSIGNMENT = /(?:\[[\w.[\]]{1,64}\] ?)?\$([\w:]+)[ \t]*(\+?=|(?<=\s)in\s)\s*/iy;
 const VARIABLE = /\$(?:\{([^}]{1,64})\}|(\w+(?::\w+)?))/y;
 const BARE = /(?:[^\s;|&(){},'"`$>]+|\$(?![\w{(]))/y;
-const KEYWORDS = 'if elseif else while do for switch try catch finally function param return begin process end';
+const KEYWORDS = 'if elseif else while do for switch try catch finally function return begin process end';
 
 /** Follows PowerShell. Every block counts once, where it is written, whether or not it would be reached. */
 export function runPowerShell(shell: Shell, text: string): void {
@@ -49,6 +49,7 @@ class Reader {
     while (!this.#take(/[)}]|$/y)) {
       const start = this.#at;
       if (this.#take(SPACE) || this.#take(/[;\n]|&&|\|\|/y)) continue;
+      if (this.#take(/param\s*(?=\()/iy)) this.#word();
       const [, name, operator] = this.#take(ASSIGNMENT) ?? [];
       if (name)
         this.#assign(

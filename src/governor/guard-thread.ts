@@ -1,0 +1,72 @@
+import { once } from 'node:events';
+import { createRequire } from 'node:module';
+import { Worker } from 'node:worker_threads';
+import { Budget } from '../guard/budget.ts';
+import { judgeWithin, lengthOf } from '../guard/index.ts';
+import type { GuardVerdict } from '../guard/types.ts';
+import type { Job } from './guard-worker.ts';
+
+/** A longer call is not tried on the event loop first. */
+const INLINE_CHARACTERS = 64 * 1024;
+const LIMITS = { calls: 64, characters: 64 * 1024 * 1024, ms: 30_000 };
+
+function startWorker(): Worker {
+  return new Worker(createRequire(import.meta.url).resolve('#guard-worker'), {
+    execArgv: [],
+    resourceLimits: { maxOldGenerationSizeMb: 512 },
+  });
+}
+
+/** Judges calls without stalling other streams: a costly one goes to a thread, which starts when first needed. */
+export class GuardThread {
+  readonly #start: () => Worker;
+  readonly #limits: typeof LIMITS;
+  readonly #waiting = { calls: 0, characters: 0 };
+  #worker: Worker | undefined;
+  #last: Promise<unknown> = Promise.resolve();
+
+  constructor(start = startWorker, limits = LIMITS) {
+    this.#start = start;
+    this.#limits = limits;
+  }
+
+  /** The verdict of `judgeCall`. If the thread is full or fails, only as much is judged as the event loop can spare. */
+  async judge(...[call, { guards, toolMap }, place]: Job): Promise<GuardVerdict> {
+    const job: Job = [call, { guards, toolMap }, place];
+    const length = lengthOf(call);
+    const budget = new Budget();
+    const inline = length <= INLINE_CHARACTERS ? judgeWithin(budget, ...job) : undefined;
+    // Even a block is not final while part is unread, since that part may offend a guard that no grant lifts.
+    if (inline && !budget.shortfall) return inline;
+    return (await this.#enqueue(job, length)) ?? inline ?? judgeWithin(budget, ...job);
+  }
+
+  async #enqueue(job: Job, length: number): Promise<GuardVerdict | undefined> {
+    const waiting = this.#waiting;
+    if (waiting.calls >= this.#limits.calls || waiting.characters + length > this.#limits.characters) return undefined;
+    waiting.calls++;
+    waiting.characters += length;
+    const turn = this.#last.then(() => this.#ask(job));
+    this.#last = turn;
+    const verdict = await turn;
+    waiting.calls--;
+    waiting.characters -= length;
+    return verdict;
+  }
+
+  async #ask(job: Job): Promise<GuardVerdict | undefined> {
+    try {
+      // A failure rejects `once`. This listener is for one that comes when nobody waits any more.
+      this.#worker ??= this.#start().on('error', () => {});
+      this.#worker.ref();
+      this.#worker.postMessage(job);
+      const [verdict] = await once(this.#worker, 'message', { signal: AbortSignal.timeout(this.#limits.ms) });
+      this.#worker.unref();
+      return verdict;
+    } catch {
+      void this.#worker?.terminate();
+      this.#worker = undefined;
+      return undefined;
+    }
+  }
+}
