@@ -70,3 +70,6 @@ export class GuardThread {
     }
   }
 }
+
+/** One for the process, since it keeps nothing between calls. */
+export const guardThread = new GuardThread();

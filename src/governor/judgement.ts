@@ -1,6 +1,5 @@
 import { within } from '../base/deadline.ts';
 import { printable } from '../base/text.ts';
-import { judgeCall } from '../guard/index.ts';
 import type { GuardPlace } from '../guard/types.ts';
 import type { Refusal } from '../policy/decision.ts';
 import type { ToolCall } from '../policy/facts.ts';
@@ -8,6 +7,7 @@ import { isSameModel } from '../policy/models.ts';
 import { hasRules, phasesInOrder } from '../policy/rules/index.ts';
 import type { JudgementFacts } from '../policy/rules/rule.ts';
 import type { Decider } from './decider.ts';
+import { guardThread } from './guard-thread.ts';
 import type { PhaseRunner } from './phases.ts';
 import type { Surroundings } from './services.ts';
 import type { SessionContext } from './sessions/context.ts';
@@ -43,10 +43,10 @@ export function judgementPhases(
       hasRules(context.client.policy) ? decider.apply(context, 'reply', { unreadable, calls }) : undefined,
 
     /** One bad call withholds them all. */
-    call(context, { calls, place }) {
+    async call(context, { calls, place }) {
       const { policy } = context.client;
       for (const call of hasRules(policy) ? calls : []) {
-        const verdict = judgeCall(call, policy, place);
+        const verdict = await guardThread.judge(call, policy, place);
         const refusal = decider.apply(context, 'call', { tool: call.name, verdict });
         if (refusal) return refusal;
         if (verdict.verdict !== 'unanalysed') continue;

@@ -60,8 +60,8 @@ test.each([[[]], [['git', 'status']], [['--jsonl', 'ls']]])('%j is a usage error
 
 test('--jsonl judges each line in the place that it names', async () => {
   const input = [
-    { command: 'rm -r .', cwd: '/data/me', home: '/data/me', note: 'ignored' },
-    { command: 'rm -r .', cwd: '/data/me', home: null },
+    { command: 'rm -r *', cwd: '/data/me', home: '/data/me', note: 'ignored' },
+    { command: 'rm -r *', cwd: '/data/me', home: null },
     { command: 'echo \u2028 é' },
   ];
   const text = `\ufeff${input.map((line) => JSON.stringify(line)).join('\r\n')}`;

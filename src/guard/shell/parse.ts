@@ -41,5 +41,5 @@ export function parseWithin(budget: Budget, source: string, lifted: string[]): P
 
 function parsingCost(text: string): number {
   const open = text.match(MAY_STAY_OPEN)?.length ?? 0;
-  return 4 + text.length / 4 + (open * text.length) / 24;
+  return 4 + text.length / 4 + (open * text.length) / 24 + open * open;
 }
