@@ -2,6 +2,8 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
+const notices = ['acorn', 'unbash'].map((name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`)}`);
+
 await build({
   entryPoints: ['src/hosts/hermes/hook/main.ts'],
   outfile: 'dist/hosts/hermes/uhaa-hook.cjs',
@@ -11,7 +13,7 @@ await build({
   format: 'cjs',
   target: 'node20',
   banner: {
-    js: `/* The guard hook of uhaa-proxy (Apache-2.0). It includes unbash:\n\n${readFileSync('node_modules/unbash/LICENSE')}*/`,
+    js: `/* The guard hook of uhaa-proxy (Apache-2.0). It includes:\n\n${notices.join('\n')}*/`,
   },
 });
 

@@ -1,3 +1,6 @@
+import { followAction } from './actions/follow.ts';
+import { actionsOf, FAILED } from './actions/index.ts';
+import type { Action, Call, Toolbox } from './actions/types.ts';
 import { Budget, stepsFor } from './budget.ts';
 import type { Place } from './effects.ts';
 import { withoutMarks } from './marks.ts';
@@ -7,29 +10,36 @@ import { RULES } from './rules/index.ts';
 import { Machine } from './shell/machine.ts';
 import { type Evaluator, Shell } from './shell/shell.ts';
 import { walk, walkSource } from './shell/walk.ts';
-import { followCall } from './tools.ts';
 import type { GuardName, GuardPlace, GuardSettings, GuardVerdict } from './types.ts';
+
+type Guards = Pick<GuardSettings, 'guards'>;
 
 const EVALUATOR: Evaluator = { source: walkSource, node: walk, program: runProgram };
 const GUARD_ORDER = Object.keys(RULES) as (GuardName | 'self-protection')[];
 
-interface Call {
-  readonly name: string;
-  readonly arguments: unknown;
+/** Judges one action from its text alone, in steps that grow with its length. It runs nothing, reads no disk and never throws. */
+export function judgeAction(action: Action, settings: Guards, place: GuardPlace = {}): GuardVerdict {
+  return judgeWithin(new Budget(stepsFor(lengthOf(action))), action, settings, place);
 }
 
-/** Judges one tool call from its text alone, in steps that grow with its length. It runs nothing, reads no disk and never throws. */
-export function judgeCall(call: Call, settings: GuardSettings, place: GuardPlace = {}): GuardVerdict {
-  return judgeWithin(new Budget(stepsFor(lengthOf(call))), call, settings, place);
+/** Judges a call and those that it makes. The first block counts, or else the first that could not be analysed. */
+export function judgeCall(call: Call, settings: GuardSettings & Toolbox, place: GuardPlace = {}): GuardVerdict {
+  let verdict: GuardVerdict = { verdict: 'pass' };
+  for (const action of actionsOf(call, settings)) {
+    const next = judgeAction(action, settings, place);
+    if (next.verdict === 'block') return next;
+    if (verdict.verdict === 'pass') verdict = next;
+  }
+  return verdict;
 }
 
-/** As `judgeCall`, on a budget of the caller's, which tells afterwards whether it was enough. */
-export function judgeWithin(budget: Budget, call: Call, settings: GuardSettings, place: GuardPlace = {}): GuardVerdict {
+/** As `judgeAction`, on a budget of the caller's, which tells afterwards whether it was enough. */
+export function judgeWithin(budget: Budget, action: Action, settings: Guards, place: GuardPlace = {}): GuardVerdict {
   const machine = new Machine(fillIn(place), budget);
   const { effects } = machine;
   const follow = (): void => {
     const shell = new Shell(machine, EVALUATOR, machine.place.root);
-    budget.attempt(() => followCall(shell, call.name, call.arguments, settings.toolMap));
+    budget.attempt(() => followAction(shell, action));
     for (let trap = machine.traps.pop(); trap; trap = machine.traps.pop()) budget.attempt(trap);
   };
   try {
@@ -38,7 +48,7 @@ export function judgeWithin(budget: Budget, call: Call, settings: GuardSettings,
     if (machine.fifos.size > 0 && !budget.shortfall) follow();
   } catch {
     // The effects found until then are still judged.
-    budget.shortfall ??= 'The call could not be analysed.';
+    budget.shortfall ??= FAILED;
   }
   for (const guard of GUARD_ORDER) {
     if (guard !== 'self-protection' && !settings.guards.includes(guard)) continue;
@@ -46,16 +56,12 @@ export function judgeWithin(budget: Budget, call: Call, settings: GuardSettings,
     if (effects.some((effect) => blocks(effect, machine.place, effects)))
       return { verdict: 'block', guard, reason, saferWay };
   }
-  return budget.shortfall ? { verdict: 'unanalysed', reason: budget.shortfall } : { verdict: 'pass' };
+  const reason = budget.shortfall ?? action.doubt;
+  return reason ? { verdict: 'unanalysed', reason } : { verdict: 'pass' };
 }
 
-/** The characters in a call's arguments. */
-export function lengthOf(call: Call): number {
-  try {
-    return (typeof call.arguments === 'string' ? call.arguments : JSON.stringify(call.arguments)).length;
-  } catch {
-    return 0;
-  }
+export function lengthOf(action: Action): number {
+  return action.arguments.length;
 }
 
 /** Judges one shell command, as `judgeCall` does a shell tool's. */

@@ -75,7 +75,7 @@ test('a mapped tool is judged by the argument named for it', () => {
   const settings = { ...ALL_GUARDS, toolMap: { run_it: { kind: 'shell', argument: 'line' } } };
   expect(judge('Run_It', { line: RESET }, {}, settings)).toBe('git-hard-reset');
   expect(judge('run_it', { command: RESET }, {}, settings)).toBe('pass');
-  expect(judge('constructor', { command: RESET }, {}, settings)).toBe('pass');
+  expect(judge('constructor', { line: RESET }, {}, settings)).toBe('pass');
 });
 
 test.each([

@@ -10,18 +10,25 @@ export type { Language };
 const ENDLESS_FORK = /(?:while(?:True|true|1)|loop)(?:os)?fork$|forkwhile(?:fork|true|1)$/;
 const CLOSERS: Readonly<Record<string, string>> = { '(': ')', '[': ']', '{': '}' };
 
+interface CodeOptions {
+  /** Variables that have a value from the start. */
+  readonly given?: Readonly<Record<string, string>>;
+  /** Hears of every call, by the dotted name of what is called. */
+  readonly onCall?: (callee: string, args: readonly Term[]) => void;
+}
+
 /** Follows the library calls in a piece of code whose arguments are literals, or variables that hold them. */
 export function runCode(
   shell: Shell,
   language: Language,
   code: string,
-  given: Readonly<Record<string, string>> = {},
+  { given = {}, onCall }: CodeOptions = {},
 ): void {
   shell.machine.budget.attempt(() => {
     const tokens = tokenise(shell.machine.budget, language, code);
     const outline = code.includes('fork') ? tokens.map(({ kind, text }) => (kind === 'name' ? text : '')).join('') : '';
     if (ENDLESS_FORK.test(outline)) shell.machine.record({ kind: 'endless-spawn' });
-    const reader = new CodeReader(shell, language, tokens);
+    const reader = new CodeReader(shell, language, tokens, onCall);
     for (const [name, text] of Object.entries(given)) reader.variables.set(name, { text });
     reader.sequence(undefined);
   });
@@ -33,12 +40,14 @@ class CodeReader {
   readonly #shell: Shell;
   readonly #language: Language;
   readonly #tokens: readonly Token[];
+  readonly #onCall: CodeOptions['onCall'];
   #at = 0;
 
-  constructor(shell: Shell, language: Language, tokens: readonly Token[]) {
+  constructor(shell: Shell, language: Language, tokens: readonly Token[], onCall: CodeOptions['onCall']) {
     this.#shell = shell;
     this.#language = language;
     this.#tokens = tokens;
+    this.#onCall = onCall;
   }
 
   /** The expressions up to a closing bracket, or to the end. */
@@ -141,6 +150,7 @@ class CodeReader {
 
   #call(callee: Term, args: readonly Term[]): Term {
     const shell = this.#shell;
+    this.#onCall?.(callee.name ?? '', args);
     const run = (code: string): void => runCode(shell, this.#language, code);
     return callFunction({ shell, language: this.#language, run, args, self: callee.self }, callee.name ?? '');
   }
@@ -169,7 +179,7 @@ class CodeReader {
     const field = this.#language === 'python' ? /\{([^{}]*)\}/g : /\$\{([^{}]*)\}/g;
     const { budget } = this.#shell.machine;
     return template.replace(field, (_, code: string) => {
-      const reader = new CodeReader(this.#shell, this.#language, tokenise(budget, this.#language, code));
+      const reader = new CodeReader(this.#shell, this.#language, tokenise(budget, this.#language, code), this.#onCall);
       const known = this.variables.get(code);
       return budget.carry(known?.text ?? budget.nested(() => reader.sequence(undefined))[0]?.text ?? UNKNOWN);
     });

@@ -158,6 +158,7 @@ const LIBRARY: readonly (readonly [RegExp, Behaviour])[] = [
   [/^Buffer\.from$/, (_, text, encoding) => (/^(?:base64|hex)/.test(encoding) ? unknown(Origin.decoded) : text)],
   [/^os\.(?:getenv|environ\.get)$|^getenv$/, ({ shell }, name) => variable(shell, name)],
   [/(?:Path|Dir)\.home$|(?:^|\.)homedir$/, ({ shell }) => ({ name: 'Path', text: variable(shell, 'HOME') })],
+  [/^os\.getcwd$|(?:Path|process)\.cwd$/, ({ shell }) => ({ name: 'Path', text: variable(shell, 'PWD') })],
   [
     /expand(?:user|vars|_path)$/,
     ({ shell }, path) => ({ name: 'Path', text: path.replace(/^(?:~|\$HOME)(?=\/|$)/, () => variable(shell, 'HOME')) }),

@@ -116,7 +116,7 @@ export const READERS: Models = {
       if (file) shell.print(shell.read(file));
       else shell.system(command ?? producer ?? '');
     }
-    runCode(shell, 'other', script, { $0: text });
+    runCode(shell, 'other', script, { given: { $0: text } });
     shell.print(derivedFrom(text));
   }),
   'jq yq': (shell, args, name) => {

@@ -1,0 +1,95 @@
+import { asText } from '../../base/json.ts';
+import { TOO_LARGE } from '../budget.ts';
+import { isKnown, UNKNOWN } from '../marks.ts';
+import { callsInJavaScript } from '../script/javascript.ts';
+import { callsInPython } from '../script/python.ts';
+import { Arguments } from './arguments.ts';
+import { operationsOf } from './operations.ts';
+import { isShell, recognise } from './recognise.ts';
+import type { Action, Call, InnerCalls, Operation, Toolbox } from './types.ts';
+import { has, KEY, ownName, WORD, wordsOf } from './words.ts';
+
+const MAX_ACTIONS = 1024;
+const MAX_DEPTH = 4;
+
+export const FAILED = 'The call could not be analysed.';
+const COMPUTED_TOOL = 'The script works out which tool to call as it runs.';
+const COMPUTED_ARGUMENT = 'The script works out a command or a path as it runs.';
+
+/** The call itself, and after it each call that it makes as a script, a batch or a wrapper. Never throws. */
+export function actionsOf(call: Call, toolbox: Toolbox): Action[] {
+  const id = call.id ?? '';
+  let room = MAX_ACTIONS;
+
+  const unfold = ({ name, arguments: raw }: Call, depth: number): Action[] => {
+    const args = new Arguments(raw, depth > 0);
+    const { inner, ...own } = read(name, args, toolbox);
+    const named = inner?.calls.filter((each) => isKnown(each.name)) ?? [];
+    const followed = named.slice(0, depth < MAX_DEPTH ? room : 0);
+    room -= followed.length;
+    const doubt =
+      (args.isCut || followed.length < named.length ? TOO_LARGE : inner?.doubt) ??
+      (named.length < (inner?.calls.length ?? 0) ? COMPUTED_TOOL : undefined) ??
+      (depth > 0 && isComputed(own, args) ? COMPUTED_ARGUMENT : undefined);
+    const onlyCarries = inner?.sealed && followed.length > 0 && !doubt;
+    const action = { id, name, arguments: textOf(raw), ...own, doubt, ...(onlyCarries && CARRIER) };
+    return [action, ...followed.flatMap((each) => unfold(each, depth + 1))];
+  };
+
+  try {
+    return unfold(call, 0);
+  } catch {
+    return [{ id, name: call.name, arguments: textOf(call.arguments), kind: undefined, operations: [], doubt: FAILED }];
+  }
+}
+
+const CARRIER = { kind: 'calls', operations: [] } as const;
+
+type Reading = Pick<Action, 'kind' | 'operations' | 'folder'>;
+
+function read(name: string, args: Arguments, toolbox: Toolbox): Reading & { inner?: InnerCalls | undefined } {
+  const usage = recognise(name, args, toolbox);
+  if (!usage) return { kind: undefined, operations: [], inner: wrappedCalls(name, args) };
+  const { kind } = usage;
+  const operations = operationsOf(name, usage, args);
+  const notPaths = args.fields.filter(({ value }) => !usage.values.includes(value));
+  const folder = args.text(KEY.folder, kind === 'patch' ? notPaths.filter(({ key }) => key !== 'path') : notPaths);
+  if (kind !== 'python' && kind !== 'javascript') return { kind, operations, folder };
+
+  const code = operations.flatMap(textsOf).join('\n');
+  const isTool = (tool: string): boolean =>
+    isShell(wordsOf(tool)) || Object.hasOwn(toolbox.toolMap, tool.toLowerCase()) || !!toolbox.offered?.(tool);
+  return { kind, operations, folder, inner: kind === 'python' ? callsInPython(code, isTool) : callsInJavaScript(code) };
+}
+
+/** As in `tool_call {name, arguments}` and `batch {tool_calls: [{tool, parameters}]}`. */
+function wrappedCalls(name: string, args: Arguments): InnerCalls | undefined {
+  if (!has(wordsOf(ownName(name)), WORD.wrapper)) return undefined;
+  const listed = args.items([args.bare, ...args.fields.map(({ value }) => value)].filter(Array.isArray).flat());
+  const calls = [args.fields, ...listed.map((item) => args.fieldsOf(item))].flatMap((fields) => {
+    const tool = args.text(KEY.tool, fields);
+    const given = fields.find(({ key }) => KEY.toolArguments.test(key));
+    return tool && given ? [{ name: tool.replace(/^functions\./, ''), arguments: given.value }] : [];
+  });
+  return { calls, sealed: true };
+}
+
+/** The key `UNKNOWN` stands for arguments that are spread from an object of which nothing is known. */
+function isComputed({ kind, operations }: Reading, args: Arguments): boolean {
+  if (kind === undefined) return args.bare === UNKNOWN;
+  return args.fields.some(({ name }) => !isKnown(name)) || !operations.flatMap(textsOf).every(isKnown);
+}
+
+function textsOf(operation: Operation): readonly string[] {
+  if (operation.kind === 'argv') return operation.words;
+  return 'to' in operation ? [operation.text, operation.to] : [operation.text];
+}
+
+/** An object can be nested too deeply to write out, and must still be judged. */
+function textOf(raw: unknown): string {
+  try {
+    return asText(raw) ?? '';
+  } catch {
+    return '';
+  }
+}

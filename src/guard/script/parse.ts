@@ -1,0 +1,29 @@
+import { Parser, type Program } from 'acorn';
+
+const MAX_TOKENS = 100_000;
+
+/** Acorn's check for a name that is declared twice takes time that grows with the square of their number. */
+const LenientParser = Parser.extend(
+  (Base) =>
+    class extends Base {
+      declareName(): void {}
+    },
+);
+
+/** Undefined if it is not JavaScript, or is too long or too deep. */
+export function parseScript(code: string): Program | undefined {
+  let tokens = 0;
+  try {
+    return LenientParser.parse(code, {
+      ecmaVersion: 'latest',
+      allowAwaitOutsideFunction: true,
+      allowReturnOutsideFunction: true,
+      allowImportExportEverywhere: true,
+      onToken() {
+        if (++tokens > MAX_TOKENS) throw new RangeError('too many tokens');
+      },
+    });
+  } catch {
+    return undefined;
+  }
+}

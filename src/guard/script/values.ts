@@ -1,0 +1,108 @@
+import type { Budget } from '../budget.ts';
+import { isKnown, UNKNOWN } from '../marks.ts';
+
+const MAX_OPTIONS = 64;
+
+/** A value in a script. What cannot be known is the string `UNKNOWN`, so it survives being joined to other text. */
+export type Value = string | number | boolean | null | undefined | Value[] | Fields | Global | Closure | Either;
+export type Fields = Map<string, Value>;
+export type Closure = (args: readonly Value[]) => Value;
+
+/** Something that the script did not define, by its dotted name: `Promise.all`, `tools.exec_command`. */
+export class Global {
+  readonly path: string;
+
+  constructor(path: string) {
+    this.path = path.slice(0, 256).replace(/^globalThis\./, '');
+  }
+}
+
+/** One of several values, as after an `if`. */
+export class Either {
+  readonly options: readonly Value[];
+
+  constructor(options: readonly Value[]) {
+    this.options = options;
+  }
+}
+
+export function optionsOf(value: Value): readonly Value[] {
+  return value instanceof Either ? value.options : [value];
+}
+
+export function either(values: readonly Value[]): Value {
+  const options = [...new Set(values.flatMap(optionsOf))];
+  if (options.length > MAX_OPTIONS) options.splice(MAX_OPTIONS, options.length, UNKNOWN);
+  return options.length > 1 ? new Either(options) : options[0];
+}
+
+/** Every way to take one from each list. */
+function combinations<T>(budget: Budget, lists: readonly (readonly T[])[]): T[][] {
+  let rows: T[][] = [[]];
+  for (const list of lists) {
+    budget.spend(rows.length * list.length * (list.length > 1 ? lists.length : 1));
+    if (list.length === 1) for (const row of rows) row.push(list[0] as T);
+    else rows = rows.flatMap((row) => list.map((item) => [...row, item]));
+  }
+  return rows;
+}
+
+/** Does the work for each of the things that the values may be. */
+export function forEachOption(budget: Budget, values: readonly Value[], work: (values: Value[]) => Value): Value {
+  return either(combinations(budget, values.map(optionsOf)).map(work));
+}
+
+export function textOf(value: Value): string {
+  return value !== null && (typeof value === 'object' || typeof value === 'function') ? UNKNOWN : String(value);
+}
+
+export function joined(budget: Budget, parts: readonly Value[], separator = ''): Value {
+  return forEachOption(budget, parts, (each) => {
+    const texts = each.map(textOf);
+    budget.spend(texts.reduce((length, text) => length + text.length + separator.length, 0) / 16);
+    return texts.join(separator);
+  });
+}
+
+/** Each piece of JSON that the value may be. */
+export function plainOptions(budget: Budget, value: Value): unknown[] {
+  const rowsOf = (items: Iterable<Value>): unknown[][] =>
+    budget.nested(() =>
+      combinations(
+        budget,
+        [...items].map((item) => plainOptions(budget, item)),
+      ),
+    );
+  return optionsOf(value).flatMap((each): unknown[] => {
+    if (Array.isArray(each)) return rowsOf(each);
+    if (each instanceof Map) {
+      return rowsOf(each.values()).map((row) => Object.fromEntries([...each.keys()].map((key, at) => [key, row[at]])));
+    }
+    if (typeof each === 'string') budget.spend(each.length / 16);
+    return [each instanceof Global || typeof each === 'function' ? UNKNOWN : each];
+  });
+}
+
+/** What a loop over the value would meet. */
+export function itemsOf(budget: Budget, value: Value): Value[] {
+  const items = optionsOf(value).flatMap((each) => (Array.isArray(each) ? each : [UNKNOWN]));
+  budget.spend(items.length);
+  return items;
+}
+
+export function memberOf(budget: Budget, owner: Value, name: Value): Value {
+  return forEachOption(budget, [owner, name], ([value, key]) => {
+    const text = textOf(key);
+    if (value instanceof Global) return new Global(`${value.path}.${text}`);
+    if (!Array.isArray(value) && !(value instanceof Map)) return UNKNOWN;
+    if (!isKnown(text)) return either(itemsOf(budget, [...value.values()]));
+    if (Array.isArray(value))
+      return /^\d+$/.test(text) && !value.includes(UNKNOWN) ? value[Number(text)] : spot(value, text);
+    return value.has(UNKNOWN) ? either([value.get(text), value.get(UNKNOWN)]) : value.get(text);
+  });
+}
+
+/** In a list with an unknown part, places may have shifted. */
+function spot(list: readonly Value[], key: string): Value {
+  return /^\d+$/.test(key) ? either([list[Number(key)], UNKNOWN]) : UNKNOWN;
+}
