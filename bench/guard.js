@@ -3,6 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { fileURLToPath } from 'node:url';
+import { actionsOf } from '../dist/guard/actions/index.js';
 import { Budget, stepsFor } from '../dist/guard/budget.js';
 import { judgeCall, judgeWithin, lengthOf } from '../dist/guard/index.js';
 import { CORE_GUARDS, STRICT_GUARDS } from '../dist/guard/types.js';
@@ -83,7 +84,7 @@ function time(work) {
 }
 
 /** What the proxy does on its event loop. A call that needs more is judged again on a thread. */
-const inline = (json) => judgeWithin(new Budget(), { name: 'bash', arguments: json }, SETTINGS);
+const inline = (json) => judgeWithin(new Budget(), actionsOf({ name: 'bash', arguments: json }, SETTINGS)[0], SETTINGS);
 const inFull = (json) => judgeCall({ name: 'bash', arguments: json }, SETTINGS);
 const timeOf = (judge, json) => time(() => judge(json));
 
@@ -145,8 +146,9 @@ for (const [state, results] of Object.entries({ ...hostile, ...offLoop })) {
 console.log('Long calls, at a quarter, a half and the whole of their length:');
 for (const [name, { lines, call }] of Object.entries(LONG_CALLS)) {
   const costs = [lines / 4, lines / 2, lines].map(call).map((made) => {
-    const budget = new Budget(stepsFor(lengthOf(made)));
-    const ms = time(() => judgeWithin(budget, made, SETTINGS));
+    const [action] = actionsOf(made, SETTINGS);
+    const budget = new Budget(stepsFor(lengthOf(action)));
+    const ms = time(() => judgeWithin(budget, action, SETTINGS));
     if (budget.shortfall) process.exitCode = 1;
     return `${Math.round(budget.spent)} steps in ${ms.toFixed(0)} ms${budget.shortfall ? ', given up' : ''}`;
   });

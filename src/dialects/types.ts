@@ -38,6 +38,8 @@ export interface LocalReply {
 
 export interface OwnFacts {
   readonly history: History;
+  /** Entries that offer tools from outside the request's own list of them. */
+  readonly addedTools?: () => readonly Json[];
   /** The value of each key that can limit the output. */
   readonly outputLimits: readonly unknown[];
   readonly previousReplyId?: string | undefined;

@@ -18,7 +18,7 @@ import { type Digest, keyedDigest } from './sessions/digest.ts';
 import { type Lineage, Registry } from './sessions/registry.ts';
 import { ReplyIndex } from './sessions/replies.ts';
 import type { Session, SessionIdentity } from './sessions/session.ts';
-import { callsToRecord, rowOf, type Settlement } from './settlement.ts';
+import { callRecords, rowOf, type Settlement } from './settlement.ts';
 
 export interface Arrival {
   /** Unset for an agent's host, which has no key. It gets the terms of the client that the agent is on the wire. */
@@ -92,6 +92,7 @@ export class Governor {
         ? new SessionContext(arrival.beside.lineage, arrival.beside.client, false)
         : await this.#contextFor(arrival);
     context.model = arrival.model;
+    if ('request' in arrival) context.offered = (name) => arrival.request?.offeredTool(name);
     this.#registry.enter(context);
     this.#noteSessions(context);
     return context;
@@ -173,12 +174,17 @@ export class Governor {
       unitares?.report({ model, messageCount: request.messageCount }, context.subject);
     }
 
-    const calls = markCalls(callsToRecord(reply?.calls ?? []), this.#digest);
     const received = refusal ? { id: undefined, text: refusal.text, calls: [] } : reply;
-    if (received?.calls.length) this.#loops.noteCalls(context, calls);
+    if (received?.calls.length) this.#loops.noteCalls(context, markCalls(received.calls, this.#digest));
     const isInferred = session.identity.name === null;
     const mark = received && isInferred ? this.#replies.remember(client.name, session.id, request, received) : null;
-    const row = rowOf(context, settlement, { calls, mark, endedAt: this.#around.now() }, pricing);
+    const actions = context.actionsIn(reply?.calls ?? []);
+    const row = rowOf(
+      context,
+      settlement,
+      { calls: callRecords(actions, this.#digest), mark, endedAt: this.#around.now() },
+      pricing,
+    );
     this.#budgets.charge(context, { tokens: row.usage.input + row.usage.output, usd: row.usd ?? 0 });
     this.#noteSessions(context);
     ledger.noteRequest(row);

@@ -30,10 +30,10 @@ export class GuardThread {
     this.#limits = limits;
   }
 
-  /** The verdict of `judgeCall`. If the thread is full or fails, only as much is judged as the event loop can spare. */
-  async judge(...[call, { guards, toolMap }, place]: Job): Promise<GuardVerdict> {
-    const job: Job = [call, { guards, toolMap }, place];
-    const length = lengthOf(call);
+  /** The verdict of `judgeAction`. If the thread is full or fails, only as much is judged as the event loop can spare. */
+  async judge(...[action, { guards }, place]: Job): Promise<GuardVerdict> {
+    const job: Job = [action, { guards }, place];
+    const length = lengthOf(action);
     const budget = new Budget();
     const inline = length <= INLINE_CHARACTERS ? judgeWithin(budget, ...job) : undefined;
     // Even a block is not final while part is unread, since that part may offend a guard that no grant lifts.

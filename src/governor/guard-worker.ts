@@ -1,6 +1,6 @@
 import { parentPort } from 'node:worker_threads';
-import { judgeCall } from '../guard/index.ts';
+import { judgeAction } from '../guard/index.ts';
 
-export type Job = Parameters<typeof judgeCall>;
+export type Job = Parameters<typeof judgeAction>;
 
-parentPort?.on('message', (job: Job) => parentPort?.postMessage(judgeCall(...job)));
+parentPort?.on('message', (job: Job) => parentPort?.postMessage(judgeAction(...job)));

@@ -40,18 +40,20 @@ export function judgementPhases(
     served: (context, { servedModel }) => (servedModel ? attest(context, servedModel, decider) : undefined),
 
     reply: (context, { unreadable, calls }) =>
-      hasRules(context.client.policy) ? decider.apply(context, 'reply', { unreadable, calls }) : undefined,
+      hasRules(context.client.policy)
+        ? decider.apply(context, 'reply', { unreadable, actions: context.actionsIn(calls) })
+        : undefined,
 
     /** One bad call withholds them all. */
     async call(context, { calls, place }) {
       const { policy } = context.client;
-      for (const call of hasRules(policy) ? calls : []) {
-        const verdict = await guardThread.judge(call, policy, place);
-        const refusal = decider.apply(context, 'call', { tool: call.name, verdict });
+      for (const action of hasRules(policy) ? context.actionsIn(calls) : []) {
+        const verdict = await guardThread.judge(action, policy, place);
+        const refusal = decider.apply(context, 'call', { tool: action.name, verdict });
         if (refusal) return refusal;
         if (verdict.verdict !== 'unanalysed') continue;
         context.ungoverned = true;
-        const fields = { session: context.session.id, tool: printable(call.name) };
+        const fields = { session: context.session.id, tool: printable(action.name) };
         around.log.warn(fields, `a tool call passed unanalysed: ${verdict.reason}`);
       }
       return undefined;

@@ -114,10 +114,12 @@ export class Replay {
     }
 
     // What is found in the reply is found when its cost is already paid.
-    const calls = record.calls.map(({ name }) => ({
+    const calls = record.calls.map(({ name, carries }) => ({
       id: '',
       name: uncut(name, client.policy.tools.allow),
       arguments: '',
+      kind: carries && ('calls' as const),
+      operations: [],
     }));
     const servedModel = record.servedModel === record.model ? model : (record.servedModel ?? undefined);
     const withheld = await governor.judgeReply(context, { servedModel, calls });

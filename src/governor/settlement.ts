@@ -1,9 +1,12 @@
-import { recordedName } from '../base/text.ts';
+import { printable, recordedName } from '../base/text.ts';
+import type { Action } from '../guard/actions/types.ts';
 import type { Refusal } from '../policy/decision.ts';
-import { NO_USAGE, type ReplyFacts, type RequestFacts, type ToolCall } from '../policy/facts.ts';
+import { NO_USAGE, type ReplyFacts, type RequestFacts } from '../policy/facts.ts';
+import { essenceOfCall } from '../policy/step.ts';
 import type { RequestRecord } from '../store/types.ts';
 import type { PriceContext, Pricing } from './budgets/pricing.ts';
 import type { SessionContext } from './sessions/context.ts';
+import type { Digest } from './sessions/digest.ts';
 
 /** How a request ended, as far as only the caller knows. */
 export interface Settlement
@@ -19,8 +22,17 @@ export interface Settlement
 const CALLS_RECORDED = 64;
 const TOOLS_RECORDED = 256;
 
+export function callRecords(actions: readonly Action[], digest: Digest): RequestRecord['calls'] {
+  const kept = callsToRecord(actions);
+  return kept.map((action) => ({
+    name: printable(action.name, 64),
+    digest: digest(essenceOfCall(action, kept.length)),
+    ...(action.kind === 'calls' && { carries: true }),
+  }));
+}
+
 /** The first calls, and after those one of each further tool, since replay judges their names. */
-export function callsToRecord(calls: readonly ToolCall[]): readonly ToolCall[] {
+function callsToRecord(calls: readonly Action[]): readonly Action[] {
   if (calls.length <= CALLS_RECORDED) return calls;
   const kept = calls.slice(0, CALLS_RECORDED);
   const names = new Set(kept.map(({ name }) => name));
@@ -58,7 +70,7 @@ export function rowOf(
     outcome,
     refusal: refusal?.code ?? null,
     ungoverned: context.ungoverned,
-    calls: calls.map(({ name, digest }) => ({ name, digest })),
+    calls,
     steps: context.steps,
     mark,
     reservation: context.reserved?.id ?? null,

@@ -1,5 +1,7 @@
 // What a request and a reply say, in no dialect.
 
+import type { OfferedTool } from '../guard/actions/types.ts';
+
 export interface ToolCall {
   /** Empty where the wire has none. */
   readonly id: string;
@@ -55,6 +57,7 @@ export interface RequestFacts {
   /** The first thing that a person said, or nothing if that is not near the start. */
   opening(): string;
   toolNames(): readonly string[];
+  offeredTool(name: string): OfferedTool | undefined;
 }
 
 export interface ReplyFacts {
@@ -88,5 +91,6 @@ export function bareRequest(model: string, messageCount: number, turns: readonly
     turn: (age) => turns[age],
     opening: () => '',
     toolNames: () => [],
+    offeredTool: () => undefined,
   };
 }

@@ -108,8 +108,8 @@ export interface RequestRecord {
   readonly refusal: RefusalCode | null;
   /** It passed without a verdict that it should have had. */
   readonly ungoverned: boolean;
-  /** The calls in the reply, each with a digest of its name and arguments. */
-  readonly calls: readonly { readonly name: string; readonly digest: string }[];
+  /** The calls in the reply, and those made from them, each with a digest of its name and arguments. One that `carries` only makes the calls after it. */
+  readonly calls: readonly { readonly name: string; readonly digest: string; readonly carries?: true }[];
   /** The steps that this request was the first to carry. */
   readonly steps: readonly StepRecord[];
   /** By which a later request joins this session. */

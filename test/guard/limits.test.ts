@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { Budget, stepsFor } from '../../src/guard/budget.ts';
 import { judgeCall, judgeCommand, judgeWithin } from '../../src/guard/index.ts';
 import { LONG_CALLS } from './long-calls.js';
-import { ALL_GUARDS, commandsIn, outcome } from './support.ts';
+import { ALL_GUARDS, actionOf, commandsIn, outcome } from './support.ts';
 
 const RESET = 'git reset --hard';
 const judge = (command) => outcome(judgeCommand(command, ALL_GUARDS));
@@ -59,7 +59,7 @@ describe.each(Object.entries(LONG_CALLS))('%s', (_, { lines, call }) => {
   const run = (count) => {
     const made = call(count);
     const budget = new Budget(stepsFor(JSON.stringify(made.arguments).length));
-    return { guard: outcome(judgeWithin(budget, made, ALL_GUARDS)), budget };
+    return { guard: outcome(judgeWithin(budget, actionOf(made), ALL_GUARDS)), budget };
   };
 
   test(`of ${lines} lines is judged to its end, in steps that grow with its length`, () => {
@@ -79,7 +79,7 @@ test('a command at the end of a long chain may not be reached, and neither may a
 test('a rule that looks at input after the steps have run out does not throw', () => {
   const call = { name: 'bash', arguments: { command: 'psql < a.sql' } };
   for (let steps = 0; steps < 200; steps++) {
-    expect(['pass', 'unanalysed']).toContain(judgeWithin(new Budget(steps), call, ALL_GUARDS).verdict);
+    expect(['pass', 'unanalysed']).toContain(judgeWithin(new Budget(steps), actionOf(call), ALL_GUARDS).verdict);
   }
 });
 

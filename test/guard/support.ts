@@ -1,7 +1,10 @@
 import { readFileSync } from 'node:fs';
+import { actionsOf } from '../../src/guard/actions/index.ts';
 import { CORE_GUARDS, STRICT_GUARDS } from '../../src/guard/types.ts';
 
 export const ALL_GUARDS = { guards: [...CORE_GUARDS, ...STRICT_GUARDS], toolMap: {} };
+
+export const actionOf = (call) => actionsOf(call, ALL_GUARDS)[0];
 
 /** The guard that blocked, or else the verdict. */
 export const outcome = (verdict) => verdict.guard ?? verdict.verdict;

@@ -9,6 +9,8 @@ export interface List {
   /** The objects in the list from its end: 0 is the last. */
   fromEnd(age: number): Json | undefined;
   fromStart(index: number): Json | undefined;
+  /** The objects whose JSON holds the text. No other is parsed. */
+  holding(text: string): Json[];
 }
 
 /**
@@ -77,7 +79,18 @@ export class Body {
       parsed[index] ??= asFields(this.#parse(spans[2 * index] as number, spans[2 * index + 1] as number));
       return parsed[index];
     };
-    return { count: member?.itemCount ?? 0, fromStart, fromEnd: (age) => fromStart(spans.length / 2 - 1 - age) };
+    const holding = (text: string): Json[] => {
+      const found: Json[] = [];
+      for (let index = 0, at = -1; 2 * index < spans.length; index++) {
+        const start = spans[2 * index] as number;
+        if (at < start) at = this.bytes.indexOf(text, start);
+        if (at < 0) break;
+        if (at < (spans[2 * index + 1] as number)) found.push(fromStart(index) ?? {});
+      }
+      return found;
+    };
+    const fromEnd = (age: number): Json | undefined => fromStart(spans.length / 2 - 1 - age);
+    return { count: member?.itemCount ?? 0, fromStart, fromEnd, holding };
   }
 
   /** The same bytes but for one member, set under every spelling that it has, or added in front. */

@@ -1,4 +1,5 @@
-import { asCount, asFields, asList, asObject, asString, isAbsent, type Json, parseJson } from '../../base/json.ts';
+import { asCount, asObject, asString, isAbsent, type Json, parseJson } from '../../base/json.ts';
+import type { OfferedTool } from '../../guard/actions/types.ts';
 import type { Refusal } from '../../policy/decision.ts';
 import type { RequestFacts, Turn } from '../../policy/facts.ts';
 import { NO_USAGE } from '../../policy/facts.ts';
@@ -8,6 +9,7 @@ import { CHARS_PER_TOKEN } from '../reply/tally.ts';
 import type { Asked, Dialect, LocalReply, RequestUrl } from '../types.ts';
 import { Body, type List } from './body.ts';
 import type { History } from './history.ts';
+import { toolsIn } from './tools.ts';
 
 /** Providers charge from under a hundred to a few thousand tokens for an image. */
 const TOKENS_PER_MEDIUM = 1000;
@@ -23,7 +25,6 @@ export class DialectRequest implements RequestFacts {
   readonly generates: boolean;
   readonly inputEstimate: number;
   readonly outputLimit: number | undefined;
-  readonly offersTools: boolean;
   readonly sessionHint: string | undefined;
   readonly previousReplyId: string | undefined;
 
@@ -31,7 +32,9 @@ export class DialectRequest implements RequestFacts {
   readonly #body: Body;
   readonly #history: History;
   readonly #toolLists: readonly List[];
+  readonly #addedTools: (() => readonly Json[]) | undefined;
   readonly #streamsUsage: boolean;
+  #offered: Map<string, OfferedTool> | undefined;
 
   constructor(dialect: Dialect, url: RequestUrl, bytes: Buffer) {
     const body = new Body(bytes);
@@ -48,7 +51,7 @@ export class DialectRequest implements RequestFacts {
     this.#streamsUsage = own.streamsUsage ?? true;
 
     this.#toolLists = [body.list('tools'), body.list('functions')];
-    this.offersTools = this.#toolLists.some((list) => list.count > 0);
+    this.#addedTools = own.addedTools;
     this.sessionHint = sessionHint(body);
 
     // Last, because each key that was read above may have found one.
@@ -65,8 +68,16 @@ export class DialectRequest implements RequestFacts {
     return this.#history.opening();
   }
 
+  get offersTools(): boolean {
+    return this.#toolLists.some((list) => list.count > 0) || this.#tools().size > 0;
+  }
+
   toolNames(): readonly string[] {
-    return this.#toolLists.flatMap(itemsOf).flatMap(namesOf);
+    return [...this.#tools().keys()];
+  }
+
+  offeredTool(name: string): OfferedTool | undefined {
+    return this.#tools().get(name);
   }
 
   /** The refusal as an assistant message, streamed if and only if the request was. */
@@ -95,6 +106,13 @@ export class DialectRequest implements RequestFacts {
     return this.#body.with('model', Buffer.from(JSON.stringify(model)));
   }
 
+  #tools(): ReadonlyMap<string, OfferedTool> {
+    if (this.#offered) return this.#offered;
+    const entries = [...this.#toolLists.flatMap((list) => list.holding('{')), ...(this.#addedTools?.() ?? [])];
+    this.#offered = new Map(entries.flatMap((entry) => toolsIn(entry)).map((tool) => [tool.name, tool]));
+    return this.#offered;
+  }
+
   #asked(): Asked {
     const { model, stream, inputEstimate } = this;
     return { model, stream, inputEstimate, streamsUsage: this.#streamsUsage };
@@ -119,17 +137,4 @@ function sessionHint(body: Body): string | undefined {
     ? asObject(parseJson(claudeUser)).session_id
     : /_session_([\da-f-]{36})$/.exec(claudeUser)?.[1];
   return asString(codex.thread_id) || asString(codex.session_id) || asString(claudeSession) || undefined;
-}
-
-function itemsOf(list: List): Json[] {
-  const items: Json[] = [];
-  for (let item = list.fromEnd(0); item; item = list.fromEnd(items.length)) items.push(item);
-  return items.reverse();
-}
-
-/** A built-in tool has only a type, and a namespace has tools of its own. */
-function namesOf(tool: Json): string[] {
-  if (tool.type === 'namespace') return asList(tool.tools).map(asFields).flatMap(namesOf);
-  const name = asString(asFields(tool.function ?? tool.custom).name ?? tool.name ?? tool.type);
-  return name ? [name] : [];
 }

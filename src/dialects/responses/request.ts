@@ -8,6 +8,14 @@ export function inputHistory(body: Body): History {
   return body.hasText('input') ? promptHistory(body, 'input') : new ListedHistory(body.list('input'), readItem);
 }
 
+/** Codex and pi list their tools in an item of the input, and a search for tools adds more in its result. */
+export function addedTools(body: Body): Json[] {
+  return body
+    .list('input')
+    .holding('"tools"')
+    .filter(({ tools }) => Array.isArray(tools));
+}
+
 function readItem(item: Json): Turn | undefined {
   const call = callIn(item);
   if (call) return { role: 'assistant', text: '', calls: [call] };

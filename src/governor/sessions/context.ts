@@ -1,5 +1,8 @@
 import type { Client } from '../../config/settings.ts';
+import { actionsOf } from '../../guard/actions/index.ts';
+import type { Action, Toolbox } from '../../guard/actions/types.ts';
 import type { Refusal, RefusalCode } from '../../policy/decision.ts';
+import type { ToolCall } from '../../policy/facts.ts';
 import type { StepRecord } from '../../store/types.ts';
 import type { Subject } from '../../unitares/types.ts';
 import type { Reserved } from '../budgets/budgets.ts';
@@ -24,6 +27,9 @@ export class SessionContext {
   ungoverned = false;
   /** Set while a reply is in flight, to cut it short. */
   onKill: ((refusal: Refusal) => void) | undefined;
+  /** Looks a tool up among those that the request offers. */
+  offered: Toolbox['offered'];
+  #read: { readonly calls: readonly ToolCall[]; readonly actions: readonly Action[] } | undefined;
 
   constructor(lineage: Lineage, client: Client, enforcing: boolean) {
     this.session = lineage[0];
@@ -35,6 +41,18 @@ export class SessionContext {
   /** The session as UNITARES knows it. An inferred one has the process's identity. */
   get subject(): Subject | undefined {
     return this.session.identity.name === null ? undefined : this.session.identity;
+  }
+
+  /** What a reply's calls come to, worked out once for the rules and the ledger. Replay's are actions already. */
+  actionsIn(calls: readonly (ToolCall | Action)[]): readonly Action[] {
+    if (this.#read?.calls !== calls) {
+      const toolbox = { toolMap: this.client.policy.toolMap, offered: this.offered };
+      this.#read = {
+        calls,
+        actions: calls.flatMap((call) => ('operations' in call ? call : actionsOf(call, toolbox))),
+      };
+    }
+    return this.#read.actions;
   }
 
   /** A grant covers the session that it names and every session below it. */

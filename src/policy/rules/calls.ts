@@ -5,10 +5,11 @@ import { type Rule, untilResumed } from './rule.ts';
 export const toolScope = {
   code: 'tool_scope_violation',
   phase: 'reply',
-  check({ calls }, { tools }) {
-    const outside = calls.filter(({ name }) => {
+  check({ actions }, { tools }) {
+    const outside = actions.filter(({ name, kind }) => {
       const listedIn = (globs: readonly string[]): boolean => globs.some((glob) => matchesGlob(glob, name.trim()));
-      return listedIn(tools.deny) || (tools.allow !== null && !listedIn(tools.allow));
+      // A script that only calls tools needs no leave of its own, since each of those does.
+      return listedIn(tools.deny) || (tools.allow !== null && kind !== 'calls' && !listedIn(tools.allow));
     });
     if (outside.length === 0) return undefined;
     return {
@@ -45,7 +46,11 @@ export const guard = {
     if (verdict.verdict === 'pass' || onError === 'open') return undefined;
     return {
       reason: `a tool call was withheld unanalysed. ${verdict.reason}`,
-      evidence: { guard: 'limits', tool: printable(tool), saferWay: 'do the work in smaller steps' },
+      evidence: {
+        guard: 'limits',
+        tool: printable(tool),
+        saferWay: 'do the work in smaller steps, with each command written out',
+      },
     };
   },
   effect: 'refuse',

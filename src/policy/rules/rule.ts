@@ -1,6 +1,6 @@
+import type { Action } from '../../guard/actions/types.ts';
 import type { GuardVerdict } from '../../guard/types.ts';
 import type { Spend } from '../budget.ts';
-import type { ToolCall } from '../facts.ts';
 import type { Step } from '../loop.ts';
 import type { Budget, Policy } from '../policy.ts';
 
@@ -41,7 +41,10 @@ export interface AdmissionFacts {
 export interface JudgementFacts {
   readonly served: { readonly asked: string; readonly served: string };
   /** `unreadable` completes "the reply …", as in "holds a tool call that cannot be read". */
-  readonly reply: { readonly unreadable: string | undefined; readonly calls: readonly Pick<ToolCall, 'name'>[] };
+  readonly reply: {
+    readonly unreadable: string | undefined;
+    readonly actions: readonly Pick<Action, 'name' | 'kind'>[];
+  };
   /** Once for each call. */
   readonly call: { readonly tool: string; readonly verdict: GuardVerdict };
 }

@@ -73,7 +73,9 @@ const REQUESTS = new RowSet<RequestRecord>({
   outcome: text((request) => request.outcome),
   refusal: text((request) => request.refusal),
   ungoverned: flag((request) => request.ungoverned),
-  calls: json(({ calls }) => calls.slice(0, MAX_LISTED).map(({ name, digest }) => ({ name: storable(name), digest }))),
+  calls: json(({ calls }) =>
+    calls.slice(0, MAX_LISTED).map(({ name, digest, carries }) => ({ name: storable(name), digest, carries })),
+  ),
   steps: json(({ steps }) =>
     steps.slice(-MAX_LISTED).map(({ digest, tools, waited, run }) => {
       return { digest, tools: tools.slice(0, MAX_LISTED).map((name) => storable(name)), waited, run };
