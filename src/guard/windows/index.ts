@@ -11,11 +11,16 @@ const QUOTED = /'[^']*'|"[^"]*"|(?<!\S)#.*/g;
 /** Bash would take `$HOME\tmp` for another user's home, and `[Console]::`, `| ?` or a `` `n `` for the start of a program. */
 const MISREAD_BY_BASH = /(?<=\$HOME|\$PWD|\.)\\(?=[\w.])|(?<![\w/])\[(?=[a-z][\w.]{2})|(?<=\| ?)\?|`(?=[nt]|r`)/gi;
 const COMMAND_START = String.raw`(?:^|[\n;&|({])[ \t@]{0,32}`;
-const POWERSHELL_SIGN = new RegExp(
-  `${COMMAND_START}(?:(?:get|set|remove|move|copy|new|add|out|clear|format|initialize|invoke|start|write|test|push)-[a-z]{3}|` +
-    String.raw`(?:ri|rd|del|erase|gci|gc|iex|iwr|irm|diskpart)\b(?![.=-])|\$[\w:]+ ?=|\[[\w.]+\]::)|\$\{?env:|\s[-–](?:rec|recurse|fo|force)\b|\s(?:[a-z]:|~|\$home)\\`,
-  'i',
-);
+const POWERSHELL_SIGNS = [
+  // A cmdlet, but not `add-apt-repository`.
+  new RegExp(`${COMMAND_START}[A-Z][a-z]{1,12}-[A-Z][a-z]`),
+  /\b[a-z]{3,6}-(?:item|childitem|content|location|volume|disk|partition|expression|process)(?![\w.-])/i,
+  new RegExp(
+    String.raw`${COMMAND_START}(?:(?:ri|rd|del|erase|gci|gc|iex|iwr|irm|diskpart)(?![\w.=-])|\$[\w:]+ ?=|\[[\w.]+\]::)`,
+    'i',
+  ),
+  /\$\{?env:|\s[-–](?:rec|recurse|fo)\b|\b(?:rm|rmdir) [^\n]{0,256} -force\b|\s(?:[a-z]:|~|\$home)\\/i,
+];
 const CMD_SIGN =
   /\b(?:rd|rmdir|del|erase)\b[^\n]{0,256}\/s\b|\bcd \/d |\brobocopy |\bformat(?:\.com)? .{0,64}\b[a-z]:|%USERPROFILE%/i;
 
@@ -27,9 +32,10 @@ export function runCommandLine(shell: Shell, text: string): void {
   const withoutHereStrings = text.replace(HERE_STRING, (found) => (/[@>]$/.test(found) ? ' ' : found));
   const bare = withoutHereStrings.replace(QUOTED, (quoted) => (/^".*\$\{?env:/is.test(quoted) ? '$env:' : "''"));
   // Neither of Windows's shells has here-documents.
-  const [isPowerShell, isCmd] = [POWERSHELL_SIGN, CMD_SIGN].map((sign) => !bare.includes('<<') && sign.test(bare));
+  const shows = (sign: RegExp): boolean => !bare.includes('<<') && sign.test(bare);
+  const isPowerShell = POWERSHELL_SIGNS.some(shows);
   if (isPowerShell) runPowerShell(shell.fork(), text);
-  if (isCmd) runCmd(shell.fork(), text);
+  if (shows(CMD_SIGN)) runCmd(shell.fork(), text);
   shell.source(isPowerShell ? forBash(withoutHereStrings) : text);
 }
 
