@@ -76,6 +76,8 @@ async function fillLedger(program: Program, team: Team) {
   for (const name of ['killed', 'child', 'resumed', 'granted', 'revoked', 'unnamed', 'unnamed']) await team.say(name);
   await team.say('looped', 'repeat');
   await team.say('halfway', 'repeat', 3);
+  // Hands in the last result now. After the upgrade it would look like a slow tool's, which the loop rule excuses.
+  await team.agent('halfway').resend();
   await team.say('guarded', 'destroy');
   for (const name of ['spent', 'spent', 'spent', 'batch-1']) await team.say(name, 'costly');
   await enforcing.stop();
