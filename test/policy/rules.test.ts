@@ -110,7 +110,7 @@ describe('tool scope', () => {
   it('lets a denial beat an allowance, in any letter case', () => {
     const policy = { ...presetPolicy('none'), tools: { allow: ['read*'], deny: ['read_secret'] } };
     const outside = (name: string) =>
-      toolScope.check({ calls: [{ name }], unreadable: undefined }, policy) !== undefined;
+      toolScope.check({ actions: [{ name }], unreadable: undefined }, policy) !== undefined;
     expect(['READ_file', 'Read_Secret', 'bash'].map(outside)).toEqual([false, true, true]);
   });
 });
