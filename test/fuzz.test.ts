@@ -10,7 +10,8 @@ import * as addresses from '../src/config/addresses.ts';
 import type { UpstreamSettings } from '../src/config/settings.ts';
 import { parseYaml } from '../src/config/yaml.ts';
 import { Framer } from '../src/dialects/reply/framer.ts';
-import { Markup } from '../src/dialects/reply/markup.ts';
+import { TextScanner } from '../src/dialects/text/scanner.ts';
+import { tagged } from '../src/dialects/text/tags.ts';
 import { agentOf, sessionNames } from '../src/governor/sessions/names.ts';
 import { essenceOfCall, essenceOfResult } from '../src/policy/step.ts';
 import { inflateZstd } from '../src/proxy/body/zstd.ts';
@@ -195,7 +196,7 @@ describe('any reply', () => {
 
   it('gives the same markup calls, with JSON arguments, however it is cut', () => {
     const callsIn = (pieces: Iterable<string>) => {
-      const markup = new Markup();
+      const markup = new TextScanner([tagged(['invoke'])]);
       for (const piece of pieces) markup.add(piece);
       return markup.calls();
     };

@@ -39,6 +39,7 @@ export function applyPolicyKeys(base: Policy, keys: PolicyKeys = {}): Policy {
   return {
     preset: keys.preset ?? base.preset,
     onError: keys.on_error ?? base.onError,
+    textCalls: keys.text_calls ?? base.textCalls,
     loop: mergeLoop(loop, keys.loop),
     budget: mergeBudget(budget, keys.budget),
     guards: keys.guards === null ? [] : GUARD_NAMES.filter((guard) => keys.guards?.[guard] ?? guards.includes(guard)),

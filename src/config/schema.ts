@@ -66,6 +66,7 @@ const policy = orJust(
       }),
     ),
     guards: optional(orOff(group(guardSwitches as Record<GuardName, (typeof guardSwitches)[string]>))),
+    text_calls: optional(choice(['auto', 'on', 'off'])),
     tool_map: optional(
       table(group({ kind: choice(TOOL_KINDS), argument: name }), 'my_shell: {kind: shell, argument: cmd}'),
     ),

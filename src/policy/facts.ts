@@ -8,6 +8,8 @@ export interface ToolCall {
   readonly name: string;
   /** JSON text, perhaps cut off, or a custom tool's free text. An object on the wire is serialised. */
   readonly arguments: string;
+  /** It is written in the assistant's text, for a client that runs such text. */
+  readonly inText?: true;
 }
 
 export interface ToolResult {

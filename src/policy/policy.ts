@@ -21,6 +21,8 @@ export interface Policy extends GuardSettings {
   readonly preset: PresetName;
   /** What happens to a request when a rule throws, the store is down, or a call is past the guard's limits. */
   readonly onError: 'open' | 'closed';
+  /** Does the client run commands that the model writes as text? `auto` goes by its prompt and its earlier turns. */
+  readonly textCalls: 'auto' | 'on' | 'off';
   readonly loop: LoopLimit | null;
   readonly budget: Budget;
   /** Case-blind globs. A null allow list admits any name. */

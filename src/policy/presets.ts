@@ -22,6 +22,7 @@ export function presetPolicy(preset: PresetName): Policy {
     preset,
     ...PRESETS[preset],
     onError: 'open',
+    textCalls: 'auto',
     tools: { allow: null, deny: [] },
     models: { allow: null, attest: false, aliases: {} },
     toolMap: {},

@@ -25,7 +25,10 @@ export async function identify(incoming: Incoming, dialect: Dialect): Promise<Ex
   try {
     body = await listener.bodies.read(raw, reply.raw);
     at = Date.now();
-    request = new DialectRequest(dialect, target, body.decoded ?? body.raw);
+    request = new DialectRequest(dialect, target, body.decoded ?? body.raw, {
+      textCalls: client.policy.textCalls,
+      agent,
+    });
     // Scanning a huge body and parsing its newest turns each take long enough for other traffic to go in between.
     if ((body.decoded?.length ?? 0) > HUGE_BYTES) await nextTurn();
     context = await governor.open({

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import type { DialectName } from '../../src/dialects/types.ts';
-import { data, delta, feed, fragment, HOLD, readWhole, SEEDED } from './reading.ts';
+import { data, delta, feed, fragment, HOLD, QWEN, readWhole, SEEDED } from './reading.ts';
 
 /** Each call as `name arguments`, once it is known that no byte of the events got out. */
 function heldCalls(name: DialectName, events: string[]) {
@@ -199,10 +199,10 @@ describe('Messages calls', () => {
 });
 
 describe('markup in text', () => {
-  const MARKUP = { hold: true, markup: true };
+  const MARKUP = { hold: true, sender: QWEN };
   const said = (...texts: string[]) => texts.map((content) => delta({ content }));
   const invoke = `<invoke\n name='sh'><parameter name="command">\na &amp;&amp; b &amp;lt;\n</parameter><parameter name="env"> {"a":1}</parameter></invoke>`;
-  const call = { id: '', name: 'sh', arguments: '{"command":"a && b &lt;","env":{"a":1}}' };
+  const call = { id: '', name: 'sh', arguments: '{"command":"a && b &lt;","env":{"a":1}}', inText: true };
 
   it('is held from its first character and reported, however it is cut into events', () => {
     const text = `1 < 2 ${invoke} and ${invoke}`;
@@ -228,7 +228,7 @@ describe('markup in text', () => {
   });
 
   it('is reported without being held when observing, and is mere text to other clients', () => {
-    expect(readWhole('chat', said(invoke), { markup: true })).toMatchObject({ held: '', calls: [call] });
+    expect(readWhole('chat', said(invoke), { sender: QWEN })).toMatchObject({ held: '', calls: [call] });
     expect(readWhole('chat', said(invoke), HOLD)).toMatchObject({ held: '', calls: [] });
   });
 

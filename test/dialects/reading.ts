@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { dialectFor } from '../../src/dialects/index.ts';
 import { DialectRequest } from '../../src/dialects/request/request.ts';
+import type { Sender } from '../../src/dialects/text/conversation.ts';
 import type { DialectName } from '../../src/dialects/types.ts';
 import type { Refusal } from '../../src/policy/decision.ts';
 import type { ToolCall, Turn } from '../../src/policy/facts.ts';
@@ -11,16 +12,18 @@ export const HELLO: Turn[] = [{ role: 'person', text: 'hello' }];
 export const CALL: ToolCall = { id: 'call_1', name: 'bash', arguments: '{"command":"echo 好"}' };
 export const REFUSAL: Refusal = { code: 'guard_block', text: '[uhaa] Stopped: "why"\nand how to go on.' };
 export const HOLD = { hold: true };
+export const QWEN: Sender = { textCalls: 'auto', agent: 'QwenCode' };
 export const SEEDED = { seed: 1, numRuns: 100 };
 
-export function readRequest(name: DialectName, body: unknown) {
+export function readRequest(name: DialectName, body: unknown, sender?: Sender) {
   const dialect = dialectFor(pathOf(name));
   if (!dialect) throw new Error(`no route for ${name}`);
   const bytes = Buffer.isBuffer(body) ? body : Buffer.from(typeof body === 'string' ? body : JSON.stringify(body));
-  return new DialectRequest(dialect, { path: pathOf(name), query: '' }, bytes);
+  return new DialectRequest(dialect, { path: pathOf(name), query: '' }, bytes, sender);
 }
 
-export interface Reading extends Partial<Pick<HoldOptions, 'markup' | 'admitsModel'>> {
+export interface Reading extends Partial<Pick<HoldOptions, 'admitsModel'>> {
+  sender?: Sender;
   hold?: boolean;
   stripUsage?: boolean;
   stream?: boolean;
@@ -29,14 +32,20 @@ export interface Reading extends Partial<Pick<HoldOptions, 'markup' | 'admitsMod
 
 /** A hold that has been given the chunks, and what it let through. The reply has not ended. */
 export function feed(name: DialectName, chunks: readonly (string | Buffer)[], reading: Reading = {}) {
-  const { stream = true, extra, hold: holdsCalls = false, stripUsage: stripsUsage = false, ...options } = reading;
-  const request = readRequest(name, requestBody(name, { model: 'm', stream, turns: HELLO, extra }));
+  const {
+    stream = true,
+    extra,
+    sender,
+    hold: holdsCalls = false,
+    stripUsage: stripsUsage = false,
+    ...options
+  } = reading;
+  const request = readRequest(name, requestBody(name, { model: 'm', stream, turns: HELLO, extra }), sender);
   const state = holdsCalls || stripsUsage ? 'filtering' : 'tee';
   const hold = new Hold(request, {
     state,
     holdsCalls,
     stripsUsage,
-    markup: false,
     admitsModel: () => true,
     ...options,
   });

@@ -5,7 +5,7 @@ import { REPLY_TEXT_KEPT } from '../../src/dialects/reply/tally.ts';
 import type { DialectName } from '../../src/dialects/types.ts';
 import type { Usage } from '../../src/policy/facts.ts';
 import { DIALECTS, scriptedReply } from '../support/wire.ts';
-import { CALL, cuts, data, delta, feed, fragment, HOLD, REFUSAL, readWhole, SEEDED } from './reading.ts';
+import { CALL, cuts, data, delta, feed, fragment, HOLD, QWEN, REFUSAL, readWhole, SEEDED } from './reading.ts';
 
 const TEXT = 'Well 好🙂 then.';
 const SSE_SPELLINGS: Record<string, (stream: string) => string> = {
@@ -94,7 +94,7 @@ describe.each(DIALECTS)('a reply in $name', ({ name, tools }) => {
           .replace(/(?<=":)(?:"[^"]*"|\d+|\{[^{}]*\}|\[[^[\]]*\])/g, (value, at) =>
             at % (rarity + 1) === 0 ? (junkFor(at) ?? value) : value,
           );
-        const { passed, held } = readWhole(name, [bytes], { hold: true, markup: true });
+        const { passed, held } = readWhole(name, [bytes], { hold: true, sender: QWEN });
         expect(passed + held).toBe(bytes);
         const { hold } = feed(name, [bytes]);
         expect(`${hold.keepAlive()}${hold.refuse(REFUSAL)}`).toMatch(/^undefined$|\[uhaa\]/);

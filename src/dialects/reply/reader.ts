@@ -1,17 +1,16 @@
 import { asList, isObject } from '../../base/json.ts';
 import type { Refusal } from '../../policy/decision.ts';
 import type { ReplyFacts, Usage } from '../../policy/facts.ts';
+import type { TextForm } from '../text/form.ts';
+import { TextScanner } from '../text/scanner.ts';
 import type { Asked, Decoder, Dialect, ReplySoFar, Writer } from '../types.ts';
 import { type Frame, Framer } from './framer.ts';
-import { Markup } from './markup.ts';
 import { Tally } from './tally.ts';
 
 /** Broken JSON that a more lenient parser than ours might still find a call in. */
 const HINT_OF_CALL = /call|tool|arguments|partial_json|\\u00[4-7]/i;
 
 export interface ReadOptions {
-  /** Count `<invoke>` markup in text as a call, as Qwen Code does. */
-  readonly markup?: boolean;
   /** Each frame, once it has been read. */
   readonly onFrame?: (frame: Frame) => void;
   /** Each time the reply names another model than it did last, before `onFrame`. */
@@ -37,18 +36,18 @@ export class ReplyReader {
   #modelSent: string | undefined;
   #ended = false;
 
-  constructor(dialect: Dialect, asked: Asked, options: ReadOptions) {
+  constructor(dialect: Dialect, asked: Asked, forms: readonly TextForm[], options: ReadOptions) {
     this.#dialect = dialect;
     this.#asked = asked;
     this.#options = options;
-    this.#tally = new Tally(options.markup ? new Markup() : undefined);
+    this.#tally = new Tally(forms.length > 0 ? new TextScanner(forms) : undefined);
     this.#decoder = dialect.decoder(this.#tally);
     this.#writer = dialect.writer(asked);
   }
 
   /** `possible`: the text ends in what may become a call, such as `<inv`. */
   get call(): 'absent' | 'possible' | 'present' {
-    return this.#tally.callSeen ? 'present' : (this.#tally.markup?.state ?? 'absent');
+    return this.#tally.callSeen ? 'present' : (this.#tally.scanner?.state ?? 'absent');
   }
 
   /** Something that may be a call could not be read, or was too large to. */
@@ -91,8 +90,8 @@ export class ReplyReader {
   }
 
   facts(): ReplyFacts {
-    const { id, stored, model, text, state, markup } = this.#tally;
-    const calls = [...this.#decoder.calls(), ...(markup?.calls() ?? [])];
+    const { id, stored, model, text, state, scanner } = this.#tally;
+    const calls = [...this.#decoder.calls(), ...(scanner?.calls() ?? [])];
     return {
       id: stored ? id : undefined,
       servedModel: model,
@@ -130,7 +129,7 @@ export class ReplyReader {
     // Blank lines and comments are whole wherever they stop.
     if (this.#ended && events.length === 0) this.endsInsideEvent = /^\s*[^\s:]/.test(bytes.toString('latin1', 0, 64));
     if (oversized) this.#tally.countOutput(bytes.length);
-    if (oversized || (garbled?.includes('{') && (this.#options.markup || HINT_OF_CALL.test(garbled)))) {
+    if (oversized || (garbled?.includes('{') && (this.#tally.scanner || HINT_OF_CALL.test(garbled)))) {
       this.#tally.giveUp();
     }
     for (const event of events) {

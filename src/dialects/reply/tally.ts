@@ -1,6 +1,6 @@
 import { asCount, asString } from '../../base/json.ts';
 import type { ReplyFacts, ToolCall, Usage } from '../../policy/facts.ts';
-import type { Markup } from './markup.ts';
+import type { TextScanner } from '../text/scanner.ts';
 
 /** Enough to reach the answer behind a model's inline reasoning, which is what a later request carries back. */
 export const REPLY_TEXT_KEPT = 128 * 1024;
@@ -24,14 +24,14 @@ export class Tally {
   callSeen = false;
   unreadable = false;
 
-  readonly markup: Markup | undefined;
+  readonly scanner: TextScanner | undefined;
   readonly #reported: Partial<Record<Figure, number>> = {};
   #callChars = 0;
   #outputChars = 0;
   #outputPieces = 0;
 
-  constructor(markup: Markup | undefined) {
-    this.markup = markup;
+  constructor(scanner: TextScanner | undefined) {
+    this.scanner = scanner;
   }
 
   identify(id: unknown, model: unknown): void {
@@ -44,9 +44,9 @@ export class Tally {
     if (text === '') return;
     this.countOutput(text.length);
     if (this.text.length < REPLY_TEXT_KEPT) this.text += text.slice(0, REPLY_TEXT_KEPT - this.text.length);
-    if (!this.markup || (this.markup.state === 'present' && !this.#hasRoomFor(text.length))) return;
-    this.markup.add(text);
-    this.callSeen ||= this.markup.state === 'present';
+    if (!this.scanner || (this.scanner.state === 'present' && !this.#hasRoomFor(text.length))) return;
+    this.scanner.add(text);
+    this.callSeen ||= this.scanner.state === 'present';
   }
 
   /** Output that is paid for and not kept, such as reasoning. */

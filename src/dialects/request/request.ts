@@ -6,6 +6,7 @@ import { NO_USAGE } from '../../policy/facts.ts';
 import { jsonReply } from '../local-reply.ts';
 import { type ReadOptions, ReplyReader } from '../reply/reader.ts';
 import { CHARS_PER_TOKEN } from '../reply/tally.ts';
+import { type Sender, TextConversation } from '../text/conversation.ts';
 import type { Asked, Dialect, LocalReply, RequestUrl } from '../types.ts';
 import { Body, type List } from './body.ts';
 import type { History } from './history.ts';
@@ -27,19 +28,22 @@ export class DialectRequest implements RequestFacts {
   readonly outputLimit: number | undefined;
   readonly sessionHint: string | undefined;
   readonly previousReplyId: string | undefined;
+  readonly sender: Sender;
 
   readonly #dialect: Dialect;
   readonly #body: Body;
   readonly #history: History;
+  readonly #conversation: TextConversation;
   readonly #toolLists: readonly List[];
   readonly #addedTools: (() => readonly Json[]) | undefined;
   readonly #streamsUsage: boolean;
   #offered: Map<string, OfferedTool> | undefined;
 
-  constructor(dialect: Dialect, url: RequestUrl, bytes: Buffer) {
+  constructor(dialect: Dialect, url: RequestUrl, bytes: Buffer, sender: Sender = { textCalls: 'off', agent: null }) {
     const body = new Body(bytes);
     this.#dialect = dialect;
     this.#body = body;
+    this.sender = sender;
     this.model = body.string('model') ?? '';
     this.stream = body.boolean('stream') ?? dialect.framing === 'ndjson';
 
@@ -52,6 +56,7 @@ export class DialectRequest implements RequestFacts {
 
     this.#toolLists = [body.list('tools'), body.list('functions')];
     this.#addedTools = own.addedTools;
+    this.#conversation = new TextConversation(body, own.history, () => this.offersTools, sender);
     this.sessionHint = sessionHint(body);
 
     // Last, because each key that was read above may have found one.
@@ -61,7 +66,7 @@ export class DialectRequest implements RequestFacts {
   }
 
   turn(age: number): Turn | undefined {
-    return this.#history.turn(age);
+    return this.#conversation.turn(age);
   }
 
   opening(): string {
@@ -89,7 +94,7 @@ export class DialectRequest implements RequestFacts {
   }
 
   readReply(options: ReadOptions = {}): ReplyReader {
-    return new ReplyReader(this.#dialect, this.#asked(), options);
+    return new ReplyReader(this.#dialect, this.#asked(), this.#conversation.replyForms(), options);
   }
 
   /** The decoded body with usage asked for, or undefined where the reply will carry it anyway. */

@@ -28,16 +28,18 @@ const PART_LENGTH = 8;
 
 /** For a reply to the request as it was this many turns ago. Null if the reply says nothing. */
 export function markOfReply(said: Said, request: RequestFacts, age: number, digest: Digest): ReplyMark | null {
-  const names = said.calls.map((call) => `\n${call.name}`).join('');
+  // The text stands for the calls in it, which may be known for calls only once their result has come.
+  const calls = said.calls.filter((call) => !call.inText);
+  const names = calls.map((call) => `\n${call.name}`).join('');
   const reply = comparable(refusalIn(said.text)?.text ?? said.text) + names;
   if (reply === '') return null;
   const parts = [
     request.opening().slice(-TEXT_COMPARED).trim(),
     textOf(request.turn(age)).slice(-TEXT_COMPARED).trim(),
-    said.calls.map((call) => call.id).join(''),
-    said.calls
+    calls.map((call) => call.id).join(''),
+    calls
       .slice(0, CALLS_KEPT)
-      .map((call) => essenceOfCall(call, said.calls.length))
+      .map((call) => essenceOfCall(call, calls.length))
       .join(''),
   ].map((part) => part && digest(part).slice(0, PART_LENGTH));
   return { reply: digest(reply), context: [...parts, request.messageCount].join('.') };
@@ -80,7 +82,10 @@ function textOf(turn: Turn | undefined): string {
   return turn?.role === 'tool' ? turn.results.map((result) => result.text).join('') : (turn?.text ?? '');
 }
 
-/** Clients trim and re-wrap a reply, and drop its reasoning or fold it away, before they send it back. */
+/**
+ * Clients trim and re-wrap a reply, and drop its reasoning or fold it away, before they send it back.
+ * One whose stop sequence is a closing tag puts that back.
+ */
 function comparable(text: string): string {
   const reasoning = /^\s*<(think|details)\b/.exec(text)?.[1];
   const closing = reasoning ? text.indexOf(`</${reasoning}>`) : -1;
@@ -88,5 +93,6 @@ function comparable(text: string): string {
   return text
     .slice(start, start + 2 * TEXT_COMPARED)
     .replace(/\s+/g, '')
+    .replace(/<\/\w+>$/, '')
     .slice(0, TEXT_COMPARED / 2);
 }

@@ -28,7 +28,6 @@ export interface HoldOptions {
   readonly holdsCalls: boolean;
   /** Drop the usage chunk that the proxy asked for and the client did not. */
   readonly stripsUsage: boolean;
-  readonly markup: boolean;
   /** A frame that names a model which this rejects is held like a call. */
   readonly admitsModel: (served: string) => boolean;
 }
@@ -50,7 +49,6 @@ export class Hold {
     this.#state = options.state;
     this.#options = options;
     this.reader = request.readReply({
-      markup: options.markup,
       onFrame: (frame) => this.#onFrame(frame),
       onModel: (served) => {
         if (!options.admitsModel(served) && this.#state === 'filtering') this.#state = 'holding';

@@ -73,7 +73,7 @@ export class Relay implements Dispatcher.DispatchHandler {
 
   onResponseStart(_source: Dispatcher.DispatchController, status: number, headers: Headers): void {
     if (status < 200 || !this.#onEnd) return;
-    const { listener, request, context, reply, raw } = this.#exchange;
+    const { listener, request, context, reply } = this.#exchange;
     const { upstream, askedForUsage } = this.#forwarding;
     const { governor, settings } = listener.services;
     upstream.answered();
@@ -89,7 +89,6 @@ export class Relay implements Dispatcher.DispatchHandler {
       state,
       holdsCalls,
       stripsUsage: askedForUsage,
-      markup: raw.headers['user-agent']?.startsWith('QwenCode') ?? false,
       admitsModel: (served) => {
         this.#refusal ??= governor.attest(context, served);
         return !this.#refusal;

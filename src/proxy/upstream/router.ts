@@ -24,7 +24,7 @@ export async function route(exchange: Exchange, mayAskModel: boolean): Promise<R
   const chosen = advice?.taken ?? first;
   const body = request.withModel(chosen.model);
   exchange.body = { raw: body, decoded: body };
-  exchange.request = new DialectRequest(dialect, target, body);
+  exchange.request = new DialectRequest(dialect, target, body, request.sender);
   return {
     model: chosen.model,
     reason: `chose ${chosen.model}: ${advice?.taken ? "the classifier's advice" : 'the cheapest that fits'}`,

@@ -1,0 +1,129 @@
+import { asFields, asList, contentText, parseJson } from '../../base/json.ts';
+import type { ToolCall, Turn } from '../../policy/facts.ts';
+import type { Policy } from '../../policy/policy.ts';
+import { readChatCall } from '../chat/request.ts';
+import type { Body } from '../request/body.ts';
+import type { History } from '../request/history.ts';
+import { JSON_ACTION } from './blobs.ts';
+import { formsAnswered, formsPrompted, isAutomatic, USUAL_FORMS } from './evidence.ts';
+import { callsIn, type TextForm } from './form.ts';
+import { tagged } from './tags.ts';
+
+/** What is known of a request's sender beforehand. */
+export interface Sender {
+  readonly textCalls: Policy['textCalls'];
+  /** The product in its `User-Agent`. */
+  readonly agent: string | null;
+}
+
+/** What an agent runs though its prompt never asks for it. It sends such a call back as a native one. */
+const UNASKED_FORMS = new Map<string | null, TextForm>([['QwenCode', tagged(['invoke'])]]);
+const SYSTEM_WITHIN_ITEMS = 4;
+/** smolagents adds this to a reply that it sends back, with a Python list of the calls that it made. */
+const CALLS_MADE = 'Calling tools:\n[';
+const LONGEST_CALLS_MADE = 256 * 1024;
+const PYTHON_LITERAL = /'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|\b(?:True|False|None)\b/gs;
+
+/** A conversation in which commands that are written as text are calls, and the messages that answer them results. */
+export class TextConversation {
+  readonly #body: Body;
+  readonly #history: History;
+  readonly #offersTools: () => boolean;
+  readonly #sender: Sender;
+  readonly #turns = new Map<number, Turn>();
+  #forms: readonly TextForm[] | undefined;
+
+  constructor(body: Body, history: History, offersTools: () => boolean, sender: Sender) {
+    this.#body = body;
+    this.#history = history;
+    this.#offersTools = offersTools;
+    this.#sender = sender;
+  }
+
+  /** The forms that the client would run if the reply held them. */
+  replyForms(): readonly TextForm[] {
+    const unasked = this.#sender.textCalls !== 'off' && UNASKED_FORMS.get(this.#sender.agent);
+    return unasked ? [unasked, ...this.#askedForms()] : this.#askedForms();
+  }
+
+  turn(age: number): Turn | undefined {
+    const sent = this.#history.turn(age);
+    if (!sent || sent.role === 'tool' || this.#askedForms().length === 0) return sent;
+    const turn =
+      this.#turns.get(age) ?? (sent.role === 'assistant' ? this.#withCalls(sent) : this.#asAnswer(sent, age));
+    this.#turns.set(age, turn);
+    return turn;
+  }
+
+  #withCalls(sent: Turn & { role: 'assistant' }): Turn {
+    const added = sent.text.lastIndexOf(CALLS_MADE);
+    const said = added < 0 ? sent.text : sent.text.slice(0, added).trimEnd();
+    // smolagents closes a block even where none was opened.
+    const text = said.endsWith('</code>') && !said.includes('<code>') ? said.slice(0, -'</code>'.length) : said;
+    const written = callsIn(text, this.#askedForms());
+    const calls = written.length > 0 || added < 0 ? written : callsMade(sent.text.slice(added + CALLS_MADE.length - 1));
+    return { ...sent, text, calls: [...sent.calls, ...calls] };
+  }
+
+  #asAnswer(sent: Turn & { role: 'person' }, age: number): Turn {
+    const before = this.#history.turn(age + 1)?.role === 'assistant' ? this.turn(age + 1) : undefined;
+    const isResult = before?.role === 'assistant' && (before.calls.length > 0 || isAutomatic(sent.text));
+    return isResult ? { role: 'tool', results: [{ callId: '', text: sent.text }] } : sent;
+  }
+
+  #askedForms(): readonly TextForm[] {
+    this.#forms ??= this.#findForms();
+    return this.#forms;
+  }
+
+  #findForms(): readonly TextForm[] {
+    const { textCalls } = this.#sender;
+    if (textCalls === 'off') return [];
+    const shown = this.#offersTools() ? this.#formsBesideTools() : this.#formsShown();
+    return textCalls === 'on' ? [...new Set([...shown, ...USUAL_FORMS])] : shown;
+  }
+
+  #formsShown(): readonly TextForm[] {
+    const prompted = formsPrompted(systemPrompt(this.#body), () => this.#history.opening());
+    return [...prompted, ...formsAnswered(this.#history, (said) => callsIn(said, prompted).length > 0)];
+  }
+
+  /**
+   * An agent with native tools only quotes commands, and its long prompt is left unread. But one that insists on a
+   * call, or stops the model before it invents a result, may take a call from the text when it gets no other.
+   */
+  #formsBesideTools(): readonly TextForm[] {
+    const body = this.#body;
+    const insists = body.value('tool_choice') === 'required' || body.has('stop') || body.has('stop_sequences');
+    return insists && /\nAction:\s*\{/.test(systemPrompt(body)) ? [JSON_ACTION] : [];
+  }
+}
+
+/** Wherever an API keeps it: under a key of its own, or as the first messages. */
+function systemPrompt(body: Body): string {
+  const parts = ['system', 'instructions', 'systeminstruction', 'system_instruction'].map((key) => {
+    const value = body.value(key);
+    return asFields(value).parts ?? value;
+  });
+  const items = body.list(body.has('messages') ? 'messages' : 'input');
+  for (let index = 0; index < SYSTEM_WITHIN_ITEMS; index++) {
+    const item = items.fromStart(index);
+    if (item?.role !== 'system' && item?.role !== 'developer') break;
+    parts.push(item.content);
+  }
+  return parts
+    .map((part) => contentText(part, '\n'))
+    .join('\n')
+    .trim();
+}
+
+function callsMade(list: string): ToolCall[] {
+  const json = list
+    .slice(0, LONGEST_CALLS_MADE)
+    .replace(PYTHON_LITERAL, (literal, single?: string, double?: string) => {
+      const inside = single ?? double;
+      if (inside === undefined) return literal === 'None' ? 'null' : literal.toLowerCase();
+      return `"${inside.replace(/\\.|"/gs, (each) => ({ '"': '\\"', "\\'": "'", '\\x': '\\u00' })[each] ?? each)}"`;
+    });
+  return asList(parseJson(json)).map(readChatCall);
+}

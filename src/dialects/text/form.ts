@@ -1,0 +1,58 @@
+import type { ToolCall } from '../../policy/facts.ts';
+
+/** One way of writing a call as text. */
+export interface TextForm {
+  /** No call begins before the first of these. */
+  readonly marks: readonly string[];
+  /** A call that is never closed counts, since its closing mark is often the request's stop sequence. */
+  calls(text: string): ToolCall[];
+}
+
+export type Language = 'bash' | 'python' | 'javascript' | 'powershell' | 'cmd';
+
+const LANGUAGE_WORDS: readonly (readonly [Language, RegExp])[] = [
+  ['powershell', /\b(?:powershell|pwsh|ps1)\b/],
+  ['cmd', /^(?:cmd|bat|batch)$/],
+  ['bash', /\b(?:bash|sh|zsh|shell|terminal|console|command|cmd)\b/],
+  ['javascript', /\b(?:javascript|js|node)\b/],
+  ['python', /\b(?:i?python3?|py|jupyter|code)\b/],
+];
+
+/** `executeBash` and `execute_bash` both give `execute bash`. */
+export function wordsOf(name: string): string {
+  return name
+    .replace(/([a-z])([A-Z])/g, '$1 $2')
+    .replace(/[_:.-]/g, ' ')
+    .toLowerCase();
+}
+
+/** What a fence's tag or a tool's name says that its text is written in. */
+export function languageOf(name: string): Language | undefined {
+  const words = wordsOf(name);
+  return LANGUAGE_WORDS.find(([, pattern]) => pattern.test(words))?.[0];
+}
+
+/** `input` is JSON text. */
+export function writtenCall(name: string, input: string): ToolCall {
+  return { id: '', name, arguments: input, inText: true };
+}
+
+/** A call of a tool that is given one text, and no named arguments. */
+export function callWithText(name: string, text: string, language = languageOf(name)): ToolCall {
+  const key = language === 'python' || language === 'javascript' ? 'code' : language ? 'command' : 'input';
+  const input = text.trim();
+  // A bare `execute` takes Python in some agents and shell in others.
+  if (/^(?:execute|exec|run)$/i.test(name) && !language) {
+    return callWithText(/^(?:import|from) \w|^[\w.]+\(/m.test(input) ? 'python' : 'bash', input);
+  }
+  return writtenCall(name, JSON.stringify({ [key]: input }));
+}
+
+/** The calls in a text, each as the first form to find it reads it. */
+export function callsIn(text: string, forms: readonly TextForm[]): ToolCall[] {
+  const keyOf = (call: ToolCall): string => `${call.name}\n${call.arguments}`;
+  return forms.reduce<ToolCall[]>((calls, form) => {
+    const found = new Set(calls.map(keyOf));
+    return calls.concat(form.calls(text).filter((call) => !found.has(keyOf(call))));
+  }, []);
+}
