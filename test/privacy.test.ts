@@ -5,7 +5,7 @@ import type { Turn } from '../src/policy/facts.ts';
 import { call, startGoverned } from './support/agent.ts';
 import { uhaa } from './support/cli.ts';
 import { startUnitares } from './support/unitares.ts';
-import { DIALECTS, requestBody } from './support/wire.ts';
+import { DIALECTS, pathOf, requestBody } from './support/wire.ts';
 
 const MARKER = 'zq7marker';
 
@@ -38,14 +38,14 @@ it.each(['observe', 'enforce'])(
     const extra = { user: MARKER, metadata: { user_id: MARKER }, prompt_cache_key: MARKER, stop: [MARKER] };
     let sent = 0;
     const send = async (path: string, body: unknown) => {
-      await (await proxy.post(`${path}?note=${MARKER}`, body, headers)).text();
+      await (await proxy.post(`${path}${path.includes('?') ? '&' : '?'}note=${MARKER}`, body, headers)).text();
       sent++;
     };
-    for (const { name, path } of DIALECTS) {
+    for (const { name } of DIALECTS) {
       for (const steps of [0, 1, 6]) {
         const turns: Turn[] = [{ role: 'person', text: MARKER }, ...Array.from({ length: steps }, step).flat()];
         await send(
-          path,
+          pathOf(name, { stream: steps === 1 }),
           requestBody(name, { model: 'tiny', stream: steps === 1, system: MARKER, tools: ['bash'], turns, extra }),
         );
       }

@@ -57,6 +57,7 @@ function pastRequest(serial: number, at: number): RequestRecord {
     ancestors: [],
     client: '',
     dialect: 'chat',
+    route: null,
     upstream: 'default',
     model: 'qwen3:8b',
     servedModel: 'qwen3:8b',

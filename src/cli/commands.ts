@@ -13,6 +13,7 @@ export const COMMANDS: Readonly<Record<string, () => Promise<CommandModule>>> = 
   console: () => import('./console.ts'),
   fleet: () => import('./fleet.ts'),
   logs: () => import('./logs.ts'),
+  coverage: () => import('./coverage.ts'),
   kill: () => import('./kill.ts'),
   resume: () => import('./resume.ts'),
   grant: () => import('./grant.ts'),

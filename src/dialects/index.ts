@@ -1,6 +1,7 @@
 import type { RequestFacts } from '../policy/facts.ts';
 import { chat } from './chat/index.ts';
 import { completions, llamacpp } from './completions.ts';
+import { gemini, isGeminiRoute } from './gemini/index.ts';
 import { anthropicError, ollamaError, openAiError } from './local-reply.ts';
 import { messages } from './messages/index.ts';
 import { ollamaChat, ollamaGenerate } from './ollama.ts';
@@ -9,7 +10,16 @@ import { responses } from './responses/index.ts';
 import type { Dialect, LocalReply, RequestUrl } from './types.ts';
 
 /** The first whose route matches is the one. */
-const DIALECTS: readonly Dialect[] = [chat, responses, messages, ollamaChat, ollamaGenerate, completions, llamacpp];
+const DIALECTS: readonly Dialect[] = [
+  chat,
+  responses,
+  messages,
+  ollamaChat,
+  ollamaGenerate,
+  completions,
+  llamacpp,
+  gemini,
+];
 
 /** The dialect of a route that generates text, under any prefix. The path is canonical and in lower case. */
 export function dialectFor(path: string): Dialect | undefined {
@@ -28,6 +38,7 @@ export function errorFor(path: string, status: number, code: string, message: st
 
 function errorShape(path: string): Dialect['error'] {
   if (/\/messages\/(?:count_tokens|batches)(?:\/|$)/.test(path)) return anthropicError;
+  if (isGeminiRoute(path)) return gemini.error;
   // `/api/v1` is where OpenRouter and others keep OpenAI's routes.
   return /^\/api(?:$|\/(?!v\d))/.test(path) ? ollamaError : openAiError;
 }

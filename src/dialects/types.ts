@@ -2,11 +2,14 @@ import type { Json } from '../base/json.ts';
 import type { Refusal } from '../policy/decision.ts';
 import type { ToolCall, Usage } from '../policy/facts.ts';
 import type { Tally } from './reply/tally.ts';
-import type { Body } from './request/body.ts';
+import type { Body, List } from './request/body.ts';
 import type { History } from './request/history.ts';
 
 export type DialectName =
-  'chat' | 'completions' | 'responses' | 'messages' | 'ollama-chat' | 'ollama-generate' | 'llamacpp';
+  'chat' | 'completions' | 'responses' | 'messages' | 'ollama-chat' | 'ollama-generate' | 'llamacpp' | 'gemini';
+
+/** How a stream is cut into events. `array`: it is one JSON array of them. */
+export type Framing = 'sse' | 'ndjson' | 'array';
 
 /** What is particular to one API. Scanning, framing and estimating are shared. */
 export interface Dialect {
@@ -14,7 +17,7 @@ export interface Dialect {
   /** Tested against the canonical path. */
   readonly route: RegExp;
   /** Ollama's NDJSON routes are also the ones that stream unless told not to. */
-  readonly framing: 'sse' | 'ndjson';
+  readonly framing: Framing;
   readRequest(body: Body, url: RequestUrl): OwnFacts;
   decoder(tally: Tally): Decoder;
   writer(asked: Asked): Writer;
@@ -46,12 +49,20 @@ export interface OwnFacts {
   /** False where a streamed reply carries usage only on request, and this one did not ask. */
   readonly streamsUsage?: boolean;
   readonly onlyLoads?: boolean;
+  /** Where these are not the body's `stream` and `tools`, and the dialect's usual framing. */
+  readonly stream?: boolean;
+  readonly tools?: List;
+  readonly framing?: Framing;
+  /** The request proper, where it came inside an envelope. Its reply then goes in one. */
+  readonly enveloped?: Body | undefined;
 }
 
 /** All that a reply's reader knows of the request, so that it keeps no body alive. */
 export interface Asked {
   readonly model: string;
   readonly stream: boolean;
+  readonly framing: Framing;
+  readonly isEnveloped: boolean;
   readonly streamsUsage: boolean;
   readonly inputEstimate: number;
 }

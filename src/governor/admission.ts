@@ -74,9 +74,10 @@ export function admissionPhases(
 
     client: checkClient,
 
-    model(context, { sender }) {
+    model(context, { request, sender }) {
       const routing = sender?.route(() => !context.enforcing || !around.unitares?.standingBlock(context.subject));
-      return routing ? routing.then((route) => checkRoute(context, route)) : checkModel(context);
+      const check = (): Refusal | undefined => checkModels(context, request);
+      return routing ? routing.then((route) => takeRoute(context, route)).then(check) : check();
     },
 
     reservation(context, { request, sender }) {
@@ -109,16 +110,17 @@ export function admissionPhases(
     return budgets.spentToday(name).then((spentToday) => decider.apply(context, 'client', { name, daily, spentToday }));
   }
 
-  function checkRoute(context: SessionContext, { model, reason, evidence }: Route): Refusal | undefined {
+  function takeRoute(context: SessionContext, { model, reason, evidence }: Route): void {
     decider.record(context, { rule: 'route', effect: 'routed', by: 'router', reason, evidence });
     context.model = model;
     context.session.model = printable(model);
-    return checkModel(context);
   }
 
-  function checkModel(context: SessionContext): Refusal | undefined {
+  function checkModels(context: SessionContext, request: RequestFacts): Refusal | undefined {
     const { model } = context;
-    return model === undefined ? undefined : decider.apply(context, 'model', { model });
+    return model === undefined
+      ? undefined
+      : decider.apply(context, 'model', { model, others: () => request.otherModels() });
   }
 
   function mostItCosts({ model = '' }: SessionContext, request: RequestFacts, priceContext: PriceContext): Spend {

@@ -14,6 +14,7 @@ const policyDigests = new WeakMap<Policy, string>();
 
 /** Applies the table's rules: turns what they find into what happens, given the mode and the grants, with a receipt. */
 export class Decider {
+  ungoverned = 0;
   readonly #around: Surroundings;
   readonly #digest: Digest;
 
@@ -58,8 +59,14 @@ export class Decider {
   /** For a check that could not be made: the request goes through and is counted, unless `on_error` is closed. */
   unchecked(context: SessionContext, cause: string, onError = context.client.policy.onError): Refusal | undefined {
     const refusal = this.apply(context, 'outage', { cause, onError });
-    context.ungoverned ||= !refusal;
+    if (!refusal) this.passUnchecked(context);
     return refusal;
+  }
+
+  /** Counted at once, since a stream or a WebSocket may stay open for hours. */
+  passUnchecked(context: SessionContext): void {
+    if (!context.ungoverned) this.ungoverned++;
+    context.ungoverned = true;
   }
 
   threw(context: SessionContext, error: unknown): Refusal | undefined {

@@ -19,8 +19,6 @@ interface EventArguments {
   /** A session was stopped by a rule here, or killed from anywhere. `stored` settles once the ledger has the stop. */
   stop: [session: string, stop: Stop, stored: Promise<void>];
   governance: [event: GovernanceEvent];
-  /** Traffic that may have generated text passed unread, and has no row in the ledger. */
-  unseen: [what: string];
   /** A request was turned away for its size or pace, or for want of memory, before any rule saw it. */
   rejected: [failure: Failure];
 }

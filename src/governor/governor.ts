@@ -42,8 +42,6 @@ export interface SideRequest {
  * is returned, and a rule that throws lets the request through, counted, unless `on_error` is closed.
  */
 export class Governor {
-  /** Requests since start-up that passed without a check that they should have had. */
-  ungoverned = 0;
   readonly #around: Surroundings;
   readonly #digest: Digest;
   readonly #decider: Decider;
@@ -70,9 +68,11 @@ export class Governor {
     this.#replies = new ReplyIndex(around.ledger, digest);
     this.#admission = admissionPhases(around, { decider, registry, budgets, loops });
     this.#judgement = judgementPhases(around, decider);
-    around.events
-      .on('unseen', () => this.ungoverned++)
-      .on('request', (row) => (this.ungoverned += Number(row.ungoverned)));
+  }
+
+  /** Requests since start-up that passed without a check that they should have had. */
+  get ungoverned(): number {
+    return this.#decider.ungoverned;
   }
 
   get openContexts(): number {
@@ -137,8 +137,6 @@ export class Governor {
     try {
       if (settlement) this.#record(context, settlement);
       else this.#noteSessions(context);
-      // A host's event has no row to be counted by.
-      if (!settlement && context.ungoverned) this.ungoverned++;
     } catch (error) {
       // Its reservation must not outlive it.
       this.#budgets.charge(context, NO_SPEND);
@@ -182,7 +180,7 @@ export class Governor {
     const row = rowOf(
       context,
       settlement,
-      { calls: callRecords(actions, this.#digest), mark, endedAt: this.#around.now() },
+      { calls: callRecords(actions, context.offered, this.#digest), mark, endedAt: this.#around.now() },
       pricing,
     );
     this.#budgets.charge(context, { tokens: row.usage.input + row.usage.output, usd: row.usd ?? 0 });

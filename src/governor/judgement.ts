@@ -52,7 +52,7 @@ export function judgementPhases(
         const refusal = decider.apply(context, 'call', { tool: action.name, verdict });
         if (refusal) return refusal;
         if (verdict.verdict !== 'unanalysed') continue;
-        context.ungoverned = true;
+        decider.passUnchecked(context);
         const fields = { session: context.session.id, tool: printable(action.name) };
         around.log.warn(fields, `a tool call passed unanalysed: ${verdict.reason}`);
       }

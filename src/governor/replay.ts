@@ -103,8 +103,8 @@ export class Replay {
       client,
       agent: null,
       names: [record.session, ...record.ancestors],
-      // A request that failed before it was read has no model to be judged by.
-      model: model === '' && record.outcome === 'failed' ? undefined : model,
+      // A request that was never read has no model to be judged by.
+      model: model === '' && (record.outcome === 'failed' || record.dialect === 'unread') ? undefined : model,
     });
     const recorded = { steps: record.steps, followsPerson: record.refusal !== 'loop' };
     const refusal = await governor.admit(context, { request, recorded });
@@ -114,11 +114,11 @@ export class Replay {
     }
 
     // What is found in the reply is found when its cost is already paid.
-    const calls = record.calls.map(({ name, carries }) => ({
+    const calls = record.calls.map(({ name, kind }) => ({
       id: '',
       name: uncut(name, client.policy.tools.allow),
       arguments: '',
-      kind: carries && ('calls' as const),
+      kind: kind ?? undefined,
       operations: [],
     }));
     const servedModel = record.servedModel === record.model ? model : (record.servedModel ?? undefined);

@@ -1,9 +1,10 @@
+import { asObject, parseJson } from '../base/json.ts';
 import { printable, recordedName } from '../base/text.ts';
-import type { Action } from '../guard/actions/types.ts';
+import type { Action, OfferedTool, Toolbox } from '../guard/actions/types.ts';
 import type { Refusal } from '../policy/decision.ts';
 import { NO_USAGE, type ReplyFacts, type RequestFacts } from '../policy/facts.ts';
 import { essenceOfCall } from '../policy/step.ts';
-import type { RequestRecord } from '../store/types.ts';
+import type { CallRecord, RequestRecord } from '../store/types.ts';
 import type { PriceContext, Pricing } from './budgets/pricing.ts';
 import type { SessionContext } from './sessions/context.ts';
 import type { Digest } from './sessions/digest.ts';
@@ -12,6 +13,7 @@ import type { Digest } from './sessions/digest.ts';
 export interface Settlement
   extends Pick<RequestRecord, 'at' | 'dialect' | 'upstream' | 'firstByteMs' | 'status' | 'outcome'> {
   readonly request: RequestFacts;
+  readonly route?: string | null;
   /** Unset if no upstream was chosen. */
   readonly priceContext: PriceContext | undefined;
   /** Set if the model was set to work, with what had come of its reply by the end. */
@@ -22,13 +24,25 @@ export interface Settlement
 const CALLS_RECORDED = 64;
 const TOOLS_RECORDED = 256;
 
-export function callRecords(actions: readonly Action[], digest: Digest): RequestRecord['calls'] {
+export function callRecords(actions: readonly Action[], offered: Toolbox['offered'], digest: Digest): CallRecord[] {
   const kept = callsToRecord(actions);
   return kept.map((action) => ({
     name: printable(action.name, 64),
     digest: digest(essenceOfCall(action, kept.length)),
-    ...(action.kind === 'calls' && { carries: true }),
+    kind: action.kind ?? null,
+    argument: action.kind ? undefined : mainArgument(action, offered?.(action.name)),
   }));
+}
+
+/** For a `tool_map` line. A model can put any text in a key, so it must be a short name, and one that the tool declares. */
+function mainArgument(action: Action, tool: OfferedTool | undefined): string | undefined {
+  const declared = Object.keys(tool?.parameters ?? {});
+  const isName = (key: string): boolean => /^[\w-]{1,32}$/.test(key) && (!tool || declared.includes(key));
+  const texts = Object.entries(asObject(parseJson(action.arguments))).flatMap(([key, value]) => {
+    const [text] = [value].flat();
+    return typeof text === 'string' && isName(key) ? [{ key, length: text.length }] : [];
+  });
+  return texts.sort((a, b) => b.length - a.length)[0]?.key;
 }
 
 /** The first calls, and after those one of each further tool, since replay judges their names. */
@@ -46,7 +60,19 @@ function callsToRecord(calls: readonly Action[]): readonly Action[] {
 
 export function rowOf(
   context: SessionContext,
-  { at, dialect, upstream, firstByteMs, status, outcome, request, priceContext, reply, refusal }: Settlement,
+  {
+    at,
+    dialect,
+    route = null,
+    upstream,
+    firstByteMs,
+    status,
+    outcome,
+    request,
+    priceContext,
+    reply,
+    refusal,
+  }: Settlement,
   { calls, mark, endedAt }: Pick<RequestRecord, 'calls' | 'mark'> & { readonly endedAt: number },
   pricing: Pick<Pricing, 'cost'>,
 ): RequestRecord {
@@ -58,6 +84,7 @@ export function rowOf(
     ancestors: lineage.slice(1).map(({ id }) => id),
     client: client.name,
     dialect,
+    route,
     upstream,
     model: recordedName(model),
     servedModel: recordedName(servedModel) || null,

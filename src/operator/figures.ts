@@ -1,4 +1,5 @@
 import type { SessionRecord } from '../store/types.ts';
+import type { RouteCoverage, ToolCoverage } from './coverage.ts';
 
 // Figures as a person reads them. `~` marks an estimate, and `+` a cost that leaves out unpriced requests.
 
@@ -31,6 +32,15 @@ export function formatUsd(usd: number): string {
 export function formatCost({ usd, unpriced, estimated }: Pick<Totals, 'usd' | 'unpriced' | 'estimated'>): string {
   if (usd === 0) return unpriced > 0 ? 'unpriced' : formatUsd(0);
   return `${estimated > 0 ? '~' : ''}${formatUsd(usd)}${unpriced > 0 ? '+' : ''}`;
+}
+
+export function formatRouteCoverage({ judged, ungoverned }: RouteCoverage): string {
+  return `${judged ? 'judged' : 'not read'}${ungoverned > 0 ? `, ${ungoverned} ungoverned` : ''}`;
+}
+
+export function formatToolCoverage({ judgedAs, unjudged }: ToolCoverage): string {
+  if (judgedAs.length === 0) return 'not judged';
+  return `judged as ${judgedAs.join(', ')}${unjudged > 0 ? `; ${unjudged} not judged` : ''}`;
 }
 
 /** Rounded to one unit, for a table. */

@@ -58,6 +58,8 @@ export interface RequestFacts {
   turn(age: number): Turn | undefined;
   /** The first thing that a person said, or nothing if that is not near the start. */
   opening(): string;
+  /** Every further model that it could set to work: fallbacks, a tool's own, those in a batch. */
+  otherModels(): readonly string[];
   toolNames(): readonly string[];
   offeredTool(name: string): OfferedTool | undefined;
 }
@@ -92,6 +94,7 @@ export function bareRequest(model: string, messageCount: number, turns: readonly
     previousReplyId: undefined,
     turn: (age) => turns[age],
     opening: () => '',
+    otherModels: () => [],
     toolNames: () => [],
     offeredTool: () => undefined,
   };

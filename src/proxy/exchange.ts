@@ -42,9 +42,10 @@ export interface Incoming {
 export interface Exchange extends Incoming {
   readonly at: number;
   readonly dialect: Dialect;
-  /** Replaced, with the body, only when the router fills in the model. */
+  /** Replaced, with the body and the target, only when the router fills in the model. */
   request: DialectRequest;
   body: ReceivedBody;
+  target: Target;
   readonly context: SessionContext;
   /** What was thrown while the request was read or its session sought. Unless it is a Failure, the request goes on. */
   readonly fault: unknown;

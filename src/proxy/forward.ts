@@ -1,7 +1,7 @@
 import type { Dispatcher } from 'undici';
 import { isCapped } from '../policy/budget.ts';
 import type { Exchange } from './exchange.ts';
-import { headersForUpstream } from './upstream/headers.ts';
+import { addressTo } from './upstream/headers.ts';
 import { type Upstream, upstreamFor } from './upstream/upstream.ts';
 
 export interface Forwarding {
@@ -13,19 +13,18 @@ export interface Forwarding {
 
 /** The original bytes, unless a budget needs the reply's usage and the client did not ask for it. */
 export function forward(exchange: Exchange): Forwarding {
-  const { listener, raw, target, request, body, context } = exchange;
+  const { listener, raw, request, body, context } = exchange;
   const upstream = exchange.upstream ?? upstreamFor(listener.upstreams, request.model);
   const needsUsage = context.enforcing && isCapped(context.client);
   const withUsage = needsUsage ? request.askingForUsage() : undefined;
   const bytes = withUsage ?? body.raw;
 
-  const headers = headersForUpstream(raw.headers, upstream, { via: listener.via, lendKey: true });
+  const { origin, path, headers } = addressTo(upstream, exchange, { lendKey: true });
   headers['accept-encoding'] = 'identity';
   headers['content-length'] = String(bytes.length);
   if (withUsage || body.raw === body.decoded) delete headers['content-encoding'];
 
-  const path = upstream.pathFor(target.path) + target.query;
-  const options = { origin: upstream.origin, path, method: raw.method ?? 'POST', headers, body: bytes };
+  const options = { origin, path, method: raw.method ?? 'POST', headers, body: bytes };
   return {
     upstream,
     askedForUsage: withUsage !== undefined,

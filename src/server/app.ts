@@ -100,7 +100,7 @@ export function createApp(
         if (!targets.has(request.raw)) throw notTheRun();
         const incoming = checkAccess(listener, request.raw, target, answer);
         const dialect = READS_ONLY.has(request.method) ? undefined : incoming?.target.dialect;
-        if (incoming && isWebSocket(request.raw)) tunnel(incoming);
+        if (incoming && isWebSocket(request.raw)) tunnel(incoming).catch(failed);
         else if (incoming && dialect) govern(incoming, dialect).catch(failed);
         else if (incoming) {
           passing.set(request, incoming);
@@ -154,6 +154,7 @@ function checkAccess(
       'The upstream leads back to this proxy. Point UNITARES_PROXY_UPSTREAM at the model server.',
     );
   }
-  const client = settings.keysRequired ? takeClientKey(headers, settings.clients) : clientNamed(settings);
-  return { listener, raw, target, client, reply };
+  if (!settings.keysRequired) return { listener, raw, target, client: clientNamed(settings), reply };
+  const { client, query } = takeClientKey(headers, target.query, settings.clients);
+  return { listener, raw, target: { ...target, query }, client, reply };
 }

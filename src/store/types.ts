@@ -1,4 +1,5 @@
 import type { DialectName } from '../dialects/types.ts';
+import type { Action } from '../guard/actions/types.ts';
 import type { Spend } from '../policy/budget.ts';
 import type { Decision, Evidence, RefusalCode } from '../policy/decision.ts';
 import type { Usage } from '../policy/facts.ts';
@@ -86,6 +87,16 @@ export interface ReplyMark {
   readonly context: string;
 }
 
+export interface CallRecord {
+  readonly name: string;
+  /** Of its name and arguments. */
+  readonly digest: string;
+  /** What the guard took it for; null if for nothing that it judges. Rows of format 1 do not say. */
+  readonly kind?: NonNullable<Action['kind']> | null | undefined;
+  /** Where `kind` is null, the name of the argument with the most text. */
+  readonly argument?: string | undefined;
+}
+
 export interface RequestRecord {
   readonly at: number;
   readonly session: string;
@@ -93,7 +104,9 @@ export interface RequestRecord {
   readonly ancestors: readonly string[];
   readonly client: string;
   /** `hermes` is traffic that the host's plugin reported and that never passed the proxy. */
-  readonly dialect: DialectName | 'hermes';
+  readonly dialect: DialectName | 'hermes' | 'unread';
+  /** Where the dialect is `unread`: the method and the path's plain words, as in `GET /v1/responses/*`. */
+  readonly route: string | null;
   readonly upstream: string | null;
   readonly model: string;
   readonly servedModel: string | null;
@@ -108,8 +121,8 @@ export interface RequestRecord {
   readonly refusal: RefusalCode | null;
   /** It passed without a verdict that it should have had. */
   readonly ungoverned: boolean;
-  /** The calls in the reply, and those made from them, each with a digest of its name and arguments. One that `carries` only makes the calls after it. */
-  readonly calls: readonly { readonly name: string; readonly digest: string; readonly carries?: true }[];
+  /** The calls in the reply, and those made from them. */
+  readonly calls: readonly CallRecord[];
   /** The steps that this request was the first to carry. */
   readonly steps: readonly StepRecord[];
   /** By which a later request joins this session. */

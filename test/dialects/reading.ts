@@ -15,11 +15,12 @@ export const HOLD = { hold: true };
 export const QWEN: Sender = { textCalls: 'auto', agent: 'QwenCode' };
 export const SEEDED = { seed: 1, numRuns: 100 };
 
-export function readRequest(name: DialectName, body: unknown, sender?: Sender) {
-  const dialect = dialectFor(pathOf(name));
-  if (!dialect) throw new Error(`no route for ${name}`);
+export function readRequest(name: DialectName, body: unknown, sender?: Sender, url = pathOf(name, { model: 'm' })) {
+  const { pathname: path, search: query } = new URL(url, 'http://localhost');
+  const dialect = dialectFor(path.toLowerCase());
+  if (dialect?.name !== name) throw new Error(`no route for ${name}`);
   const bytes = Buffer.isBuffer(body) ? body : Buffer.from(typeof body === 'string' ? body : JSON.stringify(body));
-  return new DialectRequest(dialect, { path: pathOf(name), query: '' }, bytes, sender);
+  return new DialectRequest(dialect, { path, query }, bytes, sender);
 }
 
 export interface Reading extends Partial<Pick<HoldOptions, 'admitsModel'>> {
@@ -28,6 +29,7 @@ export interface Reading extends Partial<Pick<HoldOptions, 'admitsModel'>> {
   stripUsage?: boolean;
   stream?: boolean;
   extra?: Record<string, unknown>;
+  url?: string;
 }
 
 /** A hold that has been given the chunks, and what it let through. The reply has not ended. */
@@ -36,11 +38,13 @@ export function feed(name: DialectName, chunks: readonly (string | Buffer)[], re
     stream = true,
     extra,
     sender,
+    url,
     hold: holdsCalls = false,
     stripUsage: stripsUsage = false,
     ...options
   } = reading;
-  const request = readRequest(name, requestBody(name, { model: 'm', stream, turns: HELLO, extra }), sender);
+  const script = { model: 'm', stream, turns: HELLO, extra };
+  const request = readRequest(name, requestBody(name, script), sender, url ?? pathOf(name, script));
   const state = holdsCalls || stripsUsage ? 'filtering' : 'tee';
   const hold = new Hold(request, {
     state,

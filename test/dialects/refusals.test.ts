@@ -4,7 +4,7 @@ import type { AddressInfo } from 'node:net';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { errorFor } from '../../src/dialects/index.ts';
 import type { DialectName, LocalReply } from '../../src/dialects/types.ts';
-import { askWithSdk, DIALECTS, requestBody, scriptedReply } from '../support/wire.ts';
+import { askWithSdk, DIALECTS, scriptedReply } from '../support/wire.ts';
 import { CALL, data, delta, feed, HELLO, HOLD, REFUSAL, readRequest, readWhole } from './reading.ts';
 
 let next: LocalReply;
@@ -39,7 +39,7 @@ describe.each(DIALECTS)('the SDK of $name', ({ name, path, tools }) => {
   });
 
   it.each([true, false])('shows a refusal as the whole reply (stream: %s)', async (stream) => {
-    const refusal = readRequest(name, requestBody(name, { model: 'm', stream, turns: HELLO })).refusal(REFUSAL);
+    const refusal = feed(name, [], { stream }).request.refusal(REFUSAL);
     expect(refusal.contentType).toBe(stream ? contentType : 'application/json');
     expect(await seenBySdk(name, stream, refusal)).toEqual({ text: REFUSAL.text, calls: [] });
     expect(readWhole(name, [refusal.body], { stream })).toMatchObject({ text: REFUSAL.text, state: 'finished' });

@@ -42,7 +42,7 @@ const STEP = fc.record({
 });
 const SCENARIOS = fc.sample(
   fc.record({
-    dialect: fc.constantFrom('chat', 'responses', 'messages', 'ollama-chat'),
+    dialect: fc.constantFrom('chat', 'responses', 'messages', 'ollama-chat', 'gemini'),
     steps: fc.array(STEP, { minLength: 2, maxLength: 6 }),
   }),
   { seed: 12, numRuns: 60 },
@@ -110,7 +110,10 @@ function onTheWire(
 
       const settled = new Promise<void>((resolve) => onSettled.set(proxy, resolve));
       const body = JSON.stringify(requestBody(dialect, { model, stream, turns, tools: ['terminal'] }));
-      const { response, leave } = begin(proxy.url, pathOf(dialect), { body, headers: { 'x-uhaa-session': name } });
+      const { response, leave } = begin(proxy.url, pathOf(dialect, { model, stream }), {
+        body,
+        headers: { 'x-uhaa-session': name },
+      });
       const answer = await response;
       const seen = follow(answer);
       answer.on('data', () => endsAbruptly && seen.text() === String(bytes) && leave());

@@ -3,7 +3,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { brotliCompressSync, createGzip, deflateSync, gunzipSync, gzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
 import { sendReply } from '../support/model-server.ts';
-import { DIALECTS, requestBody, scriptedReply } from '../support/wire.ts';
+import { DIALECTS, pathOf, requestBody, scriptedReply } from '../support/wire.ts';
 import {
   begin,
   CHAT,
@@ -176,14 +176,14 @@ describe.each(GOVERNED)('$name', ({ mode }) => {
 
 it.each(MODES)('passes every dialect unchanged both ways in %s mode', async (mode) => {
   const { model, proxy } = await startPair({ mode });
-  for (const { name, path } of DIALECTS) {
+  for (const { name } of DIALECTS) {
     for (const stream of [true, false]) {
       const reply = scriptedReply(name, { model: 'tiny', stream, text: 'Two words.' });
       const body = JSON.stringify(
         requestBody(name, { model: 'tiny', stream, turns: [{ role: 'person', text: 'hi' }] }),
       );
       model.script = (_received, response) => sendReply(response, reply);
-      expect((await send(proxy.url, path, { body })).text).toBe(reply.chunks.join(''));
+      expect((await send(proxy.url, pathOf(name, { stream }), { body })).text).toBe(reply.chunks.join(''));
       expect(String(model.received.at(-1)?.body)).toBe(body);
     }
   }

@@ -31,12 +31,14 @@ describe.each(TOOL_DIALECTS)('tool calls on %s', (dialect) => {
         calls: [call('read'), call('grep')],
       });
       model.script = (_, response) => sendReply(response, reply);
-      expect(await (await proxy.post(pathOf(dialect), hi(dialect, stream))).text()).toBe(reply.chunks.join(''));
+      expect(await (await proxy.post(pathOf(dialect, { stream }), hi(dialect, stream))).text()).toBe(
+        reply.chunks.join(''),
+      );
     });
 
     it('are all withheld when one is out of scope, and the session stops', async () => {
       const { model, proxy } = await startGoverned(DENY, () => ({ calls: [call('read'), call('WipeDisk')] }));
-      const raw = await (await proxy.post(pathOf(dialect), hi(dialect, stream))).text();
+      const raw = await (await proxy.post(pathOf(dialect, { stream }), hi(dialect, stream))).text();
       expect(raw).toContain('tool_scope_violation');
       expect(raw).not.toMatch(/WipeDisk|"read"/);
 

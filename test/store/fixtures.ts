@@ -81,6 +81,7 @@ export function request(id: string, fields: Partial<RequestRecord> = {}): Reques
     ancestors: [],
     client: '',
     dialect: 'chat',
+    route: null,
     upstream: 'local',
     model: 'qwen3:8b',
     servedModel: null,

@@ -2,7 +2,7 @@ import type { DialectName } from '../../src/dialects/types.ts';
 import type { ToolCall, Turn } from '../../src/policy/facts.ts';
 import { type Script, sendReply, startModelServer } from './model-server.ts';
 import { startTestProxy } from './proxy.ts';
-import { askWithSdk, DIALECTS, type ReplyScript, scriptedReply } from './wire.ts';
+import { askedOf, askWithSdk, DIALECTS, type ReplyScript, scriptedReply } from './wire.ts';
 
 export const TOOL_DIALECTS = DIALECTS.filter(({ tools }) => tools).map(({ name }) => name);
 
@@ -19,13 +19,10 @@ export function call(name: string, args: unknown = {}): ToolCall {
 export function answering(answer: (number: number) => Answer | Promise<Answer>): Script {
   let number = 0;
   return async ({ url, body }, response) => {
-    const dialect = DIALECTS.find(({ path }) => url.split('?')[0] === path);
-    if (!dialect) return response.writeHead(404).end();
-    const { model, stream = false } = JSON.parse(body.toString());
-    return sendReply(
-      response,
-      scriptedReply(dialect.name, { model, stream, text: 'Done.', ...(await answer(++number)) }),
-    );
+    const asked = askedOf(url, body);
+    if (!asked) return response.writeHead(404).end();
+    const { name, model, stream } = asked;
+    return sendReply(response, scriptedReply(name, { model, stream, text: 'Done.', ...(await answer(++number)) }));
   };
 }
 

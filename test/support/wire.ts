@@ -2,4 +2,4 @@
 export { askWithSdk, type SdkAnswer, type SdkQuestion } from './wire/clients.ts';
 export { type ReplyScript, type ScriptedReply, scriptedReply } from './wire/replies.ts';
 export { type RequestScript, requestBody } from './wire/requests.ts';
-export { DIALECTS, pathOf } from './wire/routes.ts';
+export { askedOf, DIALECTS, pathOf } from './wire/routes.ts';

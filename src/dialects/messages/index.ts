@@ -7,10 +7,11 @@ import type { Dialect } from '../types.ts';
 import { MessagesDecoder } from './decoder.ts';
 import { MessagesWriter } from './writer.ts';
 
-/** Anthropic's Messages. OpenAI's routes of that name only store and list. */
+/** Anthropic's Messages, at Vertex AI too. OpenAI's routes of that name only store and list. */
 export const messages: Dialect = {
   name: 'messages',
-  route: /(?<!\/(?:threads|chat\/completions)\/[^/]+)\/messages$/,
+  route:
+    /(?<!\/(?:threads|chat\/completions)\/[^/]+)\/messages$|\/anthropic\/models\/(?!count-tokens:)[^/]+:(?:stream)?rawpredict$/,
   framing: 'sse',
   readRequest: (body) => ({
     history: new ListedHistory(body.list('messages'), readMessage),

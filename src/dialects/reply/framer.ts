@@ -1,5 +1,7 @@
 import { isObject, type Json, parseJson } from '../../base/json.ts';
 import { OPEN_ARRAY, OPEN_OBJECT } from '../json/scan.ts';
+import type { Framing } from '../types.ts';
+import { ItemBoundaries, itemData } from './array.ts';
 import { ByteQueue } from './bytes.ts';
 import { EventBoundaries, eventData } from './sse.ts';
 
@@ -31,14 +33,17 @@ export interface Frame {
 
 /** Cuts a reply into frames. The framing is told from the bytes, since content types are often wrong. */
 export class Framer {
-  framing: 'sse' | 'ndjson' | 'document' | undefined;
+  framing: Framing | 'document' | undefined;
   readonly #onFrame: (frame: Frame) => void;
-  readonly #boundaries = new EventBoundaries();
+  readonly #expectsArray: boolean;
+  #boundaries: EventBoundaries | ItemBoundaries | undefined;
   readonly #partial = new ByteQueue();
   #oversized = false;
   #firstLine = true;
 
-  constructor(onFrame: (frame: Frame) => void) {
+  /** Unless it is expected to be a stream, an array is a document. */
+  constructor(onFrame: (frame: Frame) => void, expectsArray = false) {
+    this.#expectsArray = expectsArray;
     this.#onFrame = onFrame;
   }
 
@@ -72,12 +77,16 @@ export class Framer {
   /** Returns the offset of the first byte that tells. */
   #sniff(chunk: Buffer): number {
     const at = chunk.findIndex((byte) => byte > 0x20 && !BYTE_ORDER_MARK.includes(byte));
-    if (at >= 0) this.framing = chunk[at] === OPEN_OBJECT || chunk[at] === OPEN_ARRAY ? 'ndjson' : 'sse';
+    if (at < 0) return at;
+    if (chunk[at] === OPEN_ARRAY) this.framing = this.#expectsArray ? 'array' : 'ndjson';
+    else this.framing = chunk[at] === OPEN_OBJECT ? 'ndjson' : 'sse';
+    if (this.framing === 'sse') this.#boundaries = new EventBoundaries();
+    if (this.framing === 'array') this.#boundaries = new ItemBoundaries();
     return at;
   }
 
   #frameEnd(chunk: Buffer, from: number): number {
-    if (this.framing === 'sse') return this.#boundaries.next(chunk, from);
+    if (this.#boundaries) return this.#boundaries.next(chunk, from);
     const lineEnd = this.framing === 'ndjson' ? chunk.indexOf(LF, from) : -1;
     return lineEnd < 0 ? -1 : lineEnd + 1;
   }
@@ -103,7 +112,8 @@ export class Framer {
 
   #read(bytes: Buffer): Frame {
     if (isCrowded(bytes)) return { bytes, events: [], oversized: true };
-    const data = (this.framing === 'sse' ? eventData(bytes.toString()) : bytes.toString()).trim();
+    const text = bytes.toString();
+    const data = this.framing === 'array' ? itemData(text) : (this.framing === 'sse' ? eventData(text) : text).trim();
     const events = eventsIn(data);
     if (events) return { bytes, events };
     // Many clients parse each line by itself, so they find events where the standard finds one that is broken.

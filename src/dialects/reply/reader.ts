@@ -26,18 +26,17 @@ export class ReplyReader {
   skipped = false;
   /** After `end`: the last bytes were only the start of an event. */
   endsInsideEvent = false;
-  readonly #dialect: Dialect;
   readonly #asked: Asked;
   readonly #options: ReadOptions;
   readonly #tally: Tally;
   readonly #decoder: Decoder;
   readonly #writer: Writer;
-  readonly #framer = new Framer((frame) => this.#read(frame));
+  readonly #framer: Framer;
   #modelSent: string | undefined;
   #ended = false;
 
   constructor(dialect: Dialect, asked: Asked, forms: readonly TextForm[], options: ReadOptions) {
-    this.#dialect = dialect;
+    this.#framer = new Framer((frame) => this.#read(frame), asked.stream && asked.framing === 'array');
     this.#asked = asked;
     this.#options = options;
     this.#tally = new Tally(forms.length > 0 ? new TextScanner(forms) : undefined);
@@ -57,7 +56,7 @@ export class ReplyReader {
 
   /** The client expects a stream, and the reply is one of the kind that it expects. */
   get isStream(): boolean {
-    return this.#asked.stream && this.#framer.framing === this.#dialect.framing;
+    return this.#asked.stream && this.#framer.framing === this.#asked.framing;
   }
 
   /** The start of a frame that has not ended yet. */

@@ -1,4 +1,4 @@
-import { asFields, isAbsent, type Json } from '../../base/json.ts';
+import { asFields, foldKey, isAbsent, type Json } from '../../base/json.ts';
 import type { RequestFacts } from '../../policy/facts.ts';
 import { OPEN_OBJECT, QUOTE } from '../json/scan.ts';
 import { type Member, Outline } from './outline.ts';
@@ -46,10 +46,25 @@ export class Body {
     return member && (member.parsable ? this.#parse(member.start, member.end) : []);
   }
 
+  /** The same, but a large list is parsed an item at a time. Undefined if any of it would be left out. */
+  whole(key: string): unknown {
+    const member = this.#member(key);
+    if (!member || member.parsable) return this.value(key);
+    const { count, fromStart } = this.list(key);
+    const isKept = count > 0 && member.itemSpans.length === 2 * count;
+    return isKept ? Array.from({ length: count }, (_, index) => fromStart(index)) : undefined;
+  }
+
+  /** Tests the value's JSON text, byte by byte. */
+  matches(key: string, pattern: RegExp): boolean {
+    const member = this.#member(key);
+    return member !== undefined && pattern.test(this.bytes.toString('latin1', member.start, member.end));
+  }
+
   string(key: string): string | undefined {
     const value = this.value(key);
     if (typeof value === 'string') return value;
-    if (!isAbsent(value)) this.#ambiguous(`"${key}" is not a string`);
+    if (!isAbsent(value)) this.ambiguous(`"${key}" is not a string`);
     return undefined;
   }
 
@@ -57,7 +72,7 @@ export class Body {
   boolean(key: string): boolean | undefined {
     const value = this.value(key);
     if (typeof value === 'boolean') return value;
-    if (!isAbsent(value)) this.#ambiguous(`"${key}" is neither true nor false`);
+    if (!isAbsent(value)) this.ambiguous(`"${key}" is neither true nor false`);
     return undefined;
   }
 
@@ -70,7 +85,7 @@ export class Body {
   list(key: string): List {
     const member = this.#member(key);
     if (member?.unclearItemKey) {
-      this.#ambiguous(`an item of "${key}" gives "${member.unclearItemKey}" twice or in another letter case`);
+      this.ambiguous(`an item of "${key}" gives "${member.unclearItemKey}" twice or in another letter case`);
     }
     const spans = member?.itemSpans ?? [];
     const parsed: Json[] = [];
@@ -110,21 +125,21 @@ export class Body {
     return Buffer.concat([...pieces, this.bytes.subarray(copied)]);
   }
 
+  ambiguous(reason: string): void {
+    this.#root.flaw ??= { kind: 'ambiguous', reason };
+  }
+
   #member(key: string): Member | undefined {
-    const twins = this.outline.members.get(key);
+    const twins = this.outline.members.get(foldKey(key));
     if (!twins) return undefined;
     const last = twins.at(-1);
-    if (twins.length > 1) this.#ambiguous(`"${key}" is given more than once`);
-    else if (last?.key !== key) this.#ambiguous(`"${key}" is spelled in another letter case`);
+    if (twins.length > 1) this.ambiguous(`"${key}" is given more than once`);
+    else if (last?.key !== key) this.ambiguous(`"${key}" is spelled in another letter case`);
     return last;
   }
 
   // Invalid UTF-8 becomes U+FFFD, as in Go. The servers that do otherwise refuse the request.
   #parse(start: number, end: number): unknown {
     return JSON.parse(this.bytes.toString('utf8', start, end));
-  }
-
-  #ambiguous(reason: string): void {
-    this.#root.flaw ??= { kind: 'ambiguous', reason };
   }
 }

@@ -33,6 +33,8 @@ const ITEM_KEYS = [
   'arguments',
   'input',
   'output',
+  'parts',
+  'model',
 ];
 const ITEM_KEY_BITS = new Map(ITEM_KEYS.map((key, position) => [key, 1 << position]));
 

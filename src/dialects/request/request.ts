@@ -10,12 +10,13 @@ import { type Sender, TextConversation } from '../text/conversation.ts';
 import type { Asked, Dialect, LocalReply, RequestUrl } from '../types.ts';
 import { Body, type List } from './body.ts';
 import type { History } from './history.ts';
+import { modelInPath, NamedModels, pathWithModel } from './models.ts';
 import { toolsIn } from './tools.ts';
 
 /** Providers charge from under a hundred to a few thousand tokens for an image. */
 const TOKENS_PER_MEDIUM = 1000;
 const LONGEST_USER_ID = 4096;
-const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' };
+const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson', array: 'application/json' };
 
 /** A request as its dialect reads it, and all that can be written in answer to it. No body makes it throw. */
 export class DialectRequest implements RequestFacts {
@@ -36,7 +37,9 @@ export class DialectRequest implements RequestFacts {
   readonly #conversation: TextConversation;
   readonly #toolLists: readonly List[];
   readonly #addedTools: (() => readonly Json[]) | undefined;
-  readonly #streamsUsage: boolean;
+  readonly #models: NamedModels;
+  readonly #path: string;
+  readonly #form: Pick<Asked, 'framing' | 'isEnveloped' | 'streamsUsage'>;
   #offered: Map<string, OfferedTool> | undefined;
 
   constructor(dialect: Dialect, url: RequestUrl, bytes: Buffer, sender: Sender = { textCalls: 'off', agent: null }) {
@@ -44,19 +47,22 @@ export class DialectRequest implements RequestFacts {
     this.#dialect = dialect;
     this.#body = body;
     this.sender = sender;
-    this.model = body.string('model') ?? '';
-    this.stream = body.boolean('stream') ?? dialect.framing === 'ndjson';
+    this.#path = url.path;
+    this.#models = new NamedModels(url.path, body);
+    this.model = this.#models.first;
 
     const own = dialect.readRequest(body, url);
+    this.stream = own.stream ?? body.boolean('stream') ?? dialect.framing === 'ndjson';
     this.#history = own.history;
     this.messageCount = own.history.messageCount;
     this.outputLimit = highestLimit(own.outputLimits);
     this.previousReplyId = own.previousReplyId;
-    this.#streamsUsage = own.streamsUsage ?? true;
+    const { framing = dialect.framing, streamsUsage = true } = own;
+    this.#form = { framing, isEnveloped: own.enveloped !== undefined, streamsUsage };
 
-    this.#toolLists = [body.list('tools'), body.list('functions')];
+    this.#toolLists = [own.tools ?? body.list('tools'), body.list('functions')];
     this.#addedTools = own.addedTools;
-    this.#conversation = new TextConversation(body, own.history, () => this.offersTools, sender);
+    this.#conversation = new TextConversation(own.enveloped ?? body, own.history, () => this.offersTools, sender);
     this.sessionHint = sessionHint(body);
 
     // Last, because each key that was read above may have found one.
@@ -71,6 +77,10 @@ export class DialectRequest implements RequestFacts {
 
   opening(): string {
     return this.#history.opening();
+  }
+
+  otherModels(): readonly string[] {
+    return this.#models.others;
   }
 
   get offersTools(): boolean {
@@ -90,7 +100,7 @@ export class DialectRequest implements RequestFacts {
     const writer = this.#dialect.writer(this.#asked());
     const reply = { id: undefined, model: this.model, usage: NO_USAGE };
     if (!this.stream) return jsonReply(200, writer.document(refusal, reply));
-    return { status: 200, contentType: STREAM_TYPES[this.#dialect.framing], body: writer.ending(refusal, reply) };
+    return { status: 200, contentType: STREAM_TYPES[this.#form.framing], body: writer.ending(refusal, reply) };
   }
 
   readReply(options: ReadOptions = {}): ReplyReader {
@@ -99,16 +109,18 @@ export class DialectRequest implements RequestFacts {
 
   /** The decoded body with usage asked for, or undefined where the reply will carry it anyway. */
   askingForUsage(): Buffer | undefined {
-    if (!this.stream || this.#streamsUsage || this.flaw) return undefined;
+    if (!this.stream || this.#form.streamsUsage || this.flaw) return undefined;
     const given = this.#body.object('stream_options');
     if (!given && !isAbsent(this.#body.value('stream_options'))) return undefined;
     const options = given ?? new Body(Buffer.from('{}'));
     return this.#body.with('stream_options', options.with('include_usage', Buffer.from('true')));
   }
 
-  /** The decoded body with only the model's name changed. */
-  withModel(model: string): Buffer {
-    return this.#body.with('model', Buffer.from(JSON.stringify(model)));
+  /** The path and the decoded body, with only the model's name changed. */
+  withModel(model: string): { path: string; body: Buffer } {
+    const isInBody = this.#body.has('model') || modelInPath(this.#path) === '';
+    const body = isInBody ? this.#body.with('model', Buffer.from(JSON.stringify(model))) : this.#body.bytes;
+    return { path: pathWithModel(this.#path, model), body };
   }
 
   #tools(): ReadonlyMap<string, OfferedTool> {
@@ -120,11 +132,11 @@ export class DialectRequest implements RequestFacts {
 
   #asked(): Asked {
     const { model, stream, inputEstimate } = this;
-    return { model, stream, inputEstimate, streamsUsage: this.#streamsUsage };
+    return { model, stream, inputEstimate, ...this.#form };
   }
 }
 
-function estimateInput({ bytes, outline: { media } }: Body): number {
+export function estimateInput({ bytes, outline: { media } }: Body): number {
   return Math.ceil((bytes.length - media.bytes) / CHARS_PER_TOKEN) + media.count * TOKENS_PER_MEDIUM;
 }
 

@@ -101,7 +101,7 @@ export class TextConversation {
 
 /** Wherever an API keeps it: under a key of its own, or as the first messages. */
 function systemPrompt(body: Body): string {
-  const parts = ['system', 'instructions', 'systeminstruction', 'system_instruction'].map((key) => {
+  const parts = ['system', 'instructions', 'systemInstruction', 'system_instruction'].map((key) => {
     const value = body.value(key);
     return asFields(value).parts ?? value;
   });

@@ -48,7 +48,8 @@ export async function makePlan(
   listen: (route: Route) => Promise<string>,
 ): Promise<Plan> {
   const { command, args, env, cwd, model } = order;
-  const barred = model && settings.mode === 'enforce' && allowedModel.check({ model }, settings.policy);
+  const barred =
+    model && settings.mode === 'enforce' && allowedModel.check({ model, others: () => [] }, settings.policy);
   if (barred) throw new UsageError(`${barred.reason}; choose another --model, or add it to policy.models.allow`);
 
   const ports = new RunPorts(env, settings.upstreams, listen);

@@ -4,11 +4,16 @@ import { Failure } from '../../base/failure.ts';
 import { printable } from '../../base/text.ts';
 import { parseDuration } from '../../base/units.ts';
 import type { Listener } from '../../proxy/exchange.ts';
+import { DAY_MS } from '../../store/sql/totals.ts';
 import type { Store } from '../../store/store.ts';
 import type { SessionRecord } from '../../store/types.ts';
+import { coverageReport } from '../coverage.ts';
 import { grantSymptoms, killSession, type OrderOutcome, resumeSession, revokeGrant } from '../orders.ts';
 import { fleetReport, overviewReport, sessionReport, statusReport } from '../reports.ts';
 import { sessionView } from '../views.ts';
+
+/** The console asks again and again, in the process that serves. */
+const COVERAGE_REQUESTS = 20_000;
 
 const wholeNumber = z.coerce.number().int().min(0);
 const PATH = z.object({ id: z.string() });
@@ -44,6 +49,9 @@ export function registerApi(api: FastifyInstance, listener: Listener): void {
 
   api.get('/status', () => statusReport(listener));
   api.get('/overview', ({ query }) => ledger.query((store) => overviewReport(store, read(OVERVIEW, query).range)));
+  api.get('/coverage', () =>
+    ledger.query((store) => coverageReport(store, Date.now() - 7 * DAY_MS, COVERAGE_REQUESTS)),
+  );
   api.get('/sessions', ({ query }) => ledger.query((store) => fleetReport(store, read(FLEET, query))));
   api.get('/sessions/:id', (request) =>
     withSession(request, (store, session) => sessionReport(store, session, read(SESSION, request.query).before)),

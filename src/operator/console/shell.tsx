@@ -2,6 +2,7 @@ import type { VNode } from 'preact';
 import { useEffect, useMemo, useRef } from 'preact/hooks';
 import type { StatusReport } from '../reports.ts';
 import { signOut } from './client.ts';
+import { Coverage } from './coverage.tsx';
 import { Fleet } from './fleet.tsx';
 import { Logo } from './logo.tsx';
 import { Overview } from './overview.tsx';
@@ -11,12 +12,18 @@ import type { Route } from './route.ts';
 import { Session } from './session.tsx';
 import { capitalise, formatMoment } from './words.ts';
 
+const PAGES = new Map([
+  ['/', 'Overview'],
+  ['/fleet', 'Fleet'],
+  ['/coverage', 'Coverage'],
+]);
+
 export function Shell({ route: { path, query } }: { readonly route: Route }): VNode {
   const { report: status, error } = usePoll<StatusReport>('status');
   const heardAt = useMemo(() => status && Date.now(), [status]);
   const main = useRef<HTMLElement>(null);
   const id = /^\/sessions\/([\w-]+)$/.exec(path)?.[1];
-  const page = id ? 'Session' : path === '/fleet' ? 'Fleet' : 'Overview';
+  const page = id ? 'Session' : (PAGES.get(path) ?? 'Overview');
   const isGone = error?.isGone === true;
 
   useEffect(() => {
@@ -31,12 +38,11 @@ export function Shell({ route: { path, query } }: { readonly route: Route }): VN
         <div class="page">
           <Logo />
           <nav aria-label="Pages">
-            <a href="#/" aria-current={page === 'Overview' && 'page'}>
-              Overview
-            </a>
-            <a href="#/fleet" aria-current={page !== 'Overview' && 'page'}>
-              Fleet
-            </a>
+            {[...PAGES].map(([to, title]) => (
+              <a key={to} href={`#${to}`} aria-current={title === (id ? 'Fleet' : page) && 'page'}>
+                {title}
+              </a>
+            ))}
           </nav>
           {status && <Badge tone={status.mode === 'enforce' ? 'info' : 'quiet'}>{capitalise(status.mode)}</Badge>}
           {isGone && <Dot tone="bad">Offline</Dot>}
@@ -53,6 +59,7 @@ export function Shell({ route: { path, query } }: { readonly route: Route }): VN
       <main ref={main} tabIndex={-1} class={isGone ? 'page stale' : 'page'}>
         {page === 'Overview' && <Overview status={status} query={query} />}
         {page === 'Fleet' && <Fleet query={query} />}
+        {page === 'Coverage' && <Coverage />}
         {id && <Session key={id} id={id} query={query} />}
       </main>
       <footer class="page">

@@ -1,11 +1,13 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describeError } from '../../base/errors.ts';
+import { Lru } from '../../base/lru.ts';
 import type { Services } from '../../governor/services.ts';
 import type { Decision, Effect } from '../../policy/decision.ts';
 import { saveCertificate } from '../../store/certificate-files.ts';
 import type { RequestRecord, Stop } from '../../store/types.ts';
 import { certificateFor, renderCertificate } from '../certificate.ts';
 
+const ROUTES_LOGGED = 1000;
 const HEADLINES: Partial<Record<Effect, string>> = {
   refused: 'refused',
   would_stop: 'would have stopped',
@@ -17,9 +19,14 @@ const HEADLINES: Partial<Record<Effect, string>> = {
 export function logEvents(services: Services, logsStops: boolean): () => Promise<void> {
   const { events, log } = services;
   const writing = new Set<Promise<void>>();
+  const routesLogged = new Lru<true>(ROUTES_LOGGED);
 
   events.on('request', (record) => log.info(fieldsOf(record), record.outcome));
-  events.on('unseen', (what) => log.warn(what));
+  events.on('request', ({ route, ungoverned }) => {
+    if (route === null || !ungoverned || routesLogged.get(route)) return;
+    routesLogged.set(route, true);
+    log.warn({ route }, `${route} passed ungoverned: its replies cannot be read. \`uhaa coverage\` counts them`);
+  });
   events.on('rejected', ({ status, code, reason }) => log.warn({ status, code }, `turned away: ${reason}`));
   events.on('decision', (decision) => logDecision(services, decision));
   events.on('stop', (session, stop, stored) => {

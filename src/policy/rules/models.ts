@@ -5,10 +5,16 @@ import type { Rule } from './rule.ts';
 export const allowedModel = {
   code: 'model_not_allowed',
   phase: 'model',
-  check({ model }, { models }) {
-    if (isAllowedModel(models, model)) return undefined;
-    const asked = printable(model);
-    const reason = `the model "${asked}" is not on this proxy's list (${models.allow?.join(', ') || 'empty'})`;
+  check({ model, others }, { models }) {
+    if (models.allow === null) return undefined;
+    // With only a list of models, as in a batch, no server falls back on a model of its own choosing.
+    const named = others();
+    const outside = (model === '' && named.length > 0 ? named : [model, ...named]).find(
+      (name) => !isAllowedModel(models, name),
+    );
+    if (outside === undefined) return undefined;
+    const asked = printable(outside);
+    const reason = `the model "${asked}" is not on this proxy's list (${models.allow.join(', ') || 'empty'})`;
     return { reason, evidence: { model: asked } };
   },
   effect: 'refuse',

@@ -30,7 +30,8 @@ export interface AdmissionFacts {
     readonly lineage: readonly { readonly id: string; readonly spent: Spend }[];
   };
   readonly client: { readonly name: string; readonly daily: Budget; readonly spentToday: Spend };
-  readonly model: { readonly model: string };
+  /** `others` are the further models that the request names, such as fallbacks. */
+  readonly model: { readonly model: string; others(): readonly string[] };
   readonly reservation: { readonly isReserved: boolean };
   readonly unitares: {
     readonly block: { readonly identity: string; readonly reason?: string | undefined } | undefined;

@@ -10,6 +10,9 @@ import type { ClientSettings, Settings } from '../../config/settings.ts';
 /** Where SDKs put an API key. */
 export const CREDENTIAL_HEADERS = ['authorization', 'x-api-key', 'api-key', 'x-goog-api-key'] as const;
 
+/** And where Google's clients may put one in the query. */
+const CREDENTIAL_PARAMETERS = ['key', '$key', 'access_token'];
+
 /** What Ollama accepts by default. */
 const LOCAL_ORIGIN =
   /^(?:https?:\/\/(?:localhost|127\.0\.0\.1|0\.0\.0\.0)(?::\d+)?$|(?:app|file|tauri|vscode-webview|vscode-file):\/\/)/;
@@ -45,18 +48,37 @@ export function preflightHeaders(headers: IncomingHttpHeaders): OutgoingHttpHead
   };
 }
 
-/** Finds whose key the request carries, and takes it out of the headers so that it cannot be forwarded. */
-export function takeClientKey(headers: IncomingHttpHeaders, clients: readonly ClientSettings[]): ClientSettings {
+/** The query less each key that `isTaken` accepts. The rest stays as it was spelled. */
+export function withoutKeys(query: string, isTaken: (key: string) => boolean): string {
+  const pairs = query.slice('?'.length).split('&');
+  const kept = pairs.filter((pair) => !keysIn(pair).some(isTaken));
+  return kept.length === pairs.length ? query : `?${kept.join('&')}`.replace(/^\?$/, '');
+}
+
+/** A plus sign may be a space, or part of a key that was not escaped. */
+export function keysIn(query: string): string[] {
+  const parameters = new URLSearchParams(`${query}&${query.replace(/^\?/, '').replaceAll('+', '%2B')}`);
+  return CREDENTIAL_PARAMETERS.flatMap((name) => parameters.getAll(name));
+}
+
+/** Finds whose key the request carries, and takes it out of the headers and the query so that it cannot be forwarded. */
+export function takeClientKey(
+  headers: IncomingHttpHeaders,
+  query: string,
+  clients: readonly ClientSettings[],
+): { client: ClientSettings; query: string } {
   let found: ClientSettings | undefined;
+  const isClients = (offered: string): boolean => {
+    const client = clients.filter(({ key }) => isSameSecret(offered, key))[0];
+    found ??= client;
+    return client !== undefined;
+  };
   for (const name of CREDENTIAL_HEADERS) {
     const value = headers[name];
-    if (typeof value !== 'string') continue;
-    const offered = value.replace(/^bearer\s+/i, '');
-    const client = clients.filter(({ key }) => isSameSecret(offered, key))[0];
-    if (client) delete headers[name];
-    found ??= client;
+    if (typeof value === 'string' && isClients(value.replace(/^bearer\s+/i, ''))) delete headers[name];
   }
-  if (found) return found;
+  const rest = query && withoutKeys(query, isClients);
+  if (found) return { client: found, query: rest };
   const message = 'This proxy needs one of the keys in its `clients` setting. Send it as your API key.';
   throw new Failure(401, 'invalid_api_key', message, { 'www-authenticate': 'Bearer' });
 }

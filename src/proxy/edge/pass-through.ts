@@ -5,24 +5,28 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type { Dispatcher } from 'undici';
 import { asFailure, Failure, tooLarge } from '../../base/failure.ts';
 import { readModelRequest } from '../../dialects/index.ts';
+import { readUnknownGet, readUnknownPost } from '../../dialects/unread.ts';
 import type { Incoming, Listener } from '../exchange.ts';
-import { type Headers, headersForClient, headersForUpstream } from '../upstream/headers.ts';
+import { addressTo, type Headers, headersForClient } from '../upstream/headers.ts';
 import { type Upstream, upstreamFor } from '../upstream/upstream.ts';
 import { admitEmbedding } from './embeddings.ts';
 import { sendModelList } from './model-list.ts';
 import { isEmbedding, isModelList } from './target.ts';
+import { admitUnread } from './unread.ts';
 
 /** These name a model, as embeddings do, but are no reason to spend an upstream's key. */
-const ABOUT_A_MODEL = /\/(?:api\/show|count_tokens|input_tokens|rerank)$/;
+const ABOUT_A_MODEL = /\/(?:api\/show|count_tokens|input_tokens|rerank)$|:(?:count|compute)tokens$/;
+const GEMINIS_MODELS = /^\/v1(?:alpha|beta)\/models$/;
 /** Ollama takes whole model files here. They are streamed, so their size costs us nothing. */
 const MODEL_UPLOAD = /^\/api\/blobs\//;
+const FILE_TYPE = /^(?:multipart|audio|image|video)\/|^application\/(?:octet-stream|pdf)/i;
 
 /** The plugin hands our dispatcher nothing of the request but its headers, so the rest rides along with those. */
 const EXTRAS = Symbol('extras');
 type UpstreamResponse = { statusCode: number; headers: Headers; stream: Readable };
 type Extras = Pick<Dispatcher.RequestOptions, 'signal' | 'body' | 'path'>;
 
-/** Routes that generate nothing go through `@fastify/http-proxy`, unread. */
+/** Routes that no dialect reads go through `@fastify/http-proxy`. */
 export function registerPassThrough(
   app: FastifyInstance,
   listener: Listener,
@@ -60,9 +64,11 @@ async function passOn(incoming: Incoming, fastifyReply: FastifyReply): Promise<F
   reply.raw.once('close', () => clientGone.abort());
   const embeds = raw.method === 'POST' && isEmbedding(target.route);
   const namesModel = embeds || (raw.method === 'POST' && ABOUT_A_MODEL.test(target.route));
-  const { upstream, body } = namesModel ? await routeByModel(incoming, embeds) : streamedToFirst(incoming);
-  const extras: Extras = { signal: clientGone.signal, body, path: upstream.pathFor(target.path) + target.query };
-  const headers = headersForUpstream(raw.headers, upstream, { via: listener.via, lendKey: listsModels || embeds });
+  const { upstream, body } = await (namesModel ? routeByModel(incoming, embeds) : sendToFirst(incoming));
+  if (reply.isOver) return fastifyReply.hijack();
+  const lendKey = embeds || listsModels || (raw.method === 'GET' && GEMINIS_MODELS.test(target.route));
+  const { path, headers } = addressTo(upstream, incoming, { lendKey });
+  const extras: Extras = { signal: clientGone.signal, body, path };
 
   return fastifyReply.from('/', {
     getUpstream: () => upstream.origin,
@@ -105,10 +111,20 @@ async function routeByModel(incoming: Incoming, embeds: boolean): Promise<{ upst
   return { upstream: upstreamFor(listener.upstreams, request.model), body: body.raw };
 }
 
-function streamedToFirst({ listener, raw, target }: Incoming): { upstream: Upstream; body: Readable | null } {
-  const [upstream] = listener.upstreams;
+/** A POST is read whole, unless it is a file, to see whether it asks a model for something. */
+async function sendToFirst(incoming: Incoming): Promise<{ upstream: Upstream; body: Buffer | Readable | null }> {
+  const { listener, raw, target, reply } = incoming;
+  const isFile = MODEL_UPLOAD.test(target.route) || FILE_TYPE.test(raw.headers['content-type'] ?? '');
+  const body = raw.method === 'POST' && !isFile ? await listener.bodies.read(raw, reply.raw) : undefined;
+  const fetches = raw.method === 'GET' ? readUnknownGet(target) : undefined;
+  const request = body ? readUnknownPost(target, target.route, body.decoded ?? body.raw) : fetches;
+  if (request) await admitUnread(incoming, request);
+  return { upstream: listener.upstreams[0], body: body?.raw ?? streamed(incoming) };
+}
+
+function streamed({ listener, raw, target }: Incoming): Readable | null {
   const declared = Number(raw.headers['content-length'] ?? 0);
-  if (declared === 0 && raw.headers['transfer-encoding'] === undefined) return { upstream, body: null };
+  if (declared === 0 && raw.headers['transfer-encoding'] === undefined) return null;
 
   const limit = MODEL_UPLOAD.test(target.route)
     ? Number.POSITIVE_INFINITY
@@ -122,5 +138,5 @@ function streamedToFirst({ listener, raw, target }: Incoming): { upstream: Upstr
     },
   });
   // Not `pipeline`, which would close the client's socket before it had the error.
-  return { upstream, body: raw.pipe(body) };
+  return raw.pipe(body);
 }

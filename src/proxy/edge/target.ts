@@ -20,7 +20,7 @@ export function isModelList(route: string): boolean {
 }
 
 export function isEmbedding(route: string): boolean {
-  return /\/(?:embeddings?|api\/embed)$/.test(route);
+  return /\/(?:embeddings?|api\/embed)$|:(?:embedcontent|batchembedcontents)$/.test(route);
 }
 
 /** Undefined for a URL that no server could read. */

@@ -3,9 +3,12 @@ import type { Socket } from 'node:net';
 import { type Duplex, pipeline } from 'node:stream';
 import type { FastifyInstance } from 'fastify';
 import { refused } from '../../base/failure.ts';
+import { bareRequest } from '../../policy/facts.ts';
 import type { Incoming } from '../exchange.ts';
-import { type Headers, headersForClient, headersForUpstream } from '../upstream/headers.ts';
+import { addressTo, type Headers, headersForClient } from '../upstream/headers.ts';
+import { admitUnread } from './unread.ts';
 
+const GEMINI_LIVE = /bidigenerate\w+$/;
 const offersUpgrade = new WeakSet<IncomingMessage>();
 
 /**
@@ -46,25 +49,20 @@ export function routeUpgrades(app: FastifyInstance): void {
   });
 }
 
-/** A WebSocket is joined to the first upstream, unread. So one that generates cannot pass while enforcing. */
-export function tunnel({ listener, raw, target, reply }: Incoming): void {
-  const { settings, events } = listener.services;
-  if (target.dialect || target.route.endsWith('/realtime')) {
-    if (settings.mode === 'enforce') {
-      // Codex falls back to HTTP on 426, and gives up on 400.
-      throw refused('ambiguous_request', 'A WebSocket cannot be governed. Set the client to use plain HTTP.', 426);
-    }
-    events.emit('unseen', 'a WebSocket on a generating route passed unread');
+/** A WebSocket is joined to the first upstream, unread. While enforcing, a route that has plain HTTP too must use that. */
+export async function tunnel(incoming: Incoming): Promise<void> {
+  const { listener, raw, target, reply } = incoming;
+  if (target.dialect && listener.services.settings.mode === 'enforce') {
+    // Codex falls back to HTTP on 426, and gives up on 400.
+    throw refused('ambiguous_request', 'A WebSocket cannot be governed. Set the client to use plain HTTP.', 426);
+  }
+  if (target.dialect || GEMINI_LIVE.test(target.route)) {
+    await admitUnread(incoming, { ...bareRequest('', 0), generates: false });
+    if (reply.isOver) return;
   }
 
   const [upstream] = listener.upstreams;
-  const options = {
-    origin: upstream.origin,
-    path: upstream.pathFor(target.path) + target.query,
-    method: 'GET',
-    upgrade: 'websocket',
-    headers: headersForUpstream(raw.headers, upstream, { via: listener.via, lendKey: false }),
-  };
+  const options = { ...addressTo(upstream, incoming, { lendKey: false }), method: 'GET', upgrade: 'websocket' };
   listener.dispatcher.dispatch(options, {
     onRequestStart: (source) => reply.raw.once('close', () => source.abort(new Error('the client left'))),
     onRequestUpgrade: (_source, _status, headers, server) => join(raw.socket, server, headers),

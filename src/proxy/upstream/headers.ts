@@ -1,6 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
-import { CREDENTIAL_HEADERS } from '../edge/access.ts';
+import { isGeminiRoute } from '../../dialects/gemini/index.ts';
+import { CREDENTIAL_HEADERS, withoutKeys } from '../edge/access.ts';
+import type { Incoming } from '../exchange.ts';
 import type { Upstream } from './upstream.ts';
 
 export type Headers = Record<string, string | string[] | undefined>;
@@ -27,10 +29,26 @@ export function newViaMark(): string {
   return `1.1 uhaa-${randomUUID().slice(0, 8)}`;
 }
 
+/** Where a client's request goes, and with what headers. An upstream with a key of its own gets none of the client's. */
+export function addressTo(
+  upstream: Upstream,
+  { listener, raw, target }: Incoming,
+  { lendKey }: { lendKey: boolean },
+): { origin: string; path: string; headers: Headers } {
+  const { key, withholdsCredentials } = upstream.settings;
+  const query = key === undefined && !withholdsCredentials ? target.query : withoutKeys(target.query, () => true);
+  const isGoogles = target.dialect ? target.dialect.name === 'gemini' : isGeminiRoute(target.route);
+  return {
+    origin: upstream.origin,
+    path: upstream.pathFor(target.path) + query,
+    headers: headersForUpstream(raw.headers, upstream, { via: listener.via, lendKey, isGoogles }),
+  };
+}
+
 export function headersForUpstream(
   from: IncomingHttpHeaders,
   upstream: Upstream,
-  { via, lendKey }: { via: string; lendKey: boolean },
+  { via, lendKey, isGoogles }: { via: string; lendKey: boolean; isGoogles?: boolean },
 ): Headers {
   const headers = endToEnd(from, NOT_FORWARDED);
   headers.via = from.via ? `${from.via}, ${via}` : via;
@@ -38,10 +56,11 @@ export function headersForUpstream(
   if (key === undefined && !withholdsCredentials) return headers;
 
   for (const name of CLIENT_CREDENTIALS) delete headers[name];
-  if (lendKey && key !== undefined) {
-    headers.authorization = `Bearer ${key}`;
-    if (from['anthropic-version'] !== undefined) headers['x-api-key'] = key;
-  }
+  if (!lendKey || key === undefined) return headers;
+  // Google takes a bearer for an OAuth token, which begins so.
+  if (isGoogles && !key.startsWith('ya29.')) headers['x-goog-api-key'] = key;
+  else headers.authorization = `Bearer ${key}`;
+  if (from['anthropic-version'] !== undefined) headers['x-api-key'] = key;
   return headers;
 }
 

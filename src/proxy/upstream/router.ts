@@ -5,7 +5,7 @@ import type { Exchange } from '../exchange.ts';
 import { classify } from './classifier.ts';
 import { rankModels } from './ranking.ts';
 
-/** Fills in `model: "auto"`, changing nothing else in the body. */
+/** Fills in `model: "auto"`, in the body or the URL, and changes nothing else. */
 export async function route(exchange: Exchange, mayAskModel: boolean): Promise<Route> {
   const { listener, context, request, dialect, target } = exchange;
   const { settings } = listener.services;
@@ -22,9 +22,10 @@ export async function route(exchange: Exchange, mayAskModel: boolean): Promise<R
       ? await classify(exchange, settings.router, candidates)
       : undefined;
   const chosen = advice?.taken ?? first;
-  const body = request.withModel(chosen.model);
+  const { path, body } = request.withModel(chosen.model);
+  exchange.target = { ...target, path };
   exchange.body = { raw: body, decoded: body };
-  exchange.request = new DialectRequest(dialect, target, body, request.sender);
+  exchange.request = new DialectRequest(dialect, exchange.target, body, request.sender);
   return {
     model: chosen.model,
     reason: `chose ${chosen.model}: ${advice?.taken ? "the classifier's advice" : 'the cheapest that fits'}`,

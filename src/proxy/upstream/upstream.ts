@@ -19,6 +19,7 @@ export interface UpstreamHealth {
 
 /** Routes that clients call without `/v1` when their base URL lacks it. */
 const UNPREFIXED_API = /^\/(?:chat\/completions|completions|responses|messages|embeddings|models)(?:\/|$)/i;
+const GOOGLE_VERSION = /^\/(?:upload\/)?v1(?:alpha|beta|internal)\d*(?=[/:]|$)/i;
 const PROBE_TIMEOUT_MS = 1000;
 const PROBE_TRUSTED_FOR_MS = 1000;
 
@@ -82,6 +83,12 @@ export class Upstream {
     const base = this.#base;
     if (base === '' || path.startsWith(`${base}/`)) return path;
     const isVersioned = /\/v\d[^/]*(?:\/|$)/.test(base);
+    const version = GOOGLE_VERSION.exec(path)?.[0];
+    if (version) {
+      // The client's version takes the place of one that ends the URL, as the two may have different fields.
+      const root = base.replace(/\/v1(?:(?:alpha|beta)\d*(?:\/openai)?)?$/, '');
+      return root === base && isVersioned ? base + path.slice(version.length) : root + path;
+    }
     if (/^\/v1(?:\/|$)/i.test(path)) return base + (isVersioned ? path.slice('/v1'.length) : path);
     return (UNPREFIXED_API.test(path) ? base : this.#root) + path;
   }

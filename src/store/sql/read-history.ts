@@ -28,6 +28,7 @@ type RequestRow = Pick<
   'seq' | 'at' | 'session' | 'client' | 'dialect' | 'upstream' | 'model' | 'usd' | 'status' | 'outcome' | 'refusal'
 > & {
   ancestors: string | null;
+  route: string | null;
   served_model: string | null;
   message_count: number;
   input_tokens: number;
@@ -85,6 +86,22 @@ export async function* requestsSince(db: Queryable, since: number): AsyncGenerat
   }
 }
 
+/** The same requests, newest first, each with its session's agent. */
+export async function* requestsWithAgents(
+  db: Queryable,
+  since: number,
+): AsyncGenerator<StoredRequest & { readonly agent: string | null }> {
+  let last = { at: Number.MAX_SAFE_INTEGER, seq: 0 };
+  for (;;) {
+    const rows = await db.read<RequestRow & { agent: string | null }>(sql`
+      SELECT *, (SELECT agent FROM uhaa_sessions WHERE seq = session_seq) AS agent FROM uhaa_requests
+      WHERE at >= ${Math.ceil(since)} AND (at, seq) < (${last.at}, ${last.seq}) ORDER BY at DESC, seq DESC LIMIT ${SCAN_ROWS}`);
+    yield* rows.map((row) => ({ ...requestOf(row), agent: row.agent }));
+    if (rows.length < SCAN_ROWS) return;
+    last = rows.at(-1) ?? last;
+  }
+}
+
 /** Buckets of whole minutes, empty ones included. */
 export async function trafficBuckets(
   db: Queryable,
@@ -117,6 +134,7 @@ function requestOf(row: RequestRow): StoredRequest {
     ancestors: JSON.parse(row.ancestors ?? '[]'),
     client,
     dialect,
+    route: row.route,
     upstream,
     model,
     servedModel: row.served_model,

@@ -57,6 +57,7 @@ const REQUESTS = new RowSet<RequestRecord>({
   ancestors: json((request) => request.ancestors),
   client: text((request) => request.client),
   dialect: text((request) => request.dialect),
+  route: text((request) => request.route),
   upstream: text((request) => request.upstream),
   model: text((request) => request.model),
   served_model: text((request) => request.servedModel),
@@ -74,7 +75,9 @@ const REQUESTS = new RowSet<RequestRecord>({
   refusal: text((request) => request.refusal),
   ungoverned: flag((request) => request.ungoverned),
   calls: json(({ calls }) =>
-    calls.slice(0, MAX_LISTED).map(({ name, digest, carries }) => ({ name: storable(name), digest, carries })),
+    calls
+      .slice(0, MAX_LISTED)
+      .map(({ name, digest, kind, argument }) => ({ name: storable(name), digest, kind, argument })),
   ),
   steps: json(({ steps }) =>
     steps.slice(-MAX_LISTED).map(({ digest, tools, waited, run }) => {

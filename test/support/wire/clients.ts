@@ -14,6 +14,7 @@ export interface SdkAnswer {
 
 interface Asking {
   origin: string;
+  model: string;
   stream: boolean;
   headers: Record<string, string>;
   /** Typed so that every SDK takes it as its own parameters. */
@@ -25,9 +26,10 @@ interface Asking {
  * Each SDK is loaded on first use, which spares most test files a second.
  */
 export function askWithSdk(name: DialectName, baseUrl: string, question: SdkQuestion): Promise<SdkAnswer> {
-  const { stream, headers = {} } = question;
+  const { model, stream, headers = {} } = question;
   return CLIENTS[name]({
     origin: baseUrl.replace(/\/$/, ''),
+    model,
     stream,
     headers,
     body: requestBody(name, question) as never,
@@ -95,6 +97,21 @@ const CLIENTS: Record<DialectName, (asking: Asking) => Promise<SdkAnswer>> = {
   async 'ollama-generate'(asking) {
     const lines = await piecesOf(await (await ollama(asking)).generate(asking.body));
     return { text: lines.map((line) => line.response).join(''), calls: [] };
+  },
+
+  async gemini({ origin, model, headers, body, stream }) {
+    const { GoogleGenAI } = await import('@google/genai');
+    const { models } = new GoogleGenAI({ vertexai: false, apiKey: 'test', httpOptions: { baseUrl: origin, headers } });
+    const { contents, ...config } = body as { contents: never };
+    const asked = { model, contents, config };
+    const pieces = await piecesOf(await (stream ? models.generateContentStream(asked) : models.generateContent(asked)));
+    const parts = pieces.flatMap((piece) => piece.candidates?.[0]?.content?.parts ?? []);
+    return {
+      text: parts.map((part) => (part.thought ? '' : (part.text ?? ''))).join(''),
+      calls: parts.flatMap(({ functionCall: call }) =>
+        call ? [{ id: call.id ?? '', name: call.name ?? '', arguments: JSON.stringify(call.args) }] : [],
+      ),
+    };
   },
 
   // llama.cpp has no SDK of its own, but OpenAI's can post to any route and read its events.

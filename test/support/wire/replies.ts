@@ -1,6 +1,6 @@
 import type { DialectName } from '../../../src/dialects/types.ts';
 import type { ToolCall } from '../../../src/policy/facts.ts';
-import { anthropicContent, chatCall, functionCallItem, ollamaCall } from './requests.ts';
+import { anthropicContent, chatCall, functionCallItem, geminiCall, ollamaCall } from './requests.ts';
 
 type Json = Record<string, unknown>;
 
@@ -42,6 +42,7 @@ const WRITERS: Record<DialectName, (script: Script) => string[] | Json> = {
   responses,
   messages,
   llamacpp,
+  gemini,
   'ollama-chat': (script) =>
     ollama(script, (content, calls) => ({
       message: { role: 'assistant', content, ...(calls.length > 0 && { tool_calls: calls.map(ollamaCall) }) },
@@ -206,4 +207,19 @@ function llamacpp({ model, stream, text, usage }: Script) {
   };
   if (!stream) return { content: text, ...end };
   return [...words(text).map((content) => ({ index: 0, content, stop: false })), { content: '', ...end }].map(data);
+}
+
+function gemini({ id, model, stream, text, calls, usage }: Script) {
+  const saying = (parts: Json[], more?: Json) => ({
+    candidates: [{ content: { role: 'model', parts }, index: 0, ...more }],
+    modelVersion: model,
+    responseId: id,
+  });
+  const last = (parts: Json[]) => ({
+    ...saying(parts, { finishReason: 'STOP' }),
+    ...(usage && { usageMetadata: { promptTokenCount: usage.input, candidatesTokenCount: usage.output } }),
+  });
+  if (!stream) return last([...(text ? [{ text }] : []), ...calls.map(geminiCall)]);
+  const parts = [...words(text).map((word) => ({ text: word })), ...calls.map(geminiCall)];
+  return [...parts.map((part) => saying([part])), last([{ text: '' }])].map(data);
 }

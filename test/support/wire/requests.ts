@@ -17,6 +17,7 @@ export interface RequestScript {
 const SCHEMA = { type: 'object', properties: { command: { type: 'string' } } };
 
 export function requestBody(name: DialectName, script: RequestScript): Json {
+  if (name === 'gemini') return { ...ownMembers(name, script), ...script.extra };
   return { model: script.model, ...ownMembers(name, script), stream: script.stream, ...script.extra };
 }
 
@@ -44,6 +45,14 @@ function ownMembers(name: DialectName, { turns, system, tools }: RequestScript):
         messages: turns.map(anthropicMessage),
         ...offered((name) => ({ name, input_schema: SCHEMA })),
       };
+    case 'gemini':
+      return {
+        ...(system !== undefined && { systemInstruction: { parts: [{ text: system }] } }),
+        contents: turns.map(geminiContent),
+        ...(tools && {
+          tools: [{ functionDeclarations: tools.map((name) => ({ name, parametersJsonSchema: SCHEMA })) }],
+        }),
+      };
     default:
       return {
         prompt: turns.flatMap((turn) => (turn.role === 'tool' ? [] : [turn.text])).join('\n'),
@@ -67,6 +76,19 @@ export function functionCallItem({ id, name, arguments: text }: ToolCall): Json 
 export function anthropicContent(text: string, calls: readonly ToolCall[]): Json[] {
   const uses = calls.map(({ id, name, arguments: json }) => ({ type: 'tool_use', id, name, input: JSON.parse(json) }));
   return [...(text ? [{ type: 'text', text }] : []), ...uses];
+}
+
+export function geminiCall({ id, name, arguments: text }: ToolCall): Json {
+  return { functionCall: { ...(id && { id }), name, args: JSON.parse(text) }, thoughtSignature: 'c2lnbmVk' };
+}
+
+function geminiContent(turn: Turn): Json {
+  if (turn.role === 'person') return { role: 'user', parts: [{ text: turn.text }] };
+  if (turn.role === 'assistant') return { role: 'model', parts: [{ text: turn.text }, ...turn.calls.map(geminiCall)] };
+  const parts = turn.results.map(({ callId, text }) => ({
+    functionResponse: { ...(callId && { id: callId }), name: 'tool', response: { output: text } },
+  }));
+  return { role: 'user', parts };
 }
 
 function chatMessages(turn: Turn, name: DialectName): Json[] {

@@ -1,0 +1,73 @@
+import type { Command } from 'commander';
+import { printable } from '../base/text.ts';
+import { TOOL_KINDS } from '../guard/types.ts';
+import { type AgentCoverage, type CoverageReport, coverageReport } from '../operator/coverage.ts';
+import { formatCount, formatRouteCoverage, formatToolCoverage } from '../operator/figures.ts';
+import { configOption, durationArgument, examples, jsonOption, printJson } from './shared.ts';
+import { type Column, Table } from './table.ts';
+import { printLines, wrap } from './terminal.ts';
+import { excuseAbsence, withLedger } from './with-ledger.ts';
+
+const WEEK_MS = 7 * 86_400_000;
+
+interface Row {
+  readonly agent: string;
+  readonly what: 'route' | 'tool';
+  readonly name: string;
+  readonly seen: number;
+  readonly verdict: string;
+  readonly isGap: boolean;
+}
+
+const COLUMNS: readonly Column<Row>[] = [
+  { title: 'AGENT', text: ({ agent }) => agent, cutTo: 10 },
+  { title: 'USED', text: ({ what }) => what },
+  { title: 'NAME', text: ({ name }) => name, cutTo: 16 },
+  { title: 'SEEN', text: ({ seen }) => String(seen), right: true },
+  { title: 'COVERAGE', text: ({ verdict }) => verdict, style: ({ isGap }) => (isGap ? 'yellow' : undefined) },
+];
+
+export function register(program: Command): void {
+  program
+    .command('coverage')
+    .description("show each agent's tools and routes, and which were judged")
+    .option('--since <duration>', 'how far back to go (default: 7d)', durationArgument)
+    .addOption(configOption())
+    .addOption(jsonOption())
+    .addHelpText('after', examples('uhaa coverage --since 24h'))
+    .action(coverage);
+}
+
+async function coverage(options: { since?: number; json?: true }, command: Command): Promise<void> {
+  let report: CoverageReport = { requests: 0, truncated: false, agents: [] };
+  await withLedger(command, async (store) => {
+    report = await coverageReport(store, Date.now() - (options.since ?? WEEK_MS), Number.POSITIVE_INFINITY);
+  }).catch(excuseAbsence);
+  if (options.json) return printJson(report);
+
+  const rows = report.agents.flatMap(rowsOf);
+  const table = new Table(COLUMNS, rows);
+  const listed = rows.length > 0 ? [table.header(), ...rows.map((row) => table.line(row)), ''] : [];
+  await printLines([...listed, `From ${formatCount(report.requests, 'request')}.`, ...advice(report)]);
+}
+
+function rowsOf({ agent: name, routes, tools }: AgentCoverage): Row[] {
+  const agent = name ?? '(unnamed)';
+  return [
+    ...routes.map((each): Row => {
+      const { route, requests, judged } = each;
+      return { agent, what: 'route', name: route, seen: requests, verdict: formatRouteCoverage(each), isGap: !judged };
+    }),
+    ...tools.map((each): Row => {
+      const { tool, calls, toolMap } = each;
+      return { agent, what: 'tool', name: tool, seen: calls, verdict: formatToolCoverage(each), isGap: !!toolMap };
+    }),
+  ];
+}
+
+function advice({ agents }: CoverageReport): string[] {
+  const lines = new Set(agents.flatMap(({ tools }) => tools.flatMap(({ toolMap }) => toolMap ?? [])));
+  if (lines.size === 0) return [];
+  const how = `If one of these tools runs commands or touches files, add its line to the configuration file, with the right kind (${TOOL_KINDS.join(', ')}):`;
+  return [...wrap(how, 0), '', 'policy:', '  tool_map:', ...[...lines].map((line) => `    ${printable(line, 400)}`)];
+}

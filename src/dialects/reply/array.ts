@@ -1,0 +1,32 @@
+import { OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../json/scan.ts';
+
+const CLOSE_ARRAY = 0x5d;
+const CLOSE_OBJECT = 0x7d;
+const BACKSLASH = 0x5c;
+
+/** Cuts a stream that is one JSON array after each of its items, and after its end: `[{…}`, `,{…}`, `]`. */
+export class ItemBoundaries {
+  #depth = 0;
+  #position: 'outside' | 'string' | 'escape' = 'outside';
+
+  /** The offset just past the current item, or -1 if it goes on. */
+  next(chunk: Buffer, from: number): number {
+    for (let at = from; at < chunk.length; at++) {
+      const byte = chunk[at];
+      if (this.#position === 'escape') this.#position = 'string';
+      else if (this.#position === 'string') {
+        if (byte === BACKSLASH) this.#position = 'escape';
+        else if (byte === QUOTE) this.#position = 'outside';
+      } else if (byte === QUOTE) this.#position = 'string';
+      else if (byte === OPEN_ARRAY || byte === OPEN_OBJECT) this.#depth++;
+      else if ((byte === CLOSE_ARRAY || byte === CLOSE_OBJECT) && --this.#depth <= 1) return at + 1;
+    }
+    return -1;
+  }
+}
+
+/** The item in such a piece, less the mark before it. The array's end reads as OpenAI's end of a stream. */
+export function itemData(piece: string): string {
+  const item = piece.trim().replace(/^[[,]\s*/, '');
+  return item === ']' ? '[DONE]' : item;
+}

@@ -1,0 +1,107 @@
+// Every place where a request can name a model.
+import { unescape as unescapePath } from 'node:querystring';
+import { foldKey, isObject } from '../../base/json.ts';
+import type { Body } from './body.ts';
+
+/** In each, the group is the name. */
+const AZURE_PATH = /(?<=\/openai\/deployments\/)([^/]+)(?=\/)/i;
+const NAMING_PATHS = [
+  AZURE_PATH,
+  // Gemini and Vertex AI.
+  /(?<=\/models\/)(.+)(?=:[a-z]+$)/i,
+  /(?<=\/)((?:tunedModels|endpoints)\/[^/]+)(?=:[a-z]+$)/i,
+  // Bedrock.
+  /(?<=\/model\/)(.+)(?=\/(?:invoke|converse)[a-z-]*\/?$)/i,
+  // OpenAI's first routes, which LiteLLM still serves.
+  /(?<=\/engines\/)(.+?)(?=\/(?:chat\/completions|completions|embeddings)$)/i,
+];
+
+/** All the text under these is names: OpenRouter's `models`, Anthropic's and LiteLLM's `fallbacks`, and their kin. */
+const NAMES = [
+  'models',
+  'fallbacks',
+  'context_window_fallbacks',
+  'content_policy_fallbacks',
+  'draft_model',
+  'analysis_models',
+];
+/** These may have names further in: a tool that asks a model of its own, or the requests of a batch. */
+const HOLDERS = [
+  'tools',
+  'plugins',
+  'parameters',
+  'moderation',
+  'extra_body',
+  'providerOptions',
+  'gateway',
+  'batch',
+  'inputConfig',
+  'input_config',
+  'requests',
+  'request',
+  'params',
+];
+const NAME_KEYS = new Set(['model', ...NAMES]);
+const HOLDER_KEYS = new Set(HOLDERS.map(foldKey));
+/** Spares us parsing the tools of most requests. A schema's `"model": {…}` does not match, and an escaped letter does. */
+const MAY_NAME = /(?:model|fallback)[^"]{0,6}"\s*:\s*["[]|\\u00[4-7]/i;
+/** Stands for the names in a member that is too large to parse. Only `*` allows it. */
+const UNREAD = '(too large to read)';
+
+/** Empty if the path names none. */
+export function modelInPath(path: string): string {
+  const name = NAMING_PATHS.find((pattern) => pattern.test(path))?.exec(path)?.[1] ?? '';
+  return name.includes('%') ? unescapePath(name) : name;
+}
+
+export function pathWithModel(path: string, model: string): string {
+  const pattern = NAMING_PATHS.find((each) => each.test(path));
+  return pattern ? path.replace(pattern, () => model.split('/').map(encodeURIComponent).join('/')) : path;
+}
+
+/** The models of one request. The URL's comes before the body's. */
+export class NamedModels {
+  /** Empty if it names none. */
+  readonly first: string;
+  readonly #inBody: string;
+  readonly #body: Body;
+  readonly #keys: readonly string[];
+  #others: readonly string[] | undefined;
+
+  constructor(path: string, body: Body) {
+    // Azure goes by the deployment alone, and its clients put anything in `model`.
+    this.#inBody = AZURE_PATH.test(path) ? '' : (body.string('model') ?? '');
+    this.first = modelInPath(path) || this.#inBody;
+    this.#body = body;
+    // Now, so that a key which is given twice is found before the request is admitted.
+    this.#keys = [...NAMES, ...HOLDERS].filter((key) => body.has(key));
+  }
+
+  get others(): readonly string[] {
+    if (this.#others) return this.#others;
+    // LiteLLM sends a request for `a,b` to both.
+    const names = [...this.#inBody.split(','), ...this.#keys.flatMap((key) => this.#namesUnder(key))];
+    this.#others = [...new Set(names.map((name) => name.trim()))].filter((name) => name && name !== this.first);
+    return this.#others;
+  }
+
+  #namesUnder(key: string): string[] {
+    const isName = NAME_KEYS.has(key);
+    if (!isName && !this.#body.matches(key, MAY_NAME)) return [];
+    const value = this.#body.whole(key);
+    return value === undefined ? [UNREAD] : namesIn(value, isName);
+  }
+}
+
+function namesIn(value: unknown, isName: boolean): string[] {
+  if (typeof value === 'string') return isName ? [value] : [];
+  if (Array.isArray(value)) return value.flatMap((item) => namesIn(item, isName));
+  if (!isObject(value)) return [];
+  const members = Object.entries(value).map(([key, member]) => [foldKey(key), member] as const);
+  // A fallback is `{model: "b", …}`, or LiteLLM's `{"a": ["b"]}`.
+  const isTable = isName && !members.some(([key]) => key === 'model');
+  return members.flatMap(([key, member]) => {
+    if (isTable || NAME_KEYS.has(key)) return namesIn(member, true);
+    return HOLDER_KEYS.has(key) ? namesIn(member, false) : [];
+  });
+}

@@ -1,0 +1,49 @@
+// Requests that look like generation, on routes that no dialect reads.
+import { bareRequest, type RequestFacts } from '../policy/facts.ts';
+import { Body } from './request/body.ts';
+import { modelInPath, NamedModels } from './request/models.ts';
+import { estimateInput } from './request/request.ts';
+import type { RequestUrl } from './types.ts';
+
+/** Batches, an assistant's runs, and Bedrock, whose bodies have no one shape. */
+const GENERATING_ROUTE =
+  /\/batches$|:batchgeneratecontent$|\/threads\/(?:[^/]+\/)?runs(?:\/[^/]+\/submit_tool_outputs)?$|\/(?:invoke|converse)[a-z-]*$/;
+/** These take a model and a prompt, and only count, rate, index or store it. */
+const QUIET_ROUTE =
+  /(?:\/(?:api\/(?:show|create)|(?:de)?tokenize|apply-template|moderations|classify|score|pooling|rerank(?:ing)?|cachedcontents|assistants)|[/:](?:count|input|compute)[_-]?tokens(?::rawpredict)?)$/;
+/** What a model wrote while nobody was connected. */
+const FETCHING_ROUTE = /\/(?:responses|interactions)\/([^/]+)$|\/batches\/[^/]+\/results$/i;
+const PROMPT_KEYS = ['messages', 'prompt', 'input', 'inputs', 'contents', 'instances', 'message', 'query', 'text'];
+const LONGEST_ROUTE_NAME = 80;
+
+/** Undefined unless it looks like generation: by its route, or by having a conversation, or a model and a prompt. */
+export function readUnknownPost({ path }: RequestUrl, route: string, bytes: Buffer): RequestFacts | undefined {
+  if (QUIET_ROUTE.test(route)) return undefined;
+  const body = new Body(bytes);
+  const models = new NamedModels(path, body);
+  const messageCount = body.list('messages').count;
+  const namesModel = models.first !== '' || models.others.length > 0 || body.has('model');
+  const isPrompted = messageCount > 0 || (namesModel && PROMPT_KEYS.some((key) => body.has(key)));
+  if (!isPrompted && !GENERATING_ROUTE.test(route)) return undefined;
+  return {
+    ...bareRequest(models.first, messageCount),
+    previousReplyId: body.string('previous_response_id'),
+    flaw: body.flaw,
+    inputEstimate: estimateInput(body),
+    otherModels: () => models.others,
+  };
+}
+
+/** Undefined unless the GET fetches a reply, such as a `background` one. It belongs to that reply's session. */
+export function readUnknownGet({ path }: RequestUrl): RequestFacts | undefined {
+  const fetching = FETCHING_ROUTE.exec(path);
+  return fetching ? { ...bareRequest('', 0), generates: false, previousReplyId: fetching[1] } : undefined;
+}
+
+/** Such as `GET /v1/responses/*`. A part that is not a plain word may be an id, a model or a secret, and is left out. */
+export function routeName(method: string, route: string): string {
+  const model = modelInPath(route);
+  const parts = (model ? route.replace(model, '*') : route).split(/(?=[/:])/);
+  const plain = parts.map((part) => (/^.(?:v\d[a-z\d]{0,8}|[a-z_-]{0,28})$/.test(part) ? part : `${part[0]}*`));
+  return `${method} ${plain.join('')}`.slice(0, LONGEST_ROUTE_NAME);
+}
