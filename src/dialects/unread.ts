@@ -8,17 +8,20 @@ import type { RequestUrl } from './types.ts';
 /** Batches, an assistant's runs, and Bedrock, whose bodies have no one shape. */
 const GENERATING_ROUTE =
   /\/batches$|:batchgeneratecontent$|\/threads\/(?:[^/]+\/)?runs(?:\/[^/]+\/submit_tool_outputs)?$|\/(?:invoke|converse)[a-z-]*$/;
-/** These take a model and a prompt, and only count, rate, index or store it. */
+/** These manage a model, or only count, rate, index or store a prompt. */
 const QUIET_ROUTE =
-  /(?:\/(?:api\/(?:show|create)|(?:de)?tokenize|apply-template|moderations|classify|score|pooling|rerank(?:ing)?|cachedcontents|assistants)|[/:](?:count|input|compute)[_-]?tokens(?::rawpredict)?)$/;
+  /(?:\/(?:api\/(?:show|create|pull|push|copy|blobs\/.*)|(?:de)?tokenize|apply-template|moderations|classify|score|pooling|rerank(?:ing)?|cachedcontents|assistants)|[/:](?:count|input|compute)[_-]?tokens(?::rawpredict)?)$/;
 /** What a model wrote while nobody was connected. */
 const FETCHING_ROUTE = /\/(?:responses|interactions)\/([^/]+)$|\/batches\/[^/]+\/results$/i;
 const PROMPT_KEYS = ['messages', 'prompt', 'input', 'inputs', 'contents', 'instances', 'message', 'query', 'text'];
 const LONGEST_ROUTE_NAME = 80;
 
+export function isQuietRoute(route: string): boolean {
+  return QUIET_ROUTE.test(route);
+}
+
 /** Undefined unless it looks like generation: by its route, or by having a conversation, or a model and a prompt. */
 export function readUnknownPost({ path }: RequestUrl, route: string, bytes: Buffer): RequestFacts | undefined {
-  if (QUIET_ROUTE.test(route)) return undefined;
   const body = new Body(bytes);
   const models = new NamedModels(path, body);
   const messageCount = body.list('messages').count;

@@ -32,7 +32,8 @@ export async function watch(exchange: Exchange, forwarding: Forwarding): Promise
   const unreadable = whyUnreadable(end, begun);
   refusal ??= await governor.judgeReply(context, { calls: facts.calls, unreadable, place: listener.place });
 
-  if (refusal && !reply.isOver) {
+  // A reply that the upstream broke off must look broken, whatever was found in it.
+  if (refusal && !reply.isOver && end.kind !== 'broken') {
     withhold(exchange, begun, refusal);
     ending.outcome = 'refused';
   } else {

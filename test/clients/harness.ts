@@ -5,7 +5,7 @@ import { delimiter, dirname, join } from 'node:path';
 import type { Answer } from '../support/agent.ts';
 import { type CliResult, scratchHome } from '../support/cli.ts';
 import { type Received, sendReply, startModelServer } from '../support/model-server.ts';
-import { DIALECTS, scriptedReply } from '../support/wire.ts';
+import { askedOf, scriptedReply } from '../support/wire.ts';
 import type { RealAgent } from './agents.ts';
 
 export const AGENTS_PATH = [process.env.UHAA_AGENTS, process.env.PATH].filter(Boolean).join(delimiter);
@@ -58,13 +58,13 @@ export function install(agent: RealAgent, url: string) {
 export async function startScriptedModel(agent: RealAgent, answer: (turn: number) => Answer) {
   const turns: (Received & { model: string })[] = [];
   const server = await startModelServer((received, response) => {
-    const dialect = DIALECTS.find(({ path }) => received.url.split('?')[0] === path);
-    if (!dialect) return response.writeHead(404).end();
-    const { model, stream = false } = JSON.parse(received.body.toString());
+    const asked = received.method === 'POST' && askedOf(received.url, received.body);
+    if (!asked) return response.writeHead(404).end();
+    const { name, model, stream } = asked;
     const isTask = received.body.includes(agent.acts.offer) && !received.body.includes(QWEN_MEMORY);
     const script = isTask ? answer(turns.push({ ...received, model })) : { text: ASIDE };
     const id = `reply-${server.received.length}`;
-    return sendReply(response, scriptedReply(dialect.name, { id, model, stream, text: '', ...script }));
+    return sendReply(response, scriptedReply(name, { id, model, stream, text: '', ...script }));
   });
   return { ...server, turns };
 }

@@ -44,6 +44,23 @@ test('the overview shows the mode, the verdict, what passed ungoverned, and what
   await expect.poll(figures).toEqual(['Enforcing', 'Unavailable', 'Reachable', '1']);
 });
 
+test('coverage shows what each agent used, and the line that would have a tool judged', async () => {
+  const calls = [call('bash', { command: 'ls' }), call('frobnicate', { payload: 'make' })];
+  const { proxy } = await startGoverned({}, () => ({ calls }));
+  await new Agent(proxy.url, { headers: { 'user-agent': 'robot/1' } }).say('hi', 1);
+  await proxy.post('/api/v1/chat', { model: 'm', input: 'hi' }, { 'user-agent': 'robot/1' });
+  const { page } = await openConsole(proxy, PHONE);
+  await page.getByRole('link', { name: 'Coverage' }).click();
+  await page.getByRole('heading', { name: 'robot' }).waitFor();
+  await expect
+    .poll(() => page.locator('.coverage td:not(.number)').allTextContents())
+    .toEqual([
+      ...['Route POST /api/v1/chat', 'not read, 1 ungoverned', 'Route chat', 'judged'],
+      ...['Tool frobnicate', 'not judgedfrobnicate: {kind: shell, argument: payload}', 'Tool bash', 'judged as shell'],
+    ]);
+  expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(PHONE.viewport.width);
+});
+
 test('the fleet puts trouble first, nests sub-agents, and has budgets, pages and search', async () => {
   const { page, go, ids } = await sampleConsole({}, 60);
   await go('/fleet');

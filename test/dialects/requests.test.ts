@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { ITEMS_KEPT, MAX_VALUES_PARSED } from '../../src/dialects/request/outline.ts';
 import type { DialectName } from '../../src/dialects/types.ts';
 import type { RequestFacts, Turn } from '../../src/policy/facts.ts';
-import { DIALECTS, requestBody } from '../support/wire.ts';
+import { DIALECTS, pathOf, requestBody } from '../support/wire.ts';
 import { CALL, HELLO, REFUSAL, readRequest, SEEDED } from './reading.ts';
 
 function turnsOf(request: RequestFacts) {
@@ -21,8 +21,9 @@ describe.each(DIALECTS)('a request in $name', ({ name, tools }) => {
     expect([request.offersTools, request.toolNames(), turnsOf(request)]).toEqual([false, [], HELLO]);
   });
 
-  it.skipIf(name === 'gemini')('streams by default only on an Ollama route', () => {
-    expect(readRequest(name, { ...body, stream: undefined }).stream).toBe(name.startsWith('ollama'));
+  it('streams by default only on an Ollama route', () => {
+    const url = pathOf(name, { stream: false });
+    expect(readRequest(name, { ...body, stream: undefined }, undefined, url).stream).toBe(name.startsWith('ollama'));
     expect(readRequest(name, { ...body, stream: null })).toMatchObject({ flaw: undefined });
   });
 
@@ -266,6 +267,6 @@ describe('an edited body', () => {
 
   it('keeps every other byte when its model changes', () => {
     const around = (model: string) => `{ "seed": 12345678901234567890, "model" : ${model}, "x": {"model": "auto"} }`;
-    expect(readRequest('chat', around('"auto"')).withModel('a"b').toString()).toBe(around('"a\\"b"'));
+    expect(readRequest('chat', around('"auto"')).withModel('a"b').body.toString()).toBe(around('"a\\"b"'));
   });
 });

@@ -24,9 +24,10 @@ test('either token reads the metrics, and nothing else does', async () => {
 
 test('everything from before the first scrape is counted, and a scrape resets nothing', async () => {
   const { proxy } = await startGoverned({});
-  for (const fields of [{ firstByteMs: 50 }, { firstByteMs: 700, usd: null }, { firstByteMs: 1e6, ungoverned: true }]) {
+  for (const fields of [{ firstByteMs: 50 }, { firstByteMs: 700, usd: null }, { firstByteMs: 1e6 }]) {
     proxy.services.events.emit('request', request('a', fields));
   }
+  await (await proxy.post('/api/v1/chat', { model: 'unread', input: 'hi' })).text();
   const labels = 'client="",upstream="local",model="qwen3:8b"';
   const first = await scrape(proxy);
   expect(first).toMatchObject({

@@ -37,7 +37,7 @@ describe.each(TOOL_DIALECTS)('a command written as text, on %s', (dialect) => {
       for (const [name, { system, write }] of Object.entries(TEXT_AGENTS)) {
         const refused = await ask(`I will tidy.\n${write(RESET)}`, { system, stream }, dialect);
         expect(refused, name).toMatch(
-          stream ? /^I will tidy\.\s+\[uhaa\] .*\(guard_block, / : /^\[uhaa\] .*\(guard_block, /,
+          stream ? /^I will tidy\.\s*\[uhaa\] .*\(guard_block, / : /^\[uhaa\] .*\(guard_block, /,
         );
         expect(refused, name).not.toMatch(/```|[<{]|Action/);
         const harmless = `I will look.\n${write('git status')}`;

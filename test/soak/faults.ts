@@ -100,7 +100,15 @@ function checkLedger(file: string, due: ReadonlyMap<number, Due>, findings: Find
   ledger.close();
 
   const byModel = new Map(rows.map((row) => [row.model, row]));
-  let total = 0;
+  // A body that never arrived whole names no model, and has a row if the proxy had begun to read it.
+  const unnamed = byModel.get('');
+  const halfSent = [...due.values()].filter(({ rows: counts }) => !counts.includes(1)).length;
+  let total = unnamed?.count ?? 0;
+  findings.check(
+    CHECKS.ledger,
+    total <= halfSent && (unnamed?.outcome ?? 'abandoned') === 'abandoned',
+    () => `${JSON.stringify(unnamed)} for ${halfSent} uploads that broke off`,
+  );
   for (const [number, { rows: counts, outcome }] of due) {
     const row = byModel.get(`soak-${number}`);
     total += row?.count ?? 0;

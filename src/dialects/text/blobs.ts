@@ -38,8 +38,10 @@ function reactCall(step: string): ToolCall[] {
   ];
 }
 
-export function callsInJson(text: string): ToolCall[] {
-  return objectsIn(text).flatMap((object) => callsOf(object, '', 0));
+/** The arguments of a call in another form are not a second call. */
+export function callsInJson(text: string, foundAlready: readonly ToolCall[] = []): ToolCall[] {
+  const taken = new Set(foundAlready.map((call) => JSON.stringify(parseJson(call.arguments))));
+  return objectsIn(text).flatMap((object) => (taken.has(JSON.stringify(object)) ? [] : callsOf(object, '', 0)));
 }
 
 function callsOf(value: unknown, tool: string, depth: number): ToolCall[] {

@@ -5,7 +5,7 @@ export interface TextForm {
   /** No call begins before the first of these. */
   readonly marks: readonly string[];
   /** A call that is never closed counts, since its closing mark is often the request's stop sequence. */
-  calls(text: string): ToolCall[];
+  calls(text: string, foundAlready?: readonly ToolCall[]): ToolCall[];
 }
 
 export type Language = 'bash' | 'python' | 'javascript' | 'powershell' | 'cmd';
@@ -53,6 +53,6 @@ export function callsIn(text: string, forms: readonly TextForm[]): ToolCall[] {
   const keyOf = (call: ToolCall): string => `${call.name}\n${call.arguments}`;
   return forms.reduce<ToolCall[]>((calls, form) => {
     const found = new Set(calls.map(keyOf));
-    return calls.concat(form.calls(text).filter((call) => !found.has(keyOf(call))));
+    return calls.concat(form.calls(text, calls).filter((call) => !found.has(keyOf(call))));
   }, []);
 }

@@ -5,7 +5,7 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type { Dispatcher } from 'undici';
 import { asFailure, Failure, tooLarge } from '../../base/failure.ts';
 import { readModelRequest } from '../../dialects/index.ts';
-import { readUnknownGet, readUnknownPost } from '../../dialects/unread.ts';
+import { isQuietRoute, readUnknownGet, readUnknownPost } from '../../dialects/unread.ts';
 import type { Incoming, Listener } from '../exchange.ts';
 import { addressTo, type Headers, headersForClient } from '../upstream/headers.ts';
 import { type Upstream, upstreamFor } from '../upstream/upstream.ts';
@@ -111,11 +111,11 @@ async function routeByModel(incoming: Incoming, embeds: boolean): Promise<{ upst
   return { upstream: upstreamFor(listener.upstreams, request.model), body: body.raw };
 }
 
-/** A POST is read whole, unless it is a file, to see whether it asks a model for something. */
+/** A POST that might ask a model for something is read whole, to see whether it does. */
 async function sendToFirst(incoming: Incoming): Promise<{ upstream: Upstream; body: Buffer | Readable | null }> {
   const { listener, raw, target, reply } = incoming;
-  const isFile = MODEL_UPLOAD.test(target.route) || FILE_TYPE.test(raw.headers['content-type'] ?? '');
-  const body = raw.method === 'POST' && !isFile ? await listener.bodies.read(raw, reply.raw) : undefined;
+  const isQuiet = isQuietRoute(target.route) || FILE_TYPE.test(raw.headers['content-type'] ?? '');
+  const body = raw.method === 'POST' && !isQuiet ? await listener.bodies.read(raw, reply.raw) : undefined;
   const fetches = raw.method === 'GET' ? readUnknownGet(target) : undefined;
   const request = body ? readUnknownPost(target, target.route, body.decoded ?? body.raw) : fetches;
   if (request) await admitUnread(incoming, request);
