@@ -96,7 +96,7 @@ export function admissionPhases(
   function checkSession(context: SessionContext): ReturnType<PhaseRunner<Applicant>> {
     const { session, lineage } = context;
     const facts = (): AdmissionFacts['session'] => ({
-      steps: loops.stepsOf(context),
+      chains: loops.chainsOf(context),
       activeMs: session.activeMs,
       lineage,
     });

@@ -10,7 +10,6 @@ import { Budgets } from './budgets/budgets.ts';
 import { Decider } from './decider.ts';
 import { attest, type CallAboutToRun, judgementPhases, type ReplyToJudge } from './judgement.ts';
 import { LoopWatch } from './loops/loop-watch.ts';
-import { markCalls } from './loops/steps.ts';
 import { runPhases } from './phases.ts';
 import type { Surroundings } from './services.ts';
 import { SessionContext } from './sessions/context.ts';
@@ -173,7 +172,7 @@ export class Governor {
     }
 
     const received = refusal ? { id: undefined, text: refusal.text, calls: [] } : reply;
-    if (received?.calls.length) this.#loops.noteCalls(context, markCalls(received.calls, this.#digest));
+    this.#loops.noteReply(context, settlement);
     const isInferred = session.identity.name === null;
     const mark = received && isInferred ? this.#replies.remember(client.name, session.id, request, received) : null;
     const actions = context.actionsIn(reply?.calls ?? []);

@@ -15,14 +15,30 @@ export interface ToolCall {
 export interface ToolResult {
   readonly callId: string;
   readonly text: string;
+  /** In place of the text, from a host that keeps none. */
+  readonly likeness?: Likeness;
+}
+
+/** What was done and what came of it, as digests. A looser one that is missing is the same as the one before it. */
+export interface Likeness {
+  /** Equal for the same calls with the same results. */
+  readonly digest: string;
+  /** Equal too where the results differ in times, durations and ids. */
+  readonly gist?: string | undefined;
+  /** Equal too where the calls differ in a position, such as an offset or a page. */
+  readonly shape?: string | undefined;
+  /** The gist of the results alone, if they all report a failure. */
+  readonly error?: string | undefined;
+  readonly waited: boolean;
 }
 
 /**
  * One party's say in a conversation. Neighbouring assistant items make one turn, as do neighbouring results.
  * System and developer messages are no turn, and a message that carries a tool result is never a person's.
+ * `media` has the parts of a message that are not text, as JSON, if there are any.
  */
 export type Turn =
-  | { readonly role: 'person'; readonly text: string }
+  | { readonly role: 'person'; readonly text: string; readonly media?: string | undefined }
   | { readonly role: 'assistant'; readonly text: string; readonly calls: readonly ToolCall[] }
   | { readonly role: 'tool'; readonly results: readonly ToolResult[] };
 

@@ -1,21 +1,19 @@
+// What is left of a call or a result once everything that is no sign of progress is taken out.
+
+import { asObject, isObject } from '../base/json.ts';
+import { anyOf } from '../base/patterns.ts';
 import type { ToolCall } from './facts.ts';
+import { withoutContext } from './message.ts';
 
 /** A step that spends longer than this in its tool is waiting for something, however often it is repeated. */
 export const WAITING_AFTER_MS = 10_000;
 
+/** Shared by the calls of a step, and again by its results. Longer text is compared as it is, which is quicker. */
+const SORTED_PER_STEP = 128 * 1024;
+const MASKED_PER_STEP = 256 * 1024;
+
 const POLL_TOOLS = new Set(['bashoutput', 'taskoutput', 'task_output', 'wait', 'wait_agent', 'sleep']);
 const PROCESS_TOOLS = new Set(['process', 'process_manage']);
-
-// Only what a runtime adds by itself. A time that the tool prints may be the very thing that the agent is watching.
-const STAMPED_LINES = /^(?:Chunk ID|Wall time|Process Group PGID): .*$|^\[Tool loop warning: .*$/gm;
-const STAMPED_KEYS = new Set(['chunk_id', 'wall_time_seconds', 'duration_seconds', 'duration_ms']);
-const REMINDER = { start: '<system-reminder>', end: '</system-reminder>' };
-
-/** Shared by the calls of a step, and again by its results. Longer text is compared as it is: sorting keys is slow. */
-const SORTED_PER_STEP = 128 * 1024;
-
-// JSON.parse rounds these, which would make two different ids one.
-const LONG_NUMBERS = /\d{16,}/g;
 
 /** The runtimes' own tools for looking in on a process that is still running. */
 export function isPoll(call: ToolCall): boolean {
@@ -25,40 +23,102 @@ export function isPoll(call: ToolCall): boolean {
   return POLL_TOOLS.has(name);
 }
 
-/** Equal for two calls that differ only in id, key order and spacing. */
+const LABELS = new Set(['description', 'explanation', 'justification', 'reason', 'thought', 'thoughts']);
+/** Beside one of these a description is a label. Alone, as in `add_todo {description}`, it is the work itself. */
+const SUBJECT = /^(?:commands?|cmd|code|script|query|pattern|(?:file_?)?path)$/i;
+
+/** Equal for two calls that differ only in id, label, key order and spacing. */
 export function essenceOfCall(call: ToolCall, callsInStep = 1): string {
-  return `${call.name}\n${canonical(call.arguments, callsInStep)}`;
+  return `${call.name}\n${canonical(call.arguments, callsInStep, withoutLabels)}`;
 }
+
+function withoutLabels(args: unknown): string {
+  const entries = Object.entries(asObject(args));
+  const hasLabel = entries.some(([key]) => LABELS.has(key)) && entries.some(([key]) => SUBJECT.test(key));
+  const own = hasLabel ? Object.fromEntries(entries.filter(([key]) => !LABELS.has(key))) : args;
+  return JSON.stringify(own, (_, value: unknown) => withSortedKeys(value));
+}
+
+const WRITES = /^[^\n]{0,40}?(?:edit|write|patch|replace|insert|update)/i;
+const LONGEST_SEARCH = 4096;
+const POSITIONS = anyOf(
+  // "offset": 400, ?page=7, "view_range": [1, 50]
+  /(?:offset|page|start|end|line|limit|skip|cursor|depth|range|timeout)(?:_\w{1,8})?[\\"':=[ ]{1,5}\d+(?:, ?\d+)?(?![\w.])/,
+  // text[400:800], .{0,200}, sed -n 1,50p
+  /\[\d*:\d*\]|\{\d+,\d+\}|\b\d{1,9},\d+p\b/,
+  // head -n 50, grep -A 20
+  /\b(?:head|tail) -[nc]? ?\+?\d+| -[ABC] ?\d+/,
+);
+
+/**
+ * Equal for two calls that look at the same thing in different places: `page: 7` and `page: 8`. Any other number may
+ * name the next item of a batch, so it stays.
+ */
+export function withoutPositions(essence: string): string {
+  return essence.length > LONGEST_SEARCH || WRITES.test(essence) ? essence : essence.replace(POSITIONS, '#');
+}
+
+const STAMPED_LINES = /^(?:Chunk ID:|Wall time:?|Process Group PGID:) .*$|^\[Tool loop warning: .*$/gm;
+const STAMPED_KEYS = new Set(['chunk_id', 'wall_time_seconds', 'duration_seconds', 'duration_ms']);
 
 /** Equal for two results that differ only in key order and in what the runtime stamped on them. */
 export function essenceOfResult(result: string, callsInStep = 1): string {
-  return canonical(withoutReminders(result).replace(STAMPED_LINES, '').trim(), callsInStep, STAMPED_KEYS);
+  const own = withoutContext(result).replace(STAMPED_LINES, '').trim();
+  return canonical(own, callsInStep, withoutStamps);
 }
 
-/** Only those at the end: what lies between two reminders is the tool's own output. */
-function withoutReminders(result: string): string {
-  let own = result.trimEnd();
-  while (own.endsWith(REMINDER.end)) {
-    const start = own.lastIndexOf(REMINDER.start);
-    if (start < 0) break;
-    own = own.slice(0, start).trimEnd();
-  }
-  return own;
+function withoutStamps(result: unknown): string {
+  return JSON.stringify(result, (key, value: unknown) => (STAMPED_KEYS.has(key) ? undefined : withSortedKeys(value)));
 }
 
-function canonical(text: string, callsInStep: number, ignoredKeys?: ReadonlySet<string>): string {
+// Whole seconds, as in `running for 40 s`, stay: that is a clock which the agent is watching, not a measurement.
+const NOISE = anyOf(
+  // 2026-01-02T03_04_05_678, 03:04:05.678
+  /\d{4}-\d\d-\d\d[T _]\d\d[:_-]\d\d(?:[:_-]\d\d(?:[.,_]\d+)?)?|\b\d\d?:\d\d:\d\d(?:[.,]\d+)?/,
+  // 1.3s, 45 ms, in 2s
+  /\b\d{1,9}(?:\.\d+ ?(?:[mµn]?s|sec(?:ond)?s?)| ?[mµn]s)\b|\b(?:in|took|after) \d+ ?s(?:ec(?:ond)?s?)?\b/,
+  // pid=4711, (node:4711), "duration": 0.4, process 4711
+  /(?:\bp?pid|\(node|duration\w{0,8}|_ms|time_?stamp|\bts|\bseed)[\\"':= ]{1,5}\d[\d.]*|\bprocess (?:id:? )?\d{3,}\b(?! of|\/)/,
+  // request_id: a1b2, <Foo at 0x7f3a2c>, /tmp/tmpk3j_9x2a
+  /(?:request|trace|correlation|chunk)[-_ ]?id[\\"':= ]{1,5}[\w-]+|\bat 0x[\da-f]{6,}|\/tmp\/tmp\.?\w{6,10}\b/,
+);
+
+/** Equal for two texts that differ only in times, durations, process ids and the like. Other numbers may be progress. */
+export function withoutNoise(essence: string, callsInStep = 1): string {
+  return essence.length * callsInStep > MASKED_PER_STEP ? essence : essence.replace(NOISE, '#');
+}
+
+const OUTCOME_WITHIN = 400;
+const FAILED = anyOf(
+  // But not `0 failed`, `src/error.ts` or `"error": null`.
+  /(?<![/.-]|\bno |\b0 )(?:\bfail(?:ed|ure)?|error|exception)\b(?![./-]\w|\\?"?[:= ] ?(?:null|none|false|0\b|""))/,
+  /\b(?:fatal|denied|forbidden|refused|invalid|unauthorized|cannot|could not|unable to|not found|no such|timed out|traceback)\b/,
+  /\b(?:exit(?:ed with)?|return)[ _]?code\W{1,3}[1-9]/,
+);
+const DONE =
+  /\b(?:ok|done|success(?:ful(?:ly)?)?|saved|wrote|written|created|updated|edited|applied|added|inserted|deleted|sent|processed|imported)\b(?!"?: ?false)/i;
+
+/** What a result says of itself, if anything. The first word decides: `Edit applied. 2 errors remain` is done. */
+export function verdictOf(result: string): 'failed' | 'done' | undefined {
+  const start = result.slice(0, OUTCOME_WITHIN);
+  const [failed, done] = [start.search(FAILED), start.search(DONE)];
+  if (failed >= 0 && (done < 0 || failed < done)) return 'failed';
+  return done >= 0 ? 'done' : undefined;
+}
+
+// JSON.parse rounds these, which would make two different ids one.
+const LONG_NUMBERS = /\d{16,}/g;
+
+function canonical(text: string, callsInStep: number, write: (value: unknown) => string): string {
   if (text.length * callsInStep > SORTED_PER_STEP || !/^\s*[{[]/.test(text)) return text;
   try {
-    const sorted = JSON.stringify(JSON.parse(text), (key, value: unknown) =>
-      ignoredKeys?.has(key) ? undefined : withSortedKeys(value),
-    );
-    return sorted + (text.match(LONG_NUMBERS)?.sort().join() ?? '');
+    return write(JSON.parse(text)) + (text.match(LONG_NUMBERS)?.sort().join() ?? '');
   } catch {
     return text;
   }
 }
 
 function withSortedKeys(value: unknown): unknown {
-  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
+  if (!isObject(value)) return value;
   return Object.fromEntries(Object.entries(value).sort(([one], [other]) => (one < other ? -1 : 1)));
 }

@@ -3,6 +3,7 @@ import type { Action } from '../guard/actions/types.ts';
 import type { Spend } from '../policy/budget.ts';
 import type { Decision, Evidence, RefusalCode } from '../policy/decision.ts';
 import type { Usage } from '../policy/facts.ts';
+import type { Step } from '../policy/loop.ts';
 import type { Budget } from '../policy/policy.ts';
 import type { GrantableCode } from '../policy/rules/index.ts';
 import type { Store } from './store.ts';
@@ -72,11 +73,7 @@ export interface SessionRecord extends SessionUpdate {
 }
 
 /** A round of tool calls with their results, as the loop rule sees it. */
-export interface StepRecord {
-  /** Equal for the same calls with the same results. */
-  readonly digest: string;
-  readonly tools: readonly string[];
-  readonly waited: boolean;
+export interface StepRecord extends Step {
   /** Shared by the steps that follow one person's message. */
   readonly run: string;
 }

@@ -20,7 +20,7 @@ export function completionFacts(body: Body, history: History): OwnFacts {
 export function readChatMessage(message: Json): Turn | undefined {
   switch (asString(message.role).toLowerCase()) {
     case 'user':
-      return personTurn(message.content);
+      return personTurn(message.content, asList(message.images));
     case 'assistant': {
       const calls = asList(message.tool_calls).map(readChatCall);
       if (isObject(message.function_call)) calls.push(readChatCall({ function: message.function_call }));

@@ -1,4 +1,4 @@
-import { asFields, asText, contentText, type Json } from '../../base/json.ts';
+import { asFields, asList, asText, contentText, isObject, type Json } from '../../base/json.ts';
 import type { Turn } from '../../policy/facts.ts';
 import type { Body, List } from './body.ts';
 
@@ -111,8 +111,10 @@ export function promptHistory(body: Body, key: string): History {
   };
 }
 
-export function personTurn(content: unknown): Turn {
-  return { role: 'person', text: contentText(content, '\n') };
+export function personTurn(content: unknown, images: readonly unknown[] = []): Turn {
+  const text = contentText(content, '\n');
+  const media = [...asList(content).filter((part) => isObject(part) && asFields(part).text === undefined), ...images];
+  return media.length > 0 ? { role: 'person', text, media: media.map(resultPart).join() } : { role: 'person', text };
 }
 
 /** Parts that are not text count too, so that two different screenshots are two different results. */

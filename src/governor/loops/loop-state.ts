@@ -1,17 +1,18 @@
 import type { RequestFacts } from '../../policy/facts.ts';
-import { longestCycle } from '../../policy/loop.ts';
+import { longestCycle, type Step, stepsRemembered } from '../../policy/loop.ts';
 import type { LoopLimit } from '../../policy/policy.ts';
 import { WAITING_AFTER_MS } from '../../policy/step.ts';
 import type { StepRecord } from '../../store/types.ts';
 import type { Digest } from '../sessions/digest.ts';
-import { CALLS_KEPT, type CallMark, type KeyedStep, StepReader } from './steps.ts';
+import { CALLS_KEPT, type CallMark } from './marks.ts';
+import { type KeyedStep, type SeenStep, StepReader } from './steps.ts';
 
 interface ChainedStep extends KeyedStep {
   /** The message count of the request that ended in it, if that request was seen. */
   readonly position?: number;
 }
 
-/** The steps since one person's message. Side requests and unmarked sub-agents have runs of their own. */
+/** The steps since a person last said something new. Side requests and unmarked sub-agents have runs of their own. */
 interface StepChain {
   readonly id: string;
   readonly steps: readonly ChainedStep[];
@@ -26,15 +27,31 @@ interface PendingCalls {
   readonly run: string | undefined;
 }
 
+/** A reply that had none. */
+interface Answer extends Omit<PendingCalls, 'calls'> {
+  /** Digests, set where a later request may name the reply instead of sending it back. */
+  readonly id?: string | undefined;
+  readonly words?: string | undefined;
+}
+
 /** What a session remembers for the loop rule. Plain JSON, stored with the session. Lists have the newest first. */
 export interface LoopState {
   readonly runs: readonly StepChain[];
   /** One for each run, so that a busy sub-agent cannot push out the reply whose tool another is waiting for. */
   readonly issued: readonly PendingCalls[];
+  readonly answer?: Answer;
   /** Marks of the latest messages from a person. */
   readonly prompts: readonly string[];
+  /** The latest messages that followed a step, each with the place where it first came. */
+  readonly said: readonly (readonly [message: string, place: string])[];
+  /** Replies that came to nothing, and that no request has taken into a run yet. */
+  readonly deadEnds: readonly Step[];
+  /** The run that has the dead ends, until a reply comes to something. */
+  readonly deadEndRun?: string | undefined;
   /** The tools that were on offer when the session was stopped for a loop; null if none were. */
   readonly loopTools: string | null;
+  /** The messages that were part of that loop. */
+  readonly loopMessages: readonly string[];
   /** The session's epoch when the counts last started afresh. */
   readonly epoch: number;
 }
@@ -46,14 +63,37 @@ export interface Advance {
   readonly added: readonly StepRecord[];
 }
 
-export const NO_LOOP_STATE: LoopState = { runs: [], issued: [], prompts: [], loopTools: null, epoch: 0 };
+export const NO_LOOP_STATE: LoopState = {
+  runs: [],
+  issued: [],
+  prompts: [],
+  said: [],
+  deadEnds: [],
+  loopTools: null,
+  loopMessages: [],
+  epoch: 0,
+};
 
 const RUNS_KEPT = 6;
 const REPLIES_KEPT = 8;
+const MESSAGES_KEPT = 16;
+const DEAD_ENDS_KEPT = 64;
+const ID_LENGTH = 8;
 
-export function withReply(trail: LoopState, { calls, at, run }: PendingCalls): LoopState {
+export function withCalls(trail: LoopState, { calls, at, run }: PendingCalls): LoopState {
   const others = trail.issued.filter((other) => run === undefined || other.run !== run);
-  return { ...trail, issued: [{ calls: calls.slice(0, CALLS_KEPT), at, run }, ...others.slice(0, REPLIES_KEPT - 1)] };
+  const issued = [{ calls: calls.slice(0, CALLS_KEPT), at, run }, ...others.slice(0, REPLIES_KEPT - 1)];
+  return { ...trail, issued, deadEnds: [], deadEndRun: undefined };
+}
+
+/** Words end a row of empty answers. They do not make up for a withheld call, which a model may ask for again. */
+export function withAnswer(trail: LoopState, answer: Answer): LoopState {
+  const latest = trail.deadEnds[0] ?? trail.runs.find(({ id }) => id === trail.deadEndRun)?.steps.at(-1);
+  return latest?.form === 'empty' ? { ...trail, answer, deadEnds: [], deadEndRun: undefined } : { ...trail, answer };
+}
+
+export function withDeadEnd(trail: LoopState, step: Step, at: number, run: string | undefined): LoopState {
+  return { ...trail, answer: { at, run }, deadEnds: [step, ...trail.deadEnds.slice(0, DEAD_ENDS_KEPT - 1)] };
 }
 
 /** Starts every count afresh. Each run keeps its last step, as a wait, so that its history is not counted again. */
@@ -62,105 +102,145 @@ export function withCountsReset(trail: LoopState): LoopState {
     id,
     steps: steps.slice(-1).map((step) => ({ ...step, waited: true })),
   }));
-  return { ...trail, runs };
+  return { ...trail, runs, deadEnds: [] };
 }
 
 /**
- * Adds the steps that this request is the first to carry. Usually that is one, but after a restart, or behind
- * a balancer, the history fills in those that were missed.
+ * Adds the steps that this request is the first to carry, and the dead ends before it. A message that says something
+ * new is no step: it may be a person's, and what follows it starts a run.
  */
 export function withSteps(trail: LoopState, request: RequestFacts, limit: LoopLimit, digest: Digest): Advance {
-  const issuedCalls = trail.issued.map(({ calls }) => calls);
-  const history = new StepReader(request, issuedCalls, digest);
+  const { previousReplyId, messageCount } = request;
+  const answer = previousReplyId && trail.answer?.id === digest(previousReplyId) ? trail.answer : undefined;
+  const unsent = { calls: trail.issued.map(({ calls }) => calls), words: answer?.words };
+  const history = new StepReader(request, unsent, digest);
   const step = history.at(0);
-  if (!step) return { trail, run: undefined, added: [] };
-  const position = request.messageCount;
-  const seenIn = runWith(trail, step.key);
-  const isResent = seenIn?.steps.some((seen) => seen.key === step.key && seen.position === position);
-  if (isResent) return { trail, run: seenIn?.id, added: [] };
 
-  const now = Date.now();
-  const newest = { ...step, position, waited: step.waited || timeInTool(trail, history, now) > WAITING_AFTER_MS };
-  const { base, missed } = stepsBefore(trail, history, limit);
-  const kept = base ? confirmed(base.steps, history, missed.length + 1) : [];
-  const steps = [...kept, ...missed, newest];
-
-  const goesOn = base !== undefined && kept.length === base.steps.length;
-  const id = goesOn ? base.id : digest(`${step.key}${position}${now}`).slice(0, 8);
-  const others = trail.runs.filter((other) => other.id !== id).slice(0, RUNS_KEPT - 1);
-  return {
-    trail: { ...trail, runs: [{ id, steps: steps.slice(-limit.window) }, ...others] },
-    run: id,
-    added: steps
-      .slice(goesOn ? kept.length : 0)
-      .map(({ digest, tools, waited }) => ({ digest, tools, waited, run: id })),
-  };
+  const place = `${step?.key.slice(0, ID_LENGTH)}${messageCount}`;
+  const firstPlace = trail.said.find(([message]) => message === step?.message)?.[1];
+  if (step?.message !== undefined && firstPlace === undefined) {
+    const said = [[step.message, place] as const, ...trail.said.slice(0, MESSAGES_KEPT - 1)];
+    return { trail: { ...trail, said }, run: undefined, added: [] };
+  }
+  const dead = withDeadEndsInRun(trail, limit, digest);
+  if (!step || firstPlace === place) return { ...dead, run: undefined };
+  const own = withNewest(dead.trail, { request, history, step, answer }, limit, digest);
+  return { ...own, added: [...dead.added, ...own.added] };
 }
 
 /** The same for a recorded request, whose steps were found when it was live. */
 export function withRecordedSteps(trail: LoopState, added: readonly StepRecord[], limit: LoopLimit): Advance {
-  const id = added[0]?.run;
-  if (id === undefined) return { trail, run: undefined, added };
-  const before = trail.runs.find((run) => run.id === id)?.steps ?? [];
-  const steps = [...before, ...added.map((step) => ({ ...step, key: '' }))].slice(-limit.window);
+  let next = trail;
+  for (const { run: id, ...step } of added) {
+    const before = next.runs.find((run) => run.id === id)?.steps ?? [];
+    next = withRun(next, { id, steps: [...before, { ...step, key: '' }] }, limit);
+  }
+  return { trail: next, run: added.at(-1)?.run, added };
+}
+
+function withDeadEndsInRun(trail: LoopState, limit: LoopLimit, digest: Digest): Advance {
+  if (trail.deadEnds.length === 0) return { trail, run: undefined, added: [] };
+  const run = trail.deadEndRun ?? digest(`${Math.random()}`).slice(0, ID_LENGTH);
+  const added = trail.deadEnds.toReversed().map((step) => ({ ...step, run }));
+  return withRecordedSteps({ ...trail, deadEnds: [], deadEndRun: run }, added, limit);
+}
+
+function withRun(trail: LoopState, { id, steps }: StepChain, limit: LoopLimit): LoopState {
   const others = trail.runs.filter((other) => other.id !== id).slice(0, RUNS_KEPT - 1);
-  return { trail: { ...trail, runs: [{ id, steps }, ...others] }, run: id, added };
+  return { ...trail, runs: [{ id, steps: steps.slice(-stepsRemembered(limit)) }, ...others] };
+}
+
+/** A request that ends in a step. */
+interface Carrier {
+  readonly request: RequestFacts;
+  readonly history: StepReader;
+  readonly step: SeenStep;
+  /** The one that it names as the previous reply. */
+  readonly answer: Answer | undefined;
+}
+
+/** Usually one step is new. After a restart, or behind a balancer, the history fills in those that were missed. */
+function withNewest(trail: LoopState, carrier: Carrier, limit: LoopLimit, digest: Digest): Advance {
+  const { request, history, step } = carrier;
+  const position = request.messageCount;
+  const seenIn = runWith(trail, step);
+  // Once a history is compacted, its places are used again.
+  const isResent = seenIn?.steps.some(
+    (seen) =>
+      seen.key === step.key &&
+      seen.position === position &&
+      (seen === seenIn.steps.at(-1) || !history.opensWithSummary),
+  );
+  if (isResent) return { trail, run: seenIn?.id, added: [] };
+
+  const now = Date.now();
+  const full = step.inFull();
+  const waited = full.waited || now - (replyBefore(trail, step)?.at ?? now) > WAITING_AFTER_MS;
+  const { base, missed } = stepsBefore(trail, carrier, limit);
+  const kept = base ? confirmed(base.steps, history, missed.length + 1) : [];
+  const steps: ChainedStep[] = [...kept, ...missed.map((older) => older.inFull()), { ...full, position, waited }];
+
+  const goesOn = base !== undefined && kept.length === base.steps.length;
+  const run = goesOn ? base.id : digest(`${step.key}${position}${now}`).slice(0, ID_LENGTH);
+  const added = steps.slice(goesOn ? kept.length : 0).map(({ key, message, position, ...rest }) => ({ run, ...rest }));
+  return { trail: withRun(trail, { id: run, steps }, limit), run, added };
 }
 
 /** Walks back from the newest step to one that a run knows, and gives that run as it was then. */
-function stepsBefore(
-  trail: LoopState,
-  history: StepReader,
-  limit: LoopLimit,
-): { base?: StepChain; missed: KeyedStep[] } {
-  const missed: KeyedStep[] = [];
+function stepsBefore(trail: LoopState, carrier: Carrier, limit: LoopLimit): { base?: StepChain; missed: SeenStep[] } {
+  const { history, step } = carrier;
+  const missed: SeenStep[] = [];
   let recurs = false;
   for (let age = 1; age < limit.window && (recurs || age <= longestCycle(limit)); age++) {
     const older = history.at(age);
-    if (!older) return { base: runBeyond(trail, history, age), missed };
-    const run = runWith(trail, older.key);
+    if (!older) return { base: runBeyond(trail, carrier, age), missed };
+    const run = runWith(trail, older);
     if (run) {
       const end = run.steps.findLastIndex(({ key }) => key === older.key) + 1;
       return { base: { id: run.id, steps: run.steps.slice(0, end) }, missed };
     }
+    if (older.message !== undefined) break;
     missed.unshift(older);
-    recurs ||= older.digest === history.at(0)?.digest;
+    recurs ||= older.digest === step.digest;
   }
   return { missed };
 }
 
 /** The run that came before a history of this many steps, where the client or the server has dropped the rest. */
-function runBeyond(trail: LoopState, history: StepReader, count: number): StepChain | undefined {
-  const issued = count === 1 ? replyAnswered(trail, history) : undefined;
-  if (issued) return trail.runs.find(({ id }) => id === issued.run);
-  return history.isCutAfter(count) ? trail.runs[0] : undefined;
+function runBeyond(trail: LoopState, carrier: Carrier, count: number): StepChain | undefined {
+  const { request, history, step, answer } = carrier;
+  const reply = count === 1 ? (replyAnswered(trail, step) ?? answer) : undefined;
+  if (reply?.run !== undefined) return trail.runs.find(({ id }) => id === reply.run);
+  // The server keeps a person's message as it does the steps, so there a short history says nothing.
+  const isCut = history.isCut && (request.previousReplyId === undefined || (!reply && step.calls.length > 0));
+  return isCut ? trail.runs.find(({ id }) => id !== trail.deadEndRun) : undefined;
 }
 
 /**
  * Where call ids are reused or absent, equal keys may come from another conversation in the session: five sub-agents
  * that each run `ls` once look like one that ran it five times. So a step that comes again counts only with those
- * before it that the history itself shows, from this age back.
+ * before it that the history itself shows, from this age back, or stands for with a summary.
  */
 function confirmed(steps: readonly ChainedStep[], history: StepReader, age: number): readonly ChainedStep[] {
-  if (!steps.some(({ key }) => key === history.at(0)?.key)) return steps;
+  if (!steps.some(({ key }) => key === history.at(0)?.key) || history.opensWithSummary) return steps;
   const differs = steps.findLastIndex(({ key }, index) => key !== history.at(age + steps.length - 1 - index)?.key);
   return steps.slice(differs + 1);
 }
 
-function timeInTool(trail: LoopState, history: StepReader, now: number): number {
-  const { issued } = trail;
-  const likeliest =
-    replyAnswered(trail, history) ??
-    issued.find(({ calls }) => calls[0]?.digest === history.calls[0]?.digest) ??
-    issued[0];
-  return likeliest ? now - likeliest.at : 0;
+/** The likeliest reply to have begun this step. */
+function replyBefore(trail: LoopState, step: SeenStep): PendingCalls | Answer | undefined {
+  const { issued, answer } = trail;
+  const [call] = step.calls;
+  if (!call) return answer;
+  return replyAnswered(trail, step) ?? issued.find(({ calls }) => calls[0]?.digest === call.digest) ?? issued[0];
 }
 
-function replyAnswered({ issued }: LoopState, { calls: [call] }: StepReader): PendingCalls | undefined {
+function replyAnswered({ issued }: LoopState, { calls: [call] }: SeenStep): PendingCalls | undefined {
   if (!call?.id) return undefined;
   return issued.find(({ calls }) => calls.some(({ id, digest }) => id === call.id && digest === call.digest));
 }
 
-function runWith({ runs }: LoopState, key: string): StepChain | undefined {
-  return runs.find(({ steps }) => steps.some((step) => step.key === key));
+function runWith({ runs }: LoopState, { key, message }: SeenStep): StepChain | undefined {
+  const isSame = (step: KeyedStep): boolean => step.key === key && (message === undefined || step.message === message);
+  return runs.find(({ steps }) => steps.some(isSame));
 }

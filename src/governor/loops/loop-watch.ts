@@ -8,8 +8,18 @@ import type { Decider } from '../decider.ts';
 import type { SessionContext } from '../sessions/context.ts';
 import type { Digest } from '../sessions/digest.ts';
 import type { Session } from '../sessions/session.ts';
-import { withRecordedSteps, withReply, withSteps } from './loop-state.ts';
-import type { CallMark } from './steps.ts';
+import type { Settlement } from '../settlement.ts';
+import {
+  type LoopState,
+  NO_LOOP_STATE,
+  withAnswer,
+  withCalls,
+  withDeadEnd,
+  withRecordedSteps,
+  withSteps,
+} from './loop-state.ts';
+import { CALLS_KEPT, type CallMark, digestOfAll } from './marks.ts';
+import { digestOfMessage, digestOfWords, messagesAt } from './steps.ts';
 
 /** What the ledger knows of a request's history. */
 export interface RecordedHistory {
@@ -35,11 +45,11 @@ export class LoopWatch {
   onUserMessage(context: SessionContext, history: RequestFacts | RecordedHistory): void {
     const { session } = context;
     const isPersons = 'steps' in history ? history.followsPerson : this.#isNewPrompt(session, history);
-    if (!isPersons || session.stop?.code !== 'loop' || session.loopStops >= LOOP_STOP_THAT_HOLDS || session.isRun)
-      return;
-    if (!('steps' in history) && !this.#resumesConversation(history, session.trail.loopTools)) return;
+    const canLift = session.stop?.code === 'loop' && session.loopStops < LOOP_STOP_THAT_HOLDS && !session.isRun;
+    if (!isPersons || !canLift) return;
+    if (!('steps' in history) && !this.#resumesConversation(history, session.trail)) return;
     session.stop = null;
-    session.trail = { ...session.trail, runs: [] };
+    session.trail = { ...session.trail, runs: [], said: [], deadEnds: [], deadEndRun: undefined };
     const reason = "a person's message started the count afresh";
     this.#decider.record(context, { rule: 'loop', effect: 'lifted', reason, evidence: {}, by: 'person' });
   }
@@ -56,18 +66,42 @@ export class LoopWatch {
     session.trail = trail;
     context.run = run;
     context.steps = added;
-    if (loop && !('steps' in history) && checkLoop(loop, this.stepsOf(context))) {
-      session.trail = { ...trail, loopTools: this.#toolsOnOffer(history) };
+    if (!loop || 'steps' in history || !this.chainsOf(context).some((steps) => checkLoop(loop, steps))) return;
+    const recent = trail.runs.find(({ id }) => id === run)?.steps.slice(-loop.window) ?? [];
+    const messages = recent.flatMap(({ message }) => message ?? []);
+    const loopMessages = [...new Set(messages.filter((message, index) => messages.indexOf(message) < index))];
+    session.trail = { ...trail, loopTools: this.#toolsOnOffer(history), loopMessages };
+  }
+
+  /** `calls` are the reply's, whether or not they were withheld. */
+  noteReply(context: SessionContext, settlement: Settlement, calls: readonly CallMark[]): void {
+    const { session, run } = context;
+    const { trail } = session;
+    const { request, reply, refusal } = settlement;
+    const at = Date.now();
+    const deadEnd = this.#deadEnd(settlement, calls);
+    if (deadEnd) session.trail = withDeadEnd(trail, deadEnd, at, run);
+    else if (calls.length > 0 && !refusal) session.trail = withCalls(trail, { calls, at, run });
+    else if (reply && trail !== NO_LOOP_STATE) {
+      const id = reply.id && this.#digest(reply.id);
+      const words = id && digestOfWords(reply.text, request.turn(0), this.#digest);
+      session.trail = withAnswer(trail, { at, run, id, words });
     }
   }
 
-  noteCalls({ session, run }: SessionContext, calls: readonly CallMark[]): void {
-    session.trail = withReply(session.trail, { calls, at: Date.now(), run });
+  /** The chains that this request's own steps have added to. */
+  chainsOf({ session, steps }: SessionContext): (readonly Step[])[] {
+    return session.trail.runs.filter(({ id }) => steps.some(({ run }) => run === id)).map((run) => run.steps);
   }
 
-  /** The chain that this request's own steps have added to. */
-  stepsOf({ session, run, steps }: SessionContext): readonly Step[] {
-    return (steps.length > 0 && session.trail.runs.find(({ id }) => id === run)?.steps) || [];
+  /** A reply that leaves the client with nothing to go on, and so no step in its history. */
+  #deadEnd(settlement: Settlement, calls: readonly CallMark[]): Step | undefined {
+    const { request, refusal } = settlement;
+    const isRefused = calls.length > 0 && refusal?.code === 'guard_block';
+    if (!isRefused && !isEmpty(settlement)) return undefined;
+    const digests = isRefused ? calls.map((call) => call.digest) : [askedIn(request.turn(0))];
+    const tools = calls.slice(0, CALLS_KEPT).map(({ name }) => name);
+    return { form: isRefused ? 'refused' : 'empty', digest: digestOfAll(digests, this.#digest), tools, waited: false };
   }
 
   /** Remembers the prompt too. */
@@ -81,22 +115,27 @@ export class LoopWatch {
 
   /** Equal for a message that is sent again, but not for the same words said later. Undefined if it is no person's. */
   #markOfPrompt(request: RequestFacts, loopStops: number): string | undefined {
-    const turn = request.turn(0);
-    if (turn?.role !== 'person') return undefined;
-    const before = Array.from({ length: TURNS_TO_LAST_CALL }, (_, index) => request.turn(index + 1));
+    const { text, end } = messagesAt(request, 0);
+    if (text === '') return undefined;
+    const before = Array.from({ length: TURNS_TO_LAST_CALL }, (_, index) => request.turn(end + index));
     const lastCall = before.flatMap((each) => (each?.role === 'assistant' ? each.calls : []))[0];
     // A client that sends only its last few messages gives "go on" the same place each time. What came before tells
     // them apart: the id of the last call, or after a refusal, which stop it was.
     const moment = lastCall?.id ?? (isRefusal(before[0]) ? loopStops : '');
     const place = [request.messageCount, request.previousReplyId, moment];
-    return this.#digest(`${place.join()}\n${turn.text.slice(-PROMPT_COMPARED)}`);
+    return this.#digest(`${place.join()}\n${text.slice(-PROMPT_COMPARED)}`);
   }
 
-  /** Tells a person going on with a looping conversation from a title, summary or memory request beside it. */
-  #resumesConversation(request: RequestFacts, loopTools: string | null): boolean {
+  /**
+   * Tells a person going on with a looping conversation from a title, summary or memory request beside it, and from
+   * the message that kept the loop going.
+   */
+  #resumesConversation(request: RequestFacts, { loopTools, loopMessages }: LoopState): boolean {
+    const { text, end } = messagesAt(request, 0);
+    if (loopMessages.includes(digestOfMessage(text, this.#digest) ?? '')) return false;
     const tools = this.#toolsOnOffer(request);
     if (loopTools !== null && (tools === loopTools || tools === null)) return tools !== null;
-    const before = request.turn(request.turn(1)?.role === 'person' ? 2 : 1);
+    const before = request.turn(end);
     if (before === undefined) return request.previousReplyId !== undefined;
     return before.role === 'tool' || isRefusal(before);
   }
@@ -108,4 +147,17 @@ export class LoopWatch {
 
 function isRefusal(turn: Turn | undefined): boolean {
   return turn?.role === 'assistant' && refusalIn(turn.text) !== undefined;
+}
+
+/** Not where the request's own limit cut it short, as in a load test. Words that it ends in already add nothing. */
+function isEmpty({ request, reply, outcome }: Settlement): boolean {
+  if (!reply || outcome !== 'completed' || reply.calls.length > 0) return false;
+  const newest = request.turn(0);
+  if (!newest || !request.generates || reply.usage.output >= (request.outputLimit ?? Infinity)) return false;
+  return reply.text.trim() === '' || (newest.role === 'assistant' && newest.text.endsWith(reply.text));
+}
+
+function askedIn(turn: Turn | undefined): string {
+  if (turn?.role === 'tool') return turn.results.map(({ callId, text }) => callId + text).join();
+  return turn?.role === 'person' ? turn.text + (turn.media ?? '') : '';
 }

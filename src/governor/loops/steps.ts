@@ -1,101 +1,189 @@
-import { recordedName } from '../../base/text.ts';
-import type { RequestFacts, ToolCall, ToolResult } from '../../policy/facts.ts';
+import type { Likeness, RequestFacts, ToolResult, Turn } from '../../policy/facts.ts';
 import type { Step } from '../../policy/loop.ts';
-import { essenceOfCall, essenceOfResult, isPoll } from '../../policy/step.ts';
+import { commandIn, isSummary, personsPart } from '../../policy/message.ts';
+import { essenceOfResult, withoutNoise } from '../../policy/step.ts';
 import type { Digest } from '../sessions/digest.ts';
-
-/** A call with its text reduced to a digest. */
-export interface CallMark {
-  /** Empty where the wire has none. */
-  readonly id: string;
-  readonly name: string;
-  readonly digest: string;
-  readonly polls: boolean;
-}
+import {
+  CALLS_COMPARED,
+  CALLS_KEPT,
+  type CallMark,
+  digestOfAll,
+  likenessOfAll,
+  markCall,
+  markCalls,
+  type Outcome,
+  outcomeFor,
+} from './marks.ts';
 
 export interface KeyedStep extends Step {
   /** Covers the call ids too, so where those are unique it tells a step sent again from a step taken again. */
   readonly key: string;
+  /** The digest of what followed in the user's role, if a person may have written it. */
+  readonly message?: string | undefined;
 }
 
-export const CALLS_KEPT = 16;
-/** Of one step. A request can claim a hundred thousand, and each costs several digests. */
-const CALLS_COMPARED = 256;
-
-export function markCalls(calls: readonly ToolCall[], digest: Digest): CallMark[] {
-  return calls.slice(0, CALLS_COMPARED).map((call) => ({
-    id: call.id && digest(call.id),
-    name: recordedName(call.name),
-    digest: digest(essenceOfCall(call, calls.length)),
-    polls: isPoll(call),
-  }));
-}
-
-/** The unbroken steps that a request's history ends in, the newest first. Each is read once, when it is asked for. */
-export class StepReader {
-  /** Those of the newest step. */
+/** A step as a history shows it. Most are only looked up, which takes less than to mark them in full. */
+export interface SeenStep extends Pick<KeyedStep, 'key' | 'digest' | 'message'> {
+  /** Empty where the model acted through text, or only talked. */
   readonly calls: readonly CallMark[];
-  readonly #request: RequestFacts;
-  readonly #digest: Digest;
-  readonly #steps: (KeyedStep | undefined)[];
+  inFull(): KeyedStep;
+}
 
-  /** Under `previous_response_id` the calls are not sent back, so they are taken from the replies `issued` lately. */
-  constructor(request: RequestFacts, issued: readonly (readonly CallMark[])[], digest: Digest) {
+/** What the proxy saw of replies that a request under `previous_response_id` does not send back. */
+export interface Unsent {
+  readonly calls: readonly (readonly CallMark[])[];
+  readonly words: string | undefined;
+}
+
+/** Neighbouring messages in the user's role. */
+export interface Messages {
+  /** What a person may have written of them. */
+  readonly text: string;
+  /** The age of the turn before them. */
+  readonly end: number;
+  /** They follow a summary, which stands for all that came before. */
+  readonly isCompacted: boolean;
+}
+
+const MESSAGES_READ = 64;
+
+export function messagesAt(request: RequestFacts, age: number): Messages {
+  const texts = new Set<string>();
+  let end = age;
+  let isCompacted = false;
+  for (let turn = request.turn(end); turn?.role === 'person' && end - age < MESSAGES_READ; turn = request.turn(++end)) {
+    isCompacted ||= isSummary(turn.text);
+    const own = isCompacted ? '' : personsPart(turn.text) + (turn.media ?? '');
+    if (own !== '') texts.add(own);
+  }
+  return { text: [...texts].join('\n'), end, isCompacted };
+}
+
+export function digestOfMessage(text: string, digest: Digest): string | undefined {
+  return text === '' ? undefined : digest(withoutNoise(text));
+}
+
+/** Words that only round off tool steps are a label on them, so they all count as the same. */
+export function digestOfWords(text: string, before: Turn | undefined, digest: Digest): string {
+  return before?.role === 'tool' ? '' : digest(withoutNoise(text.trim()));
+}
+
+/** The steps that a request's history ends in, the newest first. Each is read once, when it is asked for. */
+export class StepReader {
+  /** Once the oldest step is read: the client or the server has dropped what came before it. */
+  isCut = false;
+  readonly #request: RequestFacts;
+  readonly #unsent: Unsent;
+  readonly #digest: Digest;
+  readonly #steps: (SeenStep | undefined)[] = [];
+  /** The age of the newest turn that is not read yet. */
+  #next = 0;
+
+  constructor(request: RequestFacts, unsent: Unsent, digest: Digest) {
     this.#request = request;
+    this.#unsent = unsent;
     this.#digest = digest;
-    this.calls = this.#callsAt(0) ?? this.#callsAnswered(issued);
-    this.#steps = [this.#read(0, this.calls)];
+    this.#steps.push(this.#read());
   }
 
-  at(age: number): KeyedStep | undefined {
-    for (let next = this.#steps.length; next <= age && this.#steps.at(-1); next++) {
-      this.#steps.push(this.#read(next, this.#callsAt(next) ?? []));
-    }
+  get opensWithSummary(): boolean {
+    return isSummary(this.#request.opening());
+  }
+
+  at(age: number): SeenStep | undefined {
+    while (this.#steps.length <= age && this.#steps.at(-1)) this.#steps.push(this.#read());
     return this.#steps[age];
   }
 
-  /** Nothing comes before this many steps, not even a person's message: the history was dropped. */
-  isCutAfter(count: number): boolean {
-    return this.#request.turn(2 * count) === undefined;
+  #read(): SeenStep | undefined {
+    const request = this.#request;
+    const isNewest = this.#next === 0;
+    const { text, end, isCompacted } = messagesAt(request, this.#next);
+    const hasMessages = end > this.#next;
+    const turn = request.turn(end);
+    // Some agents have the model give the summary, in answer to a message of their own.
+    const isSummaryReply = turn?.role === 'assistant' && hasMessages && !isNewest && this.#answersSummary(end);
+    this.isCut = isCompacted || isSummaryReply || (turn === undefined && !hasMessages);
+    if (this.isCut && !isNewest) return undefined;
+
+    this.#next = end + (turn?.role === 'tool' ? 2 : 1);
+    if (turn?.role === 'tool') return this.#toolStep(turn.results, request.turn(end + 1), text);
+    if (!hasMessages) return undefined;
+    if (turn?.role === 'assistant') return this.#textStep(turn, request.turn(end + 1), text);
+    const isAnswerUnsent = isNewest && request.previousReplyId !== undefined;
+    return isAnswerUnsent ? this.#talk(this.#unsent.words ?? request.previousReplyId ?? '', text) : undefined;
   }
 
-  #resultsAt(age: number): readonly ToolResult[] {
-    const turn = this.#request.turn(2 * age);
-    return turn?.role === 'tool' ? turn.results : [];
+  #answersSummary(age: number): boolean {
+    return this.#request.turn(age + 2) === undefined && this.opensWithSummary;
   }
 
-  #callsAt(age: number): CallMark[] | undefined {
-    const turn = this.#resultsAt(age).length > 0 ? this.#request.turn(2 * age + 1) : undefined;
-    return turn?.role === 'assistant' ? markCalls(turn.calls, this.#digest) : undefined;
+  #toolStep(results: readonly ToolResult[], before: Turn | undefined, text: string): SeenStep | undefined {
+    const digest = this.#digest;
+    const calls = before?.role === 'assistant' ? markCalls(before.calls, digest) : this.#unsentCalls(results);
+    if (calls.length === 0) return undefined;
+    const resultOf = resultFinder(results.slice(0, CALLS_COMPARED), digest);
+    const outcomes = calls.map((call, index): Outcome => {
+      const { text = '', likeness } = resultOf(call, index) ?? {};
+      if (likeness) return { digest: likeness.digest, likeness: () => likeness };
+      return outcomeFor(call, essenceOfResult(text, calls.length), calls.length, digest);
+    });
+    return this.#stepOf(calls, outcomes, digestOfMessage(text, digest));
   }
 
-  #callsAnswered(issued: readonly (readonly CallMark[])[]): readonly CallMark[] {
-    const [result] = this.#resultsAt(0);
+  /** With no tools on offer, what follows a command in the text is its result, and no person's message. */
+  #textStep(reply: Turn & { role: 'assistant' }, before: Turn | undefined, text: string): SeenStep {
+    const digest = this.#digest;
+    const command = this.#request.offersTools ? undefined : commandIn(reply.text);
+    if (command === undefined) return this.#talk(digestOfWords(reply.text, before, digest), text);
+    const call = markCall({ id: '', name: 'text', arguments: command }, 1, digest);
+    return { ...this.#stepOf([call], [outcomeFor(call, essenceOfResult(text), 1, digest)], undefined), calls: [] };
+  }
+
+  /** No words of the model's are news if nobody is there to read them. */
+  #talk(words: string, text: string): SeenStep {
+    const said = { id: '', name: '', digest: text === '' ? '' : words, polls: false };
+    const step = this.#stepOf([], [outcomeFor(said, withoutNoise(text), 1, this.#digest)], undefined);
+    const message = digestOfMessage(text, this.#digest);
+    return { ...step, message, inFull: () => ({ ...step.inFull(), form: 'talk', message }) };
+  }
+
+  /** A message after the results is part of what came of the calls, but not of the key: clients drop old ones. */
+  #stepOf(calls: readonly CallMark[], outcomes: readonly Outcome[], message: string | undefined): SeenStep {
+    const digest = this.#digest;
+    const own = digestOfAll(
+      outcomes.map((outcome) => outcome.digest),
+      digest,
+    );
+    const key = digest(own + (this.#request.previousReplyId ?? calls.map((call) => call.id).join()));
+    const inFull = (): KeyedStep => {
+      const parts = outcomes.map((outcome) => withMessage(outcome.likeness(), message));
+      const tools = calls.slice(0, CALLS_KEPT).map((call) => call.name);
+      return { key, tools, message, ...likenessOfAll(parts, digest) };
+    };
+    return { key, digest: own, message, calls, inFull };
+  }
+
+  #unsentCalls([result]: readonly ToolResult[]): readonly CallMark[] {
     if (!result || this.#request.previousReplyId === undefined) return [];
     const id = this.#digest(result.callId);
+    const issued = this.#unsent.calls;
     return issued.find((calls) => calls.some((call) => call.id === id)) ?? issued[0] ?? [];
-  }
-
-  #read(age: number, calls: readonly CallMark[]): KeyedStep | undefined {
-    if (calls.length === 0) return undefined;
-    const digest = this.#digest;
-    const resultOf = resultFinder(this.#resultsAt(age).slice(0, CALLS_COMPARED), digest);
-    const pairs = calls.map(
-      (call, index) => call.digest + digest(essenceOfResult(resultOf(call, index), calls.length)),
-    );
-    const stepDigest = digest(pairs.sort().join());
-    return {
-      digest: stepDigest,
-      key: digest(stepDigest + (this.#request.previousReplyId ?? calls.map((call) => call.id).join())),
-      tools: calls.slice(0, CALLS_KEPT).map((call) => call.name),
-      waited: calls.some((call) => call.polls),
-    };
   }
 }
 
+function withMessage(likeness: Likeness, message: string | undefined): Likeness {
+  if (message === undefined) return likeness;
+  const { digest, gist, shape } = likeness;
+  return { ...likeness, digest: digest + message, gist: gist + message, shape: shape + message };
+}
+
 /** Pairs by id where the ids tell the results apart, else by order. */
-function resultFinder(results: readonly ToolResult[], digest: Digest): (call: CallMark, index: number) => string {
-  if (results.length === 1) return () => results[0]?.text ?? '';
+function resultFinder(
+  results: readonly ToolResult[],
+  digest: Digest,
+): (call: CallMark, index: number) => ToolResult | undefined {
+  if (results.length === 1) return () => results[0];
   const byId = new Map(results.map((result) => [digest(result.callId), result]));
-  return (call, index) => ((byId.size === results.length && byId.get(call.id)) || results[index])?.text ?? '';
+  return (call, index) => (byId.size === results.length && byId.get(call.id)) || results[index];
 }

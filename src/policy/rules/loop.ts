@@ -7,7 +7,7 @@ export const LOOP_STOP_THAT_HOLDS = 3;
 export const loop = {
   code: 'loop',
   phase: 'session',
-  check: ({ steps }, policy) => (policy.loop ? checkLoop(policy.loop, steps) : undefined),
+  check: ({ chains }, { loop }) => (loop ? chains.map((steps) => checkLoop(loop, steps)).find(Boolean) : undefined),
   effect: 'stop',
   decidedBy: 'policy',
   isGrantable: true,
@@ -15,12 +15,13 @@ export const loop = {
   replay: 'tried',
   describe: (policy) => [policy.loop && `loop ${policy.loop.repeats}/${policy.loop.window}`],
   label: 'loop',
-  fixedWording: 'This session was stopped for repeating the same tool calls. To go on, use "uhaa resume".',
+  fixedWording: 'This session was stopped for repeating itself. To go on, use "uhaa resume".',
   wayOut(objection, session) {
     if (session.isRun) return RUN_ENDS;
     const resume = resumeCommand(objection, session);
+    const message = objection.evidence.kind === 'talk' ? 'you say something new' : 'your next message';
     return session.loopStops < LOOP_STOP_THAT_HOLDS
-      ? `The session is stopped until your next message, or ${resume}.`
+      ? `The session is stopped until ${message}, or ${resume}.`
       : `The session keeps looping, so it stays stopped until an operator runs ${resume}.`;
   },
 } as const satisfies Rule;

@@ -23,8 +23,8 @@ export interface AdmissionFacts {
   /** Also at any later point where a check cannot be made. */
   readonly outage: { readonly cause: string; readonly onError: Policy['onError'] };
   readonly session: {
-    /** Those that this request has added to, oldest first. */
-    readonly steps: readonly Step[];
+    /** The chains of steps that this request has added to, each oldest first. */
+    readonly chains: readonly (readonly Step[])[];
     readonly activeMs: number;
     /** The session, then its parent, and so on up. */
     readonly lineage: readonly { readonly id: string; readonly spent: Spend }[];

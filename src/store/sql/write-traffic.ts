@@ -80,8 +80,17 @@ const REQUESTS = new RowSet<RequestRecord>({
       .map(({ name, digest, kind, argument }) => ({ name: storable(name), digest, kind, argument })),
   ),
   steps: json(({ steps }) =>
-    steps.slice(-MAX_LISTED).map(({ digest, tools, waited, run }) => {
-      return { digest, tools: tools.slice(0, MAX_LISTED).map((name) => storable(name)), waited, run };
+    steps.slice(-MAX_LISTED).map(({ digest, tools, waited, run, gist, shape, error, form }) => {
+      return {
+        digest,
+        tools: tools.slice(0, MAX_LISTED).map((name) => storable(name)),
+        waited,
+        run,
+        gist,
+        shape,
+        error,
+        form,
+      };
     }),
   ),
   mark_reply: text((request) => request.mark?.reply ?? null),

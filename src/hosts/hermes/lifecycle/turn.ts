@@ -1,15 +1,14 @@
 import { hash, randomUUID } from 'node:crypto';
 import { Lru } from '../../../base/lru.ts';
+import { likenessOf } from '../../../governor/loops/marks.ts';
 import type { Refusal } from '../../../policy/decision.ts';
 import type { RequestFacts, ToolCall, ToolResult, Turn } from '../../../policy/facts.ts';
 import { bareRequest } from '../../../policy/facts.ts';
-import { essenceOfCall, essenceOfResult, isPoll } from '../../../policy/step.ts';
 import type { StepRecord } from '../../../store/types.ts';
 import type { HermesEvent } from './event.ts';
 
 const TURNS_KEPT = 3000;
 export const CALLS_KEPT = 64;
-const LONGEST_POLL = 1000;
 
 /** One model request, and the tool calls that come of it. */
 export interface Round {
@@ -53,11 +52,11 @@ export class HermesTurn {
     if (event.status === 'error') this.#counts.turn_tool_errors++;
     // What `execute_code` calls has no id, and is part of that one step.
     if (this.isProxied || event.tool_call_id === '' || this.#calls.length >= CALLS_KEPT) return;
+    const likeness = likenessOf(callIn(event), event.result, (text) => hash('sha256', text, 'base64url'));
     // A model may use an id twice, and the step would then be taken for one sent again.
-    const call = { ...callIn(event), id: randomUUID() };
-    const isKeptWhole = isPoll(call) && call.arguments.length <= LONGEST_POLL;
-    this.#calls.push(isKeptWhole ? call : { ...call, arguments: hash('sha256', essenceOfCall(call)) });
-    this.#results.push({ callId: call.id, text: hash('sha256', essenceOfResult(event.result)) });
+    const id = randomUUID();
+    this.#calls.push({ id, name: event.tool_name, arguments: '' });
+    this.#results.push({ callId: id, text: '', likeness });
   }
 
   /** The next model request as the wire would have shown it, with the step taken since the last one. */

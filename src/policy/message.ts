@@ -1,0 +1,43 @@
+// Not all that comes in the user's role is a person's, and not all that a model writes is meant for one.
+
+import { anyOf } from '../base/patterns.ts';
+
+const CONTEXT_END =
+  /<\/((?:system|environment|turn|session|runtime|ide|editor)[-_](?:reminder|details|context|info)|info-msg)>$/;
+const LONGEST_TAG = 32;
+
+/** Without the blocks that an agent appends. Only those at the end: what lies between two is the text's own. */
+export function withoutContext(text: string): string {
+  let own = text.trimEnd();
+  for (;;) {
+    const tag = CONTEXT_END.exec(own.slice(-LONGEST_TAG))?.[1];
+    const start = tag === undefined ? -1 : own.lastIndexOf(`<${tag}>`);
+    if (start < 0) return own;
+    own = own.slice(0, start).trimEnd();
+  }
+}
+
+/** What a person may have written of a message. Cline begins its own with `[SYSTEM]`. */
+export function personsPart(message: string): string {
+  return message.startsWith('[SYSTEM] ') ? '' : withoutContext(message);
+}
+
+const SUMMARY_WITHIN = 200;
+const SUMMARY = anyOf(
+  /^\W*(?:(?:here|this) is (?:a|the) )?summary(?: ?[:>\]#(\d]| so far| of (?:the |our )?(?:conversation|work|session|progress|earlier|previous|prior))/,
+  /^\W*(?:(?:previous )?(?:context|conversation)[ _](?:summary|compact)|compacted|state_snapshot)/,
+  /^\W*(?:this session is being continued|another language model started|what did we do so far)/,
+  /\b(?:conversation|context|history|messages|turns)\b.{0,40} (?:was|were|been) (?:compacted|summari[sz]ed)/,
+);
+
+/** What an agent puts in place of the history that it compacted. A person who asks for a summary is not one. */
+export function isSummary(message: string): boolean {
+  return message.slice(0, SUMMARY_WITHIN).search(SUMMARY) >= 0;
+}
+
+const COMMAND = /^```.*\n[\s\S]*^```|^Action\b.{0,8}:[\s\S]*/m;
+
+/** The part of a reply that a program may act on, whatever its protocol: JSON, fenced code, or ReAct's action. */
+export function commandIn(reply: string): string | undefined {
+  return /^\s*\{\s*"/.test(reply) ? reply : COMMAND.exec(reply)?.[0];
+}
