@@ -2,12 +2,12 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { NO_LOOP_STATE, withSteps } from '../../src/governor/loops/loop-state.ts';
 import { keyedDigest } from '../../src/governor/sessions/digest.ts';
-import type { Turn } from '../../src/policy/facts.ts';
+import { bareRequest, type Turn } from '../../src/policy/facts.ts';
 import { checkLoop } from '../../src/policy/loop.ts';
 
 const LIMIT = { repeats: 3, window: 9 };
 const digest = (text: string) => keyedDigest('key', text);
-const requestOf = (turns: readonly Turn[]) => ({ messageCount: turns.length, turn: (age) => turns.at(-1 - age) });
+const requestOf = (turns: readonly Turn[]) => bareRequest('m', turns.length, turns.toReversed());
 
 const events = fc.array(fc.constantFrom('a', 'a', 'a', 'b', 'b', 'c', 'person', 'retry'), { size: 'medium' });
 
@@ -19,7 +19,7 @@ test('a loop is found, live and from the recorded steps, exactly when the steps 
     let taken = [];
     for (const [index, event] of script.entries()) {
       if (event === 'person') {
-        turns.push({ role: 'assistant', text: 'Done.', calls: [] }, { role: 'person', text: 'again' });
+        turns.push({ role: 'assistant', text: 'Done.', calls: [] }, { role: 'person', text: `again ${index}` });
         taken = [];
       } else if (event !== 'retry') {
         const id = { unique: `call_${index}`, reused: 'call_0', absent: '' }[ids];

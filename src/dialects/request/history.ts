@@ -12,8 +12,6 @@ export interface History {
 export type ItemReader = (item: Json) => Turn | undefined;
 
 const NOTICE = /^\s*<(system-(?:reminder|interrupt))[\s>]/;
-/** Cline answers every reply that is only text with "[SYSTEM] This run is not complete until…". */
-const UNTAGGED_NOTICE = '[SYSTEM] ';
 const MOST_NOTICES = 16;
 const OPENING_WITHIN_ITEMS = 4;
 
@@ -84,7 +82,6 @@ export class ListedHistory implements History {
 
 /** Runtimes send their own reminders and loop warnings in the user's role, which does not make them a person's. */
 function isRuntimeNotice(text: string): boolean {
-  if (text.startsWith(UNTAGGED_NOTICE)) return true;
   let rest = text;
   for (let notices = 0; notices < MOST_NOTICES; notices++) {
     const tag = NOTICE.exec(rest)?.[1];

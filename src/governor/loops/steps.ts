@@ -102,9 +102,9 @@ export class StepReader {
     const hasMessages = end > this.#next;
     const turn = request.turn(end);
     // Some agents have the model give the summary, in answer to a message of their own.
-    const isSummaryReply = turn?.role === 'assistant' && hasMessages && !isNewest && this.#answersSummary(end);
+    const isSummaryReply = turn?.role === 'assistant' && request.turn(end + 2) === undefined && this.opensWithSummary;
     this.isCut = isCompacted || isSummaryReply || (turn === undefined && !hasMessages);
-    if (this.isCut && !isNewest) return undefined;
+    if (isSummaryReply || (this.isCut && !isNewest)) return undefined;
 
     this.#next = end + (turn?.role === 'tool' ? 2 : 1);
     if (turn?.role === 'tool') return this.#toolStep(turn.results, request.turn(end + 1), text);
@@ -112,10 +112,6 @@ export class StepReader {
     if (turn?.role === 'assistant') return this.#textStep(turn, request.turn(end + 1), text);
     const isAnswerUnsent = isNewest && request.previousReplyId !== undefined;
     return isAnswerUnsent ? this.#talk(this.#unsent.words ?? request.previousReplyId ?? '', text) : undefined;
-  }
-
-  #answersSummary(age: number): boolean {
-    return this.#request.turn(age + 2) === undefined && this.opensWithSummary;
   }
 
   #toolStep(results: readonly ToolResult[], before: Turn | undefined, text: string): SeenStep | undefined {

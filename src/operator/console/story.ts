@@ -1,3 +1,4 @@
+import type { StepRecord } from '../../store/types.ts';
 import type { SessionReport } from '../reports.ts';
 import type { DecisionView } from '../views.ts';
 
@@ -9,13 +10,9 @@ const ROUNDS_THAT_SHOW = 3;
 
 type Request = SessionReport['requests'][number];
 
-export interface Step {
+export interface Step extends StepRecord {
   readonly at: number;
-  readonly digest: string;
-  readonly tools: readonly string[];
-  readonly waited: boolean;
-  readonly run: string;
-  /** Steps with the same calls and results share a lane. Lanes are numbered as they first appear. */
+  /** Steps that the loop rule takes for alike share a lane. Lanes are numbered as they first appear. */
   readonly lane: number;
   /** Which time round a loop this is; 0 outside one. */
   round: number;
@@ -41,31 +38,50 @@ export function storyOf({ requests, decisions }: Pick<SessionReport, 'requests' 
   const lanes = new Map<string, number>();
   const steps: Step[] = [];
   const entries: Entry[] = [];
+  const verdicts: DecisionView[] = [];
   const callers: RequestEntry[] = [];
+  let latest: RequestEntry | undefined;
 
   for (const event of [...requests, ...decisions].sort((a, b) => a.at - b.at)) {
     if ('effect' in event) {
       entries.push({ decision: event });
+      if (event.rule === 'loop') verdicts.push(event);
       continue;
     }
     for (const step of event.steps) {
-      if (!lanes.has(step.digest)) lanes.set(step.digest, lanes.size);
-      steps.push({ ...step, at: event.at, lane: lanes.get(step.digest) ?? 0, round: 0 });
+      const likeness = step.error ?? step.shape ?? step.gist ?? step.digest;
+      if (!lanes.has(likeness)) lanes.set(likeness, lanes.size);
+      steps.push({ ...step, at: event.at, lane: lanes.get(likeness) ?? 0, round: 0 });
     }
-    // A request brings the results of the calls in the reply before it.
-    const caller = event.steps.length > 0 ? callers.pop() : undefined;
-    if (caller) caller.step = steps.at(-1);
+    // A request brings what came of the reply before it: most often, the results of its calls.
+    const brought = event.steps.length > 0 ? steps.slice(-event.steps.length) : [];
+    const step = brought.find(({ form }) => form === 'refused' || form === 'empty') ?? brought.at(-1);
+    const caller = step && (step.form ? latest : (callers.pop() ?? latest));
+    if (caller) caller.step = step;
 
     const last = entries.at(-1);
     if (last && 'request' in last && isSameRefusal(last.request, event)) last.count++;
     else {
       const entry = { request: event, count: 1, step: undefined };
       entries.push(entry);
+      latest = entry;
       if (event.calls.length > 0 && event.outcome === 'completed') callers.push(entry);
     }
   }
   for (const run of new Set(steps.map((step) => step.run))) markLoops(steps.filter((step) => step.run === run));
+  for (const verdict of verdicts) markFound(steps, verdict);
   return { steps, entries };
+}
+
+/** A loop with no regular cycle shows only by the steps that its receipt names. Each visit to a lane is a round. */
+function markFound(steps: readonly Step[], { at, evidence }: DecisionView): void {
+  const named = [evidence.steps].flat();
+  const found = steps.filter((step) => step.at <= at && named.includes(step.digest));
+  const own = found.filter(({ run }) => run === found.at(-1)?.run);
+  if (own.every(({ round }) => round > 0)) return;
+  for (const [index, step] of own.entries()) {
+    step.round = own.slice(0, index + 1).filter(({ lane }) => lane === step.lane).length;
+  }
 }
 
 /** Refusals that the model never saw have nothing else to tell them apart. */
@@ -78,7 +94,7 @@ function markLoops(steps: readonly Step[]): void {
     let start = 0;
     for (let end = length; end <= steps.length; end++) {
       const step = steps[end];
-      if (step && !step.waited && step.digest === steps[end - length]?.digest) continue;
+      if (step && !step.waited && step.lane === steps[end - length]?.lane) continue;
       const stretch = steps.slice(start, end);
       if (stretch.length >= length * ROUNDS_THAT_SHOW && stretch.some(({ round }) => round === 0)) {
         for (const [index, each] of stretch.entries()) each.round = Math.floor(index / length) + 1;

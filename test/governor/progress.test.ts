@@ -1,0 +1,266 @@
+import { afterEach, describe, expect, it, vi } from 'vitest';
+import { Replay } from '../../src/governor/replay.ts';
+import { storyOf } from '../../src/operator/console/story.ts';
+import type { Turn } from '../../src/policy/facts.ts';
+import { pluginFor } from '../hosts/hermes/plugin.ts';
+import { Agent, type AgentOptions, type Answer, call, startGoverned } from '../support/agent.ts';
+import { startTestProxy } from '../support/proxy.ts';
+
+const STOPPED = /^\[uhaa\] .*\(loop, session \w+\)$/;
+const NUDGE = 'Tasks remain. Keep going.';
+const ENOUGH = 40;
+
+/** An agent that nobody watches. `n` counts the model's replies from 1. */
+interface Scene extends Pick<AgentOptions, 'session' | 'tools' | 'dialect'> {
+  reply(n: number): Answer;
+  result?(n: number): string;
+  /** In the user's role, after a reply with no call. */
+  message?(n: number): string;
+  /** Changes the history once a step's results are in. */
+  afterStep?(turns: Turn[], n: number): unknown;
+  resends?: boolean;
+}
+
+const bash = (command: string, more = {}) => ({ calls: [call('bash', { command, ...more })] });
+const says = (text: string): Turn => ({ role: 'person', text });
+const clock = (n: number) => new Date(n * 1234).toISOString();
+const compacts = (history: (n: number) => Turn[]) => (turns: Turn[], n: number) =>
+  n % 3 === 0 && turns.splice(0, turns.length, ...history(n));
+
+async function play(scene: Scene, config = {}) {
+  const { model, proxy } = await startGoverned(config, scene.reply);
+  const replies = () => model.received.length;
+  const agent = new Agent(proxy.url, { ...scene, stream: false, result: () => scene.result?.(replies()) ?? 'same' });
+  agent.turns.push(says('go'));
+  let requests = 0;
+  while (requests++ < ENOUGH) {
+    const { text, calls } = await (scene.resends ? agent.resend() : agent.step());
+    if (STOPPED.test(text)) break;
+    if (calls.length > 0) scene.afterStep?.(agent.turns, replies());
+    else if (!scene.resends) agent.turns.push(says(scene.message?.(replies()) ?? NUDGE));
+  }
+  await expect.poll(proxy.requests).toHaveLength(Math.min(requests, ENOUGH));
+  const receipts = (await proxy.decisions()).filter(({ rule }) => rule === 'loop');
+  return { agent, proxy, model, receipts, replies };
+}
+
+const NUDGED: Scene = {
+  reply: (n) => (n % 2 ? bash('make') : { text: `No luck, take ${n}.` }),
+  result: () => 'Error 2',
+};
+
+const STALLS: Record<string, [kind: string, replies: number, Scene]> = {
+  'results that differ in a time': [
+    'revisit',
+    8,
+    { reply: () => bash('npm run build'), result: (n) => `Missing script. See ${clock(n)}-debug.log` },
+  ],
+  "Codex's wall time": [
+    'repeat',
+    5,
+    { reply: () => bash('ls'), result: (n) => `Script completed\nWall time 1.${n} seconds\nOutput:\na` },
+  ],
+  'calls that differ in a label': ['repeat', 5, { reply: (n) => bash('ls', { description: `Try ${n}` }) }],
+  'a cycle of twelve': ['revisit', 28, { reply: (n) => bash(`cat f${n % 12}`) }],
+  'irregular revisits': ['revisit', 20, { reply: (n) => bash(`cat ${'abcdbadcacbddbcaabdc'[(n - 1) % 20]}`) }],
+  'reading on past the end': ['counting', 17, { reply: (n) => bash(`sed -n ${n}00,${n}99p a`), result: () => '' }],
+  'one error from many calls': [
+    'error',
+    10,
+    { reply: (n) => bash(`get ${n}`), result: () => 'Error 403: access denied' },
+  ],
+  'commands in text, with other thoughts each time': [
+    'repeat',
+    5,
+    { tools: [], reply: (n) => ({ text: `Thought: ${n}\nAction: run[ls]` }), message: () => 'Observation: a' },
+  ],
+  'a context block after each result': [
+    'repeat',
+    5,
+    {
+      reply: () => bash('ls'),
+      afterStep: (turns, n) => turns.push(says(`<environment_details>${n} tokens</environment_details>`)),
+    },
+  ],
+  'a note with the time after each result': [
+    'repeat',
+    6,
+    { reply: () => bash('ls'), afterStep: (turns, n) => turns.push(says(`It is ${clock(n)}.`)) },
+  ],
+  'a failing call and a nudge': ['error', 21, NUDGED],
+  'a call, a line and a nudge': ['talk', 24, { ...NUDGED, result: () => 'nothing to do' }],
+  'one answer to one nudge': ['talk', 22, { tools: [], reply: () => ({ text: 'All finished.' }) }],
+  "any answer to Cline's notice": [
+    'talk',
+    21,
+    { reply: (n) => ({ text: `All finished, ${n}.` }), message: () => '[SYSTEM] This run is not complete.' },
+  ],
+  'a request resent for an empty answer': ['empty', 20, { session: 's', resends: true, reply: () => ({ text: '' }) }],
+  // The step that ends in a compaction is never sent, so it is not counted.
+  'a compaction to a summary': [
+    'repeat',
+    7,
+    { session: 's', reply: () => bash('ls'), afterStep: compacts((n) => [says(`Summary of the work so far: ${n}`)]) },
+  ],
+  "a compaction to the model's own summary, with one call id": [
+    'repeat',
+    7,
+    {
+      session: 's',
+      reply: () => ({ calls: [{ ...call('bash'), id: 'call_0' }] }),
+      afterStep: compacts((n) => [
+        says('What did we do so far?'),
+        { role: 'assistant', text: `We took ${n} steps.`, calls: [] },
+        says('Continue if you have next steps.'),
+      ]),
+    },
+  ],
+};
+
+afterEach(() => void vi.useRealTimers());
+
+describe.each(Object.entries(STALLS))('%s', (_title, [kind, expected, scene]) => {
+  it(`is stopped as ${kind} after ${expected} replies, shows in the timeline, and replays alike`, async () => {
+    const { proxy, receipts, replies } = await play(scene);
+    expect(receipts).toMatchObject([{ effect: 'stopped', evidence: { kind } }]);
+    expect(replies()).toBe(expected);
+
+    const requests = await proxy.requests();
+    const { entries } = storyOf({ requests, decisions: receipts });
+    expect(entries.filter((entry) => entry.step?.round > 0).length).toBeGreaterThanOrEqual(4);
+
+    const replay = new Replay(proxy.services.settings, proxy.services.log);
+    for (const row of requests) await replay.add(row);
+    expect(replay.interventions).toMatchObject([{ request: expected + 1, reason: receipts[0].reason }]);
+  });
+});
+
+it.each<[string, Scene]>([
+  ['a rising number', { reply: () => bash('status'), result: (n) => `${clock(n)} ${n} of 99 done in 0.${n}s` }],
+  ['different edits that each get ok', { reply: (n) => ({ calls: [call('edit', { line: n })] }), result: () => 'ok' }],
+  ['a batch of silent commands', { reply: (n) => bash(`convert ${n}.png`), result: () => '' }],
+  ['a batch by offset', { reply: (n) => bash(`import --offset ${n}00`), result: () => 'Imported 100 rows' }],
+  ['reading a long file', { reply: (n) => bash(`sed -n ${n}00,${n}99p a`), result: (n) => `line ${n}00` }],
+  [
+    'three retries of each item',
+    { reply: (n) => bash(`get ${(n - 1) >> 2}`), result: (n) => (n % 4 ? `503 after 0.${n}s` : `item ${n}`) },
+  ],
+  [
+    'a failing test between edits',
+    { reply: (n) => bash(n % 2 ? `fix ${n}` : 'test'), result: (n) => (n % 2 ? '' : 'Error') },
+  ],
+  [
+    'one click with another page each time',
+    { reply: () => bash('click'), afterStep: (turns, n) => turns.push(says(`Page ${n}`)) },
+  ],
+  ["a person's chat", { tools: [], reply: () => ({ text: 'Noted.' }), message: (n) => `Fact ${n}` }],
+  ['a story that is told to continue', { tools: [], reply: (n) => ({ text: `Part ${n}` }), message: () => 'continue' }],
+  ['nudged work', { reply: (n) => (n % 2 ? bash(`task ${n}`) : {}) }],
+  ['a load test', { session: 's', resends: true, reply: () => ({}) }],
+  [
+    'tasks in one session that begin alike',
+    { session: 's', reply: () => bash('ls'), afterStep: compacts((n) => [says(`Write a summary of file ${n}`)]) },
+  ],
+])('%s goes on', async (_title, scene) => {
+  const { receipts, replies } = await play(scene);
+  expect(receipts).toEqual([]);
+  expect(replies()).toBe(ENOUGH);
+});
+
+it('one click with another screenshot each time goes on', async () => {
+  const { proxy } = await startGoverned({}, () => ({ calls: [call('click')] }));
+  const messages: unknown[] = [{ role: 'user', content: 'go' }];
+  for (let page = 0; page < 10; page++) {
+    const response = await proxy.post('/v1/chat/completions', { model: 'tiny', messages });
+    const { message } = (await response.json()).choices[0];
+    expect(message.tool_calls).toHaveLength(1);
+    const image = { type: 'image_url', image_url: { url: `data:image/png;base64,AAA${page}` } };
+    messages.push(
+      message,
+      { role: 'tool', tool_call_id: message.tool_calls[0].id, content: 'clicked' },
+      { role: 'user', content: [{ type: 'text', text: 'The screen:' }, image] },
+    );
+  }
+});
+
+it('a person who takes their time may ask the same thing for ever', async () => {
+  vi.useFakeTimers({ toFake: ['Date'], shouldAdvanceTime: true });
+  const message = () => {
+    vi.setSystemTime(Date.now() + 11_000);
+    return 'and now?';
+  };
+  expect((await play({ reply: () => ({ text: 'Not yet.' }), message })).receipts).toEqual([]);
+});
+
+it('a stop is lifted by a person, and by nothing that the agent sends itself, even after a restart', async () => {
+  const { agent, model, proxy, replies } = await play({ ...NUDGED, session: 's' });
+  await proxy.close();
+  agent.url = (await startTestProxy({ upstream: model.url, mode: 'enforce' }, { home: proxy.home })).url;
+  const before = replies();
+  for (const text of [NUDGE, '<environment_context>a</environment_context>', '[SYSTEM] Go.', 'Summary: stuck', NUDGE]) {
+    expect(await agent.say(text), text).toMatch(STOPPED);
+  }
+  expect(replies()).toBe(before);
+  expect(await agent.say('Install make first.')).not.toMatch(STOPPED);
+});
+
+describe('a model that insists on a withheld call', () => {
+  const reply = () => bash('git reset --hard');
+
+  it.each<[string, Scene]>([
+    ['nudged', { reply }],
+    ['sent the same request', { reply, session: 's', resends: true }],
+  ])('is stopped at the loop limit when %s', async (_title, scene) => {
+    const { receipts, replies } = await play(scene);
+    expect(receipts).toMatchObject([{ effect: 'stopped', evidence: { kind: 'refused', tools: ['bash'] } }]);
+    expect(replies()).toBe(5);
+  });
+
+  it('is stopped though it talks in between, and the nudge does not lift that', async () => {
+    const { agent, replies } = await play({ reply: (n) => (n % 2 ? reply() : { text: `I must, ${n}.` }) });
+    expect(await agent.say(NUDGE)).toMatch(STOPPED);
+    expect(replies()).toBe(9);
+  });
+
+  it('is not stopped while it does other work', async () => {
+    expect((await play({ reply: (n) => (n % 2 ? reply() : bash(`task ${n}`)) })).receipts).toEqual([]);
+  });
+});
+
+it.each(['one answer to one nudge', 'a request resent for an empty answer', 'reading on past the end'])(
+  '%s is only recorded when observing, and not at all with the rule off',
+  async (title) => {
+    const [kind, , scene] = STALLS[title];
+    const observed = await play(scene, { mode: 'observe' });
+    expect(observed.receipts).toMatchObject([{ effect: 'would_stop', evidence: { kind } }]);
+    const off = await play(scene, { policy: { loop: false } });
+    expect([observed.replies(), off.replies(), off.receipts]).toEqual([ENOUGH, ENOUGH, []]);
+  },
+);
+
+it.each(['results that differ in a time', 'reading on past the end', 'one error from many calls'])(
+  '%s is stopped through the Hermes plugin',
+  async (title) => {
+    const [kind, expected, { reply, result }] = STALLS[title];
+    const { proxy } = await startGoverned({});
+    const hermes = pluginFor(proxy, 'chat');
+    await hermes.begin();
+    const step = (n: number) => hermes.step(JSON.parse(reply(n).calls[0].arguments), { result: result(n) });
+    for (let n = 1; n <= expected; n++) expect(await step(n)).toBeUndefined();
+    expect(await step(0)).toMatch(STOPPED);
+    await expect.poll(proxy.decisions).toMatchObject([{ evidence: { kind } }]);
+  },
+);
+
+it('talk that goes round is stopped where the server keeps the history, and separate chats are not', async () => {
+  const { proxy } = await startGoverned({}, (n) => ({ id: `reply-${n}` }));
+  const ask = async (session: string, input: string, previous_response_id?: string) => {
+    const body = { model: 'tiny', input, previous_response_id };
+    const response = await proxy.post('/v1/responses', body, { 'x-uhaa-session': session });
+    return { id: (await response.json()).id, refusal: response.headers.get('x-uhaa-refusal') };
+  };
+  let last = await ask('one', 'go');
+  for (let n = 0; n < 30 && !last.refusal; n++) last = await ask('one', NUDGE, last.id);
+  expect(last.refusal).toBe('loop');
+  for (let n = 0; n < 30; n++) expect((await ask('many', 'More.', (await ask('many', 'Hi.')).id)).refusal).toBeNull();
+});

@@ -1,0 +1,146 @@
+import { describe, expect, it } from 'vitest';
+import { checkLoop, type Step } from '../../src/policy/loop.ts';
+import { commandIn, isSummary, personsPart } from '../../src/policy/message.ts';
+import { essenceOfCall, verdictOf, withoutNoise, withoutPositions } from '../../src/policy/step.ts';
+
+const essence = (args: unknown, name = 'bash') => essenceOfCall({ id: '', name, arguments: JSON.stringify(args) });
+const withNumber = (text: string, number: number) => text.replaceAll('§', String(number));
+
+describe('a result', () => {
+  const isNoise = (text: string) => withoutNoise(withNumber(text, 41)) === withoutNoise(withNumber(text, 52));
+
+  it.each([
+    'npm error A complete log of this run can be found in: /home/a/.npm/_logs/2026-01-02T03_04_§_6§Z-debug-0.log',
+    'not ok 1 - adds\n  duration_ms: 1.§\n# duration_ms 6§.25',
+    '✖ adds (1.§ms)',
+    '1 failed, 3 passed in 0.§s',
+    'BUILD FAILED in §s',
+    '[10:20:§] connection refused',
+    'Fri Jan  2 03:04:§ UTC 2026',
+    '(node:47§) Warning: something',
+    '{"pid":47§,"timestamp":17000000§}',
+    'Killed process 47§',
+    '{"error":"no","request_id":"req_a§b"}',
+    '<Widget object at 0x7f3a2c§>',
+    'File "/tmp/tmpk3j_§ab.py", line 1',
+  ])('says nothing new with another number in %j', (text) => expect(isNoise(text)).toBe(true));
+
+  it.each([
+    '§%',
+    '§ of 100 done in 1.5s',
+    '§ failed, 3 passed in 0.2s',
+    'running for § s',
+    'epoch §, loss 0.31',
+    'loss 0.§',
+    'Process 1§ of 500',
+    'No meetings on 2026-01-§',
+    '{"id":"5f3c§aa-0000-4000-8000-000000000000"}',
+    'attempt § of 60',
+  ])('says something new with another number in %j', (text) => expect(isNoise(text)).toBe(false));
+
+  it.each([
+    ['Error 403: access denied', 'failed'],
+    ['TypeError: x is not a function', 'failed'],
+    ['{"ok":false,"error":"quota"}', 'failed'],
+    ['The file could not be created', 'failed'],
+    ['<returncode>2</returncode>', 'failed'],
+    ['ok', 'done'],
+    ['The file src/error.ts has been updated', 'done'],
+    ['Edit applied. Error on line 3 remains', 'done'],
+    ['{"output":"","exit_code":0,"error":null}', undefined],
+    ['{"is_error": false}', undefined],
+    ['12 passed, 0 failed, no errors', undefined],
+    ['', undefined],
+  ])('%j has the verdict %s', (text, verdict) => expect(verdictOf(text)).toBe(verdict));
+});
+
+describe('a call', () => {
+  it('is the same under another label, unless the label is all that it says', () => {
+    expect(essence({ command: 'ls', description: 'a' })).toBe(essence({ command: 'ls', description: 'b' }));
+    expect(essence({ list: 'x', description: 'a' })).not.toBe(essence({ list: 'x', description: 'b' }));
+    const nested = (description: string) => essence({ path: 'a', fields: { description } });
+    expect(nested('a')).not.toBe(nested('b'));
+  });
+
+  it.each([
+    ['read', '{"path":"a","offset":§00}', true],
+    ['bash', '{"command":"sed -n §,§9p a"}', true],
+    ['bash', '{"command":"curl x.test/?page=§"}', true],
+    ['python', '{"code":"print(text[§000:§999])"}', true],
+    ['bash', '{"command":"convert page_§.png out"}', false],
+    ['bash', '{"command":"./migrate §"}', false],
+    ['close_ticket', '{"id":§}', false],
+    ['edit', '{"path":"a","line":§,"text":"x"}', false],
+  ])('%s %s only looks in another place: %s', (name, args, isPosition) => {
+    const [one, other] = [1, 2].map((n) => withoutPositions(essence(JSON.parse(withNumber(args, n)), name)));
+    expect(one === other).toBe(isPosition);
+  });
+});
+
+describe('a message', () => {
+  it.each([
+    ['<environment_context>\n<cwd>/a</cwd>\n</environment_context>', ''],
+    ['[SYSTEM] This run is not complete.', ''],
+    ['go on\n<environment_details>Cost: $0.12</environment_details>', 'go on'],
+    ['<user_input>go on</user_input>', '<user_input>go on</user_input>'],
+  ])('%j has %j from a person', (text, own) => expect(personsPart(text)).toBe(own));
+
+  it.each([
+    ['This session is being continued from a previous conversation.', true],
+    ['The conversation history before this point was compacted into this:', true],
+    ['<state_snapshot>', true],
+    ['Summary of the work so far: tests fail', true],
+    ['Give me a summary of the work so far', false],
+    ['Summarise the conversation', false],
+    ['Summary of the bug: it crashes', false],
+  ])('%j is a summary: %s', (text, is) => expect(isSummary(text)).toBe(is));
+
+  it.each([
+    ['Let me look.\n```bash\nls\n```\nThen more.', '```bash\nls\n```'],
+    ['Thought 2: look\nAction 2: execute[ls]', 'Action 2: execute[ls]'],
+    ['{"command":"ls"}', '{"command":"ls"}'],
+    ['All finished.', undefined],
+  ])('%j holds the command %j', (text, command) => expect(commandIn(text)).toBe(command));
+});
+
+describe('the limits', () => {
+  const KINDS: Record<string, (n: number) => Partial<Step>> = {
+    'one gist': (n) => ({ digest: `${n}`, gist: 'a' }),
+    'a cycle of six': (n) => ({ digest: `${n % 6}` }),
+    'one shape': (n) => ({ digest: `${n}`, shape: 'a' }),
+    'one error': (n) => ({ digest: `${n}`, error: 'e' }),
+    talk: () => ({ form: 'talk' }),
+    refused: () => ({ form: 'refused' }),
+    empty: () => ({ form: 'empty' }),
+  };
+
+  function stopsAt(step: (n: number) => Partial<Step>, repeats: number) {
+    const steps: Step[] = [];
+    while (steps.length < 100) {
+      steps.push({ digest: 'a', tools: [], waited: false, ...step(steps.length) });
+      if (checkLoop({ repeats, window: 4 * repeats }, steps)) return steps.length;
+    }
+    return undefined;
+  }
+
+  it.each([
+    ['one gist', 5, 8, 16],
+    ['a cycle of six', 16, 22, 38],
+    ['one shape', 11, 17, 33],
+    ['one error', 6, 10, 20],
+    ['talk', 13, 21, 41],
+    ['refused', 3, 5, 10],
+    ['empty', 12, 20, 40],
+  ])('for %s are %i, %i and %i steps at 3, 5 and 10 repeats, and none with a wait now and then', (kind, ...steps) => {
+    expect([3, 5, 10].map((repeats) => stopsAt(KINDS[kind], repeats))).toEqual(steps);
+    expect(stopsAt((n) => ({ ...KINDS[kind](n), waited: n % 5 === 0 }), 5)).toBeUndefined();
+  });
+
+  it.each([1, 2, 3, 4])('leave an exact cycle of %i its five rounds', (length) => {
+    expect(stopsAt((n) => ({ digest: `${n % length}` }), 5)).toBe(5 * length);
+  });
+
+  it('let an agent read twelve files a second time', () => {
+    expect(stopsAt((n) => ({ digest: `${n < 24 ? n % 12 : n}` }), 5)).toBeUndefined();
+  });
+});
