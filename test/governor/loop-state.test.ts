@@ -27,7 +27,7 @@ test('a loop is found, live and from the recorded steps, exactly when the steps 
         turns.push({ role: 'tool', results: [{ callId: id, text: 'same' }] });
         taken.push({ digest: event, tools: [event], waited: false });
       }
-      const advance = withSteps(trail, requestOf(turns), LIMIT, digest);
+      const advance = withSteps(trail, requestOf(turns), LIMIT, { digest, unfold: () => [] });
       trail = advance.trail;
       if (event === 'person' || event === 'retry') {
         expect(advance.added).toEqual([]);

@@ -4,7 +4,7 @@ import type { LoopLimit } from '../../policy/policy.ts';
 import { WAITING_AFTER_MS } from '../../policy/step.ts';
 import type { StepRecord } from '../../store/types.ts';
 import type { Digest } from '../sessions/digest.ts';
-import { CALLS_KEPT, type CallMark } from './marks.ts';
+import { CALLS_KEPT, type CallMark, type Marking } from './marks.ts';
 import { type KeyedStep, type SeenStep, StepReader } from './steps.ts';
 
 interface ChainedStep extends KeyedStep {
@@ -109,11 +109,12 @@ export function withCountsReset(trail: LoopState): LoopState {
  * Adds the steps that this request is the first to carry, and the dead ends before it. A message that says something
  * new is no step: it may be a person's, and what follows it starts a run.
  */
-export function withSteps(trail: LoopState, request: RequestFacts, limit: LoopLimit, digest: Digest): Advance {
+export function withSteps(trail: LoopState, request: RequestFacts, limit: LoopLimit, marking: Marking): Advance {
+  const { digest } = marking;
   const { previousReplyId, messageCount } = request;
   const answer = previousReplyId && trail.answer?.id === digest(previousReplyId) ? trail.answer : undefined;
   const unsent = { calls: trail.issued.map(({ calls }) => calls), words: answer?.words };
-  const history = new StepReader(request, unsent, digest);
+  const history = new StepReader(request, unsent, marking);
   const step = history.at(0);
 
   const place = `${step?.key.slice(0, ID_LENGTH)}${messageCount}`;

@@ -18,7 +18,7 @@ import {
   withRecordedSteps,
   withSteps,
 } from './loop-state.ts';
-import { CALLS_KEPT, type CallMark, digestOfAll } from './marks.ts';
+import { CALLS_COMPARED, type CallMark, deedOf, digestOfAll, markCall, namesIn, withInnerCalls } from './marks.ts';
 import { digestOfMessage, digestOfWords, messagesAt } from './steps.ts';
 
 /** What the ledger knows of a request's history. */
@@ -62,7 +62,10 @@ export class LoopWatch {
     const { trail, run, added } =
       'steps' in history
         ? withRecordedSteps(session.trail, history.steps, limit)
-        : withSteps(session.trail, history, limit, this.#digest);
+        : withSteps(session.trail, history, limit, {
+            digest: this.#digest,
+            unfold: (call) => context.actionsIn([call]),
+          });
     session.trail = trail;
     context.run = run;
     context.steps = added;
@@ -73,12 +76,17 @@ export class LoopWatch {
     session.trail = { ...trail, loopTools: this.#toolsOnOffer(history), loopMessages };
   }
 
-  /** `calls` are the reply's, whether or not they were withheld. */
-  noteReply(context: SessionContext, settlement: Settlement, calls: readonly CallMark[]): void {
+  noteReply(context: SessionContext, settlement: Settlement): void {
     const { session, run } = context;
     const { trail } = session;
     const { request, reply, refusal } = settlement;
     const at = Date.now();
+    const digest = this.#digest;
+    const calls = (reply?.calls ?? [])
+      .slice(0, CALLS_COMPARED)
+      .map((call) =>
+        withInnerCalls(markCall(call, reply?.calls.length ?? 0, digest), context.actionsIn([call]), digest),
+      );
     const deadEnd = this.#deadEnd(settlement, calls);
     if (deadEnd) session.trail = withDeadEnd(trail, deadEnd, at, run);
     else if (calls.length > 0 && !refusal) session.trail = withCalls(trail, { calls, at, run });
@@ -99,8 +107,8 @@ export class LoopWatch {
     const { request, refusal } = settlement;
     const isRefused = calls.length > 0 && refusal?.code === 'guard_block';
     if (!isRefused && !isEmpty(settlement)) return undefined;
-    const digests = isRefused ? calls.map((call) => call.digest) : [askedIn(request.turn(0))];
-    const tools = calls.slice(0, CALLS_KEPT).map(({ name }) => name);
+    const digests = isRefused ? calls.map(deedOf) : [askedIn(request.turn(0))];
+    const tools = namesIn(calls);
     return { form: isRefused ? 'refused' : 'empty', digest: digestOfAll(digests, this.#digest), tools, waited: false };
   }
 

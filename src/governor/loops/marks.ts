@@ -1,6 +1,7 @@
 // Reduces calls and results to the digests that the loop rule compares.
 
 import { recordedName } from '../../base/text.ts';
+import type { Action } from '../../guard/actions/types.ts';
 import type { Likeness, ToolCall } from '../../policy/facts.ts';
 import {
   essenceOfCall,
@@ -21,6 +22,14 @@ export interface CallMark {
   /** Without the numbers that say where to look, if it has any. */
   readonly shape?: string | undefined;
   readonly polls: boolean;
+  /** The calls that it makes as a script or a batch. `digest` is set if it does nothing else. */
+  readonly inner?: { readonly names: readonly string[]; readonly digest: string | undefined };
+}
+
+export interface Marking {
+  readonly digest: Digest;
+  /** Gives a call, and after it each call that it makes. */
+  unfold(call: ToolCall): readonly Action[];
 }
 
 export const CALLS_KEPT = 16;
@@ -28,10 +37,6 @@ export const CALLS_KEPT = 16;
 export const CALLS_COMPARED = 256;
 /** The looser digests are stored with every request, and only ever compared within one session's latest steps. */
 const LOOSE_LENGTH = 8;
-
-export function markCalls(calls: readonly ToolCall[], digest: Digest): CallMark[] {
-  return calls.slice(0, CALLS_COMPARED).map((call) => markCall(call, calls.length, digest));
-}
 
 export function markCall(call: ToolCall, callsInStep: number, digest: Digest): CallMark {
   const essence = essenceOfCall(call, callsInStep);
@@ -45,32 +50,45 @@ export function markCall(call: ToolCall, callsInStep: number, digest: Digest): C
   };
 }
 
-/** A call with the essence of its result. The looser digests cost more, so they are made when `likeness` is called. */
-export interface Outcome {
-  readonly digest: string;
-  likeness(): Likeness;
+/** A script counts as the calls that it makes, however it is worded. */
+export function withInnerCalls(mark: CallMark, [own, ...inner]: readonly Action[], digest: Digest): CallMark {
+  const marks = inner.slice(0, CALLS_COMPARED).map((action) => markCall(action, inner.length, digest));
+  if (marks.length === 0) return mark;
+  const names = marks.slice(0, CALLS_KEPT).map(({ name }) => name);
+  const polls = marks.some((each) => each.polls);
+  if (own?.kind !== 'calls' || inner.length > marks.length || inner.some(({ doubt }) => doubt)) {
+    return { ...mark, polls, inner: { names, digest: undefined } };
+  }
+  const exact = digest(marks.map((each) => each.digest).join());
+  const shape = digest(marks.map((each) => each.shape ?? each.digest).join());
+  return { ...mark, polls, shape, inner: { names, digest: exact } };
 }
 
-export function outcomeFor(call: CallMark, essence: string, callsInStep: number, digest: Digest): Outcome {
+export function namesIn(calls: readonly CallMark[]): string[] {
+  return calls.flatMap(({ name, inner }) => inner?.names ?? name).slice(0, CALLS_KEPT);
+}
+
+export const deedOf = (call: CallMark): string => call.inner?.digest ?? call.digest;
+
+/** What came of a call. `essence` is that of its result. */
+export function likenessFor(call: CallMark, essence: string, callsInStep: number, digest: Digest): Likeness {
+  const deed = deedOf(call);
   const result = digest(essence);
-  const likeness = (): Likeness => {
-    const masked = withoutNoise(essence, callsInStep);
-    const gist = masked === essence ? result : digest(masked);
-    const verdict = verdictOf(essence);
-    return {
-      digest: call.digest + result,
-      gist: call.digest + gist,
-      // What reports that it is done had an effect, so its number names the next item of a batch.
-      shape: ((verdict !== 'done' && call.shape) || call.digest) + gist,
-      error: verdict === 'failed' ? gist : undefined,
-      waited: call.polls,
-    };
+  const masked = withoutNoise(essence, callsInStep);
+  const gist = masked === essence ? result : digest(masked);
+  const verdict = verdictOf(essence);
+  return {
+    digest: deed + result,
+    gist: deed + gist,
+    // What reports that it is done had an effect, so its number names the next item of a batch.
+    shape: ((verdict !== 'done' && call.shape) || deed) + gist,
+    error: verdict === 'failed' ? gist : undefined,
+    waited: call.polls,
   };
-  return { digest: call.digest + result, likeness };
 }
 
 export function likenessOf(call: ToolCall, result: string, digest: Digest): Likeness {
-  return outcomeFor(markCall(call, 1, digest), essenceOfResult(result), 1, digest).likeness();
+  return likenessFor(markCall(call, 1, digest), essenceOfResult(result), 1, digest);
 }
 
 /** The calls of a step may come in any order. */

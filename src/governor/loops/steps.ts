@@ -5,14 +5,14 @@ import { essenceOfResult, withoutNoise } from '../../policy/step.ts';
 import type { Digest } from '../sessions/digest.ts';
 import {
   CALLS_COMPARED,
-  CALLS_KEPT,
   type CallMark,
   digestOfAll,
+  likenessFor,
   likenessOfAll,
+  type Marking,
   markCall,
-  markCalls,
-  type Outcome,
-  outcomeFor,
+  namesIn,
+  withInnerCalls,
 } from './marks.ts';
 
 export interface KeyedStep extends Step {
@@ -45,7 +45,19 @@ export interface Messages {
   readonly isCompacted: boolean;
 }
 
+/** A call, with the essence of its result or else a host's digests of both. */
+interface Outcome {
+  readonly call: CallMark;
+  /** Unset if the request does not carry it. */
+  readonly sent?: ToolCall | undefined;
+  readonly essence: string;
+  readonly likeness?: Likeness | undefined;
+}
+
 const MESSAGES_READ = 64;
+/** Scripts are read on the event loop, and a request can carry any number. The rest are compared as text. */
+const MOST_UNFOLDED = 32;
+const LONGEST_UNFOLDED = 8192;
 
 export function messagesAt(request: RequestFacts, age: number): Messages {
   const texts = new Set<string>();
@@ -75,11 +87,14 @@ export class StepReader {
   readonly #request: RequestFacts;
   readonly #unsent: Unsent;
   readonly #digest: Digest;
+  readonly #unfold: Marking['unfold'];
   readonly #steps: (SeenStep | undefined)[] = [];
   /** The age of the newest turn that is not read yet. */
   #next = 0;
+  #unfoldsLeft = MOST_UNFOLDED;
 
-  constructor(request: RequestFacts, unsent: Unsent, digest: Digest) {
+  constructor(request: RequestFacts, unsent: Unsent, { digest, unfold }: Marking) {
+    this.#unfold = unfold;
     this.#request = request;
     this.#unsent = unsent;
     this.#digest = digest;
@@ -116,13 +131,14 @@ export class StepReader {
 
   #toolStep(results: readonly ToolResult[], before: Turn | undefined, text: string): SeenStep | undefined {
     const digest = this.#digest;
-    const calls = before?.role === 'assistant' ? markCalls(before.calls, digest) : this.#unsentCalls(results);
+    const sent = before?.role === 'assistant' ? before.calls : undefined;
+    const calls =
+      sent?.slice(0, CALLS_COMPARED).map((call) => markCall(call, sent.length, digest)) ?? this.#unsentCalls(results);
     if (calls.length === 0) return undefined;
     const resultOf = resultFinder(results.slice(0, CALLS_COMPARED), digest);
     const outcomes = calls.map((call, index): Outcome => {
       const { text = '', likeness } = resultOf(call, index) ?? {};
-      if (likeness) return { digest: likeness.digest, likeness: () => likeness };
-      return outcomeFor(call, essenceOfResult(text, calls.length), calls.length, digest);
+      return { call, sent: sent?.[index], essence: essenceOfResult(text, calls.length), likeness };
     });
     return this.#stepOf(calls, outcomes, digestOfMessage(text, digest));
   }
@@ -133,31 +149,38 @@ export class StepReader {
     const command = this.#request.offersTools ? undefined : commandIn(reply.text);
     if (command === undefined) return this.#talk(digestOfWords(reply.text, before, digest), text);
     const call = markCall({ id: '', name: 'text', arguments: command }, 1, digest);
-    return { ...this.#stepOf([call], [outcomeFor(call, essenceOfResult(text), 1, digest)], undefined), calls: [] };
+    return this.#stepOf([], [{ call, essence: essenceOfResult(text) }], undefined);
   }
 
   /** No words of the model's are news if nobody is there to read them. */
   #talk(words: string, text: string): SeenStep {
-    const said = { id: '', name: '', digest: text === '' ? '' : words, polls: false };
-    const step = this.#stepOf([], [outcomeFor(said, withoutNoise(text), 1, this.#digest)], undefined);
+    const call = { id: '', name: '', digest: text === '' ? '' : words, polls: false };
+    const step = this.#stepOf([], [{ call, essence: withoutNoise(text) }], undefined);
     const message = digestOfMessage(text, this.#digest);
-    return { ...step, message, inFull: () => ({ ...step.inFull(), form: 'talk', message }) };
+    return { ...step, message, inFull: () => ({ ...step.inFull(), tools: [], form: 'talk', message }) };
   }
 
   /** A message after the results is part of what came of the calls, but not of the key: clients drop old ones. */
   #stepOf(calls: readonly CallMark[], outcomes: readonly Outcome[], message: string | undefined): SeenStep {
     const digest = this.#digest;
     const own = digestOfAll(
-      outcomes.map((outcome) => outcome.digest),
+      outcomes.map(({ call, essence, likeness }) => likeness?.digest ?? call.digest + digest(essence)),
       digest,
     );
     const key = digest(own + (this.#request.previousReplyId ?? calls.map((call) => call.id).join()));
     const inFull = (): KeyedStep => {
-      const parts = outcomes.map((outcome) => withMessage(outcome.likeness(), message));
-      const tools = calls.slice(0, CALLS_KEPT).map((call) => call.name);
-      return { key, tools, message, ...likenessOfAll(parts, digest) };
+      const marks = outcomes.map(({ call, sent }) => this.#unfolded(call, sent));
+      const parts = outcomes.map(({ call, essence, likeness }, index) =>
+        withMessage(likeness ?? likenessFor(marks[index] ?? call, essence, outcomes.length, digest), message),
+      );
+      return { key, tools: namesIn(marks), message, ...likenessOfAll(parts, digest) };
     };
     return { key, digest: own, message, calls, inFull };
+  }
+
+  #unfolded(mark: CallMark, call: ToolCall | undefined): CallMark {
+    if (!call || call.arguments.length > LONGEST_UNFOLDED || this.#unfoldsLeft-- <= 0) return mark;
+    return withInnerCalls(mark, this.#unfold(call), this.#digest);
   }
 
   #unsentCalls([result]: readonly ToolResult[]): readonly CallMark[] {

@@ -29,7 +29,7 @@ export class SessionContext {
   onKill: ((refusal: Refusal) => void) | undefined;
   /** Looks a tool up among those that the request offers. */
   offered: Toolbox['offered'];
-  #read: { readonly calls: readonly ToolCall[]; readonly actions: readonly Action[] } | undefined;
+  readonly #read = new Map<ToolCall, readonly Action[]>();
 
   constructor(lineage: Lineage, client: Client, enforcing: boolean) {
     this.session = lineage[0];
@@ -43,16 +43,15 @@ export class SessionContext {
     return this.session.identity.name === null ? undefined : this.session.identity;
   }
 
-  /** What a reply's calls come to, worked out once for the rules and the ledger. Replay's are actions already. */
+  /** What calls come to, worked out once for the rules and the ledger. Replay's are actions already. */
   actionsIn(calls: readonly (ToolCall | Action)[]): readonly Action[] {
-    if (this.#read?.calls !== calls) {
+    return calls.flatMap((call) => {
+      if ('operations' in call) return call;
       const toolbox = { toolMap: this.client.policy.toolMap, offered: this.offered };
-      this.#read = {
-        calls,
-        actions: calls.flatMap((call) => ('operations' in call ? call : actionsOf(call, toolbox))),
-      };
-    }
-    return this.#read.actions;
+      const actions = this.#read.get(call) ?? actionsOf(call, toolbox);
+      this.#read.set(call, actions);
+      return actions;
+    });
   }
 
   /** A grant covers the session that it names and every session below it. */
