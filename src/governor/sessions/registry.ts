@@ -4,16 +4,17 @@ import type { Ledger } from '../../store/types.ts';
 import type { Surroundings } from '../services.ts';
 import type { SessionContext } from './context.ts';
 import { looksLikeSessionId, namedSessionId, newSessionId } from './digest.ts';
+import { type Heritage, passedOn, storedHeritage } from './heritage.ts';
 import { Session, type SessionIdentity } from './session.ts';
 
-/** A session, then its parent, and so on up. */
+/** A session, then its parent, and so on up. Of a long line's upper part, it has only those that matter. */
 export type Lineage = readonly [Session, ...Session[]];
 
 export type Caller = Pick<SessionIdentity, 'client' | 'agent'>;
 
 const SESSIONS_KEPT = 2000;
 const STOPS_KEPT = 1000;
-const DEEPEST_LINEAGE = 16;
+const NEAREST_WALKED = 16;
 /** Orders arrive by themselves. This only bounds how long another process's spending goes unseen. */
 const TRUSTED_FOR_MS = 2000;
 
@@ -38,6 +39,7 @@ export class Registry {
       for (const session of ids.flatMap((id) => this.#find(id) ?? [])) {
         // Should this read fail, the session's next request tries again.
         session.syncedAt = 0;
+        session.heritage &&= { ...session.heritage, isStale: true };
         void this.#sync(session);
       }
     });
@@ -64,24 +66,30 @@ export class Registry {
     if (hosted?.isHosted) hosted.keyHolder ??= caller.client;
     if (hosted?.keyHolder === caller.client) return this.withId(caller, hosted.id);
     if (await this.#isOwnId(caller, names[0])) return this.withId(caller, names[0]);
-    let parent: string | null = null;
+    let parent: string | undefined;
     for (const name of names.toReversed()) {
       const id = namedSessionId(caller.client, name);
-      if (!this.#find(id)) this.#add({ id, ...caller, name: printable(name), parent });
+      const session = this.#find(id) ?? this.#add({ id, ...caller, name: printable(name), parent: null });
+      if (parent !== undefined && session.identity.parent === null) await this.#adopt(caller, id, parent);
       parent = id;
     }
     return this.withId(caller, namedSessionId(caller.client, names[0]));
   }
 
   async withId(caller: Caller, id: string): Promise<Lineage> {
-    const lineage: [Session, ...Session[]] = [await this.#current(caller, id)];
-    let { parent } = lineage[0].identity;
-    while (parent !== null && lineage.length < DEEPEST_LINEAGE && !lineage.some((session) => session.id === parent)) {
-      const session = await this.#current(caller, parent);
-      lineage.push(session);
-      parent = session.identity.parent;
+    const session = await this.#current(caller, id);
+    const lineage: [Session, ...Session[]] = [session];
+    const isNew = (other: string | null): other is string => other !== null && !lineage.some(({ id }) => id === other);
+    let last = session;
+    while (isNew(last.identity.parent) && lineage.length < NEAREST_WALKED) {
+      last = await this.#current(caller, last.identity.parent);
+      lineage.push(last);
     }
-    return lineage;
+    const above = isNew(last.identity.parent) ? await this.#heritageOf(caller, last, last.identity.parent) : undefined;
+    session.depth = lineage.length - 1 + (above?.depth ?? 0);
+    if (!above) return lineage;
+    const distant = [...above.granted, above.top].filter(isNew);
+    return [...lineage, ...(await Promise.all(distant.map((each) => this.#current(caller, each))))];
   }
 
   enter(context: SessionContext): void {
@@ -130,6 +138,29 @@ export class Registry {
       await syncing;
     }
     return session;
+  }
+
+  /** A session keeps the first parent that is named for it, unless that would make it its own ancestor. */
+  async #adopt(caller: Caller, id: string, parent: string): Promise<void> {
+    const [session, above] = await Promise.all([this.#current(caller, id), this.withId(caller, parent)]);
+    if (session.identity.parent === null && !above.includes(session))
+      session.identity = { ...session.identity, parent };
+  }
+
+  /** A line grows by one at a time, so the store is asked only after a restart or an order, or on another replica. */
+  async #heritageOf(caller: Caller, session: Session, parentId: string): Promise<Heritage> {
+    let { heritage } = session;
+    if (!heritage) {
+      const parent = await this.#current(caller, parentId);
+      heritage = passedOn(parentId, parent.grants.length > 0, parent.heritage);
+    }
+    // A top that has a parent is only as far as this process has seen.
+    const top = await this.#current(caller, heritage.top);
+    if (heritage.isStale || top.identity.parent !== null) {
+      heritage = (await storedHeritage(this.#ledger, session.id)) ?? heritage;
+    }
+    session.heritage = heritage;
+    return heritage;
   }
 
   /** A client may send back the id that a reply gave it, but only its own. */

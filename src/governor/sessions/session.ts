@@ -4,6 +4,7 @@ import type { Budget } from '../../policy/policy.ts';
 import type { Grant, SessionRecord, SessionUpdate, Stop } from '../../store/types.ts';
 import { type LoopState, NO_LOOP_STATE, withCountsReset } from '../loops/loop-state.ts';
 import type { SessionContext } from './context.ts';
+import type { Heritage } from './heritage.ts';
 
 export type SessionIdentity = Pick<SessionUpdate, 'id' | 'client' | 'name' | 'agent' | 'parent'>;
 
@@ -26,6 +27,10 @@ export class Session implements Account {
   identity: SessionIdentity;
   startedAt: number;
   lastSeenAt: number;
+  /** How many ancestors it had when it was last looked up. */
+  depth = 0;
+  /** Set once a lineage has been cut at this session. */
+  heritage: Heritage | undefined;
   model = '';
   epoch = 0;
   activeMs = 0;
@@ -81,7 +86,7 @@ export class Session implements Account {
     if (record.epoch < this.epoch) return;
     const wasResumed = record.epoch > this.epoch;
     const { id, client, name, agent, parent } = record;
-    this.identity = { id, client, name, agent: agent ?? this.identity.agent, parent };
+    this.identity = { id, client, name, agent: agent ?? this.identity.agent, parent: parent ?? this.identity.parent };
     this.startedAt = Math.min(this.startedAt, record.startedAt);
     if (!this.isSeenHere || record.lastSeenAt > this.lastSeenAt) {
       this.model = record.model;

@@ -43,7 +43,7 @@ interface GrantRow {
 
 /** The sessions that a condition on `uhaa_sessions` selects, each with its standing grants. */
 export async function sessionsWhere(db: Queryable, condition: Sql): Promise<SessionRecord[]> {
-  const standing = sql`revoked_at IS NULL AND expires_at > ${Date.now()}`;
+  const standing = isStanding();
   const rows = await db.read<SessionRow>(sql`
     SELECT *, (SELECT count(*) FROM uhaa_grants WHERE session = uhaa_sessions.id AND ${standing}) AS grants
     FROM uhaa_sessions WHERE ${condition}`);
@@ -88,6 +88,19 @@ export async function familyOf(db: Queryable, id: string): Promise<string[]> {
       UNION SELECT child.id FROM uhaa_sessions AS child JOIN family ON child.parent = family.id
     ) SELECT id FROM family WHERE id <> ${id}`);
   return [id, ...rows.map((row) => row.id)];
+}
+
+/** The session and all its ancestors, in no order, each with its parent and its number of standing grants. */
+export function lineOf(db: Queryable, id: string): Promise<{ id: string; parent: string | null; grants: number }[]> {
+  return db.read(sql`
+    WITH RECURSIVE line (id, parent) AS (
+      SELECT id, parent FROM uhaa_sessions WHERE id = ${id}
+      UNION SELECT above.id, above.parent FROM uhaa_sessions AS above JOIN line ON above.id = line.parent
+    ) SELECT id, parent, (SELECT count(*) FROM uhaa_grants WHERE session = line.id AND ${isStanding()}) AS grants FROM line`);
+}
+
+function isStanding(): Sql {
+  return sql`revoked_at IS NULL AND expires_at > ${Date.now()}`;
 }
 
 function sessionOf(row: SessionRow, grants: readonly Grant[]): SessionRecord {
