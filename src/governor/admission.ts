@@ -98,6 +98,7 @@ export function admissionPhases(
     const facts = (): AdmissionFacts['session'] => ({
       chains: loops.chainsOf(context),
       activeMs: session.activeMs,
+      depth: session.depth,
       lineage,
     });
     const apply = (): Refusal | undefined => decider.apply(context, 'session', facts());

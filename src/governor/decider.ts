@@ -130,7 +130,7 @@ function isNew(session: Session, { code, phase }: ListedRule, { evidence }: Obje
   if (effect === 'stopped') return session.stop === null || (code === 'manual_kill' && !session.isKilled);
   if (effect === 'would_stop') return !session.wouldStop.includes(code);
   if (effect === 'refused' || phase === 'call') return true;
-  const cause = `${effect} ${code} ${evidence.model ?? ''}`;
+  const cause = `${effect} ${code} ${evidence.model ?? evidence.kind ?? ''}`;
   if (session.noted.includes(cause)) return false;
   session.noted = [...session.noted.slice(1 - CAUSES_NOTED), cause];
   return true;

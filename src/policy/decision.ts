@@ -13,6 +13,8 @@ export interface Refusal {
   readonly code: RefusalCode;
   /** The whole message, from its `[uhaa] ` or `[UNITARES] ` prefix to the way to lift it. */
   readonly text: string;
+  /** Its rule's, where that is not the first rule with this code. */
+  readonly fixedWording?: string;
 }
 
 export type Effect =

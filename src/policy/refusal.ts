@@ -10,8 +10,8 @@ const UNITARES_PREFIX = '[UNITARES] ';
 const MARK = /\((\w+), session \w+\)\s*$/;
 
 /** Without the prefix. */
-export function fixedWording(code: RefusalCode): string {
-  return `${ruleFor(code).fixedWording} See "uhaa logs" for details (${code}).`;
+export function fixedWording(code: RefusalCode, wording = ruleFor(code).fixedWording): string {
+  return `${wording} See "uhaa logs" for details (${code}).`;
 }
 
 export function prefixOf(code: RefusalCode): string {
@@ -22,7 +22,7 @@ export function prefixOf(code: RefusalCode): string {
 export function refusalFor(finding: Finding, session: RefusedSession, rule = ruleFor(finding.code)): Refusal {
   const { code, reason } = finding;
   const text = `${prefixOf(code)}${sentence(reason)} ${rule.wayOut(finding, session)} (${code}, session ${session.id})`;
-  return { code, text };
+  return rule === ruleFor(code) ? { code, text } : { code, text, fixedWording: rule.fixedWording };
 }
 
 /** The refusal that ends an assistant's text, if one does. */

@@ -115,7 +115,7 @@ function RequestRow({ request, count, step }: RequestEntry): VNode {
 
 function DecisionRow(props: { readonly decision: DecisionView; readonly children?: ComponentChildren }): VNode {
   const { at, effect, reason, by, rule, evidence } = props.decision;
-  const names = [evidence.guard, evidence.tool, evidence.tools].flat().filter(Boolean).join(', ');
+  const names = [evidence.kind, evidence.guard, evidence.tool, evidence.tools].flat().filter(Boolean).join(', ');
   const { label, tone } = EFFECTS[effect];
   return (
     <tr class={`decision ${tone}`}>

@@ -6,12 +6,14 @@ import { allowedModel, attestation } from './models.ts';
 import { kill, outage, unitares } from './outside.ts';
 import { readableReply, readableRequest } from './readable.ts';
 import type { Phase, Rule } from './rule.ts';
+import { nesting } from './runaways.ts';
 
 const TABLE = [
   readableRequest,
   kill,
   outage,
   loop,
+  nesting,
   activeTime,
   sessionBudget,
   dailyBudget,

@@ -26,6 +26,8 @@ export interface AdmissionFacts {
     /** The chains of steps that this request has added to, each oldest first. */
     readonly chains: readonly (readonly Step[])[];
     readonly activeMs: number;
+    /** How many ancestors the session has. */
+    readonly depth: number;
     /** The session, then its parent, and so on up. */
     readonly lineage: readonly { readonly id: string; readonly spent: Spend }[];
   };

@@ -26,7 +26,7 @@ export function refuse(
       dialect.error(
         400,
         refusal.code,
-        isMalformed ? refusal.text : prefixOf(refusal.code) + fixedWording(refusal.code),
+        isMalformed ? refusal.text : prefixOf(refusal.code) + fixedWording(refusal.code, refusal.fixedWording),
       ),
     );
   } else {
