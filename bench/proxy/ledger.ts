@@ -73,6 +73,7 @@ function pastRequest(serial: number, at: number): RequestRecord {
     calls: [],
     steps: [],
     mark: { reply: digest.slice(0, 16), context: `${digest.slice(16, 32)}..2` },
+    repetition: 0,
     reservation: null,
   };
 }

@@ -60,7 +60,7 @@ class CompletionDecoder extends ChatDecoder {
     const index = promptIndex(event);
     this.#tally.identify(undefined, event.model);
     if (index === 0) this.#tally.addText(asString(event.content));
-    else this.#tally.countOutput(asString(event.content).length);
+    else this.#tally.countOutput(asString(event.content));
 
     const [input = 0, output = 0] = [event.tokens_evaluated, event.tokens_predicted].map(asCount);
     const prompts = [...this.#latest.set(index, { input, output, stopped: event.stop === true }).values()];

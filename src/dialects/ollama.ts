@@ -55,10 +55,10 @@ class OllamaDecoder implements Decoder {
     const said = asObject(line.message ?? line);
     this.#tally.identify(undefined, line.model);
     this.#tally.addText(textOf(line));
-    this.#tally.countOutput(asString(said.thinking).length);
+    this.#tally.countOutput(asString(said.thinking));
     if (said.tool_calls && !Array.isArray(said.tool_calls)) this.#tally.giveUp();
     for (const call of asList(said.tool_calls).map(readChatCall)) {
-      this.#tally.countOutput(call.arguments.length);
+      this.#tally.countOutput(call.arguments);
       if (this.#tally.admitCall(call)) this.#calls.push(call);
     }
     this.#tally.report('input', line.prompt_eval_count);

@@ -3,12 +3,12 @@ import { printable } from '../base/text.ts';
 import { type Client, clientNamed } from '../config/settings.ts';
 import { NO_SPEND } from '../policy/budget.ts';
 import type { Refusal } from '../policy/decision.ts';
-import type { RequestFacts } from '../policy/facts.ts';
+import type { RequestFacts, Sighting } from '../policy/facts.ts';
 import { refusalFor, refusalIn } from '../policy/refusal.ts';
 import { type Applicant, admissionPhases } from './admission.ts';
 import { Budgets } from './budgets/budgets.ts';
 import { Decider } from './decider.ts';
-import { attest, type CallAboutToRun, judgementPhases, type ReplyToJudge } from './judgement.ts';
+import { type CallAboutToRun, judgementPhases, judgeSighting, type ReplyToJudge } from './judgement.ts';
 import { LoopWatch } from './loops/loop-watch.ts';
 import { runPhases } from './phases.ts';
 import type { Surroundings } from './services.ts';
@@ -110,9 +110,9 @@ export class Governor {
     return runPhases(this.#admission.embedding, context, applicant, this.#decider);
   }
 
-  /** For each model that a stream names, at once, since what it says cannot wait for the reply's end. */
-  attest(context: SessionContext, servedModel: string): Refusal | undefined {
-    return attest(context, servedModel, this.#decider);
+  /** For what a stream shows that cannot wait for its end, since its text is going out or it may have no end. */
+  judgeSoFar(context: SessionContext, sighting: Sighting): Refusal | undefined {
+    return judgeSighting(context, sighting, this.#decider);
   }
 
   /** The last word on a reply, however it ended. */

@@ -2,7 +2,7 @@ import { within } from '../base/deadline.ts';
 import { printable } from '../base/text.ts';
 import type { GuardPlace } from '../guard/types.ts';
 import type { Refusal } from '../policy/decision.ts';
-import type { ToolCall } from '../policy/facts.ts';
+import type { Sighting, ToolCall } from '../policy/facts.ts';
 import { isSameModel } from '../policy/models.ts';
 import { hasRules, phasesInOrder } from '../policy/rules/index.ts';
 import type { JudgementFacts } from '../policy/rules/rule.ts';
@@ -12,10 +12,8 @@ import type { PhaseRunner } from './phases.ts';
 import type { Surroundings } from './services.ts';
 import type { SessionContext } from './sessions/context.ts';
 
-/** What is to be judged of a reply. */
-export interface ReplyToJudge {
-  /** Left out where `attest` has been given each name as it came. */
-  readonly servedModel?: string | undefined;
+/** What is to be judged of a reply. What `judgeSoFar` was given as it came is left out. */
+export interface ReplyToJudge extends Sighting {
   readonly calls: readonly ToolCall[];
   /** Completes "the reply …", if part of it could not be read. */
   readonly unreadable?: string | undefined;
@@ -37,7 +35,9 @@ export function judgementPhases(
   decider: Decider,
 ): { reply: PhaseRunner<ReplyToJudge>[]; hostCall: PhaseRunner<CallAboutToRun>[] } {
   const phases: Record<keyof JudgementFacts, PhaseRunner<ReplyToJudge>> = {
-    served: (context, { servedModel }) => (servedModel ? attest(context, servedModel, decider) : undefined),
+    served: (context, { servedModel }) => judgeSighting(context, { servedModel }, decider),
+
+    repetition: (context, { repetition }) => judgeSighting(context, { repetition }, decider),
 
     reply: (context, { unreadable, calls }) =>
       hasRules(context.client.policy)
@@ -79,7 +79,18 @@ export function judgementPhases(
   };
 }
 
-export function attest(context: SessionContext, served: string, decider: Decider): Refusal | undefined {
+export function judgeSighting(
+  context: SessionContext,
+  { servedModel, repetition }: Sighting,
+  decider: Decider,
+): Refusal | undefined {
+  const mismatch = servedModel ? attest(context, servedModel, decider) : undefined;
+  if (mismatch || !repetition) return mismatch;
+  context.repetition = repetition;
+  return decider.apply(context, 'repetition', { characters: repetition });
+}
+
+function attest(context: SessionContext, served: string, decider: Decider): Refusal | undefined {
   const { model: asked = '', servedModel: before = '', client } = context;
   // A wrong name stays in the row, so that replay finds what the wire found.
   if (isSameModel(client.policy.models, asked, before)) context.servedModel = served;

@@ -106,7 +106,7 @@ export class Replay {
       // A request that was never read has no model to be judged by.
       model: model === '' && (record.outcome === 'failed' || record.dialect === 'unread') ? undefined : model,
     });
-    const recorded = { steps: record.steps, followsPerson: record.refusal !== 'loop' };
+    const recorded = { steps: record.steps, followsPerson: record.refusal !== 'loop' || record.repetition > 0 };
     const refusal = await governor.admit(context, { request, recorded });
     if (refusal) {
       governor.settle(context);
@@ -122,7 +122,7 @@ export class Replay {
       operations: [],
     }));
     const servedModel = record.servedModel === record.model ? model : (record.servedModel ?? undefined);
-    const withheld = await governor.judgeReply(context, { servedModel, calls });
+    const withheld = await governor.judgeReply(context, { servedModel, repetition: record.repetition, calls });
     if (withheld) this.#intervention(record, seen, withheld);
     this.#now += record.durationMs;
     const reply = { id: undefined, text: '', calls: [], usage: record.usage };
@@ -149,7 +149,7 @@ export class Replay {
     };
     this.interventions.push(intervention);
     seen.interventions.set(effect === 'stopped' ? 'stop' : code, intervention);
-    if (code === 'loop' && steps[0]) seen.looped.set(steps[0].run, intervention);
+    if (effect === 'stopped' && code === 'loop' && steps[0]) seen.looped.set(steps[0].run, intervention);
     return intervention;
   }
 }

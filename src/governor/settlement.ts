@@ -99,6 +99,7 @@ export function rowOf(
     ungoverned: context.ungoverned,
     calls,
     steps: context.steps,
+    repetition: context.repetition,
     mark,
     reservation: context.reserved?.id ?? null,
   };

@@ -16,7 +16,7 @@ export interface SessionView extends Pick<SessionRecord, Shown | 'budget' | 'spe
   readonly estimated: number;
 }
 
-export type RequestView = Omit<StoredRequest, 'seq' | 'ancestors' | 'steps' | 'mark'>;
+export type RequestView = Omit<StoredRequest, 'seq' | 'ancestors' | 'steps' | 'repetition' | 'mark'>;
 export type DecisionView = Omit<StoredDecision, 'seq'>;
 
 export function sessionView(session: SessionRecord, now = Date.now()): SessionView {
@@ -51,7 +51,7 @@ export function costView({ usd, unpriced }: SessionRecord['totals']): number | n
   return usd === 0 && unpriced > 0 ? null : usd;
 }
 
-export function requestView({ seq, ancestors, steps, mark, ...view }: StoredRequest): RequestView {
+export function requestView({ seq, ancestors, steps, repetition, mark, ...view }: StoredRequest): RequestView {
   return view;
 }
 

@@ -93,6 +93,13 @@ export interface ReplyFacts {
   readonly state: 'open' | 'finished' | 'failed';
 }
 
+/** What a reply shows on its way, and is judged on at once. */
+export interface Sighting {
+  readonly servedModel?: string | undefined;
+  /** For how many characters it has gone on with nothing new, at the most. Figures count a tenth. */
+  readonly repetition?: number | undefined;
+}
+
 export const NO_USAGE: Usage = { input: 0, cachedInput: 0, cacheWrite: 0, output: 0, estimated: false };
 
 /** For a request that we only hear of, or read in the ledger. `turns` has the newest first. */

@@ -1,7 +1,7 @@
 // What is left of a call or a result once everything that is no sign of progress is taken out.
 
 import { asObject, isObject } from '../base/json.ts';
-import { anyOf } from '../base/patterns.ts';
+import { anyOf, everyOf } from '../base/patterns.ts';
 import type { ToolCall } from './facts.ts';
 import { withoutContext } from './message.ts';
 
@@ -41,7 +41,7 @@ function withoutLabels(args: unknown): string {
 
 const WRITES = /^[^\n]{0,40}?(?:edit|write|patch|replace|insert|update)/i;
 const LONGEST_SEARCH = 4096;
-const POSITIONS = anyOf(
+const POSITIONS = everyOf(
   // "offset": 400, ?page=7, "view_range": [1, 50]
   /(?:offset|page|start|end|line|limit|skip|cursor|depth|range|timeout)(?:_\w{1,8})?[\\"':=[ ]{1,5}\d+(?:, ?\d+)?(?![\w.])/,
   // text[400:800], .{0,200}, sed -n 1,50p
@@ -72,7 +72,7 @@ function withoutStamps(result: unknown): string {
 }
 
 // Whole seconds, as in `running for 40 s`, stay: that is a clock which the agent is watching, not a measurement.
-const NOISE = anyOf(
+const NOISE = everyOf(
   // 2026-01-02T03_04_05_678, 03:04:05.678
   /\d{4}-\d\d-\d\d[T _]\d\d[:_-]\d\d(?:[:_-]\d\d(?:[.,_]\d+)?)?|\b\d\d?:\d\d:\d\d(?:[.,]\d+)?/,
   // 1.3s, 45 ms, in 2s

@@ -97,7 +97,7 @@ export interface CallRecord {
 export interface RequestRecord {
   readonly at: number;
   readonly session: string;
-  /** The session's ancestors, whose `spent` grows with it. */
+  /** The ancestors whose `spent` grows with it: the nearest ones, and always the topmost. */
   readonly ancestors: readonly string[];
   readonly client: string;
   /** `hermes` is traffic that the host's plugin reported and that never passed the proxy. */
@@ -122,6 +122,8 @@ export interface RequestRecord {
   readonly calls: readonly CallRecord[];
   /** The steps that this request was the first to carry. */
   readonly steps: readonly StepRecord[];
+  /** For how many characters its streamed reply went on with nothing new, as the loop rule counts them. */
+  readonly repetition: number;
   /** By which a later request joins this session. */
   readonly mark: ReplyMark | null;
   /** The reservation that this row settles, removed in the same transaction. */

@@ -23,7 +23,7 @@ export function readRequest(name: DialectName, body: unknown, sender?: Sender, u
   return new DialectRequest(dialect, { path, query }, bytes, sender);
 }
 
-export interface Reading extends Partial<Pick<HoldOptions, 'admitsModel'>> {
+export interface Reading extends Partial<Pick<HoldOptions, 'admits'>> {
   sender?: Sender;
   hold?: boolean;
   stripUsage?: boolean;
@@ -50,7 +50,7 @@ export function feed(name: DialectName, chunks: readonly (string | Buffer)[], re
     state,
     holdsCalls,
     stripsUsage,
-    admitsModel: () => true,
+    admits: () => true,
     ...options,
   });
   const push = (chunk: Buffer) => {

@@ -68,7 +68,7 @@ describe.each(DIALECTS)('the SDK of $name', ({ name, path, tools }) => {
   });
 
   it('shows the refusal in place of a model that is not admitted', async () => {
-    const { hold, passed } = feed(name, chunks, { hold: true, admitsModel: () => false });
+    const { hold, passed } = feed(name, chunks, { hold: true, admits: () => false });
     const seen = await seenBySdk(name, true, { contentType, body: passed + hold.refuse(REFUSAL) });
     // llama.cpp names its model only in the last event.
     expect(seen).toEqual({ text: name === 'llamacpp' ? `${text}\n\n${REFUSAL.text}` : REFUSAL.text, calls: [] });

@@ -144,7 +144,7 @@ describe('relaying', () => {
 
   it('holds from the event that names a model which is not admitted, whatever later events name', () => {
     const events = ['good', 'bad', 'good'].map((model) => data({ model, choices: [] }));
-    const read = readWhole('chat', events, { hold: true, admitsModel: (model) => model === 'good' });
+    const read = readWhole('chat', events, { hold: true, admits: ({ servedModel }) => servedModel === 'good' });
     expect(read).toMatchObject({ passed: events[0], held: events.slice(1).join('') });
   });
 });

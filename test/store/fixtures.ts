@@ -97,6 +97,7 @@ export function request(id: string, fields: Partial<RequestRecord> = {}): Reques
     calls: [],
     steps: [],
     mark: null,
+    repetition: 0,
     reservation: null,
     ...fields,
   };

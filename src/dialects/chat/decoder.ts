@@ -55,13 +55,13 @@ export class ChatDecoder implements Decoder {
     const said = asObject(choice.delta ?? choice.message);
     const text = contentText(said.content ?? choice.text);
     if (index === 0) this.#tally.addText(text);
-    else this.#tally.countOutput(text.length);
-    this.#tally.countOutput(asString(said.reasoning_content ?? said.reasoning ?? said.refusal).length);
+    else this.#tally.countOutput(text);
+    this.#tally.countOutput(asString(said.reasoning_content || said.reasoning || said.refusal));
 
     for (const entry of this.#callEntries(choice.delta)) this.#readFragment(index, entry);
     for (const entry of this.#callEntries(choice.message)) {
       const call = readChatCall(entry);
-      if (!choice.delta) this.#tally.countOutput(call.arguments.length);
+      if (!choice.delta) this.#tally.countOutput(call.arguments);
       if (this.#tally.admitCall(call)) this.#whole.push(call);
     }
 
@@ -78,7 +78,7 @@ export class ChatDecoder implements Decoder {
 
   #readFragment(choice: number, entry: unknown): void {
     const piece = readChatCall(entry);
-    this.#tally.countOutput(piece.arguments.length);
+    this.#tally.countOutput(piece.arguments);
     if (!this.#tally.admitCall(piece)) return;
     const fragments = this.#streamed.get(choice) ?? new Fragments();
     this.#streamed.set(choice, fragments);

@@ -65,12 +65,12 @@ export class GeminiDecoder implements Decoder {
     if (field === 'functioncall' && value) this.#readCall(candidate, fieldsOf(value));
     else if (field !== 'text') return;
     else if (candidate === 0 && !asObject(part).thought) this.#tally.addText(asString(value));
-    else this.#tally.countOutput(asString(value).length);
+    else this.#tally.countOutput(asString(value));
   }
 
   #readCall(candidate: number, { id, name, args, partialargs, willcontinue }: Json): void {
     const piece = toolCall(id, name, args ?? partialargs);
-    this.#tally.countOutput(piece.arguments.length);
+    this.#tally.countOutput(piece.arguments);
     if (!this.#tally.admitCall(piece)) return;
     const continued = name || args ? undefined : this.#continuing.get(candidate);
     const call = continued ?? { id, name: name ?? this.#continuing.get(candidate)?.name, args: args ?? {} };

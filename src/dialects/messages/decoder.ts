@@ -72,10 +72,10 @@ export class MessagesDecoder implements Decoder {
   #readBlock(block: Json, index: number | undefined): void {
     const position = this.#blockCount++;
     this.#tally.addText(asString(block.text));
-    this.#tally.countOutput(asString(block.thinking).length);
+    this.#tally.countOutput(asString(block.thinking));
     if (block.type !== 'tool_use') return;
     const opening = toolCall(block.id, block.name, block.input);
-    this.#tally.countOutput(opening.arguments.length);
+    this.#tally.countOutput(opening.arguments);
     if (!this.#tally.admitCall(opening)) return;
     const use = { opening, byIndex: { ...opening, arguments: '' }, byPosition: { ...opening, arguments: '' } };
     this.#uses.push(use);
@@ -86,7 +86,7 @@ export class MessagesDecoder implements Decoder {
   #readDelta(delta: Json, index: number | undefined): void {
     const json = asText(delta.partial_json);
     this.#tally.addText(asString(delta.text));
-    this.#tally.countOutput(asString(delta.thinking).length + json.length);
+    this.#tally.countOutput(asString(delta.thinking) + json);
     if (json === '' || this.#uses.length === 0) return;
     if (index === undefined && !this.#byIndex.has(index)) this.#tally.giveUp();
     if (!this.#tally.admitCall({ arguments: json })) return;

@@ -1,6 +1,6 @@
 import { asList, isObject } from '../../base/json.ts';
 import type { Refusal } from '../../policy/decision.ts';
-import type { ReplyFacts, Usage } from '../../policy/facts.ts';
+import type { ReplyFacts, Sighting, Usage } from '../../policy/facts.ts';
 import type { TextForm } from '../text/form.ts';
 import { TextScanner } from '../text/scanner.ts';
 import type { Asked, Decoder, Dialect, ReplySoFar, Writer } from '../types.ts';
@@ -13,8 +13,8 @@ const HINT_OF_CALL = /call|tool|arguments|partial_json|\\u00[4-7]/i;
 export interface ReadOptions {
   /** Each frame, once it has been read. */
   readonly onFrame?: (frame: Frame) => void;
-  /** Each time the reply names another model than it did last, before `onFrame`. */
-  readonly onModel?: (served: string) => void;
+  /** Each time the reply names another model than it did last, or a stream repeats itself for longer. Before `onFrame`. */
+  readonly onSighting?: (sighting: Sighting) => void;
 }
 
 /**
@@ -127,12 +127,13 @@ export class ReplyReader {
     this.skipped ||= oversized === true;
     // Blank lines and comments are whole wherever they stop.
     if (this.#ended && events.length === 0) this.endsInsideEvent = /^\s*[^\s:]/.test(bytes.toString('latin1', 0, 64));
-    if (oversized) this.#tally.countOutput(bytes.length);
+    if (oversized) this.#tally.countUnread(bytes.length);
     if (oversized || (garbled?.includes('{') && (this.#tally.scanner || HINT_OF_CALL.test(garbled)))) {
       this.#tally.giveUp();
     }
     for (const event of events) {
       const modelBefore = this.#tally.model;
+      const repeatedBefore = this.#tally.repetition.longest;
       try {
         if (event.error) this.#tally.fail();
         this.#decoder.read(event);
@@ -141,8 +142,12 @@ export class ReplyReader {
         if (!(error instanceof RangeError)) throw error;
         this.#tally.giveUp();
       }
-      const { model } = this.#tally;
-      if (model !== undefined && model !== modelBefore) this.#options.onModel?.(model);
+      const { model, repetition } = this.#tally;
+      if (model !== undefined && model !== modelBefore) this.#options.onSighting?.({ servedModel: model });
+      // A document has come to its end by itself, and is paid for.
+      if (repetition.longest > repeatedBefore && this.isStream) {
+        this.#options.onSighting?.({ repetition: repetition.longest });
+      }
     }
     this.#options.onFrame?.(frame);
   }

@@ -1,6 +1,7 @@
 import { asCount, asString } from '../../base/json.ts';
 import type { ReplyFacts, ToolCall, Usage } from '../../policy/facts.ts';
 import type { TextScanner } from '../text/scanner.ts';
+import { Repetition } from './repetition.ts';
 
 /** Enough to reach the answer behind a model's inline reasoning, which is what a later request carries back. */
 export const REPLY_TEXT_KEPT = 128 * 1024;
@@ -25,6 +26,7 @@ export class Tally {
   unreadable = false;
 
   readonly scanner: TextScanner | undefined;
+  readonly repetition = new Repetition();
   readonly #reported: Partial<Record<Figure, number>> = {};
   #callChars = 0;
   #outputChars = 0;
@@ -42,15 +44,21 @@ export class Tally {
   /** Text of the first choice that the user sees. */
   addText(text: string): void {
     if (text === '') return;
-    this.countOutput(text.length);
+    this.countOutput(text);
     if (this.text.length < REPLY_TEXT_KEPT) this.text += text.slice(0, REPLY_TEXT_KEPT - this.text.length);
     if (!this.scanner || (this.scanner.state === 'present' && !this.#hasRoomFor(text.length))) return;
     this.scanner.add(text);
     this.callSeen ||= this.scanner.state === 'present';
   }
 
-  /** Output that is paid for and not kept, such as reasoning. */
-  countOutput(chars: number): void {
+  /** Output that is paid for and not kept, such as reasoning. Each part is given once, in order. */
+  countOutput(text: string): void {
+    this.countUnread(text.length);
+    this.repetition.add(text);
+  }
+
+  /** Output of which only the size is known. */
+  countUnread(chars: number): void {
     this.#outputChars += chars;
     if (chars > 0) this.#outputPieces++;
   }

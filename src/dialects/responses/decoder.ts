@@ -41,8 +41,8 @@ export class ResponsesDecoder implements Decoder {
       this.#readResponse(event.response, LAST_EVENTS.has(type));
     } else if (Array.isArray(event.output)) {
       this.#readResponse(event, true);
-    } else if (type.endsWith('text.delta') || type === 'response.refusal.delta') {
-      this.#tally.countOutput(asString(event.delta).length);
+    } else if (/(?:text|reasoning|refusal)\.delta$/.test(type)) {
+      this.#tally.countOutput(asString(event.delta));
     }
     if (type === 'error' || type === 'response.failed') this.#tally.fail();
   }
@@ -62,7 +62,7 @@ export class ResponsesDecoder implements Decoder {
     const keys = [asString(item.id), call.id, index ?? ''].filter((key) => key !== '');
     let streamed = isDone ? this.#find(keys) : undefined;
     if (!streamed || streamed.done) {
-      this.#tally.countOutput(call.arguments.length);
+      this.#tally.countOutput(call.arguments);
       // A function's arguments open empty. Any that do not are a reading of their own.
       streamed = { draft: call, hasDeltas: item.type === 'function_call' && call.arguments !== '', done: undefined };
       this.#streamed.push(streamed);
@@ -81,7 +81,7 @@ export class ResponsesDecoder implements Decoder {
     } else if (event.delta === undefined) {
       this.#restated.push({ id: streamed.draft.id, name: name || streamed.draft.name, arguments: text });
     } else {
-      this.#tally.countOutput(text.length);
+      this.#tally.countOutput(text);
       streamed.draft.arguments += text;
       streamed.hasDeltas ||= text !== '';
     }
@@ -94,7 +94,7 @@ export class ResponsesDecoder implements Decoder {
       if (needsText) this.#readText(item);
       const call = callIn(item);
       if (!call || !this.#tally.admitCall(call)) continue;
-      if (this.#streamed.length === 0) this.#tally.countOutput(call.arguments.length);
+      if (this.#streamed.length === 0) this.#tally.countOutput(call.arguments);
       this.#restated.push(call);
     }
     const usage = asObject(response.usage);

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import { Lru } from '../../base/lru.ts';
+import { anyOf } from '../../base/patterns.ts';
 import type { History } from '../request/history.ts';
 import { JSON_ACTION, REACT_ACTION } from './blobs.ts';
 import { type FenceKind, fenced, fenceKindsIn } from './fences.ts';
@@ -12,8 +13,6 @@ import { CALL_TAG, tagged, tagsIn } from './tags.ts';
 const PROMPT_READ = 128 * 1024;
 const TURNS_READ = 10;
 const MOST_TAGS = 64;
-
-const anyOf = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(({ source }) => source).join('|'), 'i');
 
 /** A sentence which tells the model that what it writes is run, or that results come back. */
 const SAYS_IT_RUNS = anyOf(

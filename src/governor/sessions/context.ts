@@ -19,6 +19,8 @@ export class SessionContext {
   model: string | undefined;
   /** The first name in the reply that is not the model asked for, or failing that the last. */
   servedModel: string | undefined;
+  /** The most that its stream has repeated itself. */
+  repetition = 0;
   /** The chain of steps that the request belongs to, and those that it was the first to carry. */
   run: string | undefined;
   steps: readonly StepRecord[] = [];

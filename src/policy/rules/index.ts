@@ -6,7 +6,7 @@ import { allowedModel, attestation } from './models.ts';
 import { kill, outage, unitares } from './outside.ts';
 import { readableReply, readableRequest } from './readable.ts';
 import type { Phase, Rule } from './rule.ts';
-import { nesting } from './runaways.ts';
+import { endlessReply, nesting } from './runaways.ts';
 
 const TABLE = [
   readableRequest,
@@ -22,6 +22,7 @@ const TABLE = [
   // Our own rules come before UNITARES, since they are free.
   unitares,
   attestation,
+  endlessReply,
   readableReply,
   toolScope,
   guard,

@@ -43,6 +43,7 @@ export interface AdmissionFacts {
 /** And by each phase of judging its reply. */
 export interface JudgementFacts {
   readonly served: { readonly asked: string; readonly served: string };
+  readonly repetition: { readonly characters: number };
   /** `unreadable` completes "the reply …", as in "holds a tool call that cannot be read". */
   readonly reply: {
     readonly unreadable: string | undefined;

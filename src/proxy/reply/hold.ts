@@ -3,6 +3,7 @@ import type { Frame } from '../../dialects/reply/framer.ts';
 import type { ReplyReader } from '../../dialects/reply/reader.ts';
 import type { DialectRequest } from '../../dialects/request/request.ts';
 import type { Refusal } from '../../policy/decision.ts';
+import type { Sighting } from '../../policy/facts.ts';
 
 /** How many frames may wait for `<inv` to prove harmless before the rest of the reply is held with them. */
 const MAX_WAITING_FRAMES = 256;
@@ -28,8 +29,8 @@ export interface HoldOptions {
   readonly holdsCalls: boolean;
   /** Drop the usage chunk that the proxy asked for and the client did not. */
   readonly stripsUsage: boolean;
-  /** A frame that names a model which this rejects is held like a call. */
-  readonly admitsModel: (served: string) => boolean;
+  /** A frame that shows something which this rejects is held like a call. */
+  readonly admits: (sighting: Sighting) => boolean;
 }
 
 /** The one owner of a reply's bytes between the upstream and the client. Each method returns those that may go on. */
@@ -50,8 +51,8 @@ export class Hold {
     this.#options = options;
     this.reader = request.readReply({
       onFrame: (frame) => this.#onFrame(frame),
-      onModel: (served) => {
-        if (!options.admitsModel(served) && this.#state === 'filtering') this.#state = 'holding';
+      onSighting: (sighting) => {
+        if (!options.admits(sighting) && this.#state === 'filtering') this.#state = 'holding';
       },
     });
   }

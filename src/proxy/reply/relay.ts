@@ -49,7 +49,7 @@ export class Relay implements Dispatcher.DispatchHandler {
   #decoder: Transform | undefined;
   #reserve: Reserve | undefined;
   #heldAllowed = HELD_UNRESERVED;
-  /** By a kill, by attestation, or by a fault of ours under `on_error: closed`. */
+  /** By a kill, by what the reply showed, or by a fault of ours under `on_error: closed`. */
   #refusal: Refusal | undefined;
   #hasThrown = false;
 
@@ -89,8 +89,8 @@ export class Relay implements Dispatcher.DispatchHandler {
       state,
       holdsCalls,
       stripsUsage: askedForUsage,
-      admitsModel: (served) => {
-        this.#refusal ??= governor.attest(context, served);
+      admits: (sighting) => {
+        this.#refusal ??= governor.judgeSoFar(context, sighting);
         return !this.#refusal;
       },
     });

@@ -41,6 +41,7 @@ type RequestRow = Pick<
   ungoverned: number;
   calls: string | null;
   steps: string | null;
+  repetition: number;
   mark_reply: string | null;
   mark_context: string;
 };
@@ -155,6 +156,7 @@ function requestOf(row: RequestRow): StoredRequest {
     ungoverned: row.ungoverned === 1,
     calls: JSON.parse(row.calls ?? '[]'),
     steps: JSON.parse(row.steps ?? '[]'),
+    repetition: row.repetition,
     mark: row.mark_reply === null ? null : { reply: row.mark_reply, context: row.mark_context },
   };
 }

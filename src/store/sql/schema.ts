@@ -124,7 +124,10 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
     'CREATE TABLE uhaa_writers (id TEXT PRIMARY KEY, batch BIGINT NOT NULL, seen_at BIGINT NOT NULL)',
     'CREATE TABLE uhaa_settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)',
   ],
-  () => ['ALTER TABLE uhaa_requests ADD COLUMN route TEXT'],
+  () => [
+    'ALTER TABLE uhaa_requests ADD COLUMN route TEXT',
+    'ALTER TABLE uhaa_requests ADD COLUMN repetition BIGINT NOT NULL DEFAULT 0',
+  ],
 ];
 
 export const FORMAT_VERSION = MIGRATIONS.length;

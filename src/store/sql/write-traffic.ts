@@ -93,6 +93,7 @@ const REQUESTS = new RowSet<RequestRecord>({
       };
     }),
   ),
+  repetition: whole((request) => request.repetition),
   mark_reply: text((request) => request.mark?.reply ?? null),
   mark_context: text((request) => request.mark?.context ?? null),
 });

@@ -1,0 +1,75 @@
+/** Most replies end within this many characters, and cost only a subtraction. */
+const UNWATCHED = 2000;
+/** Enough for a cycle of 6,000 characters at the least. */
+const PIECES_KEPT = 256;
+/** A grid of zeros is honest for much longer than a sentence is. */
+const DISCOUNT_FOR_FIGURES = 10;
+
+interface CharacterClass {
+  /** It ends a piece that has reached this length. */
+  readonly endsAt: number;
+  /** A piece is figures if this sums to more than 0: it has over one digit to two letters. */
+  readonly weight: number;
+}
+
+const STOP: CharacterClass = { endsAt: 24, weight: 0 };
+const GAP: CharacterClass = { endsAt: 64, weight: 0 };
+const LETTER: CharacterClass = { endsAt: 128, weight: -1 };
+const DIGIT: CharacterClass = { endsAt: 128, weight: 2 };
+const CJK_FULL_STOP = 0x3002;
+
+const ASCII = Array.from({ length: 128 }, (_, code) => {
+  const character = String.fromCharCode(code);
+  // In a call's JSON a line ends with a backslash, and in base64 a zero is an A.
+  if (/[\n\\.!?]/.test(character)) return STOP;
+  if (/[\dA]/.test(character)) return DIGIT;
+  return /[a-z]/i.test(character) ? LETTER : GAP;
+});
+
+/**
+ * Measures how long a reply goes on without saying anything new. The text is cut into pieces of about a line, by what
+ * it says and not by how it arrived, and only their hashes are kept. A new piece ends a stretch. Within a stretch, a
+ * piece counts when it comes again, so a file that is drafted and then written out counts for nothing.
+ */
+export class Repetition {
+  /** The most characters that one stretch has counted. */
+  longest = 0;
+  #toSkip = UNWATCHED;
+  /** For each piece's hash, the stretch in which it last came. */
+  #seen: Map<number, number> | undefined;
+  #stretch = 0;
+  #counted = 0;
+  // Of the piece so far.
+  #hash = 0;
+  #length = 0;
+  #weight = 0;
+
+  add(text: string): void {
+    const start = Math.min(this.#toSkip, text.length);
+    this.#toSkip -= start;
+    for (let at = start; at < text.length; at++) {
+      const code = text.charCodeAt(at);
+      const { endsAt, weight } = code < ASCII.length ? (ASCII[code] ?? GAP) : code === CJK_FULL_STOP ? STOP : LETTER;
+      this.#hash = Math.imul(this.#hash ^ code, 0x01000193);
+      this.#weight += weight;
+      if (++this.#length >= endsAt) this.#endPiece();
+    }
+  }
+
+  #endPiece(): void {
+    this.#seen ??= new Map();
+    const lastIn = this.#seen.get(this.#hash);
+    if (lastIn === undefined) {
+      this.#stretch++;
+      this.#counted = 0;
+      if (this.#seen.size === PIECES_KEPT) this.#seen.clear();
+    } else if (lastIn === this.#stretch) {
+      this.#counted += this.#weight > 0 ? Math.ceil(this.#length / DISCOUNT_FOR_FIGURES) : this.#length;
+      this.longest = Math.max(this.longest, this.#counted);
+    }
+    this.#seen.set(this.#hash, this.#stretch);
+    this.#hash = 0;
+    this.#length = 0;
+    this.#weight = 0;
+  }
+}
