@@ -46,6 +46,7 @@ export interface OwnFacts {
   /** The value of each key that can limit the output. */
   readonly outputLimits: readonly unknown[];
   readonly previousReplyId?: string | undefined;
+  readonly conversationId?: string | undefined;
   /** False where a streamed reply carries usage only on request, and this one did not ask. */
   readonly streamsUsage?: boolean;
   readonly onlyLoads?: boolean;

@@ -66,10 +66,12 @@ export interface RequestFacts {
   readonly inputEstimate: number;
   readonly outputLimit: number | undefined;
   readonly offersTools: boolean;
-  /** A session id in the body: Codex's `client_metadata`, Claude Code's `metadata.user_id`. */
+  /** A session id in the body: Codex's `client_metadata`, Claude Code's `metadata.user_id`, or the conversation's. */
   readonly sessionHint: string | undefined;
   /** The reply that this request follows, when the server keeps the history (`previous_response_id`). */
   readonly previousReplyId: string | undefined;
+  /** The server keeps the history under this id, and the request follows whatever reply came last in it. */
+  readonly conversationId: string | undefined;
   /** The conversation from its end: 0 is the newest turn. Parsed on demand and kept. */
   turn(age: number): Turn | undefined;
   /** The first thing that a person said, or nothing if that is not near the start. */
@@ -115,6 +117,7 @@ export function bareRequest(model: string, messageCount: number, turns: readonly
     offersTools: true,
     sessionHint: undefined,
     previousReplyId: undefined,
+    conversationId: undefined,
     turn: (age) => turns[age],
     opening: () => '',
     otherModels: () => [],

@@ -5,6 +5,8 @@ import { Repetition } from './repetition.ts';
 
 /** Enough to reach the answer behind a model's inline reasoning, which is what a later request carries back. */
 export const REPLY_TEXT_KEPT = 128 * 1024;
+/** A longer piece was finished before it was sent, as a document is, so there is no generation to cut. */
+const LONGEST_LIVE_PIECE = 16 * 1024;
 export const CHARS_PER_TOKEN = 4;
 /** Of all the calls in one reply. Beyond it they are unreadable. */
 const MAX_CALL_CHARS = 16 * 1024 * 1024;
@@ -54,7 +56,7 @@ export class Tally {
   /** Output that is paid for and not kept, such as reasoning. Each part is given once, in order. */
   countOutput(text: string): void {
     this.countUnread(text.length);
-    this.repetition.add(text);
+    if (text.length <= LONGEST_LIVE_PIECE) this.repetition.add(text);
   }
 
   /** Output of which only the size is known. */

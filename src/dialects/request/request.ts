@@ -29,6 +29,7 @@ export class DialectRequest implements RequestFacts {
   readonly outputLimit: number | undefined;
   readonly sessionHint: string | undefined;
   readonly previousReplyId: string | undefined;
+  readonly conversationId: string | undefined;
   readonly sender: Sender;
 
   readonly #dialect: Dialect;
@@ -57,13 +58,14 @@ export class DialectRequest implements RequestFacts {
     this.messageCount = own.history.messageCount;
     this.outputLimit = highestLimit(own.outputLimits);
     this.previousReplyId = own.previousReplyId;
+    this.conversationId = own.conversationId;
     const { framing = dialect.framing, streamsUsage = true } = own;
     this.#form = { framing, isEnveloped: own.enveloped !== undefined, streamsUsage };
 
     this.#toolLists = [own.tools ?? body.list('tools'), body.list('functions')];
     this.#addedTools = own.addedTools;
     this.#conversation = new TextConversation(own.enveloped ?? body, own.history, () => this.offersTools, sender);
-    this.sessionHint = sessionHint(body);
+    this.sessionHint = sessionHint(body) ?? own.conversationId;
 
     // Last, because each key that was read above may have found one.
     this.flaw = body.flaw;

@@ -1,4 +1,4 @@
-import { asString, contentText, type Json } from '../../base/json.ts';
+import { asObject, asString, contentText, type Json } from '../../base/json.ts';
 import type { Turn } from '../../policy/facts.ts';
 import type { Body } from '../request/body.ts';
 import { type History, ListedHistory, personTurn, promptHistory, resultTurn } from '../request/history.ts';
@@ -6,6 +6,12 @@ import { callIn } from './items.ts';
 
 export function inputHistory(body: Body): History {
   return body.hasText('input') ? promptHistory(body, 'input') : new ListedHistory(body.list('input'), readItem);
+}
+
+/** It is given as an id, or as `{id}`. */
+export function conversationId(body: Body): string | undefined {
+  const conversation = body.value('conversation');
+  return asString(asObject(conversation).id ?? conversation) || undefined;
 }
 
 /** Codex and pi list their tools in an item of the input, and a search for tools adds more in its result. */

@@ -1,10 +1,10 @@
 import type { RequestFacts } from '../../policy/facts.ts';
 import { longestCycle, type Step, stepsRemembered } from '../../policy/loop.ts';
+import { CALLS_KEPT, type CallMark, type Marking } from '../../policy/marks.ts';
 import type { LoopLimit } from '../../policy/policy.ts';
 import { WAITING_AFTER_MS } from '../../policy/step.ts';
 import type { StepRecord } from '../../store/types.ts';
 import type { Digest } from '../sessions/digest.ts';
-import { CALLS_KEPT, type CallMark, type Marking } from './marks.ts';
 import { type KeyedStep, type SeenStep, StepReader } from './steps.ts';
 
 interface ChainedStep extends KeyedStep {
@@ -40,6 +40,8 @@ export interface LoopState {
   /** One for each run, so that a busy sub-agent cannot push out the reply whose tool another is waiting for. */
   readonly issued: readonly PendingCalls[];
   readonly answer?: Answer;
+  /** Stands for the id of the latest reply in a conversation that the server keeps. */
+  readonly latestReply?: string;
   /** Marks of the latest messages from a person. */
   readonly prompts: readonly string[];
   /** The latest messages that followed a step, each with the place where it first came. */

@@ -1,5 +1,14 @@
-import type { RequestFacts, Turn } from '../../policy/facts.ts';
+import { bareRequest, type RequestFacts, type Turn } from '../../policy/facts.ts';
 import { checkLoop, type Step } from '../../policy/loop.ts';
+import {
+  CALLS_COMPARED,
+  type CallMark,
+  deedOf,
+  digestOfAll,
+  markCall,
+  namesIn,
+  withInnerCalls,
+} from '../../policy/marks.ts';
 import { PRESETS } from '../../policy/presets.ts';
 import { refusalIn } from '../../policy/refusal.ts';
 import { LOOP_STOP_THAT_HOLDS } from '../../policy/rules/loop.ts';
@@ -18,7 +27,6 @@ import {
   withRecordedSteps,
   withSteps,
 } from './loop-state.ts';
-import { CALLS_COMPARED, type CallMark, deedOf, digestOfAll, markCall, namesIn, withInnerCalls } from './marks.ts';
 import { digestOfMessage, digestOfWords, messagesAt } from './steps.ts';
 
 /** What the ledger knows of a request's history. */
@@ -42,8 +50,9 @@ export class LoopWatch {
     this.#digest = digest;
   }
 
-  onUserMessage(context: SessionContext, history: RequestFacts | RecordedHistory): void {
+  onUserMessage(context: SessionContext, given: RequestFacts | RecordedHistory): void {
     const { session } = context;
+    const history = historyIn(session, given);
     const isPersons = 'steps' in history ? history.followsPerson : this.#isNewPrompt(session, history);
     const canLift = session.stop?.code === 'loop' && session.loopStops < LOOP_STOP_THAT_HOLDS && !session.isRun;
     if (!isPersons || !canLift) return;
@@ -55,8 +64,9 @@ export class LoopWatch {
   }
 
   /** Steps are recorded with the rule off too, so that `uhaa replay` can try it on them. */
-  noteSteps(context: SessionContext, history: RequestFacts | RecordedHistory): void {
+  noteSteps(context: SessionContext, given: RequestFacts | RecordedHistory): void {
     const { session, client } = context;
+    const history = historyIn(session, given);
     const { loop } = client.policy;
     const limit = loop ?? PRESETS.default.loop;
     const { trail, run, added } =
@@ -78,10 +88,12 @@ export class LoopWatch {
 
   noteReply(context: SessionContext, settlement: Settlement): void {
     const { session, run } = context;
-    const { trail } = session;
     const { request, reply, refusal } = settlement;
     const at = Date.now();
     const digest = this.#digest;
+    const latestReply = reply && request.conversationId && digest(`${session.trail.latestReply}${reply.id}`);
+    if (latestReply) session.trail = { ...session.trail, latestReply };
+    const { trail } = session;
     const calls = (reply?.calls ?? [])
       .slice(0, CALLS_COMPARED)
       .map((call) =>
@@ -91,8 +103,9 @@ export class LoopWatch {
     if (deadEnd) session.trail = withDeadEnd(trail, deadEnd, at, run);
     else if (calls.length > 0 && !refusal) session.trail = withCalls(trail, { calls, at, run });
     else if (reply && trail !== NO_LOOP_STATE) {
-      const id = reply.id && this.#digest(reply.id);
-      const words = id && digestOfWords(reply.text, request.turn(0), this.#digest);
+      const replyId = latestReply || reply.id;
+      const id = replyId && digest(replyId);
+      const words = id && digestOfWords(reply.text, request.turn(0), digest);
       session.trail = withAnswer(trail, { at, run, id, words });
     }
   }
@@ -151,6 +164,19 @@ export class LoopWatch {
   #toolsOnOffer(request: RequestFacts): string | null {
     return request.offersTools ? this.#digest(request.toolNames().toSorted().join()) : null;
   }
+}
+
+/** A request in a kept conversation is read as if it had named its session's latest reply. */
+function historyIn({ trail }: Session, given: RequestFacts | RecordedHistory): RequestFacts | RecordedHistory {
+  if ('steps' in given || given.conversationId === undefined) return given;
+  return {
+    ...bareRequest(given.model, given.messageCount),
+    previousReplyId: trail.latestReply,
+    offersTools: given.offersTools,
+    turn: (age) => given.turn(age),
+    opening: () => given.opening(),
+    toolNames: () => given.toolNames(),
+  };
 }
 
 function isRefusal(turn: Turn | undefined): boolean {

@@ -1,8 +1,5 @@
-import type { Likeness, RequestFacts, ToolResult, Turn } from '../../policy/facts.ts';
+import type { Likeness, RequestFacts, ToolCall, ToolResult, Turn } from '../../policy/facts.ts';
 import type { Step } from '../../policy/loop.ts';
-import { commandIn, isSummary, personsPart } from '../../policy/message.ts';
-import { essenceOfResult, withoutNoise } from '../../policy/step.ts';
-import type { Digest } from '../sessions/digest.ts';
 import {
   CALLS_COMPARED,
   type CallMark,
@@ -13,7 +10,10 @@ import {
   markCall,
   namesIn,
   withInnerCalls,
-} from './marks.ts';
+} from '../../policy/marks.ts';
+import { commandIn, isSummary, personsPart } from '../../policy/message.ts';
+import { essenceOfResult, withoutNoise } from '../../policy/step.ts';
+import type { Digest } from '../sessions/digest.ts';
 
 export interface KeyedStep extends Step {
   /** Covers the call ids too, so where those are unique it tells a step sent again from a step taken again. */

@@ -1,17 +1,11 @@
 // Reduces calls and results to the digests that the loop rule compares.
 
-import { recordedName } from '../../base/text.ts';
-import type { Action } from '../../guard/actions/types.ts';
-import type { Likeness, ToolCall } from '../../policy/facts.ts';
-import {
-  essenceOfCall,
-  essenceOfResult,
-  isPoll,
-  verdictOf,
-  withoutNoise,
-  withoutPositions,
-} from '../../policy/step.ts';
-import type { Digest } from '../sessions/digest.ts';
+import { recordedName } from '../base/text.ts';
+import type { Action } from '../guard/actions/types.ts';
+import type { Likeness, ToolCall } from './facts.ts';
+import { essenceOfCall, essenceOfResult, isPoll, verdictOf, withoutNoise, withoutPositions } from './step.ts';
+
+type Digest = (text: string) => string;
 
 /** A call with its text reduced to digests. */
 export interface CallMark {

@@ -1,0 +1,84 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { describe, expect, it } from 'vitest';
+import { Repetition } from '../../src/dialects/reply/repetition.ts';
+import { Replay } from '../../src/governor/replay.ts';
+import { Agent, startGoverned } from '../support/agent.ts';
+import { startModelServer } from '../support/model-server.ts';
+import { startTestProxy } from '../support/proxy.ts';
+import { DIALECTS } from '../support/wire.ts';
+
+const LINE = 'I-should-check-the-file-again-before-I-answer.\n';
+const CUT = /\[uhaa\] The model's reply repeated itself .*\(loop, session \w+\)$/;
+const DEFAULT_LIMIT = 10_000;
+
+const rows = (row: (n: number) => string) => Array.from({ length: 6000 }, (_, n) => row(n)).join('\n');
+
+describe.each(DIALECTS)('on $name', ({ name: dialect }) => {
+  it('a stream that repeats a line ends with the refusal, and its session goes on', async () => {
+    const { proxy } = await startGoverned({}, (n) => ({ text: n === 1 ? LINE.repeat(600) : 'Sorry.' }));
+    const agent = new Agent(proxy.url, { dialect, session: 's' });
+    const text = await agent.say('Explain.');
+    expect(text).toMatch(CUT);
+    expect(text.length).toBeLessThan(15_000);
+    expect(await agent.say('Again.')).toBe('Sorry.');
+  });
+});
+
+it.each([
+  ['text', { content: LINE }],
+  ['reasoning', { reasoning_content: LINE }],
+  ["a call's arguments", { tool_calls: [{ index: 0, function: { arguments: LINE } }] }],
+  ['one character', { content: '!'.repeat(40) }],
+  ['blank lines', { content: '\n'.repeat(40) }],
+])('hangs up on an upstream that repeats %s for ever', async (_what, delta) => {
+  const event = `data: ${JSON.stringify({ choices: [{ index: 0, delta }] })}\n\n`;
+  const model = await startModelServer((_received, response) => {
+    const timer = setInterval(() => response.write(event.repeat(50)), 1);
+    response.on('close', () => clearInterval(timer));
+  });
+  const proxy = await startTestProxy({ upstream: model.url, mode: 'enforce' });
+  expect(await new Agent(proxy.url).say('Explain.')).toMatch(CUT);
+  expect(await model.received[0]?.cancelled).toBe(true);
+  await expect.poll(proxy.decisions).toMatchObject([{ effect: 'refused', evidence: { kind: 'endless_reply' } }]);
+});
+
+it.each([
+  ['observing', { mode: 'observe' }, ['would_refuse']],
+  ['the rule is off', { policy: { loop: false } }, []],
+  ['the limit is raised', { policy: { loop: { repeats: 20, window: 40 } } }, []],
+])('passes whole when %s, and replay can try the default on it', async (_when, config, effects) => {
+  const { proxy } = await startGoverned(config, () => ({ text: LINE.repeat(600) }));
+  expect(await new Agent(proxy.url).say('Explain.')).toBe(LINE.repeat(600));
+  await expect.poll(proxy.requests).toHaveLength(1);
+  expect((await proxy.decisions()).map(({ effect }) => effect)).toEqual(effects);
+
+  const { settings, log } = (await startGoverned({})).proxy.services;
+  const replay = new Replay(settings, log);
+  for (const row of await proxy.requests()) await replay.add(row);
+  expect(replay.interventions).toMatchObject([{ effect: 'refused', code: 'loop' }]);
+});
+
+describe('honest output stays under the limit', () => {
+  const longest = (text: string) => {
+    const repetition = new Repetition();
+    repetition.add(text);
+    return repetition.longest;
+  };
+  const root = new URL('../../', import.meta.url);
+
+  it.each([
+    ['a table of different rows', rows((n) => `| ${n} | pending | the same remark in every row of the table |`)],
+    ['like records', rows((n) => JSON.stringify({ id: n, status: 'active', tags: ['a', 'b'] }, null, 2))],
+    ['a grid of zeros', `${'0, '.repeat(100)}\n`.repeat(100)],
+    ['a lock file', readFileSync(new URL('package-lock.json', root), 'utf8')],
+    ['an image in base64', readFileSync(new URL('docs/console.png', root), 'base64')],
+    ['a file that is drafted and then written', readFileSync(new URL('LICENSE', root), 'utf8').repeat(2)],
+  ])('%s', (_what, text) => expect(longest(text)).toBeLessThan(DEFAULT_LIMIT));
+
+  it("each of this project's source files, as text and as a call's argument", () => {
+    const files = readdirSync(new URL('src', root), { recursive: true }).filter((file) => /\.(?:tsx?|css)$/.test(file));
+    const texts = files.map((file) => readFileSync(new URL(`src/${file}`, root), 'utf8'));
+    expect(texts.length).toBeGreaterThan(100);
+    expect(Math.max(...texts.flatMap((text) => [longest(text), longest(JSON.stringify(text))]))).toBeLessThan(1000);
+  });
+});
