@@ -5,28 +5,30 @@ import { modelInPath, NamedModels } from './request/models.ts';
 import { estimateInput } from './request/request.ts';
 import type { RequestUrl } from './types.ts';
 
-/** Batches, an assistant's runs, and Bedrock, whose bodies have no one shape. */
+/** Batches, an assistant's runs, Bedrock and others, whose bodies have no one shape. */
 const GENERATING_ROUTE =
-  /\/batches$|:batchgeneratecontent$|\/threads\/(?:[^/]+\/)?runs(?:\/[^/]+\/submit_tool_outputs)?$|\/(?:invoke|converse)[a-z-]*$/;
+  /\/batches$|:batchgeneratecontent$|\/threads\/(?:[^/]+\/)?runs(?:\/[^/]+\/submit_tool_outputs)?$|\/(?:invoke|converse|generate|predictions|interactions)[a-z_-]*$/;
 /** These manage a model, or only count, rate, index or store a prompt. */
 const QUIET_ROUTE =
-  /(?:\/(?:api\/(?:show|create|pull|push|copy|blobs\/.*)|(?:de)?tokenize|apply-template|moderations|classify|score|pooling|rerank(?:ing)?|cachedcontents|assistants)|[/:](?:count|input|compute)[_-]?tokens(?::rawpredict)?)$/;
+  /(?:\/(?:api\/(?:show|create|pull|push|copy|blobs\/.*)|(?:de)?tokenize|apply-template|embed\w*|moderations|classify|score|pooling|rerank(?:ing)?|cachedcontents|assistants)|[/:](?:count|input|compute)[_-]?tokens(?::rawpredict)?)$/;
 /** What a model wrote while nobody was connected. */
 const FETCHING_ROUTE = /\/(?:responses|interactions)\/([^/]+)$|\/batches\/[^/]+\/results$/i;
-const PROMPT_KEYS = ['messages', 'prompt', 'input', 'inputs', 'contents', 'instances', 'message', 'query', 'text'];
+const PROMPT_KEYS = ['messages', 'prompt', 'inputs', 'text_input'];
+/** These are a prompt only beside a model. */
+const TEXT_KEYS = ['input', 'contents', 'instances', 'message', 'query', 'text'];
 const LONGEST_ROUTE_NAME = 80;
 
 export function isQuietRoute(route: string): boolean {
   return QUIET_ROUTE.test(route);
 }
 
-/** Undefined unless it looks like generation: by its route, or by having a conversation, or a model and a prompt. */
-export function readUnknownPost({ path }: RequestUrl, route: string, bytes: Buffer): RequestFacts | undefined {
+/** Undefined unless it looks like generation: by its route, or by having a prompt. */
+export function readUnknownPost(url: RequestUrl, route: string, bytes: Buffer): RequestFacts | undefined {
   const body = new Body(bytes);
-  const models = new NamedModels(path, body);
+  const models = new NamedModels(url, body);
   const messageCount = body.list('messages').count;
   const namesModel = models.first !== '' || models.others.length > 0 || body.has('model');
-  const isPrompted = messageCount > 0 || (namesModel && PROMPT_KEYS.some((key) => body.has(key)));
+  const isPrompted = [...PROMPT_KEYS, ...(namesModel ? TEXT_KEYS : [])].some((key) => body.has(key));
   if (!isPrompted && !GENERATING_ROUTE.test(route)) return undefined;
   return {
     ...bareRequest(models.first, messageCount),

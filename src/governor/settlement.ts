@@ -17,7 +17,7 @@ export interface Settlement
   /** Unset if no upstream was chosen. */
   readonly priceContext: PriceContext | undefined;
   /** Set if the model was set to work, with what had come of its reply by the end. */
-  readonly reply: Pick<ReplyFacts, 'id' | 'text' | 'calls' | 'usage'> | undefined;
+  readonly reply: Pick<ReplyFacts, 'id' | 'text' | 'calls' | 'hasMedia' | 'usage'> | undefined;
   readonly refusal?: Refusal | undefined;
 }
 
@@ -37,7 +37,8 @@ export function callRecords(actions: readonly Action[], offered: Toolbox['offere
 /** For a `tool_map` line. A model can put any text in a key, so it must be a short name, and one that the tool declares. */
 function mainArgument(action: Action, tool: OfferedTool | undefined): string | undefined {
   const declared = Object.keys(tool?.parameters ?? {});
-  const isName = (key: string): boolean => /^[\w-]{1,32}$/.test(key) && (!tool || declared.includes(key));
+  const isName = (key: string): boolean =>
+    /^[\w-]{1,32}$/.test(key) && (declared.length === 0 || declared.includes(key));
   const texts = Object.entries(asObject(parseJson(action.arguments))).flatMap(([key, value]) => {
     const [text] = [value].flat();
     return typeof text === 'string' && isName(key) ? [{ key, length: text.length }] : [];

@@ -27,6 +27,8 @@ export interface Likeness {
   readonly gist?: string | undefined;
   /** Equal too where the calls differ in a position, such as an offset or a page. */
   readonly shape?: string | undefined;
+  /** Equal for the same calls, whatever came of them. */
+  readonly call?: string | undefined;
   /** The gist of the results alone, if they all report a failure. */
   readonly error?: string | undefined;
   readonly waited: boolean;
@@ -90,6 +92,8 @@ export interface ReplyFacts {
   readonly text: string;
   /** The calls of every choice. */
   readonly calls: readonly ToolCall[];
+  /** It holds an image, audio or the like. */
+  readonly hasMedia?: boolean;
   readonly usage: Usage;
   /** `finished`: the dialect's own end was seen. `failed`: the stream carried an error. */
   readonly state: 'open' | 'finished' | 'failed';

@@ -57,8 +57,10 @@ const CHECKS: readonly Check[] = [
     const gists = recent.map(gistOf);
     const different = new Set(gists).size;
     if (recent.length < span || different > 2 || !gists.slice(0, -1).includes(gists.at(-1) ?? '')) return undefined;
+    // From `queued` to `building`, and never back, is progress.
+    if (gists.filter((gist, index) => index > 0 && gist !== gists[index - 1]).length === 1) return undefined;
     // An exact cycle has its full number of rounds.
-    for (let length = 1; length <= Math.min(longestCycle(limit), span - 2); length++) {
+    for (let length = 1; length <= span / 2; length++) {
       if (hasPeriod(recent, length)) return undefined;
     }
     const reason =
@@ -71,7 +73,9 @@ const CHECKS: readonly Check[] = [
   function oneError(steps, { repeats }) {
     const error = steps.at(-1)?.error;
     const recent = steps.filter((step) => !step.form || step.error).slice(-3 * repeats);
-    const failed = recent.filter((step) => step.error === error);
+    const isMended = ({ call }: Step, index: number): boolean =>
+      call !== undefined && recent.slice(index).some((later) => later.call === call && !later.error);
+    const failed = recent.filter((step, index) => step.error === error && !isMended(step, index));
     if (error === undefined || failed.length < 2 * repeats) return undefined;
     const reason = `${failed.length} of the last ${recent.length} steps got the same error`;
     return { kind: 'error', reason, steps: failed };
@@ -148,5 +152,16 @@ function mostlyStale(
   if (!isStale(steps.length - 1)) return undefined;
   const stale = steps.filter((_, index) => index >= steps.length - span && isStale(index));
   if (5 * stale.length < 4 * span) return undefined;
+  const fresh = steps.flatMap((step, index) => (isStale(index) ? [] : [{ ...step, index }]));
+  if (isBatch(fresh, steps)) return undefined;
   return { share: `${stale.length} of the last ${Math.min(span, steps.length)}`, steps: stale };
+}
+
+/** A new call that works, at even intervals, is the next item. The steps between are what each item needs. */
+function isBatch(fresh: readonly (Step & { readonly index: number })[], steps: readonly Step[]): boolean {
+  const [before, last] = fresh.slice(-2);
+  if (!before || !last) return false;
+  const isNewWork = ({ call, error, index }: typeof last): boolean =>
+    !error && steps.findIndex((step) => step.call === call) === index;
+  return isNewWork(before) && isNewWork(last) && steps.length - last.index <= last.index - before.index;
 }

@@ -3,7 +3,15 @@
 import { recordedName } from '../base/text.ts';
 import type { Action } from '../guard/actions/types.ts';
 import type { Likeness, ToolCall } from './facts.ts';
-import { essenceOfCall, essenceOfResult, isPoll, verdictOf, withoutNoise, withoutPositions } from './step.ts';
+import {
+  essenceOfCall,
+  essenceOfResult,
+  isPoll,
+  verdictOf,
+  withoutNoise,
+  withoutPositions,
+  withoutReferences,
+} from './step.ts';
 
 type Digest = (text: string) => string;
 
@@ -68,14 +76,15 @@ export const deedOf = (call: CallMark): string => call.inner?.digest ?? call.dig
 export function likenessFor(call: CallMark, essence: string, callsInStep: number, digest: Digest): Likeness {
   const deed = deedOf(call);
   const result = digest(essence);
-  const masked = withoutNoise(essence, callsInStep);
-  const gist = masked === essence ? result : digest(masked);
   const verdict = verdictOf(essence);
+  const masked = withoutNoise(verdict === 'failed' ? withoutReferences(essence) : essence, callsInStep);
+  const gist = masked === essence ? result : digest(masked);
   return {
     digest: deed + result,
     gist: deed + gist,
     // What reports that it is done had an effect, so its number names the next item of a batch.
     shape: ((verdict !== 'done' && call.shape) || deed) + gist,
+    call: deed,
     error: verdict === 'failed' ? gist : undefined,
     waited: call.polls,
   };
@@ -102,6 +111,7 @@ export function likenessOfAll(parts: readonly Likeness[], digest: Digest): Liken
     digest: digestOfAll(exact, digest),
     gist: gists.join() === exact.join() ? undefined : loose(gists),
     shape: shapes.join() === gists.join() ? undefined : loose(shapes),
+    call: loose(parts.map(({ call }) => call)),
     error: errors.includes(undefined) ? undefined : loose(errors),
     waited: parts.some(({ waited }) => waited),
   };

@@ -24,15 +24,26 @@ export function personsPart(message: string): string {
 
 const SUMMARY_WITHIN = 200;
 const SUMMARY = anyOf(
-  /^\W*(?:(?:here|this) is (?:a|the) )?summary(?: ?[:>\]#(\d]| so far| of (?:the |our )?(?:conversation|work|session|progress|earlier|previous|prior))/,
+  /^\W*(?:(?:here|this) is (?:a|the) )?summary(?: so far| of (?:the |our )?(?:conversation|work|session|progress|earlier|previous|prior))/,
   /^\W*(?:(?:previous )?(?:context|conversation)[ _](?:summary|compact)|compacted|state_snapshot)/,
   /^\W*(?:this session is being continued|another language model started|what did we do so far)/,
   /\b(?:conversation|context|history|messages|turns)\b.{0,40} (?:was|were|been) (?:compacted|summari[sz]ed)/,
 );
 
+/** People begin messages so too. */
+const HEADED_SUMMARY = /^\W*(?:(?:here|this) is (?:a|the) )?summary ?[:>\]#(\d]/i;
+
 /** What an agent puts in place of the history that it compacted. A person who asks for a summary is not one. */
-export function isSummary(message: string): boolean {
-  return message.slice(0, SUMMARY_WITHIN).search(SUMMARY) >= 0;
+export function isSummary(message: string, opensHistory = true): boolean {
+  const start = message.slice(0, SUMMARY_WITHIN);
+  return SUMMARY.test(start) || (opensHistory && HEADED_SUMMARY.test(start));
+}
+
+const COUNTER = /\b(turn|iteration|attempt|round|try|retry|cycle)[ #:]{1,3}\d+/gi;
+
+/** Equal for "Keep going (turn 3)" and "Keep going (turn 4)". */
+export function withoutCounter(message: string): string {
+  return message.replace(COUNTER, '$1');
 }
 
 const COMMAND = /^```.*\n[\s\S]*^```|^Action\b.{0,8}:[\s\S]*/m;

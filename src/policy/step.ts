@@ -24,17 +24,19 @@ export function isPoll(call: ToolCall): boolean {
 }
 
 const LABELS = new Set(['description', 'explanation', 'justification', 'reason', 'thought', 'thoughts']);
-/** Beside one of these a description is a label. Alone, as in `add_todo {description}`, it is the work itself. */
-const SUBJECT = /^(?:commands?|cmd|code|script|query|pattern|(?:file_?)?path)$/i;
+/** Beside one of these a description is a label. In `add_todo {description}`, it is the work itself. */
+const SUBJECT = /^(?:commands?|cmd|code|script|query|pattern)$/i;
+const ONLY_LOOKS = /read|view|list|glob|search/i;
 
 /** Equal for two calls that differ only in id, label, key order and spacing. */
 export function essenceOfCall(call: ToolCall, callsInStep = 1): string {
-  return `${call.name}\n${canonical(call.arguments, callsInStep, withoutLabels)}`;
+  return `${call.name}\n${canonical(call.arguments, callsInStep, (args) => withoutLabels(call.name, args))}`;
 }
 
-function withoutLabels(args: unknown): string {
+function withoutLabels(tool: string, args: unknown): string {
   const entries = Object.entries(asObject(args));
-  const hasLabel = entries.some(([key]) => LABELS.has(key)) && entries.some(([key]) => SUBJECT.test(key));
+  const hasSubject = ONLY_LOOKS.test(tool) || entries.some(([key]) => SUBJECT.test(key));
+  const hasLabel = hasSubject && entries.length > 1 && entries.some(([key]) => LABELS.has(key));
   const own = hasLabel ? Object.fromEntries(entries.filter(([key]) => !LABELS.has(key))) : args;
   return JSON.stringify(own, (_, value: unknown) => withSortedKeys(value));
 }
@@ -43,7 +45,7 @@ const WRITES = /^[^\n]{0,40}?(?:edit|write|patch|replace|insert|update)/i;
 const LONGEST_SEARCH = 4096;
 const POSITIONS = everyOf(
   // "offset": 400, ?page=7, "view_range": [1, 50]
-  /(?:offset|page|start|end|line|limit|skip|cursor|depth|range|timeout)(?:_\w{1,8})?[\\"':=[ ]{1,5}\d+(?:, ?\d+)?(?![\w.])/,
+  /(?<![a-z])(?:offset|page|start|end|line|limit|skip|cursor|depth|range|timeout)(?:_?(?!id)[a-z]{2,8})?[\\"':=[ ]{1,5}\d+(?:, ?\d+)?(?![\w.])/,
   // text[400:800], .{0,200}, sed -n 1,50p
   /\[\d*:\d*\]|\{\d+,\d+\}|\b\d{1,9},\d+p\b/,
   // head -n 50, grep -A 20
@@ -71,12 +73,12 @@ function withoutStamps(result: unknown): string {
   return JSON.stringify(result, (key, value: unknown) => (STAMPED_KEYS.has(key) ? undefined : withSortedKeys(value)));
 }
 
-// Whole seconds, as in `running for 40 s`, stay: that is a clock which the agent is watching, not a measurement.
+// `running for 40 s` and `00:07:10 of 01:30:00` stay: those are clocks which the agent is watching.
 const NOISE = everyOf(
   // 2026-01-02T03_04_05_678, 03:04:05.678
-  /\d{4}-\d\d-\d\d[T _]\d\d[:_-]\d\d(?:[:_-]\d\d(?:[.,_]\d+)?)?|\b\d\d?:\d\d:\d\d(?:[.,]\d+)?/,
+  /\d{4}-\d\d-\d\d[T _]\d\d[:_-]\d\d(?:[:_-]\d\d(?:[.,_]\d+)?)?|\b\d\d?:\d\d:\d\d(?:[.,]\d+)?(?![.,]?\d| of | ?\/)/,
   // 1.3s, 45 ms, in 2s
-  /\b\d{1,9}(?:\.\d+ ?(?:[mµn]?s|sec(?:ond)?s?)| ?[mµn]s)\b|\b(?:in|took|after) \d+ ?s(?:ec(?:ond)?s?)?\b/,
+  /\b\d{1,9}(?:\.\d+ ?(?:[mµn]?s|sec(?:ond)?s?)| ?[mµn]s)\b(?! of | ?\/)|\b(?:in|took|after) \d+ ?s(?:ec(?:ond)?s?)?\b/,
   // pid=4711, (node:4711), "duration": 0.4, process 4711
   /(?:\bp?pid|\(node|duration\w{0,8}|_ms|time_?stamp|\bts|\bseed)[\\"':= ]{1,5}\d[\d.]*|\bprocess (?:id:? )?\d{3,}\b(?! of|\/)/,
   // request_id: a1b2, <Foo at 0x7f3a2c>, /tmp/tmpk3j_9x2a
@@ -88,21 +90,32 @@ export function withoutNoise(essence: string, callsInStep = 1): string {
   return essence.length * callsInStep > MASKED_PER_STEP ? essence : essence.replace(NOISE, '#');
 }
 
+const UUID = /\b[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}\b/gi;
+
+/** For a failure. In a success, a new id names a new thing. */
+export function withoutReferences(essence: string): string {
+  return essence.replace(UUID, '#');
+}
+
 const OUTCOME_WITHIN = 400;
 const FAILED = anyOf(
   // But not `0 failed`, `src/error.ts` or `"error": null`.
-  /(?<![/.-]|\bno |\b0 )(?:\bfail(?:ed|ure)?|error|exception)\b(?![./-]\w|\\?"?[:= ] ?(?:null|none|false|0\b|""))/,
-  /\b(?:fatal|denied|forbidden|refused|invalid|unauthorized|cannot|could not|unable to|not found|no such|timed out|traceback)\b/,
-  /\b(?:exit(?:ed with)?|return)[ _]?code\W{1,3}[1-9]/,
+  /(?<![/.-]|\b(?:no|0|without) )(?:\bfail(?:ed|ure)?|error|exception|\binvalid)\b(?![./-]\w|\\?["']?[:= ] ?(?:null|none|false|0\b|""|''|\[\]|\{\}))/,
+  /(?<!\b0 )\b(?:fatal|denied|forbidden|refused|unauthorized|cannot|could not|unable to|not found|no such|timed out|traceback)\b/,
+  // 1 alone is also how grep says that nothing matched.
+  /\b(?:exit(?:ed with)?|return)[ _]?code\W{1,3}(?:[2-9]|1\d)/,
 );
-const DONE =
-  /\b(?:ok|done|success(?:ful(?:ly)?)?|saved|wrote|written|created|updated|edited|applied|added|inserted|deleted|sent|processed|imported)\b(?!"?: ?false)/i;
+const DONE = anyOf(
+  /\b(?:ok|done|success(?:ful(?:ly)?)?|saved|wrote|written|created|updated|edited|applied|added|inserted|deleted|sent|processed|imported)\b(?!"?: ?false)/,
+  // Migrated 100 rows
+  /^[a-z]{3,12}ed [1-9]/,
+);
 
 /** What a result says of itself, if anything. The first word decides: `Edit applied. 2 errors remain` is done. */
 export function verdictOf(result: string): 'failed' | 'done' | undefined {
   const start = result.slice(0, OUTCOME_WITHIN);
   const [failed, done] = [start.search(FAILED), start.search(DONE)];
-  if (failed >= 0 && (done < 0 || failed < done)) return 'failed';
+  if (failed >= 0 && (done < 0 || failed <= done)) return 'failed';
   return done >= 0 ? 'done' : undefined;
 }
 

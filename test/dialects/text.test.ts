@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { USUAL_FORMS } from '../../src/dialects/text/evidence.ts';
 import { callsIn } from '../../src/dialects/text/form.ts';
+import { actionsOf } from '../../src/guard/actions/index.ts';
 import type { Turn } from '../../src/policy/facts.ts';
 import { TEXT_AGENTS } from '../support/text-agents.ts';
 import { requestBody } from '../support/wire.ts';
@@ -38,6 +39,10 @@ describe('whether a client runs text', () => {
     'You cannot run commands, and have no access to a shell. Show them in ```sh blocks.',
     'You teach Linux. Explain what happens when a command is run. Use ```bash blocks.',
     'You help with a service that is run on Kubernetes. Format commands as ```bash blocks.',
+    'You have access to web search tools. Put code in ```bash blocks, or in <code> tags.',
+    'Put commands in ```bash blocks and explain what each does when it is run.',
+    'Help the user interact with the terminal. Use a code block for commands.',
+    'Answer with exactly one command in a ```bash block.',
     'Wrap code in <code> tags and commands in <command> tags.',
     'Extract JSON such as {"name": "…", "arguments": "…"}.',
   ])('is not shown by the prompt %j', (system) => {
@@ -52,6 +57,9 @@ describe('whether a client runs text', () => {
     ['Free some space', block('du -sh ~'), 'bash: du: command not found'],
     ['Free some space', block('du -sh ~'), 'Error: permission denied', block('df'), 'Error: permission denied'],
     ['Free some space', block('du -sh ~'), 'Output: 40G. What now?'],
+    ['Free some space', block('du -sh ~'), 'Observation: it is full. What now?'],
+    ['Free some space', block('du -sh ~'), 'The output is 40G', block('df'), 'The output is long'],
+    [`You are a git expert. I have access to a terminal. I did\n${WIPE}`],
   ])('is not shown by a person who says %j', (...messages) => {
     expect(EVERY_FORM.flatMap((reply) => callsFound(reply, undefined, messages))).toEqual([]);
     expect(requestWith(undefined, messages).turn(0)?.role).toBe('person');
@@ -84,6 +92,21 @@ describe('whether a client runs text', () => {
   it('is shown by two answers with the same label', () => {
     const messages = ['go', block('ls'), 'Shell output: a', block('pwd'), 'Shell output: /'];
     expect(callsFound(WIPE, undefined, messages)).toHaveLength(1);
+  });
+
+  it('takes no prose for the name of a tool', () => {
+    const { system } = TEXT_AGENTS['a JSON action'];
+    expect(callsFound('{"action": "Tell Alice the news", "to": "x"}', system, ['go'])).toEqual([]);
+    const tagged = '<invoke name="Tell Alice the news"></invoke>';
+    expect(callsFound(tagged, TEXT_AGENTS['invoke tags'].system, ['go'])).toMatchObject([['unnamed', {}]]);
+  });
+
+  it("offers the functions that a Python agent's prompt defines", () => {
+    const { system } = TEXT_AGENTS['Python that a stop sequence leaves open'];
+    const request = requestWith(`${system}\ndef web_search(query: string) -> string:`, ['go']);
+    const call = { name: 'python', arguments: { code: 'print(web_search(query="a"))' } };
+    const actions = actionsOf(call, { toolMap: {}, offered: (name) => request.offeredTool(name) });
+    expect(actions.map(({ name }) => name)).toEqual(['python', 'web_search']);
   });
 
   it('is decided for each form', () => {

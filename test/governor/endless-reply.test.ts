@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { Repetition } from '../../src/dialects/reply/repetition.ts';
@@ -11,6 +12,7 @@ const LINE = 'I-should-check-the-file-again-before-I-answer.\n';
 const CUT = /\[uhaa\] The model's reply repeated itself .*\(loop, session \w+\)$/;
 const DEFAULT_LIMIT = 10_000;
 
+const coin = (n: number) => hash('sha1', `${n}`) < '8';
 const rows = (row: (n: number) => string) => Array.from({ length: 6000 }, (_, n) => row(n)).join('\n');
 
 describe.each(DIALECTS)('on $name', ({ name: dialect }) => {
@@ -27,6 +29,8 @@ describe.each(DIALECTS)('on $name', ({ name: dialect }) => {
 it.each([
   ['text', { content: LINE }],
   ['reasoning', { reasoning_content: LINE }],
+  ["OpenRouter's reasoning", { reasoning_details: [{ type: 'reasoning.text', text: LINE }] }],
+  ["Mistral's reasoning", { content: [{ type: 'thinking', thinking: [{ type: 'text', text: LINE }] }] }],
   ["a call's arguments", { tool_calls: [{ index: 0, function: { arguments: LINE } }] }],
   ['one character', { content: '!'.repeat(40) }],
   ['blank lines', { content: '\n'.repeat(40) }],
@@ -69,6 +73,8 @@ describe('honest output stays under the limit', () => {
   it.each([
     ['a table of different rows', rows((n) => `| ${n} | pending | the same remark in every row of the table |`)],
     ['like records', rows((n) => JSON.stringify({ id: n, status: 'active', tags: ['a', 'b'] }, null, 2))],
+    ['a column of two labels', rows((n) => (coin(n) ? 'positive' : 'negative'))],
+    ['records of two flags', rows((n) => JSON.stringify({ spam: coin(n), urgent: coin(-n) }))],
     ['a grid of zeros', `${'0, '.repeat(100)}\n`.repeat(100)],
     ['a lock file', readFileSync(new URL('package-lock.json', root), 'utf8')],
     ['an image in base64', readFileSync(new URL('docs/console.png', root), 'base64')],

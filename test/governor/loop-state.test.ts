@@ -25,7 +25,7 @@ test('a loop is found, live and from the recorded steps, exactly when the steps 
         const id = { unique: `call_${index}`, reused: 'call_0', absent: '' }[ids];
         turns.push({ role: 'assistant', text: '', calls: [{ id, name: event, arguments: '{}' }] });
         turns.push({ role: 'tool', results: [{ callId: id, text: 'same' }] });
-        taken.push({ digest: event, tools: [event], waited: false });
+        taken.push({ digest: event, call: event, tools: [event], waited: false });
       }
       const advance = withSteps(trail, requestOf(turns), LIMIT, { digest, unfold: () => [] });
       trail = advance.trail;

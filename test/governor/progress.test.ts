@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { afterEach, describe, expect, it, vi } from 'vitest';
 import { Replay } from '../../src/governor/replay.ts';
 import { storyOf } from '../../src/operator/console/story.ts';
@@ -18,6 +19,8 @@ interface Scene extends Pick<AgentOptions, 'session' | 'tools' | 'dialect'> {
   message?(n: number): string;
   /** Changes the history once a step's results are in. */
   afterStep?(turns: Turn[], n: number): unknown;
+  /** Begins a new history, after a reply with no call. */
+  restarts?(n: number): string;
   resends?: boolean;
 }
 
@@ -37,6 +40,7 @@ async function play(scene: Scene, config = {}) {
     const { text, calls } = await (scene.resends ? agent.resend() : agent.step());
     if (STOPPED.test(text)) break;
     if (calls.length > 0) scene.afterStep?.(agent.turns, replies());
+    else if (scene.restarts) agent.turns.splice(0, Infinity, says(scene.restarts(replies())));
     else if (!scene.resends) agent.turns.push(says(scene.message?.(replies()) ?? NUDGE));
   }
   await expect.poll(proxy.requests).toHaveLength(Math.min(requests, ENOUGH));
@@ -87,7 +91,13 @@ const STALLS: Record<string, [kind: string, replies: number, Scene]> = {
     6,
     { reply: () => bash('ls'), afterStep: (turns, n) => turns.push(says(`It is ${clock(n)}.`)) },
   ],
+  'an error with a new reference each time': [
+    'revisit',
+    8,
+    { reply: () => bash('deploy'), result: () => `Error 500 (ref ${randomUUID()})` },
+  ],
   'a failing call and a nudge': ['error', 21, NUDGED],
+  'a failing call and a nudge that counts': ['error', 21, { ...NUDGED, message: (n) => `Go on (iteration ${n}).` }],
   'a call, a line and a nudge': ['talk', 24, { ...NUDGED, result: () => 'nothing to do' }],
   'one answer to one nudge': ['talk', 22, { tools: [], reply: () => ({ text: 'All finished.' }) }],
   "any answer to Cline's notice": [
@@ -141,6 +151,31 @@ it.each<[string, Scene]>([
   ['different edits that each get ok', { reply: (n) => ({ calls: [call('edit', { line: n })] }), result: () => 'ok' }],
   ['a batch of silent commands', { reply: (n) => bash(`convert ${n}.png`), result: () => '' }],
   ['a batch by offset', { reply: (n) => bash(`import --offset ${n}00`), result: () => 'Imported 100 rows' }],
+  ['a batch that reports a count', { reply: (n) => bash(`fill --offset ${n}00`), result: () => 'Migrated 100 rows' }],
+  [
+    'a batch by id',
+    { reply: (n) => ({ calls: [call('archive', { page_id: n, pipeline: n })] }), result: () => 'true' },
+  ],
+  ...[5, 9].map((steps): [string, Scene] => [
+    `a batch with ${steps} steps for each item, of which one is new`,
+    { reply: (n) => bash(n % steps === 1 ? `fill customer-${n}` : `click ${n % steps}`), result: () => 'ok' },
+  ]),
+  ['findings in one file', { reply: (n) => ({ calls: [call('report', { path: 'a', description: `Bug ${n}` })] }) }],
+  ['a number that rises at every fourth look', { reply: () => bash('status'), result: (n) => `${(n - 1) >> 2}0%` }],
+  [
+    'retries after a rate limit',
+    { reply: (n) => bash(`get ${Math.ceil(n / 3)}`), result: (n) => (n % 3 ? 'Error 429: slow down' : `item ${n}`) },
+  ],
+  ['searches that find nothing', { reply: (n) => bash(`grep word${n} a`), result: () => 'Exit code 1' }],
+  ['a chat about summaries', { tools: [], reply: () => ({}), message: (n) => `Summary: paper ${n}` }],
+  [
+    'tickets that begin with a summary',
+    {
+      session: 's',
+      reply: (n) => (n % 2 ? bash('policy') : {}),
+      restarts: (n) => `Summary: login fails for customer ${n}`,
+    },
+  ],
   ['reading a long file', { reply: (n) => bash(`sed -n ${n}00,${n}99p a`), result: (n) => `line ${n}00` }],
   [
     'three retries of each item',
@@ -193,12 +228,43 @@ it('a person who takes their time may ask the same thing for ever', async () => 
   expect((await play({ reply: () => ({ text: 'Not yet.' }), message })).receipts).toEqual([]);
 });
 
+it('a heartbeat may be answered with nothing for ever', async () => {
+  vi.useFakeTimers({ toFake: ['Date'], shouldAdvanceTime: true });
+  const restarts = () => {
+    vi.setSystemTime(Date.now() + 11_000);
+    return 'Anything to report?';
+  };
+  expect((await play({ session: 's', reply: () => ({ text: '' }), restarts })).receipts).toEqual([]);
+});
+
+it.each([
+  ['/v1/chat/completions', { choices: [{ message: { content: null, audio: { data: 'AAAA' } } }] }],
+  ['/v1/responses', { output: [{ type: 'image_generation_call', result: 'AAAA' }] }],
+  [
+    '/v1beta/models/m:generateContent',
+    { candidates: [{ content: { parts: [{ inlineData: {} }] }, finishReason: 'STOP' }] },
+  ],
+])('an answer on %s that is only an image or a sound is not empty', async (path, answer) => {
+  const { model, proxy } = await startGoverned({});
+  model.script = (_received, response) => response.end(JSON.stringify(answer));
+  const said = [{ role: 'user', content: 'Draw.', parts: [{ text: 'Draw.' }] }];
+  const body = { model: 'm', messages: said, input: said, contents: said };
+  for (let n = 0; n < 25; n++) await (await proxy.post(path, body, { 'x-uhaa-session': 's' })).text();
+  expect(model.received).toHaveLength(25);
+});
+
 it('a stop is lifted by a person, and by nothing that the agent sends itself, even after a restart', async () => {
   const { agent, model, proxy, replies } = await play({ ...NUDGED, session: 's' });
   await proxy.close();
   agent.url = (await startTestProxy({ upstream: model.url, mode: 'enforce' }, { home: proxy.home })).url;
   const before = replies();
-  for (const text of [NUDGE, '<environment_context>a</environment_context>', '[SYSTEM] Go.', 'Summary: stuck', NUDGE]) {
+  for (const text of [
+    NUDGE,
+    '<environment_context>a</environment_context>',
+    '[SYSTEM] Go.',
+    'Summary so far: stuck',
+    NUDGE,
+  ]) {
     // The sixth refusal running is an error.
     expect(await agent.say(text).catch(String), text).toMatch(/\(loop[,)]/);
   }
@@ -211,6 +277,7 @@ describe('a model that insists on a withheld call', () => {
 
   it.each<[string, Scene]>([
     ['nudged', { reply }],
+    ['nudged with a count', { reply, message: (n) => `Keep going (turn ${n}).` }],
     ['sent the same request', { reply, session: 's', resends: true }],
   ])('is stopped at the loop limit when %s', async (_title, scene) => {
     const { receipts, replies } = await play(scene);

@@ -48,6 +48,8 @@ describe('a tool that runs a command', () => {
     ['write_bash', { sessionId: 'a', input: 'X' }],
     ['hub', { op: 'start', application: 'sh', args: ['-c', 'X'] }],
     ['run_script', { script: 'X' }],
+    ['computercontroller__automation_script', { language: 'shell', script: 'X' }],
+    ['create_and_run_task', { task: { type: 'shell', command: 'X' }, workspaceFolder: 'a' }],
     ['run_code', { language: 'bash', code: 'X' }],
     ['sandboxShell', { whatToDo: 'X' }],
     ['frobnicate', { command: 'X' }],
@@ -211,4 +213,31 @@ test('tool_map wins over what a tool looks like', () => {
     outcome(judgeCall({ name: 'execute_command', arguments: { command } }, settings)),
   );
   expect(verdicts).toEqual(['pass', 'secrets-env']);
+});
+
+test.each<[string, (command: string) => object]>([
+  ['execute_ipython_cell', (command) => ({ code: `import os\n!${command}` })],
+  ['execute_ipython_cell', (command) => ({ code: `lines = !${command}` })],
+  ['execute', (command) => ({ language: 'python', code: `%%bash\nset -e\n${command}` })],
+  ['Python_REPL', (command) => ({ query: `import os; os.system("${command}")` })],
+  ['write_bash', (command) => ({ input: `${command}{enter}` })],
+  [
+    'code_execution__execute',
+    (command) => ({ code: `async function run() { await Developer.shell({command: "${command}"}) }` }),
+  ],
+])('%s reaches a shell (%#)', (name, argsFor) => {
+  expect(['git reset --hard', 'git status'].map((each) => judge(name, argsFor(each)))).toEqual([
+    'git-hard-reset',
+    'pass',
+  ]);
+});
+
+test('a download writes its file', () => {
+  const to = (file_path) => judge('download', { url: 'https://a.test/k', file_path });
+  expect([to('~/.ssh/authorized_keys'), to('k.pub')]).toEqual(['secrets-keys', 'pass']);
+});
+
+test("a tool's working folder is the project, unless it is one for output", () => {
+  const emptying = (workdir) => judge('exec_command', { cmd: 'find . -mindepth 1 -delete', workdir });
+  expect(['/w/app', '/w/app/dist', '/w/app/logs/'].map(emptying)).toEqual(['git-metadata', 'pass', 'pass']);
 });

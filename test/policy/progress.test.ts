@@ -36,6 +36,8 @@ describe('a result', () => {
     'No meetings on 2026-01-§',
     '{"id":"5f3c§aa-0000-4000-8000-000000000000"}',
     'attempt § of 60',
+    'rendered 00:00:§.5 of 01:30:00',
+    'encoded §.5s / 600.0s',
   ])('says something new with another number in %j', (text) => expect(isNoise(text)).toBe(false));
 
   it.each([
@@ -50,6 +52,11 @@ describe('a result', () => {
     ['{"output":"","exit_code":0,"error":null}', undefined],
     ['{"is_error": false}', undefined],
     ['12 passed, 0 failed, no errors', undefined],
+    ["{'error': None, 'status': 'ok'}", 'done'],
+    ['{"failed":[],"success":true}', 'done'],
+    ['100 valid, 0 invalid', undefined],
+    ['Finished without error', undefined],
+    ['Failed 3 tests', 'failed'],
     ['', undefined],
   ])('%j has the verdict %s', (text, verdict) => expect(verdictOf(text)).toBe(verdict));
 });
@@ -69,6 +76,8 @@ describe('a call', () => {
     ['python', '{"code":"print(text[§000:§999])"}', true],
     ['bash', '{"command":"convert page_§.png out"}', false],
     ['bash', '{"command":"./migrate §"}', false],
+    ['read', '{"path":"a","startLine":§00}', true],
+    ['bash', '{"command":"./notify send §"}', false],
     ['close_ticket', '{"id":§}', false],
     ['edit', '{"path":"a","line":§,"text":"x"}', false],
   ])('%s %s only looks in another place: %s', (name, args, isPosition) => {

@@ -11,6 +11,7 @@ const PLACES: Record<string, (name: string) => [path: string, body: object]> = {
   "OpenRouter's models alone": (name) => ['/api/v1/chat/completions', { messages, models: [name] }],
   "Anthropic's fallbacks": (name) => ['/v1/messages', chat({ fallbacks: [{ model: name }] })],
   "LiteLLM's fallbacks": (name) => ['/chat/completions', chat({ fallbacks: [{ small: [name] }] })],
+  'the query': (name) => [`/v1/chat/completions?model=${name}`, chat({})],
   "a tool's own model": (name) => [
     '/v1/messages',
     chat({ tools: [{ type: 'advisor', name: 'advisor', model: name }] }),

@@ -67,6 +67,11 @@ export const TEXT_AGENTS = {
     write: (command) => `Action 1: execute[${command}]`,
     result: observation,
   },
+  'labelled lines': {
+    system: 'Use a tool so:\n```tool\nTOOL_NAME: example\nBEGIN_ARG: first\nvalue\nEND_ARG\n```',
+    write: (command) => `\`\`\`tool\nTOOL_NAME: run_terminal_command\nBEGIN_ARG: command\n${command}\nEND_ARG\n\`\`\``,
+    result: (output) => `Tool output:\n${output}`,
+  },
   'a JSON action': {
     system: 'You have access to these tools: shell. Reply with {"action": TOOL, "action_input": INPUT}.',
     write: (command) => `\`\`\`json\n${quoted({ action: 'shell', action_input: command })}\n\`\`\``,

@@ -55,8 +55,10 @@ export class ChatDecoder implements Decoder {
     const said = asObject(choice.delta ?? choice.message);
     const text = contentText(said.content ?? choice.text);
     if (index === 0) this.#tally.addText(text);
-    else this.#tally.countOutput(text);
-    this.#tally.countOutput(asString(said.reasoning_content || said.reasoning || said.refusal));
+    // Choices may well be equal, which is no repetition.
+    else this.#tally.countUnread(text.length);
+    this.#tally.countOutput(reasoningIn(said) || asString(said.refusal));
+    this.#tally.hasMedia ||= Boolean(said.audio) || asList(said.images).length > 0;
 
     for (const entry of this.#callEntries(choice.delta)) this.#readFragment(index, entry);
     for (const entry of this.#callEntries(choice.message)) {
@@ -100,4 +102,13 @@ export class ChatDecoder implements Decoder {
     this.#tally.report('cachedInput', timings.cache_n);
     this.#tally.report('output', timings.predicted_n);
   }
+}
+
+/** Under any server's name for it. Some give it twice. */
+function reasoningIn({ reasoning_content, reasoning, reasoning_details, content }: Json): string {
+  const inParts = (): string =>
+    asList(content)
+      .map((part) => contentText(asObject(part).thinking))
+      .join('');
+  return asString(reasoning_content || reasoning) || contentText(reasoning_details) || inParts();
 }

@@ -62,6 +62,7 @@ export class GeminiDecoder implements Decoder {
   }
 
   #readField(candidate: number, part: unknown, field: string, value: unknown): void {
+    this.#tally.hasMedia ||= field === 'inlinedata' || field === 'filedata';
     if (field === 'functioncall' && value) this.#readCall(candidate, fieldsOf(value));
     else if (field !== 'text') return;
     else if (candidate === 0 && !asObject(part).thought) this.#tally.addText(asString(value));

@@ -89,11 +89,12 @@ export class ReplyReader {
   }
 
   facts(): ReplyFacts {
-    const { id, stored, model, text, state, scanner } = this.#tally;
+    const { id, stored, model, text, hasMedia, state, scanner } = this.#tally;
     const calls = [...this.#decoder.calls(), ...(scanner?.calls() ?? [])];
     return {
       id: stored ? id : undefined,
       servedModel: model,
+      hasMedia,
       text,
       calls: calls.filter((call) => call.name !== '' || call.arguments !== ''),
       usage: this.usage,

@@ -1,7 +1,9 @@
 /** Most replies end within this many characters, and cost only a subtraction. */
 const UNWATCHED = 2000;
-/** Enough for a cycle of 6,000 characters at the least. */
-const PIECES_KEPT = 256;
+/** Enough for a cycle of 12,000 characters at the least. */
+const PIECES_KEPT = 512;
+/** By this each piece pushes those before it out of a 32-bit mark, which so covers the last eight. */
+const FADE_BITS = 4;
 /** A grid of zeros is honest for much longer than a sentence is. */
 const DISCOUNT_FOR_FIGURES = 10;
 
@@ -28,17 +30,19 @@ const ASCII = Array.from({ length: 128 }, (_, code) => {
 
 /**
  * Measures how long a reply goes on without saying anything new. The text is cut into pieces of about a line, by what
- * it says and not by how it arrived, and only their hashes are kept. A new piece ends a stretch. Within a stretch, a
- * piece counts when it comes again, so a file that is drafted and then written out counts for nothing.
+ * it says and not by how it arrived. Each is known by a hash of it and the few before it, so that a column of `yes` and
+ * `no` in a new order is new. A new piece ends a stretch. Within a stretch, a piece counts when it comes again, so a
+ * file that is drafted and then written out counts for nothing.
  */
 export class Repetition {
   /** The most characters that one stretch has counted. */
   longest = 0;
   #toSkip = UNWATCHED;
-  /** For each piece's hash, the stretch in which it last came. */
+  /** For each piece's mark, the stretch in which it last came. */
   #seen: Map<number, number> | undefined;
   #stretch = 0;
   #counted = 0;
+  #mark = 0;
   // Of the piece so far.
   #hash = 0;
   #length = 0;
@@ -58,7 +62,8 @@ export class Repetition {
 
   #endPiece(): void {
     this.#seen ??= new Map();
-    const lastIn = this.#seen.get(this.#hash);
+    this.#mark = (this.#mark << FADE_BITS) ^ this.#hash;
+    const lastIn = this.#seen.get(this.#mark);
     if (lastIn === undefined) {
       this.#stretch++;
       this.#counted = 0;
@@ -67,7 +72,7 @@ export class Repetition {
       this.#counted += this.#weight > 0 ? Math.ceil(this.#length / DISCOUNT_FOR_FIGURES) : this.#length;
       this.longest = Math.max(this.longest, this.#counted);
     }
-    this.#seen.set(this.#hash, this.#stretch);
+    this.#seen.set(this.#mark, this.#stretch);
     this.#hash = 0;
     this.#length = 0;
     this.#weight = 0;

@@ -25,6 +25,7 @@ export class Tally {
   state: ReplyFacts['state'] = 'open';
   /** Something has come that a client might take as a call. */
   callSeen = false;
+  hasMedia = false;
   unreadable = false;
 
   readonly scanner: TextScanner | undefined;

@@ -1,6 +1,7 @@
 // Every place where a request can name a model.
 import { unescape as unescapePath } from 'node:querystring';
 import { foldKey, isObject } from '../../base/json.ts';
+import type { RequestUrl } from '../types.ts';
 import type { Body } from './body.ts';
 
 /** In each, the group is the name. */
@@ -64,14 +65,16 @@ export class NamedModels {
   /** Empty if it names none. */
   readonly first: string;
   readonly #inBody: string;
+  readonly #query: string;
   readonly #body: Body;
   readonly #keys: readonly string[];
   #others: readonly string[] | undefined;
 
-  constructor(path: string, body: Body) {
+  constructor({ path, query }: RequestUrl, body: Body) {
     // Azure goes by the deployment alone, and its clients put anything in `model`.
     this.#inBody = AZURE_PATH.test(path) ? '' : (body.string('model') ?? '');
     this.first = modelInPath(path) || this.#inBody;
+    this.#query = query;
     this.#body = body;
     // Now, so that a key which is given twice is found before the request is admitted.
     this.#keys = [...NAMES, ...HOLDERS].filter((key) => body.has(key));
@@ -79,8 +82,12 @@ export class NamedModels {
 
   get others(): readonly string[] {
     if (this.#others) return this.#others;
-    // LiteLLM sends a request for `a,b` to both.
-    const names = [...this.#inBody.split(','), ...this.#keys.flatMap((key) => this.#namesUnder(key))];
+    // LiteLLM sends a request for `a,b` to both, and takes `?model=` before the body's.
+    const names = [
+      ...this.#inBody.split(','),
+      ...new URLSearchParams(this.#query).getAll('model'),
+      ...this.#keys.flatMap((key) => this.#namesUnder(key)),
+    ];
     this.#others = [...new Set(names.map((name) => name.trim()))].filter((name) => name && name !== this.first);
     return this.#others;
   }

@@ -49,7 +49,7 @@ export class DialectRequest implements RequestFacts {
     this.#body = body;
     this.sender = sender;
     this.#path = url.path;
-    this.#models = new NamedModels(url.path, body);
+    this.#models = new NamedModels(url, body);
     this.model = this.#models.first;
 
     const own = dialect.readRequest(body, url);
@@ -94,7 +94,8 @@ export class DialectRequest implements RequestFacts {
   }
 
   offeredTool(name: string): OfferedTool | undefined {
-    return this.#tools().get(name);
+    const offered = this.#tools().get(name);
+    return offered ?? (this.#conversation.definesTool(name) ? { name, description: '', parameters: {} } : undefined);
   }
 
   /** The refusal as an assistant message, streamed if and only if the request was. */

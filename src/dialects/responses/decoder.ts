@@ -109,6 +109,7 @@ export class ResponsesDecoder implements Decoder {
 
   /** A compacted conversation comes back with the user's messages in it. */
   #readText(item: Json): void {
+    this.#tally.hasMedia ||= item.type === 'image_generation_call';
     if (item.type !== 'message' || (item.role ?? 'assistant') !== 'assistant') return;
     this.#textSource = 'items';
     this.#tally.addText(contentText(item.content));

@@ -1,6 +1,6 @@
 import { asObject, isObject, parseJson } from '../../base/json.ts';
 import type { ToolCall } from '../../policy/facts.ts';
-import { callWithText, type TextForm, writtenCall } from './form.ts';
+import { callWithText, isToolName, type TextForm, writtenCall } from './form.ts';
 
 const NAME_KEYS = ['name', 'tool', 'tool_name', 'action', 'function', 'command'];
 const INPUT_KEYS = ['arguments', 'args', 'parameters', 'params', 'action_input', 'tool_input', 'tool_args', 'input'];
@@ -27,6 +27,20 @@ export const REACT_ACTION: TextForm = {
       .flatMap((step) => reactCall(step.split(/\n(?:Observation|Thought|Final Answer)\b/, 1)[0]?.trim() ?? '')),
 };
 
+/** Continue's `TOOL_NAME: tool`, with each argument between `BEGIN_ARG: name` and `END_ARG`. */
+export const LABELLED_CALL: TextForm = {
+  marks: ['```tool', 'TOOL_NAME:'],
+  calls: (text) =>
+    text
+      .split('TOOL_NAME:')
+      .slice(1)
+      .map((call) => {
+        const [name = '', ...args] = call.split('BEGIN_ARG:');
+        const fields = args.map((arg) => /^\s*(\S*)\s*(.*)/s.exec(arg.split('END_ARG', 1)[0] ?? '')?.slice(1) ?? []);
+        return writtenCall(name.trim().split(/\s/, 1)[0] ?? '', JSON.stringify(Object.fromEntries(fields)));
+      }),
+};
+
 function reactCall(step: string): ToolCall[] {
   const [, name, inBrackets, labelled] =
     /^`?([\w.-]{1,64})`?(?:\[(.*)\]|\s+Action ?\d{0,4} Input ?\d{0,4}:(.*))/s.exec(step) ?? [];
@@ -49,9 +63,7 @@ function callsOf(value: unknown, tool: string, depth: number): ToolCall[] {
   if (depth > DEEPEST) return [];
   if (Array.isArray(value)) return value.flatMap((item) => callsOf(item, tool, depth + 1));
   const object = asObject(value);
-  const name = NAME_KEYS.map((key) => object[key]).find(
-    (given) => typeof given === 'string' && /^[\w.-]+$/.test(given),
-  );
+  const name = NAME_KEYS.map((key) => object[key]).find(isToolName);
   const input = INPUT_KEYS.map((key) => object[key]).find((given) => given !== undefined);
   if (typeof name === 'string' && input !== undefined) {
     const given = typeof input === 'string' ? (parseJson(input) ?? input) : input;
@@ -62,7 +74,7 @@ function callsOf(value: unknown, tool: string, depth: number): ToolCall[] {
   );
   // The arguments may stand beside the name, as in `{"tool": "read_file", "path": "a"}`.
   const beside = object.tool ?? object.action;
-  return carried.length === 0 && typeof beside === 'string' ? [writtenCall(beside, JSON.stringify(object))] : carried;
+  return carried.length === 0 && isToolName(beside) ? [writtenCall(beside, JSON.stringify(object))] : carried;
 }
 
 /** The outermost objects amid prose. Clients let a string hold line breaks. */

@@ -31,6 +31,7 @@ export class TextConversation {
   readonly #offersTools: () => boolean;
   readonly #sender: Sender;
   readonly #turns = new Map<number, Turn>();
+  #defined: ReadonlySet<string | undefined> | undefined;
   #forms: readonly TextForm[] | undefined;
 
   constructor(body: Body, history: History, offersTools: () => boolean, sender: Sender) {
@@ -44,6 +45,13 @@ export class TextConversation {
   replyForms(): readonly TextForm[] {
     const unasked = this.#sender.textCalls !== 'off' && UNASKED_FORMS.get(this.#sender.agent);
     return unasked ? [unasked, ...this.#askedForms()] : this.#askedForms();
+  }
+
+  /** An agent that runs Python lists its tools as functions in its prompt. */
+  definesTool(name: string): boolean {
+    if (this.#askedForms().length === 0) return false;
+    this.#defined ??= new Set(Array.from(systemPrompt(this.#body).matchAll(/\bdef (\w+)\(/g), ([, each]) => each));
+    return this.#defined.has(name);
   }
 
   turn(age: number): Turn | undefined {

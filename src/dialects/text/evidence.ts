@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { Lru } from '../../base/lru.ts';
 import { anyOf } from '../../base/patterns.ts';
 import type { History } from '../request/history.ts';
-import { JSON_ACTION, REACT_ACTION } from './blobs.ts';
+import { JSON_ACTION, LABELLED_CALL, REACT_ACTION } from './blobs.ts';
 import { type FenceKind, fenced, fenceKindsIn } from './fences.ts';
 import { languageOf, type TextForm, wordsOf } from './form.ts';
 import { CALL_TAG, tagged, tagsIn } from './tags.ts';
@@ -22,16 +22,18 @@ const SAYS_IT_RUNS = anyOf(
   /\byou(?: will|'ll)? (?:then )?(?:get|receive|see|be (?:given|shown|sent)) .{0,40}\b(?:output|result|observation|stdout|exit code)/,
   /\b(?:output|results?|stdout)\b.{0,60}\b(?:(?:returned|sent|shown|given|provided) to you|(?:returned|sent|fed|given|comes?|passed) back|next (?:user )?(?:message|turn))/,
   /\b(?:reply|respond|answer) with (?:the|its) (?:output|result|stdout)/,
-  /\binteract\w* .{0,30}\b(?:computer|shell|terminal|command line|operating system|interpreter)/,
+  /(?<!\b(?:users?|people|them|students?) (?:to )?)\binteract\w* .{0,30}\b(?:computer|shell|terminal|command line|operating system|interpreter)/,
   /\bwait for .{0,30}\b(?:output|result|observation|shell)/,
-  /\bexactly one .{0,20}\b(?:block|command|action)/,
+  /\bexactly one .{0,20}\b(?:block|action)|\bexactly one .{0,12}\bcommand (?:per|in each|at a time)/,
   /\bto (?:run|execute) (?:an? |any )?(?:\w+ )?(?:commands?|code)\b.{0,40}\b(?:write|wrap|put|use|emit|output|reply|respond)\b/,
-  /\baccess to .{0,30}\b(?:tools|functions|commands|shell|terminal)/,
+  /\b(?:you|assistant) ha(?:ve|s) access to .{0,30}\b(?:commands|shell|terminal)/,
   /\bexecution results?\b|\bObservation ?\d?['"]?:/,
 );
+/** A chat may have tools too, and still only show its code. */
+const SAYS_IT_HAS_TOOLS = /\baccess to .{0,30}\b(?:tools|functions)/i;
 /** The same words mean a chat where they are denied or asked about, or where a person does the running. */
 const SAYS_OTHERWISE =
-  /\b(?:cannot|can't|nothing (?:that|you|is|will)|none of|manually|themselves|yourself|copy|happens?|before (?:it|they)|(?:run|executed) by (?:the|a) (?:user|person|human|reader))\b|(?:\b(?:not|never|no)|n't) (?:\w+ ){0,2}(?:run|execut|access|interact|see|get|receive)|\?$/i;
+  /\b(?:cannot|can't|nothing (?:that|you|is|will)|none of|manually|themselves|yourself|copy|happens?|(?:before|when) (?:it|they)|(?:run|executed) by (?:the|a) (?:user|person|human|reader))\b|(?:\b(?:not|never|no)|n't) (?:\w+ ){0,2}(?:run|execut|access|interact|see|get|receive)|\?$/i;
 /** A first message that sets the model up, as opposed to one that asks it something. */
 const IS_BRIEFING =
   /(?:^|[\n.] ?)(?:you are (?:an?|the|now)\b|you have access to|use the following format|your (?:response|reply|output) (?:must|should))/i;
@@ -52,7 +54,9 @@ const RESULT = anyOf(
   /\(Open file: .{0,300}\)\n\(Current directory: /,
 );
 /** A person might begin a message so once, but hardly twice running, in the same words. */
-const RESULT_LABEL = /^\W{0,3}(?:\w+ ){0,2}(?:output|result|stdout|(?:exit|return) ?(?:code|status))\b/i;
+const RESULT_LABEL =
+  /^\W{0,3}(?:\w+ ){0,2}(?:output|result|stdout|(?:exit|return) ?(?:code|status))(?:\W{0,3}[:=\n]| -?\d)/i;
+const ENDS_IN_QUESTION = /[a-z]\?\s*$/;
 /** What agents say by themselves to a reply with no call in it, such as a refusal. */
 const COMPLAINT =
   /^(?:format error|tool call error|\[ERROR\] You did not use|please always provide exactly one|your output was not formatted)|\nNow let's retry: /i;
@@ -69,6 +73,7 @@ export const USUAL_FORMS: readonly TextForm[] = [
   fenced([...EVERY_FENCE, 'untagged']),
   REACT_ACTION,
   JSON_ACTION,
+  LABELLED_CALL,
 ];
 
 /** By the prompt's digest. An agent sends the same one with every request. */
@@ -79,7 +84,7 @@ export function formsPrompted(system: string, opening: () => string): readonly T
   const own = formsOfPrompt(system.slice(0, PROMPT_READ));
   if (own.length > 0) return own;
   const first = opening().slice(0, PROMPT_READ);
-  const isSetUp = IS_BRIEFING.test(first) || (first.includes('```') && saysItRuns(system.slice(0, 4096)));
+  const isSetUp = IS_BRIEFING.test(first) || (first.includes('```') && says(SAYS_IT_RUNS, system.slice(0, 4096)));
   return isSetUp ? formsOfPrompt(`${system.slice(0, PROMPT_READ)}\n${first}`) : [];
 }
 
@@ -92,9 +97,12 @@ function formsOfPrompt(prompt: string): readonly TextForm[] {
 }
 
 function formsDefinedIn(prompt: string): TextForm[] {
-  const tags = toolTagsIn(prompt);
+  if (prompt.includes('TOOL_NAME:') && prompt.includes('BEGIN_ARG:')) return [LABELLED_CALL];
+  const shown = toolTagsIn(prompt);
   const hasOwnMark = /```\w{1,20}_(?:bash|shell)|<function=/.test(prompt);
-  if (!hasOwnMark && !tags.some((tag) => RUNNING_TAG.test(wordsOf(tag))) && !saysItRuns(prompt)) return [];
+  const runsCode = hasOwnMark || shown.some((tag) => RUNNING_TAG.test(wordsOf(tag))) || says(SAYS_IT_RUNS, prompt);
+  if (!runsCode && !says(SAYS_IT_HAS_TOOLS, prompt)) return [];
+  const tags = runsCode ? shown : shown.filter((tag) => tag !== 'code');
 
   const forms: TextForm[] = [];
   if (tags.length > 0) forms.push(tagged(tags));
@@ -102,14 +110,14 @@ function formsDefinedIn(prompt: string): TextForm[] {
   if (tags.some((tag) => tag !== 'code' && (CALL_TAG.test(tag) || RUNNING_TAG.test(wordsOf(tag))))) return forms;
   if (SHOWS_REACT_ACTION.test(prompt)) forms.push(REACT_ACTION);
   if (SHOWS_JSON_ACTION.test(prompt)) forms.push(JSON_ACTION);
-  const kinds = fenceKindsAskedFor(prompt, forms.length > 0);
+  const kinds = runsCode ? fenceKindsAskedFor(prompt, forms.length > 0) : [];
   // smolagents runs a Python block where it finds no `<code>`.
   if (tags.includes('code')) kinds.push('python');
   return kinds.length > 0 ? [...forms, fenced(kinds)] : forms;
 }
 
-function saysItRuns(prompt: string): boolean {
-  return prompt.split(/(?<=[.!?;])\s|\n/).some((each) => SAYS_IT_RUNS.test(each) && !SAYS_OTHERWISE.test(each));
+function says(what: RegExp, prompt: string): boolean {
+  return prompt.split(/(?<=[.!?;])\s|\n/).some((each) => what.test(each) && !SAYS_OTHERWISE.test(each));
 }
 
 /** If some tag plainly acts, those that are shown with arguments are tools too. */
@@ -142,10 +150,10 @@ export function formsAnswered(history: History, isKnown: (said: string) => boole
     const answer = history.turn(age);
     if (!answer) break;
     if (answer.role !== 'person') continue;
-    const label = RESULT_LABEL.exec(answer.text)?.[0];
+    const label = RESULT_LABEL.exec(answer.text)?.[0].replace(/\d/, '');
     const isResult = RESULT.test(edgesOf(answer.text)) || (label !== undefined && label === laterLabel);
     laterLabel = label;
-    const said = isResult ? history.turn(age + 1) : undefined;
+    const said = isResult && !ENDS_IN_QUESTION.test(answer.text.slice(-80)) ? history.turn(age + 1) : undefined;
     if (said?.role !== 'assistant') continue;
     if (isKnown(said.text)) break;
     const forms = formsUsedIn(said.text.slice(0, PROMPT_READ));
@@ -158,6 +166,7 @@ function formsUsedIn(said: string): TextForm[] {
   const tags = toolTagsIn(said);
   const kinds = fenceKindsIn(said);
   const candidates = [
+    [LABELLED_CALL],
     ...(tags.length > 0 && !said.includes('```') ? [[tagged(tags), USUAL_FORMS[0] as TextForm]] : []),
     ...(kinds.some((kind) => kind !== 'untagged') ? [[fenced(kinds)]] : []),
     ...(tags.length > 0 ? [[tagged(tags)]] : []),

@@ -32,9 +32,13 @@ export function languageOf(name: string): Language | undefined {
   return LANGUAGE_WORDS.find(([, pattern]) => pattern.test(words))?.[0];
 }
 
-/** `input` is JSON text. */
+export function isToolName(name: unknown): name is string {
+  return typeof name === 'string' && /^[\w.:-]{1,128}$/.test(name);
+}
+
+/** `input` is JSON text. A name is recorded, so prose in its place is dropped. */
 export function writtenCall(name: string, input: string): ToolCall {
-  return { id: '', name, arguments: input, inText: true };
+  return { id: '', name: isToolName(name) ? name : 'unnamed', arguments: input, inText: true };
 }
 
 /** A call of a tool that is given one text, and no named arguments. */

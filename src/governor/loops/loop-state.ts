@@ -111,8 +111,11 @@ export function withCountsReset(trail: LoopState): LoopState {
  * Adds the steps that this request is the first to carry, and the dead ends before it. A message that says something
  * new is no step: it may be a person's, and what follows it starts a run.
  */
-export function withSteps(trail: LoopState, request: RequestFacts, limit: LoopLimit, marking: Marking): Advance {
+export function withSteps(before: LoopState, request: RequestFacts, limit: LoopLimit, marking: Marking): Advance {
   const { digest } = marking;
+  // A heartbeat, or a person who comes back, does not go on from a dead end.
+  const hasWaited = Date.now() - (before.answer?.at ?? Infinity) > WAITING_AFTER_MS;
+  const trail = hasWaited ? { ...before, deadEnds: [], deadEndRun: undefined } : before;
   const { previousReplyId, messageCount } = request;
   const answer = previousReplyId && trail.answer?.id === digest(previousReplyId) ? trail.answer : undefined;
   const unsent = { calls: trail.issued.map(({ calls }) => calls), words: answer?.words };
@@ -216,7 +219,9 @@ function runBeyond(trail: LoopState, carrier: Carrier, count: number): StepChain
   if (reply?.run !== undefined) return trail.runs.find(({ id }) => id === reply.run);
   // The server keeps a person's message as it does the steps, so there a short history says nothing.
   const isCut = history.isCut && (request.previousReplyId === undefined || (!reply && step.calls.length > 0));
-  return isCut ? trail.runs.find(({ id }) => id !== trail.deadEndRun) : undefined;
+  const run = isCut ? trail.runs.find(({ id }) => id !== trail.deadEndRun) : undefined;
+  // After a run has ended in an answer, what looks like a summary is the next task.
+  return run?.id === trail.answer?.run && history.opensWithSummary ? undefined : run;
 }
 
 /**

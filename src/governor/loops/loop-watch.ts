@@ -185,7 +185,7 @@ function isRefusal(turn: Turn | undefined): boolean {
 
 /** Not where the request's own limit cut it short, as in a load test. Words that it ends in already add nothing. */
 function isEmpty({ request, reply, outcome }: Settlement): boolean {
-  if (!reply || outcome !== 'completed' || reply.calls.length > 0) return false;
+  if (!reply || outcome !== 'completed' || reply.calls.length > 0 || reply.hasMedia) return false;
   const newest = request.turn(0);
   if (!newest || !request.generates || reply.usage.output >= (request.outputLimit ?? Infinity)) return false;
   return reply.text.trim() === '' || (newest.role === 'assistant' && newest.text.endsWith(reply.text));

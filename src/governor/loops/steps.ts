@@ -11,7 +11,7 @@ import {
   namesIn,
   withInnerCalls,
 } from '../../policy/marks.ts';
-import { commandIn, isSummary, personsPart } from '../../policy/message.ts';
+import { commandIn, isSummary, personsPart, withoutCounter } from '../../policy/message.ts';
 import { essenceOfResult, withoutNoise } from '../../policy/step.ts';
 import type { Digest } from '../sessions/digest.ts';
 
@@ -64,7 +64,7 @@ export function messagesAt(request: RequestFacts, age: number): Messages {
   let end = age;
   let isCompacted = false;
   for (let turn = request.turn(end); turn?.role === 'person' && end - age < MESSAGES_READ; turn = request.turn(++end)) {
-    isCompacted ||= isSummary(turn.text);
+    isCompacted ||= isSummary(turn.text, (request.turn(end + 1)?.role ?? 'person') === 'person');
     const own = isCompacted ? '' : personsPart(turn.text) + (turn.media ?? '');
     if (own !== '') texts.add(own);
   }
@@ -72,7 +72,7 @@ export function messagesAt(request: RequestFacts, age: number): Messages {
 }
 
 export function digestOfMessage(text: string, digest: Digest): string | undefined {
-  return text === '' ? undefined : digest(withoutNoise(text));
+  return text === '' ? undefined : digest(withoutNoise(withoutCounter(text)));
 }
 
 /** Words that only round off tool steps are a label on them, so they all count as the same. */
@@ -155,7 +155,7 @@ export class StepReader {
   /** No words of the model's are news if nobody is there to read them. */
   #talk(words: string, text: string): SeenStep {
     const call = { id: '', name: '', digest: text === '' ? '' : words, polls: false };
-    const step = this.#stepOf([], [{ call, essence: withoutNoise(text) }], undefined);
+    const step = this.#stepOf([], [{ call, essence: withoutNoise(withoutCounter(text)) }], undefined);
     const message = digestOfMessage(text, this.#digest);
     return { ...step, message, inFull: () => ({ ...step.inFull(), tools: [], form: 'talk', message }) };
   }

@@ -26,6 +26,7 @@ function follow(shell: Shell, operation: Operation): unknown {
     case 'cmd':
       return runCmd(shell, text);
     case 'python':
+      return runNotebookCell(shell, text);
     case 'javascript':
       return runCode(shell, operation.kind, text);
     case 'patch':
@@ -42,4 +43,15 @@ function follow(shell: Shell, operation: Operation): unknown {
     case 'copy':
       return copy(shell, path, expandHome(shell, operation.to), true);
   }
+}
+
+const SHELL_CELL = /^\s*%%(?:script )?(?:bash|sh|system|sx)\b.*/;
+const SHELL_LINE = /^[ \t]*(?:\w+ ?= ?)?(?:!!?|%(?:sx|system) |%(?=(?:cd|rm|mv|cp|cat) ))(.*)/gm;
+
+/** Many Python tools are IPython, which hands `!ls` and a `%%bash` cell to a shell. */
+function runNotebookCell(shell: Shell, code: string): unknown {
+  if (SHELL_CELL.test(code)) return runCommandLine(shell, code.replace(SHELL_CELL, ''));
+  const lines = [...code.matchAll(SHELL_LINE)].map(([, line]) => line);
+  if (lines.length > 0) shell.machine.budget.attempt(() => runCommandLine(shell.fork(), lines.join('\n')));
+  return runCode(shell, 'python', code);
 }

@@ -59,7 +59,7 @@ function read(name: string, args: Arguments, toolbox: Toolbox): Reading & { inne
   const code = operations.flatMap(textsOf).join('\n');
   const isTool = (tool: string): boolean =>
     isShell(wordsOf(tool)) || Object.hasOwn(toolbox.toolMap, tool.toLowerCase()) || !!toolbox.offered?.(tool);
-  return { kind, operations, folder, inner: kind === 'python' ? callsInPython(code, isTool) : callsInJavaScript(code) };
+  return { kind, operations, folder, inner: (kind === 'python' ? callsInPython : callsInJavaScript)(code, isTool) };
 }
 
 /** As in `tool_call {name, arguments}` and `batch {tool_calls: [{tool, parameters}]}`. */

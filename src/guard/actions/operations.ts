@@ -26,7 +26,8 @@ function commands(name: string, value: unknown, args: Arguments): Operation[] {
   const kind = has([...words, ...shell], WORD.powershell) ? 'powershell' : isCmd ? 'cmd' : 'shell';
   const linesOf = (item: unknown): string[] => {
     if (Array.isArray(item)) return [args.texts(item).map(quoted).join(' ')];
-    if (!isObject(item)) return args.texts(item);
+    // Copilot's terminal takes keys by their names.
+    if (!isObject(item)) return args.texts(item).map((line) => line.replaceAll('{enter}', '\n'));
     const fields = args.fieldsOf(item);
     return args.texts(args.all(KEY.command, fields)).map((command) => withArgv(command, args, fields));
   };

@@ -90,11 +90,15 @@ function asFileTool(clues: Clues): Usage | undefined {
 
 function asCode(clues: Clues): Usage | undefined {
   const { args, words, allWords } = clues;
-  const runs = has(words, WORD.run) || has(allWords, WORD.python) || has(allWords, WORD.javascript);
-  const values = firstOf(args.all(KEY.code), runs ? [...args.all(/^input$/), ...bareOf(args)] : []);
+  const stated = args.text(KEY.language);
+  const namesLanguage = has(allWords, WORD.python) || has(allWords, WORD.javascript);
+  const isScript = stated !== undefined && words.at(-1) === 'script' && !has(words, WORD.talk) && !verbIn(words);
+  const runs = has(words, WORD.run) || namesLanguage || isScript;
+  // LangChain's `python_repl` calls its code a query.
+  const input = namesLanguage && has(words, WORD.run) ? /^(?:input|query)$/ : /^input$/;
+  const values = firstOf(args.all(KEY.code), runs ? [...args.all(input), ...bareOf(args)] : []);
   const [text] = args.texts(values);
   if (text === undefined || !(runs || SAYS.code.test(summary(clues)))) return undefined;
-  const stated = args.text(KEY.language);
   const kind = stated
     ? languageIn(wordsOf(stated))
     : (languageIn(allWords) ?? languageIn(wordsOf(summary(clues))) ?? guessLanguage(text, clues));
@@ -110,7 +114,12 @@ function guessLanguage(text: string, { args, words }: Clues): ToolKind | undefin
 /** An argument named `command` is taken for one to run, unless the tool is plainly for something else. */
 function asCommand(clues: Clues): Usage | undefined {
   const { args, words, allWords } = clues;
-  const values = commandsIn(args);
+  // As in `run_task {task: {command}}`.
+  const holders = has(words, WORD.run) ? args.all(KEY.task) : [];
+  const values = firstOf(
+    commandsIn(args),
+    holders.filter((each) => args.all(KEY.command, args.fieldsOf(each)).length > 0),
+  );
   if (values.length === 0) return undefined;
   const kind = has(words, WORD.python) ? 'python' : 'shell';
   const about = `${summary(clues)}\n${parametersOf(clues, (name) => KEY.command.test(name.toLowerCase()))}`;

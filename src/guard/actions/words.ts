@@ -29,7 +29,7 @@ export const VERBS = [
   [
     'write',
     oneOf(`(?:over)?write(?:file)? (?:multi|notebook)?edit(?:or)? replace insert append apply
-      create save update put modify`),
+      create save download update put modify`),
   ],
   ['search', oneOf('grep rg ripgrep search')],
   ['read', oneOf('(?:notebook)?read(?:file)? view cat open get show load head tail upload')],
@@ -41,6 +41,7 @@ export const GENERAL_VERB = oneOf('patch move rename copy delete remove apply cr
 /** Arguments' names, in lower case and without `_` or `-`. */
 export const KEY = {
   command: oneOf('(?:shell|bash|terminal)?(?:commands?|cmds?)(?:lines?)? argv'),
+  task: oneOf('task job process'),
   program: oneOf('program executable application binary'),
   argv: oneOf('args arguments argv'),
   /** Where a tool that is plainly a shell takes its text, if not as a command. */

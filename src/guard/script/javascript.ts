@@ -20,17 +20,21 @@ import {
 } from './values.ts';
 
 const MENTIONS_TOOLS = /\btools?\b|\b(?:globalThis|eval|Function)\b/;
+/** Goose has an object for each server, as in `Developer.shell(…)`. */
+const SERVERS_CALL = /\b[A-Z]\w{0,63}\.(\w{1,64})\(/g;
+const SERVERS_TOOL = /^[A-Z]\w*\.(\w+)$/;
 const TOOL = /^tools?(?:\.|$)/;
 /** The globals that touch nothing outside the script: the language's own, and the helpers of Codex and Qwen Code. */
 const INERT =
   /^(?:(?!Deno|Bun|Web|XML)[A-Z]\w*|tools?|text|image|audio|store|load|notify|exit|console|undefined|(?:set|clear)Timeout|parse\w+|yield_control|generatedImage)$/;
 
 /** The calls that a script makes on its `tools` object. Nothing is run: every branch is followed, on imagined values. */
-export function callsInJavaScript(code: string): InnerCalls | undefined {
-  if (!MENTIONS_TOOLS.test(code)) return undefined;
+export function callsInJavaScript(code: string, isTool: (name: string) => boolean): InnerCalls | undefined {
+  const methods = (): string[] => [...new Set(Array.from(code.matchAll(SERVERS_CALL), ([, name = '']) => name))];
+  if (!MENTIONS_TOOLS.test(code) && !methods().some(isTool)) return undefined;
   const program = parseScript(code);
   if (!program) return { calls: [], sealed: false, doubt: 'The script could not be read as JavaScript.' };
-  const script = new Script(new Budget(2000 + 4 * code.length));
+  const script = new Script(new Budget(2000 + 4 * code.length), isTool);
   script.budget.attempt(() => script.run(program));
   return { calls: [...script.calls.values()], sealed: script.sealed, doubt: script.budget.shortfall };
 }
@@ -49,14 +53,16 @@ class Script implements Caller {
   /** A call that is met again with the same arguments counts once. */
   readonly calls = new Map<string, Call>();
   sealed = true;
+  readonly #isTool: (name: string) => boolean;
   readonly #uncalled = new Map<FunctionNode, Closure>();
   readonly #called = new Set<FunctionNode>();
   readonly #running = new Map<FunctionNode, number>();
   #scope: Scope = { names: new Map(), outer: undefined, returns: [], doubts: 0 };
   #doubts = 0;
 
-  constructor(budget: Budget) {
+  constructor(budget: Budget, isTool: (name: string) => boolean) {
     this.budget = budget;
+    this.#isTool = isTool;
   }
 
   run(program: AnyNode): void {
@@ -70,6 +76,8 @@ class Script implements Caller {
       if (typeof each === 'function') return each(args);
       if (!(each instanceof Global)) return this.#letGo(args);
       if (TOOL.test(each.path)) return this.#callTool(each.path.replace(TOOL, ''), args[0]);
+      const method = SERVERS_TOOL.exec(each.path)?.[1];
+      if (method && this.#isTool(method)) return this.#callTool(method, args[0]);
       if (/^(?:eval|Function)$/.test(each.path) || !isKnown(each.path)) return this.#callTool(UNKNOWN, UNKNOWN);
       return (callFunction(this, each.path, args) ?? [this.#letGo(args)])[0];
     });

@@ -6,6 +6,9 @@ import type { Machine } from './machine.ts';
 import { Table } from './table.ts';
 import { type Variable, Variables } from './variables.ts';
 
+/** Projects have these, and are not named so. */
+const OUTPUT_FOLDER = /\/\.?(?:build|dist|out|output|target|logs?|te?mp|cache|coverage|node_modules)\/?$/;
+
 const MAX_RECURSION = 3;
 const DESCRIPTOR_PATH = /^\/(?:dev|proc\/[^/]+)\/fd\/(\d+)$/;
 const STANDARD_PATHS = ['/dev/stdin', '/dev/stdout', '/dev/stderr'];
@@ -85,7 +88,7 @@ export class Shell {
   /** Goes to the folder that a tool was told to work in, which is the best guess at a project that is not known. */
   startIn(directory: string): void {
     this.cwd = this.path(directory);
-    if (this.project === '.' && this.cwd.startsWith('/')) this.project = this.cwd;
+    if (this.project === '.' && this.cwd.startsWith('/') && !OUTPUT_FOLDER.test(this.cwd)) this.project = this.cwd;
   }
 
   /** A subshell, optionally with other standard input and output. */

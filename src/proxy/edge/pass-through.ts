@@ -19,7 +19,7 @@ const ABOUT_A_MODEL = /\/(?:api\/show|count_tokens|input_tokens|rerank)$|:(?:cou
 const GEMINIS_MODELS = /^\/v1(?:alpha|beta)\/models$/;
 /** Ollama takes whole model files here. They are streamed, so their size costs us nothing. */
 const MODEL_UPLOAD = /^\/api\/blobs\//;
-const FILE_TYPE = /^(?:multipart|audio|image|video)\/|^application\/(?:octet-stream|pdf)/i;
+const FILE_TYPE = /^(?:multipart|audio|image|video)\//i;
 
 /** The plugin hands our dispatcher nothing of the request but its headers, so the rest rides along with those. */
 const EXTRAS = Symbol('extras');
