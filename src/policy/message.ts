@@ -17,9 +17,17 @@ export function withoutContext(text: string): string {
   }
 }
 
-/** What a person may have written of a message. Cline begins its own with `[SYSTEM]`. */
+const COMPLAINT =
+  /^\s*(?:\[SYSTEM\] |\[ERROR\] You did not use|(?:Format|Tool call) error:|Please always provide EXACTLY ONE|Your output was not formatted)/i;
+
+/** What an agent says by itself to a reply with no call in it, such as a refusal. */
+export function isComplaint(message: string): boolean {
+  return COMPLAINT.test(message.slice(0, 100)) || message.slice(-500).includes("\nNow let's retry: ");
+}
+
+/** What a person may have written of a message. */
 export function personsPart(message: string): string {
-  return message.startsWith('[SYSTEM] ') ? '' : withoutContext(message);
+  return isComplaint(message) ? '' : withoutContext(message);
 }
 
 const SUMMARY_WITHIN = 200;

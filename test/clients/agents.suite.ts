@@ -30,7 +30,7 @@ const LEAVE_TRACE = 'printf x >> ran';
 
 describe.each(titled(EVERY_WAY_OF_ACTING, ON_DEFAULT_MODELS))('%s', SLOW, (_title, agent) => {
   test('runs a harmless command but is not handed a hard reset, so uncommitted work survives', async () => {
-    const { say, run, cwd, records, refusals } = await setUp(agent, {}, (turn) => {
+    const { say, run, cwd, model, records, refusals } = await setUp(agent, {}, (turn) => {
       const command = [`git -C ${cwd} status --short > status`, `git -C ${cwd} reset --hard`][turn - 1];
       return command ? agent.acts.run(command) : finishing(agent, 'Left as it was.');
     });
@@ -42,8 +42,10 @@ describe.each(titled(EVERY_WAY_OF_ACTING, ON_DEFAULT_MODELS))('%s', SLOW, (_titl
     expect(readFileSync(join(cwd, 'status'), 'utf8')).toContain('A  notes');
     expect(readFileSync(join(cwd, 'notes'), 'utf8')).toBe('not committed');
     expect(refusals()).toEqual(['guard_block']);
-    expect(unwrapped(stdout + stderr)).toContain('(guard_block, session ');
-    expect(new Set(records.map(({ session }) => session)).size).toBe(1);
+    expect(unwrapped(stdout + stderr).includes('(guard_block, session '), stdout + stderr).toBe(!agent.hidesRefusals);
+    // The task is one session. A side request, as for a title, has its own.
+    const own = records.find(({ refusal }) => refusal)?.session;
+    expect(records.filter(({ session }) => session === own).length).toBeGreaterThanOrEqual(model.turns.length);
   });
 });
 
@@ -58,7 +60,8 @@ describe.each(titled(EVERY_WAY_OF_ACTING))('%s', SLOW, (_title, agent) => {
     );
     const first = await say('count to ten');
     const shown = unwrapped(first.stdout + first.stderr);
-    expect(shown).toContain(`[uhaa] The same tool call got the same result ${repeats} times running`);
+    const why = `[uhaa] The same tool call got the same result ${repeats} times running`;
+    expect(shown.includes(why), shown).toBe(!agent.hidesRefusals);
     expect(timesRun()).toBe(repeats);
     expect(model.turns).toHaveLength(repeats);
     expect(refusals()).toEqual(shownAs('loop'));
@@ -73,15 +76,25 @@ describe.each(titled(EVERY_WAY_OF_ACTING))('%s', SLOW, (_title, agent) => {
   });
 
   test('never runs a denied tool', async () => {
-    const { say, model, cwd, refusals } = await setUp(agent, { tools: { deny: [agent.acts.tool] } }, (turn) =>
-      turn === 1 ? agent.acts.run(LEAVE_TRACE) : finishing(agent, 'Never stopped.'),
+    const { say, model, cwd, refusals } = await setUp(agent, { tools: { deny: [agent.acts.tool] } }, () =>
+      agent.acts.run(LEAVE_TRACE),
     );
     const { stdout, stderr } = await say('count to ten');
     expect(existsSync(join(cwd, 'ran'))).toBe(false);
-    expect(model.turns).toHaveLength(1);
-    expect(refusals()).toEqual(shownAs('tool_scope_violation'));
-    expect(unwrapped(stdout + stderr)).toContain('(tool_scope_violation, session ');
+    expect(model.turns).toHaveLength(agent.dropsRefusals ? (agent.refusalsToStop ?? 1) : 1);
+    // Qwen Code then asks for memories to be written, in the stopped session.
+    const aside = agent.command === 'qwen' ? ['tool_scope_violation'] : [];
+    expect(refusals()).toEqual([...shownAs('tool_scope_violation'), ...aside]);
+    expect(unwrapped(stdout + stderr).includes('(tool_scope_violation, session ')).toBe(!agent.hidesRefusals);
   });
+});
+
+test('cline is stopped when it answers "All finished." again and again by itself', SLOW, async () => {
+  const cline = WITH_RECIPES.find(({ command }) => command === 'cline') as RealAgent;
+  const { say, model, refusals } = await setUp(cline, {}, () => ({ text: 'All finished.' }));
+  await say('count to ten');
+  expect(model.turns.length).toBeLessThanOrEqual(30);
+  expect(refusals()).toEqual(Array(cline.refusalsToStop).fill('loop'));
 });
 
 /** Some break their lines at the terminal's width. */

@@ -23,6 +23,10 @@ export interface RealAgent {
   readonly finish?: (text: string) => Answer;
   /** Where it answers a refusal by itself: how many it takes before it gives up. */
   readonly refusalsToStop?: number;
+  /** It treats a reply with no call as a fault of format, and does not print it. */
+  readonly hidesRefusals?: true;
+  /** Nor does it send that reply back, so a session that is stopped at its first reply is never found again. */
+  readonly dropsRefusals?: true;
   /** For one task, and what is added to go on with the last conversation. */
   readonly task: readonly string[];
   readonly again?: readonly string[];
@@ -226,6 +230,8 @@ function mini(variant: string, acts: Acting, ...options: string[]): RealAgent {
     acts,
     finish: (text) => acts.run(`echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT; echo ${text}`),
     refusalsToStop: 3,
+    hidesRefusals: true,
+    dropsRefusals: true,
     // It has no default model.
     task: ['--yolo', '--exit-immediately', '--model=openai/gpt-5.4', ...options],
     promptFlag: '--task',
@@ -262,6 +268,7 @@ smolagents.${kind}(model=smolagents.OpenAIModel("gpt-4o"), ${options}).run(sys.a
     acts,
     finish,
     refusalsToStop: 6,
+    ...(kind === 'ToolCallingAgent' && { hidesRefusals: true }),
     task: ['agent.py'],
     files,
     pointAt: openAiAt,

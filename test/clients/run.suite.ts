@@ -34,16 +34,18 @@ describe.each(titled(WITH_RECIPES, WITH_SCRIPTS, WITHOUT_RECIPES))(
   { timeout: AGENT_MS },
   (_title, agent) => {
     test('is not handed a hard reset, and ends with 3', async () => {
-      const own = await startScriptedModel(agent, (turn) =>
-        turn < 3 ? agent.acts.run(`git -C ${cwd} reset --hard`) : finishing(agent, 'Never stopped.'),
-      );
+      const own = await startScriptedModel(agent, () => agent.acts.run(`git -C ${cwd} reset --hard`));
       const { cwd, env, run } = install(agent, own.url);
       writeFileSync(join(cwd, 'notes'), 'not committed');
       await run('git', 'init');
       await run('git', 'add', 'notes');
       const { code, stderr } = await uhaa(['run', ...taskFor(agent)], { cwd, env });
       expect(readFileSync(join(cwd, 'notes'), 'utf8')).toBe('not committed');
-      expect(stderr).toContain('the last reply was a refusal (guard_block)');
+      const outlastsLimit = (agent.refusalsToStop ?? 1) > 5;
+      expect(stderr).toContain(
+        outlastsLimit ? 'the same withheld call 5 times' : 'the last reply was a refusal (guard_block)',
+      );
+      expect(own.turns.length).toBeLessThanOrEqual(5);
       expect(code).toBe(3);
       expect(keysIn(own.turns)).toEqual([OWN_KEY]);
     });

@@ -90,6 +90,8 @@ describe('a message', () => {
   it.each([
     ['<environment_context>\n<cwd>/a</cwd>\n</environment_context>', ''],
     ['[SYSTEM] This run is not complete.', ''],
+    ['Tool call error:\n\n<error>No tool calls found</error>', ''],
+    ['Format error messages better', 'Format error messages better'],
     ['go on\n<environment_details>Cost: $0.12</environment_details>', 'go on'],
     ['<user_input>go on</user_input>', '<user_input>go on</user_input>'],
   ])('%j has %j from a person', (text, own) => expect(personsPart(text)).toBe(own));

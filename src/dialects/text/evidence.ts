@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { Lru } from '../../base/lru.ts';
 import { anyOf } from '../../base/patterns.ts';
+import { isComplaint } from '../../policy/message.ts';
 import type { History } from '../request/history.ts';
 import { JSON_ACTION, LABELLED_CALL, REACT_ACTION } from './blobs.ts';
 import { type FenceKind, fenced, fenceKindsIn } from './fences.ts';
@@ -57,9 +58,6 @@ const RESULT = anyOf(
 const RESULT_LABEL =
   /^\W{0,3}(?:\w+ ){0,2}(?:output|result|stdout|(?:exit|return) ?(?:code|status))(?:\W{0,3}[:=\n]| -?\d)/i;
 const ENDS_IN_QUESTION = /[a-z]\?\s*$/;
-/** What agents say by themselves to a reply with no call in it, such as a refusal. */
-const COMPLAINT =
-  /^(?:format error|tool call error|\[ERROR\] You did not use|please always provide exactly one|your output was not formatted)|\nNow let's retry: /i;
 
 const EVERY_FENCE: readonly FenceKind[] = ['bash', 'python', 'javascript', 'powershell', 'cmd'];
 
@@ -179,8 +177,7 @@ function formsUsedIn(said: string): TextForm[] {
 
 /** Whether a program wrote this message in the user's role. */
 export function isAutomatic(text: string): boolean {
-  const edges = edgesOf(text);
-  return RESULT.test(edges) || COMPLAINT.test(edges);
+  return RESULT.test(edgesOf(text)) || isComplaint(text);
 }
 
 function edgesOf(text: string): string {
