@@ -110,12 +110,21 @@ const CHECKS: readonly Check[] = [
 /** Finds a lack of progress at the end of the steps, which are oldest first. After a wait, anything may have changed. */
 export function checkLoop(limit: LoopLimit, steps: readonly Step[]): Objection | undefined {
   const sinceWait = steps.slice(steps.findLastIndex(({ waited }) => waited) + 1);
-  if (sinceWait.length < limit.repeats) return undefined;
+  if (sinceWait.length < limit.repeats || isAllNew(sinceWait)) return undefined;
   for (const check of CHECKS) {
     const stall = check(sinceWait, limit);
     if (stall) return { reason: stall.reason, evidence: evidenceOf(stall) };
   }
   return undefined;
+}
+
+/** The usual case, and quicker to tell than any check: the newest step is like no other, and did not fail. */
+function isAllNew(steps: readonly Step[]): boolean {
+  const newest = steps.at(-1);
+  if (!newest || newest.error || newest.form) return false;
+  const isAlike = (step: Step): boolean =>
+    step.digest === newest.digest || gistOf(step) === gistOf(newest) || shapeOf(step) === shapeOf(newest);
+  return steps.findIndex(isAlike) === steps.length - 1;
 }
 
 function evidenceOf({ kind, steps }: Stall): Objection['evidence'] {

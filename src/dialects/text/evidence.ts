@@ -74,6 +74,8 @@ export const USUAL_FORMS: readonly TextForm[] = [
   LABELLED_CALL,
 ];
 
+/** No form can be asked for without one of these, and most chats' prompts have none. */
+const HINT_OF_FORM = /[`<"[]|Action|TOOL_NAME|[Bb]lock|BLOCK|fence|backtick/;
 /** By the prompt's digest. An agent sends the same one with every request. */
 const formsByPrompt = new Lru<readonly TextForm[]>(256);
 
@@ -87,7 +89,7 @@ export function formsPrompted(system: string, opening: () => string): readonly T
 }
 
 function formsOfPrompt(prompt: string): readonly TextForm[] {
-  if (prompt === '') return [];
+  if (!HINT_OF_FORM.test(prompt)) return [];
   const key = hash('sha1', prompt, 'base64');
   const forms = formsByPrompt.get(key) ?? formsDefinedIn(prompt);
   formsByPrompt.set(key, forms);
