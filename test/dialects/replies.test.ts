@@ -44,6 +44,7 @@ describe.each(DIALECTS)('a reply in $name', ({ name, tools }) => {
       unreadable: false,
       id: name === 'responses' ? 'scripted-1' : undefined,
       servedModel: 'served',
+      hasMedia: false,
       text: TEXT,
       calls: script.calls,
       usage: { input: 9, cachedInput: 0, cacheWrite: 0, output: 3, estimated: false },
