@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import Database from 'libsql';
 import { startUnitares } from '../support/unitares.ts';
+import { pathOf } from '../support/wire/routes.ts';
 import { conductOf, post } from './client.ts';
 import { Dice } from './dice.ts';
 import { Findings } from './findings.ts';
@@ -44,7 +45,10 @@ export async function soakInFaults(seed: number, count: number): Promise<boolean
       for (const plan of plans) {
         const arrivals: Buffer[] = [];
         open.set(plan.number, { plan, arrivals });
-        const seen = await post({ port, path: plan.dialect.path, headers: plan.headers, agent }, conductOf(plan));
+        const seen = await post(
+          { port, path: pathOf(plan.dialect.name, plan.reply), headers: plan.headers, agent },
+          conductOf(plan),
+        );
         open.delete(plan.number);
         due.set(plan.number, judge(plan, seen, arrivals, findings));
       }
