@@ -1,4 +1,3 @@
-import type { RequestFacts } from '../policy/facts.ts';
 import { chat } from './chat/index.ts';
 import { completions, llamacpp } from './completions.ts';
 import { gemini, isGeminiRoute } from './gemini/index.ts';
@@ -27,7 +26,7 @@ export function dialectFor(path: string): Dialect | undefined {
 }
 
 /** For a body that generates nothing, but names its model as a legacy completion does. */
-export function readModelRequest(url: RequestUrl, body: Buffer): RequestFacts {
+export function readModelRequest(url: RequestUrl, body: Buffer): DialectRequest {
   return new DialectRequest(completions, url, body);
 }
 

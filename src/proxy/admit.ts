@@ -16,7 +16,7 @@ export function admit(exchange: Exchange): Promise<Refusal | undefined> | Refusa
     route: (mayAskModel) =>
       wantsRouting(request.model, listener.upstreamSettings) ? route(exchange, mayAskModel()) : undefined,
     chooseUpstream() {
-      exchange.upstream = upstreamFor(listener.upstreams, exchange.request.model);
+      exchange.upstream = upstreamFor(listener.upstreams, exchange.request.routing);
       return exchange.upstream.priceContext;
     },
     isAbandoned: () => reply.isOver,

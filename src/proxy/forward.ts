@@ -14,7 +14,7 @@ export interface Forwarding {
 /** The original bytes, unless a budget needs the reply's usage and the client did not ask for it. */
 export function forward(exchange: Exchange): Forwarding {
   const { listener, raw, request, body, context } = exchange;
-  const upstream = exchange.upstream ?? upstreamFor(listener.upstreams, request.model);
+  const upstream = exchange.upstream ?? upstreamFor(listener.upstreams, request.routing);
   const needsUsage = context.enforcing && isCapped(context.client);
   const withUsage = needsUsage ? request.askingForUsage() : undefined;
   const bytes = withUsage ?? body.raw;

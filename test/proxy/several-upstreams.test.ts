@@ -147,3 +147,21 @@ it("an Anthropic client's request carries the key where Anthropic reads it", asy
   await ask('/v1/messages', 'org/big', { 'anthropic-version': '2023-06-01', 'x-api-key': 'mine' });
   expect(hosted.received[0]?.headers['x-api-key']).toBe(KEY);
 });
+
+it("an Azure request goes by its body's model, whatever its deployment is called", async () => {
+  const { local, hosted, ask } = await startTwo();
+  for (const route of ['chat/completions', 'embeddings']) await ask(`/openai/deployments/prod/${route}`, 'org/big');
+  expect([local.received.length, hosted.received.length]).toEqual([0, 2]);
+});
+
+it.each([
+  [false, 200],
+  [true, 404],
+])(
+  'a model in the path that none lists goes to the first upstream, unless that has a key (%s)',
+  async (hostedFirst, status) => {
+    const { hosted, proxy } = await startTwo({}, { hostedFirst });
+    expect((await proxy.post('/v1beta/models/other:generateContent', { contents: [] })).status).toBe(status);
+    expect(hosted.received).toEqual([]);
+  },
+);

@@ -60,10 +60,17 @@ export function pathWithModel(path: string, model: string): string {
   return pattern ? path.replace(pattern, () => model.split('/').map(encodeURIComponent).join('/')) : path;
 }
 
+/** The name by which a request's upstream is chosen. */
+export interface Routing {
+  readonly model: string;
+  readonly isInPath?: true;
+}
+
 /** The models of one request. The URL's comes before the body's. */
 export class NamedModels {
   /** Empty if it names none. */
   readonly first: string;
+  readonly routing: Routing;
   readonly #inBody: string;
   readonly #query: string;
   readonly #body: Body;
@@ -71,9 +78,13 @@ export class NamedModels {
   #others: readonly string[] | undefined;
 
   constructor({ path, query }: RequestUrl, body: Body) {
-    // Azure goes by the deployment alone, and its clients put anything in `model`.
-    this.#inBody = AZURE_PATH.test(path) ? '' : (body.string('model') ?? '');
-    this.first = modelInPath(path) || this.#inBody;
+    const inBody = body.string('model') ?? '';
+    const inPath = modelInPath(path);
+    // Azure goes by the deployment alone. But upstreams list models, not deployments.
+    const isAzure = AZURE_PATH.test(path);
+    this.#inBody = isAzure ? '' : inBody;
+    this.first = inPath || inBody;
+    this.routing = isAzure || inPath === '' ? { model: inBody } : { model: inPath, isInPath: true };
     this.#query = query;
     this.#body = body;
     // Now, so that a key which is given twice is found before the request is admitted.

@@ -10,7 +10,7 @@ import { type Sender, TextConversation } from '../text/conversation.ts';
 import type { Asked, Dialect, LocalReply, RequestUrl } from '../types.ts';
 import { Body, type List } from './body.ts';
 import type { History } from './history.ts';
-import { modelInPath, NamedModels, pathWithModel } from './models.ts';
+import { modelInPath, NamedModels, pathWithModel, type Routing } from './models.ts';
 import { toolsIn } from './tools.ts';
 
 /** Providers charge from under a hundred to a few thousand tokens for an image. */
@@ -79,6 +79,10 @@ export class DialectRequest implements RequestFacts {
 
   opening(): string {
     return this.#history.opening();
+  }
+
+  get routing(): Routing {
+    return this.#models.routing;
   }
 
   otherModels(): readonly string[] {

@@ -108,7 +108,7 @@ async function routeByModel(incoming: Incoming, embeds: boolean): Promise<{ upst
   const body = await listener.bodies.read(raw, reply.raw);
   const request = readModelRequest(incoming.target, body.decoded ?? Buffer.alloc(0));
   if (embeds) await admitEmbedding(incoming, request);
-  return { upstream: upstreamFor(listener.upstreams, request.model), body: body.raw };
+  return { upstream: upstreamFor(listener.upstreams, request.routing), body: body.raw };
 }
 
 /** A POST that might ask a model for something is read whole, to see whether it does. */
