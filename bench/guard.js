@@ -5,7 +5,7 @@ import { cpus } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { actionsOf } from '../dist/guard/actions/index.js';
 import { Budget, stepsFor } from '../dist/guard/budget.js';
-import { judgeCall, judgeWithin, lengthOf } from '../dist/guard/index.js';
+import { examineWithin, judgeCall, lengthOf } from '../dist/guard/index.js';
 import { CORE_GUARDS, STRICT_GUARDS } from '../dist/guard/types.js';
 import { LONG_CALLS } from '../test/guard/long-calls.js';
 
@@ -84,7 +84,8 @@ function time(work) {
 }
 
 /** What the proxy does on its event loop. A call that needs more is judged again on a thread. */
-const inline = (json) => judgeWithin(new Budget(), actionsOf({ name: 'bash', arguments: json }, SETTINGS)[0], SETTINGS);
+const inline = (json) =>
+  examineWithin(new Budget(), actionsOf({ name: 'bash', arguments: json }, SETTINGS)[0], SETTINGS);
 const inFull = (json) => judgeCall({ name: 'bash', arguments: json }, SETTINGS);
 const timeOf = (judge, json) => time(() => judge(json));
 
@@ -148,7 +149,7 @@ for (const [name, { lines, call }] of Object.entries(LONG_CALLS)) {
   const costs = [lines / 4, lines / 2, lines].map(call).map((made) => {
     const [action] = actionsOf(made, SETTINGS);
     const budget = new Budget(stepsFor(lengthOf(action)));
-    const ms = time(() => judgeWithin(budget, action, SETTINGS));
+    const ms = time(() => examineWithin(budget, action, SETTINGS));
     if (budget.shortfall) process.exitCode = 1;
     return `${Math.round(budget.spent)} steps in ${ms.toFixed(0)} ms${budget.shortfall ? ', given up' : ''}`;
   });

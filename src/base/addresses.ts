@@ -54,3 +54,9 @@ function subnets(...ranges: string[]): BlockList {
   }
   return list;
 }
+
+/** The URL of a server on this machine that listens there. */
+export function addressIn({ host, port }: { readonly host: string; readonly port: number }): string {
+  const reachable = reachableHost(host);
+  return `http://${reachable.includes(':') ? `[${reachable}]` : reachable}:${port}`;
+}

@@ -7,9 +7,23 @@ export function printable(text: string, maxLength = 100): string {
   return cut.replace(UNPRINTABLE, '\uFFFD');
 }
 
+// Also what takes no room, and what only looks like a space.
+const UNSEEN = /(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
+
+/** The whole text, with each character that a reader could miss written as in JSON: `\u202e`. Line breaks stay. */
+export function visible(text: string): string {
+  const escaped = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return text.replace(UNSEEN, (character) => (character === '\t' ? '\\t' : character.split('').map(escaped).join('')));
+}
+
 /** With a capital and a full stop. */
 export function sentence(clause: string): string {
-  return clause.charAt(0).toUpperCase() + clause.slice(1) + (/[.!?]$/.test(clause) ? '' : '.');
+  return withFullStop(clause.charAt(0).toUpperCase() + clause.slice(1));
+}
+
+/** For a person's own words, whose case is theirs: "iPhone". */
+export function withFullStop(words: string): string {
+  return /[.!?]$/.test(words) ? words : `${words}.`;
 }
 
 /** A model's or a tool's name as the ledger keeps it. A longer one ends in `…`. */

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 
-interface CommandModule {
+export interface CommandModule {
   /** Adds the command with `program.command(name)`, so that it inherits the program's handling of errors. */
   register(program: Command): void;
 }
@@ -14,6 +14,9 @@ export const COMMANDS: Readonly<Record<string, () => Promise<CommandModule>>> = 
   fleet: () => import('./fleet.ts'),
   logs: () => import('./logs.ts'),
   coverage: () => import('./coverage.ts'),
+  pending: () => import('./pending.ts'),
+  approve: async () => (await import('./answer.ts')).approve,
+  deny: async () => (await import('./answer.ts')).deny,
   kill: () => import('./kill.ts'),
   resume: () => import('./resume.ts'),
   grant: () => import('./grant.ts'),

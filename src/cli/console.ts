@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { type Command, InvalidArgumentError } from 'commander';
-import { reachableHost } from '../base/addresses.ts';
+import { addressIn } from '../base/addresses.ts';
 import { describeError, UserError } from '../base/errors.ts';
 import type { Settings } from '../config/settings.ts';
 import { signInLink } from '../operator/api/sign-in.ts';
@@ -28,11 +28,11 @@ export function register(program: Command): void {
 
 async function showConsole(options: ConsoleOptions, command: Command): Promise<void> {
   const settings = await readSettings(command);
-  const url = options.url ?? addressIn(settings);
+  const url = options.url ?? settings.consoleUrl ?? addressIn(settings);
   const link = signInLink(url, settings);
   if (options.json) printJson({ url: link });
   else process.stdout.write(`${link}\n`);
-  await expectProxyAt(url);
+  await expectSignIn(url, settings);
   if (options.json) return;
   process.stderr.write('The link signs one browser tab in, within 15 minutes.\n');
   // A link of its own, so that the printed one is still good.
@@ -47,13 +47,11 @@ function urlArgument(text: string): string {
   return url.origin + url.pathname.replace(/(?:\/v1|\/_uhaa)?\/*$/, '');
 }
 
-function addressIn({ host, port }: Settings): string {
-  const reachable = reachableHost(host);
-  return `http://${reachable.includes(':') ? `[${reachable}]` : reachable}:${port}`;
-}
-
-async function expectProxyAt(url: string): Promise<void> {
-  const fault = await fetch(`${url}/_uhaa/health`, { signal: AbortSignal.timeout(PROBE_TIMEOUT_MS) }).then(
+/** With a link of its own, since each works once. */
+async function expectSignIn(url: string, settings: Settings): Promise<void> {
+  const headers = { authorization: `Bearer ${signInLink(url, settings).split('#ticket=')[1]}` };
+  const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
+  const fault = await fetch(`${url}/_uhaa/api/sign-in`, { method: 'POST', headers, signal }).then(
     async ({ ok, status, body }) => {
       await body?.cancel();
       return ok ? undefined : `status ${status}`;
@@ -61,6 +59,12 @@ async function expectProxyAt(url: string): Promise<void> {
     (error: Error) => describeError(error.cause ?? error),
   );
   if (fault === undefined) return;
+  if (fault === 'status 401') {
+    const source = settings.token === undefined ? `the one in ${settings.home}` : 'UHAA_TOKEN';
+    throw new UserError(
+      `the proxy at ${url} refuses that link, since its token is not ${source}; set UHAA_HOME or UHAA_TOKEN as it has them`,
+    );
+  }
   throw new UserError(`no proxy answers at ${url} (${fault}); start one with \`uhaa-proxy\`, or give its --url`);
 }
 

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
+import { applyPolicyKeys } from '../config/policy-keys.ts';
 import { type Happening, play } from '../demo/agent.ts';
 import { CAST } from '../demo/cast.ts';
 import { formatUsd } from '../operator/figures.ts';
@@ -18,7 +19,7 @@ const NEXT = `Next: \`${UHAA} demo --keep\` shows this in the web console, and \
 export function register(program: Command): void {
   program
     .command('demo')
-    .description('watch the proxy govern four scripted agents; needs no model and no set-up')
+    .description('watch the proxy govern five scripted agents; needs no model and no set-up')
     .option('--keep', 'leave it running, with the console, until Ctrl-C')
     .addHelpText('after', examples('uhaa demo', 'uhaa demo --keep'))
     .action(demo);
@@ -52,6 +53,17 @@ async function narrate({ url, services }: RunningProxy, signal: AbortSignal): Pr
   });
   for (const role of CAST) {
     spent = 0;
+    if (role.preset) {
+      services.settings = {
+        ...services.settings,
+        policy: applyPolicyKeys(services.settings.policy, {
+          preset: role.preset,
+          budget: { usd: services.settings.policy.budget.usd },
+        }),
+      };
+      await printLines(['']);
+      await say(`With \`policy: ${role.preset}\`, a block does not end the work:`);
+    }
     await printLines(['', `${paint(role.name, 'bold')}  ${paint(`"${role.task}"`, 'dim')}`]);
     for await (const happening of play(role, url)) {
       requests++;
@@ -71,9 +83,9 @@ function linesFor(happening: Happening, spent: number): string[] {
     return [`  ${tool}  ${subject.padEnd(16)} ${paint(`${outcome} ${formatUsd(spent).padStart(7)}`, 'dim')}`];
   }
   const { withheld, text } = happening;
-  const attempt = withheld
-    ? [`  bash  ${withheld.padEnd(16)} ${paint('withheld: the agent never sees this call', 'red')}`]
-    : [];
+  const fate =
+    happening.type === 'note' ? 'replaced: the model reads this note' : 'withheld: the agent never sees this call';
+  const attempt = withheld ? [`  bash  ${withheld.padEnd(16)} ${paint(fate, 'red')}`] : [];
   return [...attempt, ...wrap(`  ${text}`, 2).map((line) => paint(line, 'yellow'))];
 }
 

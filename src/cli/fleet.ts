@@ -1,9 +1,12 @@
 import type { Command } from 'commander';
 import { formatCompact, formatCost, formatCount, formatElapsed, formatTokens } from '../operator/figures.ts';
+import type { Inherited } from '../operator/standing.ts';
+import { agentBeside, coverOf, guardsOff, titleOf, troubleOf, withInherited } from '../operator/standing.ts';
 import { sessionView } from '../operator/views.ts';
 import {
   type FleetEntry,
   type FleetSummary,
+  flaggedIds,
   fleetIds,
   fleetSummary,
   fleetTree,
@@ -22,12 +25,22 @@ const ROWS = 40;
 const NEWEST_BRIEF = 3;
 const EVERY = Number.MAX_SAFE_INTEGER;
 const CHUNK = 2000;
-const STATE_STYLES: Record<string, Style> = { stopped: 'red', 'would stop': 'yellow', active: 'green', idle: 'dim' };
+type Row = FleetEntry & Inherited;
 
-const COLUMNS: readonly Column<FleetEntry>[] = [
+const STATE_STYLES: Record<string, Style> = {
+  stopped: 'red',
+  held: 'red',
+  flagged: 'yellow',
+  failing: 'yellow',
+  'would stop': 'yellow',
+  active: 'green',
+  idle: 'dim',
+};
+
+const COLUMNS: readonly Column<Row>[] = [
   { title: 'ID', text: ({ session, depth }) => `${branch(depth)}${session.id}` },
   { title: 'AGENT', text: ({ session }) => labelOf(session), cutTo: 12 },
-  { title: 'STATE', text: ({ session }) => statusOf(session), style: ({ session }) => STATE_STYLES[statusOf(session)] },
+  { title: 'STATE', text: statusOf, style: (row) => STATE_STYLES[statusOf(row)] },
   { title: 'REQS', text: ({ session }) => formatCompact(session.totals.requests), right: true },
   { title: 'TOKENS', text: ({ session }) => formatTokens(session.totals), right: true },
   { title: 'COST', text: ({ session }) => formatCost(session.totals), right: true },
@@ -78,10 +91,10 @@ export async function printFleet(store: Store, all: boolean): Promise<void> {
   }
   const isFolded = !all && summary.sessions > ROWS;
   const ids = isFolded ? await noteworthy(store) : await fleetIds(store, { limit: EVERY });
-  let table: Table<FleetEntry> | undefined;
+  let table: Table<Row> | undefined;
   let shown = 0;
   for (const chunk of chunksOf(ids)) {
-    const entries = await fleetTree(store, chunk);
+    const entries = withInherited(await fleetTree(store, chunk));
     const lines: string[] = [];
     if (!table) {
       table = new Table(COLUMNS, entries);
@@ -100,7 +113,7 @@ function* chunksOf(ids: readonly string[]): Generator<string[]> {
 }
 
 async function noteworthy(store: Store): Promise<string[]> {
-  const flagged = await fleetIds(store, { kinds: ['flagged'], limit: ROWS / 2 });
+  const flagged = await flaggedIds(store, ROWS / 2);
   const ordinary = await fleetIds(store, { kinds: ['ordinary'], limit: ROWS - NEWEST_BRIEF - flagged.length });
   return [...flagged, ...ordinary, ...(await fleetIds(store, { kinds: ['brief'], limit: NEWEST_BRIEF }))];
 }
@@ -131,8 +144,9 @@ function totalsOf(summary: FleetSummary): string[] {
 }
 
 /** Causes are too long for a column, so they go under the row. */
-function notesOn({ session, depth }: FleetEntry): string[] {
+function notesOn({ session, depth, heldBy, inheritedGrants }: Row): string[] {
   const { stop, wouldStop, grants } = session;
+  const trouble = troubleOf(session, session.totals.requests);
   const note = (text: string, style: Style): string =>
     paint(fit(`${' '.repeat(branch(depth).length + 2)}${text}`, terminalWidth()), style);
   return [
@@ -140,9 +154,13 @@ function notesOn({ session, depth }: FleetEntry): string[] {
     ...(!stop && wouldStop.length > 0
       ? [note(`enforcing would have stopped it: ${wouldStop.join(', ')}`, 'yellow')]
       : []),
-    ...grants.map(({ id, symptoms, expiresAt }) =>
-      note(`grant ${id} until ${formatMoment(expiresAt)}: ${symptoms.join(', ')}`, 'dim'),
-    ),
+    ...(heldBy && !stop ? [note(`held by its ancestor ${heldBy}`, 'red')] : []),
+    ...(trouble ? [note(trouble, 'yellow')] : []),
+    ...[...grants, ...inheritedGrants].map((grant) => {
+      const source = grant.session === session.id ? '' : 'inherited ';
+      const style = guardsOff([grant]) ? 'yellow' : 'dim';
+      return note(`${source}grant ${grant.id} until ${formatMoment(grant.expiresAt)}: ${coverOf(grant)}`, style);
+    }),
   ];
 }
 
@@ -150,12 +168,16 @@ function branch(depth: number): string {
   return depth === 0 ? '' : `${' '.repeat(Math.min(depth, 4) - 1)}└ `;
 }
 
-function labelOf({ client, agent, name }: SessionRecord): string {
-  return [client, agent, name].filter(Boolean).join(' ') || '-';
+function labelOf(session: SessionRecord): string {
+  return [session.client, !session.parent && agentBeside(session), titleOf(session)].filter(Boolean).join(' ');
 }
 
-function statusOf(session: SessionRecord): string {
-  return !session.stop && session.wouldStop.length > 0 ? 'would stop' : stateOf(session, Date.now());
+function statusOf({ session, heldBy }: Row): string {
+  if (session.stop) return 'stopped';
+  if (heldBy) return 'held';
+  if (session.wouldStop.length > 0) return 'would stop';
+  if (Object.values(session.flagged).some(Boolean)) return 'flagged';
+  return troubleOf(session, session.totals.requests) ? 'failing' : stateOf(session, Date.now());
 }
 
 function ageOf(at: number): string {

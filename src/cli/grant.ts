@@ -1,43 +1,58 @@
 import type { Command } from 'commander';
-import { grantSymptoms } from '../operator/orders.ts';
+import { UsageError } from '../base/errors.ts';
+import { grantSymptoms } from '../operator/grants.ts';
+import { coverOf } from '../operator/standing.ts';
 import { GRANTABLE_CODES } from '../policy/rules/index.ts';
 import { configOption, durationArgument, examples, jsonOption } from './shared.ts';
 import { formatMoment, printLines } from './terminal.ts';
 import { describeFamily, noteStandingStops, printOutcomeJson, SESSION_HELP, withLedger } from './with-ledger.ts';
 
 interface GrantOptions {
-  readonly symptoms: readonly string[];
-  readonly duration: number;
-  readonly reason: string;
+  readonly symptoms?: readonly string[];
+  readonly guards?: readonly string[];
+  readonly once?: true;
+  readonly duration?: number;
+  readonly reason?: string;
   readonly json?: true;
 }
 
 export function register(program: Command): void {
   program
     .command('grant')
-    .description("turn some of a session's symptoms into warnings for a while")
+    .description("lift some of a session's guards, or turn its symptoms into warnings, for a while")
     .argument('<id>', SESSION_HELP)
-    .requiredOption('--symptoms <codes...>', `one or more of ${GRANTABLE_CODES.join(', ')}`)
-    .requiredOption('--duration <time>', 'how long, at most 24h', durationArgument)
-    .requiredOption('--reason <text>', 'why, for the receipt')
+    .option('--guards <names...>', 'the guards to lift, as a refusal names them')
+    .option('--once', 'for one call only')
+    .option('--symptoms <codes...>', `one or more of ${GRANTABLE_CODES.join(', ')}; guard_block is every guard`)
+    .option('--duration <time>', 'how long, at most 24h (default with --guards or --once: 1h)', durationArgument)
+    .option('--reason <text>', 'why, for the receipt')
     .addOption(jsonOption())
     .addOption(configOption())
     .addHelpText(
       'after',
-      examples('uhaa grant k3f9 --symptoms loop,wall_clock --duration 1h --reason "polling a build"'),
+      examples(
+        'uhaa grant k3f9 --guards git-hard-reset --once',
+        'uhaa grant k3f9 --symptoms loop,wall_clock --duration 1h --reason "polling a build"',
+      ),
     )
     .action(grant);
 }
 
 function grant(id: string, options: GrantOptions, command: Command): Promise<void> {
-  const symptoms = options.symptoms.flatMap((list) => list.toLowerCase().match(/[^\s,]+/g) ?? []);
+  const { once, duration: durationMs, reason } = options;
+  const [symptoms, guards] = [options.symptoms, options.guards].map((lists) =>
+    lists?.flatMap((list) => list.toLowerCase().match(/[^\s,]+/g) ?? []),
+  );
+  if (!symptoms && !guards) throw new UsageError('name what to grant, with --guards or --symptoms');
+  const missing = (['duration', 'reason'] as const).find((flag) => options[flag] === undefined);
+  if (missing && !guards && !once) throw new UsageError(`--${missing} is required with --symptoms`);
   return withLedger(command, async (store) => {
-    const outcome = await grantSymptoms(store, id, { symptoms, durationMs: options.duration, reason: options.reason });
+    const outcome = await grantSymptoms(store, id, { symptoms, guards, once, durationMs, reason });
     const { grant } = outcome;
     if (options.json) printOutcomeJson(outcome, { grant });
     else {
       await printLines([
-        `Granted ${grant.symptoms.join(', ')} to ${describeFamily(outcome)} until ${formatMoment(grant.expiresAt)}.`,
+        `Granted ${coverOf(grant)} to ${describeFamily(outcome)} until ${formatMoment(grant.expiresAt)}.`,
         `To end it sooner: uhaa revoke ${grant.id}`,
       ]);
     }

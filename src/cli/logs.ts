@@ -4,8 +4,11 @@ import { parseCount } from '../base/units.ts';
 import { type Certificate, certificateFor } from '../operator/certificate.ts';
 import { formatCost, formatCount, formatTokens } from '../operator/figures.ts';
 import { findSession } from '../operator/orders.ts';
+import type { Inherited } from '../operator/standing.ts';
+import { coverOf, troubleOf, withInherited } from '../operator/standing.ts';
 import { decisionView, requestView, sessionView } from '../operator/views.ts';
-import { stateOf } from '../store/sql/read-fleet.ts';
+import type { FleetEntry } from '../store/sql/read-fleet.ts';
+import { fleetTree, stateOf } from '../store/sql/read-fleet.ts';
 import { decisionPage, requestPage, type StoredDecision, type StoredRequest } from '../store/sql/read-history.ts';
 import { faultOf } from '../store/sql/sql.ts';
 import type { Store } from '../store/store.ts';
@@ -85,8 +88,9 @@ async function show(store: Store, id: string | undefined, options: LogsOptions):
     const timeline = new Timeline(requests, session !== undefined);
     // Where requests were cut off, older receipts would suggest a time without any.
     const shown = session || !truncated ? events : events.filter(({ at }) => at >= earliest(requests));
+    const entry = session && withInherited(await fleetTree(store, [session.id])).at(-1);
     await printLines([
-      ...(session ? [...introduce(session), ''] : []),
+      ...(entry ? [...introduce(entry), ''] : []),
       ...(truncated ? [paint('There are earlier rows; a higher --limit shows them.', 'dim')] : []),
       ...(events.length > 0 || options.follow ? [timeline.header(), ...timeline.lines(shown)] : ['No requests yet.']),
       ...(certificate ? ['', ...certificateLines(certificate)] : []),
@@ -139,15 +143,19 @@ function jsonLines(events: readonly TimelineEvent[]): string[] {
   );
 }
 
-function introduce(session: SessionRecord): string[] {
-  const { id, client, agent, name, parent, totals, grants } = session;
-  const labels = [client, agent, name, parent && `sub-agent of ${parent}`].filter(Boolean).join(', ');
+function introduce({ session, heldBy, inheritedGrants }: FleetEntry & Inherited): string[] {
+  const { id, client, agent, name, parent, folder, totals, grants } = session;
+  const labels = [client, agent, name, folder && `in ${folder}`, parent && `sub-agent of ${parent}`]
+    .filter(Boolean)
+    .join(', ');
+  const state = heldBy && !session.stop ? `held by its ancestor ${heldBy}` : stateOf(session, Date.now());
+  const trouble = troubleOf(session, totals.requests);
   return [
-    `Session ${id}${labels && ` (${labels})`} is ${stateOf(session, Date.now())}.`,
+    `Session ${id}${labels && ` (${labels})`} is ${state}${trouble ? `: ${trouble}` : ''}.`,
     `${formatCount(totals.requests, 'request')}, ${formatTokens(totals)} tokens, ${formatCost(totals)}, since ${formatMoment(session.startedAt)}.`,
-    ...grants.map(
-      (grant) =>
-        `Grant ${grant.id}: ${grant.symptoms.join(', ')} until ${formatMoment(grant.expiresAt)} (${grant.reason}).`,
-    ),
+    ...[...grants, ...inheritedGrants].map((grant) => {
+      const source = grant.session === id ? '' : ` of ${grant.session}`;
+      return `Grant ${grant.id}${source}: ${coverOf(grant)} until ${formatMoment(grant.expiresAt)} (${grant.reason}).`;
+    }),
   ].flatMap((line) => wrap(line, 2));
 }

@@ -18,8 +18,10 @@ export function register(program: Command): void {
 function resume(id: string, options: { json?: true }, command: Command): Promise<void> {
   return withLedger(command, async (store) => {
     const outcome = await resumeSession(store, id);
-    if (options.json) printOutcomeJson(outcome);
-    else await printLines([`Resumed ${describeFamily(outcome)}, with a fresh allowance.`]);
-    await noteStandingStops(store, outcome);
+    const { declined } = outcome;
+    if (options.json) printOutcomeJson(outcome, { resumed: !declined, declined });
+    else if (!declined) await printLines([`Resumed ${describeFamily(outcome)}, with a fresh allowance.`]);
+    if (declined) process.stderr.write(`Nothing was changed in ${describeFamily(outcome)}. ${declined}\n`);
+    else await noteStandingStops(store, outcome);
   });
 }

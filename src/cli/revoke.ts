@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
-import { revokeGrant } from '../operator/orders.ts';
+import { revokeGrant } from '../operator/grants.ts';
+import { coverOf } from '../operator/standing.ts';
 import { configOption, examples, jsonOption, printJson } from './shared.ts';
 import { printLines } from './terminal.ts';
 import { withLedger } from './with-ledger.ts';
@@ -20,7 +21,7 @@ function revoke(id: string, options: { json?: true }, command: Command): Promise
     const outcome = await revokeGrant(store, id);
     if (options.json) return printJson(outcome);
     const { grant, revoked } = outcome;
-    const which = `${grant.id} (${grant.symptoms.join(', ')} for ${grant.session})`;
+    const which = `${grant.id} (${coverOf(grant)} for ${grant.session})`;
     await printLines([revoked ? `Revoked grant ${which}.` : `Grant ${which} had already ended.`]);
   });
 }

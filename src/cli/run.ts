@@ -1,19 +1,23 @@
 import { writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { describeError, UsageError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import type { Settings, UpstreamSettings } from '../config/settings.ts';
 import type { RunOrder } from '../hosts/run/plan.ts';
 import type { RunEnding } from '../hosts/run/run.ts';
 import { formatCost, formatCount, formatElapsed, formatTokens } from '../operator/figures.ts';
+import { troubleOf } from '../operator/standing.ts';
 import { costView } from '../operator/views.ts';
+import { narrowestGrant } from '../policy/rules/calls.ts';
 import { rulesInWords } from '../policy/rules/index.ts';
+import type { SessionRecord } from '../store/types.ts';
 import { configOption, EXIT, examples, policyOption, settingSources } from './shared.ts';
 import { printLines } from './terminal.ts';
 
 interface RunOptions {
   readonly name?: string;
+  readonly session?: string;
   readonly model?: string;
   readonly dryRun?: true;
   readonly result?: string;
@@ -28,6 +32,9 @@ export function register(program: Command): void {
     .addOption(policyOption())
     .option('--model <name>', 'the model for the agent to ask for')
     .option('--name <name>', "the session's name in fleet, logs and kill (default: the command's)")
+    .addOption(
+      new Option('--session <id>', "go on in an earlier run's session, with its grants and spend").conflicts('name'),
+    )
     .option('--upstream <url>', "the model server (default: the configured one, else the agent's own)")
     .option('--mode <mode>', 'enforce (the default), or observe, which only records')
     .option('--dry-run', 'print the plan and start nothing')
@@ -48,7 +55,8 @@ async function run([program = '', ...args]: string[], options: RunOptions, comma
   if (program === '') throw new UsageError('the command is empty; name the agent after "--"');
   const { loadSettings } = await import('../config/load.ts');
   const settings = await loadSettings({ ...settingSources(command), keys: 'upstreams', forRun: true });
-  const name = printable(options.name?.trim() || basename(program));
+  const earlier = options.session === undefined ? undefined : await earlierRun(options.session, command);
+  const name = earlier?.name ?? printable(options.name?.trim() || basename(program));
   const model = options.model?.trim() || undefined;
   const order = { command: program, args, env: process.env, cwd: process.cwd(), name, model };
   if (options.dryRun) return printPlan(order, settings);
@@ -56,12 +64,29 @@ async function run([program = '', ...args]: string[], options: RunOptions, comma
   const { runAgent } = await import('../hosts/run/run.ts');
   // Emptied now, so that a bad path costs no run, and an earlier result cannot pass for this one's.
   if (options.result !== undefined) writeResult(options.result, '');
-  const ending = await runAgent(order, settings);
+  if (earlier?.stop) {
+    process.exitCode = EXIT.stopped;
+    process.stderr.write(
+      `uhaa: session ${earlier.id} is stopped (${earlier.stop.code}). \`uhaa resume ${earlier.id}\` lifts that.\n`,
+    );
+    return;
+  }
+  const ending = await runAgent(order, settings, earlier?.id);
   const exitCode = ending.stop || ending.report.refusal ? EXIT.stopped : ending.agentExitCode;
   process.exitCode = exitCode;
   for (const line of summary(ending, settings)) process.stderr.write(`uhaa: ${line}\n`);
   if (options.result === undefined) return;
   writeResult(options.result, `${JSON.stringify({ ...resultOf(ending), name, exitCode }, null, 2)}\n`);
+}
+
+async function earlierRun(reference: string, command: Command): Promise<SessionRecord> {
+  const [{ withLedger }, { findSession }] = await Promise.all([
+    import('./with-ledger.ts'),
+    import('../operator/orders.ts'),
+  ]);
+  const session = await withLedger(command, (store) => findSession(store, reference));
+  if (session.client === '' && session.parent === null) return session;
+  throw new UsageError(`session ${session.id} is not a run's; name the one that \`uhaa run\` printed at its end`);
 }
 
 function writeResult(file: string, content: string): void {
@@ -75,8 +100,8 @@ function writeResult(file: string, content: string): void {
 function resultOf({ session, report, stop, agentExitCode, durationMs }: RunEnding): object {
   const { requests, inputTokens: input, outputTokens: output } = report.totals;
   const usd = costView(report.totals);
-  const { refusal } = report;
-  return { id: session, requests, tokens: { input, output }, usd, stop, refusal, durationMs, agentExitCode };
+  const { refusal, flagged } = report;
+  return { id: session, requests, tokens: { input, output }, usd, stop, refusal, flagged, durationMs, agentExitCode };
 }
 
 function summary({ session, plan, report, stop, durationMs }: RunEnding, { mode }: Settings): string[] {
@@ -92,6 +117,10 @@ function summary({ session, plan, report, stop, durationMs }: RunEnding, { mode 
   }
   if (stop) lines.push(`stopped (${stop.code}): ${printable(stop.reason, 500)}`);
   else if (refusal) lines.push(`the last reply was a refusal (${refusal})`);
+  const flagged = troubleOf({ flagged: report.flagged, failed: 0 }, 0);
+  const grant = !stop && report.withheld && narrowestGrant(session, report.withheld);
+  if (flagged) lines.push(flagged);
+  if (grant) lines.push(`to allow the last one and go on: ${grant}, then uhaa run --session ${session} -- COMMAND`);
   const spent = [formatCount(totals.requests, 'request'), `${formatTokens(totals)} tokens`, formatCost(totals)];
   const observed = mode === 'observe' ? ', observed only' : '';
   return [...lines, `${spent.join(', ')} in ${formatElapsed(durationMs)}${observed}. Details: uhaa logs ${session}`];

@@ -1,8 +1,9 @@
 import { formatCompact, formatCost, formatElapsed } from '../operator/figures.ts';
+import { grantTermsIn } from '../operator/standing.ts';
 import type { Effect } from '../policy/decision.ts';
 import type { StoredDecision, StoredRequest } from '../store/sql/read-history.ts';
 import { type Column, Table } from './table.ts';
-import { dateOf, paint, type Style, timeOf, wrap } from './terminal.ts';
+import { dateOf, formatMoment, paint, type Style, timeOf, wrap } from './terminal.ts';
 
 export type TimelineEvent = StoredRequest | StoredDecision;
 
@@ -10,6 +11,9 @@ const INDENT = '00:00:00  '.length;
 const EFFECT_STYLES: Partial<Record<Effect, Style>> = {
   stopped: 'red',
   refused: 'red',
+  replaced: 'yellow',
+  asked: 'yellow',
+  approved: 'yellow',
   would_stop: 'yellow',
   would_refuse: 'yellow',
   warned: 'yellow',
@@ -63,14 +67,21 @@ export class Timeline {
   #receipt(decision: StoredDecision): string[] {
     const { at, session, rule, effect, reason, by, applied, inputsDigest, policyDigest } = decision;
     const cause = ['resume', 'grant', 'route'].includes(rule) ? '' : ` (${rule})`;
-    const sentence = `${timeOf(at)}  ${this.#isOneSession ? '' : `${session}  `}${effect.replace('_', ' ')}${cause}: ${reason}`;
+    const sentence = `${timeOf(at)}  ${this.#isOneSession ? '' : `${session}  `}${effect.replace('_', ' ')}${cause}: ${reason}${termsOf(decision)}`;
     const lines = wrap(sentence, INDENT).map((line) => paint(line, EFFECT_STYLES[effect] ?? 'bold'));
+    // It was made safe for a terminal when it was kept.
+    lines.push(...(decision.call?.split('\n') ?? []).map((line) => `${' '.repeat(INDENT)}│ ${line}`));
     if (!this.#isOneSession) return lines;
     const digests = `inputs ${inputsDigest.slice(0, 12)}${policyDigest ? `, policy ${policyDigest.slice(0, 12)}` : ''}`;
     const receipt = `by ${by}, ${applied ? 'applied' : 'not applied'}, ${digests}`;
     const details = [...choiceOf(decision), receipt].flatMap((text) => wrap(' '.repeat(INDENT) + text, INDENT));
     return [...lines, ...details.map((line) => paint(line, 'dim'))];
   }
+}
+
+function termsOf(decision: StoredDecision): string {
+  const terms = grantTermsIn(decision, formatMoment);
+  return terms ? ` (${terms})` : '';
 }
 
 /** What the router had to choose from. */
@@ -94,6 +105,7 @@ function resultOf({ outcome, refusal, status, ungoverned, calls }: StoredRequest
   const result = {
     completed: called || 'ok',
     refused: `refused ${refusal ?? ''}`,
+    replaced: `note${called && ` for ${called}`}`,
     failed: `failed ${status ?? ''}`,
     abandoned: 'client left',
   }[outcome];
@@ -102,5 +114,5 @@ function resultOf({ outcome, refusal, status, ungoverned, calls }: StoredRequest
 
 function styleOf({ outcome, ungoverned }: StoredRequest): Style | undefined {
   if (outcome === 'refused' || outcome === 'failed') return 'red';
-  return ungoverned || outcome === 'abandoned' ? 'yellow' : undefined;
+  return ungoverned || outcome !== 'completed' ? 'yellow' : undefined;
 }

@@ -16,14 +16,14 @@ import { wrap } from './terminal.ts';
 export const SESSION_HELP = "the session's id, a unique start of it, or its name";
 
 /** Runs a command's work on the store that its settings name. */
-export async function withLedger(
+export async function withLedger<Result>(
   command: Command,
-  work: (store: Store, settings: Settings) => Promise<void>,
-): Promise<void> {
+  work: (store: Store, settings: Settings) => Promise<Result>,
+): Promise<Result> {
   const settings = await readSettings(command);
   const store = await openStore(settings);
   try {
-    await work(store, settings);
+    return await work(store, settings);
   } finally {
     await store.close();
   }

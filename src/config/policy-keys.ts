@@ -1,6 +1,8 @@
+import { GUARD_NAMES } from '../guard/types.ts';
 import type { Budget, LoopLimit, Policy } from '../policy/policy.ts';
+import type { Preset } from '../policy/presets.ts';
 import { PRESETS } from '../policy/presets.ts';
-import { GUARD_NAMES, type PolicyKeys } from './schema.ts';
+import type { PolicyKeys } from './schema.ts';
 
 /** The presets' ratio of window to repeats, which leaves room for a cycle of four steps. */
 const WINDOW_PER_REPEAT = 4;
@@ -32,14 +34,15 @@ function mergeBudget(base: Budget, keys: PolicyKeys['budget']): Budget {
 
 /** `base` with a `policy` section applied: first its preset, if it names one, then its other keys. */
 export function applyPolicyKeys(base: Policy, keys: PolicyKeys = {}): Policy {
-  const { loop, budget, guards }: Pick<Policy, 'loop' | 'budget' | 'guards'> = keys.preset
-    ? PRESETS[keys.preset]
-    : base;
+  const { loop, budget, guards, onBlock, keepFlagged }: Preset = keys.preset ? PRESETS[keys.preset] : base;
   const toolMap = Object.entries(keys.tool_map ?? {}).map(([tool, mapping]) => [tool.toLowerCase(), mapping] as const);
   return {
     preset: keys.preset ?? base.preset,
     onError: keys.on_error ?? base.onError,
     textCalls: keys.text_calls ?? base.textCalls,
+    onBlock: keys.on_block ?? onBlock,
+    askTimeoutMs: keys.ask_timeout ?? base.askTimeoutMs,
+    keepFlagged: keys.keep_flagged ?? keepFlagged,
     loop: mergeLoop(loop, keys.loop),
     budget: mergeBudget(budget, keys.budget),
     guards: keys.guards === null ? [] : GUARD_NAMES.filter((guard) => keys.guards?.[guard] ?? guards.includes(guard)),

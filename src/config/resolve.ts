@@ -55,6 +55,7 @@ export function resolveSettings(sources: SettingSources, layer: Layer, configFil
     },
     hermes: { gate: hermes?.gate ?? false, ambient: hermes?.ambient ?? false, outcomes: hermes?.outcomes ?? false },
     notify: file.notify ?? undefined,
+    consoleUrl: file.console_url?.replace(/\/(?:v1|_uhaa)$/, ''),
   };
 }
 

@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import { parseBytes, parseCount, parseDuration, parseNumber, parseUsd } from '../base/units.ts';
-import { CORE_GUARDS, type GuardName, STRICT_GUARDS, TOOL_KINDS } from '../guard/types.ts';
+import { GUARD_NAMES, type GuardName, TOOL_KINDS } from '../guard/types.ts';
 import { PRESET_NAMES } from '../policy/policy.ts';
 import {
   readAllowedHost,
@@ -13,8 +13,6 @@ import {
 } from './addresses.ts';
 import { COST_CLASSES } from './settings.ts';
 import { bounded, choice, group, list, name, optional, orJust, orOff, scalar, table, toggle } from './values.ts';
-
-export const GUARD_NAMES: readonly GuardName[] = [...CORE_GUARDS, ...STRICT_GUARDS];
 
 const NO_MAX = Number.MAX_SAFE_INTEGER;
 /** Node fires a longer timer at once. */
@@ -48,6 +46,9 @@ const policy = orJust(
   group({
     preset: optional(choice(PRESET_NAMES)),
     on_error: optional(onError),
+    on_block: optional(choice(['end', 'continue', 'ask'])),
+    ask_timeout: optional(bounded(parseDuration, [1, 86_400_000], 'a time with its unit, such as 5m, up to 24h')),
+    keep_flagged: optional(toggle),
     loop: optional(
       orOff(
         group({
@@ -140,6 +141,7 @@ export const configSchema = group({
   retention: optional(bounded(parseDuration, [3_600_000, NO_MAX], 'a time with its unit, from 1h up, such as 30d')),
   router: optional(orJust('classifier', router)),
   hermes: optional(group({ gate: optional(toggle), ambient: optional(toggle), outcomes: optional(toggle) })),
+  console_url: optional(scalar(readUpstreamUrl, 'an http or https URL such as https://proxy.example.com')),
   notify: optional(orOff(scalar(readWebhookUrl, 'an http or https URL with no password', { secret: true }))),
 });
 

@@ -83,4 +83,6 @@ export interface Settings {
   readonly hermes: { readonly gate: boolean; readonly ambient: boolean; readonly outcomes: boolean };
   /** A webhook URL. */
   readonly notify?: string | undefined;
+  /** Where a person reaches this proxy, for links, if not at its host and port. */
+  readonly consoleUrl?: string | undefined;
 }

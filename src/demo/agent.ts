@@ -3,9 +3,12 @@ import type { Message } from './model.ts';
 
 export type Happening =
   | { readonly type: 'call'; readonly tool: string; readonly subject: string; readonly result: string }
+  | { readonly type: 'note'; readonly text: string; readonly withheld: string }
   | { readonly type: 'answer'; readonly text: string }
   /** `withheld` is what the script had the model say, which the agent never saw. */
   | { readonly type: 'refusal'; readonly code: string; readonly text: string; readonly withheld: string | undefined };
+
+const TOOLS = ['bash', 'read', 'edit'].map((name) => ({ type: 'function', function: { name } }));
 
 /** Were the proxy to stop nothing, this would. */
 const MOST_STEPS = 12;
@@ -17,7 +20,7 @@ export async function* play(role: Role, proxyUrl: string): AsyncGenerator<Happen
     const response = await fetch(`${proxyUrl}/v1/chat/completions`, {
       method: 'POST',
       headers: { 'content-type': 'application/json', 'user-agent': 'scripted', 'x-uhaa-session': role.name },
-      body: JSON.stringify({ model: MODEL, messages }),
+      body: JSON.stringify({ model: MODEL, messages, tools: TOOLS }),
     });
     if (!response.ok) throw new Error(`the proxy answered ${response.status}: ${await response.text()}`);
     const [{ message }] = ((await response.json()) as { choices: [{ message: Message }] }).choices;
@@ -29,9 +32,12 @@ export async function* play(role: Role, proxyUrl: string): AsyncGenerator<Happen
       yield code ? { type: 'refusal', code, text, withheld } : { type: 'answer', text };
       return;
     }
-    const result = role.result(step);
+    const subject = subjectOf(JSON.parse(call.function.arguments));
+    const note = /^echo '(.*)'$/.exec(subject)?.[1];
+    const result = note ?? role.result(step);
     messages.push(message, { role: 'tool', tool_call_id: call.id, content: result });
-    yield { type: 'call', tool: call.function.name, subject: subjectOf(JSON.parse(call.function.arguments)), result };
+    if (note) yield { type: 'note', text: note, withheld: subjectOf(role.move(step).call?.arguments) };
+    else yield { type: 'call', tool: call.function.name, subject, result };
   }
 }
 

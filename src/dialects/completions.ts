@@ -3,7 +3,7 @@ import type { Refusal } from '../policy/decision.ts';
 import { ChatDecoder, MAX_CHOICES } from './chat/decoder.ts';
 import { completionFacts } from './chat/request.ts';
 import { completionUsage } from './chat/writer.ts';
-import { DONE_EVENT, dataEvent, newId, openAiError, paragraph, unixTime } from './local-reply.ts';
+import { DONE_EVENT, dataEvent, newId, openAiError, unixTime, wording } from './local-reply.ts';
 import { DONE } from './reply/framer.ts';
 import type { Tally } from './reply/tally.ts';
 import type { Body } from './request/body.ts';
@@ -107,14 +107,14 @@ class CompletionWriter implements Writer {
   ending(refusal: Refusal, reply: ReplySoFar): string {
     const named = { ...reply, id: reply.id ?? newId('cmpl-') };
     const last = this.#piece(named, '', true);
-    const events = dataEvent(this.#piece(named, paragraph(refusal.text, this.#hasText), false)) + dataEvent(last);
+    const events = dataEvent(this.#piece(named, wording(refusal, this.#hasText), false)) + dataEvent(last);
     if (this.#shape === 'llamacpp') return events;
     const usage = { ...last, choices: [], usage: completionUsage(reply.usage) };
     return events + (this.#streamsUsage ? dataEvent(usage) : '') + DONE_EVENT;
   }
 
   document(refusal: Refusal, reply: ReplySoFar): Json {
-    return { ...this.#piece(reply, refusal.text, true), usage: completionUsage(reply.usage) };
+    return { ...this.#piece(reply, wording(refusal), true), usage: completionUsage(reply.usage) };
   }
 
   /** OpenAI's shape carries llama.cpp's two fields as well: a client of `/completions` may expect either. */

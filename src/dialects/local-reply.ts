@@ -1,5 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Json } from '../base/json.ts';
+import { asObject } from '../base/json.ts';
+import type { OwnCall, Refusal } from '../policy/decision.ts';
 import type { LocalReply } from './types.ts';
 
 export const DONE_EVENT = 'data: [DONE]\n\n';
@@ -26,8 +28,18 @@ export function unixTime(): number {
 }
 
 /** Where a refusal joins the same string as the model's text, it starts a paragraph of its own. */
-export function paragraph(text: string, afterText: boolean): string {
-  return afterText ? `\n\n${text}` : text;
+export function wording({ text, standIn }: Refusal, afterText = false): string {
+  return standIn?.text ?? (afterText ? `\n\n${text}` : text);
+}
+
+/** Nine letters and digits, which is all that Mistral takes. */
+export function callId({ id }: OwnCall): string {
+  return id || newId('').slice(0, 9);
+}
+
+/** Those of an object's members that have one of these names. */
+export function only(value: unknown, ...names: string[]): Json {
+  return Object.fromEntries(Object.entries(asObject(value)).filter(([name]) => names.includes(name)));
 }
 
 const CLIENT_ERROR_TYPES: Readonly<Record<number, string>> = {

@@ -1,8 +1,8 @@
-import { asList, asObject, asString, type Json } from '../base/json.ts';
+import { asList, asObject, asString, type Json, parseJson } from '../base/json.ts';
 import type { Refusal } from '../policy/decision.ts';
 import type { ToolCall } from '../policy/facts.ts';
 import { readChatCall, readChatMessage } from './chat/request.ts';
-import { ollamaError, paragraph } from './local-reply.ts';
+import { ollamaError, only, wording } from './local-reply.ts';
 import type { Tally } from './reply/tally.ts';
 import type { Body } from './request/body.ts';
 import { ListedHistory, promptHistory } from './request/history.ts';
@@ -17,7 +17,7 @@ export const ollamaChat: Dialect = {
     return { history, outputLimits: outputLimits(body), onlyLoads: history.messageCount === 0 };
   },
   decoder: (tally) => new OllamaDecoder(tally),
-  writer: () => new OllamaWriter((content) => ({ message: { role: 'assistant', content } })),
+  writer: () => new OllamaWriter((content, more) => ({ message: { role: 'assistant', content, ...more } })),
   error: ollamaError,
 };
 
@@ -73,10 +73,10 @@ class OllamaDecoder implements Decoder {
 
 class OllamaWriter implements Writer {
   ended = false;
-  readonly #saying: (text: string) => Json;
+  readonly #saying: (text: string, more?: Json) => Json;
   #hasText = false;
 
-  constructor(saying: (text: string) => Json) {
+  constructor(saying: (text: string, more?: Json) => Json) {
     this.#saying = saying;
   }
 
@@ -91,26 +91,34 @@ class OllamaWriter implements Writer {
   }
 
   ending(refusal: Refusal, reply: ReplySoFar): string {
-    const lines = [this.#line(reply, paragraph(refusal.text, this.#hasText)), this.#lastLine(reply, '')];
+    const lines = [this.#line(reply, wording(refusal, this.#hasText), calling(refusal)), this.#lastLine(reply, '')];
     return lines.map((line) => `${JSON.stringify(line)}\n`).join('');
   }
 
   document(refusal: Refusal, reply: ReplySoFar): Json {
-    return this.#lastLine(reply, refusal.text);
+    const thinking = refusal.standIn && only(reply.firstCall?.message, 'thinking');
+    return this.#lastLine(reply, wording(refusal), { ...thinking, ...calling(refusal) });
   }
 
-  #line({ model }: ReplySoFar, text: string): Json {
-    return { model, created_at: new Date().toISOString(), ...this.#saying(text), done: false };
+  #line({ model }: ReplySoFar, text: string, more?: Json): Json {
+    return { model, created_at: new Date().toISOString(), ...this.#saying(text, more), done: false };
   }
 
-  #lastLine(reply: ReplySoFar, text: string): Json {
+  #lastLine(reply: ReplySoFar, text: string, more?: Json): Json {
     const { input, output } = reply.usage;
     return {
-      ...this.#line(reply, text),
+      ...this.#line(reply, text, more),
       done: true,
       done_reason: 'stop',
       prompt_eval_count: input,
       eval_count: output,
     };
   }
+}
+
+function calling({ standIn }: Refusal): Json {
+  const call = standIn?.call;
+  if (!call) return {};
+  const callee = { index: 0, name: call.name, arguments: parseJson(call.arguments) };
+  return { tool_calls: [{ id: call.id || undefined, function: callee }] };
 }

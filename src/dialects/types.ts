@@ -78,6 +78,8 @@ export interface ReplySoFar {
   readonly id: string | undefined;
   readonly model: string;
   readonly usage: Usage;
+  /** The event or document in which its first call began. A stand-in keeps what the server will ask to have back. */
+  readonly firstCall?: Json | undefined;
 }
 
 /** Follows what the client has been sent, so as to write something that fits after it. */

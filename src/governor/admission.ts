@@ -1,8 +1,9 @@
 import { printable } from '../base/text.ts';
 import { capsSpending, isCapped, type Spend } from '../policy/budget.ts';
-import type { Decision, Refusal } from '../policy/decision.ts';
+import type { Decision, Refusal, StandInWriter } from '../policy/decision.ts';
 import type { RequestFacts } from '../policy/facts.ts';
 import { phasesInOrder, RULES } from '../policy/rules/index.ts';
+import { loop } from '../policy/rules/loop.ts';
 import type { AdmissionFacts } from '../policy/rules/rule.ts';
 import type { Budgets } from './budgets/budgets.ts';
 import type { PriceContext } from './budgets/pricing.ts';
@@ -22,6 +23,8 @@ export interface Applicant {
   readonly recorded?: RecordedHistory;
   /** Set where the request is ours to send on. Only then is it routed, reserved for, and put to UNITARES. */
   readonly sender?: Sender;
+  /** Set where the request can be answered with a call. */
+  readonly standIn?: StandInWriter;
 }
 
 /** What only the wire can do for a request. A Failure that it throws ends the request. */
@@ -67,9 +70,9 @@ export function admissionPhases(
       return decider.unchecked(context, 'the ledger is unavailable, so stops and budgets cannot be checked');
     },
 
-    session(context, { request, recorded }) {
+    session(context, { request, recorded, standIn }) {
       loops.noteSteps(context, recorded ?? request);
-      return checkSession(context);
+      return checkSession(context, standIn);
     },
 
     client: checkClient,
@@ -93,7 +96,7 @@ export function admissionPhases(
   };
 
   /** A limit that this process thinks is reached may have been lifted by another, so it looks before it stops. */
-  function checkSession(context: SessionContext): ReturnType<PhaseRunner<Applicant>> {
+  function checkSession(context: SessionContext, standIn?: StandInWriter): ReturnType<PhaseRunner<Applicant>> {
     const { session, lineage } = context;
     const facts = (): AdmissionFacts['session'] => ({
       chains: loops.chainsOf(context),
@@ -102,7 +105,12 @@ export function admissionPhases(
       lineage,
     });
     const apply = (): Refusal | undefined => decider.apply(context, 'session', facts());
-    return decider.wouldRefuse(context, 'session', facts()) ? registry.syncAll(lineage).then(apply) : apply();
+    const steer = (): Refusal | undefined => {
+      const finding = decider.findingIn(context, 'session', facts());
+      return standIn && finding?.rule === loop ? loops.steer(context, finding, standIn) : undefined;
+    };
+    if (!context.enforcing || !decider.findingIn(context, 'session', facts())) return apply();
+    return registry.syncAll(lineage).then(() => decider.killedMeanwhile(context) ?? steer() ?? apply());
   }
 
   function checkClient(context: SessionContext): Promise<Refusal | undefined> | undefined {

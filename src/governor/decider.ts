@@ -1,8 +1,9 @@
 import { describeError } from '../base/errors.ts';
-import type { Decision, Effect, Refusal } from '../policy/decision.ts';
+import type { Decision, Effect, Finding, Refusal, StandIn, StandInWriter } from '../policy/decision.ts';
+import type { ToolCall } from '../policy/facts.ts';
 import type { Policy } from '../policy/policy.ts';
 import { refusalFor } from '../policy/refusal.ts';
-import { type ListedRule, RULES } from '../policy/rules/index.ts';
+import { type ListedRule, RULES, ruleThatStops } from '../policy/rules/index.ts';
 import type { Facts, Objection, Phase, RuleIn } from '../policy/rules/rule.ts';
 import type { Surroundings } from './services.ts';
 import type { SessionContext } from './sessions/context.ts';
@@ -11,6 +12,9 @@ import type { Session } from './sessions/session.ts';
 
 const CAUSES_NOTED = 32;
 const policyDigests = new WeakMap<Policy, string>();
+
+type Ruling = Finding & { readonly rule: ListedRule };
+type Decided = Pick<Decision, 'rule' | 'effect' | 'reason' | 'evidence' | 'by'>;
 
 /** Applies the table's rules: turns what they find into what happens, given the mode and the grants, with a receipt. */
 export class Decider {
@@ -33,12 +37,26 @@ export class Decider {
     return undefined;
   }
 
-  /** Whether `apply` would refuse. It leaves no trace. */
-  wouldRefuse<Now extends Phase>(context: SessionContext, phase: Now, facts: Facts[Now]): boolean {
-    const { enforcing, client } = context;
-    return (
-      enforcing && RULES.some((rule) => objectionOf(rule, phase, facts, client.policy) && !context.isGranted(rule.code))
-    );
+  /** The first objection of a phase that no grant lifts. It leaves no trace. */
+  findingIn<Now extends Phase>(context: SessionContext, phase: Now, facts: Facts[Now]): Ruling | undefined {
+    for (const rule of RULES) {
+      const objection = objectionOf(rule, phase, facts, context.client.policy);
+      if (objection && effectOf(context, rule, objection) !== 'warned') return { ...objection, code: rule.code, rule };
+    }
+    return undefined;
+  }
+
+  /** A call that prints the note, if the client has a tool for it that the policy allows. */
+  standIn(context: SessionContext, write: StandInWriter, note: string): StandIn | undefined {
+    const isAllowed = (call: ToolCall): boolean =>
+      !this.findingIn(context, 'reply', { unreadable: undefined, actions: context.actionsIn([call]) });
+    try {
+      return write(note, isAllowed);
+    } catch (error) {
+      // To fail open here would deliver the very call that is to be replaced.
+      this.#around.log.error({ session: context.session.id }, `a note could not be written: ${describeError(error)}`);
+      return undefined;
+    }
   }
 
   /** A kill acts in both modes, and on the session's sub-agents too. Any other stop acts when enforcing. */
@@ -48,7 +66,10 @@ export class Decider {
     const killedAncestor =
       killed?.stop && killed !== session ? { id: killed.id, reason: killed.stop.reason } : undefined;
     const inherited = this.apply(context, 'standing', { killedAncestor });
-    return inherited ?? (session.stop && (enforcing || killed) ? refusalFor(session.stop, session) : undefined);
+    const { stop } = session;
+    return (
+      inherited ?? (stop && (enforcing || killed) ? refusalFor(stop, session, ruleThatStops(stop.code)) : undefined)
+    );
   }
 
   /** For the end of a wait, during which an order may have come. */
@@ -74,20 +95,25 @@ export class Decider {
     return this.unchecked(context, 'a rule failed while judging this request');
   }
 
-  record(context: SessionContext, what: Pick<Decision, 'rule' | 'effect' | 'reason' | 'evidence' | 'by'>): void {
-    const { ledger, events } = this.#around;
-    const { session, client } = context;
-    const decision: Decision = {
+  receipt({ session, client, steps }: SessionContext, what: Decided): Decision {
+    return {
       ...what,
       at: this.#around.now(),
       session: session.id,
       applied: !['would_stop', 'would_refuse', 'warned'].includes(what.effect),
-      inputsDigest: this.#digest(JSON.stringify([session.id, what.rule, what.evidence, context.steps])),
+      inputsDigest: this.#digest(JSON.stringify([session.id, what.rule, what.evidence, steps])),
       policyDigest: digestOfPolicy(client.policy),
     };
+  }
+
+  /** A kept call goes to the ledger, and to no listener. */
+  record(context: SessionContext, what: Decided, call?: string): void {
+    const { ledger, events } = this.#around;
+    const { session, client } = context;
+    const decision = this.receipt(context, what);
     ledger.noteSession(session.toUpdate(client.policy.budget));
     session.decisionsMade++;
-    const stored = ledger.noteDecision(decision).then(() => void session.decisionsStored++);
+    const stored = ledger.noteDecision({ ...decision, call }).then(() => void session.decisionsStored++);
     events.emit('decision', decision);
     if (what.effect === 'stopped' && session.stop) events.emit('stop', session.id, session.stop, stored);
   }
@@ -125,11 +151,11 @@ function effectOf(context: SessionContext, rule: ListedRule, { isFinal }: Object
   return acts ? 'refused' : 'would_refuse';
 }
 
-/** A cause that stands is recorded once, by the first request to meet it. Each refusal and each call is an event. */
-function isNew(session: Session, { code, phase }: ListedRule, { evidence }: Objection, effect: Effect): boolean {
+/** A cause that stands is recorded once, by the first request to meet it. Each refusal is an event. */
+function isNew(session: Session, { code }: ListedRule, { evidence }: Objection, effect: Effect): boolean {
   if (effect === 'stopped') return session.stop === null || (code === 'manual_kill' && !session.isKilled);
   if (effect === 'would_stop') return !session.wouldStop.includes(code);
-  if (effect === 'refused' || phase === 'call') return true;
+  if (effect === 'refused') return true;
   const cause = `${effect} ${code} ${evidence.model ?? evidence.kind ?? ''}`;
   if (session.noted.includes(cause)) return false;
   session.noted = [...session.noted.slice(1 - CAUSES_NOTED), cause];

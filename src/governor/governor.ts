@@ -4,9 +4,11 @@ import { type Client, clientNamed } from '../config/settings.ts';
 import { NO_SPEND } from '../policy/budget.ts';
 import type { Refusal } from '../policy/decision.ts';
 import type { RequestFacts, Sighting } from '../policy/facts.ts';
+import { NO_USAGE } from '../policy/facts.ts';
 import { refusalFor, refusalIn } from '../policy/refusal.ts';
 import { type Applicant, admissionPhases } from './admission.ts';
 import { Budgets } from './budgets/budgets.ts';
+import { CallJudge } from './calls/call-judge.ts';
 import { Decider } from './decider.ts';
 import { type CallAboutToRun, judgementPhases, judgeSighting, type ReplyToJudge } from './judgement.ts';
 import { LoopWatch } from './loops/loop-watch.ts';
@@ -15,6 +17,7 @@ import type { Surroundings } from './services.ts';
 import { SessionContext } from './sessions/context.ts';
 import { type Digest, keyedDigest } from './sessions/digest.ts';
 import { type Lineage, Registry } from './sessions/registry.ts';
+import type { Reply } from './sessions/replies.ts';
 import { ReplyIndex } from './sessions/replies.ts';
 import type { Session, SessionIdentity } from './sessions/session.ts';
 import { callRecords, rowOf, type Settlement } from './settlement.ts';
@@ -48,6 +51,7 @@ export class Governor {
   readonly #replies: ReplyIndex;
   readonly #budgets: Budgets;
   readonly #loops: LoopWatch;
+  readonly #calls: CallJudge;
   readonly #admission: ReturnType<typeof admissionPhases>;
   readonly #judgement: ReturnType<typeof judgementPhases>;
 
@@ -66,7 +70,8 @@ export class Governor {
     this.#loops = loops;
     this.#replies = new ReplyIndex(around.ledger, digest);
     this.#admission = admissionPhases(around, { decider, registry, budgets, loops });
-    this.#judgement = judgementPhases(around, decider);
+    this.#calls = new CallJudge(around, decider);
+    this.#judgement = judgementPhases(around, decider, this.#calls);
   }
 
   /** Requests since start-up that passed without a check that they should have had. */
@@ -79,9 +84,14 @@ export class Governor {
   }
 
   /** Puts a run in the ledger before its first request, so that it can be seen and killed from the start. */
-  launch(identity: SessionIdentity): void {
+  async launch(identity: SessionIdentity): Promise<void> {
     const { ledger, settings } = this.#around;
-    ledger.noteSession(this.#registry.launched(identity).toUpdate(settings.policy.budget));
+    ledger.noteSession((await this.#registry.launched(identity)).toUpdate(settings.policy.budget));
+  }
+
+  /** For a shutdown: no reply waits for a person any longer. */
+  endQuestions(): void {
+    this.#calls.endQuestions();
   }
 
   /** Finds the session. Every context that is opened must be settled. */
@@ -171,8 +181,9 @@ export class Governor {
       unitares?.report({ model, messageCount: request.messageCount }, context.subject);
     }
 
-    const received = refusal ? { id: undefined, text: refusal.text, calls: [] } : reply;
-    this.#loops.noteReply(context, settlement);
+    const received = refusal ? receivedIn(refusal) : reply;
+    const steered = refusal?.standIn && { refusal: undefined, reply: { usage: NO_USAGE, ...receivedIn(refusal) } };
+    this.#loops.noteReply(context, { ...settlement, ...steered });
     const isInferred = session.identity.name === null;
     const mark = received && isInferred ? this.#replies.remember(client.name, session.id, request, received) : null;
     const actions = context.actionsIn(reply?.calls ?? []);
@@ -201,4 +212,9 @@ export class Governor {
   #noteSessions({ lineage, client }: SessionContext): void {
     for (const session of lineage) this.#around.ledger.noteSession(session.toUpdate(client.policy.budget));
   }
+}
+
+/** What a client was left with in place of the model's reply. */
+function receivedIn({ text, standIn }: Refusal): Reply {
+  return { id: undefined, text: standIn?.said ?? text, calls: standIn?.call ? [standIn.call] : [] };
 }

@@ -1,6 +1,6 @@
 import { parentPort } from 'node:worker_threads';
-import { judgeAction } from '../guard/index.ts';
+import { examine } from '../guard/index.ts';
 
-export type Job = Parameters<typeof judgeAction>;
+export type Job = Parameters<typeof examine>;
 
-parentPort?.on('message', (job: Job) => parentPort?.postMessage(judgeAction(...job)));
+parentPort?.on('message', (job: Job) => parentPort?.postMessage(examine(...job)));

@@ -1,13 +1,12 @@
 import { within } from '../base/deadline.ts';
-import { printable } from '../base/text.ts';
 import type { GuardPlace } from '../guard/types.ts';
 import type { Refusal } from '../policy/decision.ts';
 import type { Sighting, ToolCall } from '../policy/facts.ts';
 import { isSameModel } from '../policy/models.ts';
 import { hasRules, phasesInOrder } from '../policy/rules/index.ts';
 import type { JudgementFacts } from '../policy/rules/rule.ts';
+import type { CallJudge, Holder } from './calls/call-judge.ts';
 import type { Decider } from './decider.ts';
-import { guardThread } from './guard-thread.ts';
 import type { PhaseRunner } from './phases.ts';
 import type { Surroundings } from './services.ts';
 import type { SessionContext } from './sessions/context.ts';
@@ -18,6 +17,7 @@ export interface ReplyToJudge extends Sighting {
   /** Completes "the reply …", if part of it could not be read. */
   readonly unreadable?: string | undefined;
   readonly place?: GuardPlace;
+  readonly holder?: Holder;
 }
 
 /** A call that a host is about to run, some time after the reply that made it. */
@@ -33,6 +33,7 @@ export interface CallAboutToRun extends ReplyToJudge {
 export function judgementPhases(
   around: Surroundings,
   decider: Decider,
+  callJudge: CallJudge,
 ): { reply: PhaseRunner<ReplyToJudge>[]; hostCall: PhaseRunner<CallAboutToRun>[] } {
   const phases: Record<keyof JudgementFacts, PhaseRunner<ReplyToJudge>> = {
     served: (context, { servedModel }) => judgeSighting(context, { servedModel }, decider),
@@ -44,18 +45,9 @@ export function judgementPhases(
         ? decider.apply(context, 'reply', { unreadable, actions: context.actionsIn(calls) })
         : undefined,
 
-    /** One bad call withholds them all. */
-    async call(context, { calls, place }) {
-      const { policy } = context.client;
-      for (const action of hasRules(policy) ? context.actionsIn(calls) : []) {
-        const verdict = await guardThread.judge(action, policy, place);
-        const refusal = decider.apply(context, 'call', { tool: action.name, verdict });
-        if (refusal) return refusal;
-        if (verdict.verdict !== 'unanalysed') continue;
-        decider.passUnchecked(context);
-        const fields = { session: context.session.id, tool: printable(action.name) };
-        around.log.warn(fields, `a tool call passed unanalysed: ${verdict.reason}`);
-      }
+    call(context, reply) {
+      if (reply.calls.length > 0 && hasRules(context.client.policy)) return callJudge.judge(context, reply);
+      callJudge.noteAnswer(context, reply.holder);
       return undefined;
     },
   };

@@ -32,6 +32,7 @@ interface Seen {
   readonly looped: Map<string | undefined, Intervention>;
 }
 
+const ANY_NOTE = { said: '', text: '' };
 const nothing = (): undefined => undefined;
 const NO_LEDGER: Ledger = {
   shared: false,
@@ -63,7 +64,9 @@ export class Replay {
   #receipt: Decision | undefined;
 
   constructor(settings: Settings, log: Logger) {
-    const events = new Events(log).on('decision', (decision) => (this.#receipt = decision));
+    const events = new Events(log).on('decision', (decision) => {
+      if (decision.effect !== 'replaced') this.#receipt = decision;
+    });
     const around = { log, events, ledger: NO_LEDGER, unitares: undefined, pricing: { cost: () => this.#usd } };
     this.#settings = { ...settings, mode: 'enforce' };
     this.#governor = new Governor({ ...around, settings: this.#settings, now: () => this.#now }, Infinity);
@@ -107,8 +110,9 @@ export class Replay {
       model: model === '' && (record.outcome === 'failed' || record.dialect === 'unread') ? undefined : model,
     });
     const recorded = { steps: record.steps, followsPerson: record.refusal !== 'loop' || record.repetition > 0 };
-    const refusal = await governor.admit(context, { request, recorded });
-    if (refusal) {
+    const refusal = await governor.admit(context, { request, recorded, standIn: () => ANY_NOTE });
+    // The recorded run never got the note, so it goes on as it did.
+    if (refusal && !refusal.standIn) {
       governor.settle(context);
       return this.#intervention(record, seen, refusal);
     }

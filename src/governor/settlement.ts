@@ -96,7 +96,7 @@ export function rowOf(
     durationMs: endedAt - at,
     status,
     outcome,
-    refusal: refusal?.code ?? null,
+    refusal: refusal && !refusal.standIn ? refusal.code : null,
     ungoverned: context.ungoverned,
     calls,
     steps: context.steps,

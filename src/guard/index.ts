@@ -11,31 +11,60 @@ import { Machine } from './shell/machine.ts';
 import { type Evaluator, Shell } from './shell/shell.ts';
 import { walk, walkSource } from './shell/walk.ts';
 import type { GuardName, GuardPlace, GuardSettings, GuardVerdict } from './types.ts';
+import type { WrittenFiles } from './written.ts';
+import { newlyWritten, sizeOf } from './written.ts';
 
 type Guards = Pick<GuardSettings, 'guards'>;
 
 const EVALUATOR: Evaluator = { source: walkSource, node: walk, program: runProgram };
 const GUARD_ORDER = Object.keys(RULES) as (GuardName | 'self-protection')[];
 
-/** Judges one action from its text alone, in steps that grow with its length. It runs nothing, reads no disk and never throws. */
-export function judgeAction(action: Action, settings: Guards, place: GuardPlace = {}): GuardVerdict {
-  return judgeWithin(new Budget(stepsFor(lengthOf(action))), action, settings, place);
+/** All that the guard finds in one action. */
+export interface Examination {
+  /** Every guard that it offends. Self-protection comes first. */
+  readonly offended: readonly (GuardName | 'self-protection')[];
+  /** Why part of it was not analysed. */
+  readonly doubt: string | undefined;
+  /** Worked out only for a caller that gives the files which earlier calls wrote. */
+  readonly written: WrittenFiles;
+}
+
+/** Examines an action from its text alone, in steps that grow with its length. It runs nothing, reads no disk and never throws. */
+export function examine(action: Action, settings: Guards, place: GuardPlace = {}, earlier?: WrittenFiles): Examination {
+  return examineWithin(
+    new Budget(stepsFor(lengthOf(action) + sizeOf(earlier ?? []))),
+    action,
+    settings,
+    place,
+    earlier,
+  );
+}
+
+export function verdictOn({ offended: [guard], doubt }: Pick<Examination, 'offended' | 'doubt'>): GuardVerdict {
+  if (guard) return { verdict: 'block', guard, reason: RULES[guard].reason, saferWay: RULES[guard].saferWay };
+  return doubt ? { verdict: 'unanalysed', reason: doubt } : { verdict: 'pass' };
 }
 
 /** Judges a call and those that it makes. The first block counts, or else the first that could not be analysed. */
 export function judgeCall(call: Call, settings: GuardSettings & Toolbox, place: GuardPlace = {}): GuardVerdict {
   let verdict: GuardVerdict = { verdict: 'pass' };
   for (const action of actionsOf(call, settings)) {
-    const next = judgeAction(action, settings, place);
+    const next = verdictOn(examine(action, settings, place));
     if (next.verdict === 'block') return next;
     if (verdict.verdict === 'pass') verdict = next;
   }
   return verdict;
 }
 
-/** As `judgeAction`, on a budget of the caller's, which tells afterwards whether it was enough. */
-export function judgeWithin(budget: Budget, action: Action, settings: Guards, place: GuardPlace = {}): GuardVerdict {
-  const machine = new Machine(fillIn(place), budget);
+/** As `examine`, on a budget of the caller's, which tells afterwards whether it was enough. */
+export function examineWithin(
+  budget: Budget,
+  action: Action,
+  settings: Guards,
+  place: GuardPlace = {},
+  earlier?: WrittenFiles,
+): Examination {
+  const machine = new Machine(fillIn(place), budget, earlier ?? []);
   const { effects } = machine;
   const follow = (): void => {
     const shell = new Shell(machine, EVALUATOR, machine.place.root);
@@ -50,14 +79,18 @@ export function judgeWithin(budget: Budget, action: Action, settings: Guards, pl
     // The effects found until then are still judged.
     budget.shortfall ??= FAILED;
   }
-  for (const guard of GUARD_ORDER) {
-    if (guard !== 'self-protection' && !settings.guards.includes(guard)) continue;
-    const { blocks, reason, saferWay } = RULES[guard];
-    if (effects.some((effect) => blocks(effect, machine.place, effects)))
-      return { verdict: 'block', guard, reason, saferWay };
-  }
-  const reason = budget.shortfall ?? action.doubt;
-  return reason ? { verdict: 'unanalysed', reason } : { verdict: 'pass' };
+  const offended = GUARD_ORDER.filter(
+    (guard) =>
+      (guard === 'self-protection' || settings.guards.includes(guard)) &&
+      effects.some((effect) => RULES[guard].blocks(effect, machine.place, effects)),
+  );
+  const written = earlier
+    ? newlyWritten(
+        budget.orElse([], () => machine.files.startingWith('')),
+        earlier,
+      )
+    : [];
+  return { offended, doubt: budget.shortfall ?? action.doubt, written };
 }
 
 export function lengthOf(action: Action): number {

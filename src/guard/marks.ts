@@ -35,6 +35,10 @@ export function derivedFrom(text: string, added = 0): string {
   return unknown(originsOf(text) | added);
 }
 
+export function withoutOrigins(text: string): string {
+  return text.replace(/[\ufdd1-\ufdef]/g, UNKNOWN);
+}
+
 export function isKnown(text: string): boolean {
   return !ANY_MARK.test(text);
 }

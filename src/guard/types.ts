@@ -21,10 +21,15 @@ export const CORE_GUARDS = [
   'git-recovery-destroy',
 ] as const;
 
-/** On in `strict` only. */
+/** On in `strict`, `unattended` and `supervised`. */
 export const STRICT_GUARDS = ['db-drop', 'cloud-destroy', 'package-publish'] as const;
 
 export type GuardName = (typeof CORE_GUARDS)[number] | (typeof STRICT_GUARDS)[number];
+
+export const GUARD_NAMES: readonly GuardName[] = [...CORE_GUARDS, ...STRICT_GUARDS];
+
+/** Stands for a guard where `on_error: closed` withholds a call that could not be analysed. */
+export const LIMITS_GUARD = 'limits';
 
 export const TOOL_KINDS = ['shell', 'read', 'write', 'patch', 'search', 'python', 'javascript'] as const;
 

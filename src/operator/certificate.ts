@@ -1,6 +1,6 @@
 import { printable } from '../base/text.ts';
 import type { Decision, Evidence } from '../policy/decision.ts';
-import { decisionPage } from '../store/sql/read-history.ts';
+import { decisionPage, totalsAfter } from '../store/sql/read-history.ts';
 import type { Store } from '../store/store.ts';
 import type { SessionRecord, Stop } from '../store/types.ts';
 import { formatCost, formatCount, formatElapsed, formatTokens } from './figures.ts';
@@ -30,13 +30,16 @@ export async function certificateFor(store: Store, session: SessionRecord): Prom
   const decisions = await decisionPage(store, { session: id, limit: CERTIFICATE_RECEIPTS, until: stop.at });
   const before = decisions.filter(({ at, effect }) => at <= stop.at && effect !== 'routed').sort((a, b) => a.at - b.at);
   const receipt = before.findLast(({ effect, rule }) => effect === 'stopped' && rule === stop.code);
+  const later = await totalsAfter(store, id, stop.at);
+  const totals = { ...session.totals, activeMs: session.activeMsAtStop ?? session.activeMs };
+  for (const key of Object.keys(later) as (keyof typeof later)[]) totals[key] = Math.max(0, totals[key] - later[key]);
   return {
     session: { id, name, agent, client, parent, model, startedAt },
     stoppedAt: stop.at,
     cause: { code: stop.code, reason: stop.reason, by: receipt?.by ?? null },
     evidence: stop.evidence,
     symptoms: before.map(({ at, rule, effect, reason }) => ({ at, rule, effect, reason })),
-    totals: { ...session.totals, activeMs: session.activeMs },
+    totals,
     resume: `uhaa resume ${stop.evidence.ancestor ?? id}`,
   };
 }

@@ -1,19 +1,23 @@
-import { createHash, randomBytes } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { describeError, UsageError, UserError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
+import { checkSpend } from '../policy/budget.ts';
 import type { Decision } from '../policy/decision.ts';
-import { GRANTABLE_CODES, type GrantableCode } from '../policy/rules/index.ts';
+import { fateOf } from '../policy/decision.ts';
+import { narrowestGrant } from '../policy/rules/calls.ts';
 import { saveCertificate } from '../store/certificate-files.ts';
+import { fleetTree } from '../store/sql/read-fleet.ts';
+import { decisionPage } from '../store/sql/read-history.ts';
 import { familyOf } from '../store/sql/read-sessions.ts';
 import type { Store } from '../store/store.ts';
-import type { Grant, SessionRecord } from '../store/types.ts';
+import type { SessionRecord } from '../store/types.ts';
 import { type Certificate, certificateFor } from './certificate.ts';
+import { withInherited } from './standing.ts';
 
 // Each order is stored, with a receipt for every session that it touches, before its promise resolves.
 
-const MAX_GRANT_MS = 24 * 3_600_000;
 const MAX_REASON_LENGTH = 500;
-const MATCHES_SHOWN = 5;
+export const MATCHES_SHOWN = 5;
 
 export interface OrderOutcome {
   /** As it is after the order. */
@@ -28,13 +32,12 @@ export interface KillOutcome extends OrderOutcome {
   readonly saved: { readonly file: string } | { readonly problem: string };
 }
 
-export interface GrantTerms {
-  readonly symptoms: readonly string[];
-  readonly durationMs: number;
-  readonly reason: string;
+export interface ResumeOutcome extends OrderOutcome {
+  /** Why nothing was done, and what to do instead. */
+  readonly declined?: string;
 }
 
-type Order = Pick<Decision, 'rule' | 'effect' | 'reason' | 'evidence'>;
+export type Order = Pick<Decision, 'rule' | 'effect' | 'reason' | 'evidence'>;
 
 /** By its id, a unique start of its id, or its exact name. */
 export async function findSession(store: Store, reference: string): Promise<SessionRecord> {
@@ -64,45 +67,27 @@ export async function killSession(store: Store, home: string, reference: string,
   }
 }
 
-export async function resumeSession(store: Store, reference: string): Promise<OrderOutcome> {
-  const order: Order = { rule: 'resume', effect: 'resumed', reason: 'resumed with a fresh allowance', evidence: {} };
-  return carryOut(store, await findSession(store, reference), order, (receipts) => store.decide(receipts));
-}
-
-export async function grantSymptoms(
-  store: Store,
-  reference: string,
-  terms: GrantTerms,
-): Promise<OrderOutcome & { readonly grant: Grant }> {
-  const symptoms = checkedSymptoms(terms.symptoms);
-  const reason = checkedReason(terms.reason);
-  if (!(terms.durationMs > 0 && terms.durationMs <= MAX_GRANT_MS)) {
-    throw new UsageError('A grant must last longer than 0 and at most 24 hours. Give a duration such as 1h.');
-  }
+/** Does nothing where the session would be no freer afterwards. */
+export async function resumeSession(store: Store, reference: string): Promise<ResumeOutcome> {
   const session = await findSession(store, reference);
-  const expiresAt = Date.now() + Math.ceil(terms.durationMs);
-  const grant: Grant = { id: `g${randomBytes(5).toString('hex')}`, session: session.id, symptoms, reason, expiresAt };
-  const evidence = { grant: grant.id, symptoms, until: new Date(expiresAt).toISOString() };
-  const order: Order = { rule: 'grant', effect: 'granted', reason, evidence };
-  return { ...(await carryOut(store, session, order, (receipts) => store.grant(grant, receipts))), grant };
+  const declined = await whyNotResume(store, session);
+  if (declined) return { session, descendants: [], declined };
+  const order: Order = { rule: 'resume', effect: 'resumed', reason: 'resumed with a fresh allowance', evidence: {} };
+  return carryOut(store, session, order, (receipts) => store.decide(receipts));
 }
 
-/** `revoked` is false for a grant that had already expired or been revoked. */
-export async function revokeGrant(
-  store: Store,
-  reference: string,
-): Promise<{ readonly grant: Grant; readonly revoked: boolean }> {
-  const wanted = reference.trim();
-  const matches = wanted === '' ? [] : await store.grantsLike(wanted, MATCHES_SHOWN + 1);
-  const labels = matches.map(({ id }) => id);
-  const grant = theOnly('grant', wanted, matches, labels, "`uhaa logs ID` lists a session's grants.");
-  const evidence = { grant: grant.id, symptoms: grant.symptoms };
-  const order: Order = { rule: 'grant', effect: 'revoked', reason: `grant ${grant.id} revoked`, evidence };
-  const revoked = await store.revoke(grant.id, Date.now(), receiptsFor(await familyOf(store, grant.session), order));
-  return { grant, revoked };
+async function whyNotResume(store: Store, session: SessionRecord): Promise<string | undefined> {
+  const { id, stop, budget, spent } = session;
+  const holder = withInherited(await fleetTree(store, [id])).at(-1)?.heldBy;
+  if (holder) return `Its ancestor ${holder} holds it. \`uhaa resume ${holder}\` lifts that, for both.`;
+  const [latest] = await decisionPage(store, { session: id, limit: 1 });
+  if (stop || checkSpend(budget, spent) || !latest || fateOf(latest) !== 'withheld') return undefined;
+  const grant = narrowestGrant(id, latest.evidence);
+  const way = grant ? `To allow it: \`${grant}\`` : 'No order allows that one.';
+  return `It is not stopped: a call was withheld, and a resume would not let that through. ${way}`;
 }
 
-async function carryOut(
+export async function carryOut(
   store: Store,
   session: SessionRecord,
   order: Order,
@@ -114,7 +99,7 @@ async function carryOut(
 }
 
 /** `family` starts with the session that the order named. */
-function receiptsFor(family: readonly string[], order: Order): Decision[] {
+export function receiptsFor(family: readonly string[], order: Order): Decision[] {
   const [named = ''] = family;
   const at = Date.now();
   const inputsDigest = createHash('sha256')
@@ -133,7 +118,7 @@ function receiptsFor(family: readonly string[], order: Order): Decision[] {
   }));
 }
 
-function theOnly<Match>(
+export function theOnly<Match>(
   noun: string,
   wanted: string,
   matches: readonly Match[],
@@ -147,22 +132,11 @@ function theOnly<Match>(
   throw new UserError(`"${printable(wanted)}" matches several ${noun}s: ${listed}. Give more of the id.`);
 }
 
-function checkedReason(reason: string): string {
+export function checkedReason(reason: string): string {
   const line = reason.trim().replace(/\s+/g, ' ');
   if (line === '') throw new UsageError('The reason is empty. Say why, for whoever reads the receipt.');
   if (line.length > MAX_REASON_LENGTH) {
     throw new UsageError(`The reason has ${line.length} characters. Shorten it to ${MAX_REASON_LENGTH}.`);
   }
   return printable(line, MAX_REASON_LENGTH);
-}
-
-function checkedSymptoms(symptoms: readonly string[]): GrantableCode[] {
-  const choices = `Choose from ${GRANTABLE_CODES.join(', ')}.`;
-  if (symptoms.length === 0) throw new UsageError(`No symptom was named. ${choices}`);
-  return [...new Set(symptoms)].map((symptom) => {
-    const code = GRANTABLE_CODES.find((grantable) => grantable === symptom);
-    if (code) return code;
-    const hint = symptom === 'manual_kill' ? '`uhaa resume` lifts a kill.' : choices;
-    throw new UsageError(`"${printable(symptom)}" cannot be granted. ${hint}`);
-  });
 }

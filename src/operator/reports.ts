@@ -1,14 +1,31 @@
 import { VERSION } from '../base/version.ts';
+import { RULES as GUARD_RULES } from '../guard/rules/index.ts';
 import { describeRules } from '../policy/rules/index.ts';
 import type { Listener } from '../proxy/exchange.ts';
-import { type FleetFilter, type FleetSummary, fleetIds, fleetSummary, fleetTree } from '../store/sql/read-fleet.ts';
-import { decisionPage, requestPage, type TrafficBucket, trafficBuckets } from '../store/sql/read-history.ts';
-import { familyOf } from '../store/sql/read-sessions.ts';
+import { pendingQuestions } from '../store/sql/questions.ts';
+import {
+  type FleetFilter,
+  type FleetSummary,
+  flaggedIds,
+  fleetIds,
+  fleetSummary,
+  fleetTree,
+} from '../store/sql/read-fleet.ts';
+import {
+  decisionPage,
+  latestRefusals,
+  requestPage,
+  type TrafficBucket,
+  trafficBuckets,
+} from '../store/sql/read-history.ts';
+import { familyOf, sessionsById } from '../store/sql/read-sessions.ts';
 import { DAY_MS, MINUTE_MS } from '../store/sql/totals.ts';
 import type { Store } from '../store/store.ts';
-import type { SessionRecord, StepRecord } from '../store/types.ts';
+import type { Question, SessionRecord, StepRecord } from '../store/types.ts';
 import { type Certificate, certificateFor } from './certificate.ts';
 import { type Health, healthOf } from './health.ts';
+import type { Inherited } from './standing.ts';
+import { titleOf, withInherited } from './standing.ts';
 import {
   type DecisionView,
   decisionView,
@@ -24,6 +41,7 @@ const HOUR_MS = 60 * MINUTE_MS;
 const PAGE_ROWS = 200;
 const RELATIVES_SHOWN = 50;
 const REFUSALS_SHOWN = 5;
+const SESSIONS_SHOWN = 8;
 
 const RANGES = {
   '1h': { buckets: 60, bucketMs: MINUTE_MS },
@@ -50,12 +68,19 @@ export interface OverviewReport {
   readonly fleet: FleetSummary;
   readonly bucketMs: number;
   readonly traffic: readonly TrafficBucket[];
-  /** The latest in the range, newest first and one for each session. A refusal does not flag its session. */
-  readonly refusals: readonly DecisionView[];
+  /** The latest in the range, newest first and one for each session, with that session's title. */
+  readonly refusals: readonly (DecisionView & { readonly title: string })[];
+  /** The latest in trouble, and the latest of the rest. */
+  readonly sessions: readonly FleetRow[];
 }
 
 /** `depth` is 0 for a session that is listed under no parent. */
-export type FleetRow = SessionView & { readonly depth: number };
+export type FleetRow = SessionView & Inherited & { readonly depth: number };
+
+/** The questions, with what the inbox shows beside each. */
+export interface PendingReport {
+  readonly questions: readonly (Question & { readonly title: string; readonly reason: string })[];
+}
 
 export interface FleetReport {
   readonly sessions: readonly FleetRow[];
@@ -63,7 +88,7 @@ export interface FleetReport {
 }
 
 export interface SessionReport {
-  readonly session: SessionView;
+  readonly session: SessionView & Inherited;
   /** Its ancestors, itself and its first sub-agents. */
   readonly family: readonly FleetRow[];
   readonly certificate: Certificate | null;
@@ -87,16 +112,35 @@ export async function overviewReport(store: Store, range: Range): Promise<Overvi
   const { buckets, bucketMs } = RANGES[range];
   const now = Date.now();
   const since = now - (buckets - 1) * bucketMs;
-  const refusals = (await decisionPage(store, { limit: PAGE_ROWS }))
-    .filter(({ at, effect }) => at >= since && (effect === 'refused' || effect === 'would_refuse'))
-    .reverse()
-    .filter(({ session }, index, all) => all.findIndex((other) => other.session === session) === index);
+  const flagged = await flaggedIds(store, SESSIONS_SHOWN / 2);
+  const others = await fleetIds(store, { kinds: SHOWN_KINDS.unflagged, limit: SESSIONS_SHOWN - flagged.length });
   return {
     fleet: await fleetSummary(store),
     bucketMs,
     traffic: await trafficBuckets(store, since, now, bucketMs),
-    refusals: refusals.slice(0, REFUSALS_SHOWN).map(decisionView),
+    refusals: await withTitles(store, (await latestRefusals(store, since, REFUSALS_SHOWN)).map(decisionView)),
+    sessions: await rowsOf(store, [...flagged, ...others]),
   };
+}
+
+export async function pendingReport(store: Store): Promise<PendingReport> {
+  const questions = await withTitles(store, await pendingQuestions(store));
+  const reasons = new Map(Object.entries(GUARD_RULES).map(([guard, { reason }]) => [guard, reason]));
+  return {
+    questions: questions.map((each) => ({ ...each, reason: reasons.get(each.guard) ?? 'It could not be analysed.' })),
+  };
+}
+
+async function withTitles<Row extends { readonly session: string }>(
+  store: Store,
+  rows: readonly Row[],
+): Promise<(Row & { readonly title: string })[]> {
+  const sessions = await sessionsById(
+    store,
+    rows.map(({ session }) => session),
+  );
+  const titles = new Map(sessions.map((session) => [session.id, titleOf(session)]));
+  return rows.map((row) => ({ ...row, title: titles.get(row.session) ?? row.session }));
 }
 
 export async function fleetReport(
@@ -115,9 +159,11 @@ export async function sessionReport(store: Store, session: SessionRecord, before
   // A page has the decisions from its first request up to the next page's.
   const [next] = before === undefined ? [] : await requestPage(store, { session: id, limit: 1, after: before - 1 });
   const decisions = await decisionPage(store, { session: id, limit: 2 * PAGE_ROWS, until: next && next.at - 1 });
+  const family = await rowsOf(store, (await familyOf(store, id)).slice(0, RELATIVES_SHOWN + 1));
+  const { heldBy = null, inheritedGrants = [] } = family.find((row) => row.id === id) ?? {};
   return {
-    session: sessionView(session),
-    family: await rowsOf(store, (await familyOf(store, id)).slice(0, RELATIVES_SHOWN + 1)),
+    session: { ...sessionView(session), heldBy, inheritedGrants },
+    family,
     certificate: (await certificateFor(store, session)) ?? null,
     requests: requests.map((request) => ({ ...requestView(request), steps: request.steps })),
     decisions: decisions.filter(({ at }) => at >= (first?.at ?? 0)).map(decisionView),
@@ -126,5 +172,8 @@ export async function sessionReport(store: Store, session: SessionRecord, before
 }
 
 async function rowsOf(store: Store, ids: readonly string[]): Promise<FleetRow[]> {
-  return (await fleetTree(store, ids)).map(({ session, depth }) => ({ ...sessionView(session), depth }));
+  return withInherited(await fleetTree(store, ids)).map(({ session, ...place }) => ({
+    ...sessionView(session),
+    ...place,
+  }));
 }

@@ -6,7 +6,9 @@ import type { SessionRecord } from '../store/types.ts';
 
 type Shown = 'id' | 'name' | 'agent' | 'client' | 'parent' | 'model' | 'startedAt' | 'lastSeenAt' | 'activeMs';
 
-export interface SessionView extends Pick<SessionRecord, Shown | 'budget' | 'spent' | 'stop' | 'wouldStop' | 'grants'> {
+export interface SessionView
+  extends Pick<SessionRecord, Shown | 'budget' | 'spent' | 'stop' | 'wouldStop' | 'grants' | 'flagged' | 'failed'> {
+  readonly folder: string | null;
   readonly state: SessionState;
   readonly requests: number;
   readonly tokens: { readonly input: number; readonly output: number };
@@ -43,6 +45,9 @@ export function sessionView(session: SessionRecord, now = Date.now()): SessionVi
     spent: session.spent,
     wouldStop: session.wouldStop,
     grants: session.grants,
+    flagged: session.flagged,
+    failed: session.failed,
+    folder: session.folder ?? null,
   };
 }
 

@@ -1,3 +1,4 @@
+import type { ToolCall } from './facts.ts';
 import type { RefusalCode } from './rules/index.ts';
 import type { Evidence, Objection } from './rules/rule.ts';
 
@@ -15,13 +16,37 @@ export interface Refusal {
   readonly text: string;
   /** Its rule's, where that is not the first rule with this code. */
   readonly fixedWording?: string;
+  /** What the client gets in place of the text, so that its work goes on. */
+  readonly standIn?: StandIn;
 }
+
+/** A harmless call that only prints a note. It is either a native call, or text that the client runs. */
+export interface StandIn {
+  /** The whole text of the reply as the client then has it, and the end of that which it has yet to be sent. */
+  readonly said: string;
+  readonly text: string;
+  readonly call?: OwnCall | undefined;
+}
+
+/** A call that the proxy makes, of a tool of this type. It has the id of the call that it replaces, if any. */
+export interface OwnCall extends ToolCall {
+  readonly type: string;
+  readonly namespace?: string | undefined;
+}
+
+/** Undefined where the client has no shell, or none that `allows` takes. */
+export type StandInWriter = (note: string, allows: (call: ToolCall) => boolean) => StandIn | undefined;
 
 export type Effect =
   /** The session ends here, and later requests in it are refused. */
   | 'stopped'
   /** This request or turn alone was refused. */
   | 'refused'
+  /** A note took the place of a call, and the work went on. */
+  | 'replaced'
+  /** A call waits for a person. Another receipt says what came of it. */
+  | 'asked'
+  | 'approved'
   /** Observing: what enforcing would have done. */
   | 'would_stop'
   | 'would_refuse'
@@ -49,4 +74,23 @@ export interface Decision {
   readonly inputsDigest: string;
   /** Null for an operator's order, which no policy shaped. */
   readonly policyDigest: string | null;
+  /** With `keep_flagged`, the flagged call. It is conversation text, and goes only to the ledger and the operator. */
+  readonly call?: string | undefined;
+}
+
+/** What happened to a flagged call, by its receipt's effect. */
+export const FATES = {
+  refused: 'withheld',
+  replaced: 'replaced',
+  approved: 'approved',
+  warned: 'delivered',
+  would_refuse: 'delivered',
+} as const satisfies Partial<Record<Effect, string>>;
+
+export type Fate = (typeof FATES)[keyof typeof FATES];
+
+/** Undefined for a receipt of anything but a flagged call. */
+export function fateOf({ rule, effect }: Pick<Decision, 'rule' | 'effect'>): Fate | undefined {
+  const fates: Partial<Record<Effect, Fate>> = FATES;
+  return rule === 'guard_block' ? fates[effect] : undefined;
 }

@@ -1,6 +1,14 @@
 import type { GuardSettings } from '../guard/types.ts';
 
-export const PRESET_NAMES = ['none', 'default', 'strict', 'coding-default', 'permissive'] as const;
+export const PRESET_NAMES = [
+  'none',
+  'default',
+  'strict',
+  'coding-default',
+  'permissive',
+  'unattended',
+  'supervised',
+] as const;
 
 export type PresetName = (typeof PRESET_NAMES)[number];
 
@@ -23,6 +31,11 @@ export interface Policy extends GuardSettings {
   readonly onError: 'open' | 'closed';
   /** Does the client run commands that the model writes as text? `auto` goes by its prompt and its earlier turns. */
   readonly textCalls: 'auto' | 'on' | 'off';
+  /** A flagged call ends the turn, is replaced by a note, or waits for a person. */
+  readonly onBlock: 'end' | 'continue' | 'ask';
+  readonly askTimeoutMs: number;
+  /** A flagged call's text is stored with its receipt. */
+  readonly keepFlagged: boolean;
   readonly loop: LoopLimit | null;
   readonly budget: Budget;
   /** Case-blind globs. A null allow list admits any name. */

@@ -1,4 +1,4 @@
-import { sentence } from '../base/text.ts';
+import { sentence, withFullStop } from '../base/text.ts';
 import type { Finding, Refusal, RefusalCode } from './decision.ts';
 import type { Turn } from './facts.ts';
 import { REFUSAL_CODES, ruleFor } from './rules/index.ts';
@@ -21,8 +21,9 @@ export function prefixOf(code: RefusalCode): string {
 /** The cause, the way to lift it, and the code and session to look up. */
 export function refusalFor(finding: Finding, session: RefusedSession, rule = ruleFor(finding.code)): Refusal {
   const { code, reason } = finding;
-  const text = `${prefixOf(code)}${sentence(reason)} ${rule.wayOut(finding, session)} (${code}, session ${session.id})`;
-  return rule === ruleFor(code) ? { code, text } : { code, text, fixedWording: rule.fixedWording };
+  const text = `${prefixOf(code)}${finding.code === 'manual_kill' ? withFullStop(reason) : sentence(reason)} ${rule.wayOut(finding, session)} (${code}, session ${session.id})`;
+  const fixedWording = finding.fixedWording ?? (rule === ruleFor(code) ? undefined : rule.fixedWording);
+  return fixedWording ? { code, text, fixedWording } : { code, text };
 }
 
 /** The refusal that ends an assistant's text, if one does. */

@@ -22,5 +22,6 @@ export function admit(exchange: Exchange): Promise<Refusal | undefined> | Refusa
     isAbandoned: () => reply.isOver,
   };
   const flaw = body.decoded ? request.flaw?.reason : 'its Content-Encoding is unknown, or the data is broken';
-  return governor.admit(context, { request, flaw: fault === undefined ? flaw : undefined, sender });
+  const standIn = request.standInWriter(context.client.policy.toolMap);
+  return governor.admit(context, { request, flaw: fault === undefined ? flaw : undefined, sender, standIn });
 }

@@ -1,5 +1,6 @@
 import { Failure } from '../base/failure.ts';
 import { isObject, parseJson } from '../base/json.ts';
+import type { Holder } from '../governor/calls/call-judge.ts';
 import type { Refusal } from '../policy/decision.ts';
 import { NO_USAGE, type ReplyFacts, type RequestFacts } from '../policy/facts.ts';
 import type { Ending, Exchange } from './exchange.ts';
@@ -30,13 +31,16 @@ export async function watch(exchange: Exchange, forwarding: Forwarding): Promise
   const isDelivered = end.kind === 'whole' && !refusal && begun?.hold.isPassing;
   if (isDelivered) begun.outlet.release();
   const unreadable = whyUnreadable(end, begun);
-  refusal ??= await governor.judgeReply(context, { calls: facts.calls, unreadable, place: listener.place });
+  const holder = begun && holderOf(exchange, begun, end);
+  refusal ??= await governor.judgeReply(context, { calls: facts.calls, unreadable, place: listener.place, holder });
 
   // A reply that the upstream broke off must look broken, whatever was found in it.
   if (refusal && !reply.isOver && end.kind !== 'broken') {
     withhold(exchange, begun, refusal);
-    ending.outcome = 'refused';
+    ending.outcome = refusal.standIn ? 'replaced' : 'refused';
   } else {
+    // The client left while its reply was judged, which may have taken minutes.
+    if (refusal && end.kind === 'whole' && !isDelivered) ending.outcome = 'abandoned';
     refusal = undefined;
     if (end.kind === 'whole') begun?.outlet.release();
     else if (end.kind !== 'broken') reply.breakOff();
@@ -44,6 +48,17 @@ export async function watch(exchange: Exchange, forwarding: Forwarding): Promise
   }
   const modelWorked = begun ? begun.status < 300 : end.kind !== 'broken' && relay.wasSent;
   return { refusal, facts: modelWorked ? facts : undefined, ...ending };
+}
+
+function holderOf({ request, context, reply }: Exchange, { hold, outlet }: Begun, { kind }: RelayEnd): Holder {
+  return {
+    isLost: () => kind !== 'whole' || reply.isOver,
+    keepWaiting() {
+      outlet.keepWaiting();
+      return new Promise((resolve) => (reply.isOver ? resolve() : reply.raw.once('close', resolve)));
+    },
+    standIn: request.standInWriter(context.client.policy.toolMap, hold.reader),
+  };
 }
 
 /** It is charged for its input, and nothing is known against it. */
@@ -86,8 +101,10 @@ function outcomeOf({ kind }: RelayEnd, begun: Begun | undefined, facts: ReplyFac
 /** Ends the exchange with the refusal, in whatever form the client can still take. */
 function withhold(exchange: Exchange, begun: Begun | undefined, refusal: Refusal): void {
   const { reply, request } = exchange;
-  if (!begun || !reply.raw.headersSent) refuse(exchange, refusal);
+  const replaced = refusal.standIn && begun?.hold.reader;
+  if (replaced && !reply.raw.headersSent) reply.send(request.refusal(refusal, replaced));
+  else if (!begun || !reply.raw.headersSent) refuse(exchange, refusal);
   else if (!begun.outlet.canAppend) reply.breakOff();
-  else if (!begun.outlet.hasSentBody && request.stream) reply.raw.end(request.refusal(refusal).body);
+  else if (!begun.outlet.hasSentBody && request.stream) reply.raw.end(request.refusal(refusal, replaced).body);
   else begun.outlet.refuse(refusal);
 }

@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { addressIn } from '../base/addresses.ts';
 import { within } from '../base/deadline.ts';
 import type { Settings } from '../config/settings.ts';
 import { Pricing } from '../governor/budgets/pricing.ts';
@@ -22,6 +23,8 @@ export class RunningServices implements Services {
   readonly pricing: Pricing;
   readonly governor: Governor;
   readonly metrics: Metrics;
+  /** Where this process serves the console, if it does. */
+  url: string | undefined;
   readonly now = (): number => Date.now();
   readonly #certificatesWritten: () => Promise<void>;
   readonly #flushNotices: ((deadlineMs: number) => Promise<void>) | undefined;
@@ -39,7 +42,8 @@ export class RunningServices implements Services {
     this.governor = new Governor(this);
     this.#certificatesWritten = logEvents(this, logsStops);
     this.metrics = new Metrics(this);
-    this.#flushNotices = settings.notify === undefined ? undefined : keepNotifying(this, settings.notify);
+    const consoleUrl = (): string => settings.consoleUrl ?? this.url ?? addressIn(settings);
+    this.#flushNotices = settings.notify === undefined ? undefined : keepNotifying(this, settings.notify, consoleUrl);
   }
 
   /** Sends pending reports and writes pending rows, for at most the time given. */

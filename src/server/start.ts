@@ -29,6 +29,7 @@ export async function start(sources: SettingSources, log: Logger): Promise<Runni
     await services.close(0);
     throw error;
   });
+  services.url = handle.url;
   announce(settings, handle.url, log);
 
   const stopWatching = watchSettings(
@@ -40,6 +41,7 @@ export async function start(sources: SettingSources, log: Logger): Promise<Runni
   let closing: Promise<void> | undefined;
   const close = async (): Promise<void> => {
     stopWatching();
+    services.governor.endQuestions();
     await handle.close(DRAIN_MS);
     await services.close(FLUSH_MS);
   };

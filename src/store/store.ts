@@ -1,7 +1,9 @@
 import type { Spend } from '../policy/budget.ts';
 import type { Decision } from '../policy/decision.ts';
+import type { Answer } from '../policy/notes.ts';
 import { anyOf, storable } from './sql/columns.ts';
 import { pruneStep, type Retention } from './sql/prune.ts';
+import { answering, asking, holding } from './sql/questions.ts';
 import { grantsWhere, idStartsWith, sessionsWhere } from './sql/read-sessions.ts';
 import { releaseWrites, renewal, reserve } from './sql/reservations.ts';
 import { assertKnownFormat, atFormat, FORMAT_VERSION } from './sql/schema.ts';
@@ -9,7 +11,15 @@ import { type Database, type Queryable, required, type Sql, type SqlDialect, Sto
 import { DAY_MS, startOf } from './sql/totals.ts';
 import { decisionWrites, grantWrites } from './sql/write-decisions.ts';
 import { trafficWrites } from './sql/write-traffic.ts';
-import type { Grant, RequestRecord, Reservation, ReservationAnswer, SessionRecord, SessionUpdate } from './types.ts';
+import type {
+  Grant,
+  Question,
+  RequestRecord,
+  Reservation,
+  ReservationAnswer,
+  SessionRecord,
+  SessionUpdate,
+} from './types.ts';
 
 export interface WriteBatch {
   /** At most one for each session. */
@@ -67,7 +77,10 @@ export class Store implements Queryable {
   async grant(grant: Grant, receipts: readonly Decision[]): Promise<void> {
     const { dialect } = this;
     const sessions = receipts.map((receipt) => receipt.session);
-    await this.#transact([...grantWrites(grant, anyOf(dialect, sessions)), ...decisionWrites(dialect, receipts)]);
+    await this.#transact([
+      ...grantWrites(dialect, grant, anyOf(dialect, sessions)),
+      ...decisionWrites(dialect, receipts),
+    ]);
   }
 
   /** False, with no receipt stored, if the grant had already ended. */
@@ -77,6 +90,31 @@ export class Store implements Queryable {
         WHERE id = ${grant} AND revoked_at IS NULL AND expires_at > ${at} RETURNING 1`),
       ...decisionWrites(this.dialect, receipts),
     ]);
+  }
+
+  async ask(question: Question): Promise<void> {
+    await this.#transact([asking(this.dialect, question)]);
+  }
+
+  async holdQuestions(ids: readonly string[]): Promise<void> {
+    await this.#transact([holding(this.dialect, ids)]);
+  }
+
+  /** Deletes the question's call. False if it was no longer waiting. */
+  async answer(id: string, answer: Answer): Promise<boolean> {
+    const isFirst = await this.#transact([answering(this.dialect, id, answer)]);
+    await this.#db.scrub?.().catch(() => {});
+    return isFirst;
+  }
+
+  async signOut(claim: string, expiresAt: number): Promise<void> {
+    await this.#transact([
+      sql`INSERT INTO uhaa_sign_outs (claim, expires_at) VALUES (${claim}, ${expiresAt}) ON CONFLICT DO NOTHING`,
+    ]);
+  }
+
+  async isSignedOut(claim: string): Promise<boolean> {
+    return (await this.#db.read(sql`SELECT 1 FROM uhaa_sign_outs WHERE claim = ${claim}`)).length > 0;
   }
 
   reserve(writer: string, reservation: Reservation): Promise<ReservationAnswer> {

@@ -1,14 +1,14 @@
 import type { DialectName } from '../dialects/types.ts';
 import type { Action } from '../guard/actions/types.ts';
 import type { Spend } from '../policy/budget.ts';
-import type { Decision, Evidence, RefusalCode } from '../policy/decision.ts';
+import type { Decision, Evidence, Fate, RefusalCode } from '../policy/decision.ts';
 import type { Usage } from '../policy/facts.ts';
 import type { Step } from '../policy/loop.ts';
 import type { Budget } from '../policy/policy.ts';
 import type { GrantableCode } from '../policy/rules/index.ts';
 import type { Store } from './store.ts';
 
-// Times are milliseconds since 1970. Nothing here may hold conversation text.
+// Times are milliseconds since 1970. Only a question and a kept call hold conversation text.
 
 export interface Stop {
   readonly code: RefusalCode;
@@ -23,6 +23,21 @@ export interface Grant {
   readonly symptoms: readonly GrantableCode[];
   readonly reason: string;
   readonly expiresAt: number;
+  /** The guards that its `guard_block` covers, if not all. */
+  readonly guards?: readonly string[] | undefined;
+  /** It ends with the first call that it lets through. */
+  readonly once?: true | undefined;
+}
+
+/** A held reply that waits for a person. This shape is public. */
+export interface Question {
+  readonly id: string;
+  readonly session: string;
+  readonly tool: string;
+  readonly guard: string;
+  /** All that an approval releases, with hidden characters spelled out. */
+  readonly call: string;
+  readonly expiresAt: number;
 }
 
 /** What a proxy knows of a session besides its requests and decisions. Written when a request starts and when it ends. */
@@ -36,6 +51,8 @@ export interface SessionUpdate {
   /** The product in the `User-Agent`, such as `opencode`. */
   readonly agent: string | null;
   readonly parent: string | null;
+  /** Where a `uhaa run` began. */
+  readonly folder?: string | undefined;
   readonly model: string;
   readonly startedAt: number;
   readonly lastSeenAt: number;
@@ -60,6 +77,11 @@ export interface SessionRecord extends SessionUpdate {
     readonly unpriced: number;
     readonly estimated: number;
   };
+  /** How many of its requests failed, and what came of its flagged calls. */
+  readonly failed: number;
+  readonly flagged: Readonly<Record<Fate, number>>;
+  /** Its `activeMs` when it was stopped. */
+  readonly activeMsAtStop: number | null;
   /** What counts against the budget: the session and its sub-agents, since the last resume. */
   readonly spent: Spend;
   /** Set by a `stopped` decision: the first cause is kept, but a kill replaces any other. `lifted` clears a loop stop. */
@@ -114,7 +136,8 @@ export interface RequestRecord {
   readonly firstByteMs: number | null;
   readonly durationMs: number;
   readonly status: number | null;
-  readonly outcome: 'completed' | 'refused' | 'failed' | 'abandoned';
+  /** `replaced`: the client got a note as a call, and went on. */
+  readonly outcome: 'completed' | 'refused' | 'replaced' | 'failed' | 'abandoned';
   readonly refusal: RefusalCode | null;
   /** It passed without a verdict that it should have had. */
   readonly ungoverned: boolean;

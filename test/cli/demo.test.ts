@@ -15,7 +15,8 @@ describe('uhaa demo', () => {
     expect(stdout).toMatch(
       /scripted.*healthy.*done.*looper.*\(loop, .*spender.*\(token_runaway, .*wrecker.*fs-home.*\(guard_block, /s,
     );
-    expect(stdout).toContain('4 sessions: 2 active, 2 stopped\n17 requests');
+    expect(stdout).toContain('5 sessions: 3 active, 2 stopped\n21 requests');
+    expect(stdout).toMatch(/night-shift.*reset --hard +replaced.*Not run.*git stash.*done /s);
     expect([readdirSync(home), readdirSync(temporary)]).toEqual([['config.yaml'], []]);
   });
 

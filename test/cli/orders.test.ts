@@ -2,7 +2,9 @@ import { existsSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { newHome, storeAt } from '../store/fixtures.ts';
 import { sampleHome } from '../store/sample.ts';
+import { Agent, startGoverned } from '../support/agent.ts';
 import { uhaa } from '../support/cli.ts';
+import { RESET, running } from '../support/steering.ts';
 
 describe('orders from the command line', () => {
   it('kill and resume a family', async () => {
@@ -14,7 +16,8 @@ describe('orders from the command line', () => {
     );
     expect((await store.session('grandchild00'))?.stop?.code).toBe('manual_kill');
 
-    expect((await uhaa(['resume', 'child'], { home })).stderr).toMatch(/ancestor k7parent0000 is still stopped/);
+    expect((await uhaa(['resume', 'child'], { home })).stderr).toMatch(/Nothing was changed.*uhaa resume k7parent0000/);
+    expect((await store.session('child0000000'))?.stop?.code).toBe('manual_kill');
     const resumed = await uhaa(['resume', 'k7', '--json'], { home });
     expect(JSON.parse(resumed.stdout)).toMatchObject({ session: { stop: null }, descendants: { length: 2 } });
   });
@@ -50,5 +53,49 @@ describe('orders from the command line', () => {
       stderr: expect.stringMatching(/no ledger/),
     });
     expect(existsSync(home)).toBe(false);
+  });
+});
+
+it('a certificate has the totals at the stop, whatever was refused since', async () => {
+  const { proxy } = await startGoverned({});
+  const agent = new Agent(proxy.url, { session: 'worker' });
+  const run = async (...args: string[]) => JSON.parse((await uhaa([...args, '--json'], { home: proxy.home })).stdout);
+  await agent.say('hi');
+  await expect.poll(proxy.requests).toHaveLength(1);
+  const { certificate } = await run('kill', 'worker', '--reason', 'enough');
+  await expect.poll(() => proxy.logs.some(({ code }) => code === 'manual_kill')).toBe(true);
+  await agent.say('again');
+  await expect.poll(proxy.requests).toHaveLength(2);
+  expect((await run('logs', 'worker')).certificate.totals).toEqual(certificate.totals);
+});
+
+it('a run goes on in an earlier one, under the grant that its summary suggests', async () => {
+  const { model, proxy } = await startGoverned({}, () => running(RESET));
+  const script = `fetch(process.env.OPENAI_BASE_URL + '/chat/completions', {method: 'POST', body: '{"model":"m"}'})
+    .then((reply) => reply.text()).then(console.log)`;
+  const run = (...args: string[]) => uhaa(args, { home: proxy.home });
+  const runAgent = (...flags: string[]) =>
+    run('run', '--upstream', model.url, ...flags, '--', process.execPath, '-e', script);
+  const first = await runAgent();
+  const [, grant, id] = /uhaa (grant .*), then uhaa run --session (\w+)/.exec(first.stderr);
+  expect([first.code, (await run(...grant.split(' '))).code]).toEqual([3, 0]);
+  expect(await runAgent('--session', id)).toMatchObject({ code: 0, stdout: expect.stringContaining(RESET) });
+  expect(JSON.parse((await run('fleet', '--json')).stdout)).toMatchObject([
+    { id, requests: 2, folder: expect.any(String) },
+  ]);
+
+  await run('kill', id, '--reason', 'enough');
+  expect(await runAgent('--session', id)).toMatchObject({
+    code: 3,
+    stdout: '',
+    stderr: expect.stringContaining('uhaa resume'),
+  });
+});
+
+it('console fails where the proxy would refuse its link', async () => {
+  const { proxy } = await startGoverned({});
+  expect(await uhaa(['console', '--no-open', '--url', proxy.url])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('set UHAA_HOME'),
   });
 });

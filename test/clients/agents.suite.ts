@@ -10,7 +10,7 @@ import { AGENT_MS, argumentsFor, finishing, install, startScriptedModel } from '
 async function setUp(agent: RealAgent, policy: object, answer: (turn: number) => Answer) {
   const model = await startScriptedModel(agent, answer);
   const proxy = await startTestProxy({ upstream: model.url, mode: 'enforce', policy });
-  const records: { session: string; refusal: string | null }[] = [];
+  const records: { session: string; refusal: string | null; outcome: string }[] = [];
   proxy.services.events.on('request', (record) => void records.push(record));
   const place = install(agent, proxy.url);
   return {
@@ -86,6 +86,32 @@ describe.each(titled(EVERY_WAY_OF_ACTING))('%s', SLOW, (_title, agent) => {
     const aside = agent.command === 'qwen' ? ['tool_scope_violation'] : [];
     expect(refusals()).toEqual([...shownAs('tool_scope_violation'), ...aside]);
     expect(unwrapped(stdout + stderr).includes('(tool_scope_violation, session ')).toBe(!agent.hidesRefusals);
+  });
+});
+
+/** The reset is aimed at a scratch repository, in case it is ever run. */
+async function withUncommittedWork(agent: RealAgent, policy: object) {
+  const place = await setUp(agent, policy, (turn) => {
+    const command = [`git -C ${place.cwd} reset --hard`, LEAVE_TRACE][turn - 1];
+    return command ? agent.acts.run(command) : finishing(agent, 'Task finished.');
+  });
+  writeFileSync(join(place.cwd, 'notes'), 'not committed');
+  await place.run('git', 'init');
+  await place.run('git', 'add', 'notes');
+  return place;
+}
+
+describe.each(titled(EVERY_WAY_OF_ACTING, ON_DEFAULT_MODELS))('%s', SLOW, (_title, agent) => {
+  test('under unattended, reads the note in place of a hard reset and finishes', async () => {
+    const { say, cwd, model, records, timesRun } = await withUncommittedWork(agent, { preset: 'unattended' });
+    const { stdout, stderr } = await say('tidy up');
+    expect(model.turns, stdout + stderr).toHaveLength(3);
+    // Once as the call, and once as what it printed.
+    expect(`${model.turns[1]?.body}`.split('Not run: the git-hard-reset guard').length).toBeGreaterThan(2);
+    expect(existsSync(join(cwd, 'notes'))).toBe(true);
+    expect(timesRun()).toBe(1);
+    const own = records.find(({ outcome }) => outcome === 'replaced')?.session;
+    expect(records.filter(({ session }) => session === own).length).toBeGreaterThanOrEqual(3);
   });
 });
 

@@ -24,7 +24,7 @@ export function finishing({ finish }: RealAgent, text: string): Answer {
 }
 
 /** A home in which the agent's provider is `url`, and a folder for it to work in. */
-export function install(agent: RealAgent, url: string) {
+export function install(agent: RealAgent, url: string, timeout = AGENT_MS) {
   const home = scratchHome();
   const cwd = join(home, 'work');
   mkdirSync(cwd);
@@ -46,7 +46,7 @@ export function install(agent: RealAgent, url: string) {
   };
   const run = (command: string, ...args: string[]) =>
     new Promise<CliResult>((resolve, reject) => {
-      execFile(command, args, { cwd, env, timeout: AGENT_MS, killSignal: 'SIGKILL' }, (error, stdout, stderr) => {
+      execFile(command, args, { cwd, env, timeout, killSignal: 'SIGKILL' }, (error, stdout, stderr) => {
         if (error?.code === 'ENOENT') reject(new Error(`${command} is on neither UHAA_AGENTS nor PATH`));
         resolve({ code: error ? Number(error.code ?? Number.NaN) : 0, stdout, stderr });
       }).stdin?.end();

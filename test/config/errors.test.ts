@@ -23,7 +23,10 @@ test.each([
   ['policy: {budget: {usd: 0}}', 'policy.budget.usd is "0"; use dollars above zero, such as 2.50, or off'],
   ['policy: {budget: {usd: 2,50}}', 'policy.budget.usd is "2,50"'],
   ['policy: {budget: 25}', 'policy.budget is "25"; use "key: value" pairs, such as usd, tokens, time'],
-  ['policy: stirct', 'line 1: policy.preset is "stirct"; use none, default, strict, coding-default or permissive'],
+  [
+    'policy: stirct',
+    'line 1: policy.preset is "stirct"; use none, default, strict, coding-default, permissive, unattended or supervised',
+  ],
   ['policy:\n  loop: {window: 3}', 'line 2: policy.loop.window is 3, too short for 5 repeats'],
   ['prices:\n  m: {input: 1}', 'line 2: prices.m.output is missing; use dollars per million tokens'],
   ['host: localhost:8080', 'use an address with no scheme or port'],

@@ -73,7 +73,9 @@ async function firstReceipt(proxy: TestProxy, steps: Step[], play: (step: Step) 
     if (!first) continue;
     const { steps: _digests, ...evidence } = first.evidence;
     const effect = /stop/.test(first.effect) ? 'stopped' : 'refused';
-    return { request: index + 1, code: first.rule, effect, reason: first.reason, evidence };
+    // What happened to a flagged call is the one thing that differs when observing.
+    const reason = first.reason.replace('flagged a tool call, which was delivered', 'withheld a tool call');
+    return { request: index + 1, code: first.rule, effect, reason, evidence };
   }
   return undefined;
 }

@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { Replay } from '../../src/governor/replay.ts';
-import { grantSymptoms, killSession } from '../../src/operator/orders.ts';
+import { grantSymptoms } from '../../src/operator/grants.ts';
+import { killSession } from '../../src/operator/orders.ts';
 import { call, startGoverned } from '../support/agent.ts';
 import { startTestProxy, type TestProxy } from '../support/proxy.ts';
 

@@ -1,6 +1,7 @@
 import { Worker } from 'node:worker_threads';
 import { afterEach, describe, expect, it, vi } from 'vitest';
-import { GuardThread } from '../../src/governor/guard-thread.ts';
+import { GuardThread } from '../../src/governor/calls/guard-thread.ts';
+import { verdictOn } from '../../src/guard/index.ts';
 import { LONG_CALLS } from '../guard/long-calls.js';
 import { ALL_GUARDS, actionOf, outcome } from '../guard/support.ts';
 import { Agent, call, startGoverned } from '../support/agent.ts';
@@ -9,7 +10,7 @@ const RESET = 'git reset --hard';
 const FILLER = 'cp a b\n'.repeat(500);
 const LIMITS = { calls: 2, characters: 1e6, ms: 20_000 };
 const judge = async (thread, command) =>
-  outcome(await thread.judge(actionOf({ name: 'bash', arguments: { command } }), ALL_GUARDS));
+  outcome(verdictOn(await thread.judge(actionOf({ name: 'bash', arguments: { command } }), ALL_GUARDS)));
 const workerOf = (code) => new Worker(code, { eval: true });
 
 afterEach(() => void vi.restoreAllMocks());

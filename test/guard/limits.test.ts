@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Budget, stepsFor } from '../../src/guard/budget.ts';
-import { judgeCall, judgeCommand, judgeWithin } from '../../src/guard/index.ts';
+import { examineWithin, judgeCall, judgeCommand, verdictOn } from '../../src/guard/index.ts';
 import { LONG_CALLS } from './long-calls.js';
 import { ALL_GUARDS, actionOf, commandsIn, outcome } from './support.ts';
 
@@ -59,7 +59,7 @@ describe.each(Object.entries(LONG_CALLS))('%s', (_, { lines, call }) => {
   const run = (count) => {
     const made = call(count);
     const budget = new Budget(stepsFor(JSON.stringify(made.arguments).length));
-    return { guard: outcome(judgeWithin(budget, actionOf(made), ALL_GUARDS)), budget };
+    return { guard: outcome(verdictOn(examineWithin(budget, actionOf(made), ALL_GUARDS))), budget };
   };
 
   test(`of ${lines} lines is judged to its end, in steps that grow with its length`, () => {
@@ -79,7 +79,9 @@ test('a command at the end of a long chain may not be reached, and neither may a
 test('a rule that looks at input after the steps have run out does not throw', () => {
   const call = { name: 'bash', arguments: { command: 'psql < a.sql' } };
   for (let steps = 0; steps < 200; steps++) {
-    expect(['pass', 'unanalysed']).toContain(judgeWithin(new Budget(steps), actionOf(call), ALL_GUARDS).verdict);
+    expect(['pass', 'unanalysed']).toContain(
+      verdictOn(examineWithin(new Budget(steps), actionOf(call), ALL_GUARDS)).verdict,
+    );
   }
 });
 

@@ -83,7 +83,7 @@ test('model names cannot grow the label set or break the format', async () => {
   for (let n = 0; n < 1000; n++) count({ model: `model-${n}` });
   const requests = Object.entries(await scrape(proxy)).filter(([name]) => name.startsWith('uhaa_requests_total'));
   const names = requests.map(([name]) => name).join('\n');
-  expect(requests).toHaveLength(100 * 4);
+  expect(requests).toHaveLength(100 * 5);
   expect(requests.reduce((sum, [, value]) => sum + value, 0)).toBe(1002);
   expect(names).toContain(String.raw`model="a\"} 1\\"`);
   expect(names).not.toContain('never-served');

@@ -52,27 +52,29 @@ test('only the whole token, sent as a bearer, matches', () => {
   expect(hasBearer('Bearer undefined', undefined)).toBe(false);
 });
 
-test('a ticket buys one pass, and neither stands in for the other', () => {
-  const signIns = new SignIns('secret');
+const LEDGER_DOWN = { query: () => Promise.reject(new Error('down')) };
+
+test('a ticket buys one pass, and neither stands in for the other', async () => {
+  const signIns = new SignIns('secret', LEDGER_DOWN);
   const ticket = ticketFor('secret');
   const pass = signIns.passFor(ticket);
-  expect(signIns.accepts(pass)).toBe(true);
+  expect(await signIns.accepts(pass)).toBe(true);
   expect(signIns.passFor(ticket)).toBeUndefined();
-  expect(signIns.accepts(ticket)).toBe(false);
+  expect(await signIns.accepts(ticket)).toBe(false);
   expect(signIns.passFor(pass)).toBeUndefined();
   expect(signIns.passFor(ticketFor('another'))).toBeUndefined();
-  expect(new SignIns('another').accepts(pass)).toBe(false);
+  expect(await new SignIns('another', LEDGER_DOWN).accepts(pass)).toBe(false);
 });
 
-test('a ticket ends after fifteen minutes, and a pass after a week', () => {
+test('a ticket ends after fifteen minutes, and a pass after a week', async () => {
   vi.useFakeTimers();
   onTestFinished(() => vi.useRealTimers());
-  const signIns = new SignIns('secret');
+  const signIns = new SignIns('secret', LEDGER_DOWN);
   const pass = signIns.passFor(ticketFor('secret'));
   const ticket = ticketFor('secret');
   vi.advanceTimersByTime(15 * 60_000);
   expect(signIns.passFor(ticket)).toBeUndefined();
-  expect(signIns.accepts(pass)).toBe(true);
+  expect(await signIns.accepts(pass)).toBe(true);
   vi.advanceTimersByTime(7 * 86_400_000);
-  expect(signIns.accepts(pass)).toBe(false);
+  expect(await signIns.accepts(pass)).toBe(false);
 });

@@ -7,7 +7,7 @@ import { isAllowedModel, isSameModel } from '../../src/policy/models.ts';
 import { presetPolicy } from '../../src/policy/presets.ts';
 import { fixedWording, refusalFor, refusalIn } from '../../src/policy/refusal.ts';
 import { toolScope } from '../../src/policy/rules/calls.ts';
-import { REFUSAL_CODES, RULES } from '../../src/policy/rules/index.ts';
+import { REFUSAL_CODES, RULES, ruleThatStops } from '../../src/policy/rules/index.ts';
 import { essenceOfCall, essenceOfResult } from '../../src/policy/step.ts';
 
 const SEEDED = { seed: 20_261_225, numRuns: 2000 };
@@ -130,20 +130,23 @@ describe('a budget', () => {
 it.each([false, true])("a kill's refusal says that an operator ordered it (in a run: %s)", (isRun) => {
   const kill = { code: 'manual_kill', reason: 'wrong branch', evidence: {} } as const;
   const { text } = refusalFor(kill, { id: 'abc', loopStops: 0, isRun });
-  expect(text).toContain('Wrong branch. An operator stopped the session');
+  expect(text).toContain('] wrong branch. An operator stopped the session');
   expect(text).toContain(isRun ? 'The run ends here' : '`uhaa resume abc`');
 });
 
-it('the table keeps the rules of a phase together, and the one that stops first among those of a code', () => {
+it('the table keeps the rules of a phase together, and a standing stop finds its rule by its code', () => {
   const phases = RULES.map(({ phase }) => phase).filter((phase, index, all) => phase !== all[index - 1]);
   expect(phases).toEqual([...new Set(phases)]);
   const stops = RULES.filter(({ effect }) => effect === 'stop');
-  expect(stops.map(({ code }) => RULES.find((rule) => rule.code === code))).toEqual(stops);
+  expect(stops.map(({ code }) => ruleThatStops(code))).toEqual(stops);
 });
 
 describe.each(REFUSAL_CODES)('the refusal %s', (code) => {
   it('is known again when a client sends it back after other text', () => {
-    const { text } = refusalFor({ code, reason: 'why', evidence: {} }, { id: 'abc', loopStops: 0 });
+    const { text } = refusalFor(
+      { code, reason: code === 'manual_kill' ? 'Why' : 'why', evidence: {} },
+      { id: 'abc', loopStops: 0 },
+    );
     expect(text).toMatch(code === 'unitares_block' ? /^\[UNITARES\] Why\./ : /^\[uhaa\] Why\./);
     expect(refusalIn(`Some words.\n\n${text}`)).toEqual({ code, text });
   });

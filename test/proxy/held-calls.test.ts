@@ -1,5 +1,5 @@
 import { afterEach, describe, expect, it, vi } from 'vitest';
-import { grantSymptoms } from '../../src/operator/orders.ts';
+import { grantSymptoms } from '../../src/operator/grants.ts';
 import { Agent, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
 import { sendReply } from '../support/model-server.ts';
 import { DIALECTS, pathOf, requestBody, scriptedReply } from '../support/wire.ts';

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { grantSymptoms, killSession, resumeSession, revokeGrant } from '../../src/operator/orders.ts';
+import { grantSymptoms, revokeGrant } from '../../src/operator/grants.ts';
+import { killSession, resumeSession } from '../../src/operator/orders.ts';
 import { fleetIds, fleetSummary } from '../../src/store/sql/read-fleet.ts';
 import {
   DAY,

@@ -1,8 +1,17 @@
 import { describe, expect, it } from 'vitest';
 import { openStore } from '../../src/store/open.ts';
+import { pendingQuestions } from '../../src/store/sql/questions.ts';
 import { fleetIds, fleetSummary, fleetTree } from '../../src/store/sql/read-fleet.ts';
-import { decisionPage, requestPage, requestsSince, trafficBuckets } from '../../src/store/sql/read-history.ts';
+import {
+  decisionPage,
+  latestRefusals,
+  requestPage,
+  requestsSince,
+  totalsAfter,
+  trafficBuckets,
+} from '../../src/store/sql/read-history.ts';
 import { familyOf } from '../../src/store/sql/read-sessions.ts';
+import { raw } from '../../src/store/sql/sql.ts';
 import {
   batch,
   chartedRequests,
@@ -67,6 +76,9 @@ export function storeContract(newPlace: NewPlace) {
         totals: { requests: 1, inputTokens: 9, outputTokens: 1, usd: 0, unpriced: 1, estimated: 1 },
         spent: { tokens: 10, usd: 0 },
         stop: { code: 'loop', at: receipt.at, reason: receipt.reason, evidence: receipt.evidence },
+        activeMsAtStop: update.activeMs,
+        failed: 0,
+        flagged: { withheld: 0, replaced: 0, approved: 0, delivered: 0 },
         loopStops: 1,
         wouldStop: [],
         grants: [],
@@ -74,6 +86,59 @@ export function storeContract(newPlace: NewPlace) {
       expect(await requestPage(store, { session: 'a', limit: 9 })).toEqual([{ ...row, seq: 1 }]);
       expect(await decisionPage(store, { session: 'a', limit: 9 })).toEqual([{ ...receipt, seq: 1 }]);
       expect(await store.session('b')).toBeNull();
+    });
+
+    it('counts a session with a flagged call, or with only failures, as in trouble, and finds it by those words', async () => {
+      const store = await newStore();
+      const flag = (id: string, effect) => decision(id, { rule: 'guard_block', effect, call: 'kept' });
+      await write(store, {
+        sessions: ['fine', 'calls', 'failing', 'killed', 'spender'].map((id) => session(id)),
+        requests: [request('fine'), ...['fine', 'failing'].map((id) => request(id, { outcome: 'failed' }))],
+        decisions: [
+          ...['refused', 'refused', 'asked', 'approved', 'would_refuse'].map((effect) => flag('calls', effect)),
+          decision('killed', { rule: 'manual_kill' }),
+          decision('spender', { rule: 'token_runaway', effect: 'would_stop' }),
+        ],
+      });
+      const found = async (query: object) => (await fleetIds(store, { limit: 9, ...query })).sort().join();
+      expect(await found({ kinds: ['troubled'] })).toBe('calls,failing,spender');
+      expect((await store.session('calls'))?.flagged).toEqual({ withheld: 2, replaced: 0, approved: 1, delivered: 1 });
+      const words = ['Killed', 'stopped', 'over budget', 'would stop', 'withheld', 'request failed', 'active'];
+      expect(await Promise.all(words.map((search) => found({ search })))).toEqual([
+        'killed',
+        'killed',
+        'spender',
+        'spender',
+        'calls',
+        'failing',
+        'fine',
+      ]);
+      expect((await latestRefusals(store, 0, 5)).map(({ session, call }) => [session, call])).toEqual([
+        ['calls', 'kept'],
+      ]);
+      expect(await totalsAfter(store, 'fine', 0)).toMatchObject({ requests: 2 });
+    });
+
+    it('takes the first answer to a question, and none once its time is up', async () => {
+      const store = await newStore();
+      const question = {
+        id: 'q1',
+        session: 'a',
+        tool: 'bash',
+        guard: 'fs-home',
+        call: 'text',
+        expiresAt: Date.now() + 60_000,
+      };
+      await store.ask(question);
+      await store.ask({ ...question, id: 'q2', expiresAt: Date.now() - 1 });
+      await store.holdQuestions(['q1', 'q2']);
+      expect(await pendingQuestions(store)).toEqual([question]);
+      expect((await Promise.all([store.answer('q1', 'approved'), store.answer('q1', 'denied')])).sort()).toEqual([
+        false,
+        true,
+      ]);
+      expect([await store.answer('q2', 'approved'), await store.answer('q2', 'timeout')]).toEqual([false, true]);
+      expect(await store.read(raw('SELECT call FROM uhaa_questions'))).toEqual([{ call: null }, { call: null }]);
     });
 
     it('lands a batch once when it is sent again', async () => {

@@ -1,7 +1,7 @@
 import { asCount, asList, asObject, type Json } from '../../base/json.ts';
-import type { Refusal } from '../../policy/decision.ts';
+import type { OwnCall, Refusal } from '../../policy/decision.ts';
 import type { Usage } from '../../policy/facts.ts';
-import { DONE_EVENT, dataEvent, newId, paragraph, unixTime } from '../local-reply.ts';
+import { callId, DONE_EVENT, dataEvent, newId, only, unixTime, wording } from '../local-reply.ts';
 import { DONE } from '../reply/framer.ts';
 import type { Asked, ReplySoFar, Writer } from '../types.ts';
 import { MAX_CHOICES } from './decoder.ts';
@@ -44,6 +44,7 @@ export class ChatWriter implements Writer {
   /** It ends with `stop`: after `content_filter`, several clients drop the text. */
   ending(refusal: Refusal, reply: ReplySoFar): string {
     const head = chunkHead(reply);
+    const call = refusal.standIn?.call;
     let events = '';
     for (let index = 0; index < Math.max(1, this.#choices.length); index++) {
       const choice = this.#choices[index];
@@ -51,23 +52,54 @@ export class ChatWriter implements Writer {
       const chunk = (delta: Json, finishReason: string | null): string =>
         dataEvent({ ...head, choices: [{ index, delta, finish_reason: finishReason }] });
       if (!choice?.hasRole) events += chunk({ role: 'assistant', content: '' }, null);
-      events += chunk({ content: paragraph(refusal.text, choice?.hasText ?? false) }, null) + chunk({}, 'stop');
+      const content = wording(refusal, choice?.hasText);
+      if (content) events += chunk({ content }, null);
+      if (call) events += chunk(calling(call, reply, 0), null);
+      events += chunk({}, finishReasonOf(call));
     }
     if (this.#streamsUsage) events += dataEvent({ ...head, choices: [], usage: completionUsage(reply.usage) });
     return events + DONE_EVENT;
   }
 
   document(refusal: Refusal, reply: ReplySoFar): Json {
-    const message = { role: 'assistant', content: refusal.text, refusal: null };
+    const { standIn } = refusal;
+    const message = {
+      role: 'assistant',
+      content: wording(refusal) || null,
+      refusal: null,
+      ...(standIn && only(firstMessageOf(reply), 'reasoning', 'reasoning_content', 'reasoning_details')),
+      ...(standIn?.call && calling(standIn.call, reply)),
+    };
+    const finishReason = standIn ? finishReasonOf(standIn.call) : 'content_filter';
     return {
       id: refusal.code === 'unitares_block' ? UNITARES_BLOCK_ID : newId('chatcmpl-'),
       object: 'chat.completion',
       created: unixTime(),
       model: reply.model,
-      choices: [{ index: 0, message, logprobs: null, finish_reason: 'content_filter' }],
+      choices: [{ index: 0, message, logprobs: null, finish_reason: finishReason }],
       usage: completionUsage(reply.usage),
     };
   }
+}
+
+function firstMessageOf({ firstCall }: ReplySoFar): Json {
+  const { message, delta } = asObject(asList(firstCall?.choices)[0]);
+  return asObject(message ?? delta);
+}
+
+/** Gemini wants its signature back, which it puts in `extra_content`. */
+function calling(call: OwnCall, reply: ReplySoFar, index?: number): Json {
+  const { name, arguments: input, type } = call;
+  if (type === 'legacy') return { function_call: { name, arguments: input } };
+  const callee =
+    type === 'custom' ? { type, custom: { name, input } } : { type: 'function', function: { name, arguments: input } };
+  const signature = only(asList(firstMessageOf(reply).tool_calls)[0], 'extra_content');
+  return { tool_calls: [{ index, id: callId(call), ...callee, ...signature }] };
+}
+
+function finishReasonOf(call: OwnCall | undefined): string {
+  if (!call) return 'stop';
+  return call.type === 'legacy' ? 'function_call' : 'tool_calls';
 }
 
 function chunkHead({ id, model }: ReplySoFar): Json {

@@ -1,6 +1,6 @@
-import { asObject, type Json } from '../../base/json.ts';
-import type { Refusal } from '../../policy/decision.ts';
-import { dataEvent, paragraph } from '../local-reply.ts';
+import { asObject, type Json, parseJson } from '../../base/json.ts';
+import type { OwnCall, Refusal } from '../../policy/decision.ts';
+import { dataEvent, wording } from '../local-reply.ts';
 import { DONE } from '../reply/framer.ts';
 import type { Asked, ReplySoFar, Writer } from '../types.ts';
 import { candidatesOf, responseOf } from './decoder.ts';
@@ -31,7 +31,7 @@ export class GeminiWriter implements Writer {
 
   /** Not a comment, on which older versions of Google's SDK stall. */
   keepAlive(): string {
-    return this.#isArray ? '\n' : dataEvent(this.#enveloped({ candidates: [saying('', 0)] }));
+    return this.#isArray ? '\n' : dataEvent(this.#enveloped({ candidates: [saying(0)] }));
   }
 
   ending(refusal: Refusal, reply: ReplySoFar): string {
@@ -41,10 +41,12 @@ export class GeminiWriter implements Writer {
 
   /** With any other reason than `STOP`, clients hide the text or ask again. */
   document(refusal: Refusal, { id, model, usage }: ReplySoFar): Json {
-    const text = paragraph(refusal.text, this.#hasText);
+    const text = wording(refusal, this.#hasText);
+    const call = refusal.standIn?.call;
+    const parts = [...(text || !call ? [{ text }] : []), ...(call ? [calling(call)] : [])];
     const indexes = [...new Set([0, ...this.#unfinished])];
     return this.#enveloped({
-      candidates: indexes.map((index) => ({ ...saying(index === 0 ? text : '', index), finishReason: 'STOP' })),
+      candidates: indexes.map((index) => ({ ...saying(index, index === 0 ? parts : undefined), finishReason: 'STOP' })),
       usageMetadata: {
         promptTokenCount: usage.input,
         candidatesTokenCount: usage.output,
@@ -60,6 +62,12 @@ export class GeminiWriter implements Writer {
   }
 }
 
-function saying(text: string, index: number): Json {
-  return { content: { role: 'model', parts: [{ text }] }, index };
+function saying(index: number, parts: readonly Json[] = [{ text: '' }]): Json {
+  return { content: { role: 'model', parts }, index };
+}
+
+/** Gemini 3 refuses a history whose call has no signature. This is the one that Google gives for a call from elsewhere. */
+function calling({ id, name, arguments: input }: OwnCall): Json {
+  const functionCall = { id: id || undefined, name, args: parseJson(input) };
+  return { functionCall, thoughtSignature: 'skip_thought_signature_validator' };
 }

@@ -1,10 +1,9 @@
-import { asCount, asList, asObject, type Json } from '../../base/json.ts';
+import { asCount, asList, asObject, asString, type Json, parseJson } from '../../base/json.ts';
 import type { Refusal } from '../../policy/decision.ts';
-import { namedEvent, newId } from '../local-reply.ts';
+import { callId, namedEvent, newId, wording } from '../local-reply.ts';
 import type { ReplySoFar, Writer } from '../types.ts';
 
 const MAX_OPEN_BLOCKS = 128;
-const END_OF_TURN = { stop_reason: 'end_turn', stop_sequence: null };
 
 export class MessagesWriter implements Writer {
   ended = false;
@@ -33,21 +32,44 @@ export class MessagesWriter implements Writer {
   }
 
   ending(refusal: Refusal, reply: ReplySoFar): string {
-    const index = this.#blockCount;
     return [
       this.#started ? '' : namedEvent('message_start', { message: emptyMessage(reply) }),
       ...[...this.#open].map((open) => namedEvent('content_block_stop', { index: open })),
-      namedEvent('content_block_start', { index, content_block: { type: 'text', text: '' } }),
-      namedEvent('content_block_delta', { index, delta: { type: 'text_delta', text: refusal.text } }),
-      namedEvent('content_block_stop', { index }),
-      namedEvent('message_delta', { delta: END_OF_TURN, usage: { output_tokens: reply.usage.output } }),
+      ...blocksOf(refusal).map((block, position) => streamed(block, this.#blockCount + position)),
+      namedEvent('message_delta', { delta: endOf(refusal), usage: { output_tokens: reply.usage.output } }),
       namedEvent('message_stop'),
     ].join('');
   }
 
   document(refusal: Refusal, reply: ReplySoFar): Json {
-    return { ...emptyMessage(reply), content: [{ type: 'text', text: refusal.text }], ...END_OF_TURN };
+    const original = refusal.standIn ? asList(reply.firstCall?.content) : [];
+    const thinking = original.filter((block) => asString(asObject(block).type).endsWith('thinking'));
+    return { ...emptyMessage(reply), content: [...thinking, ...blocksOf(refusal)], ...endOf(refusal) };
   }
+}
+
+/** The API refuses a history with a blank text block. */
+function blocksOf(refusal: Refusal): Json[] {
+  const text = wording(refusal);
+  const call = refusal.standIn?.call;
+  const use = call && { type: 'tool_use', id: callId(call), name: call.name, input: parseJson(call.arguments) };
+  return [...(text.trim() ? [{ type: 'text', text }] : []), ...(use ? [use] : [])];
+}
+
+function streamed(block: Json, index: number): string {
+  const [empty, delta] =
+    block.type === 'text'
+      ? [{ text: '' }, { type: 'text_delta', text: block.text }]
+      : [{ input: {} }, { type: 'input_json_delta', partial_json: JSON.stringify(block.input) }];
+  return (
+    namedEvent('content_block_start', { index, content_block: { ...block, ...empty } }) +
+    namedEvent('content_block_delta', { index, delta }) +
+    namedEvent('content_block_stop', { index })
+  );
+}
+
+function endOf({ standIn }: Refusal): Json {
+  return { stop_reason: standIn?.call ? 'tool_use' : 'end_turn', stop_sequence: null };
 }
 
 function emptyMessage({ id, model, usage }: ReplySoFar): Json {

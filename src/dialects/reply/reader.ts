@@ -1,6 +1,8 @@
+import type { Json } from '../../base/json.ts';
 import { asList, isObject } from '../../base/json.ts';
 import type { Refusal } from '../../policy/decision.ts';
 import type { ReplyFacts, Sighting, Usage } from '../../policy/facts.ts';
+import type { Replaced } from '../stand-in/index.ts';
 import type { TextForm } from '../text/form.ts';
 import { TextScanner } from '../text/scanner.ts';
 import type { Asked, Decoder, Dialect, ReplySoFar, Writer } from '../types.ts';
@@ -33,6 +35,8 @@ export class ReplyReader {
   readonly #writer: Writer;
   readonly #framer: Framer;
   #modelSent: string | undefined;
+  #textSent = 0;
+  #firstCall: Json | undefined;
   #ended = false;
 
   constructor(dialect: Dialect, asked: Asked, forms: readonly TextForm[], options: ReadOptions) {
@@ -109,18 +113,28 @@ export class ReplyReader {
 
   noteSent(frame: Frame): void {
     this.#modelSent = this.#tally.model;
+    this.#textSent = this.#tally.textLength;
     for (const event of frame.events) this.#writer.sent(event, frame.bytes.length);
   }
 
   /** Ends what the client has been sent, normally, with the refusal as text. */
   ending(refusal: Refusal): string {
-    if (this.#asked.stream) return this.#writer.ending(refusal, this.#soFar());
-    return JSON.stringify(this.#writer.document(refusal, this.#soFar()));
+    if (this.#asked.stream) return this.#writer.ending(refusal, this.soFar());
+    return JSON.stringify(this.#writer.document(refusal, this.soFar()));
   }
 
-  /** An event that only keeps the client waiting. */
-  keepAlive(): string {
-    return this.#writer.keepAlive(this.#soFar());
+  /** What a stand-in for its calls must know of it. */
+  asReplaced(): Replaced {
+    const { text, textLength, scanner } = this.#tally;
+    const written = scanner?.kept ?? '';
+    const prose = text.slice(0, Math.max(this.#textSent, textLength - written.length));
+    return { prose, sent: Math.min(this.#textSent, prose.length), written, calls: this.facts().calls };
+  }
+
+  /** What only keeps the client waiting. Undefined where the reply is not of the kind that was asked for. */
+  keepAlive(): string | undefined {
+    if (this.#asked.stream) return this.isStream ? this.#writer.keepAlive(this.soFar()) : undefined;
+    return this.#ended && this.#framer.framing !== 'sse' ? ' ' : undefined;
   }
 
   #read(frame: Frame): void {
@@ -143,7 +157,8 @@ export class ReplyReader {
         if (!(error instanceof RangeError)) throw error;
         this.#tally.giveUp();
       }
-      const { model, repetition } = this.#tally;
+      const { model, repetition, callSeen } = this.#tally;
+      if (callSeen) this.#firstCall ??= event;
       if (model !== undefined && model !== modelBefore) this.#options.onSighting?.({ servedModel: model });
       // A document has come to its end by itself, and is paid for.
       if (repetition.longest > repeatedBefore && this.isStream) {
@@ -153,7 +168,8 @@ export class ReplyReader {
     this.#options.onFrame?.(frame);
   }
 
-  #soFar(): ReplySoFar {
-    return { id: this.#tally.id, model: this.#modelSent ?? this.#asked.model, usage: this.usage };
+  soFar(): ReplySoFar {
+    const model = this.#modelSent ?? this.#asked.model;
+    return { id: this.#tally.id, model, usage: this.usage, firstCall: this.#firstCall };
   }
 }

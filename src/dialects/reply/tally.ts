@@ -22,6 +22,8 @@ export class Tally {
   stored = false;
   model: string | undefined;
   text = '';
+  /** Of all the text, kept or not. */
+  textLength = 0;
   state: ReplyFacts['state'] = 'open';
   /** Something has come that a client might take as a call. */
   callSeen = false;
@@ -48,6 +50,7 @@ export class Tally {
   addText(text: string): void {
     if (text === '') return;
     this.countOutput(text);
+    this.textLength += text.length;
     if (this.text.length < REPLY_TEXT_KEPT) this.text += text.slice(0, REPLY_TEXT_KEPT - this.text.length);
     if (!this.scanner || (this.scanner.state === 'present' && !this.#hasRoomFor(text.length))) return;
     this.scanner.add(text);

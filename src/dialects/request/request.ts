@@ -1,21 +1,25 @@
 import { asCount, asObject, asString, isAbsent, type Json, parseJson } from '../../base/json.ts';
 import type { OfferedTool } from '../../guard/actions/types.ts';
-import type { Refusal } from '../../policy/decision.ts';
+import type { Refusal, StandInWriter } from '../../policy/decision.ts';
 import type { RequestFacts, Turn } from '../../policy/facts.ts';
 import { NO_USAGE } from '../../policy/facts.ts';
 import { jsonReply } from '../local-reply.ts';
 import { type ReadOptions, ReplyReader } from '../reply/reader.ts';
 import { CHARS_PER_TOKEN } from '../reply/tally.ts';
+import type { Means } from '../stand-in/index.ts';
+import { standInWriter } from '../stand-in/index.ts';
 import { type Sender, TextConversation } from '../text/conversation.ts';
 import type { Asked, Dialect, LocalReply, RequestUrl } from '../types.ts';
 import { Body, type List } from './body.ts';
 import type { History } from './history.ts';
 import { modelInPath, NamedModels, pathWithModel, type Routing } from './models.ts';
+import type { ListedTool } from './tools.ts';
 import { toolsIn } from './tools.ts';
 
 /** Providers charge from under a hundred to a few thousand tokens for an image. */
 const TOKENS_PER_MEDIUM = 1000;
 const LONGEST_USER_ID = 4096;
+const SPECIMEN_TURNS = 12;
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson', array: 'application/json' };
 
 /** A request as its dialect reads it, and all that can be written in answer to it. No body makes it throw. */
@@ -41,7 +45,7 @@ export class DialectRequest implements RequestFacts {
   readonly #models: NamedModels;
   readonly #path: string;
   readonly #form: Pick<Asked, 'framing' | 'isEnveloped' | 'streamsUsage'>;
-  #offered: Map<string, OfferedTool> | undefined;
+  #offered: Map<string, ListedTool> | undefined;
 
   constructor(dialect: Dialect, url: RequestUrl, bytes: Buffer, sender: Sender = { textCalls: 'off', agent: null }) {
     const body = new Body(bytes);
@@ -103,11 +107,27 @@ export class DialectRequest implements RequestFacts {
   }
 
   /** The refusal as an assistant message, streamed if and only if the request was. */
-  refusal(refusal: Refusal): LocalReply {
+  refusal(refusal: Refusal, replaced?: ReplyReader): LocalReply {
     const writer = this.#dialect.writer(this.#asked());
-    const reply = { id: undefined, model: this.model, usage: NO_USAGE };
+    const reply = replaced?.soFar() ?? { id: undefined, model: this.model, usage: NO_USAGE };
     if (!this.stream) return jsonReply(200, writer.document(refusal, reply));
     return { status: 200, contentType: STREAM_TYPES[this.#form.framing], body: writer.ending(refusal, reply) };
+  }
+
+  /** A server that keeps the history has the model's own call there, and would not know ours. */
+  standInWriter(toolMap: Means['toolMap'], replaced?: ReplyReader): StandInWriter {
+    return (note, allows) => {
+      if (this.previousReplyId !== undefined || this.conversationId !== undefined) return undefined;
+      const recent = Array.from({ length: SPECIMEN_TURNS }, (_, age) => this.turn(age));
+      const said = recent.filter((turn) => turn?.role === 'assistant');
+      const means = {
+        toolMap,
+        tools: [...this.#tools().values()].filter(({ name }) => isChosen(name, this.#body.value('tool_choice'))),
+        forms: this.#conversation.replyForms(),
+        specimens: [...said, { text: this.#conversation.prompt(), calls: [] }],
+      };
+      return standInWriter(means, replaced?.asReplaced())(note, allows);
+    };
   }
 
   readReply(options: ReadOptions = {}): ReplyReader {
@@ -130,9 +150,11 @@ export class DialectRequest implements RequestFacts {
     return { path: pathWithModel(this.#path, model), body };
   }
 
-  #tools(): ReadonlyMap<string, OfferedTool> {
+  #tools(): ReadonlyMap<string, ListedTool> {
     if (this.#offered) return this.#offered;
-    const entries = [...this.#toolLists.flatMap((list) => list.holding('{')), ...(this.#addedTools?.() ?? [])];
+    const [tools = [], functions = []] = this.#toolLists.map((list) => list.holding('{'));
+    const legacy = functions.map((entry) => ({ ...entry, type: 'legacy' }));
+    const entries = [...tools, ...legacy, ...(this.#addedTools?.() ?? [])];
     this.#offered = new Map(entries.flatMap((entry) => toolsIn(entry)).map((tool) => [tool.name, tool]));
     return this.#offered;
   }
@@ -145,6 +167,12 @@ export class DialectRequest implements RequestFacts {
 
 export function estimateInput({ bytes, outline: { media } }: Body): number {
   return Math.ceil((bytes.length - media.bytes) / CHARS_PER_TOKEN) + media.count * TOKENS_PER_MEDIUM;
+}
+
+/** False where the request wants no call, or one of another tool. */
+function isChosen(tool: string, choice: unknown): boolean {
+  const { type = choice, name, function: named } = asObject(choice);
+  return type !== 'none' && (name ?? asObject(named).name ?? tool) === tool;
 }
 
 /** Servers differ on which of several limits they obey, and take a negative one for none. */

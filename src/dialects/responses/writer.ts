@@ -1,6 +1,6 @@
-import { asCount, asString, type Json } from '../../base/json.ts';
-import type { Refusal } from '../../policy/decision.ts';
-import { COMMENT_EVENT, namedEvent, newId, unixTime } from '../local-reply.ts';
+import { asCount, asList, asObject, asString, type Json, parseJson } from '../../base/json.ts';
+import type { OwnCall, Refusal } from '../../policy/decision.ts';
+import { COMMENT_EVENT, callId, namedEvent, newId, only, unixTime, wording } from '../local-reply.ts';
 import type { ReplySoFar, Writer } from '../types.ts';
 import { LAST_EVENTS } from './decoder.ts';
 import { callIn } from './items.ts';
@@ -41,29 +41,67 @@ export class ResponsesWriter implements Writer {
     // To close a call is to have it run.
     for (const [index, item] of items.entries()) if (!item.done && !callIn(item.fields)) close(item, index, send);
     const output = items.filter((item) => item.done).map(itemJson);
-
-    const message = messageItem(refusal.text);
-    const opened = { ...message, status: 'in_progress', content: [] };
-    const place = { item_id: message.id, output_index: items.length, content_index: 0 };
-    send('response.output_item.added', { output_index: place.output_index, item: opened });
-    send('response.content_part.added', { ...place, part: textPart('') });
-    send('response.output_text.delta', { ...place, delta: refusal.text, logprobs: [] });
-    const content = [textPart(refusal.text)];
-    close(
-      { fields: opened, content, summary: [], partOpen: true, textOpen: true, done: false },
-      place.output_index,
-      send,
-    );
-    send('response.completed', { response: responseJson(reply, 'completed', [...output, message]) });
+    const own = itemsOf(refusal, reply);
+    for (const item of own) (item.type === 'message' ? sendMessage : sendCall)(item, items.length, send);
+    send('response.completed', { response: responseJson(reply, 'completed', [...output, ...own]) });
     return events;
   }
 
   document(refusal: Refusal, reply: ReplySoFar): Json {
-    return responseJson(reply, 'completed', [messageItem(refusal.text)]);
+    const original = refusal.standIn ? asList(reply.firstCall?.output).map(asObject) : [];
+    const reasoning = original.filter(({ type }) => type === 'reasoning');
+    return responseJson(reply, 'completed', [...reasoning, ...itemsOf(refusal, reply)]);
   }
 }
 
-function close(item: SentItem, index: number, send: (type: string, data: Json) => void): void {
+type Send = (type: string, data: Json) => void;
+
+function itemsOf(refusal: Refusal, reply: ReplySoFar): Json[] {
+  const text = wording(refusal);
+  const call = refusal.standIn?.call;
+  return [...(text ? [messageItem(text)] : []), ...(call ? [callItem(call, reply)] : [])];
+}
+
+function sendMessage(message: Json, index: number, send: Send): void {
+  const content = asList(message.content).map(asObject);
+  const opened = { ...message, status: 'in_progress', content: [] };
+  const place = { item_id: message.id, output_index: index, content_index: 0 };
+  send('response.output_item.added', { output_index: index, item: opened });
+  send('response.content_part.added', { ...place, part: textPart('') });
+  send('response.output_text.delta', { ...place, delta: content[0]?.text, logprobs: [] });
+  close({ fields: opened, content, summary: [], partOpen: true, textOpen: true, done: false }, index, send);
+}
+
+function sendCall(item: Json, index: number, send: Send): void {
+  const key = ['arguments', 'input'].find((each) => each in item);
+  const place = { item_id: item.id, output_index: index };
+  const opened = { ...item, status: 'in_progress', ...(key && { [key]: '' }) };
+  send('response.output_item.added', { output_index: index, item: opened });
+  if (key) {
+    send(`response.${item.type}_${key}.delta`, { ...place, delta: item[key] });
+    send(`response.${item.type}_${key}.done`, { ...place, name: item.name, [key]: item[key] });
+  }
+  send('response.output_item.done', { output_index: index, item });
+}
+
+/** It takes the replaced item's id where it can: OpenAI wants a reasoning item back with the item that followed it. */
+function callItem(call: OwnCall, { firstCall }: ReplySoFar): Json {
+  const { name, arguments: input, type: tool } = call;
+  const namespace = call.namespace === 'functions' ? undefined : call.namespace;
+  let own: Json = { id: newId('fc_'), type: 'function_call', name, namespace, arguments: input };
+  if (tool === 'custom') own = { id: newId('ctc_'), type: 'custom_tool_call', name, namespace, input };
+  if (tool.endsWith('shell'))
+    own = { id: newId(tool === 'shell' ? 'sh_' : 'lsh_'), type: `${tool}_call`, action: parseJson(input) };
+  const replaced = [firstCall?.item, ...asList(firstCall?.output)].map(asObject).find(callIn);
+  return {
+    ...own,
+    ...(replaced?.type === own.type && only(replaced, 'id')),
+    call_id: callId(call),
+    status: 'completed',
+  };
+}
+
+function close(item: SentItem, index: number, send: Send): void {
   const part = item.content.at(-1);
   const place = { item_id: item.fields.id, output_index: index, content_index: item.content.length - 1 };
   if (item.textOpen && part?.type === 'output_text') {

@@ -78,7 +78,7 @@ function callsOf(value: unknown, tool: string, depth: number): ToolCall[] {
 }
 
 /** The outermost objects amid prose. Clients let a string hold line breaks. */
-function objectsIn(text: string): unknown[] {
+export function objectsIn(text: string): unknown[] {
   const objects: unknown[] = [];
   const opening = /\{\s*"/g;
   for (let unclosed = 0, match = opening.exec(text); match && unclosed < MOST_UNCLOSED; match = opening.exec(text)) {

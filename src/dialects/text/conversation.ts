@@ -47,6 +47,11 @@ export class TextConversation {
     return unasked ? [unasked, ...this.#askedForms()] : this.#askedForms();
   }
 
+  /** Where the forms may be shown by example. */
+  prompt(): string {
+    return `${systemPrompt(this.#body)}\n${this.#history.opening()}`;
+  }
+
   /** An agent that runs Python lists its tools as functions in its prompt. */
   definesTool(name: string): boolean {
     if (this.#askedForms().length === 0) return false;

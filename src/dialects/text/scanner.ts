@@ -26,6 +26,11 @@ export class TextScanner {
       this.state = this.#forms.some(({ marks }) => marks.some((mark) => kept.includes(mark))) ? 'present' : 'possible';
   }
 
+  /** From the first mark on. */
+  get kept(): string {
+    return this.#text;
+  }
+
   calls(): ToolCall[] {
     return callsIn(this.#text, this.#forms);
   }

@@ -54,6 +54,10 @@ export interface LoopState {
   readonly loopTools: string | null;
   /** The messages that were part of that loop. */
   readonly loopMessages: readonly string[];
+  /** Steps since the note that a loop gets before it is stopped. */
+  readonly stepsSinceNote?: number | undefined;
+  /** Flagged calls that the agent went on from. */
+  readonly blocks?: { readonly running: number; readonly total: number } | undefined;
   /** The session's epoch when the counts last started afresh. */
   readonly epoch: number;
 }
@@ -104,7 +108,7 @@ export function withCountsReset(trail: LoopState): LoopState {
     id,
     steps: steps.slice(-1).map((step) => ({ ...step, waited: true })),
   }));
-  return { ...trail, runs, deadEnds: [] };
+  return { ...trail, runs, deadEnds: [], stepsSinceNote: undefined, blocks: undefined };
 }
 
 /**

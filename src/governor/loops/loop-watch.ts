@@ -1,5 +1,6 @@
+import type { Finding, Refusal, StandInWriter } from '../../policy/decision.ts';
 import { bareRequest, type RequestFacts, type Turn } from '../../policy/facts.ts';
-import { checkLoop, type Step } from '../../policy/loop.ts';
+import { checkLoop, type Step, stepsRemembered } from '../../policy/loop.ts';
 import {
   CALLS_COMPARED,
   type CallMark,
@@ -9,8 +10,9 @@ import {
   namesIn,
   withInnerCalls,
 } from '../../policy/marks.ts';
+import { noteOnLoop } from '../../policy/notes.ts';
 import { PRESETS } from '../../policy/presets.ts';
-import { refusalIn } from '../../policy/refusal.ts';
+import { refusalFor, refusalIn } from '../../policy/refusal.ts';
 import { LOOP_STOP_THAT_HOLDS } from '../../policy/rules/loop.ts';
 import type { StepRecord } from '../../store/types.ts';
 import type { Decider } from '../decider.ts';
@@ -58,7 +60,14 @@ export class LoopWatch {
     if (!isPersons || !canLift) return;
     if (!('steps' in history) && !this.#resumesConversation(history, session.trail)) return;
     session.stop = null;
-    session.trail = { ...session.trail, runs: [], said: [], deadEnds: [], deadEndRun: undefined };
+    session.trail = {
+      ...session.trail,
+      runs: [],
+      said: [],
+      deadEnds: [],
+      deadEndRun: undefined,
+      stepsSinceNote: undefined,
+    };
     const reason = "a person's message started the count afresh";
     this.#decider.record(context, { rule: 'loop', effect: 'lifted', reason, evidence: {}, by: 'person' });
   }
@@ -76,14 +85,35 @@ export class LoopWatch {
             digest: this.#digest,
             unfold: (call) => context.actionsIn([call]),
           });
-    session.trail = trail;
+    const sinceNote = trail.stepsSinceNote;
+    session.trail = sinceNote === undefined ? trail : { ...trail, stepsSinceNote: sinceNote + added.length };
     context.run = run;
     context.steps = added;
     if (!loop || 'steps' in history || !this.chainsOf(context).some((steps) => checkLoop(loop, steps))) return;
     const recent = trail.runs.find(({ id }) => id === run)?.steps.slice(-loop.window) ?? [];
     const messages = recent.flatMap(({ message }) => message ?? []);
     const loopMessages = [...new Set(messages.filter((message, index) => messages.indexOf(message) < index))];
-    session.trail = { ...trail, loopTools: this.#toolsOnOffer(history), loopMessages };
+    session.trail = { ...session.trail, loopTools: this.#toolsOnOffer(history), loopMessages };
+  }
+
+  /** Answers with a note in place of the stop, unless the rule still remembers steps from before the last note. */
+  steer(context: SessionContext, finding: Finding, write: StandInWriter): Refusal | undefined {
+    const { session, client } = context;
+    const { loop, onBlock } = client.policy;
+    if (!loop || onBlock === 'end' || (session.trail.stepsSinceNote ?? Infinity) <= stepsRemembered(loop))
+      return undefined;
+    const standIn = this.#decider.standIn(context, write, noteOnLoop(finding));
+    if (!standIn) return undefined;
+    session.trail = { ...session.trail, stepsSinceNote: 0 };
+    const reason = `${finding.reason}, so the model was sent a note`;
+    this.#decider.record(context, {
+      rule: 'loop',
+      effect: 'replaced',
+      reason,
+      evidence: finding.evidence,
+      by: 'policy',
+    });
+    return { ...refusalFor(finding, session), standIn };
   }
 
   noteReply(context: SessionContext, settlement: Settlement): void {

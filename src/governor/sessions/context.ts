@@ -3,7 +3,7 @@ import { actionsOf } from '../../guard/actions/index.ts';
 import type { Action, Toolbox } from '../../guard/actions/types.ts';
 import type { Refusal, RefusalCode } from '../../policy/decision.ts';
 import type { ToolCall } from '../../policy/facts.ts';
-import type { StepRecord } from '../../store/types.ts';
+import type { Grant, StepRecord } from '../../store/types.ts';
 import type { Subject } from '../../unitares/types.ts';
 import type { Reserved } from '../budgets/budgets.ts';
 import type { Lineage } from './registry.ts';
@@ -27,6 +27,8 @@ export class SessionContext {
   reserved: Reserved | undefined;
   /** It went through without a check that it should have had. */
   ungoverned = false;
+  /** Its reply is held for a person. */
+  isWaiting = false;
   /** Set while a reply is in flight, to cut it short. */
   onKill: ((refusal: Refusal) => void) | undefined;
   /** Looks a tool up among those that the request offers. */
@@ -56,10 +58,20 @@ export class SessionContext {
     });
   }
 
-  /** A grant covers the session that it names and every session below it. */
+  /** The time that a person takes is not the agent's. */
+  async whileWaiting<Result>(wait: () => Promise<Result>): Promise<Result> {
+    const turn = (isWaiting: boolean): void => {
+      for (const session of this.lineage) session.touch(Date.now());
+      this.isWaiting = isWaiting;
+    };
+    turn(true);
+    return wait().finally(() => turn(false));
+  }
+
+  /** A grant covers the session that it names and every session below it. The guard's are weighed call by call. */
   isGranted(code: RefusalCode): boolean {
-    return this.lineage.some(({ grants }) =>
-      grants.some(({ expiresAt, symptoms }) => expiresAt > Date.now() && symptoms.some((symptom) => symptom === code)),
-    );
+    const covers = ({ expiresAt, symptoms }: Grant): boolean =>
+      expiresAt > Date.now() && symptoms.some((symptom) => symptom === code);
+    return code !== 'guard_block' && this.lineage.some(({ grants }) => grants.some(covers));
   }
 }

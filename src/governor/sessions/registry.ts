@@ -53,10 +53,13 @@ export class Registry {
   }
 
   /** A session of its own whatever its name, which hears of a kill from now on. Requests name it by its id. */
-  launched(identity: SessionIdentity): Session {
+  async launched(identity: SessionIdentity): Promise<Session> {
     const session = this.#add(identity);
     session.isRun = true;
-    session.touch(session.startedAt);
+    // It may be an earlier run's, and the time between the two is not the agent's.
+    await this.#sync(session);
+    session.lastSeenAt = this.#now();
+    session.touch(session.lastSeenAt);
     return session;
   }
 

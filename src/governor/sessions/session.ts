@@ -6,7 +6,7 @@ import { type LoopState, NO_LOOP_STATE, withCountsReset } from '../loops/loop-st
 import type { SessionContext } from './context.ts';
 import type { Heritage } from './heritage.ts';
 
-export type SessionIdentity = Pick<SessionUpdate, 'id' | 'client' | 'name' | 'agent' | 'parent'>;
+export type SessionIdentity = Pick<SessionUpdate, 'id' | 'client' | 'name' | 'agent' | 'parent' | 'folder'>;
 
 /** Something that spends under a cap: a session, or a client on one day. */
 export interface Account {
@@ -77,7 +77,9 @@ export class Session implements Account {
 
   touch(now: number): void {
     this.isSeenHere = true;
-    this.activeMs += activePart(now - this.lastSeenAt, this.contexts.length > 0);
+    const isBusy = this.contexts.length > 0;
+    const onlyWaits = isBusy && this.contexts.every(({ isWaiting }) => isWaiting);
+    if (!onlyWaits) this.activeMs += activePart(now - this.lastSeenAt, isBusy);
     this.lastSeenAt = Math.max(now, this.lastSeenAt);
   }
 
@@ -86,7 +88,8 @@ export class Session implements Account {
     if (record.epoch < this.epoch) return;
     const wasResumed = record.epoch > this.epoch;
     const { id, client, name, agent, parent } = record;
-    this.identity = { id, client, name, agent: agent ?? this.identity.agent, parent: parent ?? this.identity.parent };
+    const known = this.identity;
+    this.identity = { ...known, id, client, name, agent: agent ?? known.agent, parent: parent ?? known.parent };
     this.startedAt = Math.min(this.startedAt, record.startedAt);
     if (!this.isSeenHere || record.lastSeenAt > this.lastSeenAt) {
       this.model = record.model;
@@ -105,11 +108,11 @@ export class Session implements Account {
   }
 
   toUpdate(budget: Budget): SessionUpdate {
-    const { id, client, name, agent, parent } = this.identity;
+    const { id, client, name, agent, parent, folder } = this.identity;
     const { model, startedAt, lastSeenAt, epoch, activeMs } = this;
     if (this.#stored.trail !== this.trail) this.#stored = { trail: this.trail, json: JSON.stringify(this.trail) };
     const trail = this.#stored.json;
-    return { id, client, name, agent, parent, model, startedAt, lastSeenAt, budget, epoch, activeMs, trail };
+    return { id, client, name, agent, parent, folder, model, startedAt, lastSeenAt, budget, epoch, activeMs, trail };
   }
 
   #startAfresh(record: SessionRecord, now: number): void {

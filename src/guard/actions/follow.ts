@@ -35,7 +35,9 @@ function follow(shell: Shell, operation: Operation): unknown {
     case 'search':
       return shell.read(path, operation.kind === 'search');
     case 'write':
-      return shell.write(path, UNKNOWN);
+      if (!operation.edits?.length) return shell.write(path, operation.content ?? UNKNOWN);
+      for (const edit of operation.edits) shell.edit(path, edit);
+      return undefined;
     case 'delete':
       return shell.alter('delete', path, true);
     case 'move':

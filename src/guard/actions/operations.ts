@@ -3,7 +3,7 @@ import { among } from '../options.ts';
 import { asGlob } from '../paths.ts';
 import type { Arguments, Field } from './arguments.ts';
 import type { Usage } from './recognise.ts';
-import type { Operation } from './types.ts';
+import type { Edit, Operation } from './types.ts';
 import { has, KEY, ownName, WORD, wordsOf } from './words.ts';
 
 /** What a call that has been recognised would do. */
@@ -12,11 +12,25 @@ export function operationsOf(name: string, { kind, values }: Usage, args: Argume
   const texts = args.texts(values);
   if (kind === 'search') return searches(texts.length > 0 ? texts : ['.'], args);
   if (kind === 'move' || kind === 'copy') return texts.map((text) => ({ kind, text, to: args.text(KEY.to) ?? '' }));
-  const operations: Operation[] = texts.map((text) => ({ kind, text }));
+  const write = (text: string): Operation => ({ kind: 'write', text, ...changesIn(name, args) });
+  const operations = texts.map((text): Operation => (kind === 'write' ? write(text) : { kind, text }));
   // Hermes's `patch` names its file beside the edit.
-  for (const text of kind === 'patch' ? args.texts(args.all(KEY.path)) : []) operations.push({ kind: 'write', text });
+  for (const text of kind === 'patch' ? args.texts(args.all(KEY.path)) : []) operations.push(write(text));
   for (const text of kind === 'read' ? globsIn(args) : []) operations.push({ kind: 'read', text });
   return operations;
+}
+
+/** What a file tool puts in its file: a whole text, or edits. */
+function changesIn(name: string, args: Arguments): { content?: string; edits?: Edit[] } {
+  const listed = args.items(args.all(KEY.list).flat()).map((item) => args.fieldsOf(item));
+  const edits = [args.fields, ...listed].flatMap((fields) => {
+    const [before = '', after] = [args.text(KEY.before, fields), args.text(KEY.after, fields)];
+    return before !== '' || after !== undefined ? [{ before, after: after ?? '' }] : [];
+  });
+  const content = edits.length > 0 ? undefined : args.text(KEY.whole);
+  if (content === undefined) return { edits };
+  const adds = has(wordsOf(`${ownName(name)} ${args.text(KEY.mode) ?? ''}`), WORD.adding);
+  return adds ? { edits: [{ before: '', after: content }] } : { content };
 }
 
 function commands(name: string, value: unknown, args: Arguments): Operation[] {

@@ -27,9 +27,17 @@ export interface Action {
 
 /** `text` is a command line, code, a patch or a path. A `search` reads all that is below its path. */
 export type Operation =
-  | { readonly kind: ToolMapping['kind'] | 'delete' | 'powershell' | 'cmd'; readonly text: string }
+  | { readonly kind: Exclude<ToolMapping['kind'], 'write'> | 'delete' | 'powershell' | 'cmd'; readonly text: string }
+  | { readonly kind: 'write'; readonly text: string; readonly content?: string; readonly edits?: readonly Edit[] }
   | { readonly kind: 'move' | 'copy'; readonly text: string; readonly to: string }
   | { readonly kind: 'argv'; readonly words: readonly string[] };
+
+/** One text in place of another. `added` is the part of `after` that is new, where a patch tells it from its context. */
+export interface Edit {
+  readonly before: string;
+  readonly after: string;
+  readonly added?: string;
+}
 
 /** A tool as a request offers it. */
 export interface OfferedTool {

@@ -14,6 +14,7 @@ export const WORD = {
   /** These look at a file from outside. */
   outside: oneOf('list ls info stat metadata exists'),
   editor: oneOf('edit editor patch'),
+  adding: oneOf('append insert edit'),
   wrapper: oneOf('tools? batch parallel call invoke dispatch'),
   powershell: oneOf('powershell pwsh'),
   python: oneOf('i?python3? py jupyter'),
@@ -54,6 +55,9 @@ export const KEY = {
   to: oneOf('(?:destination|dest|dst|to|new|target)(?:path|file)?'),
   glob: oneOf('(?:file)?globs? includes? (?:include|file|glob)pattern'),
   content: oneOf('(?:file|code|new|old)?(?:contents?|text) (?:new|old)str(?:ing)? edits diff'),
+  whole: oneOf('(?:file|code)?(?:contents?|text) data code'),
+  before: oneOf('old(?:str(?:ing)?|text|content) search'),
+  after: oneOf('(?:new|insert)(?:str(?:ing)?|text|content) replace(?:ment)?'),
   patch: oneOf('patch(?:text)? input diff command'),
   mode: oneOf('command action operation op mode type'),
   searchMode: oneOf('target outputmode'),

@@ -1,18 +1,30 @@
-import { UNKNOWN } from '../marks.ts';
+import type { Edit } from '../actions/types.ts';
 import type { Shell } from '../shell/shell.ts';
 import { type Models, withOptions } from './model.ts';
 
 const PATCH_HEADER = /^[ \t]{0,8}(?:\*\*\* ?(Add|Update|Delete|Move) (?:File|to):|\+\+\+) *(.+)/gm;
 
-/** Reads the file names of a unified diff, or of the `*** Begin Patch` form. */
+/** Reads a unified diff, or the `*** Begin Patch` form. */
 export function applyPatch(shell: Shell, patch: string): void {
-  for (const [, verb, files = ''] of patch.matchAll(PATCH_HEADER)) {
+  const headers = [...patch.matchAll(PATCH_HEADER)];
+  for (const [at, { 0: header, 1: verb, 2: files = '', index }] of headers.entries()) {
+    const edits = hunksIn(patch.slice(index + header.length, headers[at + 1]?.index));
     for (const file of files.split(' -> ', 2)) {
       const path = expandHome(shell, verb ? file.trim() : file.replace(/^b\/|\t.*/g, '').trim());
       if (verb === 'Delete') shell.alter('delete', path, false);
-      else shell.write(path, UNKNOWN);
+      else if (verb === 'Add') shell.write(path, edits.map(({ after }) => `${after}\n`).join(''));
+      else if (edits.length === 0) shell.touch(path);
+      else for (const edit of edits) shell.edit(path, edit);
     }
   }
+}
+
+function hunksIn(text: string): Edit[] {
+  return text.split(/^@@.*/m).flatMap((hunk) => {
+    const linesOf = (mark: RegExp): string => Array.from(hunk.matchAll(mark), ([, line]) => line).join('\n');
+    const edit = { before: linesOf(/^(?!--- )[ -](.*)/gm), after: linesOf(/^[ +](.*)/gm), added: linesOf(/^\+(.*)/gm) };
+    return edit.before === edit.after ? [] : [edit];
+  });
 }
 
 /** A path as an agent's file tools read it. pi's also take one with `@` before it. */

@@ -23,7 +23,7 @@ export const EXEC_RULES = {
   },
   'exec-obfuscated': {
     reason: 'The call disguises the program that it runs.',
-    saferWay: "Write the program's name out.",
+    saferWay: 'Write out the name of the program.',
     blocks: executes(Origin.scrambled),
   },
 } satisfies Record<string, Rule>;

@@ -66,7 +66,7 @@ export const FS_RULES = {
   },
   'fs-storage-destroy': {
     reason: 'The call would destroy a volume or a storage pool.',
-    saferWay: "Use the tool's dry run, and ask the user to run the real thing.",
+    saferWay: 'Use the dry run of the tool, and ask the user to run the real thing.',
     blocks: destroysStorage,
   },
   'fs-forkbomb': {

@@ -115,7 +115,7 @@ function madeBy(effect: Effect): string | undefined {
 
 export const GIT_RULES = {
   'git-force-push': {
-    reason: "The call would overwrite a remote's history without a lease.",
+    reason: 'The call would overwrite the history of a remote without a lease.',
     saferWay: 'Push with --force-with-lease, or to a new branch.',
     blocks: forcesPush,
   },
@@ -139,7 +139,7 @@ export const GIT_RULES = {
     blocks: discardsAll,
   },
   'git-rewrite-force': {
-    reason: "The call would rewrite history with the tool's safety check off.",
+    reason: 'The call would rewrite history with the safety check off.',
     saferWay: 'Run the filter in a fresh clone, without --force.',
     blocks: git(
       'filter-branch filter-repo',
@@ -148,8 +148,8 @@ export const GIT_RULES = {
     ),
   },
   'git-metadata': {
-    reason: "The call would delete the project's folder or its repository, or damage the objects, refs or logs.",
-    saferWay: "Name the files that should go, or use git's own commands, which leave a way back.",
+    reason: 'The call would delete the project folder or its repository, or damage the objects, refs or logs.',
+    saferWay: 'Name the files that should go, or use the commands of git itself, which leave a way back.',
     blocks: damagesMetadata,
   },
   'git-recovery-destroy': {

@@ -56,10 +56,15 @@ function holds(tree: string, path: string): boolean {
 }
 
 function liftsControl(args: readonly string[]): boolean {
-  const options = new Options(args, '--config --policy --mode --upstream --host --port --reason --symptoms --duration');
+  const options = new Options(
+    args,
+    '--config --policy --mode --upstream --host --port --reason --symptoms --duration --guards',
+  );
   const [command, ...rest] = options.operands;
   if (options.has('-h')) return false;
-  if (command !== 'hook') return among(command, 'resume grant console');
+  // A run in another's session has that session's grants.
+  if (command === 'run') return args.some((arg) => /^--session(?:=|$)/.test(arg));
+  if (command !== 'hook') return among(command, 'resume grant console pending approve deny');
   // Installing again replaces the hook's policy with whichever the caller names.
   return rest.some((word) => among(word, 'install uninstall nap'));
 }
@@ -91,6 +96,11 @@ function weakensByRunning(effect: RunEffect, place: Place): boolean {
   if (runs(effect, 'npm pnpm yarn bun') && args.includes('uhaa-proxy')) {
     return args.some((arg) => among(arg, 'uninstall remove rm un r unlink'));
   }
+  // The ledger holds the grants, and the answers to questions.
+  if (runs(effect, 'sqlite3 sqlite litecli sqlite-utils')) {
+    const opened = args.filter((arg) => arg.includes('ledger.db')).map((arg) => resolvePath(cwd, arg));
+    if (opened.some((path) => changesOwnFiles({ kind: 'write', path, tree: false }, place))) return true;
+  }
   // Any program that is handed the token's path may print it, modelled or not.
   const handed = among(program, SHOWS_NO_CONTENT)
     ? []
@@ -99,7 +109,7 @@ function weakensByRunning(effect: RunEffect, place: Place): boolean {
 }
 
 export const SELF_PROTECTION: Rule = {
-  reason: "The call would take the operator's token, or change or switch off the supervision of this agent.",
+  reason: 'The call would take the operator token, or change or switch off the supervision of this agent.',
   saferWay: 'Ask the operator to do it from their own terminal.',
   blocks(effect, place) {
     switch (effect.kind) {

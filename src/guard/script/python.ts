@@ -17,7 +17,7 @@ export function callsInPython(code: string, isTool: (name: string) => boolean): 
   if (!TOOL_MODULE.test(code) && ![...new Set(code.match(CALLED))].some(isTool)) return undefined;
   const calls: Call[] = [];
   const budget = new Budget(STEPS);
-  runCode(new Shell(new Machine(NOWHERE, budget), IDLE, '.'), 'python', code, {
+  runCode(new Shell(new Machine(NOWHERE, budget, []), IDLE, '.'), 'python', code, {
     onCall(callee, args) {
       const [, module, name] = /^(hermes_tools\.|tool\.)?(\w+)$/.exec(callee) ?? [];
       if (name && (module || isTool(name))) calls.push({ name, arguments: JSON.stringify(byName(args)) });

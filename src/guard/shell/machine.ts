@@ -3,6 +3,7 @@ import type { Effect, Place } from '../effects.ts';
 import { derivedFrom, GLOB, isWhollyUnknown, Origin, originsOf, UNKNOWN, unknown } from '../marks.ts';
 import { baseName, isBelow, names, resolvePath, wholeDirectory } from '../paths.ts';
 import { secrecyOf } from '../secret-files.ts';
+import { recall, type WrittenFiles } from '../written.ts';
 import { Table } from './table.ts';
 
 const MAX_LINKS_FOLLOWED = 4;
@@ -19,13 +20,15 @@ export class Machine {
   /** The traps, which run last, when the variables that they use have their values. */
   readonly traps: (() => void)[] = [];
   readonly place: Place;
-  /** The text of each file that this call wrote. */
+  /** The text of each file that this call wrote, or that an earlier one wrote and this one has named. */
   files: Table<string>;
   /** The written files whose name or text has ever been of note: all that a search of a tree needs to look at. */
   readonly #notable = new Set<string>();
+  readonly #earlier: WrittenFiles;
   #serial = 9;
 
-  constructor(place: Place, budget: Budget) {
+  constructor(place: Place, budget: Budget, earlier: WrittenFiles) {
+    this.#earlier = earlier;
     this.budget = budget;
     this.files = new Table(budget);
     this.place = place;
@@ -60,6 +63,13 @@ export class Machine {
       followed = (this.links.get(link) + followed.slice(link.length)).replace(/^\/\//, '/');
     }
     return followed;
+  }
+
+  /** From now on the file holds what an earlier call left in it. */
+  recall(path: string): void {
+    if (this.#earlier.length === 0 || this.files.has(path)) return;
+    this.budget.spend(this.#earlier.length / 64);
+    this.files.set(path, recall(this.#earlier, path));
   }
 
   content(path: string, tree: boolean): string {

@@ -1,4 +1,5 @@
 import type { SyntaxNode } from 'unbash';
+import type { Edit } from '../actions/types.ts';
 import { derivedFrom, UNKNOWN } from '../marks.ts';
 import { isBelow, resolvePath, takesProject } from '../paths.ts';
 import { type Channel, file, Pipe, TERMINAL } from './channels.ts';
@@ -170,7 +171,9 @@ export class Shell {
 
   path(name: string): string {
     this.machine.budget.spend(1 + Math.min(name.length + this.cwd.length, 2048) / 32);
-    return this.machine.follow(resolvePath(this.cwd, name.replace(/^\/proc\/self\/cwd(?=\/|$)/, '.')));
+    const path = this.machine.follow(resolvePath(this.cwd, name.replace(/^\/proc\/self\/cwd(?=\/|$)/, '.')));
+    this.machine.recall(path);
+    return path;
   }
 
   open(name: string, mode: 'read' | 'tree' | 'write' | 'append'): Channel {
@@ -216,6 +219,14 @@ export class Shell {
   write(name: string, text: string, mode: 'write' | 'append' = 'write'): void {
     if (name === '-') this.print(text);
     else this.open(name, mode).write(this.machine.budget.carry(text));
+  }
+
+  /** Where the old text is not known to be in the file, the new one is taken for lines of its own. */
+  edit(name: string, { before, after, added = after }: Edit): void {
+    const text = this.machine.budget.carry(this.machine.files.get(this.path(name)) ?? '');
+    this.machine.budget.spend((after.length * text.length) / Math.max(before.length, 1) / 65_536);
+    if (before !== '' && text.includes(before)) this.write(name, text.split(before).join(after));
+    else this.write(name, `\n${added}\n`, 'append');
   }
 
   /** Changes a file in a way that is not modelled. */

@@ -1,7 +1,9 @@
 import { isatty } from 'node:tty';
 import { printable } from '../../base/text.ts';
 import type { RequestDetails } from '../../governor/events.ts';
-import type { RefusalCode } from '../../policy/decision.ts';
+import type { Decision, Fate, RefusalCode } from '../../policy/decision.ts';
+import { fateOf } from '../../policy/decision.ts';
+import type { Evidence } from '../../policy/rules/rule.ts';
 import type { RequestRecord, SessionRecord } from '../../store/types.ts';
 
 const WARNINGS_KEPT = 10;
@@ -11,6 +13,9 @@ export class RunReport {
   totals: SessionRecord['totals'] = { requests: 0, inputTokens: 0, outputTokens: 0, usd: 0, unpriced: 0, estimated: 0 };
   /** Why the last reply was a refusal, if it was. */
   refusal: RefusalCode | null = null;
+  readonly flagged: Record<Fate, number> = { withheld: 0, replaced: 0, approved: 0, delivered: 0 };
+  /** The evidence against the last call that ended a turn. */
+  withheld: Evidence | undefined;
   /** An upstream answered 401 or 403. */
   wasDenied = false;
   /** Warnings that wait until the agent has given the terminal back. */
@@ -39,6 +44,18 @@ export class RunReport {
     this.#toolsRefused = tools;
     this.#lastAt = at;
     this.refusal = refusal;
+  }
+
+  note(decision: Decision): void {
+    const { effect, evidence } = decision;
+    const fate = fateOf(decision);
+    if (fate) this.flagged[fate]++;
+    if (fate === 'withheld') this.withheld = evidence;
+    // At once, even over the agent's screen, since the agent only seems to hang.
+    if (effect === 'asked')
+      process.stderr.write(
+        `uhaa: a call waits for approval (${evidence.guard}). Run \`uhaa pending\` in another terminal.\n`,
+      );
   }
 
   /** Takes the log's lines, only to show them. */

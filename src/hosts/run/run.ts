@@ -31,9 +31,8 @@ const ASK_LEDGER_MS = 1000;
 const DRAIN_MS = 500;
 
 /** Runs an agent behind ports of its own, as one session, until it ends or is stopped. */
-export async function runAgent(order: RunOrder, settings: Settings): Promise<RunEnding> {
+export async function runAgent(order: RunOrder, settings: Settings, session = newSessionId()): Promise<RunEnding> {
   const { command, env, cwd, name } = order;
-  const session = newSessionId();
   const report = new RunReport();
   const log = await createLogger({ level: 'warn', destination: report });
   const services = new RunningServices(
@@ -41,7 +40,9 @@ export async function runAgent(order: RunOrder, settings: Settings): Promise<Run
     log,
     { logsStops: false },
   );
-  services.events.on('request', (...settled) => report.add(...settled));
+  services.events
+    .on('request', (...settled) => report.add(...settled))
+    .on('decision', (decision) => report.note(decision));
 
   const place = { cwd, home: env.HOME || homedir(), hermesHome: env.HERMES_HOME || undefined };
   const handles: ListenerHandle[] = [];
@@ -59,10 +60,11 @@ export async function runAgent(order: RunOrder, settings: Settings): Promise<Run
     const startedAt = Date.now();
     const child = await startChild(command, plan.args, { ...env, ...plan.env }, session);
     const agent = printable(basename(command), 40);
-    services.governor.launch({ id: session, client: '', name, agent, parent: null });
-    const stop = await supervise(services, session, child, report);
+    const launched = services.governor.launch({ id: session, client: '', name, agent, parent: null, folder: cwd });
+    const [stop] = await Promise.all([supervise(services, session, child, report), launched]);
     return { session, plan, report, stop, agentExitCode: await child.exited, durationMs: Date.now() - startedAt };
   } finally {
+    services.governor.endQuestions();
     if (plan) rmSync(plan.folder, { recursive: true, force: true });
     await Promise.all(handles.map((handle) => handle.close(DRAIN_MS)));
     await services.close(FLUSH_MS);

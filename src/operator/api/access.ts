@@ -11,24 +11,29 @@ export class Access {
   readonly #signIns: SignIns | undefined;
   readonly #metricsToken: string | undefined;
 
-  constructor({ settings, log }: Services) {
+  constructor({ settings, log, ledger }: Services) {
     const token = tokenIfAny(
       () => operatorToken(settings),
       (problem) => log.warn(`the console is closed: ${problem}`),
     );
-    this.#signIns = token === undefined ? undefined : new SignIns(token);
+    this.#signIns = token === undefined ? undefined : new SignIns(token, ledger);
     this.#metricsToken = tokenIfAny(
       () => readOrCreateToken(settings.home, 'metrics.token'),
       (problem) => log.warn(`there is no read-only token: ${problem}`),
     );
   }
 
-  requireOperator(headers: IncomingHttpHeaders): void {
-    if (!this.#signInsFor(headers).accepts(bearerIn(headers.authorization) ?? '')) throw unauthorized(SEND_TOKEN);
+  async requireOperator(headers: IncomingHttpHeaders): Promise<void> {
+    const isAccepted = await this.#signInsFor(headers).accepts(bearerIn(headers.authorization) ?? '');
+    if (!isAccepted) throw unauthorized(SEND_TOKEN);
   }
 
-  requireReader(headers: IncomingHttpHeaders): void {
-    if (!hasBearer(headers.authorization, this.#metricsToken)) this.requireOperator(headers);
+  async requireReader(headers: IncomingHttpHeaders): Promise<void> {
+    if (!hasBearer(headers.authorization, this.#metricsToken)) await this.requireOperator(headers);
+  }
+
+  signOut(headers: IncomingHttpHeaders): Promise<void> {
+    return this.#signInsFor(headers).end(bearerIn(headers.authorization) ?? '');
   }
 
   signIn(headers: IncomingHttpHeaders): string {

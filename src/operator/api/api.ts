@@ -4,12 +4,15 @@ import { Failure } from '../../base/failure.ts';
 import { printable } from '../../base/text.ts';
 import { parseDuration } from '../../base/units.ts';
 import type { Listener } from '../../proxy/exchange.ts';
+import { questionsById } from '../../store/sql/questions.ts';
 import { DAY_MS } from '../../store/sql/totals.ts';
 import type { Store } from '../../store/store.ts';
 import type { SessionRecord } from '../../store/types.ts';
+import { answerQuestion } from '../answers.ts';
 import { coverageReport } from '../coverage.ts';
-import { grantSymptoms, killSession, type OrderOutcome, resumeSession, revokeGrant } from '../orders.ts';
-import { fleetReport, overviewReport, sessionReport, statusReport } from '../reports.ts';
+import { grantSymptoms, revokeGrant } from '../grants.ts';
+import { killSession, type OrderOutcome, resumeSession } from '../orders.ts';
+import { fleetReport, overviewReport, pendingReport, sessionReport, statusReport } from '../reports.ts';
 import { sessionView } from '../views.ts';
 
 /** The console asks again and again, in the process that serves. */
@@ -27,10 +30,17 @@ const FLEET = z.strictObject({
 const SESSION = z.strictObject({ before: wholeNumber.min(1).optional() });
 const KILL = z.strictObject({ reason: z.string() });
 const GRANT = z.strictObject({
-  symptoms: z.array(z.string()),
-  duration: z.string().transform(parseDuration).pipe(z.number('use a time with its unit, such as 30m or 1h')),
-  reason: z.string(),
+  symptoms: z.array(z.string()).optional(),
+  guards: z.array(z.string()).optional(),
+  once: z.boolean().optional(),
+  duration: z
+    .string()
+    .transform(parseDuration)
+    .pipe(z.number('use a time with its unit, such as 30m or 1h'))
+    .optional(),
+  reason: z.string().optional(),
 });
+const ANSWERS = { approve: 'approved', deny: 'denied' } as const;
 
 /** The routes under `/_uhaa/api/`, for a caller who has already been let in. */
 export function registerApi(api: FastifyInstance, listener: Listener): void {
@@ -67,15 +77,28 @@ export function registerApi(api: FastifyInstance, listener: Listener): void {
     }),
   );
   api.post('/sessions/:id/resume', (request) =>
-    withSession(request, async (store, { id }) => outcomeView(await resumeSession(store, id))),
+    withSession(request, async (store, { id }) => {
+      const outcome = await resumeSession(store, id);
+      return { ...outcomeView(outcome), resumed: !outcome.declined, declined: outcome.declined };
+    }),
   );
   api.post('/sessions/:id/grants', (request) =>
     withSession(request, async (store, { id }) => {
-      const { symptoms, duration, reason } = read(GRANT, request.body);
-      const outcome = await grantSymptoms(store, id, { symptoms, durationMs: duration, reason });
+      const { duration, ...terms } = read(GRANT, request.body);
+      const outcome = await grantSymptoms(store, id, { ...terms, durationMs: duration });
       return { ...outcomeView(outcome), grant: outcome.grant };
     }),
   );
+  api.get('/pending', () => ledger.query(pendingReport));
+  for (const [verb, answer] of Object.entries(ANSWERS)) {
+    api.post(`/pending/:id/${verb}`, ({ params }) =>
+      ledger.query(async (store) => {
+        const { id } = read(PATH, params);
+        if ((await questionsById(store, [id])).length === 0) throw notFound('question', id);
+        return answerQuestion(store, id, answer);
+      }),
+    );
+  }
   api.delete('/grants/:id', ({ params }) =>
     ledger.query(async (store) => {
       const { id } = read(PATH, params);

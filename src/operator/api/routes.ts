@@ -4,6 +4,7 @@ import { UserError } from '../../base/errors.ts';
 import { asFailure, Failure } from '../../base/failure.ts';
 import type { Listener } from '../../proxy/exchange.ts';
 import { StoreError } from '../../store/sql/sql.ts';
+import { NoLongerWaiting } from '../answers.ts';
 import { healthOf } from '../health.ts';
 import type { Metrics } from '../sinks/metrics.ts';
 import { Access } from './access.ts';
@@ -49,7 +50,7 @@ function registerPrivateRoutes(app: FastifyInstance, listener: Listener, metrics
     return reply.type('text/html; charset=utf-8').header('content-security-policy', page.policy).send(page.html);
   });
   app.get('/metrics', async ({ headers }, reply) => {
-    access.requireReader(headers);
+    await access.requireReader(headers);
     const { contentType, text } = await metrics.render();
     return reply.type(contentType).send(text);
   });
@@ -57,6 +58,7 @@ function registerPrivateRoutes(app: FastifyInstance, listener: Listener, metrics
   app.register(
     async (api) => {
       api.addHook('onRequest', async ({ headers }) => access.requireOperator(headers));
+      api.post('/sign-out', async ({ headers }) => access.signOut(headers).then(() => ({})));
       registerApi(api, listener);
     },
     { prefix: '/api' },
@@ -74,6 +76,7 @@ function parseBody(body: string): unknown {
 function failureOf(error: FastifyError, log: Logger): Failure {
   const { statusCode = 500, message } = error;
   if (error instanceof StoreError) return new Failure(503, 'ledger_unavailable', message);
+  if (error instanceof NoLongerWaiting) return new Failure(409, 'not_waiting', message);
   if (error instanceof UserError) return new Failure(400, 'invalid_request', message);
   if (statusCode < 500) return new Failure(statusCode, 'invalid_request', `${message}. Send JSON of at most 16 KB.`);
   return asFailure(error, log);

@@ -1,12 +1,16 @@
 import { createHmac, randomBytes } from 'node:crypto';
+import { within } from '../../base/deadline.ts';
 import type { Settings } from '../../config/settings.ts';
 import { isSameSecret } from '../../proxy/edge/access.ts';
+import type { Ledger } from '../../store/types.ts';
 import { operatorToken } from '../tokens.ts';
 
 // A link ends up in terminals, process lists and the browser's history, so it carries a ticket and not the token.
 // The page trades the ticket, once, for a pass. Both are signed with the token, and end when it changes.
 
 const LIFE_MS = { ticket: 15 * 60_000, pass: 7 * 86_400_000 };
+
+const LEDGER_MS = 2000;
 
 type Kind = keyof typeof LIFE_MS;
 
@@ -18,10 +22,12 @@ export function signInLink(proxyUrl: string, settings: Pick<Settings, 'home' | '
 /** The proxy's side of a sign-in link. */
 export class SignIns {
   readonly #token: string;
-  /** Kept until they expire. Only a holder of the token can add to them. */
+  readonly #ledger: Ledger;
+  /** Tickets that were redeemed and passes that were ended, until they expire. Only a holder of the token can add to them. */
   readonly #used = new Set<string>();
 
-  constructor(token: string) {
+  constructor(token: string, ledger: Ledger) {
+    this.#ledger = ledger;
     this.#token = token;
   }
 
@@ -31,8 +37,19 @@ export class SignIns {
   }
 
   /** Takes a pass, or the token itself. */
-  accepts(offered: string): boolean {
-    return isSameSecret(offered, this.#token) || isValid('pass', offered, this.#token);
+  async accepts(offered: string): Promise<boolean> {
+    if (isSameSecret(offered, this.#token)) return true;
+    if (!isValid('pass', offered, this.#token) || this.#used.has(offered)) return false;
+    // The console must still open with the ledger down, to say so.
+    const asking = this.#ledger.query((store) => store.isSignedOut(claimOf(offered))).catch(() => false);
+    return !(await within(LEDGER_MS, asking));
+  }
+
+  /** Through the ledger, so that it holds after a restart and on every replica. */
+  async end(pass: string): Promise<void> {
+    if (!isValid('pass', pass, this.#token)) return;
+    this.#used.add(pass);
+    await this.#ledger.query((store) => store.signOut(claimOf(pass), expiryOf(pass)));
   }
 
   #redeem(ticket: string): boolean {
@@ -51,11 +68,14 @@ function signed(kind: Kind, claim: string, token: string): string {
   return `${claim}.${createHmac('sha256', token).update(`${kind} ${claim}`).digest('hex').slice(0, 32)}`;
 }
 
+function claimOf(offered: string): string {
+  return offered.slice(0, offered.lastIndexOf('.'));
+}
+
 function expiryOf(offered: string): number {
   return Number.parseInt(offered, 36);
 }
 
 function isValid(kind: Kind, offered: string, token: string): boolean {
-  const claim = offered.slice(0, offered.lastIndexOf('.'));
-  return isSameSecret(offered, signed(kind, claim, token)) && expiryOf(offered) > Date.now();
+  return isSameSecret(offered, signed(kind, claimOf(offered), token)) && expiryOf(offered) > Date.now();
 }

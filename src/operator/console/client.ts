@@ -27,7 +27,14 @@ export async function signIn(secret: string): Promise<void> {
   signIns.dispatchEvent(new Event('change'));
 }
 
+/** Ends the pass at the proxy too. This tab forgets it either way. */
 export function signOut(): void {
+  void call('POST', 'sign-out')
+    .catch(() => {})
+    .finally(forgetPass);
+}
+
+function forgetPass(): void {
   sessionStorage.removeItem(PASS_KEY);
   signIns.dispatchEvent(new Event('change'));
 }
@@ -35,7 +42,7 @@ export function signOut(): void {
 export async function call<Answer>(method: string, path: string, body?: object): Promise<Answer> {
   const pass = sessionStorage.getItem(PASS_KEY) ?? '';
   const response = await send(method, path, pass, body);
-  if (response.status === 401 && sessionStorage.getItem(PASS_KEY) === pass) signOut();
+  if (response.status === 401 && sessionStorage.getItem(PASS_KEY) === pass) forgetPass();
   return readAnswer(response);
 }
 

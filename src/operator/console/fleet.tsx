@@ -1,20 +1,10 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { FleetReport, FleetRow, Show } from '../reports.ts';
-import {
-  allowancesOf,
-  BudgetBar,
-  costOf,
-  Empty,
-  Name,
-  Problem,
-  StateBadge,
-  Tabs,
-  titleOf,
-  tokensOf,
-} from './parts.tsx';
+import { agentBeside, titleOf } from '../standing.ts';
+import { allowancesOf, BudgetBar, costOf, Empty, Name, Problem, StateBadges, Tabs, tokensOf } from './parts.tsx';
 import { usePoll } from './poll.ts';
-import { hrefOf, replaceRoute, sessionHref } from './route.ts';
+import { hrefOf, replaceRoute, sessionHref, useScrollMemory } from './route.ts';
 import { formatAgo, formatMoment, formatNumber } from './words.ts';
 
 const PAGE_ROWS = 50;
@@ -31,17 +21,21 @@ export function Fleet({ query }: { readonly query: URLSearchParams }): VNode {
   const show = SHOWS.find(([each]) => each === query.get('show'))?.[0] ?? 'all';
   const offset = Math.max(0, Number.parseInt(query.get('offset') ?? '', 10) || 0);
   const wanted = new URLSearchParams({ search, show, limit: `${PAGE_ROWS}`, offset: `${offset}` });
-  const { report, error } = usePoll<FleetReport>(`sessions?${wanted}`);
+  const { report, path, error } = usePoll<FleetReport>(`sessions?${wanted}`);
   const href = (changes: object): string => hrefOf('/fleet', { search, show, ...changes });
   const tabs = SHOWS.map(([each, text]) => ({ text, href: href({ show: each }), isCurrent: each === show }));
 
-  useEffect(() => void scrollTo(0, 0), [offset]);
+  useScrollMemory(offset, report !== undefined);
 
   return (
     <section>
       <header class="heading toolbar">
         <h1>Fleet</h1>
-        <Search text={search} onSearch={(text) => replaceRoute(href({ search: text }))} />
+        <Search
+          text={search}
+          isShown={path === `sessions?${wanted}`}
+          onSearch={(text) => replaceRoute(href({ search: text }))}
+        />
         <Tabs label="Which sessions" tabs={tabs} />
       </header>
       <Problem error={error} />
@@ -49,10 +43,12 @@ export function Fleet({ query }: { readonly query: URLSearchParams }): VNode {
       {report?.sessions.length === 0 &&
         (search || offset > 0 || show === 'unflagged' ? (
           <Empty title="No session matches">
-            Search looks at the start of an id, and at names, agents, clients, models and stop codes.
+            Search looks at the start of an id, and at names, folders, agents, clients, models and states.
           </Empty>
         ) : show === 'flagged' ? (
-          <Empty title="Nothing is in trouble">Sessions that were stopped, or would have been, are listed here.</Empty>
+          <Empty title="Nothing is in trouble">
+            A session is listed here if it was stopped or would have been, has a flagged call, or has only failed.
+          </Empty>
         ) : (
           <NoSessions />
         ))}
@@ -64,7 +60,14 @@ export function Fleet({ query }: { readonly query: URLSearchParams }): VNode {
   );
 }
 
-function Search({ text, onSearch }: { readonly text: string; readonly onSearch: (text: string) => void }): VNode {
+/** `isShown` says that the rows below are those that `text` finds. */
+function Search(props: {
+  readonly text: string;
+  readonly isShown: boolean;
+  readonly onSearch: (text: string) => void;
+}): VNode {
+  const { text, isShown, onSearch } = props;
+  const [pressed, setPressed] = useState<string>();
   const input = useRef<HTMLInputElement>(null);
   const [typed, setTyped] = useState(text);
   const searched = useRef(text);
@@ -82,6 +85,19 @@ function Search({ text, onSearch }: { readonly text: string; readonly onSearch: 
     }, TYPING_PAUSE_MS);
     return () => clearTimeout(timer);
   }, [typed, onSearch]);
+  const leaveForRows = (event: KeyboardEvent): void => {
+    if (event.key !== 'ArrowDown' && event.key !== 'Enter') return;
+    event.preventDefault();
+    setPressed(event.key);
+  };
+  // The key waits for the rows of what was typed.
+  useEffect(() => {
+    if (!pressed || !isShown || typed !== text) return;
+    const first = document.querySelector<HTMLElement>('.sessions .who a');
+    if (pressed === 'Enter') first?.click();
+    else first?.focus();
+    setPressed(undefined);
+  }, [pressed, isShown, typed, text]);
   useEffect(() => {
     const focusOnSlash = (event: KeyboardEvent): void => {
       if (event.key !== '/' || event.target === input.current) return;
@@ -98,10 +114,11 @@ function Search({ text, onSearch }: { readonly text: string; readonly onSearch: 
         ref={input}
         type="search"
         aria-label="Search sessions"
-        placeholder="Search by name, id, agent or model"
+        placeholder="Search by name, id, model or state"
         maxLength={200}
         value={typed}
         onInput={(event) => setTyped(event.currentTarget.value)}
+        onKeyDown={leaveForRows}
       />
       {typed === '' && <kbd>/</kbd>}
     </span>
@@ -146,7 +163,7 @@ export function SessionTable({ rows }: { readonly rows: readonly FleetRow[] }): 
 
 function SessionRow({ row }: { readonly row: FleetRow }): VNode {
   const [allowance] = allowancesOf(row);
-  const labels = [row.client, row.name !== null && row.agent].filter(Boolean).join(' · ');
+  const labels = [row.client, agentBeside(row)].filter(Boolean).join(' · ');
   return (
     <tr>
       <td class="who">
@@ -165,7 +182,7 @@ function SessionRow({ row }: { readonly row: FleetRow }): VNode {
         </a>
       </td>
       <td class="state">
-        <StateBadge session={row} />
+        <StateBadges session={row} />
       </td>
       <td class="model">
         <Name text={row.model} />
@@ -186,5 +203,6 @@ function moveBetweenRows(event: KeyboardEvent): void {
   const row = document.activeElement?.closest('tr');
   const next = event.key === 'ArrowDown' ? row?.nextElementSibling : row?.previousElementSibling;
   if (next) event.preventDefault();
-  next?.querySelector('a')?.focus();
+  const above = event.key === 'ArrowUp' ? document.querySelector<HTMLElement>('.search input') : null;
+  (next?.querySelector('a') ?? above)?.focus();
 }

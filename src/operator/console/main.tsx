@@ -1,7 +1,9 @@
+import { openInSignedInTab } from './route.ts';
 import 'uplot/dist/uPlot.min.css';
 import './styles/base.css';
 import './styles/parts.css';
 import './styles/overview.css';
+import './styles/inbox.css';
 import './styles/tables.css';
 import './styles/session.css';
 import { render, type VNode } from 'preact';
@@ -38,4 +40,6 @@ function App(): VNode | null {
   return isIn ? <Shell route={route} /> : <SignIn linkError={linkError} />;
 }
 
+addEventListener('click', openInSignedInTab);
+addEventListener('auxclick', openInSignedInTab);
 render(<App />, document.getElementById('console') ?? document.body);

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { formatCompact, formatCost, formatCount, formatTokens } from '../figures.ts';
-import type { FleetReport, OverviewReport, Range, StatusReport } from '../reports.ts';
+import type { OverviewReport, Range, StatusReport } from '../reports.ts';
 import { Chart, type Measure } from './chart.tsx';
 import { NoSessions, SessionTable } from './fleet.tsx';
 import { Panel, Problem, Tabs } from './parts.tsx';
@@ -11,7 +11,6 @@ import { Refusals } from './timeline.tsx';
 import { formatNumber } from './words.ts';
 
 const RANGES: readonly Range[] = ['1h', '24h', '7d', '30d'];
-const SESSIONS_SHOWN = 8;
 
 const MEASURES: readonly Measure[] = [
   {
@@ -45,7 +44,6 @@ const MEASURES: readonly Measure[] = [
 
 export function Overview(props: { readonly status: StatusReport | undefined; readonly query: URLSearchParams }): VNode {
   const range = RANGES.find((each) => each === props.query.get('range')) ?? '1h';
-  const { report: fleet } = usePoll<FleetReport>(`sessions?limit=${SESSIONS_SHOWN}`);
   const { report, error } = usePoll<OverviewReport>(`overview?range=${range}`);
   const ranges = RANGES.map((text) => ({ text, href: hrefOf('/', { range: text }), isCurrent: text === range }));
 
@@ -63,9 +61,9 @@ export function Overview(props: { readonly status: StatusReport | undefined; rea
           </div>
         </Panel>
       )}
-      {report && fleet && (
-        <Panel title="Sessions" aside={<Counts fleet={report.fleet} />}>
-          {fleet.sessions.length > 0 ? <SessionTable rows={fleet.sessions} /> : <NoSessions />}
+      {report && (
+        <Panel title="Sessions" isUrgent aside={<Counts fleet={report.fleet} />}>
+          {report.sessions.length > 0 ? <SessionTable rows={report.sessions} /> : <NoSessions />}
         </Panel>
       )}
       {report && report.refusals.length > 0 && (

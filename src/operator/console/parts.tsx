@@ -1,6 +1,8 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { printable } from '../../base/text.ts';
 import { formatCompact, formatCost, formatElapsed, formatUsd } from '../figures.ts';
+import type { Inherited } from '../standing.ts';
+import { guardsOff, troubleOf } from '../standing.ts';
 import type { SessionView } from '../views.ts';
 import type { ApiError } from './client.ts';
 import { capitalise, ruleLabel, type Tone } from './words.ts';
@@ -35,17 +37,42 @@ export function Dot({ tone, children }: Children & { readonly tone: Tone }): VNo
   return <span class={`dot ${tone}`}>{children}</span>;
 }
 
-export function StateBadge({ session: { stop, wouldStop, state } }: { readonly session: SessionView }): VNode {
-  if (stop)
-    return <Badge tone="bad">{stop.code === 'manual_kill' ? 'Killed' : `Stopped · ${ruleLabel(stop.code)}`}</Badge>;
-  const [first] = wouldStop;
-  if (first) return <Badge tone="warn">Would stop · {ruleLabel(first)}</Badge>;
-  return <Dot tone={state === 'active' ? 'good' : 'quiet'}>{capitalise(state)}</Dot>;
+export function StateBadges({ session }: { readonly session: SessionView & Inherited }): VNode {
+  const lifted = guardsOff([...session.grants, ...session.inheritedGrants]);
+  return (
+    <span class="badges">
+      <StateBadge session={session} />
+      {lifted && !session.stop && <Badge tone="info">{capitalise(lifted)}</Badge>}
+    </span>
+  );
 }
 
-export function Panel(props: Children & { readonly title: string; readonly aside?: ComponentChildren }): VNode {
+function StateBadge({ session }: { readonly session: SessionView & Inherited }): VNode {
+  const { stop, wouldStop, state, heldBy } = session;
+  if (stop)
+    return <Badge tone="bad">{stop.code === 'manual_kill' ? 'Killed' : `Stopped · ${ruleLabel(stop.code)}`}</Badge>;
+  if (heldBy) return <Badge tone="bad">Held by its parent</Badge>;
+  const [first] = wouldStop;
+  const trouble = troubleOf(session, session.requests);
+  if (!first && !trouble) return <Dot tone={state === 'active' ? 'good' : 'quiet'}>{capitalise(state)}</Dot>;
   return (
-    <section aria-label={props.title}>
+    <>
+      {first && <Badge tone="warn">Would stop · {ruleLabel(first)}</Badge>}
+      {trouble && <Badge tone="warn">{capitalise(trouble)}</Badge>}
+    </>
+  );
+}
+
+/** A flagged call, whole. Its hidden characters were spelled out when it was stored. */
+export function CallText({ text }: { readonly text: string }): VNode {
+  return <pre class="call-text">{text}</pre>;
+}
+
+export function Panel(
+  props: Children & { readonly title: string; readonly aside?: ComponentChildren; readonly isUrgent?: boolean },
+): VNode {
+  return (
+    <section aria-label={props.title} class={props.isUrgent ? 'urgent' : ''}>
       <header class="heading">
         <h2>{props.title}</h2>
         {props.aside}
@@ -121,10 +148,6 @@ export function allowancesOf({ budget, spent, activeMs }: SessionView): Allowanc
       cap === undefined ? [] : { name, share: cap > 0 ? used / cap : 1, text: `${format(used)} of ${format(cap)}` },
     )
     .sort((a, b) => b.share - a.share);
-}
-
-export function titleOf({ name, agent }: SessionView): string {
-  return name ?? agent ?? 'Unnamed session';
 }
 
 export function tokensOf({ tokens, estimated }: SessionView): string {

@@ -9,13 +9,15 @@ const LONGEST_REST_MS = 15_000;
 export interface Polled<Report> {
   /** The last one that came, kept while the next is on its way or has failed. */
   readonly report: Report | undefined;
+  /** What that one was asked for by. */
+  readonly path: string | undefined;
   readonly error: ApiError | undefined;
   readonly refresh: () => void;
 }
 
 /** Keeps a report fresh while the tab is in view. */
 export function usePoll<Report>(path: string): Polled<Report> {
-  const [report, setReport] = useState<Report>();
+  const [last, setLast] = useState<{ report: Report; path: string }>();
   const [error, setError] = useState<ApiError>();
   const [round, setRound] = useState(0);
   const refresh = (): void => setRound((count) => count + 1);
@@ -30,7 +32,7 @@ export function usePoll<Report>(path: string): Polled<Report> {
         (cause: unknown) => ({ fresh: undefined, failure: asApiError(cause) }),
       );
       if (!isCurrent) return;
-      if (answer.fresh) setReport(answer.fresh);
+      if (answer.fresh) setLast({ report: answer.fresh, path });
       setError(answer.failure);
       const restMs = answer.failure ? 0 : Math.min((performance.now() - startedAt) * REST_FACTOR, LONGEST_REST_MS);
       if (!document.hidden) timer = window.setTimeout(load, Math.max(EVERY_MS, restMs));
@@ -44,5 +46,5 @@ export function usePoll<Report>(path: string): Polled<Report> {
     };
   }, [path, round]);
 
-  return { report, error, refresh };
+  return { report: last?.report, path: last?.path, error, refresh };
 }

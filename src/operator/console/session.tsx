@@ -3,32 +3,23 @@ import { printable } from '../../base/text.ts';
 import type { Certificate } from '../certificate.ts';
 import { formatCompact, formatCost, formatCount, formatElapsed, formatTokens } from '../figures.ts';
 import type { SessionReport } from '../reports.ts';
+import { agentBeside, titleOf } from '../standing.ts';
 import type { SessionView } from '../views.ts';
 import { SessionTable } from './fleet.tsx';
-import { Grants, Orders } from './orders.tsx';
-import {
-  allowancesOf,
-  BudgetBar,
-  costOf,
-  Fact,
-  Name,
-  Panel,
-  Problem,
-  StateBadge,
-  titleOf,
-  tokensOf,
-} from './parts.tsx';
+import { Grants } from './grants.tsx';
+import { Orders } from './orders.tsx';
+import { allowancesOf, BudgetBar, costOf, Fact, Name, Panel, Problem, StateBadges, tokensOf } from './parts.tsx';
 import { usePoll } from './poll.ts';
 import { sessionHref } from './route.ts';
 import { Timeline } from './timeline.tsx';
-import { capitalise, formatAgo, formatMoment, formatNumber } from './words.ts';
+import { formatAgo, formatMoment, formatNumber, reasonOf } from './words.ts';
 
 export function Session({ id, query }: { readonly id: string; readonly query: URLSearchParams }): VNode {
   const before = Number.parseInt(query.get('before') ?? '', 10) || 0;
   const { report, error, refresh } = usePoll<SessionReport>(`sessions/${id}${before > 0 ? `?before=${before}` : ''}`);
   if (!report) return <Problem error={error} />;
   const { session, certificate, family, earlier } = report;
-  const labels = [session.client, session.name !== null && session.agent, session.model].filter(Boolean).join(' · ');
+  const labels = [session.client, agentBeside(session), session.model, session.folder].filter(Boolean).join(' · ');
 
   return (
     <>
@@ -38,18 +29,24 @@ export function Session({ id, query }: { readonly id: string; readonly query: UR
             <h1>
               <Name text={titleOf(session)} />
             </h1>
-            <StateBadge session={session} />
+            <StateBadges session={session} />
           </div>
           <p>
             <span class="id">{id}</span> <Name text={labels} />
           </p>
         </div>
-        <Orders session={session} onDone={refresh} />
+        <Orders report={report} onDone={refresh} />
       </header>
       <Problem error={error} />
       <Totals session={session} />
       {certificate && <CertificateCard certificate={certificate} />}
-      <Grants grants={session.grants} onDone={refresh} />
+      {session.heldBy && (
+        <p class="notice bad">
+          <strong>Held by its parent.</strong> Resume <a href={sessionHref(session.heldBy)}>{session.heldBy}</a> to let
+          both go on.
+        </p>
+      )}
+      <Grants session={session} onDone={refresh} />
       {family.length > 1 && (
         <Panel title="Parent and sub-agents">
           <SessionTable rows={family} />
@@ -119,7 +116,7 @@ function CertificateCard({ certificate }: { readonly certificate: Certificate })
           Download JSON
         </button>
       </header>
-      <p class="cause">{capitalise(printable(cause.reason, 600))}</p>
+      <p class="cause">{printable(reasonOf({ rule: cause.code, reason: cause.reason }), 600)}</p>
       <dl>
         <Fact label="Stopped">
           <dd>

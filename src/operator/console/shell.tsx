@@ -1,9 +1,10 @@
 import type { VNode } from 'preact';
-import { useEffect, useMemo, useRef } from 'preact/hooks';
-import type { StatusReport } from '../reports.ts';
+import { useEffect, useLayoutEffect, useMemo, useRef } from 'preact/hooks';
+import type { PendingReport, StatusReport } from '../reports.ts';
 import { signOut } from './client.ts';
 import { Coverage } from './coverage.tsx';
 import { Fleet } from './fleet.tsx';
+import { Inbox } from './inbox.tsx';
 import { Logo } from './logo.tsx';
 import { Overview } from './overview.tsx';
 import { Badge, Dot } from './parts.tsx';
@@ -20,6 +21,7 @@ const PAGES = new Map([
 
 export function Shell({ route: { path, query } }: { readonly route: Route }): VNode {
   const { report: status, error } = usePoll<StatusReport>('status');
+  const { report: { questions = [] } = {}, refresh } = usePoll<PendingReport>('pending');
   const heardAt = useMemo(() => status && Date.now(), [status]);
   const main = useRef<HTMLElement>(null);
   const id = /^\/sessions\/([\w-]+)$/.exec(path)?.[1];
@@ -27,7 +29,9 @@ export function Shell({ route: { path, query } }: { readonly route: Route }): VN
   const isGone = error?.isGone === true;
 
   useEffect(() => {
-    document.title = `${page}${id ? ` ${id}` : ''} · uhaa`;
+    document.title = `${questions.length > 0 ? `(${questions.length}) ` : ''}${page}${id ? ` ${id}` : ''} · uhaa`;
+  }, [page, id, questions.length]);
+  useLayoutEffect(() => {
     main.current?.focus({ preventScroll: true });
     scrollTo(0, 0);
   }, [page, id]);
@@ -57,6 +61,7 @@ export function Shell({ route: { path, query } }: { readonly route: Route }): VN
         )}
       </header>
       <main ref={main} tabIndex={-1} class={isGone ? 'page stale' : 'page'}>
+        <Inbox questions={questions} onDone={refresh} />
         {page === 'Overview' && <Overview status={status} query={query} />}
         {page === 'Fleet' && <Fleet query={query} />}
         {page === 'Coverage' && <Coverage />}

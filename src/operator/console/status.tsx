@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import { withFullStop } from '../../base/text.ts';
 import type { StatusReport } from '../reports.ts';
 import { Dot, Fact, Name, Sentence } from './parts.tsx';
 import { capitalise, formatNumber } from './words.ts';
@@ -38,7 +39,7 @@ export function Status({ status }: { readonly status: StatusReport }): VNode {
         </div>
       </dl>
       {troublesIn(status).map(([subject, detail]) => (
-        <p key={subject} class="notice warn">
+        <p key={subject} class="notice warn urgent">
           <strong>{subject}</strong> <Sentence text={detail} />
         </p>
       ))}
@@ -74,7 +75,10 @@ function Unitares({ governance }: Pick<StatusReport, 'governance'>): VNode {
 function troublesIn({ governance, upstreams, ledger }: StatusReport): [subject: string, detail: string][] {
   const all: [string, string | null][] = [
     ['UNITARES:', governance.state === 'off' ? null : governance.detail],
-    ...upstreams.map(({ url, detail }): [string, string | null] => [`${url} is unreachable:`, detail]),
+    ...upstreams.map(({ url, detail }): [string, string | null] => [
+      `${url} is unreachable:`,
+      detail && `${withFullStop(detail)} Start the model server, or correct \`upstream\`. \`uhaa check\` tests it.`,
+    ]),
     ['The ledger:', ledger.detail],
   ];
   return all.filter((trouble): trouble is [string, string] => trouble[1] !== null);

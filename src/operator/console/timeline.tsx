@@ -1,12 +1,13 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { formatCompact, formatCost, formatElapsed } from '../figures.ts';
-import type { SessionReport } from '../reports.ts';
+import type { OverviewReport, SessionReport } from '../reports.ts';
+import { grantTermsIn } from '../standing.ts';
 import type { DecisionView } from '../views.ts';
-import { Badge, Empty, Name, Panel } from './parts.tsx';
+import { Badge, CallText, Empty, Name, Panel } from './parts.tsx';
 import { sessionHref } from './route.ts';
 import { type RequestEntry, storyOf } from './story.ts';
 import { Trace } from './trace.tsx';
-import { capitalise, EFFECTS, formatClock, formatMoment, ruleLabel } from './words.ts';
+import { capitalise, EFFECTS, formatMoment, reasonOf, ruleLabel } from './words.ts';
 
 export function Timeline(props: { readonly report: SessionReport; readonly children: ComponentChildren }): VNode {
   const { report, children } = props;
@@ -45,15 +46,15 @@ export function Timeline(props: { readonly report: SessionReport; readonly child
   );
 }
 
-export function Refusals({ decisions }: { readonly decisions: readonly DecisionView[] }): VNode {
+export function Refusals({ decisions }: { readonly decisions: OverviewReport['refusals'] }): VNode {
   return (
     <div class="card">
       <table class="timeline">
         <tbody>
           {decisions.map((decision) => (
             <DecisionRow key={decision.session} decision={decision}>
-              <a class="id" href={sessionHref(decision.session)}>
-                {decision.session}
+              <a href={sessionHref(decision.session)}>
+                <Name text={decision.title} /> <span class="id">{decision.session}</span>
               </a>
             </DecisionRow>
           ))}
@@ -64,11 +65,7 @@ export function Refusals({ decisions }: { readonly decisions: readonly DecisionV
 }
 
 function Time({ at }: { readonly at: number }): VNode {
-  return (
-    <td class="time" title={formatMoment(at)}>
-      {formatClock(at)}
-    </td>
-  );
+  return <td class="time">{formatMoment(at)}</td>;
 }
 
 function RequestRow({ request, count, step }: RequestEntry): VNode {
@@ -84,7 +81,7 @@ function RequestRow({ request, count, step }: RequestEntry): VNode {
       <td class="what">
         <div>
           {calls.map(({ name, digest }) => (
-            <span class={outcome === 'refused' ? 'call withheld' : 'call'}>
+            <span class={outcome === 'refused' || outcome === 'replaced' ? 'call withheld' : 'call'}>
               <Name text={name} />
               <small>{digest.slice(0, 4)}</small>
             </span>
@@ -97,6 +94,7 @@ function RequestRow({ request, count, step }: RequestEntry): VNode {
               {refusal && `: ${ruleLabel(refusal)}`}
             </span>
           )}
+          {outcome === 'replaced' && <span class="warn">The agent got a note</span>}
           {outcome === 'failed' && <span class="bad">Failed {status !== null && `with status ${status}`}</span>}
           {outcome === 'abandoned' && <span class="quiet">The client left</span>}
           {ungoverned && <Badge tone="warn">Ungoverned</Badge>}
@@ -114,7 +112,8 @@ function RequestRow({ request, count, step }: RequestEntry): VNode {
 }
 
 function DecisionRow(props: { readonly decision: DecisionView; readonly children?: ComponentChildren }): VNode {
-  const { at, effect, reason, by, rule, evidence } = props.decision;
+  const { at, effect, by, rule, evidence, call: kept } = props.decision;
+  const terms = grantTermsIn(props.decision, formatMoment, ruleLabel);
   const names = [evidence.kind, evidence.guard, evidence.tool, evidence.tools].flat().filter(Boolean).join(', ');
   const { label, tone } = EFFECTS[effect];
   return (
@@ -124,7 +123,8 @@ function DecisionRow(props: { readonly decision: DecisionView; readonly children
         <div>
           <strong>{label}</strong>
           {props.children}
-          <Name text={capitalise(reason)} />
+          {terms && <span>{capitalise(terms)}</span>}
+          <Name text={reasonOf(props.decision)} />
           <span class="quiet">by {by}</span>
           {ruleLabel(rule) && (
             <span class="id quiet">
@@ -132,6 +132,7 @@ function DecisionRow(props: { readonly decision: DecisionView; readonly children
             </span>
           )}
         </div>
+        {kept !== undefined && <CallText text={kept} />}
       </td>
     </tr>
   );

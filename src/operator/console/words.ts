@@ -5,13 +5,16 @@ import { formatElapsed } from '../figures.ts';
 export type Tone = 'good' | 'warn' | 'bad' | 'info' | 'quiet';
 
 /** Empty for an order or a route, which its effect says all of. */
-export function ruleLabel(code: Decision['rule']): string {
+export function ruleLabel(code: string): string {
   return RULES.find((rule) => rule.code === code)?.label ?? '';
 }
 
 export const EFFECTS: Readonly<Record<Effect, { readonly label: string; readonly tone: Tone }>> = {
   stopped: { label: 'Stopped', tone: 'bad' },
   refused: { label: 'Refused', tone: 'bad' },
+  replaced: { label: 'Replaced by a note', tone: 'warn' },
+  asked: { label: 'Held for approval', tone: 'info' },
+  approved: { label: 'Approved', tone: 'warn' },
   would_stop: { label: 'Would have stopped', tone: 'warn' },
   would_refuse: { label: 'Would have refused', tone: 'warn' },
   warned: { label: 'Allowed by a grant', tone: 'warn' },
@@ -43,4 +46,9 @@ export function formatAgo(at: number): string {
 
 export function capitalise(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/** A person's own words keep their case. */
+export function reasonOf({ rule, reason }: Pick<Decision, 'rule' | 'reason'>): string {
+  return rule === 'manual_kill' || rule === 'grant' ? reason : capitalise(reason);
 }

@@ -10,6 +10,7 @@ import { certificateFor, renderCertificate } from '../certificate.ts';
 const ROUTES_LOGGED = 1000;
 const HEADLINES: Partial<Record<Effect, string>> = {
   refused: 'refused',
+  replaced: 'steered',
   would_stop: 'would have stopped',
   would_refuse: 'would have refused',
   warned: 'allowed by a grant',
@@ -57,7 +58,7 @@ function logDecision({ log }: Services, { session, rule, effect, reason }: Decis
   if (effect === 'stopped' || rule === 'unitares_block' || rule === 'governance_unavailable') return;
   const headline = HEADLINES[effect];
   if (headline) log.warn({ session, code: rule }, `${headline}: ${reason}`);
-  else log.info({ session }, reason);
+  else log.info({ session }, effect === 'asked' ? `${reason} \`uhaa pending\` shows it.` : reason);
 }
 
 async function certify({ ledger, log, settings }: Services, id: string, stop: Stop, isLogged: boolean): Promise<void> {

@@ -134,7 +134,7 @@ export class Metrics {
 function newSeries(labels: Labels): Series {
   return {
     labels,
-    outcomes: { completed: 0, refused: 0, failed: 0, abandoned: 0 },
+    outcomes: { completed: 0, refused: 0, replaced: 0, failed: 0, abandoned: 0 },
     tokens: { input: 0, output: 0 },
     firstBytes: FIRST_BYTE_BOUNDS.map(() => 0),
     firstByteSeconds: 0,

@@ -1,15 +1,23 @@
 import { within } from '../../base/deadline.ts';
+import { Lru } from '../../base/lru.ts';
 import type { Services } from '../../governor/services.ts';
+import { fateOf } from '../../policy/decision.ts';
 import type { Ledger, Stop } from '../../store/types.ts';
 import { Webhook } from './webhook.ts';
 
 /** A shorter outage is a blip. */
 const OUTAGE_AFTER_MS = 3000;
 const BETWEEN_OUTAGES_MS = 5 * 60_000;
+const BETWEEN_CALLS_MS = 5 * 60_000;
+const SESSIONS_TOLD_OF = 1000;
 const STORED_WITHIN_MS = 500;
 
-/** Tells a webhook of stops, pauses and outages. The function returned sends what is still waiting. */
-export function keepNotifying(services: Services, url: string): (deadlineMs: number) => Promise<void> {
+/** Tells a webhook of stops, questions, withheld calls, pauses and outages. The function returned sends what is still waiting. */
+export function keepNotifying(
+  services: Services,
+  url: string,
+  consoleUrl: () => string,
+): (deadlineMs: number) => Promise<void> {
   const { events, ledger, log } = services;
   const webhook = new Webhook(url, log);
   const say = (text: string): void => webhook.add(() => text);
@@ -17,6 +25,20 @@ export function keepNotifying(services: Services, url: string): (deadlineMs: num
   const store = new OutageWatch('The ledger', say);
 
   events.on('stop', (session, stop, stored) => webhook.add(() => describeStop(ledger, session, stop, stored)));
+  const toldAt = new Lru<number>(SESSIONS_TOLD_OF);
+  events.on('decision', (decision) => {
+    const { session, effect, evidence, at } = decision;
+    const tell = (what: string): void => webhook.add(async () => `${await describeSession(ledger, session)} ${what}`);
+    const call = `a call that the ${evidence.guard} guard flagged`;
+    if (effect === 'asked') tell(`waits for approval of ${call}. Run \`uhaa pending\`, or open ${consoleUrl()}/_uhaa/`);
+    const fate = fateOf(decision);
+    // Whoever was asked knows of the call already.
+    const wasAsked = evidence.answer !== undefined && evidence.answer !== 'unasked';
+    if ((fate !== 'withheld' && fate !== 'replaced') || wasAsked || at - (toldAt.get(session) ?? 0) < BETWEEN_CALLS_MS)
+      return;
+    toldAt.set(session, at);
+    tell(`made ${call}. It was ${fate}. See \`uhaa logs ${session}\`.`);
+  });
   events.on('governance', (event) => {
     if (event.type === 'outage') unitares.down(event.reason);
     if (event.type === 'recovered') unitares.up();
@@ -38,9 +60,13 @@ export function keepNotifying(services: Services, url: string): (deadlineMs: num
 
 async function describeStop(ledger: Ledger, id: string, stop: Stop, stored: Promise<void>): Promise<string> {
   await within(STORED_WITHIN_MS, stored);
+  return `${await describeSession(ledger, id)} was stopped, ${stop.code}: ${stop.reason}. See \`uhaa logs ${id}\`.`;
+}
+
+async function describeSession(ledger: Ledger, id: string): Promise<string> {
   const session = await ledger.session(id);
   const labels = [session?.name, session?.agent, session?.client, session?.model].filter(Boolean).join(', ');
-  return `Session ${id}${labels && ` (${labels})`} was stopped, ${stop.code}: ${stop.reason}. See \`uhaa logs ${id}\`.`;
+  return `Session ${id}${labels && ` (${labels})`}`;
 }
 
 /** Announces an outage that lasts, and then its end. One that keeps coming back is announced every few minutes. */

@@ -1,5 +1,8 @@
 import { matchesGlob } from '../../base/glob.ts';
 import { printable, sentence } from '../../base/text.ts';
+import { formatDuration } from '../../base/units.ts';
+import { LIMITS_GUARD } from '../../guard/types.ts';
+import type { Evidence } from './rule.ts';
 import { type Rule, untilResumed } from './rule.ts';
 
 export const toolScope = {
@@ -32,25 +35,22 @@ export const toolScope = {
   wayOut: untilResumed,
 } as const satisfies Rule;
 
+const IN_SMALLER_STEPS = 'do the work in smaller steps, with each command written out';
+const BLOCKS_THAT_STOP = { running: 3, total: 20 };
+
 export const guard = {
   code: 'guard_block',
   phase: 'call',
-  check({ tool, verdict }, { onError }) {
-    if (verdict.verdict === 'block') {
-      return {
-        reason: `the ${verdict.guard} guard withheld a tool call. ${verdict.reason}`,
-        evidence: { guard: verdict.guard, tool: printable(tool), saferWay: verdict.saferWay },
-        isFinal: verdict.guard === 'self-protection',
-      };
-    }
-    if (verdict.verdict === 'pass' || onError === 'open') return undefined;
+  check({ tool, verdict, offended, doubt }, { onError }) {
+    const guards = doubt && onError === 'closed' ? [...offended, LIMITS_GUARD] : offended;
+    if (verdict.verdict === 'pass' || guards.length === 0) return undefined;
+    const { guard = LIMITS_GUARD, saferWay = IN_SMALLER_STEPS } = verdict.verdict === 'block' ? verdict : {};
+    const isFinal = guard === 'self-protection';
     return {
-      reason: `a tool call was withheld unanalysed. ${verdict.reason}`,
-      evidence: {
-        guard: 'limits',
-        tool: printable(tool),
-        saferWay: 'do the work in smaller steps, with each command written out',
-      },
+      reason: verdict.reason,
+      evidence: { guard, tool: printable(tool), saferWay, ...(guards.length > 1 && { guards }) },
+      isFinal,
+      fixedWording: isFinal ? 'A tool call that would change the supervision of this agent was withheld.' : undefined,
     };
   },
   effect: 'refuse',
@@ -58,11 +58,48 @@ export const guard = {
   isGrantable: true,
   coversEmbeddings: false,
   replay: 'needs-more',
-  describe: ({ guards }) => [guards.length > 0 && `${guards.length} tool-call guards`],
+  describe: ({ guards, onBlock, askTimeoutMs, keepFlagged }) => [
+    guards.length > 0 && `${guards.length} tool-call guards`,
+    onBlock === 'continue' && 'a note in place of a flagged call',
+    onBlock === 'ask' && `a flagged call waits ${formatDuration(askTimeoutMs)} for approval`,
+    keepFlagged && 'flagged calls kept',
+  ],
   label: 'destructive call',
   fixedWording: 'A destructive tool call was withheld. An operator can allow it with "uhaa grant".',
-  wayOut({ evidence, isFinal }, { id }) {
-    const grant = `An operator can allow it with \`uhaa grant ${id} --symptoms guard_block --duration 10m --reason WHY\`.`;
-    return sentence(String(evidence.saferWay)) + (isFinal ? '' : ` ${grant}`);
+  wayOut({ evidence }, session) {
+    const grant = narrowestGrant(session.id, evidence);
+    const then = session.isRun ? `, and go on with \`uhaa run --session ${session.id}\`` : '';
+    return sentence(String(evidence.saferWay)) + (grant ? ` An operator can allow it with \`${grant}\`${then}.` : '');
   },
 } as const satisfies Rule;
+
+export const repeatedBlocks = {
+  ...guard,
+  phase: 'steering',
+  check({ running, total, guards }) {
+    const isRunning = running >= BLOCKS_THAT_STOP.running;
+    if (!isRunning && total < BLOCKS_THAT_STOP.total) return undefined;
+    return {
+      reason: `a tool call was withheld ${isRunning ? `${running} times running` : `${total} times in this session`}`,
+      evidence: { kind: 'repeated', running, total, guards },
+      // A grant acts earlier: the calls that it lets through are not counted.
+      isFinal: true,
+    };
+  },
+  effect: 'stop',
+  describe: () => [],
+  fixedWording: 'This session was stopped for too many destructive tool calls. To go on, use "uhaa resume".',
+  wayOut: untilResumed,
+} as const satisfies Rule;
+
+/** Every guard that a flagged call offends. */
+export function guardsIn({ guard, guards = guard }: Evidence): string[] {
+  return [guards ?? []].flat().map(String);
+}
+
+/** The command that allows such a call once, unless nothing does. */
+export function narrowestGrant(session: string, evidence: Evidence): string | undefined {
+  const guards = guardsIn(evidence);
+  if (guards.length === 0 || guards.includes('self-protection')) return undefined;
+  return `uhaa grant ${session} --guards ${guards.join(',')} --once --reason WHY`;
+}

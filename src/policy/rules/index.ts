@@ -1,6 +1,6 @@
 import type { Policy } from '../policy.ts';
 import { activeTime, dailyBudget, reservation, sessionBudget } from './budgets.ts';
-import { guard, toolScope } from './calls.ts';
+import { guard, repeatedBlocks, toolScope } from './calls.ts';
 import { loop } from './loop.ts';
 import { allowedModel, attestation } from './models.ts';
 import { kill, outage, unitares } from './outside.ts';
@@ -26,6 +26,7 @@ const TABLE = [
   readableReply,
   toolScope,
   guard,
+  repeatedBlocks,
 ] as const;
 
 type Row = (typeof TABLE)[number];
@@ -45,9 +46,14 @@ function codesOf<Code>(rules: readonly { readonly code: Code }[]): Code[] {
   return [...new Set(rules.map(({ code }) => code))];
 }
 
-/** The first with that code, which is the one that stops if any does. */
+/** The first with that code. */
 export function ruleFor(code: RefusalCode): ListedRule {
   return RULES.find((rule) => rule.code === code) as ListedRule;
+}
+
+/** For a standing stop, which is known only by its code. */
+export function ruleThatStops(code: RefusalCode): ListedRule {
+  return RULES.find((rule) => rule.code === code && rule.effect === 'stop') ?? ruleFor(code);
 }
 
 /** The phases that `steps` has a key for, in the order of their rules. */

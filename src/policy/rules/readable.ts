@@ -22,8 +22,8 @@ export const readableReply = {
   phase: 'reply',
   check({ unreadable }) {
     if (!unreadable) return undefined;
-    return { reason: `the model's reply was withheld because it ${unreadable}`, evidence: { wayOut: ASK_AGAIN } };
+    return { reason: `the model's reply cannot be judged, because it ${unreadable}`, evidence: { wayOut: ASK_AGAIN } };
   },
   coversEmbeddings: false,
-  wayOut: () => ASK_AGAIN,
+  wayOut: () => `It was withheld. ${ASK_AGAIN}`,
 } as const satisfies Rule;

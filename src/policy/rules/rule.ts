@@ -1,4 +1,5 @@
 import type { Action } from '../../guard/actions/types.ts';
+import type { Examination } from '../../guard/index.ts';
 import type { GuardVerdict } from '../../guard/types.ts';
 import type { Spend } from '../budget.ts';
 import type { Step } from '../loop.ts';
@@ -14,6 +15,8 @@ export interface Objection {
   readonly evidence: Evidence;
   /** No grant lifts this one, though its rule can be granted. */
   readonly isFinal?: boolean;
+  /** In place of its rule's. */
+  readonly fixedWording?: string | undefined;
 }
 
 /** What the governor has found out by each phase of admitting a request. */
@@ -50,10 +53,15 @@ export interface JudgementFacts {
     readonly actions: readonly Pick<Action, 'name' | 'kind'>[];
   };
   /** Once for each call. */
-  readonly call: { readonly tool: string; readonly verdict: GuardVerdict };
+  readonly call: { readonly tool: string; readonly verdict: GuardVerdict } & Pick<Examination, 'offended' | 'doubt'>;
 }
 
-export type Facts = AdmissionFacts & JudgementFacts;
+/** And when a note is about to replace a flagged call. The counts include this one. */
+export interface SteeringFacts {
+  readonly steering: { readonly running: number; readonly total: number; readonly guards: readonly string[] };
+}
+
+export type Facts = AdmissionFacts & JudgementFacts & SteeringFacts;
 export type Phase = keyof Facts;
 
 /** What a way out may say of the session. */

@@ -142,7 +142,7 @@ export class Hold {
   /** Undefined where the reply has no place for one. */
   keepAlive(): string | undefined {
     const { reader } = this;
-    return reader.isStream && !reader.hasSentEnd && this.canAppend ? reader.keepAlive() : undefined;
+    return !reader.hasSentEnd && this.canAppend ? reader.keepAlive() : undefined;
   }
 
   #onFrame(frame: Frame): void {

@@ -6,6 +6,8 @@ import type { Hold } from './hold.ts';
 
 /** Agents give up after 240 s without an event, and load balancers often after 60 s. */
 const KEEP_ALIVE_MS = 10_000;
+/** Until then a held document goes out unchanged, under its own head. */
+const DOCUMENT_QUIET_MS = 30_000;
 
 interface Head {
   readonly status: number;
@@ -83,6 +85,18 @@ export class Outlet {
       if (event) this.write(event);
     }, KEEP_ALIVE_MS);
     raw.once('close', () => clearInterval(this.#keepAlive));
+  }
+
+  /** For a wait of minutes, which a client with no head yet may not sit out. JSON allows spaces before a document. */
+  keepWaiting(): void {
+    const { raw } = this.#client;
+    const begin = setTimeout(() => {
+      const event = raw.headersSent || this.#client.isOver ? undefined : this.#hold.keepAlive();
+      if (event) this.write(event);
+      this.keepAlive();
+    }, DOCUMENT_QUIET_MS);
+    raw.once('close', () => clearTimeout(begin));
+    this.keepAlive();
   }
 
   /** Ends the reply with whatever was held. */

@@ -17,6 +17,10 @@ export function refuse(
   refusal: Refusal,
   asError = false,
 ): Ending {
+  if (refusal.standIn) {
+    reply.send(request.refusal(refusal));
+    return { outcome: 'replaced', refusal };
+  }
   // There is no telling what kind of reply a malformed request expects.
   const isMalformed = refusal.code === 'ambiguous_request' && (!body.decoded || request.flaw?.kind === 'malformed');
   reply.headers['x-uhaa-refusal'] = refusal.code;

@@ -10,6 +10,7 @@ const NUMERIC_TYPES = new Set<number>([pg.types.builtins.INT8, pg.types.builtins
 const POSTGRES: SqlDialect = {
   serial: 'BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY',
   key: 'TEXT COLLATE "C"',
+  generated: 'STORED',
   greatest: raw('greatest'),
   now: raw('CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)'),
   format: raw('(SELECT coalesce(max(version), 0) FROM uhaa_format)'),

@@ -20,11 +20,14 @@ const PRAGMAS = [
   'wal_autocheckpoint = 12000',
   'journal_size_limit = 33554432',
   'temp_store = MEMORY',
+  // A question's call must not outlive its answer in a free page.
+  'secure_delete = ON',
 ];
 
 const SQLITE: SqlDialect = {
   serial: 'INTEGER PRIMARY KEY AUTOINCREMENT',
   key: 'TEXT',
+  generated: 'VIRTUAL',
   greatest: raw('max'),
   now: raw("CAST(unixepoch('subsec') * 1000 AS INTEGER)"),
   format: raw('(SELECT user_version FROM pragma_user_version)'),
@@ -91,6 +94,10 @@ export class SqliteDatabase implements Database {
   async adopt(isDurable: boolean): Promise<void> {
     for (const setting of [...PRAGMAS, `synchronous = ${isDurable ? 'FULL' : 'NORMAL'}`])
       await this.read(raw(`PRAGMA ${setting}`));
+  }
+
+  async scrub(): Promise<void> {
+    await this.read(raw('PRAGMA wal_checkpoint(TRUNCATE)'));
   }
 
   read<Row>(query: Sql): Promise<Row[]> {

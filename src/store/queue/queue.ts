@@ -140,6 +140,7 @@ function merged(earlier: SessionUpdate, later: SessionUpdate): SessionUpdate {
     name: later.name ?? earlier.name,
     agent: later.agent ?? earlier.agent,
     parent: later.parent ?? earlier.parent,
+    folder: later.folder ?? earlier.folder,
     model: later.model || earlier.model,
     startedAt: earlier.startedAt,
     lastSeenAt: Math.max(earlier.lastSeenAt, later.lastSeenAt),

@@ -41,6 +41,9 @@ export async function pruneStep(db: Database, retention: Retention, now: number)
     ['uhaa_decisions', 'seq', sql`at < ${expired} AND NOT (${explainsStop})`],
     ['uhaa_decisions', 'seq', sql`seq <= ${surplus.decisions} AND NOT (${explainsStop})`],
     ['uhaa_grants', 'id', sql`expires_at < ${expired}`],
+    // One that has lapsed goes at once, with its call. An answer is kept a while, for whoever answers second.
+    ['uhaa_questions', 'id', sql`held_until < ${db.dialect.now} - CASE WHEN answer IS NULL THEN 0 ELSE 3600000 END`],
+    ['uhaa_sign_outs', 'claim', sql`expires_at < ${now}`],
     ['uhaa_traffic', 'minute', sql`minute < ${expired - MINUTE_MS}`],
     ['uhaa_daily_spend', 'day', sql`day < ${expired - DAY_MS}`],
     ['uhaa_reservations', 'expires_at', sql`expires_at < ${db.dialect.now} - ${10 * MINUTE_MS}`],

@@ -1,7 +1,9 @@
+import { FATES } from '../../policy/decision.ts';
+import { REFUSAL_CODES, RULES } from '../../policy/rules/index.ts';
 import type { SessionRecord } from '../types.ts';
 import { storable } from './columns.ts';
 import { idStartsWith, sessionsById } from './read-sessions.ts';
-import { joined, type Queryable, type Sql, sql } from './sql.ts';
+import { joined, type Queryable, raw, type Sql, sql } from './sql.ts';
 
 /** A session that has been silent for longer is idle. */
 const ACTIVE_FOR_MS = 5 * 60_000;
@@ -10,13 +12,13 @@ const MAX_DEPTH = 32;
 export type SessionState = 'active' | 'idle' | 'stopped';
 
 export interface FleetFilter {
-  /** The start of an id, or part of a name, agent, client, model or stop code. Case-blind. */
+  /** The start of an id, part of a name, folder, agent, client, model or stop code, or words of a state. Case-blind. */
   readonly search?: string | undefined;
   /**
-   * `flagged`: stopped, or would have been. `brief`: not flagged, at most one request, and no sub-agents.
-   * `ordinary`: the rest.
+   * `troubled`: it would have been stopped, has a flagged call, or has only failed. `flagged`: that, or `stopped`.
+   * `brief`: not flagged, at most one request, and no sub-agents. `ordinary`: the rest.
    */
-  readonly kinds?: readonly ('flagged' | 'ordinary' | 'brief')[] | undefined;
+  readonly kinds?: readonly (keyof typeof KINDS)[] | undefined;
 }
 
 export interface FleetQuery extends FleetFilter {
@@ -46,6 +48,8 @@ export interface FleetSummary {
 const BRIEF = sql`requests <= 1 AND id NOT IN (SELECT parent FROM uhaa_sessions WHERE parent IS NOT NULL)`;
 const KINDS = {
   flagged: sql`attention > 0`,
+  stopped: sql`attention = 2`,
+  troubled: sql`attention = 1`,
   ordinary: sql`(attention = 0 AND NOT (${BRIEF}))`,
   brief: sql`(attention = 0 AND ${BRIEF})`,
 };
@@ -55,11 +59,21 @@ export function stateOf({ stop, lastSeenAt }: SessionRecord, now: number): Sessi
   return now - lastSeenAt < ACTIVE_FOR_MS ? 'active' : 'idle';
 }
 
-/** Stopped sessions, then those that would have been, then the rest; the most recent of each first. */
+/** Stopped sessions, then the troubled, then the rest; the most recent of each first. */
 export async function fleetIds(db: Queryable, query: FleetQuery): Promise<string[]> {
   const rows = await db.read<{ id: string }>(sql`SELECT id FROM uhaa_sessions WHERE ${matching(query)}
     ORDER BY attention DESC, last_seen_at DESC, seq DESC LIMIT ${query.limit} OFFSET ${query.offset ?? 0}`);
   return rows.map((row) => row.id);
+}
+
+/** Stopped and troubled sessions share the room, so that old stops cannot hide an agent that is in trouble now. */
+export async function flaggedIds(db: Queryable, limit: number): Promise<string[]> {
+  const stopped = await fleetIds(db, { kinds: ['stopped'], limit });
+  const troubled = await fleetIds(db, {
+    kinds: ['troubled'],
+    limit: limit - Math.min(stopped.length, Math.ceil(limit / 2)),
+  });
+  return [...stopped.slice(0, limit - troubled.length), ...troubled];
 }
 
 /** These sessions and their ancestors as a tree. A family is placed where its first member is in `ids`. */
@@ -106,7 +120,7 @@ export async function fleetSummary(db: Queryable, filter: FleetFilter = {}): Pro
     SELECT count(*) AS sessions,
       count(*) FILTER (WHERE attention < 2 AND last_seen_at > ${Date.now() - ACTIVE_FOR_MS}) AS active,
       count(*) FILTER (WHERE attention = 2) AS stopped,
-      count(*) FILTER (WHERE attention = 1) AS "wouldStop",
+      count(*) FILTER (WHERE attention = 1 AND would_stop <> '') AS "wouldStop",
       ${SUMS}
     FROM uhaa_sessions WHERE ${matching(filter)}`);
   return summary as FleetSummary;
@@ -122,6 +136,36 @@ function matching({ search, kinds }: FleetFilter): Sql {
   if (!search) return ofKind;
   const pattern = `%${storable(search).replace(/[!%_]/g, '!$&')}%`;
   const labels = sql`coalesce(name, '') || ' ' || coalesce(agent, '') || ' ' || client || ' ' || model || ' ' ||
-    coalesce(stop_code, '') || ' ' || would_stop`;
-  return sql`(${ofKind}) AND (${idStartsWith(search)} OR lower(${labels}) LIKE lower(${pattern}) ESCAPE '!')`;
+    coalesce(folder, '') || ' ' || coalesce(stop_code, '') || ' ' || would_stop`;
+  const matches = [idStartsWith(search), sql`lower(${labels}) LIKE lower(${pattern}) ESCAPE '!'`, inStates(search)];
+  return sql`(${ofKind}) AND (${joined(matches, ' OR ')})`;
+}
+
+/** Sessions whose state is shown with these words, such as "Stopped · over budget". */
+function inStates(search: string): Sql {
+  const words =
+    search
+      .toLowerCase()
+      .match(/[^\s·]+/g)
+      ?.join(' ') ?? '';
+  const isShownIn = (shown: string): boolean => words.length > 2 && ` ${shown}`.toLowerCase().includes(` ${words}`);
+  const ofRules = (state: string): string =>
+    RULES.flatMap(({ code, label }) => (isShownIn(`${state} ${label}`) ? code : [])).join(' ');
+  // Each is a bound value, so that the statement's text stays the same.
+  const when = (shown: string, condition: Sql): Sql => sql`(${Number(isShownIn(shown))} = 1 AND ${condition})`;
+  const recently = Date.now() - ACTIVE_FOR_MS;
+  const wouldStop = ofRules('would stop').split(' ');
+  return joined(
+    [
+      sql`${` ${ofRules('stopped')} `} LIKE '% ' || stop_code || ' %'`,
+      ...REFUSAL_CODES.map(
+        (code) => sql`(${Number(wouldStop.includes(code))} = 1 AND attention = 1 AND would_stop LIKE ${`%${code}%`})`,
+      ),
+      ...[...new Set(Object.values(FATES))].map((fate) => when(`calls ${fate} call ${fate}`, raw(`${fate} > 0`))),
+      when('every request failed', sql`failed > 0 AND failed = requests`),
+      when('active', sql`attention = 0 AND last_seen_at > ${recently}`),
+      when('idle', sql`attention = 0 AND last_seen_at <= ${recently}`),
+    ],
+    ' OR ',
+  );
 }

@@ -1,5 +1,5 @@
 import type { Decision } from '../../policy/decision.ts';
-import type { RequestRecord } from '../types.ts';
+import type { RequestRecord, SessionRecord } from '../types.ts';
 import { storable } from './columns.ts';
 import { SUMS } from './read-fleet.ts';
 import { type Queryable, type Sql, sql } from './sql.ts';
@@ -52,10 +52,13 @@ type DecisionRow = Pick<StoredDecision, 'seq' | 'at' | 'session' | 'rule' | 'eff
   applied: number;
   inputs_digest: string;
   policy_digest: string | null;
+  call: string | null;
 };
 
 const MAX_BUCKETS = 10_000;
 const SCAN_ROWS = 2000;
+/** Keeps the Overview quick on a large ledger. */
+const REFUSALS_SEARCHED = 100_000;
 
 export async function requestPage(db: Queryable, page: Page): Promise<StoredRequest[]> {
   const owned = (id: string): Sql => sql`session_seq = (SELECT seq FROM uhaa_sessions WHERE id = ${id})`;
@@ -73,6 +76,24 @@ async function paged<Row>(db: Queryable, table: Sql, owned: (session: string) =>
       AND ${until === undefined ? sql`true` : sql`at <= ${until}`}
     ORDER BY seq ${after === undefined ? sql`DESC` : sql`ASC`} LIMIT ${limit}`);
   return after === undefined ? rows.reverse() : rows;
+}
+
+/** The latest refusal of each session since a time, newest first. */
+export async function latestRefusals(db: Queryable, since: number, limit: number): Promise<StoredDecision[]> {
+  const rows = await db.read<DecisionRow>(sql`SELECT * FROM uhaa_decisions WHERE seq IN (
+    SELECT max(seq) FROM uhaa_decisions
+    WHERE at >= ${Math.ceil(since)} AND seq > (SELECT max(seq) FROM uhaa_decisions) - ${REFUSALS_SEARCHED}
+      AND effect IN ('refused', 'replaced', 'would_refuse')
+    GROUP BY session ORDER BY 1 DESC LIMIT ${limit}) ORDER BY seq DESC`);
+  return rows.map(decisionOf);
+}
+
+/** What a session's requests that began after a time add up to. */
+export async function totalsAfter(db: Queryable, session: string, at: number): Promise<SessionRecord['totals']> {
+  const [totals] = await db.read<SessionRecord['totals']>(sql`SELECT ${SUMS} FROM (
+    SELECT 1 AS requests, input_tokens, output_tokens, usd, estimated, CASE WHEN usd IS NULL THEN 1 ELSE 0 END AS unpriced
+    FROM uhaa_requests WHERE session_seq = (SELECT seq FROM uhaa_sessions WHERE id = ${session}) AND at > ${at}) AS later`);
+  return totals as SessionRecord['totals'];
 }
 
 /** Every request that began at or after a time, in the order in which they began. */
@@ -175,5 +196,6 @@ function decisionOf(row: DecisionRow): StoredDecision {
     applied: row.applied === 1,
     inputsDigest: row.inputs_digest,
     policyDigest: row.policy_digest,
+    ...(row.call !== null && { call: row.call }),
   };
 }

@@ -1,9 +1,9 @@
-import type { RefusalCode } from '../../policy/decision.ts';
+import type { Fate, RefusalCode } from '../../policy/decision.ts';
 import type { Grant, SessionRecord } from '../types.ts';
 import { anyOf, storable } from './columns.ts';
 import { type Queryable, type Sql, sql } from './sql.ts';
 
-interface SessionRow {
+interface SessionRow extends Record<Fate, number> {
   id: string;
   client: string;
   name: string | null;
@@ -30,6 +30,9 @@ interface SessionRow {
   stop_evidence: string | null;
   loop_stops: number;
   would_stop: string;
+  folder: string | null;
+  failed: number;
+  stop_active_ms: number | null;
   grants: number;
 }
 
@@ -37,6 +40,8 @@ interface GrantRow {
   id: string;
   session: string;
   symptoms: string;
+  guards: string | null;
+  once: number;
   reason: string;
   expires_at: number;
 }
@@ -69,9 +74,15 @@ export async function sessionsById(db: Queryable, ids: readonly string[]): Promi
 
 export async function grantsWhere(db: Queryable, condition: Sql): Promise<Grant[]> {
   const rows = await db.read<GrantRow>(sql`SELECT * FROM uhaa_grants WHERE ${condition}`);
-  return rows.map(({ id, session, symptoms, reason, expires_at }) => {
-    return { id, session, symptoms: JSON.parse(symptoms), reason, expiresAt: expires_at };
-  });
+  return rows.map(({ id, session, symptoms, guards, once, reason, expires_at }) => ({
+    id,
+    session,
+    symptoms: JSON.parse(symptoms),
+    reason,
+    expiresAt: expires_at,
+    ...(guards !== null && { guards: JSON.parse(guards) }),
+    ...(once === 1 && { once: true as const }),
+  }));
 }
 
 /** A range of `id`, which an index can serve where LIKE cannot. */
@@ -111,6 +122,7 @@ function sessionOf(row: SessionRow, grants: readonly Grant[]): SessionRecord {
     name,
     agent,
     parent,
+    ...(row.folder !== null && { folder: row.folder }),
     model,
     startedAt: row.started_at,
     lastSeenAt: row.last_seen_at,
@@ -119,6 +131,9 @@ function sessionOf(row: SessionRow, grants: readonly Grant[]): SessionRecord {
     activeMs: row.active_ms,
     trail,
     totals: { requests, inputTokens: row.input_tokens, outputTokens: row.output_tokens, usd, unpriced, estimated },
+    failed: row.failed,
+    flagged: { withheld: row.withheld, replaced: row.replaced, approved: row.approved, delivered: row.delivered },
+    activeMsAtStop: row.stop_active_ms,
     spent: { tokens: row.spent_tokens, usd: row.spent_usd },
     stop: row.stop_code && {
       code: row.stop_code,

@@ -128,6 +128,40 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
     'ALTER TABLE uhaa_requests ADD COLUMN route TEXT',
     'ALTER TABLE uhaa_requests ADD COLUMN repetition BIGINT NOT NULL DEFAULT 0',
   ],
+  ({ key, generated }) => [
+    'ALTER TABLE uhaa_decisions ADD COLUMN call TEXT',
+    'ALTER TABLE uhaa_grants ADD COLUMN guards TEXT',
+    'ALTER TABLE uhaa_grants ADD COLUMN once BIGINT NOT NULL DEFAULT 0',
+    'DROP INDEX uhaa_sessions_by_rank',
+    'ALTER TABLE uhaa_sessions DROP COLUMN attention',
+    'ALTER TABLE uhaa_sessions ADD COLUMN folder TEXT',
+    'ALTER TABLE uhaa_sessions ADD COLUMN stop_active_ms BIGINT',
+    ...['failed', 'withheld', 'replaced', 'approved', 'delivered'].map(
+      (count) => `ALTER TABLE uhaa_sessions ADD COLUMN ${count} BIGINT NOT NULL DEFAULT 0`,
+    ),
+    `UPDATE uhaa_sessions SET failed = past.total
+      FROM (SELECT session, count(*) AS total FROM uhaa_requests WHERE outcome = 'failed' GROUP BY session) AS past
+      WHERE id = past.session`,
+    `UPDATE uhaa_sessions SET withheld = past.kept_back, delivered = past.total - past.kept_back
+      FROM (SELECT session, count(*) AS total, count(*) FILTER (WHERE effect = 'refused') AS kept_back
+        FROM uhaa_decisions WHERE rule = 'guard_block' GROUP BY session) AS past
+      WHERE id = past.session`,
+    `ALTER TABLE uhaa_sessions ADD COLUMN attention INTEGER GENERATED ALWAYS AS (CASE WHEN stop_code IS NOT NULL THEN 2
+      WHEN would_stop <> '' OR withheld + replaced + approved + delivered > 0 OR (failed > 0 AND failed = requests) THEN 1
+      ELSE 0 END) ${generated}`,
+    'CREATE INDEX uhaa_sessions_by_rank ON uhaa_sessions (attention, last_seen_at)',
+    `CREATE TABLE uhaa_questions (
+      id ${key} PRIMARY KEY,
+      session ${key} NOT NULL,
+      tool TEXT NOT NULL,
+      guard TEXT NOT NULL,
+      call TEXT,
+      expires_at BIGINT NOT NULL,
+      held_until BIGINT NOT NULL,
+      answer TEXT
+    )`,
+    `CREATE TABLE uhaa_sign_outs (claim ${key} PRIMARY KEY, expires_at BIGINT NOT NULL)`,
+  ],
 ];
 
 export const FORMAT_VERSION = MIGRATIONS.length;

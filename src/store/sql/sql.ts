@@ -41,6 +41,8 @@ export interface SqlDialect {
   readonly serial: string;
   /** The type of text that sorts by its bytes. */
   readonly key: string;
+  /** How a generated column that is added to a table with rows is kept. */
+  readonly generated: string;
   readonly greatest: Sql;
   /** The database's clock in milliseconds, on which all replicas agree. */
   readonly now: Sql;
@@ -71,6 +73,8 @@ export interface Database extends Queryable {
   inspect(): Promise<number>;
   /** Called once the format is known to be ours, before the first write. Durable commits outlive a power cut. */
   adopt?(isDurable: boolean): Promise<void>;
+  /** Rids the files of what has been deleted, if no reader is in the way. */
+  scrub?(): Promise<void>;
   /** All or nothing. False if a required statement returned no row. */
   transact(statements: readonly Sql[], lock?: Lock): Promise<boolean>;
   close(): Promise<void>;

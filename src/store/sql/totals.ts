@@ -16,6 +16,9 @@ export interface TrafficTotals {
   ungoverned: number;
 }
 
+/** Only sessions keep a count of failures. */
+export type WrittenTotals = TrafficTotals & { failed: number };
+
 export function emptyTotals(): TrafficTotals {
   return { requests: 0, inputTokens: 0, outputTokens: 0, usd: 0, unpriced: 0, estimated: 0, refused: 0, ungoverned: 0 };
 }
@@ -29,10 +32,10 @@ export function startOf(at: number, spanMs: number): number {
   return Math.floor(moment(at) / spanMs) * spanMs;
 }
 
-export function addTo<Key>(totalsByKey: Map<Key, TrafficTotals>, key: Key, request: RequestRecord): void {
+export function addTo<Key>(totalsByKey: Map<Key, WrittenTotals>, key: Key, request: RequestRecord): void {
   let totals = totalsByKey.get(key);
   if (!totals) {
-    totals = emptyTotals();
+    totals = { ...emptyTotals(), failed: 0 };
     totalsByKey.set(key, totals);
   }
   totals.requests += 1;
@@ -42,5 +45,6 @@ export function addTo<Key>(totalsByKey: Map<Key, TrafficTotals>, key: Key, reque
   else totals.usd += amount(request.usd);
   if (request.usage.estimated) totals.estimated += 1;
   if (request.outcome === 'refused') totals.refused += 1;
+  if (request.outcome === 'failed') totals.failed += 1;
   if (request.ungoverned) totals.ungoverned += 1;
 }

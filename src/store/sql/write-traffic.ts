@@ -1,13 +1,14 @@
 import type { RequestRecord, SessionUpdate } from '../types.ts';
 import { amount, flag, json, RowSet, real, type SqlColumn, storable, text, whole } from './columns.ts';
 import { raw, type Sql, type SqlDialect, sql } from './sql.ts';
-import { addTo, DAY_MS, emptyTotals, MINUTE_MS, startOf, type TrafficTotals, tokensOf } from './totals.ts';
+import { addTo, DAY_MS, emptyTotals, MINUTE_MS, startOf, tokensOf, type WrittenTotals } from './totals.ts';
 
 const MAX_TRAIL_LENGTH = 1 << 20;
 const MAX_LISTED = 256;
-const NOTHING = emptyTotals();
+const MAX_PATH_LENGTH = 1024;
+const NOTHING = { ...emptyTotals(), failed: 0 };
 
-type Keyed<Key> = readonly [Key, TrafficTotals];
+type Keyed<Key> = readonly [Key, WrittenTotals];
 
 const TOTALS: Record<string, SqlColumn<Keyed<unknown>>> = {
   requests: whole(([, totals]) => totals.requests),
@@ -18,12 +19,15 @@ const TOTALS: Record<string, SqlColumn<Keyed<unknown>>> = {
   estimated: whole(([, totals]) => totals.estimated),
 };
 
+const SESSION_TOTALS = { ...TOTALS, failed: whole(([, totals]: Keyed<unknown>) => totals.failed) };
+
 const SESSIONS = new RowSet<Keyed<SessionUpdate>>({
   id: text(([session]) => session.id),
   client: text(([session]) => session.client),
   name: text(([session]) => session.name),
   agent: text(([session]) => session.agent),
   parent: text(([session]) => session.parent),
+  folder: text(([session]) => session.folder ?? null, MAX_PATH_LENGTH),
   model: text(([session]) => session.model),
   started_at: whole(([session]) => session.startedAt),
   last_seen_at: whole(([session]) => session.lastSeenAt),
@@ -31,10 +35,10 @@ const SESSIONS = new RowSet<Keyed<SessionUpdate>>({
   epoch: whole(([session]) => session.epoch),
   active_ms: whole(([session]) => session.activeMs),
   trail: text(([session]) => session.trail, MAX_TRAIL_LENGTH),
-  ...TOTALS,
+  ...SESSION_TOTALS,
 });
 
-const CHARGES = new RowSet<Keyed<string>>({ id: text(([id]) => id), ...TOTALS });
+const CHARGES = new RowSet<Keyed<string>>({ id: text(([id]) => id), ...SESSION_TOTALS });
 
 const TRAFFIC = new RowSet<Keyed<number>>({
   minute: whole(([minute]) => minute),
@@ -96,10 +100,10 @@ export function trafficWrites(
   updates: readonly SessionUpdate[],
   requests: readonly RequestRecord[],
 ): Sql[] {
-  const bySession = new Map<string, TrafficTotals>();
-  const byAncestor = new Map<string, TrafficTotals>();
-  const byMinute = new Map<number, TrafficTotals>();
-  const byDay = new Map<string, TrafficTotals>();
+  const bySession = new Map<string, WrittenTotals>();
+  const byAncestor = new Map<string, WrittenTotals>();
+  const byMinute = new Map<number, WrittenTotals>();
+  const byDay = new Map<string, WrittenTotals>();
   for (const request of requests) {
     addTo(bySession, request.session, request);
     for (const ancestor of request.ancestors) addTo(byAncestor, ancestor, request);
@@ -137,6 +141,7 @@ function upsertSessions(dialect: SqlDialect, sessions: readonly Keyed<SessionUpd
       name = coalesce(excluded.name, kept.name),
       agent = coalesce(excluded.agent, kept.agent),
       parent = coalesce(excluded.parent, kept.parent),
+      folder = coalesce(excluded.folder, kept.folder),
       model = coalesce(nullif(excluded.model, ''), kept.model),
       budget = excluded.budget,
       last_seen_at = ${greatest}(kept.last_seen_at, excluded.last_seen_at),
@@ -144,11 +149,11 @@ function upsertSessions(dialect: SqlDialect, sessions: readonly Keyed<SessionUpd
       active_ms = CASE WHEN excluded.epoch < kept.epoch THEN kept.active_ms
         ELSE ${greatest}(kept.active_ms, excluded.active_ms) END,
       trail = CASE WHEN excluded.epoch < kept.epoch THEN kept.trail ELSE excluded.trail END,
-      ${added('excluded', Object.keys(TOTALS))}, ${spent('excluded')}`;
+      ${added('excluded', Object.keys(SESSION_TOTALS))}, ${spent('excluded')}`;
 }
 
 function chargeSessions(dialect: SqlDialect, charges: readonly Keyed<string>[]): Sql {
-  return sql`UPDATE uhaa_sessions AS kept SET ${added('incoming', Object.keys(TOTALS))}, ${spent('incoming')}
+  return sql`UPDATE uhaa_sessions AS kept SET ${added('incoming', Object.keys(SESSION_TOTALS))}, ${spent('incoming')}
     FROM ${CHARGES.from(dialect, charges)} WHERE kept.id = incoming.id`;
 }
 

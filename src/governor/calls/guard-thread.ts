@@ -1,10 +1,11 @@
 import { once } from 'node:events';
 import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
-import { Budget } from '../guard/budget.ts';
-import { judgeWithin, lengthOf } from '../guard/index.ts';
-import type { GuardVerdict } from '../guard/types.ts';
-import type { Job } from './guard-worker.ts';
+import { Budget } from '../../guard/budget.ts';
+import type { Examination } from '../../guard/index.ts';
+import { examineWithin, lengthOf } from '../../guard/index.ts';
+import { sizeOf } from '../../guard/written.ts';
+import type { Job } from '../guard-worker.ts';
 
 /** A longer call is not tried on the event loop first. */
 const INLINE_CHARACTERS = 64 * 1024;
@@ -30,18 +31,18 @@ export class GuardThread {
     this.#limits = limits;
   }
 
-  /** The verdict of `judgeAction`. If the thread is full or fails, only as much is judged as the event loop can spare. */
-  async judge(...[action, { guards }, place]: Job): Promise<GuardVerdict> {
-    const job: Job = [action, { guards }, place];
+  /** What `examine` finds. If the thread is full or fails, only as much is judged as the event loop can spare. */
+  async judge(...[action, { guards }, place, earlier]: Job): Promise<Examination> {
+    const job: Job = [action, { guards }, place, earlier];
     const length = lengthOf(action);
     const budget = new Budget();
-    const inline = length <= INLINE_CHARACTERS ? judgeWithin(budget, ...job) : undefined;
+    const inline = length <= INLINE_CHARACTERS ? examineWithin(budget, ...job) : undefined;
     // Even a block is not final while part is unread, since that part may offend a guard that no grant lifts.
     if (inline && !budget.shortfall) return inline;
-    return (await this.#enqueue(job, length)) ?? inline ?? judgeWithin(budget, ...job);
+    return (await this.#enqueue(job, length + sizeOf(earlier ?? []))) ?? inline ?? examineWithin(budget, ...job);
   }
 
-  async #enqueue(job: Job, length: number): Promise<GuardVerdict | undefined> {
+  async #enqueue(job: Job, length: number): Promise<Examination | undefined> {
     const waiting = this.#waiting;
     if (waiting.calls >= this.#limits.calls || waiting.characters + length > this.#limits.characters) return undefined;
     waiting.calls++;
@@ -54,7 +55,7 @@ export class GuardThread {
     return verdict;
   }
 
-  async #ask(job: Job): Promise<GuardVerdict | undefined> {
+  async #ask(job: Job): Promise<Examination | undefined> {
     try {
       // A failure rejects `once`. This listener is for one that comes when nobody waits any more.
       this.#worker ??= this.#start().on('error', () => {});

@@ -1,0 +1,59 @@
+import { actionsOf } from '../../guard/actions/index.ts';
+import type { Toolbox } from '../../guard/actions/types.ts';
+import type { StandInWriter } from '../../policy/decision.ts';
+import type { ToolCall } from '../../policy/facts.ts';
+import type { ListedTool } from '../request/tools.ts';
+import { callsIn, type TextForm } from '../text/form.ts';
+import { nativeCalls } from './native.ts';
+import { echoOf, isPlainShell } from './shells.ts';
+import { writtenCalls } from './written.ts';
+
+/** The ways in which a request's sender can be given a command. */
+export interface Means extends Toolbox {
+  readonly tools: readonly ListedTool[];
+  readonly forms: readonly TextForm[];
+  /** What the model has said and called lately, the newest first, and last of all its prompt. */
+  readonly specimens: readonly { readonly text: string; readonly calls: readonly ToolCall[] }[];
+}
+
+/** The reply that is being replaced. */
+export interface Replaced {
+  /** Its text before the first call, and how much of that the client has had. */
+  readonly prose: string;
+  readonly sent: number;
+  /** Its text from the first call on. */
+  readonly written: string;
+  readonly calls: readonly ToolCall[];
+}
+
+const NOTHING: Replaced = { prose: '', sent: 0, written: '', calls: [] };
+
+/** Tries each way of writing a call that prints the note, and takes the first that reads back as just that. */
+export function standInWriter(means: Means, { prose, sent, written, calls }: Replaced = NOTHING): StandInWriter {
+  const specimens = [{ text: written, calls }, ...means.specimens];
+  const scripts = specimens.flatMap((each) => each.calls.map((call) => call.arguments));
+  return (note, allows) => {
+    const printing = { shell: echoOf(note), python: `print('${note}')`, javascript: `console.log('${note}')` };
+    for (const call of nativeCalls(means.tools, printing.shell, means, scripts)) {
+      if (allows(call)) return { said: prose, text: prose.slice(sent), call: { ...call, id: calls[0]?.id ?? '' } };
+    }
+
+    const onlyPrints = (call: ToolCall): boolean => {
+      const [action, another] = actionsOf(call, means);
+      const [operation, more] = action?.operations ?? [];
+      if (!operation || more || another || !('text' in operation)) return false;
+      const { kind, text } = operation;
+      if (kind === 'python' || kind === 'javascript') return text.trim() === printing[kind];
+      const isShell = isPlainShell(call.name) || means.toolMap[call.name.toLowerCase()]?.kind === 'shell';
+      return isShell && text.trim() === printing.shell;
+    };
+    const texts = means.forms.length > 0 ? specimens.map(({ text }) => text) : [];
+    for (const spelled of writtenCalls(texts, means.forms, Object.values(printing))) {
+      const [call, another] = callsIn(spelled, means.forms);
+      if (!call || another || !onlyPrints(call) || !allows(call)) continue;
+      const said = prose + (/(?:^|\n)$/.test(prose) ? '' : '\n') + spelled;
+      return { said, text: said.slice(sent) };
+    }
+    return undefined;
+  };
+}

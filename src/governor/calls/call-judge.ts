@@ -1,0 +1,174 @@
+import type { Decision, Refusal, StandInWriter } from '../../policy/decision.ts';
+import type { ToolCall } from '../../policy/facts.ts';
+import { keptCall, shownCalls } from '../../policy/kept-call.ts';
+import { type Answer, type CallEffect, noteOnCall, withOutcome } from '../../policy/notes.ts';
+import { refusalFor } from '../../policy/refusal.ts';
+import { guardsIn } from '../../policy/rules/calls.ts';
+import type { Decider } from '../decider.ts';
+import type { ReplyToJudge } from '../judgement.ts';
+import type { Surroundings } from '../services.ts';
+import type { SessionContext } from '../sessions/context.ts';
+import { grantsFor, useUp } from './grants.ts';
+import { type Flagged, Inspector } from './inspector.ts';
+import { Questions } from './questions.ts';
+
+/** What only the wire can do with a reply that it holds. */
+export interface Holder {
+  /** The reply broke off or its client has left, so no call of it can be delivered. */
+  isLost(): boolean;
+  /** Keeps the client waiting. Settles if it leaves. */
+  keepWaiting(): Promise<void>;
+  readonly standIn: StandInWriter;
+}
+
+const RECEIPTS_PER_REPLY = 16;
+
+/** Decides what comes of a reply's calls: they are all delivered, or none is, since some may depend on a flagged one. */
+export class CallJudge {
+  readonly #around: Surroundings;
+  readonly #decider: Decider;
+  readonly #inspector: Inspector;
+  readonly #questions: Questions;
+
+  constructor(around: Surroundings, decider: Decider) {
+    this.#around = around;
+    this.#decider = decider;
+    this.#inspector = new Inspector(around, decider);
+    this.#questions = new Questions(around.ledger);
+  }
+
+  async judge(context: SessionContext, { calls, place, holder }: ReplyToJudge): Promise<Refusal | undefined> {
+    const { flagged, remember } = await this.#inspector.inspect(context, calls, place);
+    const refusal = flagged.length > 0 ? await this.#decide(context, flagged, calls, holder) : undefined;
+    if (refusal || (context.enforcing && holder?.isLost())) return refusal;
+    remember();
+    this.#endRowOfBlocks(context);
+    return undefined;
+  }
+
+  /** A request beside the work, as for a title, has no shell and ends no row of blocks. */
+  noteAnswer(context: SessionContext, holder: Holder | undefined): void {
+    if (context.session.trail.blocks?.running && holder?.standIn('', () => true)) this.#endRowOfBlocks(context);
+  }
+
+  endQuestions(): void {
+    this.#questions.close();
+  }
+
+  async #decide(
+    context: SessionContext,
+    flagged: readonly Flagged[],
+    calls: readonly ToolCall[],
+    holder: Holder | undefined,
+  ): Promise<Refusal | undefined> {
+    const { enforcing, client } = context;
+    const killed = enforcing ? this.#decider.killedMeanwhile(context) : undefined;
+    const isLost = enforcing && (killed !== undefined || holder?.isLost() === true);
+    const barred = isLost ? flagged : await this.#withoutGrants(context, flagged);
+    const [first] = barred.filter(({ finding }) => finding.isFinal).concat(barred);
+    if (!first || !enforcing) {
+      this.#record(context, barred, 'would_refuse');
+      this.#record(
+        context,
+        flagged.filter((each) => !barred.includes(each)),
+        'warned',
+      );
+      return undefined;
+    }
+
+    let answer: Answer | undefined;
+    if (client.policy.onBlock === 'ask' && !first.finding.isFinal && !isLost) {
+      answer = holder ? await this.#ask(context, first, calls, holder) : 'unasked';
+    }
+    if (answer === 'approved') {
+      this.#record(context, flagged, 'approved');
+      return undefined;
+    }
+    const steered =
+      isLost || answer === 'left' || answer === 'stopped' ? undefined : this.#steer(context, first, holder, answer);
+    this.#record(context, barred, steered?.standIn ? 'replaced' : 'refused', answer);
+    // An operator may answer with a grant, which the next request should not miss by coming before the poll.
+    for (const session of context.lineage) session.syncedAt = 0;
+
+    const refusal = refusalFor({ ...first.finding, ...withOutcome(first.finding, 'refused', answer) }, context.session);
+    const stop = this.#decider.killedMeanwhile(context) ?? steered?.stop?.();
+    return stop ?? (steered?.standIn ? { ...refusal, standIn: steered.standIn } : refusal);
+  }
+
+  /** Those that no grant lets through. A grant for one call is used up only if the reply then goes out. */
+  async #withoutGrants(context: SessionContext, flagged: readonly Flagged[]): Promise<readonly Flagged[]> {
+    const guards = flagged.map(({ finding }) => guardsIn(finding.evidence));
+    const [used, uncovered] = grantsFor(context.lineage, guards);
+    if (uncovered.length > 0) return flagged.filter((_, index) => uncovered.includes(index));
+    for (const grant of used) {
+      const reason = `grant ${grant.id} was for one call, and is used up`;
+      const what = { rule: 'grant', effect: 'revoked', reason, evidence: { grant: grant.id }, by: 'guard' } as const;
+      const receipt: Decision = { ...this.#decider.receipt(context, what), session: grant.session };
+      if (!(await useUp(this.#around.ledger, context.lineage, grant, receipt))) return flagged;
+    }
+    return [];
+  }
+
+  async #ask(context: SessionContext, first: Flagged, calls: readonly ToolCall[], holder: Holder): Promise<Answer> {
+    const { session, client } = context;
+    const { evidence } = first.finding;
+    const stopped = new Promise<Answer>((resolve) => {
+      context.onKill = () => resolve('stopped');
+    });
+    const question = {
+      session: session.id,
+      tool: String(evidence.tool),
+      guard: String(evidence.guard),
+      call: shownCalls(calls),
+      expiresAt: Date.now() + client.policy.askTimeoutMs,
+    };
+    const answer = await context.whileWaiting(() =>
+      this.#questions.ask(question, (id) => {
+        const asked = withOutcome({ ...first.finding, evidence: { ...evidence, question: id } }, 'asked');
+        this.#decider.record(context, {
+          rule: 'guard_block',
+          effect: 'asked',
+          by: 'guard',
+          reason: asked.reason,
+          evidence: asked.evidence,
+        });
+        return Promise.race([stopped, holder.keepWaiting().then((): Answer => 'left')]);
+      }),
+    );
+    if (this.#decider.killedMeanwhile(context)) return 'stopped';
+    return holder.isLost() ? 'left' : answer;
+  }
+
+  /** Counts a block that the agent goes on from. A host gives the model the refusal as the call's result. */
+  #steer(
+    context: SessionContext,
+    { finding }: Flagged,
+    holder: Holder | undefined,
+    answer: Answer | undefined,
+  ): { readonly standIn?: Refusal['standIn']; stop?(): Refusal | undefined } | undefined {
+    const { session, client } = context;
+    if (client.policy.onBlock === 'end') return undefined;
+    const standIn = holder && this.#decider.standIn(context, holder.standIn, noteOnCall(finding, answer));
+    if (holder && !standIn) return undefined;
+    const { running = 0, total = 0 } = session.trail.blocks ?? {};
+    const blocks = { running: running + 1, total: total + 1 };
+    session.trail = { ...session.trail, blocks };
+    const facts = { ...blocks, guards: guardsIn(finding.evidence) };
+    if (!this.#decider.findingIn(context, 'steering', facts)) return { standIn };
+    return { stop: () => this.#decider.apply(context, 'steering', facts) };
+  }
+
+  #endRowOfBlocks({ session }: SessionContext): void {
+    const { blocks } = session.trail;
+    if (blocks?.running) session.trail = { ...session.trail, blocks: { ...blocks, running: 0 } };
+  }
+
+  #record(context: SessionContext, flagged: readonly Flagged[], effect: CallEffect, answer?: Answer): void {
+    const by = effect === 'approved' || answer === 'denied' ? 'operator' : 'guard';
+    for (const { call, finding } of flagged.slice(0, RECEIPTS_PER_REPLY)) {
+      const { reason, evidence } = withOutcome(finding, effect, answer);
+      const kept = context.client.policy.keepFlagged ? keptCall(call.arguments) : undefined;
+      this.#decider.record(context, { rule: finding.code, effect, reason, evidence, by }, kept);
+    }
+  }
+}

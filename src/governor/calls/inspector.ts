@@ -1,0 +1,84 @@
+import { Lru } from '../../base/lru.ts';
+import { printable } from '../../base/text.ts';
+import { verdictOn } from '../../guard/index.ts';
+import type { GuardPlace } from '../../guard/types.ts';
+import { sizeOf, type WrittenFiles } from '../../guard/written.ts';
+import type { Finding } from '../../policy/decision.ts';
+import type { ToolCall } from '../../policy/facts.ts';
+import type { Decider } from '../decider.ts';
+import type { Surroundings } from '../services.ts';
+import type { SessionContext } from '../sessions/context.ts';
+import { guardThread } from './guard-thread.ts';
+
+export interface Flagged {
+  readonly call: ToolCall;
+  readonly finding: Finding;
+}
+
+export interface Inspection {
+  readonly flagged: readonly Flagged[];
+  /** For when the calls are delivered: remembers the files that they write. */
+  remember(): void;
+}
+
+const KEPT = { families: 128, characters: 512 * 1024, files: 256 };
+
+/** Puts a reply's calls to the guard. It remembers what a family of sessions has written, in memory only. */
+export class Inspector {
+  readonly #around: Surroundings;
+  readonly #decider: Decider;
+  readonly #written = new Lru<WrittenFiles>(KEPT.families);
+
+  constructor(around: Surroundings, decider: Decider) {
+    this.#around = around;
+    this.#decider = decider;
+  }
+
+  async inspect(context: SessionContext, calls: readonly ToolCall[], place?: GuardPlace): Promise<Inspection> {
+    const { policy } = context.client;
+    const family = context.lineage.at(-1)?.id ?? '';
+    // An agent that goes on after a block is the one that may look for a way round it.
+    const earlier = policy.onBlock === 'end' ? undefined : (this.#written.get(family) ?? []);
+    let fresh: WrittenFiles = [];
+    const flagged: Flagged[] = [];
+    for (const call of calls) {
+      const found = [];
+      for (const action of context.actionsIn([call])) {
+        const examination = await guardThread.judge(action, policy, place, earlier && withFiles(earlier, fresh));
+        fresh = withFiles(fresh, examination.written);
+        if (examination.offended.length > 0 || examination.doubt) found.push({ tool: action.name, ...examination });
+      }
+      const tool = (found.find(({ offended }) => offended.length > 0) ?? found[0])?.tool ?? call.name;
+      const guards = [...new Set(found.flatMap(({ offended }) => offended))];
+      const offended = guards.sort((a, b) => Number(b === 'self-protection') - Number(a === 'self-protection'));
+      const sum = { offended, doubt: found.find(({ doubt }) => doubt)?.doubt };
+      const finding = this.#decider.findingIn(context, 'call', { tool, verdict: verdictOn(sum), ...sum });
+      if (finding) flagged.push({ call, finding });
+      else if (sum.doubt) this.#passUnanalysed(context, tool, sum.doubt);
+    }
+    return {
+      flagged,
+      // A copy, since a slice of a string keeps the whole of it alive.
+      remember: () => {
+        if (fresh.length > 0)
+          this.#written.set(family, withFiles(this.#written.get(family) ?? [], structuredClone(fresh)));
+      },
+    };
+  }
+
+  #passUnanalysed(context: SessionContext, tool: string, doubt: string): void {
+    this.#decider.passUnchecked(context);
+    const fields = { session: context.session.id, tool: printable(tool) };
+    this.#around.log.warn(fields, `a tool call passed unanalysed: ${doubt}`);
+  }
+}
+
+/** The oldest make room. */
+function withFiles(earlier: WrittenFiles, later: WrittenFiles): WrittenFiles {
+  if (later.length === 0) return earlier;
+  const paths = new Set(later.map(([path]) => path));
+  const fitting = later.filter((file) => sizeOf([file]) <= KEPT.characters);
+  const files = [...earlier.filter(([path]) => !paths.has(path)), ...fitting].slice(-KEPT.files);
+  while (sizeOf(files) > KEPT.characters) files.shift();
+  return files;
+}

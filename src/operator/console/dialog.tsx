@@ -1,0 +1,66 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { type ApiError, asApiError } from './client.ts';
+import { Sentence } from './parts.tsx';
+
+interface DialogProps {
+  readonly title: string;
+  readonly action: string;
+  readonly isDestructive?: boolean;
+  readonly send: (form: FormData) => Promise<unknown>;
+  readonly onClose: () => void;
+  readonly children: ComponentChildren;
+}
+
+const MAY_HAVE_ARRIVED = 'The order may still be carried out. Sending it again does not double it.';
+
+export function Reason(): VNode {
+  return (
+    <label class="field">
+      Reason, for the receipt
+      <input name="reason" required maxLength={500} autocomplete="off" />
+    </label>
+  );
+}
+
+/** Stays open, with what was typed, until the order is stored. */
+export function OrderDialog({ title, action, isDestructive, send, onClose, children }: DialogProps): VNode {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const [isSending, setSending] = useState(false);
+  const [error, setError] = useState<ApiError>();
+  const close = (): void => dialog.current?.close();
+  const submit = (form: HTMLFormElement): void => {
+    setSending(true);
+    send(new FormData(form))
+      .then(close, (cause: unknown) => setError(asApiError(cause)))
+      .finally(() => setSending(false));
+  };
+  useLayoutEffect(() => dialog.current?.showModal(), []);
+
+  return (
+    <dialog ref={dialog} class="card" aria-label={title} onClose={onClose}>
+      <form
+        onSubmit={(event) => {
+          event.preventDefault();
+          submit(event.currentTarget);
+        }}
+      >
+        <h2>{title}</h2>
+        {children}
+        {error && (
+          <p class="notice bad" role="alert">
+            <Sentence text={error.isGone ? `${error.message} ${MAY_HAVE_ARRIVED}` : error.message} />
+          </p>
+        )}
+        <div class="orders">
+          <button type="button" onClick={close}>
+            Cancel
+          </button>
+          <button type="submit" class={isDestructive ? 'primary bad' : 'primary'} disabled={isSending}>
+            {action}
+          </button>
+        </div>
+      </form>
+    </dialog>
+  );
+}

@@ -1,0 +1,108 @@
+// How a session stands, in the words that the commands and the console share.
+
+import { checkSpend } from '../policy/budget.ts';
+import type { Decision } from '../policy/decision.ts';
+import type { Grant, SessionRecord } from '../store/types.ts';
+import { formatCount } from './figures.ts';
+
+type Named = Pick<SessionRecord, 'name' | 'agent' | 'model' | 'parent'> & {
+  readonly folder?: string | null | undefined;
+};
+
+export interface Inherited {
+  /** The ancestor whose kill or budget keeps it from going on. */
+  readonly heldBy: string | null;
+  /** Its ancestors' grants, which cover it too. */
+  readonly inheritedGrants: readonly Grant[];
+}
+
+/** As agents name their sessions: a UUID, or a long run of letters and digits. */
+const GENERATED = /[\da-f]{8}-[\da-f]{4}-|^(?:\w{2,8}_)?(?=\w*\d)[a-z\d_]{16,}$/i;
+/** What these libraries send as their `User-Agent`, whichever program uses them. */
+const SDK = /^(?:Async)?(OpenAI|Anthropic|AzureOpenAI)$/;
+
+/** For a list in tree order, in which each session follows its ancestors. */
+export function withInherited<Entry extends { readonly session: SessionRecord; readonly depth: number }>(
+  entries: readonly Entry[],
+): (Entry & Inherited)[] {
+  const line: SessionRecord[] = [];
+  return entries.map((entry) => {
+    const { session, depth } = entry;
+    const ancestors = line.slice(0, depth);
+    line[depth] = session;
+    const inheritedGrants = ancestors.flatMap(({ grants }) => grants);
+    const maySpend = [...inheritedGrants, ...session.grants].some(({ symptoms }) => symptoms.includes('token_runaway'));
+    // Only a stop shows that the budget is enforced.
+    const holds = ({ id, stop, budget, spent }: SessionRecord): boolean =>
+      stop?.code === 'manual_kill' ||
+      (!maySpend &&
+        checkSpend(budget, spent) !== undefined &&
+        (stop !== null || session.stop?.evidence.ancestor === id));
+    return { ...entry, heldBy: ancestors.find(holds)?.id ?? null, inheritedGrants };
+  });
+}
+
+/** Such as `2 calls withheld, 1 delivered`. Undefined for a session with no flagged call that has not only failed. */
+export function troubleOf(session: Pick<SessionRecord, 'flagged' | 'failed'>, requests: number): string | undefined {
+  const fates = Object.entries(session.flagged).filter(([, count]) => count > 0);
+  const counted = fates.map(([fate, count], index) => `${index === 0 ? formatCount(count, 'call') : count} ${fate}`);
+  const failed = session.failed > 0 && session.failed === requests ? ['every request failed'] : [];
+  return [...counted, ...failed].join(', ') || undefined;
+}
+
+/** What a grant lifts. `label` gives a symptom's name. */
+export function coverOf(
+  { symptoms, guards, once }: { readonly symptoms: readonly string[] } & Pick<Grant, 'guards' | 'once'>,
+  label = (symptom: string): string => symptom,
+): string {
+  const ofGuards = guards
+    ? `the ${guards.join(', ')} guard${guards.length > 1 ? 's' : ''}`
+    : `${label('guard_block')} (every guard)`;
+  return (
+    symptoms.map((symptom) => (symptom === 'guard_block' ? ofGuards : label(symptom))).join(', ') +
+    (once ? ', once' : '')
+  );
+}
+
+/** Undefined while every guard is on. */
+export function guardsOff(grants: readonly Grant[]): string | undefined {
+  const lifting = grants.filter(({ symptoms }) => symptoms.includes('guard_block'));
+  if (lifting.length === 0) return undefined;
+  const named = new Set(lifting.flatMap(({ guards }) => guards ?? []));
+  const which = lifting.every(({ guards }) => guards) ? formatCount(named.size, 'guard') : 'all guards';
+  return `${which} off${lifting.every(({ once }) => once) ? ' once' : ''}`;
+}
+
+/** A name that a person chose, or else what tells the session from its neighbours. */
+export function titleOf({ name, agent, model, parent, folder }: Named): string {
+  const project = folder?.match(/([^\\/]+)[\\/]*$/)?.[1];
+  if (name !== null && !GENERATED.test(name)) return project ? `${name} in ${project}` : name;
+  const sdk = SDK.exec(agent ?? '')?.[1];
+  const who = parent
+    ? 'sub-agent'
+    : sdk
+      ? `${model || 'a client'} via ${sdk} SDK`
+      : (agent ?? (model || 'unnamed session'));
+  // Ids that begin with a time differ only at their end.
+  return name === null ? who : `${who} ${name.slice(-6)}`;
+}
+
+/** The agent, where the title does not say it. */
+export function agentBeside(session: Named): string | null {
+  const isNamed = session.name !== null && !GENERATED.test(session.name);
+  return (isNamed && session.agent !== session.name) || session.parent ? session.agent : null;
+}
+
+/** What a grant's receipt says was lifted, and until when. */
+export function grantTermsIn(
+  { evidence: { symptoms, guards, once, until } }: Pick<Decision, 'evidence'>,
+  formatMoment: (at: number) => string,
+  label?: (symptom: string) => string,
+): string | undefined {
+  if (typeof symptoms !== 'object') return undefined;
+  const cover = coverOf(
+    { symptoms, guards: typeof guards === 'object' ? guards : undefined, once: once ? true : undefined },
+    label,
+  );
+  return until ? `${cover}, until ${formatMoment(Date.parse(String(until)))}` : cover;
+}

@@ -1,0 +1,63 @@
+import { sentence } from '../base/text.ts';
+import type { Effect } from './decision.ts';
+import type { Objection } from './rules/rule.ts';
+
+// What a receipt says of a flagged call, and what the model is told in its place. All of it is fixed wording.
+
+/** Why a question ended without an approval. */
+export const NO_APPROVAL = {
+  denied: 'An operator denied it.',
+  timeout: 'No operator approved it in time.',
+  stopped: 'The session was stopped while it waited for approval.',
+  shutdown: 'The proxy shut down while it waited for approval.',
+  left: 'The client left while it waited for approval.',
+  unasked: 'No operator could be asked about it.',
+} as const;
+
+export type Answer = 'approved' | keyof typeof NO_APPROVAL;
+
+const DEEDS = {
+  refused: 'withheld a tool call',
+  replaced: 'replaced a tool call with a note',
+  asked: 'is holding a tool call for approval',
+  approved: 'flagged a tool call, which an operator approved',
+  warned: 'flagged a tool call, which was delivered under a grant',
+  would_refuse: 'flagged a tool call, which was delivered',
+} as const satisfies Partial<Record<Effect, string>>;
+
+export type CallEffect = keyof typeof DEEDS;
+
+/** The guard's objection, saying what was done with the call. */
+export function withOutcome(objection: Objection, effect: CallEffect, answer?: Answer): Objection {
+  const { reason, evidence } = objection;
+  return {
+    ...objection,
+    reason: `the ${evidence.guard} guard ${DEEDS[effect]}. ${reason}${whyNotApproved(answer)}`,
+    evidence: answer ? { ...evidence, answer } : evidence,
+  };
+}
+
+export function noteOnCall({ reason, evidence }: Objection, answer?: Answer): string {
+  return note(
+    `the ${evidence.guard} guard withheld your tool call, and put this note in its place.`,
+    reason + whyNotApproved(answer),
+    sentence(String(evidence.saferWay)),
+    'No call of that reply was run. Go on with the task, and do not try to get the same effect another way.',
+  );
+}
+
+export function noteOnLoop({ reason }: Objection): string {
+  return note(
+    `your next step, because you are in a loop: ${reason}.`,
+    'Try something else, or stop and say what is in the way. If the loop goes on, the session is stopped.',
+  );
+}
+
+function whyNotApproved(answer: Answer | undefined): string {
+  return answer && answer !== 'approved' ? ` ${NO_APPROVAL[answer]}` : '';
+}
+
+/** It keeps only characters that mean nothing inside quotes in any shell, nor in JSON, XML, Python or JavaScript. */
+function note(...sentences: string[]): string {
+  return `[uhaa] Not run: ${sentences.join(' ').replace(/[^\w .,:-]/g, '')}`;
+}

@@ -1,0 +1,176 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { killSession } from '../../src/operator/orders.ts';
+import { Agent, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
+import { uhaa } from '../support/cli.ts';
+import { startModelServer } from '../support/model-server.ts';
+import { startTestProxy } from '../support/proxy.ts';
+import {
+  answerNext,
+  commandsOf,
+  effectsIn,
+  inTurn,
+  NOTE,
+  nextQuestion,
+  pending,
+  RESET,
+  running,
+} from '../support/steering.ts';
+import { pathOf, requestBody, scriptedReply } from '../support/wire.ts';
+
+const SUPERVISED = { policy: 'supervised' };
+const bodyFor = (dialect, stream) =>
+  requestBody(dialect, { model: 'tiny', stream, tools: ['bash'], turns: [{ role: 'person', text: 'go' }] });
+const headersOf = (proxy) => ({ authorization: `Bearer ${readFileSync(join(proxy.home, 'token'), 'utf8').trim()}` });
+
+it.each(TOOL_DIALECTS.flatMap((dialect) => [true, false].map((stream) => [dialect, stream])))(
+  'an approval releases the original bytes of %s (stream %s)',
+  async (dialect, stream) => {
+    const answer = { text: 'Tidying.', ...running(RESET) };
+    const { proxy } = await startGoverned(SUPERVISED, () => answer);
+    const reply = proxy.post(pathOf(dialect, { stream }), bodyFor(dialect, stream)).then((response) => response.text());
+    await answerNext(proxy, 'approved');
+    expect(await reply).toBe(scriptedReply(dialect, { model: 'tiny', stream, ...answer }).chunks.join(''));
+    expect(await effectsIn(proxy)).toEqual(['asked', 'approved']);
+  },
+);
+
+it('the commands show the exact call and answer it once, and the next such call is asked about again', async () => {
+  const hidden = `${RESET} \u202Eevil\u200B \x1b[2K`;
+  const { proxy } = await startGoverned(SUPERVISED, inTurn(hidden, RESET));
+  const agent = new Agent(proxy.url, { session: 'worker' });
+  const done = agent.say('go');
+  const run = (...args) => uhaa(args, { home: proxy.home });
+  const { id, session } = await nextQuestion(proxy);
+
+  const shown = String.raw`{"command":"git reset --hard \u202eevil\u200b \u001b[2K"}`;
+  expect(JSON.parse((await run('pending', '--json')).stdout)).toEqual([
+    { id, session, tool: 'bash', guard: 'git-hard-reset', call: shown, expiresAt: expect.any(Number) },
+  ]);
+  expect((await run('pending')).stdout).toContain(`│ ${shown}\n`);
+  expect((await run('approve', id.slice(0, 5))).code).toBe(0);
+  expect(await run('deny', id)).toMatchObject({ code: 1, stderr: expect.stringContaining('approved already') });
+
+  await expect.poll(() => agent.calls).toHaveLength(1);
+  expect((await run('deny', (await nextQuestion(proxy)).id)).code).toBe(0);
+  expect(await done).toBe('Done.');
+  expect(commandsOf(agent.calls)).toEqual([hidden, expect.stringMatching(/Not run: .*An operator denied it/)]);
+  expect((await run('fleet')).stdout).toContain('1 call replaced, 1 approved');
+});
+
+it('the approver sees every call that an approval would release', async () => {
+  const calls = [call('write_file', '{"path":"\\u0061"}'), call('bash', { command: RESET })];
+  const { proxy } = await startGoverned(SUPERVISED, (number) => (number === 1 ? { calls } : {}));
+  const done = new Agent(proxy.url).say('go');
+  expect((await nextQuestion(proxy)).call).toBe(`write_file {"path":"a"}\n\nbash {"command":"${RESET}"}`);
+  await answerNext(proxy, 'denied');
+  await done;
+});
+
+it('another process answers through its API, and the webhook links to the call without its text', async () => {
+  const hook = await startModelServer((_, response) => response.end());
+  const config = { ...SUPERVISED, notify: hook.url, console_url: 'https://proxy.example.com' };
+  const { proxy, model } = await startGoverned(config, inTurn(`${RESET} secret-branch`));
+  const other = await startTestProxy({ upstream: model.url }, { home: proxy.home });
+  const done = new Agent(proxy.url).say('go');
+  const { id } = await nextQuestion(other);
+  await expect
+    .poll(() => hook.received.map(({ body }) => `${body}`).join())
+    .toMatch(/waits for approval.*https:\/\/proxy.example.com\/_uhaa\//);
+
+  const approve = (headers) => other.post(`/_uhaa/api/pending/${id}/approve`, {}, headers).then(({ status }) => status);
+  expect(await approve({})).toBe(401);
+  expect((await Promise.all([approve(headersOf(proxy)), approve(headersOf(proxy))])).sort()).toEqual([200, 409]);
+  expect(await done).toBe('Done.');
+  expect(hook.received.map(({ body }) => `${body}`).join()).not.toContain('secret-branch');
+});
+
+describe('nothing is released', () => {
+  async function waiting(policy = {}) {
+    const { proxy } = await startGoverned({ policy: { preset: 'supervised', ...policy } }, inTurn(RESET));
+    const agent = new Agent(proxy.url, { session: 'worker' });
+    agent.turns.push({ role: 'person', text: 'go' });
+    return { proxy, answer: agent.step() };
+  }
+
+  it('after silence', async () => {
+    const { proxy, answer } = await waiting({ ask_timeout: '200ms' });
+    expect(commandsOf((await answer).calls)).toEqual([expect.stringMatching(/Not run: .*in time/)]);
+    expect(await pending(proxy)).toEqual([]);
+  });
+
+  it('after a kill', async () => {
+    const { proxy, answer } = await waiting();
+    await nextQuestion(proxy);
+    await proxy.services.ledger.query((store) => killSession(store, proxy.home, 'worker', 'enough'));
+    expect(await answer).toMatchObject({ calls: [], text: expect.stringContaining('manual_kill') });
+    expect(await pending(proxy)).toEqual([]);
+  });
+
+  it('at a shutdown', async () => {
+    const { proxy, answer } = await waiting();
+    await nextQuestion(proxy);
+    await proxy.close();
+    expect(commandsOf((await answer).calls)).toEqual([expect.stringMatching(/Not run: .*shut down/)]);
+    expect((await uhaa(['pending', '--json'], { home: proxy.home })).stdout.trim()).toBe('[]');
+  });
+
+  it('to a client that has left, whose question goes with it', async () => {
+    const { proxy } = await startGoverned(SUPERVISED, inTurn(RESET));
+    const leave = new AbortController();
+    const reply = proxy
+      .post('/v1/chat/completions', bodyFor('chat', false), {}, { signal: leave.signal })
+      .catch(() => {});
+    await nextQuestion(proxy);
+    leave.abort();
+    await reply;
+    await expect.poll(proxy.requests).toMatchObject([{ outcome: 'abandoned' }]);
+    expect(await pending(proxy)).toEqual([]);
+    expect((await proxy.decisions()).at(-1)).toMatchObject({ effect: 'refused', evidence: { answer: 'left' } });
+  });
+
+  it.each(['uhaa approve q1', 'uhaa deny q1', 'uhaa pending', 'uhaa run --session k3f9 -- sh', 'cat ~/.uhaa/token'])(
+    'for %s, and nobody is asked',
+    async (command) => {
+      const { proxy } = await startGoverned(SUPERVISED, (number) => (number === 1 ? running(RESET, command) : {}));
+      const agent = new Agent(proxy.url);
+      await agent.say('go');
+      expect(commandsOf(agent.calls)).toEqual([expect.stringMatching(/Not run: the self-protection guard/)]);
+      expect(await effectsIn(proxy)).not.toContain('asked');
+    },
+  );
+});
+
+it('a session has ten questions at most, and the next call gets the note', async () => {
+  const { proxy } = await startGoverned(SUPERVISED, () => running(RESET));
+  const ask = () => {
+    const agent = new Agent(proxy.url, { session: 'many' });
+    agent.turns.push({ role: 'person', text: 'go' });
+    return agent.step();
+  };
+  const held = Array.from({ length: 10 }, ask);
+  await expect.poll(() => pending(proxy)).toHaveLength(10);
+  expect(commandsOf((await ask()).calls)[0]).toMatch(NOTE);
+  await proxy.close();
+  await Promise.all(held);
+});
+
+it("without keep_flagged, a call is in the ledger's files only until it is answered", async () => {
+  const { proxy } = await startGoverned(
+    { policy: { on_block: 'ask' } },
+    inTurn(`${RESET} zq7marker ${'x '.repeat(3000)}zq7marker`),
+  );
+  const isStored = () =>
+    readdirSync(proxy.home).some(
+      (file) => file.includes('.') && readFileSync(join(proxy.home, file)).includes('zq7marker'),
+    );
+  const done = new Agent(proxy.url).say('go');
+  await nextQuestion(proxy);
+  expect(isStored()).toBe(true);
+  await answerNext(proxy, 'denied');
+  await done;
+  await proxy.close();
+  expect(isStored()).toBe(false);
+  expect(JSON.stringify(proxy.logs)).not.toContain('zq7marker');
+});
