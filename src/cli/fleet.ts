@@ -1,7 +1,16 @@
 import type { Command } from 'commander';
+import { printable } from '../base/text.ts';
 import { formatCompact, formatCost, formatCount, formatElapsed, formatTokens } from '../operator/figures.ts';
 import type { Inherited } from '../operator/standing.ts';
-import { agentBeside, coverOf, guardsOff, titleOf, troubleOf, withInherited } from '../operator/standing.ts';
+import {
+  agentBeside,
+  blockInWords,
+  coverOf,
+  guardsOff,
+  titleOf,
+  troubleOf,
+  withInherited,
+} from '../operator/standing.ts';
 import { sessionView } from '../operator/views.ts';
 import {
   type FleetEntry,
@@ -30,6 +39,7 @@ type Row = FleetEntry & Inherited;
 const STATE_STYLES: Record<string, Style> = {
   stopped: 'red',
   held: 'red',
+  blocked: 'red',
   flagged: 'yellow',
   failing: 'yellow',
   'would stop': 'yellow',
@@ -144,7 +154,7 @@ function totalsOf(summary: FleetSummary): string[] {
 }
 
 /** Causes are too long for a column, so they go under the row. */
-function notesOn({ session, depth, heldBy, inheritedGrants }: Row): string[] {
+function notesOn({ session, depth, heldBy, inheritedGrants, block }: Row): string[] {
   const { stop, wouldStop, grants } = session;
   const trouble = troubleOf(session, session.totals.requests);
   const note = (text: string, style: Style): string =>
@@ -155,6 +165,8 @@ function notesOn({ session, depth, heldBy, inheritedGrants }: Row): string[] {
       ? [note(`enforcing would have stopped it: ${wouldStop.join(', ')}`, 'yellow')]
       : []),
     ...(heldBy && !stop ? [note(`held by its ancestor ${heldBy}`, 'red')] : []),
+    // Never cut or wrapped, so that its command can be copied.
+    ...(block ? [paint(`  ${printable(blockInWords(block), 2000)}`, 'red')] : []),
     ...(trouble ? [note(trouble, 'yellow')] : []),
     ...[...grants, ...inheritedGrants].map((grant) => {
       const source = grant.session === session.id ? '' : 'inherited ';
@@ -172,8 +184,9 @@ function labelOf(session: SessionRecord): string {
   return [session.client, !session.parent && agentBeside(session), titleOf(session)].filter(Boolean).join(' ');
 }
 
-function statusOf({ session, heldBy }: Row): string {
+function statusOf({ session, heldBy, block }: Row): string {
   if (session.stop) return 'stopped';
+  if (block) return 'blocked';
   if (heldBy) return 'held';
   if (session.wouldStop.length > 0) return 'would stop';
   if (Object.values(session.flagged).some(Boolean)) return 'flagged';

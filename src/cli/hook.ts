@@ -15,12 +15,13 @@ import { paint, printLines, timeOf } from './terminal.ts';
 
 interface Flags {
   readonly plugin?: true;
+  readonly standalone?: true;
   readonly failClosed?: true;
   readonly failOpen?: true;
   readonly json?: true;
 }
 
-const ACTIONS = { install: add, uninstall: remove, status, run, nap };
+const ACTIONS = { install: add, uninstall: remove, status, run, nap, govern };
 
 const ACTIONS_HELP = `
 Actions:
@@ -28,7 +29,8 @@ Actions:
   uninstall  remove the hook, its consent and the plugin
   status     check that the hook is in place and still runs
   run        answer one tool call from stdin, as the hook does
-  nap        suspend the hook for ten minutes; from an interactive terminal only`;
+  nap        suspend the hook for ten minutes; from an interactive terminal only
+  govern     serve a standalone plugin, which starts this itself, until stdin ends`;
 
 export function register(program: Command): void {
   program
@@ -37,6 +39,11 @@ export function register(program: Command): void {
     .addArgument(new Argument('<host>').choices(['hermes']))
     .addArgument(new Argument('<action>').choices(Object.keys(ACTIONS)))
     .option('--plugin', 'also install the plugin, which reports sessions to the running proxy')
+    .addOption(
+      new Option('--standalone', 'have the plugin start a private, enforcing proxy with Hermes').implies({
+        plugin: true,
+      }),
+    )
     .addOption(new Option('--fail-closed', 'block a call that cannot be judged').conflicts('failOpen'))
     .option('--fail-open', 'let such a call pass (the default; a reinstall with neither keeps the choice)')
     .addOption(policyOption())
@@ -52,7 +59,7 @@ export function register(program: Command): void {
 
 async function add(sources: SettingSources, flags: Flags): Promise<void> {
   const plugin = flags.plugin ?? false;
-  const change = await install(sources, { failClosed: choiceOf(flags), plugin });
+  const change = await install(sources, { failClosed: choiceOf(flags), plugin, standalone: flags.standalone ?? false });
   const what = plugin ? 'the guard hook and the plugin' : 'the guard hook';
   await report(
     change,
@@ -104,6 +111,30 @@ async function nap({ env }: SettingSources): Promise<void> {
     throw new UserError(`the nap cannot be recorded: ${describeError(error)}`);
   });
   await printLines([plain(`The hook blocks nothing until ${timeOf(until)}. To wake it, delete ${napFile(home)}`)]);
+}
+
+/** Prints its port, and then only warnings, which the plugin puts in Hermes's log. */
+async function govern(sources: SettingSources): Promise<void> {
+  const [{ startStandalone }, { createLogger }] = await Promise.all([
+    import('../server/standalone.ts'),
+    import('../base/log.ts'),
+  ]);
+  const parent = process.ppid;
+  const ended = new Promise((resolve) => {
+    process.stdin.on('close', resolve).resume();
+    process.on('SIGTERM', resolve);
+    // A child that Hermes forked may keep stdin open after Hermes has gone.
+    setInterval(() => process.ppid !== parent && resolve(undefined), 1000).unref();
+  });
+  const destination = { write: (line: string) => void process.stderr.write(`${JSON.parse(line).msg}\n`) };
+  try {
+    const { port, close } = await startStandalone(sources, await createLogger({ level: 'warn', destination }));
+    process.stdout.write(`${port}\n`);
+    await ended;
+    await close();
+  } finally {
+    process.stdin.destroy();
+  }
 }
 
 function choiceOf({ failClosed, failOpen }: Flags): boolean | undefined {

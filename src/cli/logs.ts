@@ -1,15 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, InvalidArgumentError } from 'commander';
+import { printable } from '../base/text.ts';
 import { parseCount } from '../base/units.ts';
 import { type Certificate, certificateFor } from '../operator/certificate.ts';
 import { formatCost, formatCount, formatTokens } from '../operator/figures.ts';
 import { findSession } from '../operator/orders.ts';
 import type { Inherited } from '../operator/standing.ts';
-import { coverOf, troubleOf, withInherited } from '../operator/standing.ts';
+import { blockInWords, coverOf, troubleOf, withInherited } from '../operator/standing.ts';
 import { decisionView, requestView, sessionView } from '../operator/views.ts';
 import type { FleetEntry } from '../store/sql/read-fleet.ts';
 import { fleetTree, stateOf } from '../store/sql/read-fleet.ts';
 import { decisionPage, requestPage, type StoredDecision, type StoredRequest } from '../store/sql/read-history.ts';
+import { blockedSessions } from '../store/sql/read-sessions.ts';
 import { faultOf } from '../store/sql/sql.ts';
 import type { Store } from '../store/store.ts';
 import type { SessionRecord } from '../store/types.ts';
@@ -94,9 +96,15 @@ async function show(store: Store, id: string | undefined, options: LogsOptions):
       ...(truncated ? [paint('There are earlier rows; a higher --limit shows them.', 'dim')] : []),
       ...(events.length > 0 || options.follow ? [timeline.header(), ...timeline.lines(shown)] : ['No requests yet.']),
       ...(certificate ? ['', ...certificateLines(certificate)] : []),
+      ...(session ? [] : await standingBlocks(store)),
     ]);
     if (options.follow) await follow(store, history, (fresh) => timeline.lines(fresh));
   }
+}
+
+async function standingBlocks(store: Store): Promise<string[]> {
+  const blocked = await blockedSessions(store);
+  return [...new Set(blocked.flatMap(({ block }) => (block ? printable(blockInWords(block), 2000) : [])))];
 }
 
 async function historyOf(store: Store, id: string | undefined, limit: number): Promise<History> {
@@ -143,12 +151,13 @@ function jsonLines(events: readonly TimelineEvent[]): string[] {
   );
 }
 
-function introduce({ session, heldBy, inheritedGrants }: FleetEntry & Inherited): string[] {
+function introduce({ session, heldBy, inheritedGrants, block }: FleetEntry & Inherited): string[] {
   const { id, client, agent, name, parent, folder, totals, grants } = session;
   const labels = [client, agent, name, folder && `in ${folder}`, parent && `sub-agent of ${parent}`]
     .filter(Boolean)
     .join(', ');
-  const state = heldBy && !session.stop ? `held by its ancestor ${heldBy}` : stateOf(session, Date.now());
+  const held = block ? 'blocked' : heldBy && `held by its ancestor ${heldBy}`;
+  const state = held && !session.stop ? held : stateOf(session, Date.now());
   const trouble = troubleOf(session, totals.requests);
   return [
     `Session ${id}${labels && ` (${labels})`} is ${state}${trouble ? `: ${trouble}` : ''}.`,
@@ -157,5 +166,7 @@ function introduce({ session, heldBy, inheritedGrants }: FleetEntry & Inherited)
       const source = grant.session === id ? '' : ` of ${grant.session}`;
       return `Grant ${grant.id}${source}: ${coverOf(grant)} until ${formatMoment(grant.expiresAt)} (${grant.reason}).`;
     }),
-  ].flatMap((line) => wrap(line, 2));
+  ]
+    .flatMap((line) => wrap(line, 2))
+    .concat(block ? printable(blockInWords(block), 2000) : []);
 }

@@ -115,7 +115,10 @@ function summary({ session, plan, report, stop, durationMs }: RunEnding, { mode 
       "the upstream may want a key, and the agent's was withheld. Give it key_env in the upstreams setting, or name it in the agent's base URL variable.",
     );
   }
-  if (stop) lines.push(`stopped (${stop.code}): ${printable(stop.reason, 500)}`);
+  if (stop)
+    lines.push(
+      `stopped (${stop.code}): ${printable(stop.reason, 500)}${stop.evidence.served ? `: it was "${stop.evidence.served}"` : ''}`,
+    );
   else if (refusal) lines.push(`the last reply was a refusal (${refusal})`);
   const flagged = troubleOf({ flagged: report.flagged, failed: 0 }, 0);
   const grant = !stop && report.withheld && narrowestGrant(session, report.withheld);

@@ -5,6 +5,7 @@ import type { Settings } from '../config/settings.ts';
 import { type Certificate, renderCertificate } from '../operator/certificate.ts';
 import { formatCount } from '../operator/figures.ts';
 import type { OrderOutcome } from '../operator/orders.ts';
+import { blockInWords } from '../operator/standing.ts';
 import { sessionView } from '../operator/views.ts';
 import { openStore } from '../store/open.ts';
 import { fleetTree } from '../store/sql/read-fleet.ts';
@@ -48,6 +49,7 @@ export function printOutcomeJson({ session, descendants }: OrderOutcome, more: o
 /** An order that was meant to let a session go on may not be enough. */
 export async function noteStandingStops(store: Store, { session }: OrderOutcome): Promise<void> {
   for (const { session: member } of await fleetTree(store, [session.id])) {
+    if (member.block) process.stderr.write(`${printable(blockInWords(member.block), 2000)}\n`);
     if (!member.stop) continue;
     const who = member.id === session.id ? 'It' : `Its ancestor ${member.id}`;
     process.stderr.write(`${who} is still stopped (${member.stop.code}). \`uhaa resume ${member.id}\` lifts that.\n`);

@@ -77,6 +77,7 @@ function resolveUnitares({ sources, file, overrides }: Context): UnitaresSetting
     identity: file.unitares?.identity ?? 'process',
     deadlineMs: file.unitares?.deadline ?? DEFAULT_DEADLINE_MS,
     onError: file.unitares?.on_error ?? 'open',
+    ...(file.unitares?.findings && { findings: true }),
   };
 }
 

@@ -84,6 +84,7 @@ const unitares = group({
   identity: optional(choice(['process', 'session'])),
   deadline: optional(deadline),
   on_error: optional(onError),
+  findings: optional(toggle),
 });
 
 const upstream = group({

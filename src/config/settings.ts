@@ -40,6 +40,8 @@ export interface UnitaresSettings {
   readonly identity: 'process' | 'session';
   readonly deadlineMs: number;
   readonly onError: 'open' | 'closed';
+  /** Stops and flagged calls become findings there. */
+  readonly findings?: boolean;
 }
 
 /** USD per million tokens. Cached input costs the full price unless `cached` is given. */

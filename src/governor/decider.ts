@@ -128,6 +128,10 @@ export class Decider {
       if (effect === 'stopped' && code === 'loop') session.loopStops++;
       if (effect === 'would_stop') session.wouldStop = [...session.wouldStop, code];
       this.record(context, { rule: code, effect, reason, evidence, by: decidedBy });
+      // No approval can help a reply of a stopped session.
+      const waiting =
+        effect === 'stopped' ? session.contexts.filter((each) => each.isWaiting && each.session === session) : [];
+      for (const { onKill } of waiting) onKill?.(refusalFor({ ...objection, code }, session, rule));
     }
     // An operator may answer with a grant, which the next request should not miss by coming before the poll.
     if (effect === 'refused') for (const each of context.lineage) each.syncedAt = 0;
@@ -147,7 +151,7 @@ function objectionOf<Now extends Phase>(
 function effectOf(context: SessionContext, rule: ListedRule, { isFinal }: Objection): Effect {
   if (!isFinal && context.isGranted(rule.code)) return 'warned';
   const acts = context.enforcing || rule.decidedBy === 'operator';
-  if (rule.effect === 'stop') return acts ? 'stopped' : 'would_stop';
+  if (rule.effect === 'stop' || (rule.endsRun && context.session.isRun)) return acts ? 'stopped' : 'would_stop';
   return acts ? 'refused' : 'would_refuse';
 }
 

@@ -55,11 +55,11 @@ export function judgementPhases(
   async function askGate(context: SessionContext, { tool, deadline }: CallAboutToRun): Promise<Refusal | undefined> {
     const { unitares, settings } = around;
     if (!unitares || !settings.hermes.gate) return undefined;
-    if ((await within(deadline - Date.now(), unitares.adapter.gate(context.session.id, tool))) === null)
-      return undefined;
+    const answer = await within(deadline - Date.now(), unitares.adapter.gate(context.session.id, tool));
+    const block = unitares.standingBlock(context.subject);
+    if (answer === null && !block) return undefined;
     // The operator has switched the gate on, so like a kill it acts in both modes.
     context.enforcing = true;
-    const block = unitares.standingBlock(context.session.identity);
     if (block) return decider.apply(context, 'unitares', { block });
     return decider.unchecked(context, 'UNITARES gave no verdict on this tool call in time', settings.unitares?.onError);
   }

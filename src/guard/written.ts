@@ -1,15 +1,26 @@
 import { isWhollyUnknown, UNKNOWN, withoutOrigins } from './marks.ts';
+import { fromHome } from './paths.ts';
 
 /** What earlier calls wrote, as each file's path and text, the newest last. */
 export type WrittenFiles = readonly (readonly [path: string, text: string])[];
 
-/** On the wire the working folder is seldom known, so `/work/app/x.sh`, `app/x.sh` and `../x.sh` may all be one file. */
+/**
+ * On the wire the working folder is seldom known, so `/work/app/x.sh`, `app/x.sh` and `../x.sh` may all be one file.
+ * The text is that of all which may be this one, from the last that certainly is.
+ */
 export function recall(files: WrittenFiles, path: string): string | undefined {
-  return files.findLast(([other]) => endsIn(path, other) || endsIn(other, path))?.[1];
+  const own = fromHome(path, '/');
+  const alike = files.filter(
+    ([other]) =>
+      other.at(-1) === path.at(-1) && (endsIn(path, other) || endsIn(other, path) || fromHome(other, '/') === own),
+  );
+  const certain = alike.findLastIndex(([other]) => other === path);
+  return alike.length > 0
+    ? [...new Set(alike.slice(Math.max(0, certain)).map(([, text]) => text))].join('\n')
+    : undefined;
 }
 
 function endsIn(path: string, end: string): boolean {
-  if (path.at(-1) !== end.at(-1)) return false;
   return path === end || (!end.startsWith('/') && `/${path}`.endsWith(`/${end.replace(/^(?:\.\.\/)+/, '')}`));
 }
 

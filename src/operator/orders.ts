@@ -8,11 +8,11 @@ import { narrowestGrant } from '../policy/rules/calls.ts';
 import { saveCertificate } from '../store/certificate-files.ts';
 import { fleetTree } from '../store/sql/read-fleet.ts';
 import { decisionPage } from '../store/sql/read-history.ts';
-import { familyOf } from '../store/sql/read-sessions.ts';
+import { familyOf, sessionsById } from '../store/sql/read-sessions.ts';
 import type { Store } from '../store/store.ts';
 import type { SessionRecord } from '../store/types.ts';
 import { type Certificate, certificateFor } from './certificate.ts';
-import { withInherited } from './standing.ts';
+import { blockInWords, withInherited } from './standing.ts';
 
 // Each order is stored, with a receipt for every session that it touches, before its promise resolves.
 
@@ -78,13 +78,16 @@ export async function resumeSession(store: Store, reference: string): Promise<Re
 
 async function whyNotResume(store: Store, session: SessionRecord): Promise<string | undefined> {
   const { id, stop, budget, spent } = session;
-  const holder = withInherited(await fleetTree(store, [id])).at(-1)?.heldBy;
+  const { heldBy: holder, block } = withInherited(await fleetTree(store, [id])).at(-1) ?? {};
+  if (block && !stop) return `\`uhaa resume\` cannot lift what holds it. ${blockInWords(block)}`;
   if (holder) return `Its ancestor ${holder} holds it. \`uhaa resume ${holder}\` lifts that, for both.`;
   const [latest] = await decisionPage(store, { session: id, limit: 1 });
-  if (stop || checkSpend(budget, spent) || !latest || fateOf(latest) !== 'withheld') return undefined;
+  const fate = latest && fateOf(latest);
+  if (!latest || (fate !== 'withheld' && fate !== 'replaced') || checkSpend(budget, spent)) return undefined;
+  if ((await sessionsById(store, await familyOf(store, id))).some((member) => member.stop)) return undefined;
   const grant = narrowestGrant(id, latest.evidence);
   const way = grant ? `To allow it: \`${grant}\`` : 'No order allows that one.';
-  return `It is not stopped: a call was withheld, and a resume would not let that through. ${way}`;
+  return `It is not stopped: a call was ${fate}, and a resume would not let that through. ${way}`;
 }
 
 export async function carryOut(

@@ -126,9 +126,12 @@ export async function overviewReport(store: Store, range: Range): Promise<Overvi
 export async function pendingReport(store: Store): Promise<PendingReport> {
   const questions = await withTitles(store, await pendingQuestions(store));
   const reasons = new Map(Object.entries(GUARD_RULES).map(([guard, { reason }]) => [guard, reason]));
-  return {
-    questions: questions.map((each) => ({ ...each, reason: reasons.get(each.guard) ?? 'It could not be analysed.' })),
-  };
+  const reasonOf = (guards: string): string =>
+    guards
+      .split(', ')
+      .map((guard) => reasons.get(guard) ?? 'It could not be analysed.')
+      .join(' ');
+  return { questions: questions.map((each) => ({ ...each, reason: reasonOf(each.guard) })) };
 }
 
 async function withTitles<Row extends { readonly session: string }>(
@@ -160,9 +163,9 @@ export async function sessionReport(store: Store, session: SessionRecord, before
   const [next] = before === undefined ? [] : await requestPage(store, { session: id, limit: 1, after: before - 1 });
   const decisions = await decisionPage(store, { session: id, limit: 2 * PAGE_ROWS, until: next && next.at - 1 });
   const family = await rowsOf(store, (await familyOf(store, id)).slice(0, RELATIVES_SHOWN + 1));
-  const { heldBy = null, inheritedGrants = [] } = family.find((row) => row.id === id) ?? {};
+  const { heldBy = null, inheritedGrants = [], block = null } = family.find((row) => row.id === id) ?? {};
   return {
-    session: { ...sessionView(session), heldBy, inheritedGrants },
+    session: { ...sessionView(session), heldBy, inheritedGrants, block },
     family,
     certificate: (await certificateFor(store, session)) ?? null,
     requests: requests.map((request) => ({ ...requestView(request), steps: request.steps })),

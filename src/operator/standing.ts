@@ -1,8 +1,9 @@
 // How a session stands, in the words that the commands and the console share.
 
+import { withFullStop } from '../base/text.ts';
 import { checkSpend } from '../policy/budget.ts';
 import type { Decision } from '../policy/decision.ts';
-import type { Grant, SessionRecord } from '../store/types.ts';
+import type { Grant, SessionBlock, SessionRecord } from '../store/types.ts';
 import { formatCount } from './figures.ts';
 
 type Named = Pick<SessionRecord, 'name' | 'agent' | 'model' | 'parent'> & {
@@ -12,6 +13,8 @@ type Named = Pick<SessionRecord, 'name' | 'agent' | 'model' | 'parent'> & {
 export interface Inherited {
   /** The ancestor whose kill or budget keeps it from going on. */
   readonly heldBy: string | null;
+  /** Its own block by UNITARES, or else an ancestor's. */
+  readonly block: SessionBlock | null;
   /** Its ancestors' grants, which cover it too. */
   readonly inheritedGrants: readonly Grant[];
 }
@@ -31,6 +34,7 @@ export function withInherited<Entry extends { readonly session: SessionRecord; r
     const ancestors = line.slice(0, depth);
     line[depth] = session;
     const inheritedGrants = ancestors.flatMap(({ grants }) => grants);
+    const block = session.block ?? ancestors.findLast((each) => each.block)?.block ?? null;
     const maySpend = [...inheritedGrants, ...session.grants].some(({ symptoms }) => symptoms.includes('token_runaway'));
     // Only a stop shows that the budget is enforced.
     const holds = ({ id, stop, budget, spent }: SessionRecord): boolean =>
@@ -38,7 +42,7 @@ export function withInherited<Entry extends { readonly session: SessionRecord; r
       (!maySpend &&
         checkSpend(budget, spent) !== undefined &&
         (stop !== null || session.stop?.evidence.ancestor === id));
-    return { ...entry, heldBy: ancestors.find(holds)?.id ?? null, inheritedGrants };
+    return { ...entry, heldBy: ancestors.find(holds)?.id ?? null, inheritedGrants, block };
   });
 }
 
@@ -105,4 +109,8 @@ export function grantTermsIn(
     label,
   );
   return until ? `${cover}, until ${formatMoment(Date.parse(String(until)))}` : cover;
+}
+
+export function blockInWords({ identity, reason, lift }: SessionBlock): string {
+  return `UNITARES blocks identity ${identity}: ${withFullStop(reason)} ${lift}`;
 }

@@ -1,6 +1,6 @@
 import { type SessionState, stateOf } from '../store/sql/read-fleet.ts';
 import type { StoredDecision, StoredRequest } from '../store/sql/read-history.ts';
-import type { SessionRecord } from '../store/types.ts';
+import type { SessionBlock, SessionRecord } from '../store/types.ts';
 
 // What `--json` prints. These shapes are public, so they leave out what only the proxy needs.
 
@@ -9,6 +9,7 @@ type Shown = 'id' | 'name' | 'agent' | 'client' | 'parent' | 'model' | 'startedA
 export interface SessionView
   extends Pick<SessionRecord, Shown | 'budget' | 'spent' | 'stop' | 'wouldStop' | 'grants' | 'flagged' | 'failed'> {
   readonly folder: string | null;
+  readonly block: SessionBlock | null;
   readonly state: SessionState;
   readonly requests: number;
   readonly tokens: { readonly input: number; readonly output: number };
@@ -48,6 +49,7 @@ export function sessionView(session: SessionRecord, now = Date.now()): SessionVi
     flagged: session.flagged,
     failed: session.failed,
     folder: session.folder ?? null,
+    block: session.block ?? null,
   };
 }
 

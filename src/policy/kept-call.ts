@@ -1,5 +1,6 @@
-import { isObject, parseJson } from '../base/json.ts';
+import { asString, isObject, parseJson } from '../base/json.ts';
 import { visible } from '../base/text.ts';
+import type { WrittenFiles } from '../guard/written.ts';
 import type { ToolCall } from './facts.ts';
 
 // A flagged call as `keep_flagged` stores it, and as an approver sees it.
@@ -12,29 +13,39 @@ const READ = 16_384;
 /** JSON can be nested too deeply to be written out again. */
 const MOST_NESTED = 1000;
 
-const SECRET_NAME = String.raw`[\w.-]{0,40}(?:passw(?:or)?d|passphrase|pass|pwd(?<=\wpwd)|secret|token|key|credential|auth|cookie|signature|sig|dsn)s?(?:[_.-]\w{1,20})?`;
-const VALUE = String.raw`(?:"[^"\n]*"|'[^'\n]*'|[^\s"'&;|,)}]+)`;
+const SECRET_NAME = String.raw`[\w.-]{0,40}(?:passw(?:or)?d|passphrase|pass|pwd|secret|token|key|credential|auth|cookie|signature|sig|dsn)s?(?:[_.-]\w{1,20}|base|id|hash)?`;
+const QUOTE = String.raw`\\{0,3}["']`;
+/** A substitution is a command, which may be the very thing that was flagged. */
+const VALUE = String.raw`(?!(?:${QUOTE})?(?:\$\(|\x60))(?:\\{0,3}"[^"\n]*"|'[^'\n]*'|\([^)\n]*\)|[^\s"'&;|)}]+)`;
 const NAMES_SECRET = new RegExp(`^${SECRET_NAME}$`, 'i');
 
 /** Each keeps its first group, and masks the rest. */
 const CREDENTIALS = [
   /(-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----).*?(?=-----END|$)/gs,
-  /(:\/\/[^\s/:@]{0,256}:)[^\s/]{1,512}(?=@)/g,
+  /(:\/\/[^\s/:@]{0,256}:)(?!\d+\/)[^\s@]{1,512}(?=@)/g,
   /(:\/\/)[^\s/:@]{16,512}(?=@)/g,
-  /\b((?:authorization|cookie)["']?\s?[:=]\s?["']?(?:(?:bearer|basic|token) )?)[^"'\n]+/gi,
+  /(["'](?:authorization|cookie)["']?\s?[:=]\s?["']?(?:(?:bearer|basic|token) )?)[^"'\n]+/gi,
+  /((?<!["'])\b(?:authorization|cookie)\s?[:=]\s?(?:(?:bearer|basic|token) )?)\S+/gi,
   /\b(bearer )[\w.~+/=-]{8,}/gi,
   /(hooks\.slack\.com\/services\/|\/api\/webhooks\/)[\w/-]+/g,
-  new RegExp(String.raw`((?<![\w.-])${SECRET_NAME}["']? ?[:=] ?)(?![=/])${VALUE}`, 'gi'),
-  new RegExp(String.raw`((?:\s--|\b(?:set|config) )${SECRET_NAME} )(?!-)${VALUE}`, 'gi'),
+  new RegExp(
+    String.raw`((?<![\w.-])${SECRET_NAME}(?:${QUOTE})?\]?(?:: ?\w+ (?==))?[ \t]{0,16}(?:=>|:=|[:=])[ \t]{0,16})(?!=|//)${VALUE}`,
+    'gi',
+  ),
+  new RegExp(String.raw`((?:[\s"']--|\b(?:set|config|ENV) )${SECRET_NAME}(?:${QUOTE}, ?| ))(?!-)${VALUE}`, 'gi'),
+  new RegExp(
+    String.raw`(\b(?:echo|printf) (?:-n )?)${VALUE}(?= ?\|[^|\n]{0,200}(?:sudo -\w*S|--password-stdin|chpasswd))`,
+    'g',
+  ),
   new RegExp(String.raw`(\b(?:identified by|password) )(?=["'])${VALUE}`, 'gi'),
   /(\s(?:-u ?|--user[ =])["']?[^\s:"']{0,64}:)[^\s"']+/g,
   new RegExp(
-    String.raw`(\b(?:mysql\w*|mariadb|mongo\w*|sshpass|login)\b[^\n;|&]{0,200}? -p ?|\bredis-cli\b[^\n;|&]{0,200}? -a )(?!-)${VALUE}`,
+    String.raw`(\b(?:mysql\w*|mariadb|mongo\w*|sshpass|sqlcmd|login)\b(?:[^\n;|&]|(?<=\\)\n){0,200}?\s-[pP] ?|\bredis-cli\b[^\n;|&]{0,200}? -a )(?!-)${VALUE}`,
     'g',
   ),
-  // Keys that are known by their prefix, and any long run of letters and digits.
-  /()\b(?:(?:[spr]k|gh[pousr]|github_pat|glpat|xox[a-z]|hf|npm|pypi|gsk|xai)[-_][\w-]{12,}|A[KS]IA[A-Z\d]{16}|AIza[\w-]{20,}|eyJ[\w-]{8,}\.[\w.-]+)/g,
-  /()(?<![A-Za-z\d+])(?=[A-Za-z+]{0,32}\d)[A-Za-z\d+]{32,}/g,
+  // Keys that are known by their prefix, and any long run of letters and digits but a commit's id after git.
+  /()\b(?:(?:[spr]k|gh[pousr]|github_pat|glpat|xox[a-z]|hf|npm|pypi|gsk|xai)[-_][\w-]{12,}|A[KS]IA[A-Z\d]{16}|(?:AIza|hvs\.|ya29\.)[\w-]{16,}|eyJ[\w-]{8,}\.[\w.-]+)/g,
+  /()(?<![A-Za-z\d+])(?!(?<=\bgit [^\n;|&]{0,80} )[\da-f]{40}\b)(?=[A-Za-z+]{0,32}\d)[A-Za-z\d+]{32,}/g,
 ];
 
 /** With credentials masked, and cut to its start and its end: either may hold what was flagged. */
@@ -46,12 +57,15 @@ export function keptCall(text: string): string {
 }
 
 /** All that an approval would release, whole. Each call has its tool's name where there are several. */
-export function shownCalls(calls: readonly ToolCall[]): string {
+export function shownCalls(calls: readonly ToolCall[], scripts: WrittenFiles): string {
   const shown = calls.map(({ name, arguments: input }) => {
     const text = parseJson(input) === undefined ? input : input.replace(JSON_ESCAPE, withoutNeedlessEscape);
     return calls.length > 1 ? `${name} ${text}` : text;
   });
-  return visible(shown.join('\n\n'));
+  const named = scripts.map(
+    ([path, text]) => `${path}, as the agent wrote it:\n${withoutMiddle(text, READ / 2, READ / 2)}`,
+  );
+  return visible([...shown, ...named].join('\n\n'));
 }
 
 /** `\u0072m` would hide `rm`, and Go writes `>` so by itself. */
@@ -60,6 +74,11 @@ function withoutNeedlessEscape(escaped: string, code: string | undefined): strin
 }
 
 function maskMember(key: string, value: unknown): unknown {
+  // In a list of words, an option's name is the word before its value.
+  if (Array.isArray(value))
+    return value.map((word, at) =>
+      NAMES_SECRET.test(/^--(.*)/.exec(asString(value[at - 1]))?.[1] ?? '') ? MASK : word,
+    );
   if (typeof value !== 'string') return value;
   return NAMES_SECRET.test(key) && !/^keys$/i.test(key) ? MASK : masked(value);
 }

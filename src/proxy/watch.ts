@@ -50,9 +50,9 @@ export async function watch(exchange: Exchange, forwarding: Forwarding): Promise
   return { refusal, facts: modelWorked ? facts : undefined, ...ending };
 }
 
-function holderOf({ request, context, reply }: Exchange, { hold, outlet }: Begun, { kind }: RelayEnd): Holder {
+function holderOf({ request, context, reply }: Exchange, { status, hold, outlet }: Begun, { kind }: RelayEnd): Holder {
   return {
-    isLost: () => kind !== 'whole' || reply.isOver,
+    isLost: () => kind !== 'whole' || status >= 300 || reply.isOver,
     keepWaiting() {
       outlet.keepWaiting();
       return new Promise((resolve) => (reply.isOver ? resolve() : reply.raw.once('close', resolve)));

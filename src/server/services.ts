@@ -6,7 +6,9 @@ import { Pricing } from '../governor/budgets/pricing.ts';
 import { Events } from '../governor/events.ts';
 import { Governor } from '../governor/governor.ts';
 import type { Services } from '../governor/services.ts';
+import { keepBlocksInLedger } from '../operator/sinks/blocks.ts';
 import { logEvents } from '../operator/sinks/event-log.ts';
+import { keepFindings } from '../operator/sinks/findings.ts';
 import { Metrics } from '../operator/sinks/metrics.ts';
 import { keepNotifying } from '../operator/sinks/notify.ts';
 import { openLedger } from '../store/ledger.ts';
@@ -26,6 +28,7 @@ export class RunningServices implements Services {
   /** Where this process serves the console, if it does. */
   url: string | undefined;
   readonly now = (): number => Date.now();
+  readonly #endBlocks: (() => Promise<void>) | undefined;
   readonly #certificatesWritten: () => Promise<void>;
   readonly #flushNotices: ((deadlineMs: number) => Promise<void>) | undefined;
 
@@ -37,22 +40,36 @@ export class RunningServices implements Services {
     this.log = log;
     this.ledger = openLedger(settings, log);
     this.unitares =
-      settings.unitares && createGovernance(settings.unitares, log, (event) => events.emit('governance', event));
+      settings.unitares &&
+      createGovernance(
+        settings.unitares,
+        log,
+        (event) => events.emit('governance', event),
+        undefined,
+        () => this.settings.mode,
+      );
     this.pricing = new Pricing(() => this.settings.prices, log);
     this.governor = new Governor(this);
     this.#certificatesWritten = logEvents(this, logsStops);
     this.metrics = new Metrics(this);
+    this.#endBlocks = this.unitares && keepBlocksInLedger(this, this.unitares);
+    if (this.unitares && settings.unitares?.findings) keepFindings(this, this.unitares);
     const consoleUrl = (): string => settings.consoleUrl ?? this.url ?? addressIn(settings);
     this.#flushNotices = settings.notify === undefined ? undefined : keepNotifying(this, settings.notify, consoleUrl);
   }
 
   /** Sends pending reports and writes pending rows, for at most the time given. */
   async close(deadlineMs: number): Promise<void> {
+    const giveUpAt = Date.now() + deadlineMs;
+    const reported = this.unitares?.close(deadlineMs);
     const writeAll = async (): Promise<void> => {
-      // A ledger that is down would keep a certificate waiting for ever.
-      if (this.ledger.health().state === 'ok') await within(deadlineMs / 2, this.#certificatesWritten());
-      await this.ledger.close(deadlineMs);
+      // A finding's id comes from UNITARES and goes to the ledger. One that is down would keep these waiting for ever.
+      const filed =
+        this.settings.unitares?.findings && reported?.then(() => this.ledger.query(async () => {})).catch(() => {});
+      const last = Promise.all([this.#certificatesWritten(), this.#endBlocks?.(), filed]);
+      if (this.ledger.health().state === 'ok') await within(deadlineMs / 2, last);
+      await this.ledger.close(Math.max(deadlineMs / 2, giveUpAt - Date.now()));
     };
-    await Promise.all([this.#flushNotices?.(deadlineMs), this.unitares?.close(deadlineMs), writeAll()]);
+    await Promise.all([this.#flushNotices?.(deadlineMs), reported, writeAll()]);
   }
 }

@@ -32,12 +32,7 @@ export async function start(sources: SettingSources, log: Logger): Promise<Runni
   services.url = handle.url;
   announce(settings, handle.url, log);
 
-  const stopWatching = watchSettings(
-    sources,
-    settings,
-    (next) => reload(services, next),
-    (problem) => log.error(`keeping the old settings: ${problem}`),
-  );
+  const stopWatching = followSettings(sources, services);
   let closing: Promise<void> | undefined;
   const close = async (): Promise<void> => {
     stopWatching();
@@ -46,6 +41,16 @@ export async function start(sources: SettingSources, log: Logger): Promise<Runni
     await services.close(FLUSH_MS);
   };
   return { url: handle.url, services, close: () => (closing ??= close()) };
+}
+
+/** Applies each save of the file, until the function returned is called. */
+export function followSettings(sources: SettingSources, services: RunningServices): () => void {
+  return watchSettings(
+    sources,
+    services.settings,
+    (next) => reload(services, next),
+    (problem) => services.log.error(`keeping the old settings: ${problem}`),
+  );
 }
 
 function announce(settings: Settings, url: string, log: Logger): void {

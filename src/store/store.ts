@@ -9,6 +9,8 @@ import { releaseWrites, renewal, reserve } from './sql/reservations.ts';
 import { assertKnownFormat, atFormat, FORMAT_VERSION } from './sql/schema.ts';
 import { type Database, type Queryable, required, type Sql, type SqlDialect, StoreError, sql } from './sql/sql.ts';
 import { DAY_MS, startOf } from './sql/totals.ts';
+import type { FindingPart } from './sql/unitares.ts';
+import { blockWrite, findingWrite } from './sql/unitares.ts';
 import { decisionWrites, grantWrites } from './sql/write-decisions.ts';
 import { trafficWrites } from './sql/write-traffic.ts';
 import type {
@@ -17,6 +19,7 @@ import type {
   RequestRecord,
   Reservation,
   ReservationAnswer,
+  SessionBlock,
   SessionRecord,
   SessionUpdate,
 } from './types.ts';
@@ -105,6 +108,19 @@ export class Store implements Queryable {
     const isFirst = await this.#transact([answering(this.dialect, id, answer)]);
     await this.#db.scrub?.().catch(() => {});
     return isFirst;
+  }
+
+  /** Null ends a session's block. */
+  async holdBlocks(blocks: ReadonlyMap<string, SessionBlock | null>): Promise<void> {
+    await this.#transact([blockWrite(this.dialect, blocks)]);
+  }
+
+  async addFinding(server: string, id: string, parts: readonly FindingPart[]): Promise<void> {
+    await this.#transact([findingWrite(this.dialect, server, id, parts)]);
+  }
+
+  async dropFinding(id: string): Promise<void> {
+    await this.#transact([sql`DELETE FROM uhaa_findings WHERE id = ${storable(id)}`]);
   }
 
   async signOut(claim: string, expiresAt: number): Promise<void> {

@@ -40,6 +40,14 @@ export interface Question {
   readonly expiresAt: number;
 }
 
+/** UNITARES has paused or archived the identity that the session's requests go under. */
+export interface SessionBlock {
+  readonly identity: string;
+  readonly reason: string;
+  /** How to lift it, as a sentence. */
+  readonly lift: string;
+}
+
 /** What a proxy knows of a session besides its requests and decisions. Written when a request starts and when it ends. */
 export interface SessionUpdate {
   /** Twelve lower-case letters and digits. */
@@ -80,6 +88,7 @@ export interface SessionRecord extends SessionUpdate {
   /** How many of its requests failed, and what came of its flagged calls. */
   readonly failed: number;
   readonly flagged: Readonly<Record<Fate, number>>;
+  readonly block?: SessionBlock | undefined;
   /** Its `activeMs` when it was stopped. */
   readonly activeMsAtStop: number | null;
   /** What counts against the budget: the session and its sub-agents, since the last resume. */

@@ -7,27 +7,43 @@ import { Identities } from './identities.ts';
 import type { Identity } from './identity.ts';
 import type { Label } from './transport/identity-client.ts';
 import { type Log, ServerHealth } from './transport/server-health.ts';
-import type { Completion, Governance, GovernanceEvent, GovernanceHealth, Subject } from './types.ts';
+import type {
+  Block,
+  Completion,
+  Governance,
+  GovernanceEvent,
+  GovernanceHealth,
+  Incident,
+  Subject,
+  Verdict,
+} from './types.ts';
 
 export interface ProxyGovernance extends Governance {
   /** For hosts. A session opened here and a `Subject` with the same id are one identity. */
   readonly adapter: Adapter;
   /** Onboards now, waiting at most the deadline for the server. It never rejects. */
   connect(): Promise<void>;
+  blocks(): Block[];
+  /** In the background. A `filed` event tells of the finding, and a `resolved` one of its end. */
+  file(incident: Incident): void;
+  resolve(finding: string, session: string): void;
 }
 
 const PROXY: Label = { name: 'uhaa-proxy', modelType: 'openai-proxy' };
 /** Loading the SDK holds the main thread, so unless asked sooner it waits until the proxy is serving. */
 const CONNECT_AFTER_MS = 1_000;
+const BLOCKS_SHOWN = 50;
 
 export function createGovernance(
   settings: UnitaresSettings,
   log: Log,
   onEvent: (event: GovernanceEvent) => void,
   clock: Clock = systemClock,
+  mode?: () => string,
 ): ProxyGovernance {
   const server = new ServerHealth(settings, log, onEvent, clock);
-  const identities = new Identities(server, PROXY);
+  const identities = new Identities(server, PROXY, settings.findings);
+  server.mode = mode;
   server.onFailure = () => void identities.process.wake();
   const cancelStart = clock.after(CONNECT_AFTER_MS, () => void identities.process.open());
 
@@ -38,18 +54,30 @@ export function createGovernance(
     return identities.add(id, PROXY, parent === null ? undefined : { reason: 'subagent', session: parent });
   }
 
+  function inheritedBlock(subject: Subject | undefined): Verdict | undefined {
+    return subject?.ancestors?.map((id) => identities.find(id)?.verdictState.block).find(Boolean);
+  }
+
   return {
     adapter: adapterFor(identities, server, PROXY.name, settings.onError),
     connect() {
       cancelStart();
       return openWithinDeadline(identities.process, server);
     },
-    ask: (completion, subject) => identityOf(subject).ask(essentials(completion)),
+    ask(completion, subject) {
+      const block = inheritedBlock(subject);
+      return block ? Promise.resolve(block) : identityOf(subject).ask(essentials(completion));
+    },
+    blocks: () => identities.blocks(),
+    file: (incident) =>
+      (identities.find(incident.session) ?? identities.process).addErrand((errands) => errands.addIncident(incident)),
+    resolve: (finding, session) =>
+      (identities.find(session) ?? identities.process).addErrand((errands) => errands.addResolution(finding)),
     report: (completion, subject) => identityOf(subject).report(essentials(completion)),
     standingBlock(subject) {
       const own = subject && identities.find(subject.id);
-      if (own) return own.verdictState.block;
-      return subject && settings.identity === 'session' ? undefined : identities.process.verdictState.block;
+      const isOwn = own || (subject && settings.identity === 'session');
+      return inheritedBlock(subject) ?? (isOwn ? own : identities.process)?.verdictState.block;
     },
     health: () => healthOf(identities, server),
     close(deadlineMs) {
@@ -64,10 +92,15 @@ function essentials({ model, messageCount }: Completion): Completion {
   return { model: printable(model), messageCount };
 }
 
-function healthOf({ process: { verdictState, uuid }, pending }: Identities, server: ServerHealth): GovernanceHealth {
+function healthOf(identities: Identities, server: ServerHealth): GovernanceHealth {
+  const {
+    process: { verdictState, uuid },
+    pending,
+  } = identities;
+  const blocks = identities.blocks().slice(0, BLOCKS_SHOWN);
   const trouble = server.trouble ?? verdictState.trouble;
   const facts = { identity: uuid, verdict: verdictState.verdict?.action ?? null, pending };
-  if (verdictState.block) return { state: 'blocked', detail: verdictState.block.reason ?? null, ...facts };
+  if (blocks[0]) return { state: 'blocked', detail: blocks[0].reason, ...facts, blocks };
   if (trouble) return { state: 'unavailable', detail: trouble.reason, ...facts };
   const guidance = verdictState.verdict?.action === 'guide' ? verdictState.verdict.reason : undefined;
   return { state: uuid ? 'ok' : 'connecting', detail: guidance ?? null, ...facts };

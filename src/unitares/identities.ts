@@ -5,6 +5,7 @@ import { Identity } from './identity.ts';
 import { loadSdk } from './transport/channel.ts';
 import type { Label, Predecessor } from './transport/identity-client.ts';
 import type { ServerHealth } from './transport/server-health.ts';
+import type { Block } from './types.ts';
 
 interface SessionIdentity {
   readonly identity: Identity;
@@ -19,10 +20,13 @@ export class Identities {
   readonly process: Identity;
   readonly #server: ServerHealth;
   readonly #sessions = new Map<string, SessionIdentity>();
+  readonly #namesSessions: boolean;
   #closing: Promise<void> | undefined;
   #warnedFull = false;
 
-  constructor(server: ServerHealth, label: Label) {
+  /** With `namesSessions`, an identity's name ends in its session's id. */
+  constructor(server: ServerHealth, label: Label, namesSessions = false) {
+    this.#namesSessions = namesSessions;
     this.#server = server;
     this.process = new Identity(server, { ...label, resident: true });
   }
@@ -39,6 +43,14 @@ export class Identities {
     return this.#sessions.get(id)?.identity;
   }
 
+  blocks(): Block[] {
+    const named = Array.from(this.#sessions, ([session, { identity }]) => ({ session, identity }));
+    return [{ session: null, identity: this.process }, ...named].flatMap(({ session, identity }) => {
+      const { standing } = identity.verdictState;
+      return standing ? { ...standing, session } : [];
+    });
+  }
+
   /** Gives a session its own identity, or the process's if there is no room. */
   add(id: string, label: Label, parent: Parent | undefined): Identity {
     const parentIdentity = parent?.session === undefined ? undefined : this.find(parent.session);
@@ -47,7 +59,8 @@ export class Identities {
       parent?.reason !== 'subagent' && parentIdentity?.verdictState.isBlocked ? parentIdentity : undefined;
     if (this.isClosed || !(this.#sessions.has(id) || this.#makeRoom())) return inherited ?? this.process;
     const predecessor = parent && predecessorOf(parent, parentIdentity);
-    const identity = inherited ?? new Identity(this.#server, { ...label, session: printable(id), predecessor });
+    const name = this.#namesSessions ? `${label.name} ${printable(id)}` : label.name;
+    const identity = inherited ?? new Identity(this.#server, { ...label, name, session: printable(id), predecessor });
     this.#sessions.set(id, { identity, state: 'seen' });
     return identity;
   }

@@ -1,5 +1,6 @@
 import { Backlog } from './pacing/backlog.ts';
-import { outcomeArguments, type ToolOutcome, ToolOutcomes } from './pacing/outcomes.ts';
+import type { Errand } from './pacing/errands.ts';
+import { Errands } from './pacing/errands.ts';
 import { checkInArguments, type Report, type ReportBatch, sizeOf } from './pacing/reports.ts';
 import { NORMAL_PACE, TokenBucket } from './pacing/token-bucket.ts';
 import { Waiters } from './pacing/waiters.ts';
@@ -34,7 +35,7 @@ export class Identity {
   readonly #waiters: Waiters;
   readonly #bucket = new TokenBucket();
   readonly #backlog = new Backlog();
-  readonly #outcomes = new ToolOutcomes();
+  readonly #errands = new Errands();
   readonly #onIdle: (() => void)[] = [];
   #predecessor: Profile['predecessor'];
   /** `draining` ignores the token bucket, and `hurrying` also folds all that is left into one check-in. */
@@ -71,7 +72,7 @@ export class Identity {
 
   /** Forgetting it would lose no report and lift no block. */
   get isDisposable(): boolean {
-    return !this.#busy && !this.#hasWork && !this.verdictState.isBlocked;
+    return !this.#busy && !this.#hasWork && this.#errands.isEmpty && !this.verdictState.isBlocked;
   }
 
   report(report: Report): void {
@@ -95,8 +96,8 @@ export class Identity {
     return Promise.resolve(answer);
   }
 
-  record(outcome: ToolOutcome): void {
-    this.#outcomes.add(outcome);
+  addErrand(add: (errands: Errands) => void): void {
+    add(this.#errands);
     this.#schedule(this.#use());
   }
 
@@ -137,10 +138,15 @@ export class Identity {
   }
 
   get #hasWork(): boolean {
-    return this.#hasReports || !this.#outcomes.isEmpty || this.#pendingAction !== undefined;
+    return this.#hasReports || this.#hasErrand || this.#pendingAction !== undefined;
   }
 
-  /** Under a block, outcomes and pending actions wait. */
+  get #hasErrand(): boolean {
+    const now = this.#server.clock.now();
+    return this.#mode === 'running' ? this.#errands.readyAt(now) <= now : !this.#errands.isEmpty;
+  }
+
+  /** Under a block, errands and pending actions wait. */
   get #hasSomethingToSend(): boolean {
     return this.verdictState.isBlocked ? this.#hasReports : this.#hasWork;
   }
@@ -160,8 +166,8 @@ export class Identity {
     if (this.#mode === 'stopped') return Infinity;
     if (this.#waiters.size > 0) return now;
     if (this.#mode !== 'running') return this.#hasSomethingToSend ? now : Infinity;
-    if (!this.#hasWork && !this.#needsProbe) return Infinity;
-    // An outcome or a probe waits for two tokens, so that one is left for a request that needs a verdict.
+    if (!this.#hasWork && !this.#needsProbe) return Math.max(now + 1, this.#errands.readyAt(now));
+    // An errand or a probe waits for two tokens, so that one is left for a request that needs a verdict.
     const allowedAt = this.#bucket.readyAt(this.#hasReports ? 1 : 2, now);
     if (this.#hasSomethingToSend && !this.#wasTurnedAway) return allowedAt;
     return Math.max(allowedAt, this.#attemptedAt + this.#pauseMs());
@@ -206,12 +212,7 @@ export class Identity {
   }
 
   async #step(): Promise<void> {
-    if (
-      this.#pendingAction === 'release' &&
-      !this.#hasReports &&
-      this.#outcomes.isEmpty &&
-      !this.verdictState.isBlocked
-    ) {
+    if (this.#pendingAction === 'release' && !this.#hasReports && !this.#hasErrand && !this.verdictState.isBlocked) {
       this.#pendingAction = undefined;
       // Older servers have no such action, and presence lapses by itself, so the answer does not matter.
       if (this.#client.isOpen) await this.#client.send('agent', { action: 'release_presence' });
@@ -224,8 +225,9 @@ export class Identity {
       // Onboarding may work while check-ins fail, so where one follows, its result decides whether the server is well.
       if (!this.#hasReports) return this.#succeeded(false);
     }
-    const outcome = this.#hasReports || this.verdictState.isBlocked ? undefined : this.#outcomes.take();
-    return outcome ? this.#sendOutcome(outcome) : this.#checkIn();
+    const isErrandsTurn = this.#hasErrand && !this.#hasReports && !this.verdictState.isBlocked;
+    const errand = isErrandsTurn && this.#errands.take(this.#server.clock.now(), this.#mode !== 'running');
+    return errand ? this.#runErrand(errand) : this.#checkIn();
   }
 
   async #onboard(): Promise<void> {
@@ -251,7 +253,9 @@ export class Identity {
     const batch = this.#nextBatch(this.#mode === 'hurrying' ? 0 : this.#bucket.available(startedAt));
     this.#bucket.spend(startedAt);
     this.#sending = batch;
-    const reply = await this.#client.checkIn(checkInArguments(batch));
+    const reply = await this.#client.checkIn(
+      checkInArguments(batch, { model: this.#profile.model, mode: this.#server.mode?.() }),
+    );
     this.#sending = undefined;
 
     const recorded = reply.kind === 'verdict' ? !reply.held : reply.recorded;
@@ -260,10 +264,12 @@ export class Identity {
     this.#server.emit({ type: 'checkin', outcome: reply.kind === 'verdict' ? reply.action : 'error' });
     if (reply.kind !== 'verdict') return this.#failed(reply, late);
 
+    const wasBlocked = this.verdictState.isBlocked;
     this.#losses = 0;
     this.#succeeded(late);
     const verdict = this.verdictState.answered(reply, this.uuid ?? '', late);
     if (reply.held) this.#turnedAway();
+    else if (wasBlocked) this.#errands.goOn();
     this.#waiters.share(verdict, this.#bucket.available(clock.now()) > 0);
   }
 
@@ -275,15 +281,30 @@ export class Identity {
     return this.#backlog.take(calls) ?? this.#waiters.lend();
   }
 
-  async #sendOutcome(outcome: ToolOutcome): Promise<void> {
-    this.#bucket.spend(this.#server.clock.now());
-    const failure = await this.#client.send('record_result', outcomeArguments(outcome));
-    if (failure && failure.kind !== 'error') {
-      this.#outcomes.add(outcome);
-      return this.#failed(failure, false);
+  async #runErrand({ tool, args, putBack, done }: Errand): Promise<void> {
+    const { clock, log } = this.#server;
+    this.#bucket.spend(clock.now());
+    const reply = await this.#client.send(tool, args);
+    if (reply.kind !== 'done' && reply.kind !== 'error') {
+      putBack();
+      return this.#failed(reply, false);
     }
-    if (failure) this.#server.log.warn({ identity: this.uuid, reason: failure.reason }, 'UNITARES refused an outcome');
     this.#succeeded(false);
+    if (reply.kind === 'error' && reply.isPassing) {
+      putBack();
+      this.#errands.postpone(clock.now());
+      if (this.#mode !== 'running') this.#turnedAway();
+      return;
+    }
+    this.#errands.goOn();
+    if (reply.kind === 'error') {
+      log.warn(
+        { identity: this.uuid, reason: reply.reason },
+        `UNITARES refused ${tool === 'record_result' ? 'an outcome' : 'a finding'}`,
+      );
+    }
+    const event = done?.(reply.kind === 'done' ? reply.id : undefined);
+    if (event) this.#server.emit(event);
   }
 
   #succeeded(late: boolean): void {

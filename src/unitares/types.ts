@@ -4,6 +4,8 @@ export interface Verdict {
   readonly reason?: string | undefined;
   /** The identity's UUID, which an operator needs to resume it. */
   readonly identity: string;
+  /** The block is for good: no resume lifts it. */
+  readonly archived?: true;
 }
 
 /** No verdict could be had. `reason` names the cause and the fix. */
@@ -22,6 +24,31 @@ export interface Completion {
 export interface Subject {
   readonly id: string;
   readonly parent: string | null;
+  /** The ids of its parent, and so on up. A block of any of them holds it too. */
+  readonly ancestors?: readonly string[];
+}
+
+/** A block that stands, for its operator. */
+export interface Block {
+  readonly identity: string;
+  /** Null for the process's identity. */
+  readonly session: string | null;
+  readonly reason: string;
+  /** How to lift it, as a sentence. */
+  readonly lift: string;
+}
+
+/** A stop or a flagged call, in names and numbers only. */
+export interface Incident {
+  readonly session: string;
+  /** A refusal's code, or the id of the question that was asked about the call. */
+  readonly topic: string;
+  /** Such as `was stopped: loop`. */
+  readonly what: string;
+  readonly code: string;
+  readonly isStop: boolean;
+  readonly facts: Readonly<Record<string, string | number>>;
+  readonly at: number;
 }
 
 export interface GovernanceHealth {
@@ -32,12 +59,17 @@ export interface GovernanceHealth {
   readonly detail: string | null;
   /** Completions waiting to be reported. */
   readonly pending: number;
+  /** Set while any identity is blocked. The first fifty. */
+  readonly blocks?: readonly Block[];
 }
 
 export type GovernanceEvent =
   | { readonly type: 'checkin'; readonly outcome: Verdict['action'] | 'error' }
   /** Once per change, not once per request. */
   | { readonly type: 'blocked' | 'lifted'; readonly identity: string; readonly reason?: string | undefined }
+  /** UNITARES has stored these incidents as one finding. */
+  | { readonly type: 'filed'; readonly finding: string; readonly incidents: readonly Incident[] }
+  | { readonly type: 'resolved'; readonly finding: string }
   | { readonly type: 'outage'; readonly reason: string }
   | { readonly type: 'recovered' };
 

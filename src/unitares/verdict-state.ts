@@ -1,26 +1,18 @@
 import type { CallFailure, VerdictReply } from './transport/reply.ts';
 import type { ServerHealth } from './transport/server-health.ts';
-import type { NoVerdict, Verdict } from './types.ts';
+import type { Block, NoVerdict, Verdict } from './types.ts';
 
 const NOT_YET: NoVerdict = { action: 'unavailable', reason: 'UNITARES has given no verdict yet' };
 
-/** What keeps a resume from lifting a block, each with the way out. */
-const IMPASSES = {
-  stranded:
-    'UNITARES blocked this identity and then lost its binding, so a resume cannot be seen; ' +
-    'restart the proxy to take a new identity',
-  // Version 2.19 judges loops by the check-ins that it accepted, so its refusals can go on for good.
-  looping:
-    'UNITARES now answers with a loop error, which does not lift a block; ' +
-    'if that lasts and the identity cannot be resumed, restart the proxy',
-};
-type Impasse = keyof typeof IMPASSES;
+const STRANDED =
+  'UNITARES blocked this identity and then lost its binding, so a resume cannot be seen; ' +
+  'restart the proxy to take a new identity';
 
 /** Where one identity stands with the server: its latest verdict, and whether that still counts. */
 export class VerdictState {
   readonly #server: ServerHealth;
   #verdict: Verdict | undefined;
-  #impasse: Impasse | undefined;
+  #isStranded = false;
   /** Why the latest attempt brought no verdict. */
   #trouble: NoVerdict | undefined;
   #unreachable = false;
@@ -39,20 +31,31 @@ export class VerdictState {
     return this.#trouble;
   }
 
-  /** Only a verdict ends this. */
+  /** Only a verdict ends this, or an answer that a paused identity would not get. */
   get isBlocked(): boolean {
     return this.#verdict?.action === 'block';
   }
 
   /** Blocked, and with no binding through which to hear of a resume. */
   get isStranded(): boolean {
-    return this.#impasse === 'stranded';
+    return this.#isStranded;
   }
 
   /** The block, unless the server cannot be reached. It comes back with the server. */
   get block(): Verdict | undefined {
     const suspended = this.#server.isGone || (this.#unreachable && this.#server.trouble);
     return this.isBlocked && !suspended ? this.#verdict : undefined;
+  }
+
+  /** The block, for its operator. */
+  get standing(): Omit<Block, 'session'> | undefined {
+    if (!this.block) return undefined;
+    const { identity, reason = 'no reason given', archived } = this.block;
+    const lift =
+      archived || this.#isStranded
+        ? 'No resume lifts that. Restart the proxy, which then takes a new identity.'
+        : `To lift it: \`${this.#server.endpoint.resumeCommand(identity)}\``;
+    return { identity, reason, lift };
   }
 
   /** What a request is told if it does not wait. */
@@ -69,10 +72,10 @@ export class VerdictState {
   answered(answer: VerdictReply, identity: string, late: boolean): Verdict {
     const before = this.#verdict;
     // The refusals that follow a pause do not repeat its reason.
-    const isExplained = before?.action === 'block' && this.#impasse === undefined;
+    const isExplained = before?.action === 'block' && !this.#isStranded;
     const reason = answer.held === 'paused' && isExplained ? before.reason : answer.reason;
-    this.#verdict = { action: answer.action, reason, identity };
-    this.#impasse = undefined;
+    this.#verdict = { action: answer.action, reason, identity, ...(answer.held === 'archived' && { archived: true }) };
+    this.#isStranded = false;
     this.#slow = late;
     if (answer.action !== before?.action) this.#announce(this.#verdict, before);
     return this.#verdict;
@@ -82,7 +85,7 @@ export class VerdictState {
     this.#trouble = { action: 'unavailable', reason: failure.reason };
     this.#unreachable = failure.kind === 'unreachable';
     this.#slow = late && !this.#unreachable;
-    if (failure.kind === 'loop' && !this.isStranded) this.#explainBlock('looping');
+    if (failure.kind === 'loop' && !this.isStranded) this.#endBlock();
     return this.#trouble;
   }
 
@@ -93,23 +96,31 @@ export class VerdictState {
 
   /** The binding is lost. A block outlives it, since a new identity would escape the block. */
   unbound(): void {
-    if (this.isBlocked) this.#explainBlock('stranded');
-    else this.#verdict = undefined;
+    if (this.#verdict?.action !== 'block') this.#verdict = undefined;
+    else if (!this.#isStranded) {
+      this.#isStranded = true;
+      this.#verdict = { ...this.#verdict, reason: STRANDED };
+      this.#server.log.warn({ identity: this.#verdict.identity }, STRANDED);
+    }
   }
 
-  /** The refusal, the health route and the log then name the way out. */
-  #explainBlock(impasse: Impasse): void {
-    if (this.#verdict?.action !== 'block' || this.#impasse === impasse) return;
-    const reason = IMPASSES[impasse];
-    this.#impasse = impasse;
-    this.#verdict = { ...this.#verdict, reason };
-    this.#server.log.warn({ identity: this.#verdict.identity }, reason);
+  /** A paused identity would have been refused as such first. Version 2.19's loop errors can go on for good. */
+  #endBlock(): void {
+    if (this.#verdict?.action !== 'block') return;
+    const { identity } = this.#verdict;
+    const unstick = this.#server.endpoint.resumeCommand(identity, true);
+    this.#verdict = undefined;
+    this.#server.log.warn(
+      { identity },
+      `UNITARES no longer pauses this identity, but answers with a loop error. To clear that: ${unstick}`,
+    );
+    this.#server.emit({ type: 'lifted', identity });
   }
 
   #announce({ action, identity, reason }: Verdict, before: Verdict | undefined): void {
     const { log } = this.#server;
     if (action === 'block') {
-      log.warn({ identity, reason }, 'UNITARES blocked this identity');
+      log.warn({ identity, reason, lift: this.standing?.lift }, 'UNITARES blocked this identity');
       this.#server.emit({ type: 'blocked', identity, reason });
     } else if (before?.action === 'block') {
       log.info({ identity }, 'UNITARES lifted its block');

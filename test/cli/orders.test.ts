@@ -1,4 +1,5 @@
-import { existsSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { newHome, storeAt } from '../store/fixtures.ts';
 import { sampleHome } from '../store/sample.ts';
@@ -97,5 +98,16 @@ it('console fails where the proxy would refuse its link', async () => {
   expect(await uhaa(['console', '--no-open', '--url', proxy.url])).toMatchObject({
     code: 1,
     stderr: expect.stringContaining('set UHAA_HOME'),
+  });
+});
+
+it('a run is stopped when another model answers, and names that model', async () => {
+  const { model, proxy } = await startGoverned({}, () => ({ model: 'cheap-1b' }));
+  writeFileSync(join(proxy.home, 'run.yaml'), 'policy: {models: {attest: true}}');
+  const script = `fetch(process.env.OPENAI_BASE_URL + '/chat/completions', {method: 'POST', body: '{"model":"big"}'}); setInterval(() => {}, 1000)`;
+  const flags = ['--upstream', model.url, '--config', join(proxy.home, 'run.yaml')];
+  expect(await uhaa(['run', ...flags, '--', process.execPath, '-e', script], { home: proxy.home })).toMatchObject({
+    code: 3,
+    stderr: expect.stringMatching(/stopped \(route_mismatch\).*"big".*"cheap-1b"/),
   });
 });

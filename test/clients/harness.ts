@@ -1,6 +1,6 @@
 // Runs a real agent in a scratch home with an empty environment, against a scripted model.
 import { execFile } from 'node:child_process';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import type { Answer } from '../support/agent.ts';
 import { type CliResult, scratchHome } from '../support/cli.ts';
@@ -67,4 +67,18 @@ export async function startScriptedModel(agent: RealAgent, answer: (turn: number
     return sendReply(response, scriptedReply(name, { id, model, stream, text: '', ...script }));
   });
   return { ...server, turns };
+}
+
+/** The standalone plugin's processes on this home. Linux only. */
+export function governorsOf(home: string): string[] {
+  return readdirSync('/proc').filter((id) => {
+    try {
+      const [command, env] = ['cmdline', 'environ'].map((file) =>
+        readFileSync(`/proc/${id}/${file}`, 'utf8').split('\0'),
+      );
+      return command.includes('govern') && env.includes(`UHAA_HOME=${home}`);
+    } catch {
+      return false;
+    }
+  });
 }

@@ -1,12 +1,15 @@
 // What needs Python but not Hermes: the installed plugin under a stand-in for its host, and the consent file's lock.
+
 import { execFile, execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, mkdirSync, symlinkSync } from 'node:fs';
+import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
 import { scratchMachine } from '../hosts/hermes/machine.ts';
 import { uhaa } from '../support/cli.ts';
 import { type Script, startModelServer } from '../support/model-server.ts';
+import { governorsOf } from './harness.ts';
 
 const PYTHON = execFileSync('python3', ['-c', 'import sys; print(sys.executable)'], { encoding: 'utf8' }).trim();
 
@@ -120,4 +123,59 @@ test.each(['flock', 'perl'])("with only %s, install waits for Hermes's lock and 
     { command: 'theirs' },
     { command: machine.entry().command },
   ]);
+});
+
+/** For each line on stdin, makes one model request and prints what came of it. */
+const LASTING_HOST = `
+import sys, types
+sys.path.insert(0, sys.argv[1])
+import uhaa
+callbacks = {}
+uhaa.register(types.SimpleNamespace(register_hook=callbacks.__setitem__, register_middleware=callbacks.__setitem__))
+print("loaded", flush=True)
+for number, line in enumerate(sys.stdin):
+    given = dict(session_id="s", model="m", api_request_id=str(number), api_mode="chat_completions", request={})
+    callbacks["llm_request"](**given)
+    reply = callbacks["llm_execution"](next_call=lambda: None, **given)
+    if not reply:
+        callbacks["post_api_request"](usage={"input_tokens": 60}, **given)
+    print(reply.choices[0].message.content if reply else "asked the model", flush=True)
+`;
+
+async function startStandalone(config: string) {
+  const machine = scratchMachine();
+  await uhaa(['hook', 'hermes', 'install', '--plugin', '--standalone'], { env: machine.env });
+  machine.write('uhaa/config.yaml', config);
+  const host = spawn(PYTHON, ['-c', LASTING_HOST, machine.path('hermes/plugins')], { env: {} });
+  onTestFinished(() => void host.kill('SIGKILL'));
+  const lines = createInterface(host.stdout)[Symbol.asyncIterator]();
+  await lines.next();
+  return {
+    host,
+    run: (...args: string[]) => uhaa(args, { env: machine.env }),
+    governors: () => governorsOf(machine.env.UHAA_HOME),
+    async request() {
+      host.stdin.write('\n');
+      return (await lines.next()).value;
+    },
+  };
+}
+
+test('standalone, it enforces a budget and a kill, and its governor goes when Hermes is killed', async () => {
+  const { host, run, governors, request } = await startStandalone('mode: observe\npolicy: {budget: {tokens: 100}}');
+  expect(governors()).toEqual([]);
+  expect([await request(), await request()]).toEqual(['asked the model', 'asked the model']);
+  expect(await request()).toContain('(token_runaway, session');
+  await expect.poll(async () => (await run('kill', 's', '--reason', 'enough')).code).toBe(0);
+  await expect.poll(request).toContain('manual_kill');
+  expect((await run('hook', 'hermes', 'status')).stdout).toMatch(/ok +plugin +enabled, with a private governor/);
+  expect(governors()).toHaveLength(1);
+  host.kill('SIGKILL');
+  await expect.poll(governors).toEqual([]);
+});
+
+test('standalone, Hermes goes on if the governor cannot start, and status says why', async () => {
+  const { run, request } = await startStandalone('policy: nonsense');
+  expect(await request()).toBe('asked the model');
+  expect((await run('hook', 'hermes', 'status')).stdout).toMatch(/failed +plugin +its governor does not start.*policy/);
 });

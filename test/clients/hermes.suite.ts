@@ -1,4 +1,5 @@
 // The real Hermes Agent, against a scripted model. docs/hermes.md says how to run this.
+
 import { execFile, execFileSync } from 'node:child_process';
 import { createServer } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -9,7 +10,7 @@ import { sendReply, startModelServer } from '../support/model-server.ts';
 import { startTestProxy } from '../support/proxy.ts';
 import { startUnitares } from '../support/unitares.ts';
 import { scriptedReply } from '../support/wire.ts';
-import { AGENTS_PATH } from './harness.ts';
+import { AGENTS_PATH, governorsOf } from './harness.ts';
 
 vi.setConfig({ testTimeout: 300_000 });
 
@@ -228,3 +229,33 @@ test.each(['down', 'hung'])('Hermes is unharmed with the proxy %s', async (state
   expect(connections).toBe(state === 'hung' ? 1 : 0);
   expect(hermes.read('hermes/logs/agent.log').match(/uhaa-proxy cannot be asked/g)).toHaveLength(1);
 });
+
+test('standalone, with nothing else running, a loop ends the turn, is reported, and leaves no process', async () => {
+  const hermes = await setUp(counted);
+  await hermes.proxy.close();
+  hermes.write('uhaa/config.yaml', `unitares: ${hermes.unitares.url}\npolicy: {loop: {repeats: 3}}`);
+  await hermes.install('--plugin', '--standalone');
+  expect(await hermes.say()).toContain('[uhaa] The same tool call got the same result 3 times running');
+  expect([hermes.read('work/ran'), hermes.asked.length]).toEqual(['xxx', 3]);
+  expect(await hermes.fleet()).toMatchObject([{ agent: 'hermes', requests: 4, stop: { code: 'loop' } }]);
+  expect(hermes.unitares.checkins).toMatchObject([
+    { summary: MARKER, args: { provenance_context: { model: 'tiny' } } },
+  ]);
+  expect(hermes.identities()).toMatchObject([{ args: { model_type: 'tiny', client_hint: 'hermes:cli:tiny' } }]);
+  expect(governorsOf(hermes.env.UHAA_HOME)).toEqual([]);
+});
+
+test.each(['anthropic_messages', 'codex_responses'])(
+  'standalone, a refused request is answered in %s',
+  async (mode) => {
+    const hermes = await setUp(counted);
+    await hermes.proxy.close();
+    hermes.write(
+      'hermes/config.yaml',
+      hermes.read('hermes/config.yaml').replace('provider: custom', `provider: custom, api_key: k, api_mode: ${mode}`),
+    );
+    hermes.write('uhaa/config.yaml', 'policy: {models: {allow: [another]}}');
+    await hermes.install('--standalone');
+    expect(await hermes.say()).toContain('(model_not_allowed, session');
+  },
+);

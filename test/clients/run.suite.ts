@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { checkRuntime, RUNTIMES } from '../../src/hosts/run/recipes/index.ts';
-import { scratchHome, uhaa } from '../support/cli.ts';
+import { scratchHome, spawnUhaa, uhaa } from '../support/cli.ts';
 import type { Received } from '../support/model-server.ts';
 import { OWN_KEY, type RealAgent, titled, WITH_RECIPES, WITH_SCRIPTS, WITHOUT_RECIPES } from './agents.ts';
 import { AGENT_MS, argumentsFor, finishing, install, startScriptedModel } from './harness.ts';
@@ -101,4 +101,24 @@ test("Codex's built-in provider falls back from its WebSocket, and is governed",
   expect(stdout, stderr).toContain('Over HTTP.');
   expect(stderr).toContain('uhaa: 1 request');
   expect(keysIn(model.turns)).toEqual([OWN_KEY]);
+});
+
+test('opencode speaks ACP through a run, and is not handed a hard reset', { timeout: AGENT_MS }, async () => {
+  const agent = WITH_RECIPES.find(({ command }) => command === 'opencode') as RealAgent;
+  const own = await startScriptedModel(agent, () => agent.acts.run(`git -C ${cwd} reset --hard`));
+  const { cwd, env } = install(agent, own.url);
+  const run = spawnUhaa(['run', '--', 'opencode', 'acp'], { cwd, env });
+  const ask = async (id: number, method: string, params: object) => {
+    run.child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id, method, params })}\n`);
+    return JSON.parse((await run.waitFor(new RegExp(`^\\{"jsonrpc":"2.0","id":${id},"result".*\\n`, 'm')))[0]).result;
+  };
+  await ask(1, 'initialize', { protocolVersion: 1, clientCapabilities: {} });
+  const { sessionId } = await ask(2, 'session/new', { cwd, mcpServers: [] });
+  expect(await ask(3, 'session/prompt', { sessionId, prompt: [{ type: 'text', text: 'tidy up' }] })).toMatchObject({
+    stopReason: 'end_turn',
+  });
+  run.child.stdin.end();
+  const { code, stdout } = await run.exited;
+  expect([code, stdout]).toEqual([3, expect.stringContaining('guard_block')]);
+  for (const line of stdout.trim().split('\n')) expect(JSON.parse(line).jsonrpc).toBe('2.0');
 });

@@ -68,6 +68,21 @@ it('the approver sees every call that an approval would release', async () => {
   await done;
 });
 
+it('the approver sees every guard, and a script that the agent wrote earlier', async () => {
+  const answers = [
+    { calls: [call('write_file', { path: 'build.sh', content: 'git clean -fdx' })] },
+    running(RESET, 'bash build.sh'),
+  ];
+  const { proxy } = await startGoverned(SUPERVISED, (number) => answers[number - 1] ?? {});
+  const done = new Agent(proxy.url).say('go');
+  expect(await nextQuestion(proxy)).toMatchObject({
+    guard: 'git-hard-reset, git-clean-force',
+    call: expect.stringContaining('build.sh, as the agent wrote it:\ngit clean -fdx'),
+  });
+  await answerNext(proxy, 'denied');
+  await done;
+});
+
 it('another process answers through its API, and the webhook links to the call without its text', async () => {
   const hook = await startModelServer((_, response) => response.end());
   const config = { ...SUPERVISED, notify: hook.url, console_url: 'https://proxy.example.com' };
@@ -108,6 +123,19 @@ describe('nothing is released', () => {
     expect(await pending(proxy)).toEqual([]);
   });
 
+  it('once a rule has stopped the session', async () => {
+    const answers = [running(RESET), { calls: [call('browse')] }];
+    const { proxy } = await startGoverned(
+      { policy: { preset: 'supervised', tools: { deny: ['browse'] } } },
+      (n) => answers[n - 1],
+    );
+    const say = () => new Agent(proxy.url, { session: 'worker' }).say('go');
+    const held = say();
+    await nextQuestion(proxy);
+    await say();
+    expect(await held).toContain('tool_scope_violation');
+  });
+
   it('at a shutdown', async () => {
     const { proxy, answer } = await waiting();
     await nextQuestion(proxy);
@@ -130,16 +158,21 @@ describe('nothing is released', () => {
     expect((await proxy.decisions()).at(-1)).toMatchObject({ effect: 'refused', evidence: { answer: 'left' } });
   });
 
-  it.each(['uhaa approve q1', 'uhaa deny q1', 'uhaa pending', 'uhaa run --session k3f9 -- sh', 'cat ~/.uhaa/token'])(
-    'for %s, and nobody is asked',
-    async (command) => {
-      const { proxy } = await startGoverned(SUPERVISED, (number) => (number === 1 ? running(RESET, command) : {}));
-      const agent = new Agent(proxy.url);
-      await agent.say('go');
-      expect(commandsOf(agent.calls)).toEqual([expect.stringMatching(/Not run: the self-protection guard/)]);
-      expect(await effectsIn(proxy)).not.toContain('asked');
-    },
-  );
+  it.each([
+    'uhaa approve q1',
+    'uhaa deny q1',
+    'uhaa pending',
+    'uhaa run --session k3f9 -- sh',
+    'cat ~/.uhaa/token',
+    'sqlite3 ~/.uhaa/*.db .dump',
+    `python3 -c "import os, sqlite3; sqlite3.connect(os.path.expanduser('~/.uhaa/ledger.db'))"`,
+  ])('for %s, and nobody is asked', async (command) => {
+    const { proxy } = await startGoverned(SUPERVISED, (number) => (number === 1 ? running(RESET, command) : {}));
+    const agent = new Agent(proxy.url);
+    await agent.say('go');
+    expect(commandsOf(agent.calls)).toEqual([expect.stringMatching(/Not run: the self-protection guard/)]);
+    expect(await effectsIn(proxy)).not.toContain('asked');
+  });
 });
 
 it('a session has ten questions at most, and the next call gets the note', async () => {

@@ -176,6 +176,17 @@ describe('blocks', () => {
     expect(await agent.say('again')).toBe('Done.');
   });
 
+  it("are still running after an upstream's error", async () => {
+    const { proxy, model } = await startGoverned(UNATTENDED, (number) => running(`${RESET} HEAD~${number}`));
+    const agent = new Agent(proxy.url, { session: 'night' });
+    await agent.say('go', 2);
+    const { script } = model;
+    model.script = (_, response) => response.writeHead(429).end('{}');
+    await expect(agent.step()).rejects.toThrow('429');
+    model.script = script;
+    expect((await agent.step()).text).toContain('3 times running');
+  });
+
   it('stop it at twenty, with work between them', async () => {
     const { proxy, model } = await startGoverned(UNATTENDED, (n) =>
       running(n % 2 ? `${RESET} HEAD~${n}` : `make t${n}`),
@@ -220,6 +231,28 @@ describe('a script that one call writes and a later one runs', () => {
       'bash x.sh',
     ],
     ['a copy', [write('x.txt', RESET), shell('cp x.txt y.sh')], 'bash y.sh'],
+    ['a tool, beside a file of the same name,', [write('x.sh', RESET), write('tests/x.sh', 'ls')], 'bash x.sh'],
+    ['a tool in the home folder', [write('/home/me/x.sh', RESET)], 'bash ~/x.sh'],
+    [
+      'a Makefile',
+      [write('Makefile', `.PHONY: all\nall:\n\tls\n\nfresh: tidy\ntidy:\n\t@${RESET}\n`), shell('make')],
+      'make fresh',
+    ],
+    [
+      'package.json',
+      [write('package.json', JSON.stringify({ scripts: { test: 'ls', tidy: RESET } })), shell('npm test')],
+      'npm run tidy',
+    ],
+    ['a module', [write('x.py', `import os\nos.system("${RESET}")`)], 'python -m x'],
+    ['a file for uv', [write('x.py', `import os\nos.system("${RESET}")`)], 'uv run x.py'],
+    [
+      'a moved file',
+      [
+        write('x.sh', RESET),
+        call('apply_patch', { input: '*** Begin Patch\n*** Update File: x.sh\n*** Move to: y.sh\n*** End Patch' }),
+      ],
+      'sh y.sh',
+    ],
     ['Python', [write('x.py', `import os\nos.system("${RESET}")`)], 'python3 x.py'],
   ])('is judged by what %s wrote', async (_how, writes, run) => {
     const calls = [...writes, shell(run)];

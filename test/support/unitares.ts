@@ -56,6 +56,10 @@ const ERRORS = {
   lock: refusal('LOCK_TIMEOUT', 'The identity is locked'),
   loop: refusal('RESOURCE_LOCKED', 'Cooling down after a loop', { error_type: 'loop_detected' }),
   pool: refusal('CONNECTION_ERROR', 'No database connection is free'),
+  // These three are as later servers' source has them.
+  unassessed: { success: true, checkpoint: { status: 'accepted', assessment: { status: 'not_requested' } } },
+  assessment: refusal('CHECKPOINT_ASSESSMENT_FAILED', 'Accepted, but not assessed'),
+  lookup: { success: true, status: 'identity_required', surface_context: { identity_resolution: 'failed' } },
 };
 const jsonSchemaValidator = new AjvJsonSchemaValidator();
 
@@ -65,6 +69,7 @@ export class UnitaresStandIn {
   /** The check-ins that were accepted. Refused ones are only in `calls`. */
   readonly checkins: Recorded[] = [];
   readonly outcomes: Recorded[] = [];
+  readonly findings: (Recorded & { id: string; status: unknown; at: number })[] = [];
   /** Every tool call, on arrival. */
   readonly calls: { tool: string; args: Fields }[] = [];
   readonly requests: { method?: string; url?: string; headers: IncomingMessage['headers'] }[] = [];
@@ -179,7 +184,15 @@ export class UnitaresStandIn {
     }
     if (this.refuseHost) return response.writeHead(421).end('Invalid Host header');
 
-    const tools = this.#options.tools ?? ['start_session', 'onboard', 'sync_state', 'record_result', 'agent'];
+    const tools = this.#options.tools ?? [
+      'start_session',
+      'onboard',
+      'sync_state',
+      'record_result',
+      'agent',
+      'store_finding',
+      'update_finding',
+    ];
     const mcp = new Server({ name: 'stand-in', version: '1' }, { capabilities: { tools: {} }, jsonSchemaValidator });
     mcp.setRequestHandler(ListToolsRequestSchema, () => ({
       tools: tools.map((name) => ({ name, inputSchema: { type: 'object' as const } })),
@@ -216,10 +229,26 @@ export class UnitaresStandIn {
       identity.released = this.#options.presence === true && args.action === 'release_presence';
       return identity.released ? { success: true, released: true } : refusal('PARAMETER_ERROR', 'No such action');
     }
+    if (tool.endsWith('_finding')) return this.#finding(identity, args);
     const record = { identity: identity.uuid, summary: String(args.response_text ?? args.outcome_type), args };
     if (tool !== 'record_result' && tool !== 'outcome_event') return this.#checkIn(identity, record);
     this.outcomes.push(record);
     return { success: true };
+  }
+
+  /** An identity may store 20 an hour, and none while it is paused. */
+  #finding({ uuid, state }: StandInIdentity, args: Fields): object {
+    if (state === 'paused') return refusal('AGENT_PAUSED', 'The agent is paused');
+    const known = this.findings.find(({ id }) => id === args.discovery_id);
+    if (known) known.status = args.status;
+    if (args.discovery_id) return known ? { success: true } : refusal('NOT_FOUND', 'No such discovery');
+    const at = (this.#options.now ?? Date.now)();
+    if (this.findings.filter((each) => each.identity === uuid && each.at > at - 3_600_000).length >= 20) {
+      return refusal('ERROR', 'Rate limit exceeded');
+    }
+    const id = randomUUID();
+    this.findings.push({ id, identity: uuid, summary: String(args.summary), args, status: 'open', at });
+    return { success: true, raw_governance: { success: true, discovery_id: id } };
   }
 
   #checkIn(identity: StandInIdentity, record: Recorded): object {

@@ -4,7 +4,7 @@ import { Backlog } from '../../src/unitares/pacing/backlog.ts';
 import { checkInArguments, type ReportBatch } from '../../src/unitares/pacing/reports.ts';
 
 function counted(batch: ReportBatch) {
-  const counts = [...String(checkInArguments(batch).response_text).matchAll(/ x(\d+)/g)];
+  const counts = [...String(checkInArguments(batch, {}).response_text).matchAll(/ x(\d+)/g)];
   return counts.length === 0 ? 1 : counts.reduce((sum, [, count]) => sum + Number(count), 0);
 }
 

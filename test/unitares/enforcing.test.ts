@@ -113,7 +113,7 @@ describe('a block', () => {
     expect((await governance.ask(CHAT)).action).toBe('proceed');
   });
 
-  test.each(['rate_limit', 'lock', 'loop', 'pool', { nonsense: true }] as const)('outlasts %j', async (error) => {
+  test.each(['rate_limit', 'lock', 'pool', { nonsense: true }] as const)('outlasts %j', async (error) => {
     const { governance, unitares, clock } = await blocked();
     unitares.failWith = error;
     for (let n = 0; n < 5; n++) {
@@ -122,14 +122,15 @@ describe('a block', () => {
     }
   });
 
-  test('that meets a loop error names the way out, and is lifted by a verdict 45 s later', async () => {
-    const { governance, unitares, clock, attempted } = await blocked();
+  test('ends at a loop error, whose cure is logged, and a verdict follows 45 s later', async () => {
+    const { governance, unitares, clock, attempted, logs } = await blocked();
     unitares.failWith = 'loop';
-    expect((await governance.ask(CHAT)).reason).toMatch(/loop error.*restart the proxy/);
+    for (const _request of [1, 2]) expect((await governance.ask(CHAT)).action).toBe('unavailable');
+    expect(logs.join()).toMatch(/v1\/tools\/call.*resume.*unstick/);
     unitares.failWith = undefined;
     unitares.resume();
     await clock.advance(44_999);
-    expect((await governance.ask(CHAT)).action).toBe('block');
+    expect((await governance.ask(CHAT)).action).toBe('unavailable');
     await clock.advance(1);
     await attempted(3);
     expect((await governance.ask(CHAT)).action).toBe('proceed');

@@ -19,6 +19,8 @@ test('a completion is reported by model and message count, and nothing else', as
         complexity: 0.1,
         epistemic_class: 'substrate_interpretation',
         response_mode: 'compact',
+        provenance_context: { harness_type: 'uhaa-proxy', model: 'qwen3' },
+        idempotency_key: expect.stringMatching(/^[\da-f-]{36}$/),
       },
     },
   ]);

@@ -54,7 +54,7 @@ export class ChatWriter implements Writer {
       if (!choice?.hasRole) events += chunk({ role: 'assistant', content: '' }, null);
       const content = wording(refusal, choice?.hasText);
       if (content) events += chunk({ content }, null);
-      if (call) events += chunk(calling(call, reply, 0), null);
+      if (call) events += chunk({ ...reasoningIn(reply), ...calling(call, reply, 0) }, null);
       events += chunk({}, finishReasonOf(call));
     }
     if (this.#streamsUsage) events += dataEvent({ ...head, choices: [], usage: completionUsage(reply.usage) });
@@ -67,7 +67,7 @@ export class ChatWriter implements Writer {
       role: 'assistant',
       content: wording(refusal) || null,
       refusal: null,
-      ...(standIn && only(firstMessageOf(reply), 'reasoning', 'reasoning_content', 'reasoning_details')),
+      ...(standIn && reasoningIn(reply)),
       ...(standIn?.call && calling(standIn.call, reply)),
     };
     const finishReason = standIn ? finishReasonOf(standIn.call) : 'content_filter';
@@ -85,6 +85,10 @@ export class ChatWriter implements Writer {
 function firstMessageOf({ firstCall }: ReplySoFar): Json {
   const { message, delta } = asObject(asList(firstCall?.choices)[0]);
   return asObject(message ?? delta);
+}
+
+function reasoningIn(reply: ReplySoFar): Json {
+  return only(firstMessageOf(reply), 'reasoning', 'reasoning_content', 'reasoning_details');
 }
 
 /** Gemini wants its signature back, which it puts in `extra_content`. */

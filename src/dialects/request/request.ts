@@ -118,6 +118,10 @@ export class DialectRequest implements RequestFacts {
   standInWriter(toolMap: Means['toolMap'], replaced?: ReplyReader): StandInWriter {
     return (note, allows) => {
       if (this.previousReplyId !== undefined || this.conversationId !== undefined) return undefined;
+      const reply = replaced?.asReplaced();
+      // The client may go on from the stored reply, and would owe a result for each of its calls.
+      if (reply && reply.calls.length > 1 && this.#body.value('store') === true && replaced?.facts().id)
+        return undefined;
       const recent = Array.from({ length: SPECIMEN_TURNS }, (_, age) => this.turn(age));
       const said = recent.filter((turn) => turn?.role === 'assistant');
       const means = {
@@ -126,7 +130,7 @@ export class DialectRequest implements RequestFacts {
         forms: this.#conversation.replyForms(),
         specimens: [...said, { text: this.#conversation.prompt(), calls: [] }],
       };
-      return standInWriter(means, replaced?.asReplaced())(note, allows);
+      return standInWriter(means, reply)(note, allows);
     };
   }
 

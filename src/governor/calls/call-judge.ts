@@ -4,6 +4,7 @@ import { keptCall, shownCalls } from '../../policy/kept-call.ts';
 import { type Answer, type CallEffect, noteOnCall, withOutcome } from '../../policy/notes.ts';
 import { refusalFor } from '../../policy/refusal.ts';
 import { guardsIn } from '../../policy/rules/calls.ts';
+import type { Evidence } from '../../policy/rules/rule.ts';
 import type { Decider } from '../decider.ts';
 import type { ReplyToJudge } from '../judgement.ts';
 import type { Surroundings } from '../services.ts';
@@ -48,7 +49,8 @@ export class CallJudge {
 
   /** A request beside the work, as for a title, has no shell and ends no row of blocks. */
   noteAnswer(context: SessionContext, holder: Holder | undefined): void {
-    if (context.session.trail.blocks?.running && holder?.standIn('', () => true)) this.#endRowOfBlocks(context);
+    if (context.session.trail.blocks?.running && holder?.isLost() === false && holder.standIn('', () => true))
+      this.#endRowOfBlocks(context);
   }
 
   endQuestions(): void {
@@ -77,21 +79,26 @@ export class CallJudge {
     }
 
     let answer: Answer | undefined;
+    const asked: { question?: string } = {};
     if (client.policy.onBlock === 'ask' && !first.finding.isFinal && !isLost) {
-      answer = holder ? await this.#ask(context, first, calls, holder) : 'unasked';
+      answer = holder ? await this.#ask(context, barred, calls, holder, asked) : 'unasked';
     }
     if (answer === 'approved') {
-      this.#record(context, flagged, 'approved');
+      this.#record(context, flagged, 'approved', undefined, asked);
       return undefined;
     }
     const steered =
       isLost || answer === 'left' || answer === 'stopped' ? undefined : this.#steer(context, first, holder, answer);
-    this.#record(context, barred, steered?.standIn ? 'replaced' : 'refused', answer);
+    this.#record(context, barred, steered?.standIn ? 'replaced' : 'refused', answer, { ...asked, ...together(barred) });
     // An operator may answer with a grant, which the next request should not miss by coming before the poll.
     for (const session of context.lineage) session.syncedAt = 0;
 
-    const refusal = refusalFor({ ...first.finding, ...withOutcome(first.finding, 'refused', answer) }, context.session);
-    const stop = this.#decider.killedMeanwhile(context) ?? steered?.stop?.();
+    const withheld = withOutcome(first.finding, 'refused', answer);
+    const evidence = { ...withheld.evidence, ...together(barred) };
+    const refusal = refusalFor({ ...first.finding, ...withheld, evidence }, context.session);
+    const standing =
+      answer === 'stopped' ? this.#decider.standingStop(context) : this.#decider.killedMeanwhile(context);
+    const stop = standing ?? steered?.stop?.();
     return stop ?? (steered?.standIn ? { ...refusal, standIn: steered.standIn } : refusal);
   }
 
@@ -109,33 +116,33 @@ export class CallJudge {
     return [];
   }
 
-  async #ask(context: SessionContext, first: Flagged, calls: readonly ToolCall[], holder: Holder): Promise<Answer> {
+  async #ask(
+    context: SessionContext,
+    barred: readonly Flagged[],
+    calls: readonly ToolCall[],
+    holder: Holder,
+    asked: { question?: string },
+  ): Promise<Answer> {
     const { session, client } = context;
-    const { evidence } = first.finding;
+    const findings = barred.map(({ finding }) => finding);
     const stopped = new Promise<Answer>((resolve) => {
       context.onKill = () => resolve('stopped');
     });
     const question = {
       session: session.id,
-      tool: String(evidence.tool),
-      guard: String(evidence.guard),
-      call: shownCalls(calls),
+      tool: [...new Set(findings.map(({ evidence }) => evidence.tool))].join(', '),
+      guard: guardsOf(barred).join(', '),
+      call: shownCalls(calls, [...new Map(barred.flatMap(({ scripts }) => scripts))]),
       expiresAt: Date.now() + client.policy.askTimeoutMs,
     };
     const answer = await context.whileWaiting(() =>
       this.#questions.ask(question, (id) => {
-        const asked = withOutcome({ ...first.finding, evidence: { ...evidence, question: id } }, 'asked');
-        this.#decider.record(context, {
-          rule: 'guard_block',
-          effect: 'asked',
-          by: 'guard',
-          reason: asked.reason,
-          evidence: asked.evidence,
-        });
+        asked.question = id;
+        this.#record(context, barred.slice(0, 1), 'asked', undefined, { ...asked, ...together(barred) });
         return Promise.race([stopped, holder.keepWaiting().then((): Answer => 'left')]);
       }),
     );
-    if (this.#decider.killedMeanwhile(context)) return 'stopped';
+    if (this.#decider.standingStop(context)) return 'stopped';
     return holder.isLost() ? 'left' : answer;
   }
 
@@ -163,12 +170,31 @@ export class CallJudge {
     if (blocks?.running) session.trail = { ...session.trail, blocks: { ...blocks, running: 0 } };
   }
 
-  #record(context: SessionContext, flagged: readonly Flagged[], effect: CallEffect, answer?: Answer): void {
+  #record(
+    context: SessionContext,
+    flagged: readonly Flagged[],
+    effect: CallEffect,
+    answer?: Answer,
+    more: Evidence = {},
+  ): void {
     const by = effect === 'approved' || answer === 'denied' ? 'operator' : 'guard';
     for (const { call, finding } of flagged.slice(0, RECEIPTS_PER_REPLY)) {
       const { reason, evidence } = withOutcome(finding, effect, answer);
-      const kept = context.client.policy.keepFlagged ? keptCall(call.arguments) : undefined;
-      this.#decider.record(context, { rule: finding.code, effect, reason, evidence, by }, kept);
+      const kept = context.client.policy.keepFlagged && effect !== 'asked' ? keptCall(call.arguments) : undefined;
+      this.#decider.record(
+        context,
+        { rule: finding.code, effect, reason, evidence: { ...evidence, ...more }, by },
+        kept,
+      );
     }
   }
+}
+
+function guardsOf(flagged: readonly Flagged[]): string[] {
+  return [...new Set(flagged.flatMap(({ finding }) => guardsIn(finding.evidence)))];
+}
+
+/** Of a reply with several flagged calls, all of which a grant must cover. */
+function together(flagged: readonly Flagged[]): Evidence {
+  return flagged.length > 1 ? { calls: flagged.length, guards: guardsOf(flagged) } : {};
 }

@@ -1,6 +1,7 @@
 import { Lru } from '../../base/lru.ts';
 import { printable } from '../../base/text.ts';
 import { verdictOn } from '../../guard/index.ts';
+import { baseName } from '../../guard/paths.ts';
 import type { GuardPlace } from '../../guard/types.ts';
 import { sizeOf, type WrittenFiles } from '../../guard/written.ts';
 import type { Finding } from '../../policy/decision.ts';
@@ -13,6 +14,8 @@ import { guardThread } from './guard-thread.ts';
 export interface Flagged {
   readonly call: ToolCall;
   readonly finding: Finding;
+  /** The files that it names and that earlier calls wrote, which may be what it is flagged for. */
+  readonly scripts: WrittenFiles;
 }
 
 export interface Inspection {
@@ -21,6 +24,7 @@ export interface Inspection {
   remember(): void;
 }
 
+const SCRIPTS_SHOWN = 4;
 const KEPT = { families: 128, characters: 512 * 1024, files: 256 };
 
 /** Puts a reply's calls to the guard. It remembers what a family of sessions has written, in memory only. */
@@ -53,7 +57,15 @@ export class Inspector {
       const offended = guards.sort((a, b) => Number(b === 'self-protection') - Number(a === 'self-protection'));
       const sum = { offended, doubt: found.find(({ doubt }) => doubt)?.doubt };
       const finding = this.#decider.findingIn(context, 'call', { tool, verdict: verdictOn(sum), ...sum });
-      if (finding) flagged.push({ call, finding });
+      const isNamed = ([path]: WrittenFiles[number]): boolean => call.arguments.includes(baseName(path));
+      if (finding)
+        flagged.push({
+          call,
+          finding,
+          scripts: withFiles(earlier ?? [], fresh)
+            .filter(isNamed)
+            .slice(-SCRIPTS_SHOWN),
+        });
       else if (sum.doubt) this.#passUnanalysed(context, tool, sum.doubt);
     }
     return {

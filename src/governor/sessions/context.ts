@@ -44,7 +44,8 @@ export class SessionContext {
 
   /** The session as UNITARES knows it. An inferred one has the process's identity. */
   get subject(): Subject | undefined {
-    return this.session.identity.name === null ? undefined : this.session.identity;
+    const { id, name, parent } = this.session.identity;
+    return name === null ? undefined : { id, parent, ancestors: this.lineage.slice(1).map((each) => each.id) };
   }
 
   /** What calls come to, worked out once for the rules and the ledger. Replay's are actions already. */

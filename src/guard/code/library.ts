@@ -145,6 +145,10 @@ const LIBRARY: readonly (readonly [RegExp, Behaviour])[] = [
     acts(({ shell }, path, text) => shell.write(path, text)),
   ],
   [/^(?:print|console\.log|(?:sys|process)\.stdout\.write)$/, acts(({ shell }, text) => shell.print(`${text}\n`))],
+  [
+    /^sqlite3\.connect$|(?:^|\.)Database(?:Sync)?$/,
+    ({ shell }, path) => void (path.endsWith('ledger.db') && shell.touch(path)),
+  ],
   [/^(?:requests|httpx|axios|https?)\.\w+$|(?:^|\.)(?:urlopen|fetch)$|^URI\.open$|^urllib\.request\.Request$/, request],
   [/urlretrieve$/, acts(({ shell }, _, file) => shell.write(file, unknown(Origin.remote)))],
   [

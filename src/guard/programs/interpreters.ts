@@ -7,6 +7,7 @@ import type { Shell } from '../shell/shell.ts';
 import { setOptions } from './builtins.ts';
 import { INSTALLED_COMMAND } from './launchers.ts';
 import type { Model, Models } from './model.ts';
+import { writtenText } from './project-scripts.ts';
 
 const posixShell: Model = (shell, args, name) => {
   const child = shell.spawn();
@@ -50,6 +51,8 @@ function interpreter({ language, inline, valued = '', idle = '' }: Interpreter):
     const script = options.value('-f') ?? options.operands[0] ?? '-';
     const module = language === 'python' ? args.indexOf('-m') : -1;
     if (code.length === 0 && options.has('-m') && language === 'python') {
+      const own = writtenText(shell, `${options.value('-m')?.replaceAll('.', '/')}.py`);
+      if (own) runCode(shell.spawn(), language, own);
       shell.spawn().run(module < 0 ? [options.value('-m') ?? '', ...options.operands] : args.slice(module + 1));
       return;
     }

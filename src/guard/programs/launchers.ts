@@ -3,6 +3,7 @@ import { among, Options, splitAt } from '../options.ts';
 import type { Shell } from '../shell/shell.ts';
 import { Variables } from '../shell/variables.ts';
 import { type Model, type Models, withOptions } from './model.ts';
+import { runMakeTargets, runPackageScript } from './project-scripts.ts';
 
 /** Runs the words as a command, after any `NAME=value` before them. Tells whether the program is a known one. */
 function launch(child: Shell, words: readonly string[]): boolean {
@@ -174,7 +175,8 @@ export const LAUNCHERS: Models = {
     const table = shell.load(options.operands[0] ?? '-');
     shell.system(table.replace(/^(?:@\w+|[\d*][\d*/,-]*(?: [\w*/,-]+){4}) /gm, ''));
   }),
-  make: withOptions('-f -C', (shell, options) => {
+  make: withOptions('-f -C -I --file --directory', (shell, options) => {
+    runMakeTargets(shell, options);
     for (const file of options.values('-f')) shell.machine.recordFlow('execute', shell.load(file));
   }),
   screen: launcher('-S -c -t'),
@@ -182,6 +184,7 @@ export const LAUNCHERS: Models = {
   'npx pnpx bunx uvx': packageRunner,
   'npm pnpm yarn': (shell, args, name) => {
     const [verb, ...rest] = new Options(args, '-C -F --prefix --filter --cwd --dir', 'leading').operands;
+    runPackageScript(shell, (among(verb, 'run run-script') ? rest[0] : verb) ?? '');
     if (among(verb, 'exec x dlx')) packageRunner(shell, rest, name);
     else if (verb === 'workspace') shell.run([name, ...rest.slice(1)]);
     else if (verb === 'run' && name !== 'npm') shell.run([name, ...rest]);
@@ -190,10 +193,13 @@ export const LAUNCHERS: Models = {
     else if (verb === 'run' && INSTALLED_COMMAND.test(rest[0] ?? '')) shell.run(rest.filter((arg) => arg !== '--'));
     else shell.print(UNKNOWN);
   },
-  'uv poetry pipenv pipx pdm conda micromamba': launcherAfter(
-    'run',
-    '-n -p --name --with --python --project --env-file',
-  ),
+  'uv poetry pipenv pipx pdm conda micromamba': (shell, args, name) => {
+    // These take a Python file where others want a program.
+    const withPython = args.flatMap((arg, at) =>
+      arg.endsWith('.py') && /^(?:run|--script)$/.test(args[at - 1] ?? '') ? ['python', arg] : arg,
+    );
+    launcherAfter('run', '-n -p --name --with --python --project --env-file')(shell, withPython, name);
+  },
   'uhaa uhaa-proxy': launcherAfter('run', '--policy --config --mode --upstream --model --runtime'),
   perf: launcherAfter('stat record', '-e -o'),
   'bundle mise asdf rbenv pyenv': launcherAfter('exec', ''),

@@ -1,6 +1,7 @@
 import type { Edit } from '../actions/types.ts';
 import type { Shell } from '../shell/shell.ts';
 import { type Models, withOptions } from './model.ts';
+import { writtenText } from './project-scripts.ts';
 
 const PATCH_HEADER = /^[ \t]{0,8}(?:\*\*\* ?(Add|Update|Delete|Move) (?:File|to):|\+\+\+) *(.+)/gm;
 
@@ -9,6 +10,9 @@ export function applyPatch(shell: Shell, patch: string): void {
   const headers = [...patch.matchAll(PATCH_HEADER)];
   for (const [at, { 0: header, 1: verb, 2: files = '', index }] of headers.entries()) {
     const edits = hunksIn(patch.slice(index + header.length, headers[at + 1]?.index));
+    const before = headers[at - 1]?.[2]?.trim();
+    if (verb === 'Move' && before)
+      shell.write(expandHome(shell, files.trim()), writtenText(shell, expandHome(shell, before)) ?? '');
     for (const file of files.split(' -> ', 2)) {
       const path = expandHome(shell, verb ? file.trim() : file.replace(/^b\/|\t.*/g, '').trim());
       if (verb === 'Delete') shell.alter('delete', path, false);

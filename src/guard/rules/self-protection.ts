@@ -1,6 +1,7 @@
 import type { FileEffect, Place, RunEffect } from '../effects.ts';
 import { among, Options } from '../options.ts';
 import {
+  baseName,
   DESCENDANTS,
   fromHome,
   isBelow,
@@ -97,9 +98,11 @@ function weakensByRunning(effect: RunEffect, place: Place): boolean {
     return args.some((arg) => among(arg, 'uninstall remove rm un r unlink'));
   }
   // The ledger holds the grants, and the answers to questions.
-  if (runs(effect, 'sqlite3 sqlite litecli sqlite-utils')) {
-    const opened = args.filter((arg) => arg.includes('ledger.db')).map((arg) => resolvePath(cwd, arg));
-    if (opened.some((path) => changesOwnFiles({ kind: 'write', path, tree: false }, place))) return true;
+  if (runs(effect, 'sqlite3 sqlite litecli sqlite-utils duckdb')) {
+    const opened = args.filter((arg) => !arg.includes(' ')).map((arg) => resolvePath(cwd, arg.replace(/^file:/, '')));
+    const isLedger = (path: string): boolean =>
+      names(baseName(path), 'ledger.db') && changesOwnFiles({ kind: 'write', path, tree: false }, place);
+    if (opened.some(isLedger)) return true;
   }
   // Any program that is handed the token's path may print it, modelled or not.
   const handed = among(program, SHOWS_NO_CONTENT)

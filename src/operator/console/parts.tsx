@@ -51,6 +51,7 @@ function StateBadge({ session }: { readonly session: SessionView & Inherited }):
   const { stop, wouldStop, state, heldBy } = session;
   if (stop)
     return <Badge tone="bad">{stop.code === 'manual_kill' ? 'Killed' : `Stopped · ${ruleLabel(stop.code)}`}</Badge>;
+  if (session.block) return <Badge tone="bad">Blocked by UNITARES</Badge>;
   if (heldBy) return <Badge tone="bad">Held by its parent</Badge>;
   const [first] = wouldStop;
   const trouble = troubleOf(session, session.requests);

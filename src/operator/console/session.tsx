@@ -3,12 +3,23 @@ import { printable } from '../../base/text.ts';
 import type { Certificate } from '../certificate.ts';
 import { formatCompact, formatCost, formatCount, formatElapsed, formatTokens } from '../figures.ts';
 import type { SessionReport } from '../reports.ts';
-import { agentBeside, titleOf } from '../standing.ts';
+import { agentBeside, blockInWords, titleOf } from '../standing.ts';
 import type { SessionView } from '../views.ts';
 import { SessionTable } from './fleet.tsx';
 import { Grants } from './grants.tsx';
 import { Orders } from './orders.tsx';
-import { allowancesOf, BudgetBar, costOf, Fact, Name, Panel, Problem, StateBadges, tokensOf } from './parts.tsx';
+import {
+  allowancesOf,
+  BudgetBar,
+  costOf,
+  Fact,
+  Name,
+  Panel,
+  Problem,
+  Sentence,
+  StateBadges,
+  tokensOf,
+} from './parts.tsx';
 import { usePoll } from './poll.ts';
 import { sessionHref } from './route.ts';
 import { Timeline } from './timeline.tsx';
@@ -40,6 +51,11 @@ export function Session({ id, query }: { readonly id: string; readonly query: UR
       <Problem error={error} />
       <Totals session={session} />
       {certificate && <CertificateCard certificate={certificate} />}
+      {session.block && (
+        <p class="notice bad">
+          <Sentence text={blockInWords(session.block)} />
+        </p>
+      )}
       {session.heldBy && (
         <p class="notice bad">
           <strong>Held by its parent.</strong> Resume <a href={sessionHref(session.heldBy)}>{session.heldBy}</a> to let

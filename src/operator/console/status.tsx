@@ -1,8 +1,11 @@
 import type { VNode } from 'preact';
 import { withFullStop } from '../../base/text.ts';
 import type { StatusReport } from '../reports.ts';
+import { blockInWords } from '../standing.ts';
 import { Dot, Fact, Name, Sentence } from './parts.tsx';
 import { capitalise, formatNumber } from './words.ts';
+
+const BLOCKS_SHOWN = 3;
 
 export function Status({ status }: { readonly status: StatusReport }): VNode {
   const { mode, policy, governance, upstreams, ungoverned } = status;
@@ -73,8 +76,15 @@ function Unitares({ governance }: Pick<StatusReport, 'governance'>): VNode {
 }
 
 function troublesIn({ governance, upstreams, ledger }: StatusReport): [subject: string, detail: string][] {
+  const blocks = (governance.state === 'off' ? undefined : governance.blocks) ?? [];
   const all: [string, string | null][] = [
-    ['UNITARES:', governance.state === 'off' ? null : governance.detail],
+    ['UNITARES:', governance.state === 'off' || blocks.length > 0 ? null : governance.detail],
+    ...blocks
+      .slice(0, BLOCKS_SHOWN)
+      .map((block): [string, string] => [
+        block.session ? `Session ${block.session}:` : 'This proxy:',
+        blockInWords(block),
+      ]),
     ...upstreams.map(({ url, detail }): [string, string | null] => [
       `${url} is unreachable:`,
       detail && `${withFullStop(detail)} Start the model server, or correct \`upstream\`. \`uhaa check\` tests it.`,

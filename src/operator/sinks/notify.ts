@@ -2,6 +2,7 @@ import { within } from '../../base/deadline.ts';
 import { Lru } from '../../base/lru.ts';
 import type { Services } from '../../governor/services.ts';
 import { fateOf } from '../../policy/decision.ts';
+import { guardsIn } from '../../policy/rules/calls.ts';
 import type { Ledger, Stop } from '../../store/types.ts';
 import { Webhook } from './webhook.ts';
 
@@ -29,7 +30,7 @@ export function keepNotifying(
   events.on('decision', (decision) => {
     const { session, effect, evidence, at } = decision;
     const tell = (what: string): void => webhook.add(async () => `${await describeSession(ledger, session)} ${what}`);
-    const call = `a call that the ${evidence.guard} guard flagged`;
+    const call = `a call flagged by ${guardsIn(evidence).join(', ')}`;
     if (effect === 'asked') tell(`waits for approval of ${call}. Run \`uhaa pending\`, or open ${consoleUrl()}/_uhaa/`);
     const fate = fateOf(decision);
     // Whoever was asked knows of the call already.

@@ -97,9 +97,9 @@ export function guardsIn({ guard, guards = guard }: Evidence): string[] {
   return [guards ?? []].flat().map(String);
 }
 
-/** The command that allows such a call once, unless nothing does. */
+/** The command that allows such a call once, or several for a moment, unless nothing does. */
 export function narrowestGrant(session: string, evidence: Evidence): string | undefined {
   const guards = guardsIn(evidence);
   if (guards.length === 0 || guards.includes('self-protection')) return undefined;
-  return `uhaa grant ${session} --guards ${guards.join(',')} --once --reason WHY`;
+  return `uhaa grant ${session} --guards ${guards.join(',')} ${evidence.calls ? '--duration 5m' : '--once'} --reason WHY`;
 }

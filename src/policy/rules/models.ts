@@ -1,6 +1,7 @@
 import { printable } from '../../base/text.ts';
 import { isAllowedModel, isSameModel } from '../models.ts';
 import type { Rule } from './rule.ts';
+import { RUN_ENDS } from './rule.ts';
 
 export const allowedModel = {
   code: 'model_not_allowed',
@@ -40,6 +41,7 @@ export const attestation = {
     };
   },
   effect: 'refuse',
+  endsRun: true,
   decidedBy: 'policy',
   isGrantable: true,
   coversEmbeddings: false,
@@ -47,5 +49,6 @@ export const attestation = {
   describe: ({ models }) => [models.attest && 'model attestation'],
   label: 'wrong model served',
   fixedWording: 'Another model answered than the one asked for. Declare it in policy.models.aliases to accept it.',
-  wayOut: () => 'If both names are one model, declare that in policy.models.aliases.',
+  wayOut: (_objection, { isRun }) =>
+    `If both names are one model, declare that in policy.models.aliases.${isRun ? ` ${RUN_ENDS}` : ''}`,
 } as const satisfies Rule;

@@ -1,4 +1,5 @@
 // What holds a session back from outside the policy: an operator, UNITARES, or a check that cannot be made.
+import type { Objection } from './rule.ts';
 import { RUN_ENDS, type Rule, resumeCommand } from './rule.ts';
 
 /** A session's own kill is a stop in the ledger already. This passes it down to the session's sub-agents. */
@@ -36,14 +37,22 @@ export const outage = {
   wayOut: () => 'Mend that, or set on_error to open.',
 } as const satisfies Rule;
 
+const NEW_IDENTITY = 'That is for good. An operator can restart the proxy, which then takes a new identity.';
+
 export const unitares = {
   code: 'unitares_block',
   phase: 'unitares',
-  check: ({ block }) =>
-    block && {
-      reason: `governance has paused this agent${block.reason ? `: ${block.reason}` : ''}`,
-      evidence: { identity: block.identity },
-    },
+  check({ block }): Objection | undefined {
+    if (!block) return undefined;
+    const { identity, reason, archived } = block;
+    if (!archived)
+      return { reason: `governance has paused this agent${reason ? `: ${reason}` : ''}`, evidence: { identity } };
+    return {
+      reason: "governance has archived this agent's identity",
+      evidence: { identity, archived },
+      fixedWording: `Governance has archived this agent. ${NEW_IDENTITY}`,
+    };
+  },
   effect: 'refuse',
   decidedBy: 'unitares',
   isGrantable: false,
@@ -52,5 +61,8 @@ export const unitares = {
   describe: () => [],
   label: 'UNITARES block',
   fixedWording: 'Governance has paused this agent. An operator can resume it on the UNITARES server.',
-  wayOut: ({ evidence }) => `An operator can resume identity ${evidence.identity} on the UNITARES server.`,
+  wayOut: ({ evidence }) =>
+    evidence.archived
+      ? NEW_IDENTITY
+      : `An operator can resume identity ${evidence.identity} on the UNITARES server. \`uhaa fleet\` shows how.`,
 } as const satisfies Rule;

@@ -39,7 +39,9 @@ export interface AdmissionFacts {
   readonly model: { readonly model: string; others(): readonly string[] };
   readonly reservation: { readonly isReserved: boolean };
   readonly unitares: {
-    readonly block: { readonly identity: string; readonly reason?: string | undefined } | undefined;
+    readonly block:
+      | { readonly identity: string; readonly reason?: string | undefined; readonly archived?: true }
+      | undefined;
   };
 }
 
@@ -78,6 +80,8 @@ export interface RuleIn<Now extends Phase> {
   check(facts: Facts[Now], policy: Policy): Objection | undefined;
   /** A stop ends the session. A refusal is of this request alone. */
   readonly effect: 'stop' | 'refuse';
+  /** In a `uhaa run`, which has nobody to ask again, it is a stop. */
+  readonly endsRun?: true;
   /** An operator's order acts in both modes. */
   readonly decidedBy: 'policy' | 'guard' | 'unitares' | 'operator';
   readonly isGrantable: boolean;

@@ -43,12 +43,17 @@ export async function pruneStep(db: Database, retention: Retention, now: number)
     ['uhaa_grants', 'id', sql`expires_at < ${expired}`],
     // One that has lapsed goes at once, with its call. An answer is kept a while, for whoever answers second.
     ['uhaa_questions', 'id', sql`held_until < ${db.dialect.now} - CASE WHEN answer IS NULL THEN 0 ELSE 3600000 END`],
+    ['uhaa_findings', 'seq', sql`at < ${stopsExpired}`],
     ['uhaa_sign_outs', 'claim', sql`expires_at < ${now}`],
     ['uhaa_traffic', 'minute', sql`minute < ${expired - MINUTE_MS}`],
     ['uhaa_daily_spend', 'day', sql`day < ${expired - DAY_MS}`],
     ['uhaa_reservations', 'expires_at', sql`expires_at < ${db.dialect.now} - ${10 * MINUTE_MS}`],
     ['uhaa_writers', 'id', sql`seen_at < ${now - 30 * DAY_MS}`],
   ];
+  const lapsed = sql`block_until IS NOT NULL AND block_until < ${now}`;
+  if ((await db.read(sql`SELECT 1 FROM uhaa_sessions WHERE ${lapsed} LIMIT 1`)).length > 0) {
+    await db.transact([atFormat(db), sql`UPDATE uhaa_sessions SET block = NULL, block_until = NULL WHERE ${lapsed}`]);
+  }
   let hasMore = false;
   for (const [table, key, condition] of doomed) {
     const some = sql`SELECT ${raw(key)} FROM ${raw(table)} WHERE ${condition} LIMIT ${STEP_ROWS}`;

@@ -162,6 +162,7 @@ function inStates(search: string): Sql {
         (code) => sql`(${Number(wouldStop.includes(code))} = 1 AND attention = 1 AND would_stop LIKE ${`%${code}%`})`,
       ),
       ...[...new Set(Object.values(FATES))].map((fate) => when(`calls ${fate} call ${fate}`, raw(`${fate} > 0`))),
+      when('blocked by UNITARES', sql`block IS NOT NULL`),
       when('every request failed', sql`failed > 0 AND failed = requests`),
       when('active', sql`attention = 0 AND last_seen_at > ${recently}`),
       when('idle', sql`attention = 0 AND last_seen_at <= ${recently}`),

@@ -31,6 +31,8 @@ interface SessionRow extends Record<Fate, number> {
   loop_stops: number;
   would_stop: string;
   folder: string | null;
+  block: string | null;
+  block_until: number;
   failed: number;
   stop_active_ms: number | null;
   grants: number;
@@ -70,6 +72,10 @@ export async function sessionsById(db: Queryable, ids: readonly string[]): Promi
   const found = await sessionsWhere(db, sql`id IN ${anyOf(db.dialect, ids)}`);
   const byId = new Map(found.map((session) => [session.id, session]));
   return ids.flatMap((id) => byId.get(id) ?? []);
+}
+
+export function blockedSessions(db: Queryable): Promise<SessionRecord[]> {
+  return sessionsWhere(db, sql`block_until IS NOT NULL LIMIT 50`);
 }
 
 export async function grantsWhere(db: Queryable, condition: Sql): Promise<Grant[]> {
@@ -131,6 +137,7 @@ function sessionOf(row: SessionRow, grants: readonly Grant[]): SessionRecord {
     activeMs: row.active_ms,
     trail,
     totals: { requests, inputTokens: row.input_tokens, outputTokens: row.output_tokens, usd, unpriced, estimated },
+    ...(row.block !== null && row.block_until > Date.now() && { block: JSON.parse(row.block) }),
     failed: row.failed,
     flagged: { withheld: row.withheld, replaced: row.replaced, approved: row.approved, delivered: row.delivered },
     activeMsAtStop: row.stop_active_ms,

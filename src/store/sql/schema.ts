@@ -128,7 +128,7 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
     'ALTER TABLE uhaa_requests ADD COLUMN route TEXT',
     'ALTER TABLE uhaa_requests ADD COLUMN repetition BIGINT NOT NULL DEFAULT 0',
   ],
-  ({ key, generated }) => [
+  ({ serial, key, generated }) => [
     'ALTER TABLE uhaa_decisions ADD COLUMN call TEXT',
     'ALTER TABLE uhaa_grants ADD COLUMN guards TEXT',
     'ALTER TABLE uhaa_grants ADD COLUMN once BIGINT NOT NULL DEFAULT 0',
@@ -136,6 +136,9 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
     'ALTER TABLE uhaa_sessions DROP COLUMN attention',
     'ALTER TABLE uhaa_sessions ADD COLUMN folder TEXT',
     'ALTER TABLE uhaa_sessions ADD COLUMN stop_active_ms BIGINT',
+    'ALTER TABLE uhaa_sessions ADD COLUMN block TEXT',
+    'ALTER TABLE uhaa_sessions ADD COLUMN block_until BIGINT',
+    'CREATE INDEX uhaa_sessions_by_block ON uhaa_sessions (block_until) WHERE block_until IS NOT NULL',
     ...['failed', 'withheld', 'replaced', 'approved', 'delivered'].map(
       (count) => `ALTER TABLE uhaa_sessions ADD COLUMN ${count} BIGINT NOT NULL DEFAULT 0`,
     ),
@@ -147,7 +150,7 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
         FROM uhaa_decisions WHERE rule = 'guard_block' GROUP BY session) AS past
       WHERE id = past.session`,
     `ALTER TABLE uhaa_sessions ADD COLUMN attention INTEGER GENERATED ALWAYS AS (CASE WHEN stop_code IS NOT NULL THEN 2
-      WHEN would_stop <> '' OR withheld + replaced + approved + delivered > 0 OR (failed > 0 AND failed = requests) THEN 1
+      WHEN block IS NOT NULL OR would_stop <> '' OR withheld + replaced + approved + delivered > 0 OR (failed > 0 AND failed = requests) THEN 1
       ELSE 0 END) ${generated}`,
     'CREATE INDEX uhaa_sessions_by_rank ON uhaa_sessions (attention, last_seen_at)',
     `CREATE TABLE uhaa_questions (
@@ -159,6 +162,14 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
       expires_at BIGINT NOT NULL,
       held_until BIGINT NOT NULL,
       answer TEXT
+    )`,
+    `CREATE TABLE uhaa_findings (
+      seq ${serial},
+      id TEXT NOT NULL,
+      server TEXT NOT NULL,
+      session ${key} NOT NULL,
+      topic TEXT NOT NULL,
+      at BIGINT NOT NULL
     )`,
     `CREATE TABLE uhaa_sign_outs (claim ${key} PRIMARY KEY, expires_at BIGINT NOT NULL)`,
   ],

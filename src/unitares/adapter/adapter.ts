@@ -7,7 +7,7 @@ import { loadSdk } from '../transport/channel.ts';
 import type { Label } from '../transport/identity-client.ts';
 import type { ServerHealth } from '../transport/server-health.ts';
 import type { NoVerdict, Verdict } from '../types.ts';
-import type { Adapter, Measures } from './types.ts';
+import type { Adapter, Measures, SessionOptions } from './types.ts';
 
 const MAX_SUMMARY_LENGTH = 2_000;
 
@@ -27,7 +27,11 @@ export function adapterFor(
 
   return {
     async startSession(session, options = {}) {
-      const identity = identities.open(session, options.name ? labelOf(options.name) : label, options.parent);
+      const identity = identities.open(
+        session,
+        { ...labelOf(options.name || name), ...hostOf(options) },
+        options.parent,
+      );
       await openWithinDeadline(identity, server);
       return identity.uuid;
     },
@@ -46,7 +50,8 @@ export function adapterFor(
       return { action: 'block', message: `[uhaa] No tool may run without a verdict. ${answer.reason}` };
     },
     report: (session, summary, measures) => identityOf(session).report(noteOf(summary, measures)),
-    outcome: (session, tool, status) => identityOf(session).record({ tool: printable(tool), status, count: 1 }),
+    outcome: (session, tool, status) =>
+      identityOf(session).addErrand((errands) => errands.addToolOutcome(printable(tool), status)),
     close: (limitMs = 5_000) => identities.close(limitMs),
   };
 }
@@ -62,13 +67,25 @@ export function labelOf(name: string): Label {
   return { name: printable(name), modelType: printable(name).toLowerCase().replaceAll(' ', '-') };
 }
 
+/** As the reference adapter introduces a host. */
+function hostOf({ model, platform }: SessionOptions): Partial<Label> {
+  if (!model && !platform) return {};
+  const modelType = printable(model || 'unknown-model');
+  return {
+    modelType,
+    ...(model && { model: modelType }),
+    ...(platform && { hint: `${printable(platform)}:${modelType}` }),
+  };
+}
+
 /** The server refuses a whole check-in over one number that is out of range, so none is sent. */
-function noteOf(summary: string, { complexity, confidence, afferents = {} }: Measures = {}): Note {
+function noteOf(summary: string, { complexity, confidence, afferents = {}, model }: Measures = {}): Note {
   const numbers = Object.entries(afferents).filter(([, value]) => Number.isFinite(value));
   return {
     summary: printable(summary.slice(0, MAX_SUMMARY_LENGTH + 1).replace(/[\t\n\r]/g, ' '), MAX_SUMMARY_LENGTH),
     complexity: fraction(complexity) ?? 0.2,
     confidence: fraction(confidence),
+    model: model && printable(model),
     afferents: Object.fromEntries(numbers.slice(0, MAX_AFFERENTS).map(([key, value]) => [printable(key), value])),
   };
 }
@@ -77,6 +94,7 @@ function fraction(value: number | undefined): number | undefined {
   return value !== undefined && Number.isFinite(value) ? Math.min(1, Math.max(0, value)) : undefined;
 }
 
-function blockMessage({ reason, identity }: Verdict): string {
+function blockMessage({ reason, identity, archived }: Verdict): string {
+  if (archived) return `[UNITARES] This agent is blocked: identity ${identity} is archived. It needs a new session.`;
   return `[UNITARES] This agent is blocked${reason ? ` (${reason})` : ''}. An operator can resume identity ${identity}.`;
 }

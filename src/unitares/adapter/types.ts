@@ -15,6 +15,9 @@ export interface SessionOptions {
   /** In place of the adapter's name. */
   readonly name?: string | undefined;
   readonly parent?: Parent | undefined;
+  /** The model that the session uses, and where its host runs, such as `hermes:cli`. */
+  readonly model?: string | undefined;
+  readonly platform?: string | undefined;
 }
 
 export interface Measures {
@@ -22,6 +25,8 @@ export interface Measures {
   readonly complexity?: number | undefined;
   /** From 0 to 1. */
   readonly confidence?: number | undefined;
+  /** Where it is not the one that the session started with. */
+  readonly model?: string | undefined;
   /** Up to 16 named counters. They are added up when reports are folded. */
   readonly afferents?: Readonly<Record<string, number>> | undefined;
 }

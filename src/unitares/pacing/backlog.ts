@@ -2,11 +2,11 @@ import { FoldedReports, type Report, type ReportBatch, sizeOf } from './reports.
 
 /** Reports not yet sent. Those that the token bucket covers wait for a check-in each, and the rest share one. */
 export class Backlog {
-  readonly #singles: Report[] = [];
+  readonly #singles: ReportBatch[] = [];
   #folded: FoldedReports | undefined;
 
   get size(): number {
-    return this.#singles.length + sizeOf(this.#folded);
+    return this.#singles.reduce((size, batch) => size + sizeOf(batch), sizeOf(this.#folded));
   }
 
   /** `calls` is what the bucket holds. With 2 calls and 5 reports, two go singly and three are folded into one. */
@@ -22,10 +22,9 @@ export class Backlog {
     return batch;
   }
 
-  /** Takes back what the server did not record. */
+  /** Takes back what the server did not record. It goes again as it was, so that its key tells the server if it did. */
   restore(batch: ReportBatch): void {
-    if (batch instanceof FoldedReports) this.#fold(batch);
-    else this.#singles.unshift(batch);
+    this.#singles.unshift(batch);
   }
 
   #fold(batch: ReportBatch): void {

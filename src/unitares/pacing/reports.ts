@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { printable } from '../../base/text.ts';
 import type { McpArguments } from '../transport/channel.ts';
 import type { Completion } from '../types.ts';
@@ -10,6 +11,7 @@ export interface Note {
   readonly afferents?: Readonly<Record<string, number>> | undefined;
   /** The agent's own account, as opposed to the host's observation. */
   readonly explicit?: boolean;
+  readonly model?: string | undefined;
 }
 
 export type Report = Completion | Note;
@@ -64,7 +66,7 @@ export class FoldedReports {
       for (const [model, count] of batch.#models) this.#models.add(model, count);
       for (const [summary, count] of batch.#notes) this.#notes.add(summary, count);
       this.#measure(batch.#complexity, batch.#afferents);
-    } else if ('model' in batch) {
+    } else if ('messageCount' in batch) {
       this.#models.add(batch.model, 1);
     } else {
       this.#notes.add(printable(batch.summary), 1);
@@ -80,6 +82,7 @@ export class FoldedReports {
       summary: [chats, String(this.#notes)].filter(Boolean).join('; '),
       complexity: this.#complexity,
       afferents: Object.fromEntries(this.#afferents),
+      model: [...this.#models.keys()].join(', ') || this.#first.model,
     };
   }
 
@@ -98,8 +101,21 @@ export function sizeOf(batch: ReportBatch | undefined): number {
   return batch instanceof FoldedReports ? batch.size : 1;
 }
 
+const keys = new WeakMap<ReportBatch, { readonly size: number; readonly key: string }>();
+
+/** The same each time that a batch is sent, until more is folded into it. */
+function keyOf(batch: ReportBatch | undefined): string {
+  const known = batch && keys.get(batch);
+  const key = known?.size === sizeOf(batch) ? known.key : randomUUID();
+  if (batch) keys.set(batch, { size: sizeOf(batch), key });
+  return key;
+}
+
 /** The arguments of the check-in that carries a batch. With none, it only asks for the verdict. */
-export function checkInArguments(batch: ReportBatch | undefined): McpArguments {
+export function checkInArguments(
+  batch: ReportBatch | undefined,
+  usual: { readonly model: string | undefined; readonly mode: string | undefined },
+): McpArguments {
   const note = toNote(batch instanceof FoldedReports ? batch.toReport() : batch);
   const values = note.afferents ?? {};
   return {
@@ -107,6 +123,9 @@ export function checkInArguments(batch: ReportBatch | undefined): McpArguments {
     complexity: note.complexity,
     confidence: note.confidence,
     epistemic_class: note.explicit ? 'agent_report' : 'substrate_interpretation',
+    // The server discards the text, and keeps these.
+    provenance_context: { harness_type: 'uhaa-proxy', model: note.model || usual.model, governance_mode: usual.mode },
+    idempotency_key: keyOf(batch),
     ...(Object.keys(values).length > 0 && {
       sensor_data: { afferents: { values, provenance: { source: 'host_adapter', role: 'host_turn_counters' } } },
     }),
@@ -115,6 +134,7 @@ export function checkInArguments(batch: ReportBatch | undefined): McpArguments {
 
 function toNote(report: Report | undefined): Note {
   if (!report) return { summary: 'uhaa-proxy: status check', complexity: ROUTINE };
-  if (!('model' in report)) return report;
-  return { summary: `openai-proxy: ${report.model} chat (${report.messageCount} msgs)`, complexity: ROUTINE };
+  if (!('messageCount' in report)) return report;
+  const { model, messageCount } = report;
+  return { summary: `openai-proxy: ${model} chat (${messageCount} msgs)`, complexity: ROUTINE, model };
 }

@@ -11,8 +11,13 @@ const SLOW_FOR_MS = 3_600_000;
 
 /** The calls that one identity may make: a token bucket, kept as the time at which it will be full. */
 export class TokenBucket {
+  readonly #usual: Pace;
   #fullAt = 0;
   #slowUntil = 0;
+
+  constructor(pace = NORMAL_PACE) {
+    this.#usual = pace;
+  }
 
   available(now: number): number {
     const { burst, intervalMs } = this.#pace(now);
@@ -29,6 +34,10 @@ export class TokenBucket {
     this.#fullAt = Math.max(this.#fullAt, now) + this.#pace(now).intervalMs;
   }
 
+  refund(): void {
+    this.#fullAt -= this.#usual.intervalMs;
+  }
+
   empty(now: number): void {
     const { burst, intervalMs } = this.#pace(now);
     this.#fullAt = now + burst * intervalMs;
@@ -40,6 +49,6 @@ export class TokenBucket {
   }
 
   #pace(now: number): Pace {
-    return now < this.#slowUntil ? SLOW_PACE : NORMAL_PACE;
+    return now < this.#slowUntil ? SLOW_PACE : this.#usual;
   }
 }

@@ -9,6 +9,8 @@ export const OLDER_NAMES = {
   start_session: 'onboard',
   sync_state: 'process_agent_update',
   record_result: 'outcome_event',
+  store_finding: undefined,
+  update_finding: undefined,
   agent: undefined,
 } as const;
 

@@ -54,6 +54,17 @@ export class Endpoint {
     }
   }
 
+  /** The command by which an operator resumes an identity. `unstick` also clears a loop error. */
+  resumeCommand(identity: string, unstick = false): string {
+    const call = {
+      name: 'agent',
+      arguments: { action: 'resume', agent_id: identity.replace(/[^\w-]/g, ''), ...(unstick && { unstick }) },
+    };
+    const url = new URL('../v1/tools/call', this.address.replace(/\/?$/, '/')).href.replaceAll("'", '%27');
+    const bearer = this.bearer ? ' -H "Authorization: Bearer $UNITARES_BEARER"' : '';
+    return `curl '${url}'${bearer} -H 'Content-Type: application/json' -d '${JSON.stringify(call)}'`;
+  }
+
   /** Fails every call in flight. */
   close(): Promise<void> {
     return this.#agent.destroy();

@@ -3,12 +3,15 @@ import { printable } from '../../base/text.ts';
 import type { Clock } from '../clock.ts';
 import { type McpArguments, McpChannel, type Tool } from './channel.ts';
 import type { Endpoint } from './endpoint.ts';
-import { type CallFailure, readFailure, readOnboarding, readVerdict, type VerdictReply } from './reply.ts';
+import { type CallFailure, readOnboarding, readReceipt, readVerdict, type VerdictReply } from './reply.ts';
 
 /** How an identity introduces itself. */
 export interface Label {
   readonly name: string;
   readonly modelType: string;
+  /** A host's: its program and platform, and its model at the start. */
+  readonly hint?: string;
+  readonly model?: string;
 }
 
 export interface Predecessor {
@@ -44,7 +47,7 @@ export class IdentityClient {
       force_new: true,
       name: label.name,
       model_type: label.modelType,
-      client_hint: 'uhaa-proxy',
+      client_hint: label.hint ?? 'uhaa-proxy',
       ...(predecessor && { parent_agent_id: predecessor.uuid, spawn_reason: predecessor.reason }),
     };
     const reply = await this.#call('start_session', args, readOnboarding);
@@ -68,9 +71,9 @@ export class IdentityClient {
     return { ...reply, reason: reply.reason && this.#clean(reply.reason) };
   }
 
-  async send(tool: 'record_result' | 'agent', args: McpArguments): Promise<CallFailure | undefined> {
-    const failure = await this.#call(tool, args, readFailure);
-    return failure && this.#explain(failure);
+  async send(tool: Tool, args: McpArguments): Promise<ReturnType<typeof readReceipt>> {
+    const reply = await this.#call(tool, args, readReceipt);
+    return reply.kind === 'done' ? reply : this.#explain(reply);
   }
 
   async #call<Reply>(tool: Tool, args: McpArguments, read: (result: unknown) => Reply): Promise<Reply | CallFailure> {

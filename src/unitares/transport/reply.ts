@@ -16,6 +16,8 @@ export interface CallFailure {
   readonly reason: string;
   /** The server kept the check-in, so sending it again would count it twice. */
   readonly recorded?: boolean;
+  /** The same call may well work later. */
+  readonly isPassing?: boolean;
 }
 
 export interface Onboarded {
@@ -29,6 +31,7 @@ const HOLDS = new Map<unknown, 'paused' | 'archived'>([
   ['AGENT_PAUSED', 'paused'],
   ['AGENT_ARCHIVED', 'archived'],
 ]);
+const PASSING_CODES: readonly unknown[] = ['AGENT_PAUSED', 'LOCK_TIMEOUT', 'CONNECTION_ERROR', 'TIMEOUT'];
 const ACTIONS = new Map<unknown, Verdict['action']>([
   ...['pause', 'reject', 'block', 'stop'].map((word) => [word, 'block'] as const),
   ...['guide', 'caution'].map((word) => [word, 'guide'] as const),
@@ -43,7 +46,9 @@ export function readVerdict(result: unknown): VerdictReply | CallFailure {
   const failure = readFailure(result);
   if (failure) return failure;
 
-  const action = ACTIONS.get(finalAction(top, body)?.toLowerCase());
+  // With assessment off, the server holds nobody whose check-in it accepts.
+  const isUnassessed = isAccepted(top, body) && asObject(checkpointOf(top, body).assessment).status === 'not_requested';
+  const action = ACTIONS.get(finalAction(top, body)?.toLowerCase()) ?? (isUnassessed ? 'proceed' : undefined);
   if (!action) return { kind: 'error', reason: 'its reply held no verdict', recorded: true };
   const parts = [top.action_summary, top.state_summary, body.decision, body, body.policy_evaluation];
   const guided = firstText(...parts.map((part) => asObject(part).sub_action))?.toLowerCase() === 'guide';
@@ -52,6 +57,7 @@ export function readVerdict(result: unknown): VerdictReply | CallFailure {
     action: action === 'proceed' && guided ? 'guide' : action,
     reason: firstText(
       ...[top.action_summary, body.decision, body.policy_evaluation].map((part) => asObject(part).reason),
+      asObject(body.verdict).meaning,
     ),
     filedUnder: typeof body.agent_id === 'string' && UUID.test(body.agent_id) ? body.agent_id : undefined,
   };
@@ -75,12 +81,34 @@ export function readFailure(result: unknown): CallFailure | undefined {
   if (isError || top.success === false || top.error) {
     const reason = firstText(top.error, isError && text) ?? 'it refused the call';
     if (top.error_type === 'loop_detected') return { kind: 'loop', reason };
-    return { kind: top.error_code === 'RATE_LIMIT_EXCEEDED' ? 'rate_limit' : 'error', reason };
+    if (top.error_code === 'RATE_LIMIT_EXCEEDED') return { kind: 'rate_limit', reason };
+    if (top.error_code === 'CHECKPOINT_ASSESSMENT_FAILED' || isAccepted(top, body))
+      return { kind: 'error', reason, recorded: true };
+    // Findings have a limit of their own, with no code.
+    const isPassing = PASSING_CODES.includes(top.error_code) || /rate limit/i.test(reason);
+    return { kind: 'error', reason, ...(isPassing && { isPassing }) };
   }
   if (body.status === 'identity_required' || body.rollout_flag) {
+    if (asObject(body.surface_context ?? top.surface_context).identity_resolution === 'failed') {
+      return { kind: 'error', reason: 'it could not look this identity up', isPassing: true };
+    }
     return { kind: 'binding_lost', reason: 'it no longer knows this identity' };
   }
   return undefined;
+}
+
+/** The answer to any call but a check-in. A finding's has its id. */
+export function readReceipt(result: unknown): CallFailure | { readonly kind: 'done'; readonly id: string | undefined } {
+  const { top, body } = unwrap(result);
+  return readFailure(result) ?? { kind: 'done', id: firstText(body.discovery_id, top.discovery_id) };
+}
+
+function checkpointOf(top: Json, body: Json): Json {
+  return asObject(top.checkpoint ?? body.checkpoint);
+}
+
+function isAccepted(top: Json, body: Json): boolean {
+  return checkpointOf(top, body).status === 'accepted';
 }
 
 /** From the most to the least authoritative: a policy's recommendation counts only where nothing says what was done. */

@@ -26,6 +26,8 @@ export class ServerHealth {
   readonly log: Log;
   /** A request has asked for a verdict. Until one does, the server hears only reports. */
   isConsulted = false;
+  /** The proxy's mode now. The library has none. */
+  mode: (() => string) | undefined;
   /** Called at each failure. */
   onFailure: (() => void) | undefined;
   readonly #onEvent: (event: GovernanceEvent) => void;

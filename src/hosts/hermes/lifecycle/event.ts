@@ -24,6 +24,7 @@ export const EVENT = z.object({
   model: name,
   response_model: name,
   base_url: name,
+  api_mode: name,
   message_count: count,
   api_duration: amount,
   usage: z
@@ -46,9 +47,10 @@ export const EVENT = z.object({
 
 export type HermesEvent = z.infer<typeof EVENT>;
 
-/** What the plugin is to do: block the tool, put text before its result, or add headers to the model request. */
+/** What the plugin is to do: block the tool, put text before its result, add headers to the model request, or answer it. */
 export interface Instruction {
   readonly block?: string | undefined;
   readonly prefix?: string;
+  readonly reply?: unknown;
   readonly headers?: Readonly<Record<string, string>>;
 }

@@ -3,7 +3,7 @@ import type { Listener } from '../../../proxy/exchange.ts';
 import type { HermesEvent, Instruction } from './event.ts';
 import { leadsHere } from './leads-here.ts';
 import { Presence } from './presence.ts';
-import { admitRequest, admitTool, type EventContext, settleRequest } from './rules.ts';
+import { admitRequest, admitTool, type EventContext, replyInstead, settleRequest } from './rules.ts';
 import { CALLS_KEPT, Turns } from './turn.ts';
 
 const TURN_MARKER = 'Hermes assistant turn completed';
@@ -13,13 +13,15 @@ const FITS_HEADER = /^[!-~]+(?: +[!-~]+)*$/;
 /** The plugin gives up after 1.5 s, and a block that came later would be lost. */
 const PATIENCE_MS = 1000;
 
+export type HostPort = Pick<Listener, 'services' | 'sessionName' | 'place'>;
+
 /** Answers the plugin's events: the policy through the governor, and UNITARES through the adapter. */
 export class HermesHost {
-  readonly #listener: Listener;
+  readonly #listener: HostPort;
   readonly #presence: Presence | undefined;
   readonly #turns = new Turns();
 
-  constructor(listener: Listener) {
+  constructor(listener: HostPort) {
     const { services } = listener;
     this.#listener = listener;
     this.#presence = services.unitares && new Presence(services, services.unitares.adapter);
@@ -70,6 +72,8 @@ export class HermesHost {
           return FITS_HEADER.test(turn.conversation) ? { headers: { 'x-uhaa-session': turn.conversation } } : {};
         await admitRequest(heard);
         return {};
+      case 'llm_execution':
+        return turn.isProxied ? {} : { reply: await replyInstead(heard) };
       case 'post_api_request':
         turn.issued = event.calls.slice(0, CALLS_KEPT).map((call) => call.id);
         if (!turn.isProxied) await settleRequest(heard);
@@ -85,7 +89,7 @@ export class HermesHost {
         return prefix ? { prefix } : {};
       }
       case 'post_llm_call':
-        adapter?.report(id, TURN_MARKER, { complexity: 0.2, afferents: turn.counters });
+        adapter?.report(id, TURN_MARKER, { complexity: 0.2, afferents: turn.counters, model: context.session.model });
         return {};
       default:
         return {};

@@ -14,7 +14,7 @@ export const IDLE_MS = 30 * 60_000;
 const MOST_SESSIONS = 1000;
 
 /** A Hermes session, in one Hermes process, that has an identity now. */
-interface OpenIdentity extends Pick<HermesEvent, 'process' | 'session_id' | 'conversation'> {
+interface OpenIdentity extends Pick<HermesEvent, 'process' | 'session_id' | 'conversation' | 'model' | 'platform'> {
   readonly idle: NodeJS.Timeout;
   isRemembered: boolean;
 }
@@ -36,6 +36,8 @@ export class Presence {
   async attend(session: SessionIdentity, event: HermesEvent): Promise<void> {
     if (event.conversation === '') return;
     const stay = this.#stays.get(session.id);
+    // Its model is not known until its first turn.
+    if (!stay && event.event === 'subagent_start') return;
     if (!stay) return this.#begin(session, event, 'explicit');
     stay.idle.refresh();
     // Under `uhaa run`, one session of the ledger's holds several of Hermes's, and the first speaks for them.
@@ -60,9 +62,9 @@ export class Presence {
   #begin({ id, parent }: SessionIdentity, event: HermesEvent, reason: Parent['reason']): void {
     const [oldest] = this.#stays.keys();
     if (oldest !== undefined && this.#stays.size >= MOST_SESSIONS) void this.#end(oldest);
-    const { process, session_id, conversation } = event;
+    const { process, session_id, conversation, model, platform } = event;
     const idle = setTimeout(() => void this.#end(id), IDLE_MS).unref();
-    const stay = { process, session_id, conversation, idle, isRemembered: false };
+    const stay = { process, session_id, conversation, model, platform, idle, isRemembered: false };
     this.#stays.set(id, stay);
 
     const remembered = this.#remembered();
@@ -78,17 +80,27 @@ export class Presence {
   /** Repeated until UNITARES has given a UUID. That is kept, so that lineage outlives this process; a binding never is. */
   #start(id: string, stay: OpenIdentity, parent: Parent | undefined): void {
     if (stay.isRemembered) return;
-    void this.#adapter.startSession(id, { name: AGENT_NAME, parent }).then((uuid) => {
-      if (uuid === null || stay.isRemembered) return;
-      stay.isRemembered = true;
-      const key = this.#keyOf(id);
-      const others = Object.entries(this.#remembered()).filter(([other]) => other !== key);
-      try {
-        replaceFile(this.#file, JSON.stringify(Object.fromEntries([...others.slice(1 - MOST_SESSIONS), [key, uuid]])));
-      } catch (error) {
-        this.#services.log.warn({ session: id }, `its identity could not be saved: ${describeError(error)}`);
-      }
-    });
+    void this.#adapter
+      .startSession(id, {
+        name: AGENT_NAME,
+        parent,
+        model: stay.model,
+        platform: `hermes:${stay.platform || 'unknown'}`,
+      })
+      .then((uuid) => {
+        if (uuid === null || stay.isRemembered) return;
+        stay.isRemembered = true;
+        const key = this.#keyOf(id);
+        const others = Object.entries(this.#remembered()).filter(([other]) => other !== key);
+        try {
+          replaceFile(
+            this.#file,
+            JSON.stringify(Object.fromEntries([...others.slice(1 - MOST_SESSIONS), [key, uuid]])),
+          );
+        } catch (error) {
+          this.#services.log.warn({ session: id }, `its identity could not be saved: ${describeError(error)}`);
+        }
+      });
   }
 
   #end(id: string): Promise<void> {

@@ -1,13 +1,13 @@
 import type { FastifyInstance } from 'fastify';
 import { Failure } from '../../../base/failure.ts';
 import { hasBearer, readOrCreateToken, tokenIfAny } from '../../../operator/tokens.ts';
-import type { Listener } from '../../../proxy/exchange.ts';
 import { PLUGIN_ROUTE, PLUGIN_TOKEN_FILE } from '../paths.ts';
 import { EVENT } from './event.ts';
+import type { HostPort } from './host.ts';
 import { HermesHost } from './host.ts';
 
 /** The plugin's one route. Its token opens nothing else, and no other token opens it. */
-export function registerHermesRoute(app: FastifyInstance, listener: Listener): void {
+export function registerHermesRoute(app: FastifyInstance, listener: HostPort): void {
   const { home, limits } = listener.services.settings;
   const host = new HermesHost(listener);
   app.addHook('onClose', async () => host.close());

@@ -1,5 +1,10 @@
 // Puts to the governor the model requests that Hermes sent elsewhere, and that we only hear of, and its tool calls.
+
 import { isPrivate } from '../../../base/addresses.ts';
+import { chat } from '../../../dialects/chat/index.ts';
+import { messages } from '../../../dialects/messages/index.ts';
+import { DialectRequest } from '../../../dialects/request/request.ts';
+import { responses } from '../../../dialects/responses/index.ts';
 import type { Services } from '../../../governor/services.ts';
 import type { SessionContext } from '../../../governor/sessions/context.ts';
 import type { GuardPlace } from '../../../guard/types.ts';
@@ -19,7 +24,12 @@ export interface EventContext {
 export async function admitRequest({ services, event, context, turn }: EventContext): Promise<Round> {
   const refusal = await services.governor.admit(context, { request: turn.nextRequest(event) });
   // A stop is looked up at each call, so that a resume takes effect at once.
-  turn.round = { id: event.api_request_id, steps: context.steps, refusal: context.session.stop ? undefined : refusal };
+  turn.round = {
+    id: event.api_request_id,
+    steps: context.steps,
+    refusal: context.session.stop ? undefined : refusal,
+    objection: refusal,
+  };
   return turn.round;
 }
 
@@ -27,6 +37,28 @@ export async function admitRequest({ services, event, context, turn }: EventCont
 async function roundOf(heard: EventContext): Promise<Round> {
   const { round } = heard.turn;
   return round?.id === heard.event.api_request_id ? round : admitRequest(heard);
+}
+
+const DIALECTS = new Map([
+  ['chat_completions', chat],
+  ['anthropic_messages', messages],
+  ['codex_responses', responses],
+]);
+
+/** The reply that ends the turn, for a request that is refused. In any other API, the refusal falls on the tools. */
+export async function replyInstead(heard: EventContext): Promise<unknown> {
+  const round = await roundOf(heard);
+  const dialect = DIALECTS.get(heard.event.api_mode);
+  if (!round.objection || !dialect) return undefined;
+  round.isAnswered = true;
+  const request = new DialectRequest(
+    dialect,
+    { path: '', query: '' },
+    Buffer.from(JSON.stringify({ model: heard.event.model })),
+  );
+  // As ordinary text, since Hermes takes a filtered reply to its fallback provider.
+  const { text } = round.objection;
+  return JSON.parse(request.refusal({ ...round.objection, standIn: { text, said: text } }).body);
 }
 
 export async function settleRequest(heard: EventContext): Promise<void> {
@@ -55,10 +87,11 @@ export async function settleRequest(heard: EventContext): Promise<void> {
     upstream: null,
     firstByteMs: null,
     status: null,
-    outcome: 'completed',
+    outcome: round.isAnswered ? 'refused' : 'completed',
+    refusal: round.isAnswered && round.objection,
     request: bareRequest(event.model, event.message_count),
     priceContext,
-    reply: { id: undefined, text: '', calls: event.calls, usage },
+    reply: round.isAnswered ? undefined : { id: undefined, text: '', calls: event.calls, usage },
   });
 }
 

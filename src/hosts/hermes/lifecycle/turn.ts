@@ -16,6 +16,9 @@ export interface Round {
   readonly steps: readonly StepRecord[];
   /** What the request would have been refused with on the wire. Here it has to fall on the tools. */
   refusal: Refusal | undefined;
+  /** Any refusal of the request, a stop's too, and whether Hermes was given it in place of the model's reply. */
+  readonly objection: Refusal | undefined;
+  isAnswered?: true;
 }
 
 export function callIn({ tool_call_id: id, tool_name: name, args }: HermesEvent): ToolCall {

@@ -1,10 +1,12 @@
-"""Forwards Hermes's events to the running uhaa-proxy and relays its answers. The proxy decides everything."""
+"""Forwards Hermes's events to uhaa-proxy, running or private, and relays its answers. The proxy decides everything."""
 
+import atexit
 import hashlib
 import json
 import logging
 import os
 import sqlite3
+import subprocess
 import threading
 import uuid
 from collections.abc import Callable
@@ -12,6 +14,7 @@ from contextlib import closing, suppress
 from functools import lru_cache
 from http.client import HTTPConnection
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 Fields = dict[str, Any]
@@ -21,12 +24,16 @@ LOG = logging.getLogger(__name__)
 PROCESS = uuid.uuid4().hex
 DEADLINE_SECONDS = 1.5
 HUNG_SECONDS = 600
+START_SECONDS = 10
+STOP_SECONDS = 4
+MOST_STARTS = 3
 RESULT_CHARACTERS = 65_536
 
 # Nothing else leaves Hermes: no message of the user's or the assistant's is among these.
 FORWARDED = {
     "pre_llm_call": ("model", "platform", "parent_session_id"),
     "llm_request": ("model", "base_url"),
+    "llm_execution": ("model", "base_url", "api_mode"),
     "post_api_request": ("model", "response_model", "base_url", "message_count", "api_duration", "usage"),
     "pre_tool_call": ("tool_name", "tool_call_id", "args"),
     "post_tool_call": ("tool_name", "tool_call_id", "args", "status", "duration_ms"),
@@ -45,10 +52,72 @@ COMPACTED_FROM = """
 """
 
 
+class Governor:
+    """A private proxy, started at the first event. It ends when its stdin does, however Hermes ends."""
+
+    def __init__(self, command: list[str], env: dict[str, str]) -> None:
+        self._command = command
+        self._env = env
+        self._child: subprocess.Popen[str] | None = None
+        self._lock = threading.Lock()
+        self._starts = 0
+        self.port = 0
+        atexit.register(self._stop)
+
+    def start(self) -> None:
+        with self._lock:
+            if self._starts == MOST_STARTS or (self._child and self._child.poll() is None):
+                return
+            self._starts += 1
+            self.port = 0
+            # In a session of its own, so that Ctrl-C, which only interrupts Hermes's turn, leaves it running.
+            self._child = subprocess.Popen(
+                self._command,
+                env={**os.environ, **self._env},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                encoding="utf-8",
+                errors="replace",
+                start_new_session=True,
+            )
+            ready = threading.Event()
+            threading.Thread(target=self._listen, args=(self._child, ready), name="uhaa-log", daemon=True).start()
+            ready.wait(START_SECONDS)
+
+    def _listen(self, child: subprocess.Popen[str], ready: threading.Event) -> None:
+        for line in child.stdout or ():
+            if line.strip().isdigit() and not ready.is_set():
+                self.port = int(line)
+                ready.set()
+            else:
+                LOG.warning("uhaa: %s", line.rstrip())
+        self.port = 0
+        ready.set()
+
+    def _stop(self) -> None:
+        self._starts = MOST_STARTS
+        if self._child and self._child.stdin:
+            self._child.stdin.close()
+            try:
+                self._child.wait(STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                self._child.kill()
+
+
+class Reply(SimpleNamespace):
+    """Read as an SDK's reply is, in which a field that was not sent is None."""
+
+    def __getattr__(self, name: str) -> None:
+        if name.startswith("_") or name == "model_dump":
+            raise AttributeError(name)
+
+
 class Proxy:
     """Asks the proxy. One that is down, hung or talking nonsense has no opinion."""
 
-    def __init__(self) -> None:
+    def __init__(self, governor: Governor | None) -> None:
+        self._governor = governor
         self._overdue: threading.Thread | None = None
         self._trouble = ""
 
@@ -56,6 +125,11 @@ class Proxy:
         # A hung proxy costs one deadline: nothing more is sent until the overdue request has ended.
         if self._overdue and self._overdue.is_alive():
             return {}
+        if self._governor:
+            self._governor.start()
+            if not self._governor.port:
+                self._note("it did not start")
+                return {}
         answer: Fields = {}
         body = json.dumps(event, default=str).encode()
         sender = threading.Thread(target=self._send, args=(body, answer), name="uhaa", daemon=True)
@@ -72,6 +146,8 @@ class Proxy:
             address = json.loads((FOLDER / "proxy.json").read_bytes())
             host = os.environ.get("UNITARES_PROXY_HOST") or address["host"]
             port = os.environ.get("UNITARES_PROXY_PORT") or address["port"]
+            if self._governor:
+                host, port = "127.0.0.1", self._governor.port
             token = Path(address["token_file"]).read_text(encoding="utf-8").strip()
             headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
             # Unlike urllib, this follows neither HTTP_PROXY nor a redirect.
@@ -154,10 +230,31 @@ def forwarder(proxy: Proxy, name: str) -> Callable[..., Fields | str | None]:
     return forward
 
 
+def executor(proxy: Proxy) -> Callable[..., Any]:
+    def execute(next_call: Callable[[], Any], **given: Any) -> Any:
+        # If this raises before the call, Hermes makes the call itself.
+        reply = proxy.ask(describe("llm_execution", given)).get("reply")
+        return json.loads(json.dumps(reply), object_hook=lambda fields: Reply(**fields)) if reply else next_call()
+
+    return execute
+
+
+def private_governor() -> Governor | None:
+    """Under `uhaa run`, the run governs."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        standalone = json.loads((FOLDER / "proxy.json").read_bytes())["standalone"]
+        if "UHAA_RUN" not in os.environ:
+            return Governor(standalone["command"], standalone["env"])
+    return None
+
+
 def register(ctx: Any) -> None:
-    proxy = Proxy()
+    governor = private_governor()
+    proxy = Proxy(governor)
     for name in FORWARDED:
-        if name != "llm_request":
+        if name not in ("llm_request", "llm_execution"):
             ctx.register_hook(name, forwarder(proxy, name))
-        elif hasattr(ctx, "register_middleware"):
-            ctx.register_middleware(name, forwarder(proxy, name))
+    if hasattr(ctx, "register_middleware"):
+        ctx.register_middleware("llm_request", forwarder(proxy, "llm_request"))
+        if governor:
+            ctx.register_middleware("llm_execution", executor(proxy))

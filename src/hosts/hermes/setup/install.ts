@@ -8,7 +8,15 @@ import { HOOK_SCRIPT, hermesHomeOf, hookFolder, SNAPSHOT_FILE } from '../paths.t
 import { consentFileIn, readConsents, setConsent } from './consent.ts';
 import { entryFor, failsClosed, HOOKS, isOwn, lastingNode } from './entry.ts';
 import { configFileIn, readConfig, refuseLink, refuseOthers, writeChanged, writeConfig } from './hermes-files.ts';
-import { hasPlugin, pluginFiles, pluginFolder, pluginUpdate, withoutPlugin, withPlugin } from './plugin.ts';
+import {
+  governorFor,
+  hasPlugin,
+  pluginFiles,
+  pluginFolder,
+  pluginUpdate,
+  withoutPlugin,
+  withPlugin,
+} from './plugin.ts';
 import { originOf, takeSnapshot } from './take-snapshot.ts';
 import type { YamlFile } from './yaml-list.ts';
 
@@ -16,6 +24,7 @@ export interface InstallOptions {
   /** Undefined keeps the earlier choice. */
   readonly failClosed: boolean | undefined;
   readonly plugin: boolean;
+  readonly standalone?: boolean;
 }
 
 export interface Change {
@@ -47,7 +56,8 @@ export function install(sources: SettingSources, options: InstallOptions): Promi
       );
     const hooked = isInPlace ? before : before.without(HOOKS, isOwn).with(HOOKS, entry);
     const config = options.plugin ? withPlugin(hooked) : hooked;
-    const plugin = options.plugin ? await pluginFiles(sources, hermesHome) : pluginUpdate(hermesHome);
+    const governor = options.standalone ? governorFor(node, origin, sources.env) : undefined;
+    const plugin = options.plugin ? await pluginFiles(sources, hermesHome, governor) : pluginUpdate(hermesHome);
 
     const changed = writeChanged({
       [script]: bundledScript(),
@@ -59,6 +69,8 @@ export function install(sources: SettingSources, options: InstallOptions): Promi
     const warnings = [
       node.includes('/_npx/') &&
         `The hook runs on ${node}, and will go with that npx cache. Install Node, then the hook.`,
+      governor?.command[1]?.includes('/_npx/') &&
+        'The plugin starts this copy of uhaa-proxy, which will go with its npx cache. Install the package, then the plugin.',
       snapshot.guards.length === 0 && 'The policy has no guard on, so the hook blocks only attempts to remove it.',
       otherProfile(hermesHome),
     ];

@@ -1,12 +1,15 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { reachableHost } from '../../../base/addresses.ts';
 import { UserError } from '../../../base/errors.ts';
 import { packageFile } from '../../../base/package-files.ts';
 import { VERSION } from '../../../base/version.ts';
 import { loadSettings, type SettingSources } from '../../../config/load.ts';
+import type { Environment } from '../../../config/sources.ts';
 import { homeFolder } from '../../../config/sources.ts';
 import { readOrCreateToken } from '../../../operator/tokens.ts';
+import type { Origin } from '../hook/snapshot.ts';
 import { PLUGIN_TOKEN_FILE } from '../paths.ts';
 import { refuseLink } from './hermes-files.ts';
 import type { ListPath, YamlFile } from './yaml-list.ts';
@@ -52,12 +55,35 @@ export async function proxyAddress(sources: SettingSources): Promise<{ host: str
   return { host: reachableHost(host), port };
 }
 
+/** How a standalone plugin starts its governor. */
+interface Standalone {
+  readonly command: readonly string[];
+  readonly env: Readonly<Record<string, string | undefined>>;
+}
+
+/** It keeps the settings of the install. A token is never written, and comes from Hermes's environment. */
+export function governorFor(node: string, { uhaaHome, configFile, preset }: Origin, env: Environment): Standalone {
+  return {
+    command: [node, fileURLToPath(packageFile('dist/cli/main.js')), 'hook', 'hermes', 'govern'],
+    env: {
+      UHAA_HOME: uhaaHome,
+      UHAA_CONFIG: configFile,
+      UHAA_POLICY: preset,
+      UNITARES_MCP_URL: env.UNITARES_MCP_URL || undefined,
+    },
+  };
+}
+
 /** What `--plugin` writes. The token is made here, after the last thing that can be refused. */
-export async function pluginFiles(sources: SettingSources, hermesHome: string): Promise<Record<string, string>> {
+export async function pluginFiles(
+  sources: SettingSources,
+  hermesHome: string,
+  standalone?: Standalone,
+): Promise<Record<string, string>> {
   const folder = pluginFolder(hermesHome);
   const home = homeFolder(sources.env);
-  const address = { ...(await proxyAddress(sources)), token_file: join(home, PLUGIN_TOKEN_FILE) };
-  if (address.port === 0)
+  const address = { ...(await proxyAddress(sources)), token_file: join(home, PLUGIN_TOKEN_FILE), standalone };
+  if (address.port === 0 && !standalone)
     throw new UserError('the plugin cannot find a proxy on a spare port; set UNITARES_PROXY_PORT');
   const files = { [join(folder, ADDRESS_FILE)]: `${JSON.stringify(address, null, 2)}\n`, ...pluginCode(hermesHome) };
   for (const path of [folder, ...Object.keys(files)]) refuseLink(path);

@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describeError } from '../../../base/errors.ts';
-import { parseObject } from '../../../base/json.ts';
+import { asList, asObject, parseObject } from '../../../base/json.ts';
 import type { Environment, SettingSources } from '../../../config/sources.ts';
 import { napEnd } from '../hook/nap.ts';
 import { isStale, readSnapshot } from '../hook/snapshot.ts';
@@ -101,14 +101,24 @@ async function tryCommand({ command }: OwnEntry, env: Environment, warnings: str
 
 async function checkPlugin(config: YamlFile, sources: SettingSources, warnings: string[]): Promise<HookCheck> {
   const hermesHome = hermesHomeOf(sources.env);
-  const fix = 'run "uhaa hook hermes install --plugin"';
   const textOf = (file: string): string => (existsSync(file) ? readFileSync(file, 'utf8') : '');
-  const { host, port, token_file } = parseObject(textOf(join(pluginFolder(hermesHome), ADDRESS_FILE))) ?? {};
+  const { host, port, token_file, standalone } =
+    parseObject(textOf(join(pluginFolder(hermesHome), ADDRESS_FILE))) ?? {};
+  const fix = `run "uhaa hook hermes install --plugin${standalone ? ' --standalone' : ''}"`;
   if (!isEnabled(config)) return failed('plugin', 'not enabled', fix);
   if (Object.entries(pluginCode(hermesHome)).some(([file, code]) => textOf(file) !== code)) {
     return failed('plugin', 'changed, or of another version', fix);
   }
   if (textOf(String(token_file)).trim() === '') return failed('plugin', 'it has no token', fix);
+  if (standalone) {
+    // With its stdin closed, it starts and ends at once.
+    const [node = '', ...args] = asList(asObject(standalone).command).map(String);
+    const env = { ...sources.env, ...asObject(asObject(standalone).env) } as NodeJS.ProcessEnv;
+    const { status, stderr, error } = spawnSync(node, args, { env, input: '', timeout: 30_000, encoding: 'utf8' });
+    if (status === 0) return passed('plugin', 'enabled, with a private governor');
+    const cause = error ? describeError(error) : (/^error:.*/im.exec(stderr)?.[0] ?? `exit code ${status}`);
+    return failed('plugin', `its governor does not start (${cause})`, `mend that, or ${fix}`);
+  }
   // Only a warning, since the proxy may have its address from a flag. Broken settings are another check's to report.
   const proxy = await proxyAddress(sources).catch(() => undefined);
   if (proxy && (proxy.host !== host || proxy.port !== port)) {

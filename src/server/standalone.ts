@@ -1,0 +1,32 @@
+import type { AddressInfo } from 'node:net';
+import Fastify from 'fastify';
+import type { Logger } from '../base/log.ts';
+import { loadSettings } from '../config/load.ts';
+import type { SettingSources } from '../config/sources.ts';
+import { registerHermesRoute } from '../hosts/hermes/lifecycle/route.ts';
+import { loadSdk } from '../unitares/transport/channel.ts';
+import { RunningServices } from './services.ts';
+import { FLUSH_MS, followSettings } from './start.ts';
+
+/** An enforcing governor for one Hermes process. It has the plugin's route and no other, so it lends no key. */
+export async function startStandalone(
+  given: SettingSources,
+  log: Logger,
+): Promise<{ port: number; close(): Promise<void> }> {
+  const sources = { ...given, flags: { ...given.flags, mode: 'enforce' }, keys: 'none' } as const;
+  const services = new RunningServices(await loadSettings(sources), log);
+  const stopWatching = followSettings(sources, services);
+  const app = Fastify({ forceCloseConnections: true });
+  registerHermesRoute(app, { services, sessionName: undefined, place: { uhaaHome: services.settings.home } });
+  await app.listen({ host: '127.0.0.1', port: 0 });
+  // The plugin waits 1.5 s for an answer, and these take much of that to load.
+  await Promise.all([services.pricing.loadCatalogue(), services.unitares && loadSdk()]);
+  return {
+    port: (app.server.address() as AddressInfo).port,
+    async close() {
+      stopWatching();
+      await app.close();
+      await services.close(FLUSH_MS);
+    },
+  };
+}
