@@ -71,6 +71,7 @@ export async function killSession(store: Store, home: string, reference: string,
 export async function resumeSession(store: Store, reference: string): Promise<ResumeOutcome> {
   const session = await findSession(store, reference);
   const declined = await whyNotResume(store, session);
+  if (declined && !session.stop) await store.dismissFindings(session.id);
   if (declined) return { session, descendants: [], declined };
   const order: Order = { rule: 'resume', effect: 'resumed', reason: 'resumed with a fresh allowance', evidence: {} };
   return carryOut(store, session, order, (receipts) => store.decide(receipts));
@@ -79,7 +80,8 @@ export async function resumeSession(store: Store, reference: string): Promise<Re
 async function whyNotResume(store: Store, session: SessionRecord): Promise<string | undefined> {
   const { id, stop, budget, spent } = session;
   const { heldBy: holder, block } = withInherited(await fleetTree(store, [id])).at(-1) ?? {};
-  if (block && !stop) return `\`uhaa resume\` cannot lift what holds it. ${blockInWords(block)}`;
+  if (block && !stop && session.wouldStop.length === 0)
+    return `\`uhaa resume\` cannot lift what holds it. ${blockInWords(block)}`;
   if (holder) return `Its ancestor ${holder} holds it. \`uhaa resume ${holder}\` lifts that, for both.`;
   const [latest] = await decisionPage(store, { session: id, limit: 1 });
   const fate = latest && fateOf(latest);

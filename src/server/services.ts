@@ -29,6 +29,7 @@ export class RunningServices implements Services {
   url: string | undefined;
   readonly now = (): number => Date.now();
   readonly #endBlocks: (() => Promise<void>) | undefined;
+  readonly #endFindings: (() => void) | undefined;
   readonly #certificatesWritten: () => Promise<void>;
   readonly #flushNotices: ((deadlineMs: number) => Promise<void>) | undefined;
 
@@ -53,7 +54,7 @@ export class RunningServices implements Services {
     this.#certificatesWritten = logEvents(this, logsStops);
     this.metrics = new Metrics(this);
     this.#endBlocks = this.unitares && keepBlocksInLedger(this, this.unitares);
-    if (this.unitares && settings.unitares?.findings) keepFindings(this, this.unitares);
+    if (this.unitares && settings.unitares?.findings) this.#endFindings = keepFindings(this, this.unitares);
     const consoleUrl = (): string => settings.consoleUrl ?? this.url ?? addressIn(settings);
     this.#flushNotices = settings.notify === undefined ? undefined : keepNotifying(this, settings.notify, consoleUrl);
   }
@@ -61,14 +62,15 @@ export class RunningServices implements Services {
   /** Sends pending reports and writes pending rows, for at most the time given. */
   async close(deadlineMs: number): Promise<void> {
     const giveUpAt = Date.now() + deadlineMs;
+    this.#endFindings?.();
     const reported = this.unitares?.close(deadlineMs);
     const writeAll = async (): Promise<void> => {
-      // A finding's id comes from UNITARES and goes to the ledger. One that is down would keep these waiting for ever.
+      // A finding's id comes from UNITARES and goes to the ledger.
       const filed =
         this.settings.unitares?.findings && reported?.then(() => this.ledger.query(async () => {})).catch(() => {});
-      const last = Promise.all([this.#certificatesWritten(), this.#endBlocks?.(), filed]);
-      if (this.ledger.health().state === 'ok') await within(deadlineMs / 2, last);
-      await this.ledger.close(Math.max(deadlineMs / 2, giveUpAt - Date.now()));
+      const last = within(deadlineMs / 2, Promise.all([this.#certificatesWritten(), this.#endBlocks?.()]));
+      if (this.ledger.health().state === 'ok') await Promise.all([last, within(deadlineMs, filed || undefined)]);
+      await this.ledger.close(Math.max(deadlineMs / 10, giveUpAt - Date.now()));
     };
     await Promise.all([this.#flushNotices?.(deadlineMs), reported, writeAll()]);
   }

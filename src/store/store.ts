@@ -10,7 +10,7 @@ import { assertKnownFormat, atFormat, FORMAT_VERSION } from './sql/schema.ts';
 import { type Database, type Queryable, required, type Sql, type SqlDialect, StoreError, sql } from './sql/sql.ts';
 import { DAY_MS, startOf } from './sql/totals.ts';
 import type { FindingPart } from './sql/unitares.ts';
-import { blockWrite, findingWrite } from './sql/unitares.ts';
+import { blockWrite, findingWrite, killClaim, unclaimedKills } from './sql/unitares.ts';
 import { decisionWrites, grantWrites } from './sql/write-decisions.ts';
 import { trafficWrites } from './sql/write-traffic.ts';
 import type {
@@ -117,6 +117,20 @@ export class Store implements Queryable {
 
   async addFinding(server: string, id: string, parts: readonly FindingPart[]): Promise<void> {
     await this.#transact([findingWrite(this.dialect, server, id, parts)]);
+  }
+
+  /** The kills that are this caller's to file. */
+  async claimKills(server: string): Promise<FindingPart[]> {
+    const claimed: FindingPart[] = [];
+    for (const kill of await this.#db.read<FindingPart>(sql`${unclaimedKills(server)} LIMIT 100`)) {
+      if (await this.#transact([killClaim(server, kill.session)])) claimed.push(kill);
+    }
+    return claimed;
+  }
+
+  /** An operator has seen to the session, though there was nothing to lift. */
+  async dismissFindings(session: string): Promise<void> {
+    await this.#transact([sql`UPDATE uhaa_findings SET topic = '' WHERE session = ${session}`]);
   }
 
   async dropFinding(id: string): Promise<void> {

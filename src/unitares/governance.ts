@@ -66,6 +66,7 @@ export function createGovernance(
     },
     ask(completion, subject) {
       const block = inheritedBlock(subject);
+      if (block) for (const id of subject?.ancestors ?? []) identities.find(id)?.touch();
       return block ? Promise.resolve(block) : identityOf(subject).ask(essentials(completion));
     },
     blocks: () => identities.blocks(),

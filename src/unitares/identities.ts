@@ -101,6 +101,9 @@ export class Identities {
     await within(deadlineMs / 3, drain('draining'), clock);
     await within((2 * deadlineMs) / 3, drain('hurrying'), clock);
     void drain('stopped');
+    if (this.#all().some(({ hasErrands }) => hasErrands)) {
+      this.#server.log.warn({}, 'some findings or outcomes were not sent to UNITARES');
+    }
     const unreported = this.pending;
     if (unreported > 0) log.warn({ unreported }, 'Stopping with reports that UNITARES has not recorded');
     await endpoint.close();

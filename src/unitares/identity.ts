@@ -22,6 +22,8 @@ export interface Profile extends Label {
 const FIRST_RETRY_MS = 500;
 const LONGEST_PAUSE_MS = { resident: 10_000, session: 600_000 };
 const LOSSES_BEFORE_SLOWING = 3;
+/** Steady traffic always has a report to send. Reports fold, so giving up a turn loses none. */
+const ERRANDS_YIELD_FOR_MS = 20_000;
 
 /** One UNITARES identity. It makes one call at a time, paced by a token bucket, and backs off when calls fail. */
 export class Identity {
@@ -45,6 +47,7 @@ export class Identity {
   #sending: ReportBatch | undefined;
   #timer: { readonly at: number; readonly cancel: () => void } | undefined;
   #attemptedAt = 0;
+  #errandsYieldUntil = 0;
   /** The server did not take what the latest call carried, so the next one waits. */
   #wasTurnedAway = false;
   /** Failures in a row, and the kind of the latest. */
@@ -68,6 +71,10 @@ export class Identity {
 
   get pending(): number {
     return this.#backlog.size + sizeOf(this.#sending);
+  }
+
+  get hasErrands(): boolean {
+    return !this.#errands.isEmpty;
   }
 
   /** Forgetting it would lose no report and lift no block. */
@@ -97,7 +104,13 @@ export class Identity {
   }
 
   addErrand(add: (errands: Errands) => void): void {
+    if (this.#errands.isEmpty) this.#errandsYieldUntil = this.#use() + ERRANDS_YIELD_FOR_MS;
     add(this.#errands);
+    this.#schedule(this.#use());
+  }
+
+  /** Another's request depends on its verdict, so its probes must not slow down. */
+  touch(): void {
     this.#schedule(this.#use());
   }
 
@@ -225,8 +238,11 @@ export class Identity {
       // Onboarding may work while check-ins fail, so where one follows, its result decides whether the server is well.
       if (!this.#hasReports) return this.#succeeded(false);
     }
-    const isErrandsTurn = this.#hasErrand && !this.#hasReports && !this.verdictState.isBlocked;
-    const errand = isErrandsTurn && this.#errands.take(this.#server.clock.now(), this.#mode !== 'running');
+    const now = this.#server.clock.now();
+    const yields = this.#hasReports && (this.#waiters.size > 0 || now < this.#errandsYieldUntil);
+    const isErrandsTurn = this.#hasErrand && !yields && !this.verdictState.isBlocked;
+    const errand = isErrandsTurn && this.#errands.take(now, this.#mode !== 'running');
+    if (errand) this.#errandsYieldUntil = now + ERRANDS_YIELD_FOR_MS;
     return errand ? this.#runErrand(errand) : this.#checkIn();
   }
 

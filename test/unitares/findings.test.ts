@@ -66,6 +66,48 @@ describe('with findings on', () => {
     expect(JSON.stringify(unitares.calls)).not.toContain('private-');
   });
 
+  it('a kill is filed once, by one of two proxies, though neither has seen the session', async () => {
+    const { proxy, model, all, run, statuses } = await governed({}, () => ({}));
+    await new Agent(proxy.url, { session: 'worker' }).say('go');
+    await proxy.close();
+    const again = () => startTestProxy({ upstream: model.url, mode: 'enforce', ...all }, { home: proxy.home });
+    const proxies = [await again(), await again()];
+    await run('kill', 'worker', '--reason', 'enough');
+    await expect.poll(statuses).toEqual(['open']);
+    await Promise.all(proxies.map((each) => each.close()));
+    expect(statuses()).toEqual(['open']);
+  });
+
+  it.each([['resume'], ['grant', '--guards', 'git-hard-reset', '--once', '--reason', 'fine']])(
+    'a withheld call is resolved by %s',
+    async (order, ...terms) => {
+      const { proxy, run, statuses } = await governed({}, inTurn(RESET, RESET));
+      const agent = new Agent(proxy.url, { session: 'worker' });
+      await agent.say('go', 1);
+      await expect.poll(statuses).toEqual(['open']);
+      await run(order, 'worker', ...terms);
+      await expect.poll(statuses).toEqual(['resolved']);
+      if (order === 'grant') await agent.say('again', 1);
+      await proxy.close();
+      expect(statuses()).toEqual(['resolved']);
+    },
+  );
+
+  it('steady traffic does not keep a finding back', async () => {
+    const { unitares, governance, clock } = await setUp({ findings: true });
+    const traffic = async (steps: number) => {
+      for (let step = 0; step < steps; step++) {
+        governance.report(CHAT);
+        await new Promise((resolve) => setTimeout(resolve, 10));
+        await clock.advance(2000);
+      }
+    };
+    await traffic(60);
+    governance.file({ session: 'a', topic: 'loop', code: 'loop', what: 'stopped', isStop: true, facts: {}, at: 1 });
+    await traffic(60);
+    expect([unitares.findings.length, unitares.outcomes.length]).toEqual([1, 1]);
+  });
+
   it('a resume with no proxy running resolves the finding when one starts', async () => {
     const { proxy, model, all, run, statuses } = await governed({}, () => ({}));
     await new Agent(proxy.url, { session: 'worker' }).say('go');

@@ -187,7 +187,8 @@ function programAt(main: string, { home }: Place) {
         json('logs', 'looped'),
       ]);
       return {
-        fleet: fleet as Session[],
+        // Sessions in trouble come first, and what counts as trouble differs between releases.
+        fleet: (fleet as Session[]).toSorted((one, other) => one.id.localeCompare(other.id)),
         logs: logs as { requests: object[]; decisions: { effect: string }[] },
         certified,
       };

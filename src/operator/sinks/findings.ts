@@ -5,15 +5,17 @@ import { settledFindings } from '../../store/sql/unitares.ts';
 import type { ProxyGovernance } from '../../unitares/governance.ts';
 import type { Incident } from '../../unitares/types.ts';
 
+/** Other processes give orders, and not every one of those changes a session. */
+const LOOK_EVERY_MS = 1000;
 const NAMED = ['kind', 'guard', 'guards', 'tool', 'tools'];
 /** A model chooses a tool's name, so only what looks like one is sent. */
 const PLAIN_NAME = /^[\w.:-]{1,64}$/;
 
 /**
  * Files each stop and each flagged call with UNITARES. Open findings are kept in the ledger, so that a resume
- * resolves one whichever process filed it, as soon as any with this setting runs.
+ * resolves one whichever process filed it, as soon as any with this setting runs. The function returned ends that.
  */
-export function keepFindings({ events, ledger, settings }: Services, unitares: ProxyGovernance): void {
+export function keepFindings({ events, ledger, settings }: Services, unitares: ProxyGovernance): () => void {
   const server = URL.parse(settings.unitares?.url ?? '')?.host ?? '';
   const resolving = new Set<string>();
   let isDue = false;
@@ -24,21 +26,26 @@ export function keepFindings({ events, ledger, settings }: Services, unitares: P
     isDue = true;
     const look = async (): Promise<void> => {
       isDue = false;
+      for (const kill of await ledger.query((store) => store.claimKills(server))) {
+        unitares.file({ ...kill, code: 'manual_kill', what: 'was killed by an operator', isStop: true, facts: {} });
+      }
       for (const { id, session } of await ledger.query((store) => settledFindings(store, server))) {
         if (!resolving.has(id)) unitares.resolve(id, session);
         resolving.add(id);
       }
     };
-    // With the ledger down, its next change brings another look.
     looking = looking.then(look).catch(() => {});
   };
 
   events.on('stop', (session, { code, evidence, at }) => {
-    const what = code === 'manual_kill' ? 'was killed by an operator' : `was stopped: ${code}`;
+    if (code === 'manual_kill') return;
+    const what = `was stopped: ${code}`;
     unitares.file({ session, topic: code, code, what, isStop: true, facts: factsIn(evidence), at });
   });
   events.on('decision', (decision) => {
     const { session, rule: code, effect, evidence, at } = decision;
+    // An operator has allowed it.
+    if (effect === 'warned') return;
     const fate = effect === 'asked' ? 'held for approval' : evidence.question ? undefined : fateOf(decision);
     const what = fate
       ? `made a call that ${evidence.guard} flagged, which was ${fate}`
@@ -58,6 +65,8 @@ export function keepFindings({ events, ledger, settings }: Services, unitares: P
   });
   ledger.onChange(resolveSettled);
   resolveSettled();
+  const timer = setInterval(resolveSettled, LOOK_EVERY_MS).unref();
+  return () => clearInterval(timer);
 }
 
 function factsIn(evidence: Evidence): Incident['facts'] {

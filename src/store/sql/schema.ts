@@ -171,6 +171,7 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
       topic TEXT NOT NULL,
       at BIGINT NOT NULL
     )`,
+    'CREATE INDEX uhaa_findings_by_session ON uhaa_findings (session)',
     `CREATE TABLE uhaa_sign_outs (claim ${key} PRIMARY KEY, expires_at BIGINT NOT NULL)`,
   ],
 ];

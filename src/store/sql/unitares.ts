@@ -1,7 +1,9 @@
 // What the ledger keeps of UNITARES: the blocks that a proxy sees, and the findings that are still open there.
+
 import type { SessionBlock } from '../types.ts';
 import { json, RowSet, storable, text, whole } from './columns.ts';
-import { type Queryable, type Sql, type SqlDialect, sql } from './sql.ts';
+import { type Queryable, required, type Sql, type SqlDialect, sql } from './sql.ts';
+import { DAY_MS } from './totals.ts';
 
 /** Identities end with their process, so a block lapses unless that process renews it. */
 export const BLOCK_LEASE_MS = 15_000;
@@ -33,12 +35,26 @@ export function findingWrite(dialect: SqlDialect, server: string, id: string, pa
     SELECT CAST(${storable(id)} AS TEXT), CAST(${storable(server)} AS TEXT), * FROM ${PARTS.from(dialect, parts)}`;
 }
 
-/** Those of which every part has since been resumed, lifted, granted or approved. */
+/** Those of which every part has since been resumed, lifted, granted, approved or dismissed. */
 export function settledFindings(db: Queryable, server: string): Promise<{ id: string; session: string }[]> {
   return db.read(sql`SELECT id, min(session) AS session FROM uhaa_findings AS part WHERE server = ${storable(server)}
-    GROUP BY id HAVING count(*) = sum(CASE WHEN EXISTS (
+    AND id <> '' GROUP BY id HAVING count(*) = sum(CASE WHEN topic = '' OR EXISTS (
       SELECT 1 FROM uhaa_decisions AS later WHERE later.session = part.session AND later.at >= part.at AND (
         effect = 'resumed' OR (effect = 'lifted' AND topic = 'loop')
         OR (effect IN ('approved', 'granted') AND evidence LIKE '%"' || topic || '"%'))
     ) THEN 1 ELSE 0 END) LIMIT 100`);
+}
+
+/** The last day's kills that no process has yet taken on, which a part with no finding's id says that one has. */
+export function unclaimedKills(server: string): Sql {
+  return sql`SELECT id AS session, stop_code AS topic, stop_at AS at FROM uhaa_sessions AS killed
+    WHERE attention = 2 AND last_seen_at > ${Date.now() - 30 * DAY_MS} AND stop_code = 'manual_kill'
+      AND stop_at > ${Date.now() - DAY_MS} AND stop_evidence IS NULL AND NOT EXISTS (SELECT 1 FROM uhaa_findings
+        WHERE server = ${storable(server)} AND session = killed.id AND at = killed.stop_at)`;
+}
+
+export function killClaim(server: string, session: string): Sql {
+  return required(sql`INSERT INTO uhaa_findings (id, server, session, topic, at)
+    SELECT '', CAST(${storable(server)} AS TEXT), * FROM (${unclaimedKills(server)}) AS kills
+    WHERE session = ${session} RETURNING 1`);
 }

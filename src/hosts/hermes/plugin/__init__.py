@@ -8,6 +8,7 @@ import os
 import sqlite3
 import subprocess
 import threading
+import time
 import uuid
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -26,6 +27,7 @@ DEADLINE_SECONDS = 1.5
 HUNG_SECONDS = 600
 START_SECONDS = 10
 STOP_SECONDS = 4
+STEADY_SECONDS = 10
 MOST_STARTS = 3
 RESULT_CHARACTERS = 65_536
 
@@ -86,12 +88,16 @@ class Governor:
             ready.wait(START_SECONDS)
 
     def _listen(self, child: subprocess.Popen[str], ready: threading.Event) -> None:
+        began = time.monotonic()
         for line in child.stdout or ():
             if line.strip().isdigit() and not ready.is_set():
                 self.port = int(line)
                 ready.set()
             else:
                 LOG.warning("uhaa: %s", line.rstrip())
+        # Only a governor that keeps failing is given up on.
+        if self.port and time.monotonic() - began > STEADY_SECONDS and child.stdin and not child.stdin.closed:
+            self._starts = 0
         self.port = 0
         ready.set()
 

@@ -11,6 +11,7 @@ import { configFileIn, readConfig, refuseLink, refuseOthers, writeChanged, write
 import {
   governorFor,
   hasPlugin,
+  isStandalone,
   pluginFiles,
   pluginFolder,
   pluginUpdate,
@@ -56,7 +57,8 @@ export function install(sources: SettingSources, options: InstallOptions): Promi
       );
     const hooked = isInPlace ? before : before.without(HOOKS, isOwn).with(HOOKS, entry);
     const config = options.plugin ? withPlugin(hooked) : hooked;
-    const governor = options.standalone ? governorFor(node, origin, sources.env) : undefined;
+    const governor =
+      options.standalone || isStandalone(hermesHome) ? governorFor(node, origin, sources.env) : undefined;
     const plugin = options.plugin ? await pluginFiles(sources, hermesHome, governor) : pluginUpdate(hermesHome);
 
     const changed = writeChanged({

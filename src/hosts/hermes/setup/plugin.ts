@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { reachableHost } from '../../../base/addresses.ts';
 import { UserError } from '../../../base/errors.ts';
+import { parseObject } from '../../../base/json.ts';
 import { packageFile } from '../../../base/package-files.ts';
 import { VERSION } from '../../../base/version.ts';
 import { loadSettings, type SettingSources } from '../../../config/load.ts';
@@ -104,4 +105,10 @@ export function pluginUpdate(hermesHome: string): Record<string, string> {
 
 function isName(item: unknown): boolean {
   return item === NAME;
+}
+
+/** Installing again keeps this choice, since dropping it would leave Hermes ungoverned. */
+export function isStandalone(hermesHome: string): boolean {
+  const file = join(pluginFolder(hermesHome), ADDRESS_FILE);
+  return existsSync(file) && parseObject(readFileSync(file, 'utf8'))?.standalone !== undefined;
 }
