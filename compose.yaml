@@ -1,4 +1,4 @@
-# docs/docker.md explains each of these.
+# docs/deployment.md explains each of these.
 #   docker compose up
 #   UNITARES_PROXY_UPSTREAM=http://ollama:11434 docker compose --profile webui up
 #   POSTGRES_PASSWORD=… docker compose --profile replicas up balancer
@@ -101,14 +101,22 @@ configs:
         server replica-1:11435;
         server replica-2:11435;
       }
+      map $$http_upgrade $$connection_upgrade {
+        default upgrade;
+        '' close;
+      }
       server {
         listen 80;
+        # Codex names its session in session_id.
+        underscores_in_headers on;
         access_log off;
         client_max_body_size 0;
         location / {
           proxy_pass http://replicas;
           proxy_http_version 1.1;
           proxy_set_header Host $$http_host;
+          proxy_set_header Upgrade $$http_upgrade;
+          proxy_set_header Connection $$connection_upgrade;
           proxy_buffering off;
           proxy_request_buffering off;
           proxy_connect_timeout 2s;

@@ -4,7 +4,16 @@
 // It imports only Node's own modules, because on a fresh clone there are no others.
 import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -37,6 +46,7 @@ function install() {
     '--include=dev',
     '--include=optional',
     '--no-global',
+    '--location=project',
     '--no-dry-run',
     '--prefix=.',
     '--ignore-scripts',
@@ -67,6 +77,19 @@ function build() {
   run(process.execPath, ['scripts/build-hermes.mjs']);
 }
 
+/**
+ * To prepare a git URL, npm runs a second npm here, which inherits --global and links this scratch clone in the very
+ * place where the first is about to unpack. package.json bundles one dependency so that nothing is unpacked meanwhile.
+ */
+function undoGlobalLink() {
+  const { _PACOTE_NO_PREPARE_: isFromGit, npm_config_global_prefix: prefix = '' } = process.env;
+  const link = join(prefix, process.platform === 'win32' ? '' : 'lib', 'node_modules', 'uhaa-proxy');
+  if (!isFromGit || !existsSync(link) || realpathSync(link) !== process.cwd()) return;
+  rmSync(link);
+  mkdirSync(link);
+}
+
+undoGlobalLink();
 const digest = digestOfInputs();
 const mustBuild = !process.argv.includes('--if-stale') || readJson(BUILD_STAMP) !== digest;
 if (!isInstalled(mustBuild || process.argv.includes('--dev'))) install();

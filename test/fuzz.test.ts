@@ -1,4 +1,4 @@
-// Seeded fuzzing of the small parsers. docs/soak.md lists where the others are fuzzed.
+// Seeded fuzzing of the small parsers. docs/development.md lists where the others are fuzzed.
 import { validateHeaderValue } from 'node:http';
 import fc from 'fast-check';
 import { pino } from 'pino';

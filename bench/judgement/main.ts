@@ -1,4 +1,4 @@
-// Sends recorded runs of real agents through the enforcing proxy, and counts which it stops. See docs/policy.md.
+// Sends recorded runs of real agents through the enforcing proxy, and counts which it stops. See docs/development.md.
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import type { AddressInfo } from 'node:net';

@@ -29,7 +29,7 @@ export async function fillLedger(home: string, rows: number): Promise<void> {
       pastRequest(first + index, Math.floor(start + (WEEK_MS * (first + index)) / rows)),
     );
     const sessions = requests.filter((_, index) => index % REQUESTS_PER_SESSION === 0).map(pastSession);
-    await store.write('benchmark', first + 1, { sessions, requests, decisions: [], releases: [] });
+    await store.write('benchmark', first + 1, { sessions, requests, decisions: [] });
   }
   await store.close();
 }
@@ -74,7 +74,6 @@ function pastRequest(serial: number, at: number): RequestRecord {
     steps: [],
     mark: { reply: digest.slice(0, 16), context: `${digest.slice(16, 32)}..2` },
     repetition: 0,
-    reservation: null,
   };
 }
 

@@ -16,6 +16,13 @@ const MAX_BACKLOG_BYTES = 4 * 1024 ** 2;
 const GATHER_MS = 10;
 const LONGEST_FIELD = 4000;
 
+let droppedLines = 0;
+
+/** Since start-up, for want of a reader. */
+export function logLinesDropped(): number {
+  return droppedLines;
+}
+
 function ignore(): void {}
 
 async function stderrDestination(): Promise<DestinationStream> {
@@ -24,8 +31,11 @@ async function stderrDestination(): Promise<DestinationStream> {
   stderr.off('error', ignore).on('error', ignore);
   const write = (text: string): void => {
     if (stderr.writable && stderr.writableLength < MAX_BACKLOG_BYTES) stderr.write(text);
+    else droppedLines += text.split('\n').length - 1;
   };
   if (!stderr.isTTY) return { write: gathering(write) };
+  // Node waits for a terminal, so Ctrl-S would freeze all traffic. It has no public switch for that.
+  (stderr as { _handle?: { setBlocking?(isBlocking: boolean): void } })._handle?.setBlocking?.(false);
   const format = await readableFormat();
   return { write: (line) => write(format(line)) };
 }
@@ -68,7 +78,7 @@ function readableValue(value: unknown): string {
 
 /** Logs to stderr: readable lines on a terminal, and JSON anywhere else. */
 export async function createLogger({ level = 'info', destination }: LoggerOptions = {}): Promise<Logger> {
-  return pino(
+  const log = pino(
     {
       level,
       base: null,
@@ -77,4 +87,12 @@ export async function createLogger({ level = 'info', destination }: LoggerOption
     },
     destination ?? (level === 'silent' ? { write: ignore } : await stderrDestination()),
   );
+  let reported = droppedLines;
+  if (destination || level === 'silent') return log;
+  process.stderr.on('drain', () => {
+    if (droppedLines > reported)
+      log.warn(`${droppedLines - reported} log lines were dropped while nothing read the log`);
+    reported = droppedLines;
+  });
+  return log;
 }

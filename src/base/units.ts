@@ -56,6 +56,19 @@ export function parseDuration(text: string): number | undefined {
   return Number.isSafeInteger(Math.round(total)) ? Math.round(total) : undefined;
 }
 
+/** The start of a UTC day, written as `2026-03-01`. */
+export function parseDate(text: string): number | undefined {
+  const date = new Date(`${text.trim()}T00:00Z`);
+  // Dates roll over, so February 30 would be March 2.
+  return date.toJSON()?.startsWith(`${text.trim()}T`) ? date.getTime() : undefined;
+}
+
+/** A moment in the past, as a date or as the time since. */
+export function parseSince(text: string): number | undefined {
+  const ago = parseDuration(text);
+  return ago ? Math.max(0, Date.now() - ago) : parseDate(text);
+}
+
 /** Bytes in `64MB`, `512 kib` or `1g`. A kilobyte is 1,024 bytes, as in nginx and Docker. */
 export function parseBytes(text: string): number | undefined {
   const match = /^([\d.,_]+)\s*(?:([kmg])i?b?|b|bytes?)$/i.exec(text.trim());

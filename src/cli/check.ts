@@ -37,7 +37,7 @@ async function checkSetUp(sources: SettingSources): Promise<Check[]> {
   const { checkSettings, checkUpstream, checkUnitares, checkStore } = await import('../operator/checks.ts');
   const checks = [
     checkSettings(settings),
-    ...settings.upstreams.map(checkUpstream),
+    ...settings.upstreams.map((upstream) => checkUpstream(upstream, settings.outboundProxy)),
     checkUnitares(settings),
     checkStore(settings),
     checkHooks(sources),

@@ -8,11 +8,14 @@ export interface CommandModule {
 /** In the order of `--help`. A command's file, with all that it imports, is loaded only when it is named. */
 export const COMMANDS: Readonly<Record<string, () => Promise<CommandModule>>> = {
   demo: () => import('./demo.ts'),
+  init: () => import('./init.ts'),
   check: () => import('./check.ts'),
   run: () => import('./run.ts'),
   console: () => import('./console.ts'),
   fleet: () => import('./fleet.ts'),
   logs: () => import('./logs.ts'),
+  usage: () => import('./usage.ts'),
+  keys: () => import('./keys.ts'),
   coverage: () => import('./coverage.ts'),
   pending: () => import('./pending.ts'),
   approve: async () => (await import('./answer.ts')).approve,

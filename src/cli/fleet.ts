@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { printable } from '../base/text.ts';
+import { deskAt } from '../operator/controls.ts';
 import { formatCompact, formatCost, formatCount, formatElapsed, formatTokens } from '../operator/figures.ts';
 import type { Inherited } from '../operator/standing.ts';
 import {
@@ -12,6 +13,7 @@ import {
   withInherited,
 } from '../operator/standing.ts';
 import { sessionView } from '../operator/views.ts';
+import type { FleetFilter } from '../store/sql/read-fleet.ts';
 import {
   type FleetEntry,
   type FleetSummary,
@@ -24,10 +26,10 @@ import {
 import { sessionsById } from '../store/sql/read-sessions.ts';
 import type { Store } from '../store/store.ts';
 import type { SessionRecord } from '../store/types.ts';
-import { configOption, examples, jsonOption, printJson } from './shared.ts';
+import { clientOption, configOption, examples, jsonOption, printJson, sinceOption } from './shared.ts';
 import { type Column, Table } from './table.ts';
 import { fit, formatMoment, paint, printLines, type Style, terminalWidth, wrap } from './terminal.ts';
-import { excuseAbsence, withLedger } from './with-ledger.ts';
+import { excuseAbsence, haltLines, withLedger } from './with-ledger.ts';
 
 /** A larger fleet is folded. Flagged sessions get half of the rows at most, so old stops cannot hide live agents. */
 const ROWS = 40;
@@ -63,15 +65,20 @@ export function register(program: Command): void {
     .command('fleet')
     .description('list sessions, those in trouble first')
     .option('--all', 'list every session, as --json always does')
+    .addOption(sinceOption('only those seen since'))
+    .addOption(clientOption())
     .addOption(jsonOption())
     .addOption(configOption())
     .addHelpText('after', examples('uhaa fleet', `uhaa fleet --json | jq '.[] | select(.state == "stopped")'`))
     .action(fleet);
 }
 
-async function fleet(options: { all?: true; json?: true }, command: Command): Promise<void> {
+async function fleet(options: FleetFilter & { all?: true; json?: true }, command: Command): Promise<void> {
+  const filter = { since: options.since, client: options.client };
   try {
-    await withLedger(command, (store) => (options.json ? printAsJson(store) : printFleet(store, options.all ?? false)));
+    await withLedger(command, (store) =>
+      options.json ? printAsJson(store, filter) : printFleet(store, options.all ?? false, filter),
+    );
   } catch (error) {
     excuseAbsence(error);
     if (options.json) printJson([]);
@@ -79,8 +86,8 @@ async function fleet(options: { all?: true; json?: true }, command: Command): Pr
 }
 
 /** The ids are taken at one moment, so that none is missed or repeated while traffic reorders the fleet. */
-async function printAsJson(store: Store): Promise<void> {
-  const ids = await fleetIds(store, { limit: EVERY });
+async function printAsJson(store: Store, filter: FleetFilter): Promise<void> {
+  const ids = await fleetIds(store, { ...filter, limit: EVERY });
   let pending = '[';
   for (const chunk of chunksOf(ids)) {
     const lines: string[] = [];
@@ -93,14 +100,20 @@ async function printAsJson(store: Store): Promise<void> {
   await printLines(pending === '[' ? ['[]'] : [pending, ']']);
 }
 
-export async function printFleet(store: Store, all: boolean): Promise<void> {
-  const summary = await fleetSummary(store);
+export async function printFleet(store: Store, all: boolean, filter: FleetFilter = {}): Promise<void> {
+  const summary = await fleetSummary(store, filter);
+  await printLines(haltLines((await deskAt(store)).controls.halts));
   if (summary.sessions === 0) {
-    await printLines(['No sessions yet. They appear here once an agent has sent a request through the proxy.']);
+    const isFiltered = filter.since !== undefined || filter.client !== undefined;
+    await printLines([
+      isFiltered
+        ? 'No session matches.'
+        : 'No sessions yet. They appear here once an agent has sent a request through the proxy.',
+    ]);
     return;
   }
   const isFolded = !all && summary.sessions > ROWS;
-  const ids = isFolded ? await noteworthy(store) : await fleetIds(store, { limit: EVERY });
+  const ids = isFolded ? await noteworthy(store, filter) : await fleetIds(store, { ...filter, limit: EVERY });
   let table: Table<Row> | undefined;
   let shown = 0;
   for (const chunk of chunksOf(ids)) {
@@ -114,7 +127,7 @@ export async function printFleet(store: Store, all: boolean): Promise<void> {
     shown += entries.length;
     if (!(await printLines(lines))) return;
   }
-  const footer = [...(isFolded ? await leftOut(store, summary.sessions - shown) : []), ...totalsOf(summary)];
+  const footer = [...(isFolded ? await leftOut(store, summary.sessions - shown, filter) : []), ...totalsOf(summary)];
   await printLines(['', ...footer.flatMap((line) => wrap(line, 0))]);
 }
 
@@ -122,14 +135,18 @@ function* chunksOf(ids: readonly string[]): Generator<string[]> {
   for (let start = 0; start < ids.length; start += CHUNK) yield ids.slice(start, start + CHUNK);
 }
 
-async function noteworthy(store: Store): Promise<string[]> {
-  const flagged = await flaggedIds(store, ROWS / 2);
-  const ordinary = await fleetIds(store, { kinds: ['ordinary'], limit: ROWS - NEWEST_BRIEF - flagged.length });
-  return [...flagged, ...ordinary, ...(await fleetIds(store, { kinds: ['brief'], limit: NEWEST_BRIEF }))];
+async function noteworthy(store: Store, filter: FleetFilter): Promise<string[]> {
+  const flagged = await flaggedIds(store, ROWS / 2, filter);
+  const ordinary = await fleetIds(store, {
+    ...filter,
+    kinds: ['ordinary'],
+    limit: ROWS - NEWEST_BRIEF - flagged.length,
+  });
+  return [...flagged, ...ordinary, ...(await fleetIds(store, { ...filter, kinds: ['brief'], limit: NEWEST_BRIEF }))];
 }
 
-async function leftOut(store: Store, hidden: number): Promise<string[]> {
-  const folded = (await fleetSummary(store, { kinds: ['brief'] })).sessions - NEWEST_BRIEF;
+async function leftOut(store: Store, hidden: number, filter: FleetFilter): Promise<string[]> {
+  const folded = (await fleetSummary(store, { ...filter, kinds: ['brief'] })).sessions - NEWEST_BRIEF;
   const others = hidden - Math.max(0, folded);
   const parts = [
     ...(folded > 0 ? [formatCount(folded, 'one-request session')] : []),

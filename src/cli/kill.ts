@@ -1,32 +1,91 @@
 import type { Command } from 'commander';
+import { UsageError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
-import { killSession } from '../operator/orders.ts';
-import { configOption, examples, jsonOption } from './shared.ts';
+import type { Settings } from '../config/settings.ts';
+import type { Desk, HaltOutcome } from '../operator/controls.ts';
+import { EMERGENCY, orderHalt } from '../operator/controls.ts';
+import { checkedReason, killSession, killUnseen } from '../operator/orders.ts';
+import { SHORTEST_PREFIX } from '../store/controls.ts';
+import { faultOf, StoreError } from '../store/sql/sql.ts';
+import { clientOption, configOption, examples, jsonOption, printJson } from './shared.ts';
 import { printLines } from './terminal.ts';
-import { certificateLines, describeFamily, printOutcomeJson, SESSION_HELP, withLedger } from './with-ledger.ts';
+import {
+  atDesk,
+  certificateLines,
+  describeFamily,
+  haltLines,
+  noteUnstored,
+  printOutcomeJson,
+  SESSION_HELP,
+  scopeOf,
+  settingsDespiteFaults,
+} from './with-ledger.ts';
+
+interface KillOptions {
+  readonly reason?: string;
+  readonly all?: true;
+  readonly client?: string;
+  readonly json?: true;
+}
 
 export function register(program: Command): void {
   program
     .command('kill')
-    .description('stop a session and its sub-agents, in either mode')
-    .argument('<id>', SESSION_HELP)
-    .requiredOption('--reason <text>', 'why, for the receipt and for the agent')
+    .description('stop a session and its sub-agents, a client, or everything, in either mode')
+    .argument('[id]', SESSION_HELP)
+    .option('--reason <text>', 'why, for the receipt and for the agent; needed for a session')
+    .option('--all', 'stop all traffic, new sessions included')
+    .addOption(clientOption("stop this client's traffic, new sessions included"))
     .addOption(jsonOption())
     .addOption(configOption())
-    .addHelpText('after', examples('uhaa kill k3f9 --reason "editing the wrong repository"'))
+    .addHelpText('after', examples('uhaa kill k3f9 --reason "editing the wrong repository"', 'uhaa kill --all'))
     .action(kill);
 }
 
-function kill(id: string, options: { reason: string; json?: true }, command: Command): Promise<void> {
-  return withLedger(command, async (store, { home }) => {
-    const outcome = await killSession(store, home, id, options.reason);
-    const { certificate, saved } = outcome;
-    if ('problem' in saved) process.stderr.write(`The certificate was not saved: ${printable(saved.problem, 500)}\n`);
-    if (options.json) return printOutcomeJson(outcome, { certificate: certificate ?? null });
-    await printLines([
-      `Killed ${describeFamily(outcome)}.`,
-      ...(certificate ? ['', ...certificateLines(certificate)] : []),
-      ...('file' in saved ? ['', `Saved as ${saved.file}`] : []),
-    ]);
+async function kill(id: string | undefined, options: KillOptions, command: Command): Promise<void> {
+  const client = scopeOf(id, options);
+  if (client === undefined && options.reason === undefined)
+    throw new UsageError("required option '--reason <text>' not specified");
+  const reason = checkedReason(options.reason ?? EMERGENCY);
+  const settings = await settingsDespiteFaults(command);
+  if (client === undefined)
+    return atDesk(settings, (desk) => killOne(desk, settings, id ?? '', reason, options), 'command');
+  const order = (desk: Desk): Promise<HaltOutcome> => orderHalt(desk, settings, client, reason);
+  const outcome = await atDesk(settings, order, 'command').catch((error: unknown) => {
+    if (faultOf(error) !== 'absent') throw error;
+    process.stderr.write(
+      `No proxy has used the ledger of ${printable(settings.home, 500)}. If one is running, it is NOT stopped: give its UHAA_HOME or --config.\n`,
+    );
+    return atDesk(settings, order);
   });
+  noteUnstored(outcome);
+  if (options.json) printJson(outcome);
+  else await printLines(haltLines(outcome.halts));
+}
+
+async function killOne(
+  desk: Desk,
+  { home }: Settings,
+  id: string,
+  reason: string,
+  { json }: KillOptions,
+): Promise<void> {
+  if (desk.store instanceof StoreError) {
+    const enacted = await killUnseen(desk, id, reason);
+    noteUnstored(enacted);
+    if (json) return printJson({ session: { id }, certificate: null, ...enacted });
+    const byId = id.length < SHORTEST_PREFIX ? '' : ', or whose id starts so';
+    await printLines([`Killed any session that is named "${printable(id)}"${byId}.`]);
+    return;
+  }
+  const outcome = await killSession(desk.store, home, id, reason, desk);
+  const { certificate, saved, unstored } = outcome;
+  noteUnstored(outcome);
+  if ('problem' in saved) process.stderr.write(`The certificate was not saved: ${printable(saved.problem, 500)}\n`);
+  if (json) return printOutcomeJson(outcome, { certificate: certificate ?? null, unstored });
+  await printLines([
+    `Killed ${describeFamily(outcome)}.`,
+    ...(certificate ? ['', ...certificateLines(certificate)] : []),
+    ...('file' in saved ? ['', `Saved as ${saved.file}`] : []),
+  ]);
 }

@@ -10,12 +10,13 @@ import { blockInWords, coverOf, troubleOf, withInherited } from '../operator/sta
 import { decisionView, requestView, sessionView } from '../operator/views.ts';
 import type { FleetEntry } from '../store/sql/read-fleet.ts';
 import { fleetTree, stateOf } from '../store/sql/read-fleet.ts';
+import type { Page } from '../store/sql/read-history.ts';
 import { decisionPage, requestPage, type StoredDecision, type StoredRequest } from '../store/sql/read-history.ts';
 import { blockedSessions } from '../store/sql/read-sessions.ts';
 import { faultOf } from '../store/sql/sql.ts';
 import type { Store } from '../store/store.ts';
 import type { SessionRecord } from '../store/types.ts';
-import { configOption, examples, jsonOption, printJson } from './shared.ts';
+import { clientOption, configOption, examples, jsonOption, printJson, sinceOption } from './shared.ts';
 import { formatMoment, paint, printLines, wrap } from './terminal.ts';
 import { interleave, isDecision, Timeline, type TimelineEvent } from './timeline.ts';
 import { certificateLines, excuseAbsence, SESSION_HELP, withLedger } from './with-ledger.ts';
@@ -26,12 +27,15 @@ const FOLLOW_ROWS = 2000;
 
 interface LogsOptions {
   readonly follow?: true;
+  readonly since?: number;
+  readonly client?: string;
   readonly limit?: number;
   readonly json?: true;
 }
 
 interface History {
   readonly session: SessionRecord | undefined;
+  readonly page: Page;
   readonly requests: readonly StoredRequest[];
   readonly decisions: readonly StoredDecision[];
   /** There are earlier rows than these. */
@@ -50,6 +54,8 @@ export function register(program: Command): void {
       `how many of each (default: ${DEFAULT_LIMIT.table}, or ${DEFAULT_LIMIT.json} with --json)`,
       countArgument,
     )
+    .addOption(sinceOption('only those since'))
+    .addOption(clientOption())
     .addOption(jsonOption())
     .addOption(configOption())
     .addHelpText('after', examples('uhaa logs --follow', 'uhaa logs k3f9'))
@@ -77,7 +83,7 @@ async function logs(id: string | undefined, options: LogsOptions, command: Comma
 }
 
 async function show(store: Store, id: string | undefined, options: LogsOptions): Promise<void> {
-  const history = await historyOf(store, id, options.limit ?? DEFAULT_LIMIT[options.json ? 'json' : 'table']);
+  const history = await historyOf(store, id, options);
   const { session, requests, decisions, truncated, certificate } = history;
   const events = interleave(requests, decisions);
   if (options.json && options.follow) {
@@ -107,12 +113,14 @@ async function standingBlocks(store: Store): Promise<string[]> {
   return [...new Set(blocked.flatMap(({ block }) => (block ? printable(blockInWords(block), 2000) : [])))];
 }
 
-async function historyOf(store: Store, id: string | undefined, limit: number): Promise<History> {
+async function historyOf(store: Store, id: string | undefined, options: LogsOptions): Promise<History> {
+  const { since, client, limit = DEFAULT_LIMIT[options.json ? 'json' : 'table'] } = options;
   const session = id === undefined ? undefined : await findSession(store, id);
-  const page = { session: session?.id, limit: limit + 1 };
+  const page = { session: session?.id, since, client, limit: limit + 1 };
   const [requests, decisions] = await Promise.all([requestPage(store, page), decisionPage(store, page)]);
   return {
     session,
+    page,
     requests: requests.slice(-limit),
     decisions: decisions.slice(-limit),
     truncated: requests.length > limit || decisions.length > limit,
@@ -126,7 +134,7 @@ async function follow(
   history: History,
   render: (events: readonly TimelineEvent[]) => string[],
 ): Promise<void> {
-  const page = { session: history.session?.id, limit: FOLLOW_ROWS };
+  const page = { ...history.page, limit: FOLLOW_ROWS };
   let lastRequest = history.requests.at(-1)?.seq ?? 0;
   let lastDecision = history.decisions.at(-1)?.seq ?? 0;
   for (;;) {

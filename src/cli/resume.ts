@@ -1,27 +1,56 @@
 import type { Command } from 'commander';
+import { printable } from '../base/text.ts';
+import { deskAt, liftHaltOn } from '../operator/controls.ts';
 import { resumeSession } from '../operator/orders.ts';
-import { configOption, examples, jsonOption } from './shared.ts';
+import type { Store } from '../store/store.ts';
+import { clientOption, configOption, examples, jsonOption, printJson } from './shared.ts';
 import { printLines } from './terminal.ts';
-import { describeFamily, noteStandingStops, printOutcomeJson, SESSION_HELP, withLedger } from './with-ledger.ts';
+import {
+  describeFamily,
+  haltLines,
+  noteStandingStops,
+  printOutcomeJson,
+  SESSION_HELP,
+  scopeOf,
+  withLedger,
+} from './with-ledger.ts';
 
 export function register(program: Command): void {
   program
     .command('resume')
-    .description("lift a session's stop and start its allowance afresh")
-    .argument('<id>', SESSION_HELP)
+    .description("lift a session's stop and start its allowance afresh, or lift an emergency stop")
+    .argument('[id]', SESSION_HELP)
+    .option('--all', 'lift "kill --all"; sessions and clients with stops of their own keep them')
+    .addOption(clientOption('lift "kill --client"'))
     .addOption(jsonOption())
     .addOption(configOption())
     .addHelpText('after', examples('uhaa resume k3f9'))
     .action(resume);
 }
 
-function resume(id: string, options: { json?: true }, command: Command): Promise<void> {
+function resume(
+  id: string | undefined,
+  options: { all?: true; client?: string; json?: true },
+  command: Command,
+): Promise<void> {
+  const client = scopeOf(id, options);
   return withLedger(command, async (store) => {
-    const outcome = await resumeSession(store, id);
+    if (client !== undefined) return lift(store, client, options.json);
+    const outcome = await resumeSession(store, id ?? '');
     const { declined } = outcome;
     if (options.json) printOutcomeJson(outcome, { resumed: !declined, declined });
     else if (!declined) await printLines([`Resumed ${describeFamily(outcome)}, with a fresh allowance.`]);
     if (declined) process.stderr.write(`Nothing was changed in ${describeFamily(outcome)}. ${declined}\n`);
     else await noteStandingStops(store, outcome);
   });
+}
+
+async function lift(store: Store, client: string | null, json: boolean | undefined): Promise<void> {
+  const outcome = await liftHaltOn(await deskAt(store), client);
+  if (json) return printJson(outcome);
+  const who = client === null ? 'all traffic' : `client ${printable(client)}`;
+  await printLines([
+    outcome.changed ? `Lifted the emergency stop of ${who}.` : `There was no emergency stop of ${who}.`,
+    ...haltLines(outcome.halts),
+  ]);
 }

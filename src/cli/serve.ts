@@ -5,6 +5,7 @@ import { start } from '../server/start.ts';
 
 /** Under `npm start`, one Ctrl-C arrives twice: from the terminal, and passed on by npm. */
 const SAME_SIGNAL_MS = 500;
+const LAST_LINES_MS = 300;
 
 /** Serves until SIGTERM or SIGINT, then drains. A second signal ends it at once. */
 export async function serve(sources: SettingSources): Promise<void> {
@@ -25,4 +26,6 @@ export async function serve(sources: SettingSources): Promise<void> {
   log.info(`${await signalled}: letting open replies end`);
   await proxy.close();
   log.info('stopped');
+  // Lines that wait for a stalled reader would keep the process for ever.
+  setTimeout(() => process.exit(), LAST_LINES_MS).unref();
 }

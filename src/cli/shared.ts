@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { parseDuration } from '../base/units.ts';
+import { parseDuration, parseSince } from '../base/units.ts';
 import type { SettingSources } from '../config/load.ts';
 import type { Settings } from '../config/settings.ts';
 import { PRESET_NAMES } from '../policy/policy.ts';
@@ -28,6 +28,20 @@ export function durationArgument(text: string): number {
   const ms = parseDuration(text);
   if (!ms) throw new InvalidArgumentError('Use a time with its unit, such as 30m, 1h30m or 7d.');
   return ms;
+}
+
+/** Its value is the moment itself. */
+export function sinceOption(description: string): Option {
+  return new Option('--since <when>', `${description}: a time such as 7d, or a UTC date`).argParser((text) => {
+    const since = parseSince(text);
+    if (since === undefined)
+      throw new InvalidArgumentError('Use a time with its unit, such as 30m or 7d, or a date such as 2026-03-01.');
+    return since;
+  });
+}
+
+export function clientOption(description = "only this client's"): Option {
+  return new Option('--client <name>', description);
 }
 
 /** For `.addHelpText('after', …)`. */

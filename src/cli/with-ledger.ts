@@ -1,18 +1,28 @@
+import { readFile } from 'node:fs/promises';
 import type { Command } from 'commander';
-import { describeError } from '../base/errors.ts';
+import { describeError, UsageError } from '../base/errors.ts';
+import { asList, asObject, asString } from '../base/json.ts';
 import { printable } from '../base/text.ts';
+import { readConfigFile } from '../config/file.ts';
+import { loadSettings } from '../config/load.ts';
 import type { Settings } from '../config/settings.ts';
+import { locateConfig } from '../config/sources.ts';
 import { type Certificate, renderCertificate } from '../operator/certificate.ts';
+import type { Desk, Enacted } from '../operator/controls.ts';
+import { deskAt } from '../operator/controls.ts';
 import { formatCount } from '../operator/figures.ts';
 import type { OrderOutcome } from '../operator/orders.ts';
-import { blockInWords } from '../operator/standing.ts';
+import { blockInWords, haltInWords } from '../operator/standing.ts';
 import { sessionView } from '../operator/views.ts';
+import type { Halt } from '../policy/rules/rule.ts';
+import { Controls, controlFile } from '../store/controls.ts';
+import type { StoreUser } from '../store/open.ts';
 import { openStore } from '../store/open.ts';
 import { fleetTree } from '../store/sql/read-fleet.ts';
-import { faultOf } from '../store/sql/sql.ts';
+import { faultOf, StoreError } from '../store/sql/sql.ts';
 import type { Store } from '../store/store.ts';
-import { printJson, readSettings } from './shared.ts';
-import { wrap } from './terminal.ts';
+import { printJson, readSettings, settingSources } from './shared.ts';
+import { paint, wrap } from './terminal.ts';
 
 export const SESSION_HELP = "the session's id, a unique start of it, or its name";
 
@@ -28,6 +38,43 @@ export async function withLedger<Result>(
   } finally {
     await store.close();
   }
+}
+
+/** For an order about the controls. It may be given before there is a ledger, or while that cannot be had. */
+export async function atDesk<Result>(
+  settings: Settings,
+  work: (desk: Desk) => Promise<Result>,
+  user: StoreUser = 'proxy',
+): Promise<Result> {
+  let store: Store | undefined;
+  try {
+    store = await openStore(settings, user);
+    return await work(await deskAt(store));
+  } catch (error) {
+    if (!(error instanceof StoreError) || error.fault === 'absent') throw error;
+    return await work({ controls: new Controls(controlFile(settings)), store: error });
+  } finally {
+    await store?.close();
+  }
+}
+
+export function noteUnstored({ unstored }: Enacted): void {
+  if (!unstored) return;
+  const reach = 'The order holds for proxies on this UHAA_HOME, which store it when they can. Others get it only then.';
+  process.stderr.write(`${printable(unstored, 2000)} ${reach}\n`);
+}
+
+export function haltLines(halts: readonly Halt[]): string[] {
+  return halts.map((halt) => paint(printable(haltInWords(halt), 2000), 'red'));
+}
+
+/** The client that `--client` names, null for `--all`, and undefined for a session. */
+export function scopeOf(
+  id: string | undefined,
+  { all, client }: { all?: true; client?: string },
+): string | null | undefined {
+  if ([id, all, client].filter((given) => given !== undefined).length === 1) return all ? null : client;
+  throw new UsageError("give one of a session's id, --all and --client NAME");
 }
 
 /** For a report, having no ledger yet is no failure. Says so, and throws any other error again. */
@@ -48,6 +95,8 @@ export function printOutcomeJson({ session, descendants }: OrderOutcome, more: o
 
 /** An order that was meant to let a session go on may not be enough. */
 export async function noteStandingStops(store: Store, { session }: OrderOutcome): Promise<void> {
+  const halt = (await deskAt(store)).controls.haltOn(session.client);
+  if (halt) process.stderr.write(`${printable(haltInWords(halt), 2000)}\n`);
   for (const { session: member } of await fleetTree(store, [session.id])) {
     if (member.block) process.stderr.write(`${printable(blockInWords(member.block), 2000)}\n`);
     if (!member.stop) continue;
@@ -60,4 +109,19 @@ export function certificateLines(certificate: Certificate): string[] {
   return renderCertificate(certificate)
     .split('\n')
     .flatMap((line) => wrap(line, 12));
+}
+
+/** A proxy serves on while its file is broken, and taking access away needs only the store and the clients' names. */
+export function settingsDespiteFaults(command: Command): Promise<Settings> {
+  return readSettings(command).catch(async (error: unknown) => {
+    const sources = settingSources(command);
+    const { file } = locateConfig(sources);
+    const text = await readFile(file, 'utf8').catch(() => Promise.reject(error));
+    const store = /postgres(?:ql)?:\/\/[^\s"']+/.exec(text.replaceAll('\0', '').replace(/(?:^|\s)#.*/g, ''))?.[0];
+    const listed = asList(asObject((await readConfigFile(file).catch(() => undefined))?.value).clients);
+    const names = new Set(listed.flatMap((client) => asString(asObject(client).name) || []));
+    const clients = [...names].map((name) => ({ name, key_env: 'UHAA_NO_KEY' }));
+    process.stderr.write(`Going on despite ${printable(describeError(error), 2000)}\n`);
+    return loadSettings({ ...sources, config: { store, clients }, keys: 'none' });
+  });
 }

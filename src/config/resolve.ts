@@ -1,12 +1,14 @@
 // From checked keys to settings: the defaults, and the rules that concern more than one key.
+
 import { randomUUID } from 'node:crypto';
+import { asList, asObject } from '../base/json.ts';
 import type { Policy } from '../policy/policy.ts';
 import { presetPolicy } from '../policy/presets.ts';
 import { badSetting, checkLayer, type KeyPath, type Layer } from './layer.ts';
 import { applyPolicyKeys, mergeCaps } from './policy-keys.ts';
 import type { CheckedConfig, PolicyKeys } from './schema.ts';
 import type { ClientSettings, Settings, UnitaresSettings, UpstreamSettings } from './settings.ts';
-import { homeFolder, readOverrides, readSecret, type SettingSources } from './sources.ts';
+import { homeFolder, readOutboundProxy, readOverrides, readSecret, type SettingSources } from './sources.ts';
 import { isBlank } from './values.ts';
 
 const DEFAULT_DEADLINE_MS = 2000;
@@ -55,6 +57,9 @@ export function resolveSettings(sources: SettingSources, layer: Layer, configFil
     },
     hermes: { gate: hermes?.gate ?? false, ambient: hermes?.ambient ?? false, outcomes: hermes?.outcomes ?? false },
     notify: file.notify ?? undefined,
+    tracing: file.tracing,
+    outboundProxy: readOutboundProxy(sources.env),
+    blankLists: blankLists(layer),
     consoleUrl: file.console_url?.replace(/\/(?:v1|_uhaa)$/, ''),
   };
 }
@@ -91,28 +96,65 @@ function resolveUpstreams(context: Context): UpstreamSettings[] {
     const url = overrides.upstream ?? file.upstream ?? (sources.forRun ? undefined : 'http://localhost:11434');
     return url === undefined ? [] : [{ name: 'default', url, models: ['*'] }];
   }
-  const upstreams = listed.map(({ name, url, key_env, models = ['*'], cost_class, context: size, tools }, index) => ({
-    name,
-    url,
-    key: key_env && readKey(context, ['upstreams', index], key_env, sources.keys !== 'none'),
-    models,
-    costClass: cost_class,
-    context: size,
-    tools,
-  }));
+  const upstreams = listed.map(
+    ({ name, url, key_env, models = ['*'], cost_class, context: size, tools, fallback }, index) => ({
+      name,
+      url,
+      key: key_env && readKey(context, ['upstreams', index], key_env, sources.keys !== 'none'),
+      models,
+      costClass: cost_class,
+      context: size,
+      tools,
+      fallback: fallback && fallbackNamed(context, fallback, index),
+    }),
+  );
   requireDistinct(layer, 'upstreams', 'name', upstreams, ({ name }) => name.toLowerCase());
   return upstreams;
+}
+
+function fallbackNamed({ layer, file }: Context, wanted: string, index: number): string {
+  const others = (file.upstreams ?? []).filter((_, each) => each !== index).map(({ name }) => name);
+  const found = others.find((name) => name.toLowerCase() === wanted.toLowerCase());
+  if (found !== undefined) return found;
+  const fix = others.length > 0 ? `use ${others.join(' or ')}` : 'add that upstream';
+  throw badSetting(
+    layer,
+    ['upstreams', index, 'fallback'],
+    `is "${wanted}", which is no other upstream's name; ${fix}`,
+  );
+}
+
+function blankLists({ value, describe }: Layer): string[] | undefined {
+  const { policy, clients } = asObject(value);
+  const policies: [KeyPath, unknown][] = [
+    [['policy'], policy],
+    ...asList(clients).map((client, index): [KeyPath, unknown] => [
+      ['clients', index, 'policy'],
+      asObject(client).policy,
+    ]),
+  ];
+  const blank = policies.flatMap(([path, keys]) =>
+    ['tools', 'models'].flatMap((kind) => {
+      const lists = asObject(asObject(keys)[kind]);
+      return 'allow' in lists && isBlank(lists.allow) ? describe([...path, kind, 'allow']) : [];
+    }),
+  );
+  return blank.length > 0 ? blank : undefined;
 }
 
 function resolveClients(context: Context, proxyPolicy: Policy): ClientSettings[] {
   const { sources, layer, file } = context;
   const required = (sources.keys ?? 'all') === 'all';
-  const clients = (file.clients ?? []).map(({ name, key_env, daily = {}, policy }, index) => ({
-    name,
-    key: readKey(context, ['clients', index], key_env, required) ?? `${UNGUESSABLE}-${index}`,
-    daily: mergeCaps({}, daily),
-    policy: resolvePolicy(context, ['clients', index, 'policy'], proxyPolicy, policy),
-  }));
+  const clients = (file.clients ?? []).map(
+    ({ name, key_env, daily = {}, monthly = {}, manage = true, policy }, index) => ({
+      name,
+      key: readKey(context, ['clients', index], key_env, required) ?? `${UNGUESSABLE}-${index}`,
+      daily: mergeCaps({}, daily),
+      monthly: mergeCaps({}, monthly),
+      manage,
+      policy: resolvePolicy(context, ['clients', index, 'policy'], proxyPolicy, policy),
+    }),
+  );
   requireDistinct(layer, 'clients', 'name', clients, ({ name }) => name.toLowerCase());
   requireDistinct(layer, 'clients', 'key_env', clients, ({ key }) => key);
   return clients;

@@ -12,7 +12,20 @@ import {
   readWebhookUrl,
 } from './addresses.ts';
 import { COST_CLASSES } from './settings.ts';
-import { bounded, choice, group, list, name, optional, orJust, orOff, scalar, table, toggle } from './values.ts';
+import {
+  bounded,
+  choice,
+  group,
+  jsonSchemaOf,
+  list,
+  name,
+  optional,
+  orJust,
+  orOff,
+  scalar,
+  table,
+  toggle,
+} from './values.ts';
 
 const NO_MAX = Number.MAX_SAFE_INTEGER;
 /** Node fires a longer timer at once. */
@@ -95,12 +108,17 @@ const upstream = group({
   cost_class: optional(choice(COST_CLASSES)),
   context: optional(bounded(parseCount, [1, NO_MAX], 'a number of tokens, such as 32768')),
   tools: optional(toggle),
+  fallback: optional(name),
 });
+
+const caps = group({ usd: optional(usdCap), tokens: optional(tokenCap) });
 
 const client = group({
   name,
   key_env: keyVariable,
-  daily: optional(group({ usd: optional(usdCap), tokens: optional(tokenCap) })),
+  daily: optional(caps),
+  monthly: optional(caps),
+  manage: optional(toggle),
   policy: optional(policy),
 });
 
@@ -142,8 +160,24 @@ export const configSchema = group({
   retention: optional(bounded(parseDuration, [3_600_000, NO_MAX], 'a time with its unit, from 1h up, such as 30d')),
   router: optional(orJust('classifier', router)),
   hermes: optional(group({ gate: optional(toggle), ambient: optional(toggle), outcomes: optional(toggle) })),
+  tracing: optional(toggle),
   console_url: optional(scalar(readUpstreamUrl, 'an http or https URL such as https://proxy.example.com')),
   notify: optional(orOff(scalar(readWebhookUrl, 'an http or https URL with no password', { secret: true }))),
+});
+
+export function configJsonSchema(): object {
+  return { $schema: 'http://json-schema.org/draft-07/schema#', title: 'uhaa-proxy', ...jsonSchemaOf(configSchema) };
+}
+
+/** The terms of a key from `uhaa keys add` or the API. */
+export const keyTermsSchema = group({
+  name: scalar(
+    (text) => (/^[\p{L}\p{N}][\p{L}\p{N}\p{M}_.@ +-]{0,63}$/u.test(text) ? text.normalize() : undefined),
+    'up to 64 letters, digits, spaces or _.@+-, such as alice',
+  ),
+  policy: optional(choice(PRESET_NAMES)),
+  daily: optional(caps),
+  monthly: optional(caps),
 });
 
 /** The configuration file's shape. */

@@ -15,6 +15,15 @@ export interface UpstreamSettings {
   readonly costClass?: (typeof COST_CLASSES)[number] | undefined;
   readonly context?: number | undefined;
   readonly tools?: boolean | undefined;
+  /** The name of the upstream that gets the request when this one fails. */
+  readonly fallback?: string | undefined;
+}
+
+/** `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`. */
+export interface OutboundProxy {
+  readonly httpProxy: string;
+  readonly httpsProxy: string;
+  readonly noProxy: string;
 }
 
 export interface ClientSettings {
@@ -22,6 +31,9 @@ export interface ClientSettings {
   readonly key: string;
   /** Per UTC day, across all of the client's sessions. */
   readonly daily: { readonly usd?: number; readonly tokens?: number };
+  readonly monthly: ClientSettings['daily'];
+  /** It may pull, create and delete models. */
+  readonly manage: boolean;
   /** The proxy's policy, unless the client's entry changes it. */
   readonly policy: Policy;
 }
@@ -29,9 +41,9 @@ export interface ClientSettings {
 /** Whoever holds a client key; with no keys, everyone, under the empty name. */
 export type Client = Omit<ClientSettings, 'key'>;
 
-/** A name that is not listed has the proxy's own policy, and no daily budget. */
+/** A name that is not listed has the proxy's own policy, and no caps of its own. */
 export function clientNamed({ clients, policy }: Pick<Settings, 'clients' | 'policy'>, name = ''): Client {
-  return clients.find((client) => client.name === name) ?? { name, daily: {}, policy };
+  return clients.find((client) => client.name === name) ?? { name, daily: {}, monthly: {}, manage: true, policy };
 }
 
 export interface UnitaresSettings {
@@ -87,4 +99,8 @@ export interface Settings {
   readonly notify?: string | undefined;
   /** Where a person reaches this proxy, for links, if not at its host and port. */
   readonly consoleUrl?: string | undefined;
+  readonly tracing?: boolean | undefined;
+  readonly outboundProxy?: OutboundProxy | undefined;
+  /** Where an allow list is written with no entries, which admits everything. */
+  readonly blankLists?: readonly string[] | undefined;
 }

@@ -4,6 +4,7 @@ import { join, resolve } from 'node:path';
 import { UsageError } from '../base/errors.ts';
 import { checkLayer } from './layer.ts';
 import type { CheckedConfig } from './schema.ts';
+import type { OutboundProxy } from './settings.ts';
 import { tidy } from './values.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -93,4 +94,12 @@ export function readSecret(env: Environment, variable: string): string | undefin
   const secret = tidy(Object.hasOwn(env, variable) ? (env[variable] ?? '') : '').replace(/^bearer\s+/i, '');
   if (/^[\x20-\x7e]*$/.test(secret)) return secret || undefined;
   throw new UsageError(`${variable} holds a line break or a character outside ASCII; set it to the key alone`);
+}
+
+/** As curl reads them: the lower-case name first, and `http://` where the scheme is left out. */
+export function readOutboundProxy(env: Environment): OutboundProxy | undefined {
+  const read = (name: string): string => tidy(env[name] || env[name.toUpperCase()] || '');
+  const url = (name: string): string => read(name).replace(/^(?!\w+:\/\/)(?=.)/, 'http://');
+  const proxy = { httpProxy: url('http_proxy'), httpsProxy: url('https_proxy'), noProxy: read('no_proxy') };
+  return proxy.httpProxy || proxy.httpsProxy ? proxy : undefined;
 }

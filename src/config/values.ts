@@ -1,6 +1,9 @@
 // The building blocks of the schema. Flags, variables and the file's scalars all arrive as text, so one reader
 // serves each kind of value wherever it was typed.
+
 import { z } from 'zod';
+import type { Json } from '../base/json.ts';
+import { asObject } from '../base/json.ts';
 import { printable } from '../base/text.ts';
 import { nearest } from './nearest.ts';
 
@@ -8,6 +11,18 @@ export type Off = false | 'off';
 
 const ON = /^(true|on|yes|enabled?|1)$/i;
 const OFF = /^(false|off|no|none|disabled?|unlimited)$/i;
+
+const jsonSchemas = new WeakMap<z.core.$ZodType, Json>();
+
+/** For editors. It takes the usual spellings, where the reader takes more. */
+export function jsonSchemaOf(schema: z.core.$ZodType): Json {
+  return jsonSchemas.get(schema) ?? {};
+}
+
+function described<Schema extends z.ZodType>(json: Json, schema: Schema): Schema {
+  jsonSchemas.set(schema, json);
+  return schema;
+}
 
 /** Text without the spaces and quotes that a shell, an env file or a word processor leaves around it. */
 export function tidy(text: string): string {
@@ -42,13 +57,14 @@ export function scalar<Out, In = string>(
   fix: string,
   { secret = false } = {},
 ): z.ZodType<Out, In> {
-  return z.custom<In>().transform((value, context) => {
+  const schema = z.custom<In>().transform((value, context) => {
     const text = isBlank(value) ? undefined : scalarText(value);
     const result = text === undefined ? undefined : read(text);
     if (result !== undefined) return result;
     context.addIssue(`is ${secret && text ? 'not valid' : show(value)}; use ${fix}`);
     return z.NEVER;
   });
+  return described({ type: ['string', 'number'], description: `Use ${fix}.` }, schema);
 }
 
 /** Rewrites what was typed before `schema` sees it. */
@@ -58,41 +74,60 @@ function respell<Out, In>(schema: z.ZodType<Out>, rewrite: (value: unknown) => u
 
 /** An empty value counts as unset. */
 export function optional<Out, In>(schema: z.ZodType<Out, In>): z.ZodOptional<z.ZodType<Out | undefined, In>> {
-  return respell<Out | undefined, In>(schema.optional(), (value) => (isBlank(value) ? undefined : value)).optional();
+  const blankable = respell<Out | undefined, In>(schema.optional(), (value) => (isBlank(value) ? undefined : value));
+  return described(jsonSchemaOf(schema), blankable.optional());
 }
 
 /** `off` reads as null. */
 export function orOff<Out, In>(schema: z.ZodType<Out, In>): z.ZodType<Out | null, In | Off> {
-  return respell(schema.nullable(), (value) => (OFF.test(scalarText(value) ?? '') ? null : value));
+  const json = { anyOf: [jsonSchemaOf(schema), { enum: ['off', false] }] };
+  return described(
+    json,
+    respell(schema.nullable(), (value) => (OFF.test(scalarText(value) ?? '') ? null : value)),
+  );
 }
 
 /** A lone value stands for a group with just `key`: `policy: strict`. */
 export function orJust<Out, In>(key: string, schema: z.ZodType<Out, In>): z.ZodType<Out, In | string> {
-  return respell(schema, (value) => (typeof value === 'string' ? { [key]: value } : value));
+  const whole = jsonSchemaOf(schema);
+  const json = { anyOf: [whole, asObject(whole.properties)[key]] };
+  return described(
+    json,
+    respell(schema, (value) => (typeof value === 'string' ? { [key]: value } : value)),
+  );
 }
 
 /** A lone item stands for a list of one, and `a, b` for a list of two. */
 export function list<Out, In>(item: z.ZodType<Out, In>): z.ZodType<Out[], readonly In[] | In> {
-  return respell(z.array(item), (value) => {
-    if (typeof value === 'string') return value.split(',').filter((part) => !isBlank(part));
-    return Array.isArray(value) ? value : [value];
-  });
+  const json = { anyOf: [{ type: 'array', items: jsonSchemaOf(item) }, jsonSchemaOf(item)] };
+  return described(
+    json,
+    respell(z.array(item), (value) => {
+      if (typeof value === 'string') return value.split(',').filter((part) => !isBlank(part));
+      return Array.isArray(value) ? value : [value];
+    }),
+  );
 }
 
 /** A group of keys. The issue for an unknown one carries the known ones, for the error to choose from. */
 export function group<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
   const keys = Object.keys(shape);
-  return z.strictObject(shape, {
-    error: (issue) => {
-      if (issue.code !== 'unrecognized_keys') {
-        // A lone value in a list of clients is likely to be a key.
-        const found = typeof issue.input === 'string' && 'key_env' in shape ? 'a lone value' : show(issue.input);
-        return `is ${found}; use "key: value" pairs, such as ${keys.slice(0, 3).join(', ')}`;
-      }
-      const meant = nearest(issue.keys[0] ?? '', keys);
-      return `is not a setting; ${meant ? `did you mean "${meant}"?` : `the keys here are ${keys.join(', ')}`}`;
-    },
-  });
+  const properties = Object.fromEntries(Object.entries(shape).map(([key, member]) => [key, jsonSchemaOf(member)]));
+  const required = keys.filter((key) => !(shape[key] instanceof z.ZodOptional));
+  return described(
+    { type: 'object', properties, required, additionalProperties: false },
+    z.strictObject(shape, {
+      error: (issue) => {
+        if (issue.code !== 'unrecognized_keys') {
+          // A lone value in a list of clients is likely to be a key.
+          const found = typeof issue.input === 'string' && 'key_env' in shape ? 'a lone value' : show(issue.input);
+          return `is ${found}; use "key: value" pairs, such as ${keys.slice(0, 3).join(', ')}`;
+        }
+        const meant = nearest(issue.keys[0] ?? '', keys);
+        return `is not a setting; ${meant ? `did you mean "${meant}"?` : `the keys here are ${keys.join(', ')}`}`;
+      },
+    }),
+  );
 }
 
 /** A group whose keys are the user's own names. */
@@ -100,13 +135,20 @@ export function table<Out, In>(
   entry: z.ZodType<Out, In>,
   example: string,
 ): z.ZodType<Record<string, Out>, Record<string, In>> {
-  return z.record(z.string(), entry, { error: (issue) => `is ${show(issue.input)}; use entries such as ${example}` });
+  const error = (issue: { input?: unknown }): string => `is ${show(issue.input)}; use entries such as ${example}`;
+  return described(
+    { type: 'object', additionalProperties: jsonSchemaOf(entry) },
+    z.record(z.string(), entry, { error }),
+  );
 }
 
 export function choice<const Name extends string>(names: readonly Name[]): z.ZodType<Name, Name> {
-  return scalar<Name, Name>(
-    (text) => names.find((name) => name === text.toLowerCase().replace(/[_\s]+/g, '-')),
-    `${names.slice(0, -1).join(', ')} or ${names.at(-1)}`,
+  return described(
+    { enum: names },
+    scalar<Name, Name>(
+      (text) => names.find((name) => name === text.toLowerCase().replace(/[_\s]+/g, '-')),
+      `${names.slice(0, -1).join(', ')} or ${names.at(-1)}`,
+    ),
   );
 }
 
@@ -121,9 +163,12 @@ export function bounded(
   }, fix);
 }
 
-export const toggle = scalar<boolean, boolean>((text) => {
-  if (ON.test(text)) return true;
-  return OFF.test(text) || text === '0' ? false : undefined;
-}, 'true or false');
+export const toggle = described(
+  { enum: [true, false, 'on', 'off', 'yes', 'no'] },
+  scalar<boolean, boolean>((text) => {
+    if (ON.test(text)) return true;
+    return OFF.test(text) || text === '0' ? false : undefined;
+  }, 'true or false'),
+);
 
 export const name = scalar((text) => (printable(text, 200) === text ? text : undefined), 'a name on one line');

@@ -21,17 +21,19 @@ function versionOf(stats: Stats | undefined): string | undefined {
 
 /**
  * Calls `onChange` within a second of a save that changes the settings. A file that is broken, emptied or removed
- * changes nothing, and `onError` hears why, once. Returns the function that stops watching.
+ * goes to `onError`, once, with what could be read of it. Returns the function that stops watching.
  */
 export function watchSettings(
   sources: SettingSources,
   current: Settings,
-  onChange: (next: Settings) => void,
-  onError: (message: string) => void,
+  onChange: (next: Settings, written: unknown) => void,
+  onError: (message: string, written?: unknown) => void,
 ): () => void {
   if (sources.config !== undefined) return () => {};
   const file = current.configFile;
   let settings = current;
+  let hasFailed = false;
+  let written: unknown;
   // The file may have changed since it was loaded, so the first look at it always counts as a change.
   let version: string | undefined = 'unseen';
   let stopped = false;
@@ -51,22 +53,29 @@ export function watchSettings(
   async function reload(): Promise<void> {
     const settled = version;
     if (settled === undefined || !(await isStill(settled))) return;
+    written = undefined;
     const layer = await readConfigFile(file);
     if (!(await isStill(settled))) return;
+    written = layer?.value;
     const next = resolveSettings(sources, layer ?? { value: {}, describe: String }, file);
-    if (isDeepStrictEqual(next, settings)) return;
-    if (!layer || isDeepStrictEqual(layer.value, {})) {
-      onError(`${file} is ${layer ? 'empty' : 'gone'}; to return to the defaults, write "policy: default" in it`);
-      return;
+    const isSame = isDeepStrictEqual(next, settings);
+    if (isSame && !hasFailed) return;
+    if (!isSame && (!layer || isDeepStrictEqual(layer.value, {}))) {
+      throw new Error(
+        `${file} is ${layer ? 'empty' : 'gone'}; to return to the defaults, write "policy: default" in it`,
+      );
     }
     settings = next;
-    onChange(next);
+    hasFailed = false;
+    onChange(next, written);
   }
 
-  const quiet = setTimeout(
-    () => reload().catch((error: unknown) => stopped || onError(describeError(error))),
-    QUIET_MS,
-  );
+  function fail(error: unknown): void {
+    hasFailed = true;
+    if (!stopped) onError(describeError(error), written);
+  }
+
+  const quiet = setTimeout(() => reload().catch(fail), QUIET_MS);
   quiet.unref();
   watchFile(file, { interval: POLL_MS, persistent: false }, onStat);
   return () => {

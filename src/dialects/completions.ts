@@ -1,4 +1,4 @@
-import { asCount, asList, asObject, asString, type Json } from '../base/json.ts';
+import { asCount, asList, asObject, asString, isObject, type Json } from '../base/json.ts';
 import type { Refusal } from '../policy/decision.ts';
 import { ChatDecoder, MAX_CHOICES } from './chat/decoder.ts';
 import { completionFacts } from './chat/request.ts';
@@ -42,10 +42,17 @@ function promptIndex(event: Json): number {
   return Math.min(asCount(event.index) ?? 0, MAX_CHOICES);
 }
 
+interface PromptCounts {
+  readonly input: number;
+  readonly output: number;
+  readonly stopped: boolean;
+}
+
 class CompletionDecoder extends ChatDecoder {
   readonly #tally: Tally;
-  /** Given several prompts, llama.cpp counts and stops each by itself. */
-  readonly #latest = new Map<number, { input: number; output: number; stopped: boolean }>();
+  /** Given several prompts, llama.cpp and SGLang count and stop each by itself. */
+  readonly #latest = new Map<number, PromptCounts>();
+  readonly #ids: unknown[] = [];
 
   constructor(tally: Tally) {
     super(tally);
@@ -53,6 +60,10 @@ class CompletionDecoder extends ChatDecoder {
   }
 
   override read(event: Json): void {
+    if (isObject(event.meta_info)) {
+      this.#readSglang(event, event.meta_info);
+      return;
+    }
     if (!isLlamacpp(event)) {
       super.read(event);
       return;
@@ -63,7 +74,23 @@ class CompletionDecoder extends ChatDecoder {
     else this.#tally.countOutput(asString(event.content));
 
     const [input = 0, output = 0] = [event.tokens_evaluated, event.tokens_predicted].map(asCount);
-    const prompts = [...this.#latest.set(index, { input, output, stopped: event.stop === true }).values()];
+    this.#count(index, { input, output, stopped: event.stop === true }, asObject(event.timings).cache_n);
+  }
+
+  /** Each event has all the text so far, so only its counts are read. A batch's document has no indexes. */
+  #readSglang(event: Json, meta: Json): void {
+    const [input = 0, output = 0] = [meta.prompt_tokens, meta.completion_tokens].map(asCount);
+    const known = this.#ids.indexOf(meta.id);
+    const index = known >= 0 || this.#ids.length > MAX_CHOICES ? known : this.#ids.push(meta.id) - 1;
+    this.#count(
+      asCount(event.index) === undefined ? index : promptIndex(event),
+      { input, output, stopped: Boolean(meta.finish_reason) },
+      meta.cached_tokens,
+    );
+  }
+
+  #count(index: number, latest: PromptCounts, cached: unknown): void {
+    const prompts = [...this.#latest.set(index, latest).values()];
     this.#tally.report(
       'input',
       prompts.reduce((sum, prompt) => sum + prompt.input, 0),
@@ -72,7 +99,7 @@ class CompletionDecoder extends ChatDecoder {
       'output',
       prompts.reduce((sum, prompt) => sum + prompt.output, 0),
     );
-    this.#tally.report('cachedInput', asObject(event.timings).cache_n);
+    this.#tally.report('cachedInput', cached);
     if (prompts.every((prompt) => prompt.stopped)) this.#tally.finish();
   }
 }

@@ -63,6 +63,7 @@ class OllamaDecoder implements Decoder {
     }
     this.#tally.report('input', line.prompt_eval_count);
     this.#tally.report('output', line.eval_count);
+    this.#tally.isRemote ||= Boolean(line.remote_host);
     if (line.done) this.#tally.finish();
   }
 

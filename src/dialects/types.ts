@@ -45,6 +45,8 @@ export interface OwnFacts {
   readonly addedTools?: () => readonly Json[];
   /** The value of each key that can limit the output. */
   readonly outputLimits: readonly unknown[];
+  /** The value of each key that can ask for several replies. */
+  readonly choices?: readonly unknown[];
   readonly previousReplyId?: string | undefined;
   readonly conversationId?: string | undefined;
   /** False where a streamed reply carries usage only on request, and this one did not ask. */

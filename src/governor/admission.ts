@@ -1,13 +1,16 @@
 import { printable } from '../base/text.ts';
-import { capsSpending, isCapped, type Spend } from '../policy/budget.ts';
+import { budgetsOf, capsSpending, isCapped, PERIODS, type Spend, shareUsed } from '../policy/budget.ts';
 import type { Decision, Refusal, StandInWriter } from '../policy/decision.ts';
 import type { RequestFacts } from '../policy/facts.ts';
+import { NO_USAGE } from '../policy/facts.ts';
 import { phasesInOrder, RULES } from '../policy/rules/index.ts';
 import { loop } from '../policy/rules/loop.ts';
 import type { AdmissionFacts } from '../policy/rules/rule.ts';
 import type { Budgets } from './budgets/budgets.ts';
 import type { PriceContext } from './budgets/pricing.ts';
+import { isFree } from './budgets/pricing.ts';
 import type { Decider } from './decider.ts';
+import type { Kills } from './kills.ts';
 import type { LoopWatch, RecordedHistory } from './loops/loop-watch.ts';
 import type { PhaseRunner } from './phases.ts';
 import type { Surroundings } from './services.ts';
@@ -33,6 +36,8 @@ export interface Sender {
   route(mayAskModel: () => boolean): Promise<Route> | undefined;
   /** Chooses the upstream, and says how it prices. */
   chooseUpstream(): PriceContext;
+  /** The same beforehand, unless the model is yet to be chosen or no upstream has it. */
+  likelyUpstream(): PriceContext | undefined;
   isAbandoned(): boolean;
 }
 
@@ -45,6 +50,7 @@ interface Parts {
   readonly registry: Registry;
   readonly budgets: Budgets;
   readonly loops: LoopWatch;
+  readonly kills: Kills;
 }
 
 /** What is reserved for the reply of a request that sets no limit on it. */
@@ -53,7 +59,7 @@ const ASSUMED_OUTPUT = 4096;
 /** The phases of admitting a request, in the table's order, and those of them that cover embeddings. */
 export function admissionPhases(
   around: Surroundings,
-  { decider, registry, budgets, loops }: Parts,
+  { decider, registry, budgets, loops, kills }: Parts,
 ): Record<'completion' | 'embedding', PhaseRunner<Applicant>[]> {
   const phases: Record<keyof AdmissionFacts, PhaseRunner<Applicant>> = {
     request: (context, { flaw }) => decider.apply(context, 'request', { flaw }),
@@ -61,8 +67,17 @@ export function admissionPhases(
     async standing(context, { request, recorded }) {
       // Orders take a moment to arrive by themselves, and a stop that was decided meanwhile would undo a resume.
       if (context.lineage.some(({ stop }) => stop)) await registry.syncAll(context.lineage);
+      const obeying = kills.obey(context.lineage);
+      if (obeying) await obeying;
       loops.onUserMessage(context, recorded ?? request);
       return decider.standingStop(context);
+    },
+
+    halt(context) {
+      const { ledger } = around;
+      return (
+        ledger.controls.haltOn(context.client.name) && ledger.refreshControls().then(() => decider.halted(context))
+      );
     },
 
     outage(context) {
@@ -75,7 +90,8 @@ export function admissionPhases(
       return checkSession(context, standIn);
     },
 
-    client: checkClient,
+    client: (context, { sender }) =>
+      PERIODS.some((period) => capsSpending(context.client[period])) ? checkClient(context, sender) : undefined,
 
     model(context, { request, sender }) {
       const routing = sender?.route(() => !context.enforcing || !around.unitares?.standingBlock(context.subject));
@@ -113,10 +129,23 @@ export function admissionPhases(
     return registry.syncAll(lineage).then(() => decider.killedMeanwhile(context) ?? steer() ?? apply());
   }
 
-  function checkClient(context: SessionContext): Promise<Refusal | undefined> | undefined {
-    const { name, daily } = context.client;
-    if (!capsSpending(daily)) return undefined;
-    return budgets.spentToday(name).then((spentToday) => decider.apply(context, 'client', { name, daily, spentToday }));
+  async function checkClient(context: SessionContext, sender: Sender | undefined): Promise<Refusal | undefined> {
+    const { client, model = '' } = context;
+    for (const period of PERIODS.filter((each) => capsSpending(client[each]))) {
+      const { spent, isEstimate } = await budgets.spentBy(client.name, period);
+      const place = shareUsed({ usd: client[period].usd }, spent) >= 1 ? sender?.likelyUpstream() : undefined;
+      if (place) context.mustBeFree = isFree(around.pricing, model, place);
+      const facts = {
+        name: client.name,
+        period,
+        cap: context.mustBeFree ? { tokens: client[period].tokens } : client[period],
+        spent,
+        isEstimate,
+      };
+      const refusal = decider.apply(context, 'client', facts);
+      if (refusal) return refusal;
+    }
+    return undefined;
   }
 
   function takeRoute(context: SessionContext, { model, reason, evidence }: Route): void {
@@ -132,19 +161,24 @@ export function admissionPhases(
       : decider.apply(context, 'model', { model, others: () => request.otherModels() });
   }
 
-  function mostItCosts({ model = '' }: SessionContext, request: RequestFacts, priceContext: PriceContext): Spend {
-    const output = request.generates ? (request.outputLimit ?? ASSUMED_OUTPUT) : 0;
-    const usage = { input: request.inputEstimate, cachedInput: 0, cacheWrite: 0, output, estimated: true };
-    return { tokens: usage.input + output, usd: around.pricing.cost([model], priceContext, usage) ?? 0 };
+  function mostItCosts({ model = '', client }: SessionContext, request: RequestFacts, place: PriceContext): Spend {
+    const output = request.generates ? (request.outputLimit ?? ASSUMED_OUTPUT) * request.choices : 0;
+    const bill = { runs: [{ usage: { ...NO_USAGE, input: request.inputEstimate, output } }] };
+    const places = budgetsOf(client).some(({ usd }) => usd !== undefined) ? [place, ...(place.fallbacks ?? [])] : [];
+    const usd = Math.max(0, ...places.map((each) => around.pricing.cost([model], each, bill, true).usd ?? 0));
+    return { tokens: request.inputEstimate + output, usd };
   }
 
   /** Waits while only other reservations are in the way. Meanwhile the budget may be spent, or the session killed. */
   async function reserve(context: SessionContext, amount: Spend, sender: Sender): Promise<Refusal | undefined> {
     const since = Date.now();
     while (!sender.isAbandoned()) {
-      const answer = await budgets.reserve(context, amount, since);
+      const answer = await budgets.reserve(context, context.mustBeFree ? { ...amount, usd: 0 } : amount, since, () =>
+        decider.passUnchecked(context),
+      );
       if (answer !== 'look-again') return decider.apply(context, 'reservation', { isReserved: answer === 'reserved' });
-      const refusal = decider.standingStop(context) ?? (await checkSession(context)) ?? (await checkClient(context));
+      const stop = decider.standingStop(context) ?? decider.halted(context);
+      const refusal = stop ?? (await checkSession(context)) ?? (await checkClient(context, sender));
       if (refusal) return refusal;
     }
     return undefined;
@@ -161,6 +195,14 @@ export function admissionPhases(
   const inOrder = (rules = RULES): PhaseRunner<Applicant>[] => phasesInOrder(phases, rules).map((name) => phases[name]);
   return {
     completion: [...inOrder(), (context) => decider.killedMeanwhile(context)],
-    embedding: inOrder(RULES.filter(({ coversEmbeddings }) => coversEmbeddings)),
+    embedding: [
+      async (context) => {
+        if (context.lineage.some(({ isKilled }) => isKilled)) await registry.syncAll(context.lineage);
+        await kills.obey(context.lineage);
+        return undefined;
+      },
+      ...inOrder(RULES.filter(({ coversEmbeddings }) => coversEmbeddings)),
+      (context) => decider.killedMeanwhile(context),
+    ],
   };
 }

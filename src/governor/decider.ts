@@ -63,9 +63,8 @@ export class Decider {
   standingStop(context: SessionContext): Refusal | undefined {
     const { session, lineage, enforcing } = context;
     const killed = lineage.findLast(({ isKilled }) => isKilled);
-    const killedAncestor =
-      killed?.stop && killed !== session ? { id: killed.id, reason: killed.stop.reason } : undefined;
-    const inherited = this.apply(context, 'standing', { killedAncestor });
+    const kill = killed?.stop && killed !== session ? { ancestor: killed.id, reason: killed.stop.reason } : undefined;
+    const inherited = this.apply(context, 'standing', { kill });
     const { stop } = session;
     return (
       inherited ?? (stop && (enforcing || killed) ? refusalFor(stop, session, ruleThatStops(stop.code)) : undefined)
@@ -74,7 +73,12 @@ export class Decider {
 
   /** For the end of a wait, during which an order may have come. */
   killedMeanwhile(context: SessionContext): Refusal | undefined {
-    return context.lineage.some(({ isKilled }) => isKilled) ? this.standingStop(context) : undefined;
+    return context.lineage.some(({ isKilled }) => isKilled) ? this.standingStop(context) : this.halted(context);
+  }
+
+  halted(context: SessionContext): Refusal | undefined {
+    const halt = this.#around.ledger.controls.haltOn(context.client.name);
+    return halt && this.apply(context, 'halt', { halt });
   }
 
   /** For a check that could not be made: the request goes through and is counted, unless `on_error` is closed. */
@@ -113,6 +117,7 @@ export class Decider {
     const decision = this.receipt(context, what);
     ledger.noteSession(session.toUpdate(client.policy.budget));
     session.decisionsMade++;
+    if (this.#around.settings.tracing) context.decisions.push(decision);
     const stored = ledger.noteDecision({ ...decision, call }).then(() => void session.decisionsStored++);
     events.emit('decision', decision);
     if (what.effect === 'stopped' && session.stop) events.emit('stop', session.id, session.stop, stored);

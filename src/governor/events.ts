@@ -6,8 +6,13 @@ import type { Decision, RefusalCode } from '../policy/decision.ts';
 import type { RequestRecord, Stop } from '../store/types.ts';
 import type { GovernanceEvent } from '../unitares/types.ts';
 
+/** The caller's W3C trace context. */
+export type TraceHeaders = Readonly<Partial<Record<'traceparent' | 'tracestate', string | string[]>>>;
+
 /** What a row leaves out, worked out only if a listener asks. No listener is given conversation text. */
 export interface RequestDetails {
+  readonly traceHeaders?: TraceHeaders | undefined;
+  readonly decisions: readonly Decision[];
   toolNames(): readonly string[];
   /** Set where the upstream is a serving proxy, whose refusal came as an ordinary reply. */
   relayedRefusal(): RefusalCode | undefined;

@@ -1,16 +1,18 @@
 import { describeError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
-import { type Client, clientNamed } from '../config/settings.ts';
+import type { Client } from '../config/settings.ts';
 import { NO_SPEND } from '../policy/budget.ts';
 import type { Refusal } from '../policy/decision.ts';
 import type { RequestFacts, Sighting } from '../policy/facts.ts';
 import { NO_USAGE } from '../policy/facts.ts';
-import { refusalFor, refusalIn } from '../policy/refusal.ts';
+import { refusalIn } from '../policy/refusal.ts';
 import { type Applicant, admissionPhases } from './admission.ts';
 import { Budgets } from './budgets/budgets.ts';
 import { CallJudge } from './calls/call-judge.ts';
+import { clientWithName } from './clients.ts';
 import { Decider } from './decider.ts';
 import { type CallAboutToRun, judgementPhases, judgeSighting, type ReplyToJudge } from './judgement.ts';
+import { cutReplies, Kills } from './kills.ts';
 import { LoopWatch } from './loops/loop-watch.ts';
 import { runPhases } from './phases.ts';
 import type { Surroundings } from './services.ts';
@@ -50,6 +52,7 @@ export class Governor {
   readonly #registry: Registry;
   readonly #replies: ReplyIndex;
   readonly #budgets: Budgets;
+  readonly #kills: Kills;
   readonly #loops: LoopWatch;
   readonly #calls: CallJudge;
   readonly #admission: ReturnType<typeof admissionPhases>;
@@ -68,8 +71,9 @@ export class Governor {
     this.#registry = registry;
     this.#budgets = budgets;
     this.#loops = loops;
+    this.#kills = new Kills(around, decider, registry);
     this.#replies = new ReplyIndex(around.ledger, digest);
-    this.#admission = admissionPhases(around, { decider, registry, budgets, loops });
+    this.#admission = admissionPhases(around, { decider, registry, budgets, loops, kills: this.#kills });
     this.#calls = new CallJudge(around, decider);
     this.#judgement = judgementPhases(around, decider, this.#calls);
   }
@@ -86,7 +90,9 @@ export class Governor {
   /** Puts a run in the ledger before its first request, so that it can be seen and killed from the start. */
   async launch(identity: SessionIdentity): Promise<void> {
     const { ledger, settings } = this.#around;
-    ledger.noteSession((await this.#registry.launched(identity)).toUpdate(settings.policy.budget));
+    const session = await this.#registry.launched(identity);
+    ledger.noteSession(session.toUpdate(settings.policy.budget));
+    this.#kills.halt(session);
   }
 
   /** For a shutdown: no reply waits for a person any longer. */
@@ -112,11 +118,8 @@ export class Governor {
     return runPhases(this.#admission.completion, context, applicant, this.#decider);
   }
 
-  /** An embedding needs no `open` or `settle`: it leaves no row, and its session is stored only with a receipt. */
-  async admitEmbedding(arrival: Arrival, applicant: Applicant): Promise<Refusal | undefined> {
-    const context = await this.#contextFor(arrival);
-    context.model = arrival.model;
-    context.session.touch(this.#around.now());
+  /** Embeddings are held to kills, budgets and the list of models. */
+  admitEmbedding(context: SessionContext, applicant: Applicant): Promise<Refusal | undefined> {
     return runPhases(this.#admission.embedding, context, applicant, this.#decider);
   }
 
@@ -157,7 +160,7 @@ export class Governor {
   }
 
   async #contextFor({ client, agent, names: [name, ...ancestors], request, model }: Arrival): Promise<SessionContext> {
-    const { settings } = this.#around;
+    const { settings, ledger } = this.#around;
     const caller = { client: client?.name ?? '', agent };
     let lineage: Lineage;
     if (name !== undefined) {
@@ -169,7 +172,11 @@ export class Governor {
     const [session] = lineage;
     if (model) session.model = printable(model);
     if (!client) session.isHosted = true;
-    return new SessionContext(lineage, client ?? clientNamed(settings, session.keyHolder), settings.mode === 'enforce');
+    return new SessionContext(
+      lineage,
+      client ?? clientWithName(settings, ledger.controls, session.keyHolder),
+      settings.mode === 'enforce',
+    );
   }
 
   #record(context: SessionContext, settlement: Settlement): void {
@@ -177,14 +184,14 @@ export class Governor {
     const { session, client, model = '' } = context;
     const { request, reply, refusal, dialect } = settlement;
     // Enforcing, UNITARES was asked beforehand. A host reports whole turns.
-    if (reply && request.generates && !context.enforcing && dialect !== 'hermes') {
+    if (reply && request.generates && !context.enforcing && dialect !== 'hermes' && dialect !== 'embeddings') {
       unitares?.report({ model, messageCount: request.messageCount }, context.subject);
     }
 
     const received = refusal ? receivedIn(refusal) : reply;
     const steered = refusal?.standIn && { refusal: undefined, reply: { usage: NO_USAGE, ...receivedIn(refusal) } };
-    this.#loops.noteReply(context, { ...settlement, ...steered });
-    const isInferred = session.identity.name === null;
+    if (dialect !== 'embeddings') this.#loops.noteReply(context, { ...settlement, ...steered });
+    const isInferred = session.identity.name === null && dialect !== 'embeddings';
     const mark = received && isInferred ? this.#replies.remember(client.name, session.id, request, received) : null;
     const actions = context.actionsIn(reply?.calls ?? []);
     const row = rowOf(
@@ -193,20 +200,24 @@ export class Governor {
       { calls: callRecords(actions, context.offered, this.#digest), mark, endedAt: this.#around.now() },
       pricing,
     );
-    this.#budgets.charge(context, { tokens: row.usage.input + row.usage.output, usd: row.usd ?? 0 });
+    this.#budgets.charge(
+      context,
+      { tokens: row.usage.input + row.usage.output, usd: row.usd ?? 0 },
+      row.usage.estimated,
+    );
     this.#noteSessions(context);
     ledger.noteRequest(row);
     events.emit('request', row, {
+      traceHeaders: settlement.traceHeaders,
+      decisions: context.decisions,
       toolNames: () => request.toolNames(),
       relayedRefusal: () => refusalIn(reply?.text ?? '')?.code,
     });
   }
 
-  #onKill({ id, stop, contexts }: Session): void {
-    if (!stop) return;
-    const inherited = { ...stop, evidence: { ancestor: id } };
-    for (const { session, onKill } of [...contexts]) onKill?.(refusalFor(inherited, session));
-    this.#around.events.emit('stop', id, stop, Promise.resolve());
+  #onKill(session: Session): void {
+    cutReplies(session);
+    if (session.stop) this.#around.events.emit('stop', session.id, session.stop, Promise.resolve());
   }
 
   #noteSessions({ lineage, client }: SessionContext): void {

@@ -67,7 +67,11 @@ export function judgementPhases(
   const reply = phasesInOrder(phases).map((name) => phases[name]);
   return {
     reply: [...reply, (context) => decider.killedMeanwhile(context)],
-    hostCall: [(context, { refused }) => decider.standingStop(context) ?? refused, ...reply, askGate],
+    hostCall: [
+      (context, { refused }) => decider.standingStop(context) ?? decider.halted(context) ?? refused,
+      ...reply,
+      askGate,
+    ],
   };
 }
 

@@ -4,6 +4,7 @@ import { clientNamed, type Settings } from '../config/settings.ts';
 import { addSpend, NO_SPEND } from '../policy/budget.ts';
 import type { Decision, Refusal, RefusalCode } from '../policy/decision.ts';
 import { bareRequest } from '../policy/facts.ts';
+import { Controls } from '../store/controls.ts';
 import type { Ledger, RequestRecord } from '../store/types.ts';
 import { filePrice } from './budgets/pricing.ts';
 import { Events } from './events.ts';
@@ -21,8 +22,6 @@ export interface Intervention {
   /** The requests that would not have reached a model, and what they cost. */
   readonly saved: { requests: number; tokens: number; usd: number };
 }
-
-type Recorded = Omit<RequestRecord, 'reservation'>;
 
 interface Seen {
   requests: number;
@@ -42,8 +41,10 @@ const NO_LEDGER: Ledger = {
   noteDecision: async () => {},
   session: async () => null,
   repliesLike: async () => [],
-  spentToday: async () => NO_SPEND,
-  reserve: async () => 'granted',
+  controls: new Controls(),
+  refreshControls: async () => {},
+  spentSince: async () => ({ ...NO_SPEND, isEstimate: false }),
+  lease: async () => undefined,
   onChange: nothing,
   query: () => Promise.reject(new Error('replay stores nothing')),
   health: () => ({ state: 'ok', detail: null, queued: 0, dropped: 0 }),
@@ -67,17 +68,27 @@ export class Replay {
     const events = new Events(log).on('decision', (decision) => {
       if (decision.effect !== 'replaced') this.#receipt = decision;
     });
-    const around = { log, events, ledger: NO_LEDGER, unitares: undefined, pricing: { cost: () => this.#usd } };
+    const around = {
+      log,
+      events,
+      ledger: NO_LEDGER,
+      unitares: undefined,
+      pricing: { cost: () => ({ usd: this.#usd, isEstimate: false }) },
+    };
     this.#settings = { ...settings, mode: 'enforce' };
-    this.#governor = new Governor({ ...around, settings: this.#settings, now: () => this.#now }, Infinity);
+    this.#governor = new Governor(
+      { ...around, settings: this.#settings, now: () => this.#now, steady: () => this.#now },
+      Infinity,
+    );
   }
 
   get sessions(): number {
     return this.#seen.size;
   }
 
-  async add(record: Recorded): Promise<void> {
+  async add(record: RequestRecord): Promise<void> {
     const { session, usage, steps } = record;
+    if (record.dialect === 'embeddings') return;
     const seen = this.#seen.get(session) ?? { requests: 0, interventions: new Map(), looped: new Map() };
     this.#seen.set(session, seen);
     seen.requests++;
@@ -95,7 +106,7 @@ export class Replay {
   }
 
   /** Returns what would have kept the request from its model, if anything would. */
-  async #govern(record: Recorded, seen: Seen): Promise<Intervention | undefined> {
+  async #govern(record: RequestRecord, seen: Seen): Promise<Intervention | undefined> {
     const governor = this.#governor;
     const client = clientNamed(this.#settings, record.client);
     const model = uncut(record.model, client.policy.models.allow);
@@ -135,7 +146,7 @@ export class Replay {
     return undefined;
   }
 
-  #intervention({ session, at, steps }: Recorded, seen: Seen, { code }: Refusal): Intervention | undefined {
+  #intervention({ session, at, steps }: RequestRecord, seen: Seen, { code }: Refusal): Intervention | undefined {
     const receipt = this.#receipt;
     if (!receipt) return seen.interventions.get('stop');
     const effect = receipt.effect === 'stopped' ? 'stopped' : 'refused';

@@ -17,10 +17,14 @@ export interface Surroundings {
   readonly pricing: Pick<Pricing, 'cost'>;
   /** Replay runs on the recording's time. */
   readonly now: () => number;
+  /** In place of `performance.now`. */
+  readonly steady?: () => number;
 }
 
 /** What all the ports of one process share. `server/` wires them together. */
 export interface Services extends Surroundings {
+  /** How the settings in force differ from the file. */
+  readonly settingsProblem: string | null;
   readonly pricing: Pricing;
   readonly governor: Governor;
 }

@@ -1,11 +1,13 @@
 import { asObject, parseJson } from '../base/json.ts';
 import { printable, recordedName } from '../base/text.ts';
 import type { Action, OfferedTool, Toolbox } from '../guard/actions/types.ts';
+import { budgetsOf } from '../policy/budget.ts';
 import type { Refusal } from '../policy/decision.ts';
 import { NO_USAGE, type ReplyFacts, type RequestFacts } from '../policy/facts.ts';
 import { essenceOfCall } from '../policy/step.ts';
 import type { CallRecord, RequestRecord } from '../store/types.ts';
 import type { PriceContext, Pricing } from './budgets/pricing.ts';
+import type { TraceHeaders } from './events.ts';
 import type { SessionContext } from './sessions/context.ts';
 import type { Digest } from './sessions/digest.ts';
 
@@ -14,10 +16,11 @@ export interface Settlement
   extends Pick<RequestRecord, 'at' | 'dialect' | 'upstream' | 'firstByteMs' | 'status' | 'outcome'> {
   readonly request: RequestFacts;
   readonly route?: string | null;
+  readonly traceHeaders?: TraceHeaders;
   /** Unset if no upstream was chosen. */
   readonly priceContext: PriceContext | undefined;
   /** Set if the model was set to work, with what had come of its reply by the end. */
-  readonly reply: Pick<ReplyFacts, 'id' | 'text' | 'calls' | 'hasMedia' | 'usage'> | undefined;
+  readonly reply: Pick<ReplyFacts, 'id' | 'text' | 'calls' | 'hasMedia' | 'usage' | 'bill'> | undefined;
   readonly refusal?: Refusal | undefined;
 }
 
@@ -79,6 +82,9 @@ export function rowOf(
 ): RequestRecord {
   const { session, lineage, client, model = '', servedModel = '' } = context;
   const usage = reply?.usage ?? NO_USAGE;
+  const capsDollars = budgetsOf(client).some(({ usd }) => usd !== undefined);
+  const charge =
+    priceContext && pricing.cost([servedModel, model], priceContext, reply?.bill ?? { runs: [{ usage }] }, capsDollars);
   return {
     at,
     session: session.id,
@@ -90,8 +96,8 @@ export function rowOf(
     model: recordedName(model),
     servedModel: recordedName(servedModel) || null,
     messageCount: request.messageCount,
-    usage,
-    usd: priceContext ? pricing.cost([servedModel, model], priceContext, usage) : 0,
+    usage: charge?.isEstimate ? { ...usage, estimated: true } : usage,
+    usd: charge ? charge.usd : 0,
     firstByteMs,
     durationMs: endedAt - at,
     status,
@@ -102,6 +108,5 @@ export function rowOf(
     steps: context.steps,
     repetition: context.repetition,
     mark,
-    reservation: context.reserved?.id ?? null,
   };
 }

@@ -3,10 +3,11 @@ import { access } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { describeError, errorCode } from '../base/errors.ts';
 import { createLogger } from '../base/log.ts';
-import type { Settings, UpstreamSettings } from '../config/settings.ts';
+import type { OutboundProxy, Settings, UpstreamSettings } from '../config/settings.ts';
 import { namesModel } from '../policy/models.ts';
 import { rulesInWords } from '../policy/rules/index.ts';
-import { createDispatcher, Upstream } from '../proxy/upstream/upstream.ts';
+import { createDispatcher } from '../proxy/upstream/dispatcher.ts';
+import { Upstream } from '../proxy/upstream/upstream.ts';
 import { openStore } from '../store/open.ts';
 import { fleetSummary } from '../store/sql/read-fleet.ts';
 import { faultOf } from '../store/sql/sql.ts';
@@ -31,10 +32,10 @@ export function checkSettings({ mode, policy }: Settings): Check {
   return { subject: 'configuration', ok: true, detail: `${mode} mode; policy ${policy.preset}: ${rules}` };
 }
 
-export async function checkUpstream(settings: UpstreamSettings): Promise<Check> {
+export async function checkUpstream(settings: UpstreamSettings, proxy?: OutboundProxy): Promise<Check> {
   const subject = settings.name === 'default' ? 'upstream' : `upstream ${settings.name}`;
   const upstream = new Upstream(settings, ANSWER_MS, await createLogger({ level: 'silent' }));
-  const dispatcher = createDispatcher(ANSWER_MS);
+  const dispatcher = createDispatcher(ANSWER_MS, proxy);
   const { key } = settings;
   try {
     const { statusCode, body } = await dispatcher.request({

@@ -1,5 +1,7 @@
+import type { TrafficTotals } from '../store/sql/totals.ts';
 import type { SessionRecord } from '../store/types.ts';
 import type { RouteCoverage, ToolCoverage } from './coverage.ts';
+import type { KeyView } from './keys.ts';
 
 // Figures as a person reads them. `~` marks an estimate, and `+` a cost that leaves out unpriced requests.
 
@@ -51,4 +53,27 @@ export function formatElapsed(ms: number): string {
   if (seconds < 120) return `${seconds}s`;
   if (seconds < 7200) return `${Math.round(seconds / 60)}m`;
   return seconds < 172_800 ? `${Math.round(seconds / 3600)}h` : `${Math.round(seconds / 86_400)}d`;
+}
+
+/** Such as `$1.20 of $10`, or only the spend where there is no cap. */
+export function formatSpend({ tokens, usd, isEstimate }: KeyView['spent']['daily'], cap: KeyView['daily']): string {
+  const cost = formatCost({ usd, unpriced: 0, estimated: Number(isEstimate) });
+  const dollars = cap.usd === undefined ? cost : `${cost} of ${formatUsd(cap.usd).replace(/\.00$/, '')}`;
+  return cap.tokens === undefined
+    ? dollars
+    : `${dollars}, ${formatCompact(tokens)} of ${formatCompact(cap.tokens)} tokens`;
+}
+
+export function sumOf(buckets: readonly TrafficTotals[]): TrafficTotals {
+  const sum = (field: keyof TrafficTotals): number => buckets.reduce((total, bucket) => total + bucket[field], 0);
+  return {
+    requests: sum('requests'),
+    inputTokens: sum('inputTokens'),
+    outputTokens: sum('outputTokens'),
+    usd: sum('usd'),
+    unpriced: sum('unpriced'),
+    estimated: sum('estimated'),
+    refused: sum('refused'),
+    ungoverned: sum('ungoverned'),
+  };
 }

@@ -11,6 +11,10 @@ export interface Health {
   readonly upstreams: readonly UpstreamHealth[];
   readonly governance: GovernanceHealth | { readonly state: 'off' };
   readonly ledger: LedgerHealth;
+  /** `not_applied`: the file on disk is not what is in force. */
+  readonly configuration: { readonly state: 'ok' | 'not_applied'; readonly detail: string | null };
+  /** Emergency stops in force. */
+  readonly halted: number;
   /** Requests since start-up that passed without a check that they should have had. */
   readonly ungoverned: number;
 }
@@ -20,8 +24,14 @@ export async function healthOf({ services, upstreams }: Listener): Promise<Healt
     upstreams: await Promise.all(upstreams.map((upstream) => upstream.health())),
     governance: services.unitares?.health() ?? ({ state: 'off' } as const),
     ledger: services.ledger.health(),
+    configuration: {
+      state: services.settingsProblem ? 'not_applied' : 'ok',
+      detail: services.settingsProblem,
+    } as const,
+    halted: services.ledger.controls.halts.length,
   };
   const states = [...parts.upstreams, parts.governance, parts.ledger].map(({ state }) => state);
-  const status = states.includes('unreachable') || states.includes('unavailable') ? 'degraded' : 'ok';
+  const status =
+    services.settingsProblem || states.includes('unreachable') || states.includes('unavailable') ? 'degraded' : 'ok';
   return { status, mode: services.settings.mode, ...parts, ungoverned: services.governor.ungoverned };
 }

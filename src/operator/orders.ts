@@ -6,12 +6,15 @@ import type { Decision } from '../policy/decision.ts';
 import { fateOf } from '../policy/decision.ts';
 import { narrowestGrant } from '../policy/rules/calls.ts';
 import { saveCertificate } from '../store/certificate-files.ts';
+import { CONTROL, Controls, killsNaming } from '../store/controls.ts';
 import { fleetTree } from '../store/sql/read-fleet.ts';
 import { decisionPage } from '../store/sql/read-history.ts';
 import { familyOf, sessionsById } from '../store/sql/read-sessions.ts';
 import type { Store } from '../store/store.ts';
 import type { SessionRecord } from '../store/types.ts';
 import { type Certificate, certificateFor } from './certificate.ts';
+import type { Desk, Enacted } from './controls.ts';
+import { deskAt, permit, restrict } from './controls.ts';
 import { blockInWords, withInherited } from './standing.ts';
 
 // Each order is stored, with a receipt for every session that it touches, before its promise resolves.
@@ -26,7 +29,7 @@ export interface OrderOutcome {
   readonly descendants: readonly string[];
 }
 
-export interface KillOutcome extends OrderOutcome {
+export interface KillOutcome extends OrderOutcome, Enacted {
   readonly certificate: Certificate | undefined;
   /** Where the certificate was saved, or why it was not. The kill holds either way. */
   readonly saved: { readonly file: string } | { readonly problem: string };
@@ -45,19 +48,32 @@ export async function findSession(store: Store, reference: string): Promise<Sess
   if (wanted === '') throw new UsageError('No session was named. `uhaa fleet` lists their ids.');
   const exact = await store.session(wanted.toLowerCase());
   if (exact) return exact;
-  const matches = await store.sessionsLike(wanted, MATCHES_SHOWN + 1);
+  const alike = await store.sessionsLike(wanted, MATCHES_SHOWN + 1);
+  const named = alike.filter(({ name }) => name === wanted);
+  const matches = named.length > 0 ? named : alike;
   // Only runs share a name and a client, and their name means the one that was active last.
-  const [latest] = matches;
-  if (latest && matches.every(({ name, client }) => name === wanted && client === latest.client)) return latest;
+  const [latest] = named;
+  if (latest && named.every(({ client }) => client === latest.client)) return latest;
   const labels = matches.map(({ id, name }) => (name === null ? id : `${id} (${printable(name, 40)})`));
   return theOnly('session', wanted, matches, labels, '`uhaa fleet` lists them.');
 }
 
-export async function killSession(store: Store, home: string, reference: string, reason: string): Promise<KillOutcome> {
+export async function killSession(
+  store: Store,
+  home: string,
+  reference: string,
+  reason: string,
+  desk?: Desk,
+): Promise<KillOutcome> {
   const order: Order = { rule: 'manual_kill', effect: 'stopped', reason: checkedReason(reason), evidence: {} };
-  const outcome = await carryOut(store, await findSession(store, reference), order, (receipts) =>
-    store.decide(receipts),
-  );
+  const session = await findSession(store, reference);
+  const at = desk ?? (await deskAt(store));
+  let enacted: Enacted = {};
+  const outcome = await carryOut(store, session, order, async (receipts) => {
+    enacted = await restrict(at, [at.controls.revise(CONTROL.kill(session.id), order.reason)], receipts);
+  });
+  if (enacted.unstored)
+    return { ...outcome, ...enacted, certificate: undefined, saved: { problem: 'the ledger has no stop yet' } };
   const certificate = await certificateFor(store, outcome.session);
   try {
     const saved = certificate ? { file: saveCertificate(home, certificate) } : { problem: 'it was resumed at once' };
@@ -67,14 +83,37 @@ export async function killSession(store: Store, home: string, reference: string,
   }
 }
 
+/** With no ledger to look the session up in. It stops any whose name is this, or whose id starts so. */
+export function killUnseen(desk: Desk, reference: string, reason: string): Promise<Enacted> {
+  const spellings = new Set([reference.trim(), reference.trim().toLowerCase()]);
+  return restrict(
+    desk,
+    [...spellings].map((each) => desk.controls.revise(CONTROL.kill(each), checkedReason(reason))),
+  );
+}
+
 /** Does nothing where the session would be no freer afterwards. */
 export async function resumeSession(store: Store, reference: string): Promise<ResumeOutcome> {
   const session = await findSession(store, reference);
-  const declined = await whyNotResume(store, session);
+  const isKilledUnseen = !session.stop && new Controls(store.controlFile).killOf(session) !== undefined;
+  const declined = isKilledUnseen ? undefined : await whyNotResume(store, session);
   if (declined && !session.stop) await store.dismissFindings(session.id);
   if (declined) return { session, descendants: [], declined };
   const order: Order = { rule: 'resume', effect: 'resumed', reason: 'resumed with a fresh allowance', evidence: {} };
-  return carryOut(store, session, order, (receipts) => store.decide(receipts));
+  const desk = await deskAt(store);
+  const { controls } = desk;
+  return carryOut(store, session, order, async (receipts) => {
+    const family = await sessionsById(
+      store,
+      receipts.map((receipt) => receipt.session),
+    );
+    const kills = new Set(family.flatMap(killsNaming).filter((name) => controls.isSet(name)));
+    await permit(
+      desk,
+      [...kills].map((name) => controls.revise(name, null)),
+      receipts,
+    );
+  });
 }
 
 async function whyNotResume(store: Store, session: SessionRecord): Promise<string | undefined> {

@@ -1,6 +1,8 @@
 import { VERSION } from '../base/version.ts';
 import { RULES as GUARD_RULES } from '../guard/rules/index.ts';
 import { describeRules } from '../policy/rules/index.ts';
+import type { Halt } from '../policy/rules/rule.ts';
+import { requiresKeys } from '../proxy/edge/access.ts';
 import type { Listener } from '../proxy/exchange.ts';
 import { pendingQuestions } from '../store/sql/questions.ts';
 import {
@@ -61,6 +63,8 @@ export type Show = keyof typeof SHOWN_KINDS;
 
 export interface StatusReport extends Health {
   readonly version: string;
+  readonly halts: readonly Halt[];
+  readonly keysRequired: boolean;
   readonly policy: { readonly preset: string; readonly rules: readonly string[] };
 }
 
@@ -104,6 +108,8 @@ export async function statusReport(listener: Listener): Promise<StatusReport> {
   return {
     ...(await healthOf(listener)),
     version: VERSION,
+    halts: listener.services.ledger.controls.halts,
+    keysRequired: requiresKeys(listener),
     policy: { preset: policy.preset, rules: describeRules(policy) },
   };
 }

@@ -3,6 +3,8 @@
 import { withFullStop } from '../base/text.ts';
 import { checkSpend } from '../policy/budget.ts';
 import type { Decision } from '../policy/decision.ts';
+import { liftHalt } from '../policy/rules/outside.ts';
+import type { Halt } from '../policy/rules/rule.ts';
 import type { Grant, SessionBlock, SessionRecord } from '../store/types.ts';
 import { formatCount } from './figures.ts';
 
@@ -113,4 +115,9 @@ export function grantTermsIn(
 
 export function blockInWords({ identity, reason, lift }: SessionBlock): string {
   return `UNITARES blocks identity ${identity}: ${withFullStop(reason)} ${lift}`;
+}
+
+export function haltInWords({ client, reason }: Halt): string {
+  const who = client === null ? 'All traffic' : `Client ${client}`;
+  return `${who} is stopped: ${withFullStop(reason)} \`${liftHalt(client)}\` lifts that.`;
 }

@@ -6,6 +6,11 @@ export interface Spend {
   readonly usd: number;
 }
 
+/** A client's caps hold for a UTC day and a UTC month, across all of its sessions. */
+export const PERIODS = ['daily', 'monthly'] as const;
+export type Period = (typeof PERIODS)[number];
+type Capped = { readonly policy: Policy } & Readonly<Record<Period, Budget>>;
+
 export const NO_SPEND: Spend = { tokens: 0, usd: 0 };
 
 /** A longer silence is a person away from the keyboard, not an agent at work. */
@@ -19,8 +24,17 @@ export function capsSpending(cap: Budget): boolean {
   return cap.usd !== undefined || cap.tokens !== undefined;
 }
 
-export function isCapped(client: { readonly policy: Policy; readonly daily: Budget }): boolean {
-  return capsSpending(client.policy.budget) || capsSpending(client.daily);
+export function budgetsOf(client: Capped): Budget[] {
+  return [client.policy.budget, client.daily, client.monthly];
+}
+
+export function isCapped(client: Capped): boolean {
+  return budgetsOf(client).some(capsSpending);
+}
+
+export function startOfPeriod(period: Period, at: number): number {
+  const date = new Date(at);
+  return Date.UTC(date.getUTCFullYear(), date.getUTCMonth(), period === 'daily' ? date.getUTCDate() : 1);
 }
 
 /** How much of the nearer cap is used: 1 or more when it is spent. */
@@ -29,10 +43,15 @@ export function shareUsed(cap: Budget, spent: Spend): number {
 }
 
 /** `whose` completes "… budget", as in "the session's". */
-export function checkSpend(cap: Budget, spent: Spend, whose = "the session's"): Objection | undefined {
+export function checkSpend(
+  cap: Budget,
+  spent: Spend,
+  whose = "the session's",
+  isEstimate = false,
+): Objection | undefined {
   if (cap.usd !== undefined && share(spent.usd, cap.usd) >= 1) {
     return {
-      reason: `${whose} budget of ${dollars(cap.usd)} is spent (${dollars(spent.usd)})`,
+      reason: `${whose} budget of ${dollars(cap.usd)} is spent (${dollars(spent.usd)}${isEstimate ? ', estimated' : ''})`,
       evidence: { capUsd: cap.usd, spentUsd: spent.usd },
     };
   }

@@ -1,5 +1,6 @@
 // What a request and a reply say, in no dialect.
 
+import type { Json } from '../base/json.ts';
 import type { OfferedTool } from '../guard/actions/types.ts';
 
 export interface ToolCall {
@@ -51,8 +52,30 @@ export interface Usage {
   /** Input written to the provider's cache, which some charge more for. Also included in `input`. */
   readonly cacheWrite: number;
   readonly output: number;
-  /** True where the server gave no figure for one side or both. */
+  /** True where the server gave no figure for one side or both. In the ledger, also where the price is a guess. */
   readonly estimated: boolean;
+}
+
+/** One run of a model that a reply is charged for. */
+export interface BilledRun {
+  /** Where it is not the reply's own. */
+  readonly model?: string | undefined;
+  readonly usage: Usage;
+  /** The server's own usage object, whose details the price library reads. */
+  readonly report?: { readonly api: 'chat' | 'responses' | 'messages' | 'gemini'; readonly fields: Json } | undefined;
+}
+
+/** What a reply says about its price. */
+export interface Bill {
+  /** The reply's own run, then any that the server added, such as a compaction. */
+  readonly runs: readonly BilledRun[];
+  /** The cost that the server states. */
+  readonly usd?: number | undefined;
+  readonly serviceTier?: string | undefined;
+  /** Uses of the server's tools that its usage leaves out, by the price library's names where it has any. */
+  readonly tools?: Readonly<Record<string, number>>;
+  /** A local server passed the request on to a cloud. */
+  readonly isRemote?: boolean | undefined;
 }
 
 /** The same facts from every dialect. A body that cannot be read yields empty ones, and says why in `flaw`. */
@@ -67,6 +90,8 @@ export interface RequestFacts {
   readonly generates: boolean;
   readonly inputEstimate: number;
   readonly outputLimit: number | undefined;
+  /** How many replies it asks for, each up to that limit. */
+  readonly choices: number;
   readonly offersTools: boolean;
   /** A session id in the body: Codex's `client_metadata`, Claude Code's `metadata.user_id`, or the conversation's. */
   readonly sessionHint: string | undefined;
@@ -94,7 +119,9 @@ export interface ReplyFacts {
   readonly calls: readonly ToolCall[];
   /** It holds an image, audio or the like. */
   readonly hasMedia?: boolean;
+  /** Of all the runs in its bill. */
   readonly usage: Usage;
+  readonly bill?: Bill | undefined;
   /** `finished`: the dialect's own end was seen. `failed`: the stream carried an error. */
   readonly state: 'open' | 'finished' | 'failed';
 }
@@ -118,6 +145,7 @@ export function bareRequest(model: string, messageCount: number, turns: readonly
     generates: true,
     inputEstimate: 0,
     outputLimit: undefined,
+    choices: 1,
     offersTools: true,
     sessionHint: undefined,
     previousReplyId: undefined,

@@ -3,7 +3,7 @@ import type { Refusal } from '../policy/decision.ts';
 import type { Exchange } from './exchange.ts';
 import { wantsRouting } from './upstream/ranking.ts';
 import { route } from './upstream/router.ts';
-import { upstreamFor } from './upstream/upstream.ts';
+import { firstListing, upstreamFor } from './upstream/upstream.ts';
 
 /** Asks the governor whether the request may go to a model, and chooses the upstream when it gets that far. */
 export function admit(exchange: Exchange): Promise<Refusal | undefined> | Refusal {
@@ -19,6 +19,10 @@ export function admit(exchange: Exchange): Promise<Refusal | undefined> | Refusa
       exchange.upstream = upstreamFor(listener.upstreams, exchange.request.routing);
       return exchange.upstream.priceContext;
     },
+    likelyUpstream: () =>
+      wantsRouting(request.model, listener.upstreamSettings)
+        ? undefined
+        : firstListing(listener.upstreams, request.routing.model)?.priceContext,
     isAbandoned: () => reply.isOver,
   };
   const flaw = body.decoded ? request.flaw?.reason : 'its Content-Encoding is unknown, or the data is broken';

@@ -1,33 +1,109 @@
 import type { Dispatcher } from 'undici';
+import { Failure } from '../base/failure.ts';
+import type { DialectRequest } from '../dialects/request/request.ts';
+import { isFree } from '../governor/budgets/pricing.ts';
 import { isCapped } from '../policy/budget.ts';
-import type { Exchange } from './exchange.ts';
+import type { Exchange, Incoming } from './exchange.ts';
 import { addressTo } from './upstream/headers.ts';
-import { type Upstream, upstreamFor } from './upstream/upstream.ts';
+import { isGatewayError, type Upstream, upstreamFor } from './upstream/upstream.ts';
 
-export interface Forwarding {
-  readonly upstream: Upstream;
-  /** The proxy asked for a usage chunk that the client did not. */
-  readonly askedForUsage: boolean;
-  start(handler: Dispatcher.DispatchHandler): void;
+type Controller = Dispatcher.DispatchController;
+
+/** What is sent, and the request's own record of where it went. */
+export interface Outgoing extends Incoming, Pick<Exchange, 'body' | 'context' | 'upstream'> {
+  readonly request: Pick<DialectRequest, 'routing' | 'model' | 'askingForUsage'>;
 }
 
-/** The original bytes, unless a budget needs the reply's usage and the client did not ask for it. */
-export function forward(exchange: Exchange): Forwarding {
-  const { listener, raw, request, body, context } = exchange;
-  const upstream = exchange.upstream ?? upstreamFor(listener.upstreams, request.routing);
-  const needsUsage = context.enforcing && isCapped(context.client);
-  const withUsage = needsUsage ? request.askingForUsage() : undefined;
-  const bytes = withUsage ?? body.raw;
+const SUPERSEDED = new Error('the request is sent again');
 
-  const { origin, path, headers } = addressTo(upstream, exchange, { lendKey: true });
-  headers['accept-encoding'] = 'identity';
-  headers['content-length'] = String(bytes.length);
-  if (withUsage || body.raw === body.decoded) delete headers['content-encoding'];
+/**
+ * Sends the original bytes, unless a budget needs the reply's usage and the client did not ask for it. Until a reply's
+ * head has been handed on, it may try again: without asking for usage, or at the upstream's fallback.
+ */
+export class Forwarding {
+  upstream: Upstream;
+  /** The proxy asked for a usage chunk that the client did not. */
+  askedForUsage = false;
+  readonly #outgoing: Outgoing;
+  readonly #fallbacks: Upstream[];
+  /** The only one that the client's own credential was meant for. */
+  readonly #firstOrigin: string;
 
-  const options = { origin, path, method: raw.method ?? 'POST', headers, body: bytes };
-  return {
-    upstream,
-    askedForUsage: withUsage !== undefined,
-    start: (handler) => listener.dispatcher.dispatch(options, handler),
-  };
+  constructor(outgoing: Outgoing) {
+    const { listener, request, context } = outgoing;
+    this.#outgoing = outgoing;
+    this.upstream = outgoing.upstream ?? upstreamFor(listener.upstreams, request.routing);
+    this.#firstOrigin = this.upstream.origin;
+    this.#fallbacks = this.upstream.fallbacks.filter(
+      ({ priceContext }) => !context.mustBeFree || isFree(listener.services.pricing, request.model, priceContext),
+    );
+  }
+
+  start(handler: Dispatcher.DispatchHandler, mayAskForUsage = true): void {
+    const { listener, raw, request, body, context, reply } = this.#outgoing;
+    const { upstream } = this;
+    const takesUsage = upstream.takesUsage.get(request.model);
+    const needsUsage = context.enforcing && isCapped(context.client) && takesUsage !== false;
+    const withUsage = needsUsage && mayAskForUsage ? request.askingForUsage() : undefined;
+    const bytes = withUsage ?? body.raw;
+    const { origin, path, headers } = addressTo(upstream, this.#outgoing, {
+      lendKey: true,
+      withholds: upstream.origin !== this.#firstOrigin,
+    });
+    headers['accept-encoding'] = 'identity';
+    headers['content-length'] = String(bytes.length);
+    if (withUsage || body.raw === body.decoded) delete headers['content-encoding'];
+    this.askedForUsage = withUsage !== undefined;
+
+    let state: 'waiting' | 'answered' | 'superseded' = 'waiting';
+    const again = (source: Controller | undefined, next: () => void): void => {
+      state = 'superseded';
+      source?.abort(SUPERSEDED);
+      next();
+    };
+    const attempt: Dispatcher.DispatchHandler = {
+      onRequestStart: (source, extra) => handler.onRequestStart?.(source, extra),
+      onResponseStart: (source, status, head, message) => {
+        if (status < 200) return;
+        upstream.answered(status);
+        const mayHaveRefused =
+          withUsage && (status === 400 || status === 422) && !upstream.takesUsage.get(request.model);
+        if (mayHaveRefused) return again(source, () => this.start(handler, false));
+        if (isGatewayError(status) && this.#fallBack(`status ${status}`))
+          return again(source, () => this.start(handler));
+        if (status < 300 && (withUsage || !mayAskForUsage)) upstream.takesUsage.set(request.model, mayAskForUsage);
+        state = 'answered';
+        handler.onResponseStart?.(source, status, head, message);
+      },
+      onResponseData: (source, chunk) => state === 'answered' && handler.onResponseData?.(source, chunk),
+      onResponseEnd: (source, trailers) => state === 'answered' && handler.onResponseEnd?.(source, trailers),
+      onResponseError: (source, error) => {
+        if (state === 'superseded') return;
+        // An abort is ours: the client has left, or the session is killed.
+        const mayGoOn = state === 'waiting' && !source?.aborted && !reply.isOver && this.#fallbacks.length > 0;
+        if (mayGoOn && this.#fallBack(upstream.failed(error).code)) again(undefined, () => this.start(handler));
+        else handler.onResponseError?.(source, error);
+      },
+    };
+    try {
+      listener.dispatcher.dispatch({ origin, path, method: raw.method ?? 'POST', headers, body: bytes }, attempt);
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      attempt.onResponseError?.(undefined as never, error);
+    }
+  }
+
+  #fallBack(cause: string): boolean {
+    const next = this.#fallbacks.shift();
+    if (!next) return false;
+    const { listener, context } = this.#outgoing;
+    const [from, to] = [this.upstream.settings.name, next.settings.name];
+    listener.services.log.warn(
+      { session: context.session.id },
+      `${from} failed (${cause}), so the request goes to ${to}`,
+    );
+    this.upstream = next;
+    this.#outgoing.upstream = next;
+    return true;
+  }
 }

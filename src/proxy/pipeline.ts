@@ -2,7 +2,7 @@ import { asFailure, Failure } from '../base/failure.ts';
 import type { Dialect } from '../dialects/types.ts';
 import { admit } from './admit.ts';
 import type { Ending, Incoming } from './exchange.ts';
-import { forward } from './forward.ts';
+import { Forwarding } from './forward.ts';
 import { identify } from './identify.ts';
 import { ignoresMessages, refuse } from './reply/refuse.ts';
 import { settle } from './settle.ts';
@@ -17,7 +17,7 @@ export async function govern(incoming: Incoming, dialect: Dialect): Promise<void
     if (exchange.fault instanceof Failure) throw exchange.fault;
     const refusal = await admit(exchange);
     if (refusal) ending = refuse(exchange, refusal, ignoresMessages(exchange.request, refusal));
-    else if (!exchange.reply.isOver) ending = await watch(exchange, forward(exchange));
+    else if (!exchange.reply.isOver) ending = await watch(exchange, new Forwarding(exchange));
   } catch (error) {
     if (!exchange.reply.isOver) ending = { outcome: 'failed' };
     exchange.reply.fail(asFailure(error, incoming.listener.services.log));

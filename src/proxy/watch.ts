@@ -7,7 +7,7 @@ import type { Ending, Exchange } from './exchange.ts';
 import type { Forwarding } from './forward.ts';
 import { refuse } from './reply/refuse.ts';
 import { type Begun, Relay, type RelayEnd } from './reply/relay.ts';
-import { isEventStream } from './upstream/headers.ts';
+import { isEventStream, withGatewayCost } from './upstream/headers.ts';
 
 /** Relays the reply and reads it. However it ends, it is judged, and only then is what was held let go. */
 export async function watch(exchange: Exchange, forwarding: Forwarding): Promise<Ending> {
@@ -46,6 +46,7 @@ export async function watch(exchange: Exchange, forwarding: Forwarding): Promise
     else if (end.kind !== 'broken') reply.breakOff();
     else reply.fail(end.error instanceof Failure ? end.error : forwarding.upstream.failed(end.error));
   }
+  if (begun && facts.bill) facts = { ...facts, bill: withGatewayCost(facts.bill, begun.headers) };
   const modelWorked = begun ? begun.status < 300 : end.kind !== 'broken' && relay.wasSent;
   return { refusal, facts: modelWorked ? facts : undefined, ...ending };
 }

@@ -7,10 +7,21 @@ import { registerHermesRoute } from '../hosts/hermes/lifecycle/route.ts';
 import { PLUGIN_ROUTE } from '../hosts/hermes/paths.ts';
 import { registerOperatorRoutes } from '../operator/api/routes.ts';
 import type { Metrics } from '../operator/sinks/metrics.ts';
-import { checkHost, checkOrigin, corsHeaders, preflightHeaders, takeClientKey } from '../proxy/edge/access.ts';
+import {
+  checkControlsKnown,
+  checkHost,
+  checkManaging,
+  checkOrigin,
+  corsHeaders,
+  preflightHeaders,
+  requiresKeys,
+  takeClientKey,
+} from '../proxy/edge/access.ts';
+import { embed } from '../proxy/edge/embeddings.ts';
+import { HaltGate } from '../proxy/edge/halts.ts';
 import { registerPassThrough } from '../proxy/edge/pass-through.ts';
 import { notTheRun, takeSecret } from '../proxy/edge/run-secret.ts';
-import { readTarget, type Target } from '../proxy/edge/target.ts';
+import { isEmbedding, readTarget, type Target } from '../proxy/edge/target.ts';
 import { isWebSocket, ProxyMessage, routeUpgrades, tunnel } from '../proxy/edge/websocket.ts';
 import type { Incoming, Listener } from '../proxy/exchange.ts';
 import { govern } from '../proxy/pipeline.ts';
@@ -25,13 +36,14 @@ const HEAD_WITHIN_MS = 10_000;
 const SHED_WITH = new Set([408, 413, 503]);
 const READS_ONLY = new Set(['GET', 'HEAD', 'OPTIONS', 'DELETE']);
 
-/** Every request is one of four kinds: our own, governed, a WebSocket, or passed through. */
+/** Every request is one of five kinds: our own, governed, for embeddings, a WebSocket, or passed through. */
 export function createApp(
   listener: Listener,
   metrics: Metrics,
   onResponse: (response: ServerResponse) => void,
 ): FastifyInstance {
   const { services } = listener;
+  const halts = new HaltGate(services.ledger.controls);
   const targets = new WeakMap<IncomingMessage, Target | undefined>();
   const passing = new WeakMap<FastifyRequest, Incoming>();
 
@@ -79,7 +91,7 @@ export function createApp(
 
   app.register(async (own) => {
     own.addHook('onRequest', async ({ headers }) => {
-      checkHost(headers.host, services.settings);
+      checkHost(headers.host, listener);
       if (headers.origin?.replace(/^https?:\/\//, '') !== headers.host) checkOrigin(headers.origin, services.settings);
     });
     // A run's ports are its agent's, which has no business with the operator's routes.
@@ -100,8 +112,12 @@ export function createApp(
         if (!targets.has(request.raw)) throw notTheRun();
         const incoming = checkAccess(listener, request.raw, target, answer);
         const dialect = READS_ONLY.has(request.method) ? undefined : incoming?.target.dialect;
+        const embeds = incoming && request.method === 'POST' && isEmbedding(incoming.target.route);
+        const mayWork = isWebSocket(request.raw) || !READS_ONLY.has(request.method);
+        if (incoming && mayWork && !dialect && !embeds) halts.admit(incoming);
         if (incoming && isWebSocket(request.raw)) tunnel(incoming).catch(failed);
         else if (incoming && dialect) govern(incoming, dialect).catch(failed);
+        else if (incoming && embeds) embed(incoming).catch(failed);
         else if (incoming) {
           passing.set(request, incoming);
           request.headers = { 'content-type': 'application/octet-stream' };
@@ -137,7 +153,7 @@ function checkAccess(
 ): Incoming | undefined {
   const { settings } = listener.services;
   const { headers } = raw;
-  checkHost(headers.host, settings);
+  checkHost(headers.host, listener);
   checkOrigin(headers.origin, settings);
   if (headers.origin !== undefined) {
     Object.assign(reply.headers, corsHeaders(headers.origin));
@@ -154,7 +170,11 @@ function checkAccess(
       'The upstream leads back to this proxy. Point UNITARES_PROXY_UPSTREAM at the model server.',
     );
   }
-  if (!settings.keysRequired) return { listener, raw, target, client: clientNamed(settings), reply };
-  const { client, query } = takeClientKey(headers, target.query, settings.clients);
+  if (!requiresKeys(listener)) {
+    checkControlsKnown(listener);
+    return { listener, raw, target, client: clientNamed(settings), reply };
+  }
+  const { client, query } = takeClientKey(headers, target.query, listener.services);
+  checkManaging(client, raw.method, target.route);
   return { listener, raw, target: { ...target, query }, client, reply };
 }

@@ -8,8 +8,9 @@ import type { UpstreamSettings } from '../config/settings.ts';
 import type { GuardPlace } from '../guard/types.ts';
 import { BodyReader } from '../proxy/body/body.ts';
 import type { Listener } from '../proxy/exchange.ts';
+import { createDispatcher } from '../proxy/upstream/dispatcher.ts';
 import { newViaMark } from '../proxy/upstream/headers.ts';
-import { createDispatcher, Upstream } from '../proxy/upstream/upstream.ts';
+import { createUpstreams, type Upstream } from '../proxy/upstream/upstream.ts';
 import { loadSdk } from '../unitares/transport/channel.ts';
 import { createApp } from './app.ts';
 import type { RunningServices } from './services.ts';
@@ -35,13 +36,13 @@ const DRAIN_POLL_MS = 20;
 export async function listen(services: RunningServices, options: ListenOptions = {}): Promise<ListenerHandle> {
   const { settings, log } = services;
   const { host = settings.host, port = settings.port, upstreams: upstreamSettings = settings.upstreams } = options;
-  const [first, ...others] = upstreamSettings.map((each) => new Upstream(each, settings.limits.timeoutMs, log));
+  const [first, ...others] = createUpstreams(upstreamSettings, settings, log);
   if (!first) throw new UsageError('there is no upstream; set UNITARES_PROXY_UPSTREAM');
   const listener: Listener = {
     services,
     upstreams: [first, ...others],
     upstreamSettings,
-    dispatcher: createDispatcher(settings.limits.timeoutMs),
+    dispatcher: createDispatcher(settings.limits.timeoutMs, settings.outboundProxy),
     bodies: new BodyReader(settings.limits.bodyBytes),
     via: newViaMark(),
     sessionName: options.sessionName,
@@ -49,7 +50,6 @@ export async function listen(services: RunningServices, options: ListenOptions =
     place: { uhaaHome: settings.home, ...options.place },
   };
   await Promise.all(listener.upstreams.map((upstream) => refuseSelf(upstream, host, port)));
-  if (listener.upstreams.some(({ priceContext }) => !priceContext.isFree)) await services.pricing.loadCatalogue();
   // Enforcing, the first request would wait for the SDK to load on top of the deadline. Observing, it loads later.
   const consulted = settings.mode === 'enforce' ? services.unitares : undefined;
   if (consulted) await loadSdk();

@@ -18,6 +18,7 @@ import { createGovernance, type ProxyGovernance } from '../unitares/governance.t
 /** Wires a governor to its ledger, to UNITARES, and to those who listen to it. */
 export class RunningServices implements Services {
   settings: Settings;
+  settingsProblem: string | null = null;
   readonly log: Logger;
   readonly events: Events;
   readonly ledger: Ledger;
@@ -28,6 +29,7 @@ export class RunningServices implements Services {
   /** Where this process serves the console, if it does. */
   url: string | undefined;
   readonly now = (): number => Date.now();
+  #flushSpans: (() => Promise<void>) | undefined;
   readonly #endBlocks: (() => Promise<void>) | undefined;
   readonly #endFindings: (() => void) | undefined;
   readonly #certificatesWritten: () => Promise<void>;
@@ -59,6 +61,11 @@ export class RunningServices implements Services {
     this.#flushNotices = settings.notify === undefined ? undefined : keepNotifying(this, settings.notify, consoleUrl);
   }
 
+  /** OpenTelemetry is loaded only where it is on. */
+  async startTracing(): Promise<void> {
+    if (this.settings.tracing) this.#flushSpans = (await import('../operator/sinks/tracing.ts')).keepTracing(this);
+  }
+
   /** Sends pending reports and writes pending rows, for at most the time given. */
   async close(deadlineMs: number): Promise<void> {
     const giveUpAt = Date.now() + deadlineMs;
@@ -72,6 +79,11 @@ export class RunningServices implements Services {
       if (this.ledger.health().state === 'ok') await Promise.all([last, within(deadlineMs, filed || undefined)]);
       await this.ledger.close(Math.max(deadlineMs / 10, giveUpAt - Date.now()));
     };
-    await Promise.all([this.#flushNotices?.(deadlineMs), reported, writeAll()]);
+    await Promise.all([
+      this.#flushNotices?.(deadlineMs),
+      reported,
+      writeAll(),
+      within(deadlineMs, this.#flushSpans?.()),
+    ]);
   }
 }

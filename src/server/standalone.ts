@@ -15,12 +15,13 @@ export async function startStandalone(
 ): Promise<{ port: number; close(): Promise<void> }> {
   const sources = { ...given, flags: { ...given.flags, mode: 'enforce' }, keys: 'none' } as const;
   const services = new RunningServices(await loadSettings(sources), log);
+  await services.startTracing();
   const stopWatching = followSettings(sources, services);
   const app = Fastify({ forceCloseConnections: true });
   registerHermesRoute(app, { services, sessionName: undefined, place: { uhaaHome: services.settings.home } });
   await app.listen({ host: '127.0.0.1', port: 0 });
-  // The plugin waits 1.5 s for an answer, and these take much of that to load.
-  await Promise.all([services.pricing.loadCatalogue(), services.unitares && loadSdk()]);
+  // The plugin waits 1.5 s for an answer, and this takes much of that to load.
+  if (services.unitares) await loadSdk();
   return {
     port: (app.server.address() as AddressInfo).port,
     async close() {

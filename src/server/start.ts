@@ -1,10 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { isLoopback } from '../base/addresses.ts';
+import { within } from '../base/deadline.ts';
+import type { Json } from '../base/json.ts';
+import { asObject, isObject } from '../base/json.ts';
 import { loadSettings, type SettingSources } from '../config/load.ts';
+import { reloaded, withRemovals } from '../config/reload.ts';
 import type { Settings } from '../config/settings.ts';
 import { watchSettings } from '../config/watch.ts';
 import { rulesInWords } from '../policy/rules/index.ts';
+import { liftHalt } from '../policy/rules/outside.ts';
 import { listen } from './listen.ts';
 import { RunningServices } from './services.ts';
 
@@ -19,18 +24,19 @@ export interface RunningProxy {
 const DRAIN_MS = 7000;
 export const FLUSH_MS = 2500;
 
-/** What a running proxy takes from a changed file. The rest is built into its sockets and connections. */
-const LIVE_SETTINGS = ['mode', 'refusal', 'policy', 'prices', 'clients', 'allow', 'router', 'hermes'] as const;
+/** A new replica learns from the store whether keys are on. */
+const CONTROLS_WAIT_MS = 1000;
 
 export async function start(sources: SettingSources, log: Logger): Promise<RunningProxy> {
   const services = new RunningServices(await loadSettings(sources), log);
-  const { settings } = services;
+  if (!services.ledger.controls.isKnown) await within(CONTROLS_WAIT_MS, services.ledger.refreshControls());
+  await services.startTracing();
   const handle = await listen(services).catch(async (error: unknown) => {
     await services.close(0);
     throw error;
   });
   services.url = handle.url;
-  announce(settings, handle.url, log);
+  announce(services, handle.url);
 
   const stopWatching = followSettings(sources, services);
   let closing: Promise<void> | undefined;
@@ -48,18 +54,37 @@ export function followSettings(sources: SettingSources, services: RunningService
   return watchSettings(
     sources,
     services.settings,
-    (next) => reload(services, next),
-    (problem) => services.log.error(`keeping the old settings: ${problem}`),
+    (next, written) => reload(services, next, asObject(written)),
+    (problem, written) => {
+      const old = services.settings;
+      // An empty file has most likely been caught in mid-save.
+      if (isObject(written) && Object.keys(written).length > 0)
+        services.settings = withRemovals(old, written, sources.env);
+      const despite = isDeepStrictEqual(old, services.settings) ? '' : ' (only its removals were applied)';
+      services.settingsProblem = `${problem}${despite}`;
+      services.log.error(`keeping the old settings: ${services.settingsProblem}`);
+    },
   );
 }
 
-function announce(settings: Settings, url: string, log: Logger): void {
-  const { mode, upstreams, unitares, host, keysRequired } = settings;
+function announce({ settings, ledger: { controls }, log }: RunningServices, url: string): void {
+  const { mode, upstreams, unitares, host } = settings;
+  const keysRequired = settings.keysRequired || controls.keysOn;
   log.info(`listening on ${url} in ${mode} mode, in front of ${upstreams.map((upstream) => upstream.url).join(', ')}`);
   log.info(`base URL for OpenAI clients: ${url}/v1; for Anthropic and Ollama clients: ${url}`);
   log.info(rulesLine(settings));
   if (unitares) log.info(`reporting to UNITARES at ${new URL(unitares.url).origin}`);
   else log.info('UNITARES_MCP_URL is not set, so nothing is reported to UNITARES');
+  for (const { client, reason } of controls.halts) {
+    log.warn(`an emergency stop is in force (${reason}); \`${liftHalt(client)}\` lifts it`);
+  }
+  warnOfBlankLists(settings, log);
+  const lending = upstreams.filter(({ key }) => key !== undefined).map(({ name }) => name);
+  if (lending.length > 0 && !keysRequired) {
+    log.warn(
+      `NO CLIENT KEYS: anyone who can reach this port spends the key of ${lending.join(', ')}. \`uhaa keys add NAME\` requires one.`,
+    );
+  }
   if (!isLoopback(host) && !keysRequired) {
     log.warn(
       `OPEN TO THE NETWORK: anyone who can reach ${host} can use the models and keys behind it. Set \`clients\` to require a key.`,
@@ -72,17 +97,20 @@ function rulesLine({ mode, policy }: Settings): string {
   return `policy ${policy.preset}: ${rules}${mode === 'observe' ? ' (recorded only; nothing is refused)' : ''}`;
 }
 
-function reload(services: RunningServices, next: Settings): void {
-  const live = Object.fromEntries(LIVE_SETTINGS.map((key) => [key, next[key]]));
-  const keysRequired = services.settings.keysRequired || next.keysRequired;
-  const settings = { ...services.settings, ...live, keysRequired };
-  if (keysRequired && !next.keysRequired) {
-    services.log.warn('no client is left, so every request gets 401. Add one, or restart to serve without keys.');
+function warnOfBlankLists({ blankLists = [] }: Settings, log: Logger): void {
+  for (const list of blankLists)
+    log.warn(`${list} is blank, which at a start limits nothing; list its entries, or write [] to admit none`);
+}
+
+function reload(services: RunningServices, next: Settings, written: Json): void {
+  const { settings, differences } = reloaded(services.settings, next, written);
+  for (const kind of ['tools', 'models'] as const) {
+    const isOpened = services.settings.policy[kind].allow && !settings.policy[kind].allow;
+    if (isOpened) services.log.warn(`the file has no policy now, so ALL ${kind.toUpperCase()} ARE ALLOWED`);
   }
   services.settings = settings;
+  services.settingsProblem = differences.join('. ') || null;
   services.log.info(`settings reloaded: ${settings.mode} mode, ${rulesLine(settings)}`);
-  const waiting = (Object.keys(next) as (keyof Settings)[]).filter(
-    (key) => key !== 'keysRequired' && !isDeepStrictEqual(next[key], settings[key]),
-  );
-  if (waiting.length > 0) services.log.warn(`these changes need a restart: ${waiting.join(', ')}`);
+  for (const difference of differences) services.log.warn(difference);
+  warnOfBlankLists(settings, services.log);
 }

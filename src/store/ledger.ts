@@ -3,32 +3,25 @@ import type { Logger } from 'pino';
 import { within } from '../base/deadline.ts';
 import { describeError } from '../base/errors.ts';
 import type { Settings } from '../config/settings.ts';
-import type { Spend } from '../policy/budget.ts';
 import type { Decision } from '../policy/decision.ts';
 import { pruneCertificates } from './certificate-files.ts';
+import { Controls, controlFile } from './controls.ts';
 import { loadDigestKey, newDigestKey } from './home.ts';
-import { Connection } from './queue/connection.ts';
+import { Connection, POLL_MS } from './queue/connection.ts';
 import { QueryConnection } from './queue/query-connection.ts';
 import { BatchWriter } from './queue/writer.ts';
+import type { Control } from './sql/controls.ts';
 import { DEFAULT_BOUNDS } from './sql/prune.ts';
-import { LEASE_MS } from './sql/reservations.ts';
 import { StoreError } from './sql/sql.ts';
 import type { Store } from './store.ts';
-import type {
-  Ledger,
-  LedgerHealth,
-  RequestRecord,
-  Reservation,
-  ReservationAnswer,
-  SessionRecord,
-  SessionUpdate,
-} from './types.ts';
+import { TrustedClock } from './trusted-clock.ts';
+import type { Claim, Ledger, LedgerHealth, RequestRecord, SessionRecord, SessionUpdate, Slice } from './types.ts';
 
 type LedgerSettings = Pick<Settings, 'home' | 'store' | 'retentionMs'>;
 
 const READ_MS = 300;
-/** A reservation stands in line for a lock, and giving up on it lets a request past its budget. */
-const RESERVE_MS = 1000;
+/** Giving up on a lease leaves each process to keep the cap alone. A SQLite file seldom has a second one. */
+const LEASE_WAIT_MS = { shared: 5000, local: 3000 };
 const FLUSH_FOR_QUERY_MS = 1000;
 const SQLITE_FLUSH_MS = 200;
 const REPORT_DROPS_MS = 5000;
@@ -41,17 +34,20 @@ export function openLedger(settings: LedgerSettings, log: Logger): Ledger {
 
 class QueuedLedger implements Ledger {
   readonly shared: boolean;
+  readonly controls: Controls;
   digestKey: string;
   readonly #settings: LedgerSettings;
   readonly #log: Logger;
   readonly #connection: Connection;
   readonly #writer: BatchWriter;
   readonly #listeners: ((sessions: readonly string[]) => void)[] = [];
-  /** The reservations that are renewed. */
-  readonly #held = new Set<string>();
   readonly #timers: NodeJS.Timeout[];
   readonly #queryConnection: QueryConnection;
+  readonly #clock = new TrustedClock();
   #isPruning = false;
+  #leasing: 'never' | 'under-way' | 'done' | 'failed' = 'never';
+  #refreshing: Promise<void> | undefined;
+  #isRestoring = false;
   #closed: Promise<void> | undefined;
 
   constructor(settings: LedgerSettings, log: Logger) {
@@ -59,16 +55,22 @@ class QueuedLedger implements Ledger {
     this.#log = log;
     this.shared = settings.store !== undefined;
     this.digestKey = digestKeyFor(settings.home, log);
+    this.controls = new Controls(controlFile(settings));
     this.#queryConnection = new QueryConnection(settings);
     this.#connection = new Connection(settings, log, {
       opened: async (store) => {
         // The file may be another one now.
         await this.#queryConnection.close();
+        this.controls.take(await store.controls());
+        this.#clock.startAfter(await store.lastWrittenAt());
         if (this.shared) this.digestKey = await store.shareKey(this.digestKey);
       },
       ready: () => {
         this.#writer.flush();
         this.#prune();
+      },
+      polled: (checksum) => {
+        if (checksum !== this.controls.checksum) void this.refreshControls();
       },
       changed: (sessions) => this.#announce(sessions),
     });
@@ -76,7 +78,7 @@ class QueuedLedger implements Ledger {
     this.#writer = new BatchWriter(this.#connection, log, this.shared ? 0 : SQLITE_FLUSH_MS);
     this.#timers = [
       setInterval(() => this.#writer.reportDrops(), REPORT_DROPS_MS).unref(),
-      setInterval(() => this.#renew(), LEASE_MS / 5).unref(),
+      setInterval(() => this.controls.readFile(), POLL_MS).unref(),
       setInterval(() => this.#prune(), Math.max(1000, Math.min(PRUNE_EVERY_MS, settings.retentionMs))).unref(),
     ];
   }
@@ -87,10 +89,7 @@ class QueuedLedger implements Ledger {
   }
 
   noteRequest(request: RequestRecord): void {
-    const { reservation } = request;
-    const isQueued = this.#writer.queue.addRequest(request);
-    if (reservation !== null && isQueued) this.#held.delete(reservation);
-    else if (reservation !== null) this.#release(reservation);
+    this.#writer.queue.addRequest(request);
     this.#writer.schedule();
   }
 
@@ -110,32 +109,50 @@ class QueuedLedger implements Ledger {
     return this.#ask(READ_MS, (store) => store.repliesLike(reply));
   }
 
-  spentToday(client: string): Promise<Spend | undefined> {
-    return this.#ask(READ_MS, (store) => store.spentToday(client));
+  spentSince(client: string, since: number): ReturnType<Ledger['spentSince']> {
+    return this.#ask(READ_MS, (store) => store.spentSince(client, since));
   }
 
-  async reserve(reservation: Reservation): Promise<ReservationAnswer | undefined> {
-    if (this.#writer.fault !== undefined) return undefined;
-    let isAbandoned = false;
-    const answer = await this.#ask(RESERVE_MS, async (store) => {
-      // What this process has spent counts first.
-      await this.#writer.flush();
-      if (isAbandoned) return undefined;
-      const outcome = await store.reserve(this.#writer.id, reservation);
-      if (outcome === 'granted') this.#held.add(reservation.id);
-      if (isAbandoned) this.#release(reservation.id);
-      return outcome;
+  async lease(claims: readonly Claim[]): Promise<readonly Slice[] | undefined> {
+    // Requests have waited once for a store that takes no writes, and need not wait again.
+    const isBlocked = this.#writer.fault !== undefined && (this.#leasing === 'failed' || !this.shared);
+    if (this.#closed || this.#leasing === 'under-way' || isBlocked) return undefined;
+    return this.#ask(LEASE_WAIT_MS[this.shared ? 'shared' : 'local'], async (store) => {
+      let slices: Slice[] | undefined;
+      this.#leasing = 'under-way';
+      try {
+        // What this process has spent counts first.
+        await this.#writer.flush();
+        if (this.#writer.fault === undefined) slices = await store.lease(this.#writer.id, claims);
+        return slices;
+      } finally {
+        this.#leasing = slices ? 'done' : 'failed';
+      }
     });
-    isAbandoned = true;
-    if (answer === undefined) this.#release(reservation.id);
-    return answer;
   }
 
-  /** For a reservation that no request row will settle. */
-  #release(reservation: string): void {
-    if (!this.#held.delete(reservation)) return;
-    this.#writer.queue.addRelease(reservation);
-    this.#writer.schedule();
+  refreshControls(): Promise<void> {
+    this.controls.readFile();
+    this.#refreshing ??= this.#ask(READ_MS, async (store) => {
+      const stored = await store.controls();
+      this.controls.take(stored);
+      this.#restore(store, this.controls.aheadOf(stored));
+    }).finally(() => {
+      this.#refreshing = undefined;
+    });
+    return this.#refreshing;
+  }
+
+  /** Gives the store what was ordered while it was away, or before it was replaced. The next poll tries again. */
+  #restore(store: Store, controls: readonly Control[]): void {
+    if (controls.length === 0 || this.#isRestoring || this.#writer.fault !== undefined) return;
+    this.#isRestoring = true;
+    store
+      .decide([], controls)
+      .catch((error: unknown) => this.#connection.report(store, error))
+      .finally(() => {
+        this.#isRestoring = false;
+      });
   }
 
   onChange(listener: (sessions: readonly string[]) => void): void {
@@ -163,11 +180,12 @@ class QueuedLedger implements Ledger {
 
   async #close(giveUpAt: number): Promise<void> {
     const left = (): number => Math.max(0, giveUpAt - performance.now());
-    for (const id of this.#held) this.#release(id);
     while (this.#writer.backlog > 0 && left() > 0 && !this.#connection.isUnusable) {
       await within(left(), this.#writer.flush());
       if (this.#writer.backlog > 0 && this.health().state !== 'ok') await sleep(Math.min(left(), 50));
     }
+    if (this.#leasing === 'done' && this.#writer.backlog === 0)
+      await this.#ask(Math.min(left(), READ_MS), (store) => store.endLeases(this.#writer.id));
     for (const timer of this.#timers) clearInterval(timer);
     const lost = this.#writer.abandon();
     if (lost > 0) this.#log.warn(`The ledger closed with ${lost} records unwritten.`);
@@ -192,11 +210,6 @@ class QueuedLedger implements Ledger {
     }
   }
 
-  #renew(): void {
-    if (this.#held.size === 0 || this.#writer.fault !== undefined) return;
-    this.#ask(LEASE_MS, (store) => store.renew(this.#writer.id, [...this.#held]));
-  }
-
   async #prune(): Promise<void> {
     const { store } = this.#connection;
     if (!store || this.#isPruning) return;
@@ -205,12 +218,12 @@ class QueuedLedger implements Ledger {
     try {
       while (
         this.#connection.store === store &&
-        (await store.prune({ ms: retentionMs, ...DEFAULT_BOUNDS }, Date.now()))
+        (await store.prune({ ms: retentionMs, ...DEFAULT_BOUNDS }, this.#clock.now()))
       ) {
         // Leaves the lock free for other processes.
         await sleep(20, undefined, { ref: false });
       }
-      await pruneCertificates(home, Date.now() - retentionMs);
+      await pruneCertificates(home, this.#clock.now() - retentionMs);
     } catch (error) {
       this.#connection.report(store, error);
       if (!this.#closed) this.#log.debug(`Pruning is put off: ${describeError(error)}`);

@@ -2,6 +2,7 @@ import { statSync } from 'node:fs';
 import { describeError } from '../base/errors.ts';
 import { createOnce } from '../base/files.ts';
 import type { Settings } from '../config/settings.ts';
+import { controlFile } from './controls.ts';
 import { SqliteDatabase } from './drivers/sqlite.ts';
 import { ledgerFile } from './home.ts';
 import { assertKnownFormat, migrate } from './sql/schema.ts';
@@ -22,7 +23,7 @@ export async function openStore(settings: StoreSettings, user: StoreUser = 'comm
     if (version === 0 && user === 'command') throw absent(db.place);
     await db.adopt?.(user === 'command');
     await migrate(db, version);
-    return new Store(db);
+    return new Store(db, controlFile(settings));
   } catch (error) {
     await db.close();
     throw error;
@@ -31,8 +32,8 @@ export async function openStore(settings: StoreSettings, user: StoreUser = 'comm
 
 async function connect({ home, store }: StoreSettings, user: StoreUser): Promise<Database> {
   if (store !== undefined) {
-    const { PostgresDatabase } = await import('./drivers/postgres.ts');
-    return new PostgresDatabase(store, user === 'proxy' ? 10_000 : 60_000);
+    const { connectPostgres } = await import('./drivers/postgres.ts');
+    return connectPostgres(store, user === 'proxy' ? 10_000 : 60_000);
   }
   const file = ledgerFile(home);
   try {

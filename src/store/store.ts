@@ -2,26 +2,28 @@ import type { Spend } from '../policy/budget.ts';
 import type { Decision } from '../policy/decision.ts';
 import type { Answer } from '../policy/notes.ts';
 import { anyOf, storable } from './sql/columns.ts';
+import type { Control } from './sql/controls.ts';
+import { CONTROLS_CHECKSUM, controlWrites } from './sql/controls.ts';
+import { lease } from './sql/leases.ts';
 import { pruneStep, type Retention } from './sql/prune.ts';
 import { answering, asking, holding } from './sql/questions.ts';
+import { SUMS } from './sql/read-fleet.ts';
 import { grantsWhere, idStartsWith, sessionsWhere } from './sql/read-sessions.ts';
-import { releaseWrites, renewal, reserve } from './sql/reservations.ts';
 import { assertKnownFormat, atFormat, FORMAT_VERSION } from './sql/schema.ts';
 import { type Database, type Queryable, required, type Sql, type SqlDialect, StoreError, sql } from './sql/sql.ts';
-import { DAY_MS, startOf } from './sql/totals.ts';
 import type { FindingPart } from './sql/unitares.ts';
 import { blockWrite, findingWrite, killClaim, unclaimedKills } from './sql/unitares.ts';
 import { decisionWrites, grantWrites } from './sql/write-decisions.ts';
 import { trafficWrites } from './sql/write-traffic.ts';
 import type {
+  Claim,
   Grant,
   Question,
   RequestRecord,
-  Reservation,
-  ReservationAnswer,
   SessionBlock,
   SessionRecord,
   SessionUpdate,
+  Slice,
 } from './types.ts';
 
 export interface WriteBatch {
@@ -29,13 +31,13 @@ export interface WriteBatch {
   readonly sessions: readonly SessionUpdate[];
   readonly requests: readonly RequestRecord[];
   readonly decisions: readonly Decision[];
-  /** The reservations that end with this batch. */
-  readonly releases: readonly string[];
 }
 
 export interface SessionChanges {
   readonly revision: number;
   readonly sessions: readonly string[];
+  /** Of the controls. */
+  readonly checksum: number;
 }
 
 /**
@@ -46,9 +48,12 @@ export class Store implements Queryable {
   readonly dialect: SqlDialect;
   /** The file, or the URL without its password. */
   readonly place: string;
+  /** Where this machine keeps its copy of the controls. */
+  readonly controlFile: string | undefined;
   readonly #db: Database;
 
-  constructor(db: Database) {
+  constructor(db: Database, controlFile?: string) {
+    this.controlFile = controlFile;
     this.#db = db;
     this.dialect = db.dialect;
     this.place = db.place;
@@ -67,13 +72,16 @@ export class Store implements Queryable {
         WHERE kept.batch < excluded.batch RETURNING 1`),
       ...trafficWrites(dialect, batch.sessions, batch.requests),
       ...decisionWrites(dialect, batch.decisions),
-      ...releaseWrites(dialect, writer, batch.releases),
     ]);
   }
 
   /** Stores receipts together with what they do to their sessions. */
-  async decide(receipts: readonly Decision[]): Promise<void> {
-    await this.#transact(decisionWrites(this.dialect, receipts));
+  async decide(receipts: readonly Decision[], controls: readonly Control[] = []): Promise<void> {
+    await this.#transact([...decisionWrites(this.dialect, receipts), ...controlWrites(this.dialect, controls)]);
+  }
+
+  controls(): Promise<Control[]> {
+    return this.#db.read(sql`SELECT name, value, revision FROM uhaa_controls`);
   }
 
   /** Also lifts the stops that the grant covers, in the sessions that the receipts name. */
@@ -147,12 +155,12 @@ export class Store implements Queryable {
     return (await this.#db.read(sql`SELECT 1 FROM uhaa_sign_outs WHERE claim = ${claim}`)).length > 0;
   }
 
-  reserve(writer: string, reservation: Reservation): Promise<ReservationAnswer> {
-    return reserve(this.#db, writer, reservation);
+  lease(writer: string, claims: readonly Claim[]): Promise<Slice[]> {
+    return lease(this.#db, writer, claims);
   }
 
-  async renew(writer: string, reservations: readonly string[]): Promise<void> {
-    await this.#transact([renewal(this.dialect, writer, reservations)]);
+  async endLeases(writer: string): Promise<void> {
+    await this.#transact([sql`DELETE FROM uhaa_reservations WHERE writer = ${writer}`]);
   }
 
   /** Offers a digest key, and returns the first that was ever offered. */
@@ -168,27 +176,31 @@ export class Store implements Queryable {
 
   /** The sessions whose stop, grants or epoch changed after a revision. Each such change has a receipt. */
   async changes(after: number | undefined): Promise<SessionChanges> {
-    const [head] = await this.#db.read<{ revision: number; format: number }>(
-      sql`SELECT coalesce(max(seq), 0) AS revision, ${this.dialect.format} AS format FROM uhaa_decisions`,
+    const [head] = await this.#db.read<{ revision: number; format: number; checksum: number }>(
+      sql`SELECT coalesce(max(seq), 0) AS revision, ${CONTROLS_CHECKSUM} AS checksum,
+        ${this.dialect.format} AS format FROM uhaa_decisions`,
     );
     this.#assertCurrent(head?.format ?? 0);
-    const revision = head?.revision ?? 0;
-    if (after === undefined || after === revision) return { revision, sessions: [] };
+    const { revision = 0, checksum = 0 } = head ?? {};
+    if (after === undefined || after === revision) return { revision, checksum, sessions: [] };
     // A revision that went back belongs to a ledger that was replaced.
     const rows = await this.#db.read<{ session: string }>(sql`SELECT DISTINCT session FROM uhaa_decisions
       WHERE seq > ${revision < after ? 0 : after} AND seq <= ${revision}
         AND effect IN ('stopped', 'lifted', 'resumed', 'granted', 'revoked')`);
-    return { revision, sessions: rows.map((row) => row.session) };
+    return { revision, checksum, sessions: rows.map((row) => row.session) };
   }
 
   async session(id: string): Promise<SessionRecord | null> {
     return (await sessionsWhere(this.#db, sql`id = ${storable(id)}`))[0] ?? null;
   }
 
-  /** Those whose id starts with the text, or whose name it is; the most recent first. */
+  /** Those whose id starts with the text, or whose name it is; the latter first, and then the most recent. */
   sessionsLike(text: string, limit: number): Promise<SessionRecord[]> {
     const condition = sql`${idStartsWith(text)} OR name = ${storable(text)}`;
-    return sessionsWhere(this.#db, sql`${condition} ORDER BY last_seen_at DESC LIMIT ${limit}`);
+    return sessionsWhere(
+      this.#db,
+      sql`${condition} ORDER BY coalesce(name, '') = ${storable(text)} DESC, last_seen_at DESC LIMIT ${limit}`,
+    );
   }
 
   /** Ended grants included. */
@@ -201,10 +213,18 @@ export class Store implements Queryable {
       WHERE mark_reply = ${storable(reply)} ORDER BY seq DESC LIMIT 32`);
   }
 
-  async spentToday(client: string): Promise<Spend> {
-    const [spend] = await this.#db.read<Spend>(sql`SELECT tokens, usd FROM uhaa_daily_spend
-      WHERE client = ${storable(client)} AND day = ${startOf(Date.now(), DAY_MS)}`);
-    return spend ?? { tokens: 0, usd: 0 };
+  async spentSince(client: string, since: number): Promise<Spend & { isEstimate: boolean }> {
+    const [sums] = await this.#db.read<SessionRecord['totals']>(
+      sql`SELECT ${SUMS} FROM uhaa_usage WHERE client = ${storable(client)} AND day >= ${since}`,
+    );
+    const { inputTokens = 0, outputTokens = 0, usd = 0, estimated = 0 } = sums ?? {};
+    return { tokens: inputTokens + outputTokens, usd, isEstimate: estimated > 0 };
+  }
+
+  async lastWrittenAt(): Promise<number | null> {
+    return (
+      (await this.#db.read<{ at: number | null }>(sql`SELECT max(seen_at) AS at FROM uhaa_writers`))[0]?.at ?? null
+    );
   }
 
   /** One short step. True if there may be more to prune. */

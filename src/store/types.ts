@@ -1,11 +1,12 @@
 import type { DialectName } from '../dialects/types.ts';
 import type { Action } from '../guard/actions/types.ts';
-import type { Spend } from '../policy/budget.ts';
+import type { Period, Spend } from '../policy/budget.ts';
 import type { Decision, Evidence, Fate, RefusalCode } from '../policy/decision.ts';
 import type { Usage } from '../policy/facts.ts';
 import type { Step } from '../policy/loop.ts';
 import type { Budget } from '../policy/policy.ts';
 import type { GrantableCode } from '../policy/rules/index.ts';
+import type { Controls } from './controls.ts';
 import type { Store } from './store.ts';
 
 // Times are milliseconds since 1970. Only a question and a kept call hold conversation text.
@@ -132,7 +133,7 @@ export interface RequestRecord {
   readonly ancestors: readonly string[];
   readonly client: string;
   /** `hermes` is traffic that the host's plugin reported and that never passed the proxy. */
-  readonly dialect: DialectName | 'hermes' | 'unread';
+  readonly dialect: DialectName | 'hermes' | 'unread' | 'embeddings';
   /** Where the dialect is `unread`: the method and the path's plain words, as in `GET /v1/responses/*`. */
   readonly route: string | null;
   readonly upstream: string | null;
@@ -158,26 +159,29 @@ export interface RequestRecord {
   readonly repetition: number;
   /** By which a later request joins this session. */
   readonly mark: ReplyMark | null;
-  /** The reservation that this row settles, removed in the same transaction. */
-  readonly reservation: string | null;
 }
 
-/** A cap on a session's `spent`, or on a client's spend in the current UTC day. */
+/** A cap on a session's `spent`, or on a client's spend in the current UTC day or month. */
 export interface Limit {
-  readonly scope: 'session' | 'daily';
+  readonly scope: 'session' | Period;
   /** The session's id or the client's name. */
   readonly key: string;
   readonly cap: Pick<Budget, 'usd' | 'tokens'>;
 }
 
-export interface Reservation {
-  readonly id: string;
-  readonly amount: Spend;
-  readonly limits: readonly Limit[];
+export interface Claim extends Limit {
+  /** What the process has in flight. */
+  readonly held: Spend;
+  /** What it would start. Without this it gives back all but `held`. */
+  readonly wanted: Spend | undefined;
 }
 
-/** `wait`: only other reservations are in the way. `spent`: a cap is reached without them. */
-export type ReservationAnswer = 'granted' | 'wait' | 'spent';
+/** A process's part of a budget, and the rest of what counts against the cap. */
+export interface Slice extends Pick<Limit, 'scope' | 'key'> {
+  readonly amount: Spend;
+  readonly spent: Spend;
+  readonly others: Spend;
+}
 
 export interface LedgerHealth {
   readonly state: 'opening' | 'ok' | 'unavailable';
@@ -205,9 +209,13 @@ export interface Ledger {
   session(id: string): Promise<SessionRecord | null | undefined>;
   /** The newest requests, 32 at most, whose mark has this `reply`. */
   repliesLike(reply: string): Promise<readonly { session: string; context: string }[] | undefined>;
-  spentToday(client: string): Promise<Spend | undefined>;
-  /** Grants while spent plus reserved is under every cap, in one step across all processes. */
-  reserve(reservation: Reservation): Promise<ReservationAnswer | undefined>;
+  /** `since` is the start of a UTC day. */
+  spentSince(client: string, since: number): Promise<(Spend & { readonly isEstimate: boolean }) | undefined>;
+  /** Replaces this process's slices of these budgets, in one step across all processes. One call at a time. */
+  lease(claims: readonly Claim[]): Promise<readonly Slice[] | undefined>;
+  /** Another process's change is in these within half a second. */
+  readonly controls: Controls;
+  refreshControls(): Promise<void>;
   /** Calls back, within half a second, with the sessions whose stop, grants or epoch any process has changed. */
   onChange(listener: (sessions: readonly string[]) => void): void;
   /** For the console and orders, after what is queued, on a connection that delays none of the above. It may reject. */

@@ -1,4 +1,4 @@
-// Real agents behind a serving proxy, against a scripted model. docs/clients.md says how to run this.
+// Real agents behind a serving proxy, against a scripted model. docs/development.md says how to run this.
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';

@@ -1,4 +1,4 @@
-// The real Hermes Agent, against a scripted model. docs/hermes.md says how to run this.
+// The real Hermes Agent, against a scripted model. docs/development.md says how to run this.
 
 import { execFile, execFileSync } from 'node:child_process';
 import { createServer } from 'node:net';

@@ -1,4 +1,4 @@
-// Each recipe of `uhaa run`, with the real agent. docs/clients.md says how to run this.
+// Each recipe of `uhaa run`, with the real agent. docs/development.md says how to run this.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';

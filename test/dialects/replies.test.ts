@@ -39,6 +39,7 @@ describe.each(DIALECTS)('a reply in $name', ({ name, tools }) => {
     const bytes = respell(scriptedReply(name, { ...script, stream }).chunks.join(''));
     const watched = readWhole(name, [bytes], { stream });
     expect(watched).toEqual({
+      bill: expect.objectContaining({ runs: [expect.objectContaining({ usage: watched.usage })], usd: undefined }),
       passed: bytes,
       held: '',
       unreadable: false,

@@ -10,9 +10,11 @@ async function priced(url: string, prices = {}) {
   const warnings: string[] = [];
   const log = await createLogger({ destination: { write: (line) => void warnings.push(line) } });
   const pricing = new Pricing(() => prices, log);
-  await pricing.loadCatalogue();
   const { priceContext } = new Upstream({ name: 'any', url, models: ['*'] }, 0, log);
-  return { warnings, cost: (model: string, usage = MILLION_IN) => pricing.cost([model], priceContext, usage) };
+  return {
+    warnings,
+    cost: (model: string, usage = MILLION_IN) => pricing.cost([model], priceContext, { runs: [{ usage }] }).usd,
+  };
 }
 
 describe('the price of a request', () => {

@@ -146,6 +146,12 @@ describe('from a fresh clone', { concurrent: true, timeout: 600_000 }, () => {
     expect(await chatThrough(elsewhere, command)).toEqual(PROXIED);
   });
 
+  test('a global install from a git URL serves', async () => {
+    const prefix = emptyFolder();
+    await run(prefix, 'npm', 'install', '--global', '--prefix', prefix, `git+${pathToFileURL(origin)}`);
+    expect(await chatThrough(prefix, [join(prefix, 'bin/uhaa')])).toEqual(PROXIED);
+  });
+
   test('npx serves from a git URL', async () => {
     expect(await chatThrough(emptyFolder(), ['npx', '--yes', `git+${pathToFileURL(origin)}`])).toEqual(PROXIED);
   });

@@ -162,7 +162,7 @@ describe.each(MODES)('with client keys in %s mode', (mode) => {
         ).toBe(200);
       }
     }
-    await expect.poll(proxy.requests).toMatchObject(Array(4).fill({ client: 'dev' }));
+    await expect.poll(proxy.requests).toMatchObject(Array(8).fill({ client: 'dev' }));
     expect(JSON.stringify([model.received, proxy.logs, await proxy.requests()])).not.toContain(key);
   });
 

@@ -42,7 +42,7 @@ it.each(MODES)('a request goes to the first upstream that lists its model in %s 
   expect(hosted.received.map(({ url }) => url)).toEqual([`/api${CHAT}`, '/api/v1/embeddings']);
   await expect
     .poll(async () => (await proxy.requests()).map(({ upstream }) => upstream).sort())
-    .toEqual(['hosted', 'local', 'local']);
+    .toEqual(['hosted', 'hosted', 'local', 'local', 'local']);
   for (const path of [CHAT, '/v1/embeddings']) {
     expect(await ask(path, 'nowhere')).toMatchObject({
       status: 404,

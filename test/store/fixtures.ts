@@ -6,7 +6,7 @@ import { openLedger } from '../../src/store/ledger.ts';
 import { openStore, type StoreSettings } from '../../src/store/open.ts';
 import { trafficBuckets } from '../../src/store/sql/read-history.ts';
 import type { Store, WriteBatch } from '../../src/store/store.ts';
-import type { RequestRecord, SessionUpdate } from '../../src/store/types.ts';
+import type { Claim, RequestRecord, SessionUpdate, Slice } from '../../src/store/types.ts';
 import { scratchHome } from '../support/cli.ts';
 
 export const MINUTE = 60_000;
@@ -47,7 +47,7 @@ export function write(store: Store, rows: Partial<WriteBatch>, writer = 'test') 
 }
 
 export function batch(rows: Partial<WriteBatch>): WriteBatch {
-  return { sessions: [], requests: [], decisions: [], releases: [], ...rows };
+  return { sessions: [], requests: [], decisions: [], ...rows };
 }
 
 export function session(id: string, fields: Partial<SessionUpdate> = {}): SessionUpdate {
@@ -98,7 +98,6 @@ export function request(id: string, fields: Partial<RequestRecord> = {}): Reques
     steps: [],
     mark: null,
     repetition: 0,
-    reservation: null,
     ...fields,
   };
 }
@@ -120,8 +119,16 @@ export function decision(id: string, fields: Partial<Decision> = {}): Decision {
   };
 }
 
-export function reservation(id: string, tokens: number, cap: number, key = 'a') {
-  return { id, amount: { tokens, usd: 0 }, limits: [{ scope: 'session' as const, key, cap: { tokens: cap } }] };
+/** For a slice of a session's budget, in tokens. Without `wanted` it keeps only what is held. */
+export function claim(wanted: number | undefined, cap: number, { key = 'a', held = 0 } = {}): Claim[] {
+  const tokens = (count: number) => ({ tokens: count, usd: 0 });
+  return [
+    { scope: 'session', key, cap: { tokens: cap }, held: tokens(held), wanted: wanted ? tokens(wanted) : undefined },
+  ];
+}
+
+export async function tokensIn(leased: Promise<readonly Slice[] | undefined>) {
+  return (await leased)?.[0]?.amount.tokens;
 }
 
 /** All the requests that the sums by the minute count. */

@@ -3,15 +3,16 @@ import { grantSymptoms, revokeGrant } from '../../src/operator/grants.ts';
 import { killSession, resumeSession } from '../../src/operator/orders.ts';
 import { fleetIds, fleetSummary } from '../../src/store/sql/read-fleet.ts';
 import {
+  claim,
   DAY,
   decision,
   ledgerAt,
   type NewPlace,
   openedLedger,
   request,
-  reservation,
   session,
   storeAt,
+  tokensIn,
   write,
 } from './fixtures.ts';
 
@@ -28,7 +29,7 @@ export function ledgerContract(newPlace: NewPlace) {
         .poll(() => ledger.session('a'))
         .toMatchObject({ name: 'first', activeMs: 5, trail: 't', stop: { code: 'loop' } });
       await expect.poll(() => ledger.repliesLike('r')).toEqual([{ session: 'a', context: 'c' }]);
-      await expect.poll(() => ledger.spentToday('')).toEqual({ tokens: 120, usd: 0.25 });
+      await expect.poll(() => ledger.spentSince('', 0)).toMatchObject({ tokens: 120, usd: 0.25 });
       await expect.poll(() => ledger.session('b')).toBeNull();
     });
 
@@ -80,28 +81,24 @@ export function ledgerContract(newPlace: NewPlace) {
       await hearsOf(revokeGrant(store, grant.id));
     });
 
-    it('counts its own queued spend before it reserves', async () => {
+    it('counts its own queued spend before it leases', async () => {
       const ledger = await openedLedger(await newPlace());
-      await expect.poll(() => ledger.reserve(reservation('one', 10, 100))).toBe('granted');
       ledger.noteSession(session('a'));
-      ledger.noteRequest(request('a', { reservation: 'one' }));
-      const answers = new Set();
+      ledger.noteRequest(request('a'));
       await expect
-        .poll(async () => answers.add(await ledger.reserve(reservation('two', 10, 100))).has('spent'))
-        .toBe(true);
-      expect(answers).not.toContain('granted');
+        .poll(() => ledger.lease(claim(10, 100)))
+        .toMatchObject([{ amount: { tokens: 0 }, spent: { tokens: 120 } }]);
     });
 
-    it("keeps its reservation beyond the lease, while a dead process's lapses", async () => {
+    it("gives its slices back when it closes, and a dead process's lapse", async () => {
       const place = await newPlace();
       const [ledger, store] = [await openedLedger(place), await storeAt(place)];
-      await expect.poll(() => ledger.reserve(reservation('live', 100, 100, 'a'))).toBe('granted');
-      expect(await store.reserve('dead', reservation('stuck', 100, 100, 'b'))).toBe('granted');
-      await expect.poll(() => store.reserve('test', reservation('x', 1, 100, 'b')), { interval: 200 }).toBe('granted');
-      expect(await store.reserve('test', reservation('y', 1, 100, 'a'))).toBe('wait');
-      ledger.noteRequest(request('a', { reservation: 'live', usage: { ...request('a').usage, input: 0, output: 0 } }));
-      await expect.poll(() => ledger.health().queued).toBe(0);
-      expect(await store.reserve('test', reservation('y', 1, 100, 'a'))).toBe('granted');
+      await expect.poll(() => tokensIn(ledger.lease(claim(100, 100)))).toBe(100);
+      expect(await tokensIn(store.lease('test', claim(100, 100)))).toBe(0);
+      await ledger.close(5000);
+      expect(await tokensIn(store.lease('dead', claim(100, 100)))).toBe(100);
+      expect(await tokensIn(store.lease('test', claim(100, 100)))).toBe(0);
+      await expect.poll(() => tokensIn(store.lease('test', claim(100, 100))), { interval: 200 }).toBe(100);
     });
 
     it('prunes rows past the retention period by itself', async () => {

@@ -5,7 +5,7 @@ import { describe, expect, it } from 'vitest';
 import { Agent, answering, call } from '../support/agent.ts';
 import { scratchHome, spawnUhaa, uhaa } from '../support/cli.ts';
 import { startModelServer } from '../support/model-server.ts';
-import { newPlace } from './postgres-place.ts';
+import { newPlace, run } from './postgres-place.ts';
 import { relayTo } from './relay.ts';
 
 const HI = { model: 'tiny', max_tokens: 100, messages: [{ role: 'user', content: 'hi' }] };
@@ -30,8 +30,8 @@ async function startReplicas(answer: Parameters<typeof answering>[0], policy = {
       const [url] = await process.waitFor(/http:\/\/127\.0\.0\.1:\d+/);
       const ledger = async () => (await (await fetch(`${url}/_uhaa/health`)).json()).ledger;
       await expect.poll(ledger).toMatchObject({ state: 'ok' });
-      const refusal = async (session = 's') => {
-        const headers = { 'x-uhaa-session': session };
+      const refusal = async (session = 's', key = '') => {
+        const headers = { 'x-uhaa-session': session, authorization: `Bearer ${key}` };
         const response = await fetch(`${url}/v1/chat/completions`, {
           method: 'POST',
           headers,
@@ -46,7 +46,7 @@ async function startReplicas(answer: Parameters<typeof answering>[0], policy = {
   const home = homeWith({ store });
   const command = (...args: string[]) => uhaa(args, { home });
   const fleet = async () => JSON.parse((await command('fleet', '--json')).stdout);
-  return { model, relay, replicas, command, fleet };
+  return { store, model, relay, replicas, command, fleet };
 }
 
 describe('two replicas', () => {
@@ -94,6 +94,25 @@ describe('two replicas', () => {
     expect([await lost, await next]).toEqual(['lost', null]);
   });
 
+  it('both take an issued key, and keep its cap under a burst while the database is slow to lock', async () => {
+    const { model, replicas, command, store } = await startReplicas(() => sleep(50, hundred));
+    const { key } = JSON.parse((await command('keys', 'add', 'ann', '--daily-tokens', '5000', '--json')).stdout);
+    await sleep(1000);
+    const busy = run(store, 'SELECT pg_advisory_xact_lock(1969774945, 2), pg_sleep(1.5)');
+    await Promise.all([busy, ...Array.from({ length: 200 }, (_, n) => replicas[n % 2].refusal(`s${n}`, key))]);
+    expect([50, 51, 52]).toContain(model.received.length);
+  });
+
+  it('know a kill of a session that they never served, with the database down', async () => {
+    const { relay, replicas, command, fleet } = await startReplicas(() => hundred);
+    await replicas[0].refusal();
+    await expect.poll(fleet).toHaveLength(1);
+    await command('kill', 's', '--reason', 'enough');
+    await sleep(1000);
+    relay.set('down');
+    expect(await replicas[1].refusal()).toBe('manual_kill');
+  });
+
   it('serve with the database down, hold the stops they know, and write each row once when it is back', async () => {
     const { relay, replicas, command, fleet } = await startReplicas(() => hundred);
     for (const { refusal } of replicas) await refusal('doomed');
@@ -110,4 +129,9 @@ describe('two replicas', () => {
     for (const { ledger } of replicas) await expect.poll(ledger).toMatchObject({ state: 'ok', queued: 0 });
     expect(await fleet()).toMatchObject([{ requests: 6 }, { requests: 4, tokens: { input: 40, output: 360 } }]);
   });
+});
+
+it('sslmode=prefer connects to a server with or without TLS, and says nothing of it', async () => {
+  const home = homeWith({ store: `${(await newPlace()).store}&sslmode=prefer` });
+  expect(await uhaa(['keys', 'list', '--json'], { home })).toEqual({ code: 0, stdout: '[]\n', stderr: '' });
 });

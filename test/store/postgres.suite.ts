@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { openStore } from '../../src/store/open.ts';
 import { fleetSummary } from '../../src/store/sql/read-fleet.ts';
 import { decisionPage } from '../../src/store/sql/read-history.ts';
-import { decision, ledgerAt, newHome, openedLedger, request, reservation, session, storeAt } from './fixtures.ts';
+import { claim, decision, ledgerAt, newHome, openedLedger, request, session, storeAt } from './fixtures.ts';
 import { ledgerContract } from './ledger.contract.ts';
 import { newPlace, run, server } from './postgres-place.ts';
 import { processContract } from './process.contract.ts';
@@ -36,7 +36,7 @@ describe('on PostgreSQL', () => {
     ledger.noteRequest(request('a'));
     await expect.poll(() => ledger.health()).toMatchObject({ state: 'unavailable', queued: 2 });
     expect(await ledger.session('a')).toBeUndefined();
-    expect(await ledger.reserve(reservation('r', 1, 9))).toBeUndefined();
+    expect(await ledger.lease(claim(1, 9))).toBeUndefined();
     await expect(ledger.query((own) => fleetSummary(own))).rejects.toThrow(/cannot be used/);
 
     const heard: string[] = [];

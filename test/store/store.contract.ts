@@ -12,17 +12,19 @@ import {
 } from '../../src/store/sql/read-history.ts';
 import { familyOf } from '../../src/store/sql/read-sessions.ts';
 import { raw } from '../../src/store/sql/sql.ts';
+import { usageTotals } from '../../src/store/sql/usage.ts';
 import {
   batch,
   chartedRequests,
+  claim,
   DAY,
   decision,
   MINUTE,
   type NewPlace,
   request,
-  reservation,
   session,
   storeAt,
+  tokensIn,
   usage,
   write,
 } from './fixtures.ts';
@@ -56,7 +58,7 @@ export function storeContract(newPlace: NewPlace) {
         activeMs: 9,
         trail: '[1]',
       });
-      const { reservation: _, ...row } = request('a', {
+      const row = request('a', {
         ancestors: ['p'],
         servedModel: '123',
         usage: { input: 9, cachedInput: 4, cacheWrite: 2, output: 1, estimated: true },
@@ -69,7 +71,7 @@ export function storeContract(newPlace: NewPlace) {
         mark: { reply: 'reply', context: 'context' },
       });
       const receipt = decision('a');
-      await write(store, { sessions: [update], requests: [{ ...row, reservation: null }], decisions: [receipt] });
+      await write(store, { sessions: [update], requests: [row], decisions: [receipt] });
 
       expect(await store.session('a')).toEqual({
         ...update,
@@ -163,8 +165,8 @@ export function storeContract(newPlace: NewPlace) {
         lastSeenAt: row.at,
       });
       expect(await store.session('b')).toMatchObject({ totals: { requests: 3 }, spent: { tokens: 360, usd: 0.75 } });
-      expect(await store.spentToday('c i')).toEqual({ tokens: 240, usd: 0.5 });
-      expect(await store.spentToday('')).toEqual({ tokens: 0, usd: 0 });
+      expect(await store.spentSince('c i', Date.now() - (Date.now() % DAY))).toMatchObject({ tokens: 240, usd: 0.5 });
+      expect(await store.spentSince('', 0)).toMatchObject({ tokens: 0, usd: 0 });
     });
 
     it('keeps the greater active time, and ignores that of an earlier epoch', async () => {
@@ -246,39 +248,68 @@ export function storeContract(newPlace: NewPlace) {
     });
   });
 
-  describe('reserving', () => {
-    it('grants while spent plus reserved is under the cap, whoever asks', async () => {
+  describe('leasing', () => {
+    it('hands out the cap and no more, whoever asks', async () => {
       const place = await newPlace();
       const stores = [await storeAt(place), await storeAt(place)];
-      const answers = await Promise.all(
-        Array.from({ length: 30 }, (_, n) => stores[n % 2].reserve(`w${n % 2}`, reservation(`r${n}`, 30, 100))),
+      const slices = await Promise.all(
+        Array.from({ length: 30 }, (_, n) => tokensIn(stores[n % 2].lease(`w${n}`, claim(30, 100)))),
       );
-      expect(answers.filter((answer) => answer === 'granted')).toHaveLength(4);
-      expect(answers.filter((answer) => answer === 'wait')).toHaveLength(26);
+      expect(slices.reduce((sum, tokens) => sum + tokens)).toBe(100);
+      expect(slices.filter(Boolean)).toHaveLength(3);
     });
 
-    it('frees a released reservation, and says when the cap is spent', async () => {
+    it('frees what is given back, and leaves nothing of a cap that is spent', async () => {
       const store = await newStore();
-      expect(await store.reserve('test', reservation('one', 200, 200))).toBe('granted');
-      expect(await store.reserve('test', reservation('two', 200, 200))).toBe('wait');
-      expect(await store.reserve('test', reservation('other', 200, 200, 'b'))).toBe('granted');
-      await write(store, { sessions: [session('a')], requests: [request('a')], releases: ['one'] });
-      expect(await store.reserve('test', reservation('two', 200, 200))).toBe('granted');
-      await write(store, { requests: [request('a')], releases: ['two'] });
-      expect(await store.reserve('test', reservation('three', 1, 200))).toBe('spent');
+      expect(await tokensIn(store.lease('one', claim(200, 200)))).toBe(200);
+      expect(await tokensIn(store.lease('two', claim(200, 200)))).toBe(0);
+      expect(await tokensIn(store.lease('two', claim(200, 200, { key: 'b' })))).toBe(200);
+      await write(store, { sessions: [session('a')], requests: [request('a')] });
+      expect(await tokensIn(store.lease('one', claim(undefined, 200, { held: 30 })))).toBe(30);
+      expect(await tokensIn(store.lease('two', claim(200, 200)))).toBe(50);
+      await write(store, { requests: [request('a')] });
+      expect(await store.lease('two', claim(1, 200))).toMatchObject([
+        { amount: { tokens: 0 }, spent: { tokens: 240 } },
+      ]);
     });
 
-    it("holds a request to its client's daily cap as well", async () => {
+    it.each(['daily', 'monthly'] as const)("takes a client's %s spend from its own period", async (scope) => {
       const store = await newStore();
-      await write(store, { sessions: [session('b')], requests: [request('b', { client: 'ci' })] });
-      const withDaily = (id: string, usd: number) => ({
-        id,
-        amount: { tokens: 1, usd: 0.25 },
-        limits: [...reservation(id, 1, 100).limits, { scope: 'daily' as const, key: 'ci', cap: { usd } }],
-      });
-      expect(await store.reserve('test', withDaily('one', 0.25))).toBe('spent');
-      expect(await store.reserve('test', withDaily('one', 0.5))).toBe('granted');
-      expect(await store.reserve('test', withDaily('two', 0.5))).toBe('wait');
+      const requests = [request('b', { client: 'ci' }), request('b', { client: 'ci', at: Date.now() - 32 * DAY })];
+      await write(store, { sessions: [session('b')], requests });
+      const dollars = async (writer: string, usd: number) => {
+        const claims = [
+          { scope, key: 'ci', cap: { usd }, held: { tokens: 0, usd: 0 }, wanted: { tokens: 1, usd: 0.25 } },
+        ];
+        return (await store.lease(writer, claims))[0]?.amount.usd;
+      };
+      expect([await dollars('one', 0.25), await dollars('one', 0.5), await dollars('two', 0.5)]).toEqual([0, 0.25, 0]);
+    });
+  });
+
+  describe('daily totals', () => {
+    it('outlive their rows for thirteen months, and start in mid-day while rows are kept', async () => {
+      const store = await newStore();
+      const noon = Date.now() - (Date.now() % DAY) - DAY / 2;
+      const requests = [noon - 420 * DAY, noon - 380 * DAY, noon - 1000, noon + 1000].map((at) => request('a', { at }));
+      await write(store, { sessions: [session('a')], requests });
+      while (await store.prune({ ms: 30 * DAY, rows: 1000, stops: 1000 }, Date.now()));
+      const since = (at: number) => usageTotals(store, { by: ['agent', 'model'], since: at });
+      expect(await since(0)).toMatchObject([{ agent: 'opencode', model: 'qwen3:8b', requests: 3, usd: 0.75 }]);
+      expect(await since(noon)).toMatchObject([{ requests: 1, inputTokens: 100 }]);
+    });
+
+    it('fold the lesser names of a crowded day, and lose nothing', async () => {
+      const store = await newStore();
+      const requests = Array.from({ length: 10_001 }, (_, n) => request('a', { model: `m${n}`, usd: n === 7 ? 9 : 0 }));
+      await write(store, { sessions: [session('a')], requests });
+      await store.prune({ ms: 30 * DAY, rows: 20_000, stops: 1000 }, Date.now());
+      const rows = await usageTotals(store, { by: ['model'], since: 0 });
+      expect(rows.slice(0, 2)).toMatchObject([
+        { model: 'm7', usd: 9 },
+        { model: '(other)', requests: 5001 },
+      ]);
+      expect(rows).toHaveLength(5001);
     });
   });
 

@@ -55,6 +55,11 @@ export async function expectUpgrade(releasedMain: string, place: Place) {
   // A later version may add fields, but every row must be there.
   expect(await today.report()).toMatchObject(before);
 
+  const spentBy = (rows: { usd: number }[]) => rows.reduce((sum, { usd }) => sum + usd, 0);
+  const usage = await today.json('usage', '--by', 'day', '--since', '400d');
+  expect(spentBy(usage)).toBeCloseTo(spentBy(before.logs.requests as { usd: number }[]), 9);
+  expect(spentBy(usage)).toBeGreaterThan(0);
+
   const proxy = await today.serve('enforce', team);
   const { traffic } = await proxy.api('overview');
   const charted = traffic.reduce((sum: number, { requests }: { requests: number }) => sum + requests, 0);

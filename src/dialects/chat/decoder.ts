@@ -13,6 +13,7 @@ import type { ToolCall } from '../../policy/facts.ts';
 import { withOtherReadings } from '../reply/calls.ts';
 import { DONE } from '../reply/framer.ts';
 import type { Tally } from '../reply/tally.ts';
+import { outputWithReasoning } from '../reply/usage.ts';
 import type { Decoder } from '../types.ts';
 import { Fragments } from './fragments.ts';
 import { readChatCall } from './request.ts';
@@ -33,8 +34,10 @@ export class ChatDecoder implements Decoder {
 
   read(event: Json): void {
     this.#tally.identify(event.id, event.model);
+    if (typeof event.service_tier === 'string') this.#tally.serviceTier = event.service_tier;
     if (event.timings) this.#readTimings(asObject(event.timings));
-    if (event.usage) this.#readUsage(asObject(event.usage));
+    const usage = event.usage ?? asObject(event.x_groq).usage;
+    if (usage) this.#readUsage(asObject(usage));
     const choices = asList(event.choices);
     for (const [position, choice] of choices.entries()) this.#readChoice(asObject(choice), position);
     if (event === DONE || (choices.length > 0 && this.#unfinished.size === 0)) this.#tally.finish();
@@ -91,9 +94,10 @@ export class ChatDecoder implements Decoder {
   #readUsage(usage: Json): void {
     const details = asObject(usage.prompt_tokens_details);
     this.#tally.report('input', usage.prompt_tokens);
-    this.#tally.report('cachedInput', details.cached_tokens ?? usage.prompt_cache_hit_tokens);
+    this.#tally.report('cachedInput', details.cached_tokens ?? usage.prompt_cache_hit_tokens ?? usage.cached_tokens);
     this.#tally.report('cacheWrite', details.cache_write_tokens ?? usage.cache_creation_input_tokens);
-    this.#tally.report('output', usage.completion_tokens);
+    this.#tally.report('output', outputWithReasoning(usage, this.#tally.model));
+    this.#tally.reportDetails('chat', usage);
   }
 
   /** llama.cpp gives these whether or not usage was asked for. */

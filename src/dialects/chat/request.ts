@@ -12,6 +12,7 @@ export function completionFacts(body: Body, history: History): OwnFacts {
     outputLimits: ['max_tokens', 'max_completion_tokens', 'max_output_tokens', 'n_predict'].map((key) =>
       body.value(key),
     ),
+    choices: ['n', 'best_of', 'n_cmpl'].map((key) => body.value(key)),
     streamsUsage: body.object('stream_options')?.boolean('include_usage') ?? false,
   };
 }

@@ -54,7 +54,9 @@ export class GeminiDecoder implements Decoder {
       if (this.#unfinished.size === 0) this.#tally.finish();
     }
     if (fieldsOf(response.promptfeedback).blockreason) this.#tally.finish();
-    if (response.usagemetadata) this.#readUsage(fieldsOf(response.usagemetadata));
+    if (response.usagemetadata) this.#readUsage(asObject(response.usagemetadata));
+    const searches = repeated(fieldsOf(fieldsOf(repeated(response.candidates)[0]).groundingmetadata).websearchqueries);
+    if (searches.length > 0) this.#tally.serverTools.web_searches = searches.length;
   }
 
   calls(): ToolCall[] {
@@ -82,7 +84,10 @@ export class GeminiDecoder implements Decoder {
   }
 
   /** Thoughts and the prompts of built-in tools are counted apart, and paid for. A zero is left out. */
-  #readUsage(usage: Json): void {
+  #readUsage(metadata: Json): void {
+    const usage = fieldsOf(metadata);
+    this.#tally.reportDetails('gemini', metadata);
+    this.#tally.serviceTier = /flex|priority/.exec(asString(usage.servicetier ?? usage.traffictype).toLowerCase())?.[0];
     const sum = (...keys: string[]): number => keys.reduce((total, key) => total + (asCount(usage[key]) ?? 0), 0);
     this.#tally.report('input', sum('prompttokencount', 'tooluseprompttokencount'));
     this.#tally.report('cachedInput', sum('cachedcontenttokencount'));

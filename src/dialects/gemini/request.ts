@@ -19,6 +19,7 @@ export function readGeminiRequest(outer: Body, { path, query }: RequestUrl): Own
   return {
     history: new ListedHistory(listOf(body, 'contents'), readContent),
     outputLimits: configs.flatMap((config) => [config?.value('maxOutputTokens'), config?.value('max_output_tokens')]),
+    choices: configs.flatMap((config) => [config?.value('candidateCount'), config?.value('candidate_count')]),
     stream: isSse || /:streamGenerateContent$/i.test(path),
     framing: isSse ? 'sse' : 'array',
     enveloped,

@@ -1,5 +1,5 @@
 import { asCount, asList, asObject, asString, asText, type Json } from '../../base/json.ts';
-import type { ToolCall } from '../../policy/facts.ts';
+import type { BilledRun, ToolCall } from '../../policy/facts.ts';
 import { type Draft, toolCall, withOtherReadings } from '../reply/calls.ts';
 import type { Tally } from '../reply/tally.ts';
 import type { Decoder } from '../types.ts';
@@ -96,6 +96,8 @@ export class MessagesDecoder implements Decoder {
   /** Here `input_tokens` leaves out what was read from the cache or written to it. */
   #readInput(usage: Json): void {
     const input = this.#input;
+    this.#tally.reportDetails('messages', usage);
+    if (usage.iterations) this.#tally.otherRuns = asList(usage.iterations).map(asObject).flatMap(sideRun);
     input.fresh = asCount(usage.input_tokens) || input.fresh;
     input.read = asCount(usage.cache_read_input_tokens) || input.read;
     input.written = asCount(usage.cache_creation_input_tokens) || input.written;
@@ -103,4 +105,14 @@ export class MessagesDecoder implements Decoder {
     this.#tally.report('cachedInput', input.read);
     this.#tally.report('cacheWrite', input.written);
   }
+}
+
+/** The totals cover the reply's own iterations, and leave out a compaction's and an advisor's. */
+function sideRun(fields: Json): BilledRun[] {
+  if (fields.type === 'message' || fields.type === 'fallback_message') return [];
+  const count = (key: string): number => asCount(fields[key]) ?? 0;
+  const [cachedInput, cacheWrite] = [count('cache_read_input_tokens'), count('cache_creation_input_tokens')];
+  const input = count('input_tokens') + cachedInput + cacheWrite;
+  const usage = { input, cachedInput, cacheWrite, output: count('output_tokens'), estimated: false };
+  return [{ model: asString(fields.model) || undefined, usage, report: { api: 'messages', fields } }];
 }

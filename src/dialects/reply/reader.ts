@@ -8,6 +8,7 @@ import { TextScanner } from '../text/scanner.ts';
 import type { Asked, Decoder, Dialect, ReplySoFar, Writer } from '../types.ts';
 import { type Frame, Framer } from './framer.ts';
 import { Tally } from './tally.ts';
+import { totalUsage } from './usage.ts';
 
 /** Broken JSON that a more lenient parser than ours might still find a call in. */
 const HINT_OF_CALL = /call|tool|arguments|partial_json|\\u00[4-7]/i;
@@ -94,6 +95,7 @@ export class ReplyReader {
 
   facts(): ReplyFacts {
     const { id, stored, model, text, hasMedia, state, scanner } = this.#tally;
+    const bill = this.#tally.bill(this.#asked.inputEstimate);
     const calls = [...this.#decoder.calls(), ...(scanner?.calls() ?? [])];
     return {
       id: stored ? id : undefined,
@@ -101,7 +103,8 @@ export class ReplyReader {
       hasMedia,
       text,
       calls: calls.filter((call) => call.name !== '' || call.arguments !== ''),
-      usage: this.usage,
+      usage: totalUsage(bill),
+      bill,
       state,
     };
   }

@@ -1,7 +1,9 @@
-import { asCount, asString } from '../../base/json.ts';
-import type { ReplyFacts, ToolCall, Usage } from '../../policy/facts.ts';
+import type { Json } from '../../base/json.ts';
+import { asCount, asString, isAbsent } from '../../base/json.ts';
+import type { Bill, BilledRun, ReplyFacts, ToolCall, Usage } from '../../policy/facts.ts';
 import type { TextScanner } from '../text/scanner.ts';
 import { Repetition } from './repetition.ts';
+import { statedCost } from './usage.ts';
 
 /** Enough to reach the answer behind a model's inline reasoning, which is what a later request carries back. */
 export const REPLY_TEXT_KEPT = 128 * 1024;
@@ -12,6 +14,8 @@ export const CHARS_PER_TOKEN = 4;
 const MAX_CALL_CHARS = 16 * 1024 * 1024;
 /** What keeping a piece of a call costs besides its text, so that empty pieces are bounded too. */
 const PIECE_OVERHEAD = 64;
+
+const MOST_DETAILS = 64;
 
 type Figure = Exclude<keyof Usage, 'estimated'>;
 
@@ -30,9 +34,15 @@ export class Tally {
   hasMedia = false;
   unreadable = false;
 
+  serviceTier: string | undefined;
+  isRemote = false;
+  /** Runs that the server's totals leave out. */
+  otherRuns: readonly BilledRun[] = [];
+  readonly serverTools: Record<string, number> = {};
   readonly scanner: TextScanner | undefined;
   readonly repetition = new Repetition();
   readonly #reported: Partial<Record<Figure, number>> = {};
+  #details: BilledRun['report'];
   #callChars = 0;
   #outputChars = 0;
   #outputPieces = 0;
@@ -92,6 +102,19 @@ export class Tally {
   report(figure: Figure, value: unknown): void {
     const count = asCount(value);
     if (count !== undefined) this.#reported[figure] = count || (this.#reported[figure] ?? 0);
+  }
+
+  /** A stream may give its usage in parts, with null for what it has said before. */
+  reportDetails(api: NonNullable<BilledRun['report']>['api'], usage: Json): void {
+    const given = Object.entries(usage).filter(([, value]) => !isAbsent(value));
+    const earlier = Object.entries(this.#details?.fields ?? {}).slice(0, MOST_DETAILS);
+    if (given.length > 0) this.#details = { api, fields: Object.fromEntries([...earlier, ...given]) };
+  }
+
+  bill(inputEstimate: number): Bill {
+    const { serviceTier, isRemote, serverTools: tools } = this;
+    const runs = [{ usage: this.usage(inputEstimate), report: this.#details }, ...this.otherRuns];
+    return { runs, usd: this.#details && statedCost(this.#details.fields), serviceTier, tools, isRemote };
   }
 
   usage(inputEstimate: number): Usage {

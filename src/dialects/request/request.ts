@@ -31,6 +31,7 @@ export class DialectRequest implements RequestFacts {
   readonly generates: boolean;
   readonly inputEstimate: number;
   readonly outputLimit: number | undefined;
+  readonly choices: number;
   readonly sessionHint: string | undefined;
   readonly previousReplyId: string | undefined;
   readonly conversationId: string | undefined;
@@ -61,6 +62,7 @@ export class DialectRequest implements RequestFacts {
     this.#history = own.history;
     this.messageCount = own.history.messageCount;
     this.outputLimit = highestLimit(own.outputLimits);
+    this.choices = highestLimit(own.choices ?? []) ?? 1;
     this.previousReplyId = own.previousReplyId;
     this.conversationId = own.conversationId;
     const { framing = dialect.framing, streamsUsage = true } = own;

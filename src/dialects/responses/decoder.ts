@@ -2,10 +2,23 @@ import { asCount, asList, asObject, asString, asText, contentText, isObject, typ
 import type { ToolCall } from '../../policy/facts.ts';
 import { type Draft, withOtherReadings } from '../reply/calls.ts';
 import type { Tally } from '../reply/tally.ts';
+import { outputWithReasoning } from '../reply/usage.ts';
 import type { Decoder } from '../types.ts';
 import { callIn } from './items.ts';
 
 export const LAST_EVENTS = new Set(['response.completed', 'response.incomplete', 'response.failed']);
+
+const PAID_TOOLS = [
+  ['web_search_call', 'web_searches'],
+  ['file_search_call', 'storage_searches'],
+  ['image_generation_call', 'image_generation_call'],
+  ['code_interpreter_call', 'code_interpreter_call'],
+] as const;
+
+/** Opening a page that a search found is free. */
+function isPaidUse(item: Json, type: string): boolean {
+  return item.type === type && (type !== 'web_search_call' || (asObject(item.action).type ?? 'search') === 'search');
+}
 
 /** A stream gives a call up to four times, and each of them is the one that some client runs. */
 interface Streamed {
@@ -56,6 +69,9 @@ export class ResponsesDecoder implements Decoder {
   }
 
   #readItem(item: Json, index: number | undefined, isDone: boolean): void {
+    for (const [type, unit] of PAID_TOOLS) {
+      if (isDone && isPaidUse(item, type)) this.#tally.serverTools[unit] = (this.#tally.serverTools[unit] ?? 0) + 1;
+    }
     if (isDone && this.#textSource !== 'deltas') this.#readText(item);
     const call = callIn(item);
     if (!call || !this.#tally.admitCall({ ...call, id: call.id + asString(item.id) })) return;
@@ -102,7 +118,13 @@ export class ResponsesDecoder implements Decoder {
     this.#tally.report('input', usage.input_tokens);
     this.#tally.report('cachedInput', details.cached_tokens);
     this.#tally.report('cacheWrite', details.cache_write_tokens);
-    this.#tally.report('output', usage.output_tokens);
+    this.#tally.report('output', outputWithReasoning(usage, this.#tally.model));
+    this.#tally.reportDetails('responses', usage);
+    if (typeof response.service_tier === 'string') this.#tally.serviceTier = response.service_tier;
+    for (const [type, unit] of PAID_TOOLS) {
+      const uses = asList(response.output).filter((item) => isPaidUse(asObject(item), type)).length;
+      if (uses > (this.#tally.serverTools[unit] ?? 0)) this.#tally.serverTools[unit] = uses;
+    }
     if (response.status === 'failed') this.#tally.fail();
     if (isLast) this.#tally.finish();
   }

@@ -1,48 +1,63 @@
-import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { addSpend, capsSpending, NO_SPEND, type Spend, shareUsed } from '../../policy/budget.ts';
-import type { Limit } from '../../store/types.ts';
+import type { Period } from '../../policy/budget.ts';
+import {
+  addSpend,
+  capsSpending,
+  NO_SPEND,
+  PERIODS,
+  type Spend,
+  shareUsed,
+  startOfPeriod,
+} from '../../policy/budget.ts';
+import { DAY_MS } from '../../store/sql/totals.ts';
 import type { Surroundings } from '../services.ts';
 import type { SessionContext } from '../sessions/context.ts';
 import type { Registry } from '../sessions/registry.ts';
 import { type Account, greater } from '../sessions/session.ts';
+import type { Cap } from './leases.ts';
+import { Leases } from './leases.ts';
 
-/** What a request in flight has reserved. `id` is set where the store holds the reservation too. */
+/** What a request in flight has reserved. */
 export interface Reserved {
-  readonly id: string | null;
   readonly amount: Spend;
   readonly accounts: readonly Account[];
 }
 
-interface Cap extends Limit {
-  readonly account: Account;
+interface ClientAccount extends Account {
+  readonly since: number;
+  syncedAt: number;
+  syncing?: Promise<void>;
 }
 
-const DAY_MS = 86_400_000;
 const LONGEST_WAIT_MS = 30_000;
 const RETRY_MS = 50;
 const WARN_AT_SHARE = 0.8;
-const DAILY_TRUSTED_FOR_MS = 2000;
+const TRUSTED_FOR_MS = 2000;
 
-/** Session budgets and clients' daily budgets: what is spent, and what requests in flight may yet spend. */
+/** The budgets of sessions and of clients: what is spent, and what requests in flight may yet spend. */
 export class Budgets {
   readonly #around: Surroundings;
   readonly #registry: Registry;
-  readonly #daily = new Map<string, Account & { day: number; syncedAt: number }>();
+  readonly #leases: Leases;
+  readonly #clients = new Map<string, ClientAccount>();
 
   constructor(around: Surroundings, registry: Registry) {
     this.#around = around;
     this.#registry = registry;
+    this.#leases = new Leases(around.ledger);
   }
 
-  async spentToday(client: string): Promise<Spend> {
-    const { ledger } = this.#around;
-    const account = this.#today(client);
-    if (ledger.shared || Date.now() - account.syncedAt > DAILY_TRUSTED_FOR_MS) {
-      account.spent = greater((await ledger.spentToday(client)) ?? NO_SPEND, account.spent);
+  async spentBy(client: string, period: Period): Promise<Account> {
+    const account = this.#accountOf(client, period);
+    if (Math.abs(Date.now() - account.syncedAt) > TRUSTED_FOR_MS) {
       account.syncedAt = Date.now();
+      account.syncing = this.#around.ledger.spentSince(client, account.since).then((stored) => {
+        account.spent = greater(stored ?? NO_SPEND, account.spent);
+        account.isEstimate ||= stored?.isEstimate === true;
+      });
     }
-    return account.spent;
+    await account.syncing;
+    return account;
   }
 
   /**
@@ -53,70 +68,93 @@ export class Budgets {
     context: SessionContext,
     amount: Spend,
     since: number,
+    onUnchecked: () => void,
   ): Promise<'reserved' | 'look-again' | 'waited-out'> {
-    const caps = this.#capsOn(context);
-    if (caps.every(({ cap, account }) => shareUsed(cap, addSpend(account.spent, account.reserved)) < 1)) {
-      const id = this.#around.ledger.shared && caps.length > 0 ? randomUUID() : null;
-      context.reserved = { id, amount, accounts: caps.map(({ account }) => account) };
-      for (const { account } of caps) account.reserved = addSpend(account.reserved, amount);
-      if (id === null) return 'reserved';
-
-      const limits = caps.map(({ scope, key, cap }) => ({ scope, key, cap }));
-      const answer = await this.#around.ledger.reserve({ id, amount, limits });
-      context.ungoverned ||= answer === undefined;
-      if (answer === 'granted' || answer === undefined) return 'reserved';
-      this.#release(context);
-      await this.#registry.syncAll(context.lineage);
+    const caps = this.#capsOn(context, amount);
+    const hasRoom = (): boolean =>
+      caps.every(({ cap, account, units = [] }) =>
+        units.every((unit) => shareUsed({ [unit]: cap[unit] }, addSpend(account.spent, account.reserved)) < 1),
+      );
+    const unleased = (): Cap[] => caps.filter((cap) => !this.#leases.covers(cap));
+    // With no word from the store, this process keeps the cap by itself.
+    let isAlone = false;
+    // A second try is for a slice that was being renewed as the first came.
+    for (let tries = 0; tries < 2 && !isAlone && hasRoom() && unleased().length > 0; tries++) {
+      isAlone = !(await this.#leases.request(unleased(), amount));
     }
+    if (hasRoom() && (isAlone || unleased().length === 0)) {
+      if (isAlone) onUnchecked();
+      context.reserved = { amount, accounts: caps.map(({ account }) => account) };
+      for (const { account } of caps) account.reserved = addSpend(account.reserved, amount);
+      return 'reserved';
+    }
+    if (caps.some((cap) => cap.scope === 'session' && this.#leases.isSpent(cap)))
+      await this.#registry.syncAll(context.lineage);
     if (Date.now() - since >= LONGEST_WAIT_MS) return 'waited-out';
     await sleep(RETRY_MS);
     return 'look-again';
   }
 
   /** Swaps the reservation for what was really spent. */
-  charge(context: SessionContext, spent: Spend): void {
-    const { lineage, client } = context;
-    this.#release(context);
-    for (const session of lineage) this.#add(session, spent, client.policy.budget, `session ${session.id}`);
-    if (client.name !== '') this.#add(this.#today(client.name), spent, client.daily, `client ${client.name}`);
-  }
-
-  #add(account: Account, spent: Spend, cap: Limit['cap'], who: string): void {
-    account.spent = addSpend(account.spent, spent);
-    const share = shareUsed(cap, account.spent);
-    if (account.warnedOfCap || share < WARN_AT_SHARE) return;
-    account.warnedOfCap = true;
-    this.#around.log.warn({ cap, spent: account.spent }, `${who} has used over 80% of its budget`);
-  }
-
-  #release(context: SessionContext): void {
-    if (!context.reserved) return;
-    const { amount, accounts } = context.reserved;
-    const refund = { tokens: -amount.tokens, usd: -amount.usd };
-    for (const account of accounts) account.reserved = addSpend(account.reserved, refund);
+  charge(context: SessionContext, spent: Spend, isEstimate = false): void {
+    const { lineage, client, reserved } = context;
+    for (const account of reserved?.accounts ?? []) {
+      const { tokens, usd } = account.reserved;
+      const left = { tokens: tokens - (reserved?.amount.tokens ?? 0), usd: usd - (reserved?.amount.usd ?? 0) };
+      // Dollars do not add up exactly.
+      account.reserved = left.tokens === 0 ? NO_SPEND : left;
+    }
     context.reserved = undefined;
+    const add = (limit: Cap, who: string): void => {
+      const { account, cap } = limit;
+      account.spent = addSpend(account.spent, spent);
+      account.isEstimate ||= isEstimate;
+      this.#leases.charge(limit, spent);
+      if (account.warnedOfCap || shareUsed(cap, account.spent) < WARN_AT_SHARE) return;
+      account.warnedOfCap = true;
+      this.#around.log.warn({ cap, spent: account.spent }, `${who} has used over 80% of its budget`);
+    };
+    for (const account of lineage) {
+      add({ scope: 'session', key: account.id, cap: client.policy.budget, account }, `session ${account.id}`);
+    }
+    for (const scope of client.name === '' ? [] : PERIODS) {
+      const account = this.#accountOf(client.name, scope);
+      add({ scope, key: client.name, cap: client[scope], account }, `client ${client.name}`);
+    }
   }
 
-  #capsOn(context: SessionContext): Cap[] {
+  #capsOn(context: SessionContext, amount: Spend): Cap[] {
     if (context.isGranted('token_runaway')) return [];
     const { lineage, client } = context;
-    const caps: Cap[] = [];
     const { usd, tokens } = client.policy.budget;
-    if (capsSpending({ usd, tokens })) {
-      for (const account of lineage) caps.push({ scope: 'session', key: account.id, cap: { usd, tokens }, account });
-    }
-    if (capsSpending(client.daily)) {
-      caps.push({ scope: 'daily', key: client.name, cap: client.daily, account: this.#today(client.name) });
-    }
-    return caps;
+    const caps: Cap[] = [
+      ...lineage.map((account) => ({
+        scope: 'session' as const,
+        key: account.id,
+        cap: { usd, tokens },
+        account,
+        isUnnamed: account.identity.name === null && !account.isRun,
+      })),
+      ...PERIODS.filter((scope) => capsSpending(client[scope])).map((scope) => ({
+        scope,
+        key: client.name,
+        cap: client[scope],
+        account: this.#accountOf(client.name, scope),
+      })),
+    ];
+    const used = amount.usd > 0 ? (['tokens', 'usd'] as const) : (['tokens'] as const);
+    return caps
+      .map((each) => ({ ...each, units: used.filter((unit) => each.cap[unit] !== undefined) }))
+      .filter(({ units }) => units.length > 0);
   }
 
-  #today(client: string): Account & { syncedAt: number } {
-    const day = Math.floor(this.#around.now() / DAY_MS);
-    const known = this.#daily.get(client);
-    if (known && known.day >= day) return known;
-    const account = { day, syncedAt: 0, spent: NO_SPEND, reserved: NO_SPEND, warnedOfCap: false };
-    this.#daily.set(client, account);
+  #accountOf(client: string, period: Period): ClientAccount {
+    const since = startOfPeriod(period, this.#around.now());
+    const known = this.#clients.get(`${period} ${client}`);
+    // Replay's requests come in the order in which they began, so its clock may step back over midnight.
+    if (known && since <= known.since && known.since - since <= DAY_MS) return known;
+    const account = { since, syncedAt: 0, spent: NO_SPEND, reserved: NO_SPEND, isEstimate: false, warnedOfCap: false };
+    this.#clients.set(`${period} ${client}`, account);
     return account;
   }
 }

@@ -1,20 +1,41 @@
 import type { Logger } from 'pino';
+import { asCount } from '../../base/json.ts';
 import { Lru } from '../../base/lru.ts';
 import { printable } from '../../base/text.ts';
 import type { Price } from '../../config/settings.ts';
-import type { Usage } from '../../policy/facts.ts';
+import type { Bill, BilledRun, Usage } from '../../policy/facts.ts';
+import { NO_USAGE } from '../../policy/facts.ts';
 import { namesModel } from '../../policy/models.ts';
+import { Catalogue } from './catalogue.ts';
 
 /** Where a model runs. `url` picks the provider's own price list. */
 export interface PriceContext {
   readonly isFree: boolean;
   readonly url: string | undefined;
+  /** Where the request goes if this server fails. */
+  readonly fallbacks?: readonly PriceContext[];
+}
+
+/** `usd` is null where the price is unknown. */
+export interface Charge {
+  readonly usd: number | null;
+  readonly isEstimate: boolean;
 }
 
 type Prices = Readonly<Record<string, Price>>;
-type Catalogue = typeof import('@pydantic/genai-prices');
 
 const LONGEST_NAME = 200;
+/** Ollama's name for a model that it runs elsewhere, such as `gpt-oss:120b-cloud`. */
+const CLOUD_TAG = /:(?:.*-)?cloud$/i;
+/** For a model with no family in the catalogue: about what a large one costs. */
+const LAST_RESORT: Prices = { '*embed*': { input: 0.2, output: 0 }, '*': { input: 5, output: 25 } };
+/** Dollars for one use of a server's tool that the catalogue has no price for. An image is taken to be a dear one. */
+const TOOL_GUESSES: Readonly<Record<string, number>> = {
+  image_generation_call: 0.2,
+  code_interpreter_call: 0.03,
+  sources: 0.025,
+};
+const FREE: Charge = { usd: 0, isEstimate: false };
 
 /** The cost by the `prices` setting, if that has one of the model's names. An exact name beats a glob. */
 export function filePrice(prices: Prices, models: readonly string[], usage: Usage): number | undefined {
@@ -29,11 +50,13 @@ export function filePrice(prices: Prices, models: readonly string[], usage: Usag
   return undefined;
 }
 
-/** What a request costs: by the file's prices, else nothing on a private server, else by the bundled catalogue. */
+/** What a request costs: by the file's prices, else as its server states, else nothing if local, else by the catalogue. */
 export class Pricing {
   readonly #prices: () => Prices;
   readonly #log: Logger;
   readonly #warnedOf = new Lru<true>(200);
+  /** Models at a local address that turned out to be remote, or to have a cost. */
+  readonly #paid = new Lru<true>(1000);
   #catalogue: Catalogue | undefined;
 
   constructor(prices: () => Prices, log: Logger) {
@@ -41,45 +64,71 @@ export class Pricing {
     this.#log = log;
   }
 
-  /** Call before pricing a hosted model. Those who run only local ones never pay for loading the catalogue. */
-  async loadCatalogue(): Promise<void> {
-    this.#catalogue ??= await import('@pydantic/genai-prices');
-  }
-
-  /** In USD, or null where the price is unknown. `names` are the model's, the most exact first. */
-  cost(names: readonly string[], priceContext: PriceContext, usage: Usage): number | null {
-    if (usage.input + usage.output === 0) return 0;
+  /** `names` are the model's, the most exact first. With `mustPrice`, one that has no price gets an estimate. */
+  cost(names: readonly string[], place: PriceContext, bill: Bill, mustPrice = false): Charge {
     const models = names.filter((name) => name !== '' && name.length <= LONGEST_NAME);
-    const own = filePrice(this.#prices(), models, usage);
-    if (own !== undefined) return own;
-    if (priceContext.isFree) return 0;
-    for (const model of models) {
-      const cost =
-        this.#listed(model, usage, priceContext.url) ?? this.#listed(model.slice(model.lastIndexOf('/') + 1), usage);
-      if (cost !== undefined) return cost;
+    if (place.isFree && (bill.isRemote || bill.usd)) this.#paid.set(`${place.url} ${models.at(-1)}`, true);
+    if (bill.usd !== undefined && filePrice(this.#prices(), models, NO_USAGE) === undefined) {
+      return { usd: bill.usd, isEstimate: false };
     }
-    this.#warnUnpriced(printable(models.at(-1) ?? ''));
-    return null;
-  }
-
-  #listed(model: string, usage: Usage, providerApiUrl?: string): number | undefined {
-    const tokens = {
-      input_tokens: usage.input,
-      cache_read_tokens: usage.cachedInput,
-      cache_write_tokens: usage.cacheWrite,
-      output_tokens: usage.output,
+    const charges = bill.runs.map((run) => {
+      const own = run.model && run.model.length <= LONGEST_NAME ? [run.model] : models;
+      if (run.usage.input + run.usage.output === 0) return FREE;
+      const usd = filePrice(this.#prices(), own, run.usage);
+      if (usd !== undefined) return { usd, isEstimate: false };
+      return this.#isFree(models, place) ? FREE : this.#byCatalogue(own, place, run, bill, mustPrice);
+    });
+    const known = charges.flatMap(({ usd }) => usd ?? []);
+    const extras = this.#isFree(models, place) ? 0 : guessedToolCost(bill);
+    return {
+      usd: known.length > 0 ? known.reduce((sum, usd) => sum + usd, extras) : null,
+      isEstimate: known.length > 0 && (extras > 0 || charges.some(({ usd, isEstimate }) => isEstimate || usd === null)),
     };
-    try {
-      return this.#catalogue?.calcPrice(tokens, model, providerApiUrl ? { providerApiUrl } : {})?.total_price;
-    } catch {
-      // It rejects figures that contradict each other, which a server is free to send.
-      return undefined;
-    }
   }
 
-  #warnUnpriced(model: string): void {
-    if (this.#warnedOf.get(model)) return;
-    this.#warnedOf.set(model, true);
-    this.#log.warn({ model }, 'this model has no known price, so no budget in dollars limits it; add it to `prices`');
+  #isFree(models: readonly string[], { isFree, url }: PriceContext): boolean {
+    if (!isFree) return false;
+    return !models.some((model) => CLOUD_TAG.test(model) || this.#paid.get(`${url} ${model}`));
   }
+
+  #byCatalogue(
+    models: readonly string[],
+    { url }: PriceContext,
+    run: BilledRun,
+    bill: Bill,
+    mustPrice: boolean,
+  ): Charge {
+    this.#catalogue ??= new Catalogue();
+    for (const model of models) {
+      const listing = this.#catalogue.find(model, url);
+      const cost = listing && this.#catalogue.cost(listing, run, bill);
+      if (cost) return cost;
+    }
+    const [model = ''] = models;
+    const relative = mustPrice ? this.#catalogue.relativeOf(model, url) : undefined;
+    const basis = relative ? `as ${relative.id}` : 'as a large model';
+    this.#warnOnce(
+      printable(models.at(-1) ?? ''),
+      mustPrice ? `its cost is estimated, ${basis}` : 'its cost is not counted',
+    );
+    if (!mustPrice) return { usd: null, isEstimate: false };
+    const usd =
+      (relative && this.#catalogue.cost(relative, run, bill)?.usd) ?? filePrice(LAST_RESORT, [model], run.usage);
+    return { usd: usd ?? null, isEstimate: true };
+  }
+
+  #warnOnce(model: string, effect: string): void {
+    if (this.#warnedOf.get(`${model} ${effect}`)) return;
+    this.#warnedOf.set(`${model} ${effect}`, true);
+    this.#log.warn({ model }, `this model has no known price, so ${effect}; add it to \`prices\``);
+  }
+}
+
+export function isFree(pricing: Pick<Pricing, 'cost'>, model: string, place: PriceContext): boolean {
+  return pricing.cost([model], place, { runs: [{ usage: { ...NO_USAGE, input: 1, output: 1 } }] }, true).usd === 0;
+}
+
+function guessedToolCost({ tools = {}, runs: [own] }: Bill): number {
+  const uses = { ...tools, sources: asCount(own?.report?.fields.num_sources_used) ?? 0 };
+  return Object.entries(uses).reduce((sum, [tool, count]) => sum + count * (TOOL_GUESSES[tool] ?? 0), 0);
 }

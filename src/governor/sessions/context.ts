@@ -1,7 +1,7 @@
 import type { Client } from '../../config/settings.ts';
 import { actionsOf } from '../../guard/actions/index.ts';
 import type { Action, Toolbox } from '../../guard/actions/types.ts';
-import type { Refusal, RefusalCode } from '../../policy/decision.ts';
+import type { Decision, Refusal, RefusalCode } from '../../policy/decision.ts';
 import type { ToolCall } from '../../policy/facts.ts';
 import type { Grant, StepRecord } from '../../store/types.ts';
 import type { Subject } from '../../unitares/types.ts';
@@ -25,6 +25,10 @@ export class SessionContext {
   run: string | undefined;
   steps: readonly StepRecord[] = [];
   reserved: Reserved | undefined;
+  /** Its client's dollars are spent, and it goes on because its model costs nothing. */
+  mustBeFree = false;
+  /** For its span, where there is tracing. */
+  readonly decisions: Decision[] = [];
   /** It went through without a check that it should have had. */
   ungoverned = false;
   /** Its reply is held for a person. */

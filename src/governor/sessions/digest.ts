@@ -1,4 +1,4 @@
-import { hash, randomInt } from 'node:crypto';
+import { createHash, hash, randomInt } from 'node:crypto';
 
 /** Text in, a short stand-in out: equal for equal text, and of no use to someone without the key. */
 export type Digest = (text: string) => string;
@@ -6,11 +6,20 @@ export type Digest = (text: string) => string;
 // No i, l, o or u, which people misread or mistype.
 const ID_ALPHABET = '0123456789abcdefghjkmnpqrstvwxyz';
 const ID_LENGTH = 12;
+const PIECE_LENGTH = 2 ** 20;
 const ID_SHAPE = new RegExp(`^[${ID_ALPHABET}]{${ID_LENGTH}}$`);
 
 /** Truncating SHA-256 rules out length extension, so a key prefix does an HMAC's job at a third of its cost. */
 export function keyedDigest(key: string, text: string): string {
-  return hash('sha256', key + text, 'base64url').slice(0, 16);
+  if (text.length <= PIECE_LENGTH) return hash('sha256', key + text, 'base64url').slice(0, 16);
+  // In one go, Node would copy it twice, once at three bytes a character.
+  const hasher = createHash('sha256').update(key);
+  for (let start = 0, end = 0; start < text.length; start = end) {
+    end = start + PIECE_LENGTH;
+    if ((text.codePointAt(end - 1) ?? 0) > 0xffff) end++;
+    hasher.update(text.slice(start, end));
+  }
+  return hasher.digest('base64url').slice(0, 16);
 }
 
 /** The same in every process, so that replicas agree on it without asking each other. */

@@ -23,20 +23,24 @@ export class Registry {
   openContexts = 0;
   readonly #ledger: Ledger;
   readonly #now: () => number;
+  readonly #steady: Surroundings['steady'];
   readonly #onKill: (session: Session) => void;
   readonly #recent: Lru<Session>;
   /** Kept apart, so that a flood of new sessions cannot push out a stop while the store is down. */
   readonly #stopped = new Lru<Session>(STOPS_KEPT);
   readonly #busy = new Map<string, Session>();
+  /** This process's runs, which may send nothing for a long time. */
+  readonly #runs: Session[] = [];
   readonly #syncing = new Map<string, Promise<void>>();
 
-  constructor({ ledger, now }: Surroundings, onKill: (session: Session) => void, sessionsKept = SESSIONS_KEPT) {
+  constructor({ ledger, now, steady }: Surroundings, onKill: (session: Session) => void, sessionsKept = SESSIONS_KEPT) {
     this.#ledger = ledger;
     this.#now = now;
+    this.#steady = steady;
     this.#recent = new Lru(sessionsKept);
     this.#onKill = onKill;
     ledger.onChange((ids) => {
-      for (const session of ids.flatMap((id) => this.#find(id) ?? [])) {
+      for (const session of ids.flatMap((id) => this.find(id) ?? [])) {
         // Should this read fail, the session's next request tries again.
         session.syncedAt = 0;
         session.heritage &&= { ...session.heritage, isStale: true };
@@ -56,6 +60,7 @@ export class Registry {
   async launched(identity: SessionIdentity): Promise<Session> {
     const session = this.#add(identity);
     session.isRun = true;
+    this.#runs.push(session);
     // It may be an earlier run's, and the time between the two is not the agent's.
     await this.#sync(session);
     session.lastSeenAt = this.#now();
@@ -65,14 +70,14 @@ export class Registry {
 
   /** `names` are the client's own: its session's, then its ancestors'. */
   async named(caller: Caller, names: readonly [string, ...string[]]): Promise<Lineage> {
-    const hosted = caller.client === '' ? undefined : this.#find(namedSessionId('', names[0]));
+    const hosted = caller.client === '' ? undefined : this.find(namedSessionId('', names[0]));
     if (hosted?.isHosted) hosted.keyHolder ??= caller.client;
     if (hosted?.keyHolder === caller.client) return this.withId(caller, hosted.id);
     if (await this.#isOwnId(caller, names[0])) return this.withId(caller, names[0]);
     let parent: string | undefined;
     for (const name of names.toReversed()) {
       const id = namedSessionId(caller.client, name);
-      const session = this.#find(id) ?? this.#add({ id, ...caller, name: printable(name), parent: null });
+      const session = this.find(id) ?? this.#add({ id, ...caller, name: printable(name), parent: null });
       if (parent !== undefined && session.identity.parent === null) await this.#adopt(caller, id, parent);
       parent = id;
     }
@@ -98,7 +103,7 @@ export class Registry {
   enter(context: SessionContext): void {
     this.openContexts++;
     for (const session of context.lineage) {
-      session.touch(this.#now());
+      session.touch(this.#now(), this.#steady?.());
       if (session.contexts.push(context) === 1) this.#busy.set(session.id, session);
     }
   }
@@ -108,7 +113,7 @@ export class Registry {
     if (!context.session.contexts.includes(context)) return false;
     this.openContexts--;
     for (const session of context.lineage) {
-      session.touch(this.#now());
+      session.touch(this.#now(), this.#steady?.());
       session.contexts.splice(session.contexts.indexOf(context), 1);
       if (session.contexts.length === 0) this.#busy.delete(session.id);
       this.#keep(session);
@@ -116,8 +121,13 @@ export class Registry {
     return true;
   }
 
+  /** Those with a request in flight, and runs. */
+  get working(): Session[] {
+    return [...new Set([...this.#busy.values(), ...this.#runs])];
+  }
+
   /** Asks the store now, whatever is cached. */
-  async syncAll(lineage: Lineage): Promise<void> {
+  async syncAll(lineage: readonly Session[]): Promise<void> {
     await Promise.all(lineage.map((session) => this.#sync(session)));
   }
 
@@ -134,8 +144,8 @@ export class Registry {
   }
 
   async #current(caller: Caller, id: string): Promise<Session> {
-    const session = this.#find(id) ?? this.#add({ id, ...caller, name: null, parent: null });
-    if (this.#ledger.shared || Date.now() - session.syncedAt > TRUSTED_FOR_MS) {
+    const session = this.find(id) ?? this.#add({ id, ...caller, name: null, parent: null });
+    if (this.#ledger.shared || Math.abs(Date.now() - session.syncedAt) > TRUSTED_FOR_MS) {
       const syncing = this.#syncing.get(id) ?? this.#sync(session).finally(() => this.#syncing.delete(id));
       this.#syncing.set(id, syncing);
       await syncing;
@@ -168,12 +178,12 @@ export class Registry {
 
   /** A client may send back the id that a reply gave it, but only its own. */
   async #isOwnId({ client }: Caller, name: string): Promise<boolean> {
-    if (!looksLikeSessionId(name) || this.#find(namedSessionId(client, name))) return false;
-    const known = this.#find(name)?.identity ?? (await this.#ledger.session(name));
+    if (!looksLikeSessionId(name) || this.find(namedSessionId(client, name))) return false;
+    const known = this.find(name)?.identity ?? (await this.#ledger.session(name));
     return known?.client === client;
   }
 
-  #find(id: string): Session | undefined {
+  find(id: string): Session | undefined {
     return this.#busy.get(id) ?? this.#recent.get(id) ?? this.#stopped.get(id);
   }
 

@@ -8,14 +8,17 @@ import type { Heritage } from './heritage.ts';
 
 export type SessionIdentity = Pick<SessionUpdate, 'id' | 'client' | 'name' | 'agent' | 'parent' | 'folder'>;
 
-/** Something that spends under a cap: a session, or a client on one day. */
+/** Something that spends under a cap: a session, or a client in one day or month. */
 export interface Account {
   spent: Spend;
   /** What requests in flight in this process may still spend. */
   reserved: Spend;
+  /** Some of its dollars are. */
+  isEstimate: boolean;
   warnedOfCap: boolean;
 }
 
+const CLOCK_JUMP_MS = 5 * 60_000;
 const NOTHING_STORED: { readonly trail: LoopState; readonly json: string | null } = {
   trail: NO_LOOP_STATE,
   json: null,
@@ -36,6 +39,7 @@ export class Session implements Account {
   activeMs = 0;
   spent = NO_SPEND;
   reserved = NO_SPEND;
+  isEstimate = false;
   warnedOfCap = false;
   stop: Stop | null = null;
   loopStops = 0;
@@ -63,6 +67,8 @@ export class Session implements Account {
   /** The first client whose requests named it, if it is hosted. No other may. */
   keyHolder: string | undefined;
   #stored = NOTHING_STORED;
+  /** By the steady clock, if it was this process that last saw it. */
+  #steadyAt: number | undefined;
 
   constructor(identity: SessionIdentity, now: number) {
     this.id = identity.id;
@@ -75,11 +81,15 @@ export class Session implements Account {
     return this.stop?.code === 'manual_kill';
   }
 
-  touch(now: number): void {
+  /** `steady` stands still while the machine sleeps, and is never set. Where the two clocks part, it is believed. */
+  touch(now: number, steady = performance.now()): void {
+    const [wallGap, steadyGap] = [now - this.lastSeenAt, steady - (this.#steadyAt ?? Number.NaN)];
+    const hasJumped = wallGap < 0 ? steadyGap > 0 : wallGap - steadyGap > CLOCK_JUMP_MS;
+    this.#steadyAt = steady;
     this.isSeenHere = true;
     const isBusy = this.contexts.length > 0;
     const onlyWaits = isBusy && this.contexts.every(({ isWaiting }) => isWaiting);
-    if (!onlyWaits) this.activeMs += activePart(now - this.lastSeenAt, isBusy);
+    if (!onlyWaits) this.activeMs += activePart(hasJumped ? steadyGap : wallGap, isBusy);
     this.lastSeenAt = Math.max(now, this.lastSeenAt);
   }
 
@@ -94,11 +104,13 @@ export class Session implements Account {
     if (!this.isSeenHere || record.lastSeenAt > this.lastSeenAt) {
       this.model = record.model;
       this.lastSeenAt = record.lastSeenAt;
+      this.#steadyAt = undefined;
       this.trail = parseLoopState(record.trail) ?? this.trail;
     }
     if (wasResumed) this.#startAfresh(record, now);
     this.activeMs = Math.max(this.activeMs, record.activeMs);
     this.spent = greater(this.spent, record.spent);
+    this.isEstimate ||= record.totals.estimated > 0;
     this.grants = record.grants;
     if (isCurrent || record.stop?.code === 'manual_kill') {
       this.stop = record.stop;
@@ -123,6 +135,7 @@ export class Session implements Account {
     this.noted = [];
     // The time spent stopped is not the agent's.
     if (record.activeMs === 0) this.lastSeenAt = now;
+    this.#steadyAt = undefined;
     if (this.trail.epoch < record.epoch) this.trail = { ...withCountsReset(this.trail), epoch: record.epoch };
   }
 }

@@ -65,7 +65,8 @@ function liftsControl(args: readonly string[]): boolean {
   if (options.has('-h')) return false;
   // A run in another's session has that session's grants.
   if (command === 'run') return args.some((arg) => /^--session(?:=|$)/.test(arg));
-  if (command !== 'hook') return among(command, 'resume grant console pending approve deny');
+  if (command === 'keys') return rest.some((word) => among(word, 'add revoke off'));
+  if (command !== 'hook') return among(command, 'resume grant console pending approve deny init');
   // Installing again replaces the hook's policy with whichever the caller names.
   return rest.some((word) => among(word, 'install uninstall nap'));
 }

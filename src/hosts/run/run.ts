@@ -44,6 +44,7 @@ export async function runAgent(order: RunOrder, settings: Settings, session = ne
     .on('request', (...settled) => report.add(...settled))
     .on('decision', (decision) => report.note(decision));
 
+  await services.startTracing();
   const place = { cwd, home: env.HOME || homedir(), hermesHome: env.HERMES_HOME || undefined };
   const handles: ListenerHandle[] = [];
   let plan: Plan | undefined;

@@ -2,17 +2,22 @@ import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { Failure } from '../../base/failure.ts';
 import { printable } from '../../base/text.ts';
-import { parseDuration } from '../../base/units.ts';
+import { parseDate, parseDuration, parseSince } from '../../base/units.ts';
 import type { Listener } from '../../proxy/exchange.ts';
 import { questionsById } from '../../store/sql/questions.ts';
+import { StoreError } from '../../store/sql/sql.ts';
 import { DAY_MS } from '../../store/sql/totals.ts';
 import type { Store } from '../../store/store.ts';
 import type { SessionRecord } from '../../store/types.ts';
 import { answerQuestion } from '../answers.ts';
+import type { Desk } from '../controls.ts';
+import { EMERGENCY, liftHaltOn, orderHalt } from '../controls.ts';
 import { coverageReport } from '../coverage.ts';
 import { grantSymptoms, revokeGrant } from '../grants.ts';
-import { killSession, type OrderOutcome, resumeSession } from '../orders.ts';
+import { addKey, listKeys, revokeKey } from '../keys.ts';
+import { checkedReason, killSession, killUnseen, type OrderOutcome, resumeSession } from '../orders.ts';
 import { fleetReport, overviewReport, pendingReport, sessionReport, statusReport } from '../reports.ts';
+import { readUsageFields, usageByDay, usageCsv, usageRows } from '../usage.ts';
 import { sessionView } from '../views.ts';
 
 /** The console asks again and again, in the process that serves. */
@@ -40,12 +45,37 @@ const GRANT = z.strictObject({
     .optional(),
   reason: z.string().optional(),
 });
+const HALT = z.strictObject({ client: z.string().nullish(), reason: z.string().optional() });
+const DAYS = z.strictObject({
+  since: z
+    .string()
+    .default('7d')
+    .transform(parseSince)
+    .pipe(z.number('use a time such as 7d, or a date such as 2026-03-01')),
+  until: z
+    .string()
+    .transform(parseDate)
+    .pipe(z.number('use a date such as 2026-03-31'))
+    .transform((day) => day + DAY_MS)
+    .optional(),
+  client: z.string().optional(),
+});
+const USAGE = DAYS.extend({ by: z.string().default('client'), format: z.enum(['json', 'csv']).default('json') });
 const ANSWERS = { approve: 'approved', deny: 'denied' } as const;
 
 /** The routes under `/_uhaa/api/`, for a caller who has already been let in. */
 export function registerApi(api: FastifyInstance, listener: Listener): void {
   const { ledger, settings } = listener.services;
 
+  const { controls } = ledger;
+  /** An order that takes something away is given even with no store. */
+  const atDesk = <Result>(use: (desk: Desk) => Promise<Result>): Promise<Result> =>
+    ledger
+      .refreshControls()
+      .then(() => ledger.query((store) => use({ controls, store, isServing: true })))
+      .catch((error: unknown) =>
+        error instanceof StoreError ? use({ controls, store: error, isServing: true }) : Promise.reject(error),
+      );
   const withSession = <Result>(
     request: FastifyRequest,
     use: (store: Store, session: SessionRecord) => Promise<Result>,
@@ -67,14 +97,40 @@ export function registerApi(api: FastifyInstance, listener: Listener): void {
     withSession(request, (store, session) => sessionReport(store, session, read(SESSION, request.query).before)),
   );
 
-  api.post('/sessions/:id/kill', (request) =>
-    withSession(request, async (store, { id }) => {
-      const outcome = await killSession(store, settings.home, id, read(KILL, request.body).reason);
-      if ('problem' in outcome.saved) {
-        listener.services.log.error({ session: id }, `the certificate could not be saved: ${outcome.saved.problem}`);
-      }
-      return { ...outcomeView(outcome), certificate: outcome.certificate ?? null };
+  api.post('/sessions/:id/kill', ({ params, body }) =>
+    atDesk(async (desk) => {
+      const { store } = desk;
+      const [{ id }, { reason }] = [read(PATH, params), read(KILL, body)];
+      if (store instanceof StoreError)
+        return { session: { id }, certificate: null, ...(await killUnseen(desk, id, reason)) };
+      if (!(await store.session(id))) throw notFound('session', id);
+      const {
+        saved,
+        certificate = null,
+        unstored,
+        ...outcome
+      } = await killSession(store, settings.home, id, reason, desk);
+      if ('problem' in saved)
+        listener.services.log.error({ session: id }, `the certificate could not be saved: ${saved.problem}`);
+      return { ...outcomeView(outcome), certificate, unstored };
     }),
+  );
+  api.post('/kill', ({ body }) => {
+    const { client = null, reason } = read(HALT, body);
+    return atDesk((desk) => orderHalt(desk, listener.services.settings, client, checkedReason(reason || EMERGENCY)));
+  });
+  api.post('/resume', ({ body }) => atDesk((desk) => liftHaltOn(desk, read(HALT, body).client ?? null)));
+  api.get('/usage', async ({ query }, reply) => {
+    const { by: fields, format, ...period } = read(USAGE, query);
+    const by = readUsageFields(fields);
+    const rows = await ledger.query((store) => usageRows(store, { ...period, by }));
+    return format === 'csv' ? reply.type('text/csv; charset=utf-8').send(usageCsv(by, rows)) : rows;
+  });
+  api.get('/usage/days', ({ query }) => ledger.query((store) => usageByDay(store, read(DAYS, query))));
+  api.get('/keys', () => atDesk(async (desk) => listKeys(desk, listener.services.settings)));
+  api.post('/keys', ({ body }) => atDesk((desk) => addKey(desk, listener.services.settings, body ?? {})));
+  api.delete('/keys/:id', ({ params }) =>
+    atDesk((desk) => revokeKey(desk, listener.services.settings, read(PATH, params).id)),
   );
   api.post('/sessions/:id/resume', (request) =>
     withSession(request, async (store, { id }) => {

@@ -3,7 +3,8 @@ import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
 import type { TrafficBucket } from '../../store/sql/read-history.ts';
 import type { TrafficTotals } from '../../store/sql/totals.ts';
-import { formatDay, formatMinute, type Tone } from './words.ts';
+import { sumOf } from '../figures.ts';
+import { formatDay, formatMinute, formatUtcDay, type Tone } from './words.ts';
 
 const HEIGHT = 132;
 const DAY_SECONDS = 86_400;
@@ -59,9 +60,7 @@ export function Chart({ measure, buckets, bucketMs }: ChartProps): VNode {
     <figure class="card chart">
       <figcaption>
         <span class="label">{measure.title}</span>
-        <span class="when">
-          {bucket && `${formatDay(bucket.at)}, ${formatMinute(bucket.at)}–${formatMinute(bucket.at + bucketMs)}`}
-        </span>
+        <span class="when">{bucket && spanOf(bucket.at, bucketMs)}</span>
         <span class="total">{measure.headline(totals)}</span>
         <span class={measure.part ? `note key ${measure.part.tone}` : 'note'}>{measure.note(totals)}</span>
       </figcaption>
@@ -70,18 +69,11 @@ export function Chart({ measure, buckets, bucketMs }: ChartProps): VNode {
   );
 }
 
-function sumOf(buckets: readonly TrafficTotals[]): TrafficTotals {
-  const sum = (field: keyof TrafficTotals): number => buckets.reduce((total, bucket) => total + bucket[field], 0);
-  return {
-    requests: sum('requests'),
-    inputTokens: sum('inputTokens'),
-    outputTokens: sum('outputTokens'),
-    usd: sum('usd'),
-    unpriced: sum('unpriced'),
-    estimated: sum('estimated'),
-    refused: sum('refused'),
-    ungoverned: sum('ungoverned'),
-  };
+/** Whole days are UTC days. */
+function spanOf(at: number, ms: number): string {
+  return ms === DAY_SECONDS * 1000
+    ? formatUtcDay(at)
+    : `${formatDay(at)}, ${formatMinute(at)}–${formatMinute(at + ms)}`;
 }
 
 function optionsFor(measure: Measure, width: number, onPoint: (index: number) => void): uPlot.Options {
@@ -102,7 +94,12 @@ function optionsFor(measure: Measure, width: number, onPoint: (index: number) =>
     cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
     hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx ?? -1)] },
     scales: {
-      x: { range: (_, first, last) => [first - (last - first) / 90, last + (last - first) / 90] },
+      x: {
+        range: ({ data }, first, last) => {
+          const half = (last - first) / Math.max(1, 2 * ((data[0]?.length ?? 0) - 1));
+          return [first - half * 1.3, last + half * 1.3];
+        },
+      },
       y: { range: (_, __, most) => [0, most > 0 ? most * 1.1 : 1] },
     },
     series: [{}, bars('bar'), bars(measure.part?.tone ?? 'bar')],

@@ -46,6 +46,14 @@ export async function call<Answer>(method: string, path: string, body?: object):
   return readAnswer(response);
 }
 
+export async function download(path: string, name: string): Promise<void> {
+  const response = await send('GET', path, sessionStorage.getItem(PASS_KEY) ?? '');
+  if (!response.ok) await readAnswer(response);
+  const href = URL.createObjectURL(await response.blob());
+  Object.assign(document.createElement('a'), { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
 export function asApiError(error: unknown): ApiError {
   return error instanceof ApiError ? error : new ApiError(String(error), false);
 }

@@ -4,6 +4,7 @@ import './styles/base.css';
 import './styles/parts.css';
 import './styles/overview.css';
 import './styles/inbox.css';
+import './styles/team.css';
 import './styles/tables.css';
 import './styles/session.css';
 import { render, type VNode } from 'preact';

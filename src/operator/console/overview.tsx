@@ -12,7 +12,7 @@ import { formatNumber } from './words.ts';
 
 const RANGES: readonly Range[] = ['1h', '24h', '7d', '30d'];
 
-const MEASURES: readonly Measure[] = [
+export const MEASURES: readonly Measure[] = [
   {
     title: 'Requests',
     whole: ({ requests }) => requests,

@@ -4,23 +4,28 @@ import type { PendingReport, StatusReport } from '../reports.ts';
 import { signOut } from './client.ts';
 import { Coverage } from './coverage.tsx';
 import { Fleet } from './fleet.tsx';
+import { Halts, StopAll } from './halts.tsx';
 import { Inbox } from './inbox.tsx';
+import { Keys } from './keys.tsx';
 import { Logo } from './logo.tsx';
 import { Overview } from './overview.tsx';
 import { Badge, Dot } from './parts.tsx';
 import { usePoll } from './poll.ts';
 import type { Route } from './route.ts';
 import { Session } from './session.tsx';
+import { Usage } from './usage.tsx';
 import { capitalise, formatMoment } from './words.ts';
 
 const PAGES = new Map([
   ['/', 'Overview'],
   ['/fleet', 'Fleet'],
+  ['/usage', 'Usage'],
+  ['/keys', 'Keys'],
   ['/coverage', 'Coverage'],
 ]);
 
 export function Shell({ route: { path, query } }: { readonly route: Route }): VNode {
-  const { report: status, error } = usePoll<StatusReport>('status');
+  const { report: status, error, refresh: refreshStatus } = usePoll<StatusReport>('status');
   const { report: { questions = [] } = {}, refresh } = usePoll<PendingReport>('pending');
   const heardAt = useMemo(() => status && Date.now(), [status]);
   const main = useRef<HTMLElement>(null);
@@ -52,6 +57,7 @@ export function Shell({ route: { path, query } }: { readonly route: Route }): VN
           {isGone && <Dot tone="bad">Offline</Dot>}
           {!isGone && status?.status === 'ok' && <Dot tone="good">Live</Dot>}
           {!isGone && status?.status === 'degraded' && <Dot tone="warn">Degraded</Dot>}
+          {status && <StopAll halts={status.halts} onDone={refreshStatus} />}
         </div>
         {isGone && (
           <p class="gone" role="alert">
@@ -62,6 +68,9 @@ export function Shell({ route: { path, query } }: { readonly route: Route }): VN
       </header>
       <main ref={main} tabIndex={-1} class={isGone ? 'page stale' : 'page'}>
         <Inbox questions={questions} onDone={refresh} />
+        {status && <Halts halts={status.halts} onDone={refreshStatus} />}
+        {page === 'Usage' && <Usage query={query} />}
+        {page === 'Keys' && <Keys status={status} onOrder={refreshStatus} />}
         {page === 'Overview' && <Overview status={status} query={query} />}
         {page === 'Fleet' && <Fleet query={query} />}
         {page === 'Coverage' && <Coverage />}

@@ -75,7 +75,12 @@ function Unitares({ governance }: Pick<StatusReport, 'governance'>): VNode {
   );
 }
 
-function troublesIn({ governance, upstreams, ledger }: StatusReport): [subject: string, detail: string][] {
+function troublesIn({
+  governance,
+  upstreams,
+  ledger,
+  configuration,
+}: StatusReport): [subject: string, detail: string][] {
   const blocks = (governance.state === 'off' ? undefined : governance.blocks) ?? [];
   const all: [string, string | null][] = [
     ['UNITARES:', governance.state === 'off' || blocks.length > 0 ? null : governance.detail],
@@ -90,6 +95,7 @@ function troublesIn({ governance, upstreams, ledger }: StatusReport): [subject: 
       detail && `${withFullStop(detail)} Start the model server, or correct \`upstream\`. \`uhaa check\` tests it.`,
     ]),
     ['The ledger:', ledger.detail],
+    ['The configuration file is not the one in force:', configuration.detail],
   ];
   return all.filter((trouble): trouble is [string, string] => trouble[1] !== null);
 }

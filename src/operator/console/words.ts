@@ -52,3 +52,7 @@ export function capitalise(text: string): string {
 export function reasonOf({ rule, reason }: Pick<Decision, 'rule' | 'reason'>): string {
   return rule === 'manual_kill' || rule === 'grant' ? reason : capitalise(reason);
 }
+
+export function formatUtcDay(at: number): string {
+  return new Date(at).toLocaleDateString('en-US', { month: 'short', day: 'numeric', timeZone: 'UTC' });
+}

@@ -1,3 +1,4 @@
+import { logLinesDropped } from '../../base/log.ts';
 import type { Services } from '../../governor/services.ts';
 import type { RequestRecord } from '../../store/types.ts';
 
@@ -24,6 +25,7 @@ interface Series {
   readonly firstBytes: number[];
   firstByteSeconds: number;
   usd: number;
+  estimatedUsd: number;
   unpriced: number;
 }
 
@@ -76,6 +78,7 @@ export class Metrics {
     series.tokens.output += record.usage.output;
     if (record.usd === null) series.unpriced++;
     else series.usd += record.usd;
+    if (record.usage.estimated) series.estimatedUsd += record.usd ?? 0;
     if (record.refusal) this.#refusals.add({ code: record.refusal });
     if (record.firstByteMs === null) return;
     const seconds = record.firstByteMs / 1000;
@@ -104,7 +107,7 @@ export class Metrics {
       series.flatMap((each) =>
         Object.entries(each[field]).map(([name, value]) => ({ labels: { ...each.labels, [label]: name }, value })),
       );
-    const whole = (field: 'usd' | 'unpriced'): Sample[] =>
+    const whole = (field: 'usd' | 'estimatedUsd' | 'unpriced'): Sample[] =>
       series.map((each) => ({ labels: each.labels, value: each[field] }));
     const only = (value: number): Sample[] => [{ labels: {}, value }];
 
@@ -112,11 +115,13 @@ export class Metrics {
       ['requests_total', 'counter', 'Requests for generated text, by how they ended.', split('outcomes', 'outcome')],
       ['tokens_total', 'counter', 'Tokens used, estimates included.', split('tokens', 'direction')],
       ['cost_usd_total', 'counter', 'Spend in US dollars.', whole('usd')],
+      ['estimated_cost_usd_total', 'counter', 'The part of that which is an estimate.', whole('estimatedUsd')],
       ['unpriced_requests_total', 'counter', 'Requests whose cost is unknown.', whole('unpriced')],
       ['first_byte_seconds', 'histogram', "Time to a reply's first byte.", series.flatMap(firstByteSamples)],
       ['decisions_total', 'counter', 'Decisions that this process took.', this.#decisions.samples],
       ['refusals_total', 'counter', 'Requests that were refused.', this.#refusals.samples],
       ['rejections_total', 'counter', 'Requests turned away with 408, 413 or 503.', this.#rejections.samples],
+      ['log_lines_dropped_total', 'counter', 'Log lines that nothing read in time.', only(logLinesDropped())],
       ['checkins_total', 'counter', 'Check-ins with UNITARES.', this.#checkins.samples],
       ['ungoverned_requests_total', 'counter', 'Requests that passed without a check.', only(ungoverned)],
       ['open_streams', 'gauge', 'Requests for generated text that are under way.', only(openContexts)],
@@ -139,6 +144,7 @@ function newSeries(labels: Labels): Series {
     firstBytes: FIRST_BYTE_BOUNDS.map(() => 0),
     firstByteSeconds: 0,
     usd: 0,
+    estimatedUsd: 0,
     unpriced: 0,
   };
 }

@@ -20,7 +20,7 @@ export function keepNotifying(
   consoleUrl: () => string,
 ): (deadlineMs: number) => Promise<void> {
   const { events, ledger, log } = services;
-  const webhook = new Webhook(url, log);
+  const webhook = new Webhook(url, log, services.settings.outboundProxy);
   const say = (text: string): void => webhook.add(() => text);
   const unitares = new OutageWatch('UNITARES', say);
   const store = new OutageWatch('The ledger', say);

@@ -1,13 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
+import { type Dispatcher, fetch } from 'undici';
 import { within } from '../../base/deadline.ts';
 import { errorCode } from '../../base/errors.ts';
 import { printable } from '../../base/text.ts';
+import type { OutboundProxy } from '../../config/settings.ts';
+import { createDispatcher } from '../../proxy/upstream/dispatcher.ts';
 
 const MAX_LINES = 20;
 const MAX_LINE_LENGTH = 800;
 const TIMEOUT_MS = 5000;
 const ATTEMPTS = 3;
+const LONGEST_WAIT_MS = 10 * 60_000;
 /** Slack takes one message a second. The gap doubles for as long as there is more to say. */
 const GAP_MS = { first: 1000, longest: 60_000 };
 
@@ -18,6 +22,7 @@ export type Line = () => string | Promise<string>;
 export class Webhook {
   readonly #url: string;
   readonly #log: Logger;
+  readonly #dispatcher: Dispatcher;
   readonly #closing = new AbortController();
   readonly #closed = new AbortController();
   #lines: Line[] = [];
@@ -25,7 +30,8 @@ export class Webhook {
   #sending: Promise<void> | undefined;
 
   /** The URL is a secret, and is never logged. */
-  constructor(url: string, log: Logger) {
+  constructor(url: string, log: Logger, proxy?: OutboundProxy) {
+    this.#dispatcher = createDispatcher(TIMEOUT_MS, proxy);
     this.#url = url;
     this.#log = log;
   }
@@ -41,6 +47,7 @@ export class Webhook {
     this.#closing.abort();
     await within(deadlineMs, this.#sending);
     this.#closed.abort();
+    await this.#dispatcher.destroy();
   }
 
   async #sendAll(): Promise<void> {
@@ -68,14 +75,17 @@ export class Webhook {
         this.#log.warn(`a notice was not delivered (${fault.cause}); check the webhook in \`notify\``);
         return;
       }
-      await this.#pause(GAP_MS.first * attempt);
+      await this.#pause(Math.max(GAP_MS.first * attempt, fault.waitMs ?? 0));
     }
   }
 
-  async #post(text: string): Promise<{ readonly cause: string; readonly mayPass: boolean } | undefined> {
+  async #post(
+    text: string,
+  ): Promise<{ readonly cause: string; readonly mayPass: boolean; readonly waitMs?: number } | undefined> {
     const timeout = AbortSignal.timeout(TIMEOUT_MS);
     try {
-      const { ok, status, body } = await fetch(this.#url, {
+      const { ok, status, headers, body } = await fetch(this.#url, {
+        dispatcher: this.#dispatcher,
         method: 'POST',
         headers: { 'content-type': 'application/json' },
         body: JSON.stringify({ text, mrkdwn: false, unfurl_links: false, unfurl_media: false }),
@@ -83,7 +93,13 @@ export class Webhook {
         signal: AbortSignal.any([timeout, this.#closed.signal]),
       });
       await body?.cancel();
-      return ok ? undefined : { cause: `status ${status}`, mayPass: status === 429 || status >= 500 };
+      return ok
+        ? undefined
+        : {
+            cause: `status ${status}`,
+            mayPass: status === 429 || status >= 500,
+            waitMs: waitAsked(headers.get('retry-after')),
+          };
     } catch (error) {
       // Only the code: a message may quote the URL. A post that timed out may have arrived, so it is not repeated.
       const code = error instanceof Error ? errorCode(error.cause) : undefined;
@@ -94,6 +110,11 @@ export class Webhook {
   #pause(ms: number): Promise<void> {
     return sleep(ms, undefined, { signal: this.#closing.signal, ref: false }).catch(() => {});
   }
+}
+
+/** `Retry-After` is in seconds, or a date. */
+function waitAsked(header: string | null): number {
+  return Math.min(Number(header) * 1000 || Date.parse(header ?? '') - Date.now() || 0, LONGEST_WAIT_MS);
 }
 
 /** Angle brackets make Slack's links and mentions. Services that copy its format also act on a bare `@name`. */

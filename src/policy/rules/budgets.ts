@@ -2,7 +2,10 @@ import { formatDuration } from '../../base/units.ts';
 import { checkSpend, dollars } from '../budget.ts';
 import { type Rule, untilResumed } from './rule.ts';
 
-const NEXT_DAY = 'It starts afresh at midnight UTC, or an operator can raise clients[].daily.';
+const NEXT_PERIOD = {
+  daily: 'It starts afresh at midnight UTC, or an operator can raise clients[].daily.',
+  monthly: 'It starts afresh with the next UTC month, or an operator can raise clients[].monthly.',
+};
 const WHEN_THEY_END = 'Try again when they end.';
 
 export const activeTime = {
@@ -32,9 +35,10 @@ export const sessionBudget = {
   check({ lineage }, { budget }) {
     // The topmost, since that is the one to resume.
     const owner = lineage.findLast(({ spent }) => checkSpend(budget, spent));
-    if (!owner || owner === lineage[0]) return owner && checkSpend(budget, owner.spent);
-    const spent = checkSpend(budget, owner.spent, "the parent session's");
-    return spent && { ...spent, evidence: { ...spent.evidence, ancestor: owner.id } };
+    if (!owner) return undefined;
+    const isOwn = owner === lineage[0];
+    const spent = checkSpend(budget, owner.spent, isOwn ? undefined : "the parent session's", owner.isEstimate);
+    return !spent || isOwn ? spent : { ...spent, evidence: { ...spent.evidence, ancestor: owner.id } };
   },
   effect: 'stop',
   decidedBy: 'policy',
@@ -50,18 +54,18 @@ export const sessionBudget = {
   wayOut: untilResumed,
 } as const satisfies Rule;
 
-export const dailyBudget = {
+export const clientBudget = {
   ...sessionBudget,
   phase: 'client',
-  check({ name, daily, spentToday }) {
-    const spent = checkSpend(daily, spentToday, `client ${name}'s daily`);
-    return spent && { ...spent, evidence: { ...spent.evidence, wayOut: NEXT_DAY } };
+  check({ name, period, cap, spent, isEstimate }) {
+    const found = checkSpend(cap, spent, `client ${name}'s ${period}`, isEstimate);
+    return found && { ...found, evidence: { ...found.evidence, wayOut: NEXT_PERIOD[period] } };
   },
   effect: 'refuse',
   // They may spend an upstream's key.
   coversEmbeddings: true,
   describe: () => [],
-  wayOut: () => NEXT_DAY,
+  wayOut: ({ evidence }) => String(evidence.wayOut),
 } as const satisfies Rule;
 
 export const reservation = {
@@ -75,6 +79,7 @@ export const reservation = {
     };
   },
   effect: 'refuse',
+  coversEmbeddings: true,
   replay: 'never',
   describe: () => [],
   wayOut: () => WHEN_THEY_END,

@@ -1,9 +1,9 @@
 import type { Policy } from '../policy.ts';
-import { activeTime, dailyBudget, reservation, sessionBudget } from './budgets.ts';
+import { activeTime, clientBudget, reservation, sessionBudget } from './budgets.ts';
 import { guard, repeatedBlocks, toolScope } from './calls.ts';
 import { loop } from './loop.ts';
 import { allowedModel, attestation } from './models.ts';
-import { kill, outage, unitares } from './outside.ts';
+import { emergencyStop, kill, outage, unitares } from './outside.ts';
 import { readableReply, readableRequest } from './readable.ts';
 import type { Phase, Rule } from './rule.ts';
 import { endlessReply, nesting } from './runaways.ts';
@@ -11,12 +11,13 @@ import { endlessReply, nesting } from './runaways.ts';
 const TABLE = [
   readableRequest,
   kill,
+  emergencyStop,
   outage,
   loop,
   nesting,
   activeTime,
   sessionBudget,
-  dailyBudget,
+  clientBudget,
   allowedModel,
   reservation,
   // Our own rules come before UNITARES, since they are free.

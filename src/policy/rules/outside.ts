@@ -2,11 +2,12 @@
 import type { Objection } from './rule.ts';
 import { RUN_ENDS, type Rule, resumeCommand } from './rule.ts';
 
-/** A session's own kill is a stop in the ledger already. This passes it down to the session's sub-agents. */
+/** Most kills are stops in the ledger already. This is for a sub-agent, and for a kill that the ledger could not take. */
 export const kill = {
   code: 'manual_kill',
   phase: 'standing',
-  check: ({ killedAncestor: killed }) => killed && { reason: killed.reason, evidence: { ancestor: killed.id } },
+  check: ({ kill }): Objection | undefined =>
+    kill && { reason: kill.reason, evidence: kill.ancestor ? { ancestor: kill.ancestor } : {} },
   effect: 'stop',
   decidedBy: 'operator',
   isGrantable: false,
@@ -21,6 +22,26 @@ export const kill = {
       ? `An operator stopped the session. ${RUN_ENDS}`
       : `An operator stopped the session, and can lift that with ${resumeCommand(objection, session)}.`,
 } as const satisfies Rule;
+
+export const emergencyStop = {
+  ...kill,
+  phase: 'halt',
+  check: ({ halt }): Objection | undefined =>
+    halt && { reason: halt.reason, evidence: halt.client === null ? { all: true } : { client: halt.client } },
+  effect: 'refuse',
+  endsRun: true,
+  coversEmbeddings: true,
+  fixedWording: 'An operator has ordered an emergency stop. To go on, use "uhaa resume" with --all or --client.',
+  wayOut: ({ evidence: { client } }, session) =>
+    session.isRun
+      ? `An operator stopped all traffic. ${RUN_ENDS}`
+      : `An operator stopped ${client ? "this client's" : 'all'} traffic, and can lift that with \`${liftHalt(client ? String(client) : null)}\`.`,
+} as const satisfies Rule;
+
+export function liftHalt(client: string | null): string {
+  if (client === null) return 'uhaa resume --all';
+  return `uhaa resume --client ${/^\w[\w.@-]*$/.test(client) ? client : `'${client.replaceAll("'", "'\\''")}'`}`;
+}
 
 export const outage = {
   code: 'governance_unavailable',

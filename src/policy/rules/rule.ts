@@ -1,7 +1,7 @@
 import type { Action } from '../../guard/actions/types.ts';
 import type { Examination } from '../../guard/index.ts';
 import type { GuardVerdict } from '../../guard/types.ts';
-import type { Spend } from '../budget.ts';
+import type { Period, Spend } from '../budget.ts';
 import type { Step } from '../loop.ts';
 import type { Budget, Policy } from '../policy.ts';
 
@@ -19,10 +19,20 @@ export interface Objection {
   readonly fixedWording?: string | undefined;
 }
 
+/** An emergency stop. It holds for sessions not yet begun too. */
+export interface Halt {
+  /** Null for everyone. */
+  readonly client: string | null;
+  readonly reason: string;
+  readonly at: number;
+}
+
 /** What the governor has found out by each phase of admitting a request. */
 export interface AdmissionFacts {
   readonly request: { readonly flaw: string | undefined };
-  readonly standing: { readonly killedAncestor: { readonly id: string; readonly reason: string } | undefined };
+  /** `ancestor` is unset where the kill is the session's own. */
+  readonly standing: { readonly kill: { readonly ancestor?: string; readonly reason: string } | undefined };
+  readonly halt: { readonly halt: Halt | undefined };
   /** Also at any later point where a check cannot be made. */
   readonly outage: { readonly cause: string; readonly onError: Policy['onError'] };
   readonly session: {
@@ -32,9 +42,16 @@ export interface AdmissionFacts {
     /** How many ancestors the session has. */
     readonly depth: number;
     /** The session, then its parent, and so on up. */
-    readonly lineage: readonly { readonly id: string; readonly spent: Spend }[];
+    readonly lineage: readonly { readonly id: string; readonly spent: Spend; readonly isEstimate?: boolean }[];
   };
-  readonly client: { readonly name: string; readonly daily: Budget; readonly spentToday: Spend };
+  /** Once for each period that has a cap. */
+  readonly client: {
+    readonly name: string;
+    readonly period: Period;
+    readonly cap: Budget;
+    readonly spent: Spend;
+    readonly isEstimate: boolean;
+  };
   /** `others` are the further models that the request names, such as fallbacks. */
   readonly model: { readonly model: string; others(): readonly string[] };
   readonly reservation: { readonly isReserved: boolean };

@@ -4,6 +4,11 @@ import { totalmem } from 'node:os';
 import { Failure } from '../../base/failure.ts';
 
 const MOST_ROOM = 1024 ** 3;
+const LEAST_ROOM = 16 * 1024 ** 2;
+/** What the proxy needs for itself, with its threads and its garbage. */
+const OWN_BYTES = 256 * 1024 ** 2;
+/** A body is copied, then decoded and parsed, perhaps at two bytes a character. */
+const MEMORY_PER_BYTE = 5;
 /** Up to this size an exchange may use what is kept back, so that a few huge ones cannot shut out all the others. */
 const ORDINARY_BYTES = 1024 * 1024;
 
@@ -17,9 +22,10 @@ export class MemoryBudget {
 
   constructor(bodyLimit: number) {
     const memory = Math.min(process.constrainedMemory() || totalmem(), totalmem(), dataLimit());
-    const room = Math.min(memory / 4, MOST_ROOM);
+    const affordable = Math.max((memory - OWN_BYTES) / MEMORY_PER_BYTE, LEAST_ROOM);
+    const room = Math.min(affordable, Math.max(MOST_ROOM, 2.5 * bodyLimit));
     this.#keptForOrdinary = room / 8;
-    this.#free = Math.max(room - this.#keptForOrdinary, 2 * bodyLimit) + this.#keptForOrdinary;
+    this.#free = room;
   }
 
   /** What is claimed is given back when the response closes. */

@@ -5,7 +5,10 @@ import { isLocalName, withoutBrackets } from '../../base/addresses.ts';
 import { Failure } from '../../base/failure.ts';
 import { matchesGlob } from '../../base/glob.ts';
 import { printable } from '../../base/text.ts';
-import type { ClientSettings, Settings } from '../../config/settings.ts';
+import type { Client, Settings } from '../../config/settings.ts';
+import { clientWithKey } from '../../governor/clients.ts';
+import type { Services } from '../../governor/services.ts';
+import type { Listener } from '../exchange.ts';
 
 /** Where SDKs put an API key. */
 export const CREDENTIAL_HEADERS = ['authorization', 'x-api-key', 'api-key', 'x-goog-api-key'] as const;
@@ -17,9 +20,37 @@ const CREDENTIAL_PARAMETERS = ['key', '$key', 'access_token'];
 const LOCAL_ORIGIN =
   /^(?:https?:\/\/(?:localhost|127\.0\.0\.1|0\.0\.0\.0)(?::\d+)?$|(?:app|file|tauri|vscode-webview|vscode-file):\/\/)/;
 
+/** Ollama's routes, and their like in llama.cpp, LM Studio, LocalAI and vLLM. */
+const MANAGES_MODELS =
+  /\/api\/(?:pull|push|delete|create|copy|blobs\/.*)$|\/models(?:\/(?:load|unload|download|apply|delete\/.*))?$|load_lora_adapter$/;
+
+/** A run's ports have a secret of their own. */
+export function requiresKeys({ services: { settings, ledger }, sessionName }: Listener): boolean {
+  return sessionName === undefined && (settings.keysRequired || ledger.controls.keysOn);
+}
+
+/** With no copy of the controls, keys may be on for all that this process knows, so it lends no upstream's. */
+export function checkControlsKnown({ services: { ledger }, upstreamSettings, sessionName }: Listener): void {
+  if (!ledger.shared || ledger.controls.isKnown || sessionName !== undefined) return;
+  if (upstreamSettings.every(({ key }) => key === undefined)) return;
+  const message =
+    'This proxy has not yet reached its store, so cannot tell whether keys are on. Check the `store` setting.';
+  throw new Failure(503, 'ledger_unavailable', message);
+}
+
+export function checkManaging(client: Client, method: string | undefined, route: string): void {
+  if (client.manage) return;
+  const isDeletion = method === 'DELETE' && /\/models\//.test(route);
+  if (!isDeletion && (method === 'GET' || method === 'HEAD' || !MANAGES_MODELS.test(route))) return;
+  const message =
+    'This key may not pull, create or delete models. Use the key of a listed client without `manage: false`.';
+  throw new Failure(403, 'not_permitted', message);
+}
+
 /** The upstream sees our `Host`, not the client's, so its own protection against DNS rebinding is ours to provide. */
-export function checkHost(host: string | undefined, { allow, keysRequired }: Settings): void {
-  if (host === undefined || keysRequired) return;
+export function checkHost(host: string | undefined, listener: Listener): void {
+  if (host === undefined || requiresKeys(listener)) return;
+  const { allow } = listener.services.settings;
   const name = host.toLowerCase().replace(/\.?(?::\d*)?$/, '');
   if (isIP(withoutBrackets(name)) !== 0 || isLocalName(name)) return;
   if (allow.hosts.some((glob) => matchesGlob(glob, name))) return;
@@ -65,11 +96,11 @@ export function keysIn(query: string): string[] {
 export function takeClientKey(
   headers: IncomingHttpHeaders,
   query: string,
-  clients: readonly ClientSettings[],
-): { client: ClientSettings; query: string } {
-  let found: ClientSettings | undefined;
+  { settings, ledger }: Services,
+): { client: Client; query: string } {
+  let found: Client | undefined;
   const isClients = (offered: string): boolean => {
-    const client = clients.filter(({ key }) => isSameSecret(offered, key))[0];
+    const client = clientWithKey(settings, ledger.controls, offered);
     found ??= client;
     return client !== undefined;
   };
@@ -79,7 +110,7 @@ export function takeClientKey(
   }
   const rest = query && withoutKeys(query, isClients);
   if (found) return { client: found, query: rest };
-  const message = 'This proxy needs one of the keys in its `clients` setting. Send it as your API key.';
+  const message = 'This proxy needs a key from `uhaa keys add` or its `clients` setting. Send it as your API key.';
   throw new Failure(401, 'invalid_api_key', message, { 'www-authenticate': 'Bearer' });
 }
 

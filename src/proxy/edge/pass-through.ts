@@ -9,12 +9,11 @@ import { isQuietRoute, readUnknownGet, readUnknownPost } from '../../dialects/un
 import type { Incoming, Listener } from '../exchange.ts';
 import { addressTo, type Headers, headersForClient } from '../upstream/headers.ts';
 import { type Upstream, upstreamFor } from '../upstream/upstream.ts';
-import { admitEmbedding } from './embeddings.ts';
 import { sendModelList } from './model-list.ts';
-import { isEmbedding, isModelList } from './target.ts';
+import { isModelList } from './target.ts';
 import { admitUnread } from './unread.ts';
 
-/** These name a model, as embeddings do, but are no reason to spend an upstream's key. */
+/** These name a model, but are no reason to spend an upstream's key. */
 const ABOUT_A_MODEL = /\/(?:api\/show|count_tokens|input_tokens|rerank)$|:(?:count|compute)tokens$/;
 const GEMINIS_MODELS = /^\/v1(?:alpha|beta)\/models$/;
 /** Ollama takes whole model files here. They are streamed, so their size costs us nothing. */
@@ -62,11 +61,10 @@ async function passOn(incoming: Incoming, fastifyReply: FastifyReply): Promise<F
 
   const clientGone = new AbortController();
   reply.raw.once('close', () => clientGone.abort());
-  const embeds = raw.method === 'POST' && isEmbedding(target.route);
-  const namesModel = embeds || (raw.method === 'POST' && ABOUT_A_MODEL.test(target.route));
-  const { upstream, body } = await (namesModel ? routeByModel(incoming, embeds) : sendToFirst(incoming));
+  const namesModel = raw.method === 'POST' && ABOUT_A_MODEL.test(target.route);
+  const { upstream, body } = await (namesModel ? routeByModel(incoming) : sendToFirst(incoming));
   if (reply.isOver) return fastifyReply.hijack();
-  const lendKey = embeds || listsModels || (raw.method === 'GET' && GEMINIS_MODELS.test(target.route));
+  const lendKey = listsModels || (raw.method === 'GET' && GEMINIS_MODELS.test(target.route));
   const { path, headers } = addressTo(upstream, incoming, { lendKey });
   const extras: Extras = { signal: clientGone.signal, body, path };
 
@@ -75,7 +73,7 @@ async function passOn(incoming: Incoming, fastifyReply: FastifyReply): Promise<F
     rewriteRequestHeaders: () => ({ ...headers, [EXTRAS]: extras }),
     onResponse: (_request, _reply, answer) => {
       fastifyReply.hijack();
-      upstream.answered();
+      upstream.answered(answer.statusCode);
       relay(incoming, upstream, answer as unknown as UpstreamResponse);
     },
     onError: (_reply, { error: { cause } }) => {
@@ -103,11 +101,10 @@ function relay(
   }
 }
 
-async function routeByModel(incoming: Incoming, embeds: boolean): Promise<{ upstream: Upstream; body: Buffer }> {
+async function routeByModel(incoming: Incoming): Promise<{ upstream: Upstream; body: Buffer }> {
   const { listener, raw, reply } = incoming;
   const body = await listener.bodies.read(raw, reply.raw);
   const request = readModelRequest(incoming.target, body.decoded ?? Buffer.alloc(0));
-  if (embeds) await admitEmbedding(incoming, request);
   return { upstream: upstreamFor(listener.upstreams, request.routing), body: body.raw };
 }
 

@@ -7,6 +7,7 @@ import type { Refusal } from '../../policy/decision.ts';
 import { NO_USAGE, type RequestFacts } from '../../policy/facts.ts';
 import { fixedWording } from '../../policy/refusal.ts';
 import type { Incoming } from '../exchange.ts';
+import { traceHeadersOf } from '../settle.ts';
 
 const CLOSED = 'The proxy cannot read what this route generates, and on_error is closed. Use a route that it reads.';
 
@@ -38,6 +39,7 @@ export async function admitUnread(
   const sender: Sender = {
     route: () => undefined,
     chooseUpstream: () => upstream.priceContext,
+    likelyUpstream: () => upstream.priceContext,
     isAbandoned: () => reply.isOver,
   };
   // Of the body only the models' names are judged, and they matter only where there is a list.
@@ -61,6 +63,7 @@ export async function admitUnread(
       at,
       dialect: 'unread',
       route,
+      traceHeaders: traceHeadersOf(raw),
       upstream: isSent ? upstream.settings.name : null,
       firstByteMs: null,
       status,

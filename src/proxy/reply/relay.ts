@@ -76,7 +76,6 @@ export class Relay implements Dispatcher.DispatchHandler {
     const { listener, request, context, reply } = this.#exchange;
     const { upstream, askedForUsage } = this.#forwarding;
     const { governor, settings } = listener.services;
-    upstream.answered();
 
     const encoding = encodingOf(headers['content-encoding']);
     this.#decoder = status < 300 && encoding ? this.#decoderFor(encoding) : undefined;

@@ -1,6 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
+import { isPrivate } from '../../base/addresses.ts';
 import { isGeminiRoute } from '../../dialects/gemini/index.ts';
+import type { Bill } from '../../policy/facts.ts';
 import { CREDENTIAL_HEADERS, withoutKeys } from '../edge/access.ts';
 import type { Incoming } from '../exchange.ts';
 import type { Upstream } from './upstream.ts';
@@ -33,22 +35,29 @@ export function newViaMark(): string {
 export function addressTo(
   upstream: Upstream,
   { listener, raw, target }: Incoming,
-  { lendKey }: { lendKey: boolean },
+  { lendKey, withholds = false }: { lendKey: boolean; withholds?: boolean },
 ): { origin: string; path: string; headers: Headers } {
   const { key, withholdsCredentials } = upstream.settings;
-  const query = key === undefined && !withholdsCredentials ? target.query : withoutKeys(target.query, () => true);
+  const query =
+    key === undefined && !withholdsCredentials && !withholds ? target.query : withoutKeys(target.query, () => true);
   const isGoogles = target.dialect ? target.dialect.name === 'gemini' : isGeminiRoute(target.route);
+  const isAzures = /\/openai\/(?:deployments|v1|responses)(?:\/|$)/i.test(upstream.pathFor(target.path));
   return {
     origin: upstream.origin,
     path: upstream.pathFor(target.path) + query,
-    headers: headersForUpstream(raw.headers, upstream, { via: listener.via, lendKey, isGoogles }),
+    headers: headersForUpstream(withholds ? withoutCredentials(raw.headers) : raw.headers, upstream, {
+      via: listener.via,
+      lendKey,
+      isGoogles,
+      isAzures,
+    }),
   };
 }
 
 export function headersForUpstream(
   from: IncomingHttpHeaders,
   upstream: Upstream,
-  { via, lendKey, isGoogles }: { via: string; lendKey: boolean; isGoogles?: boolean },
+  { via, lendKey, isGoogles, isAzures }: { via: string; lendKey: boolean; isGoogles?: boolean; isAzures?: boolean },
 ): Headers {
   const headers = endToEnd(from, NOT_FORWARDED);
   headers.via = from.via ? `${from.via}, ${via}` : via;
@@ -60,8 +69,14 @@ export function headersForUpstream(
   // Google takes a bearer for an OAuth token, which begins so.
   if (isGoogles && !key.startsWith('ya29.')) headers['x-goog-api-key'] = key;
   else headers.authorization = `Bearer ${key}`;
+  // Azure takes a bearer for an Entra token, which is a JWT.
+  if (isAzures && !key.startsWith('eyJ')) headers['api-key'] = key;
   if (from['anthropic-version'] !== undefined) headers['x-api-key'] = key;
   return headers;
+}
+
+function withoutCredentials(headers: IncomingHttpHeaders): IncomingHttpHeaders {
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => !CLIENT_CREDENTIALS.includes(name)));
 }
 
 export function headersForClient(from: Headers, upstream: Upstream): OutgoingHttpHeaders {
@@ -88,4 +103,14 @@ function endToEnd(from: Headers, dropped: ReadonlySet<string>): Headers {
     if (!dropped.has(name) && !named.includes(name)) headers[name] = from[name];
   }
   return headers;
+}
+
+/** What a LiteLLM gateway says of a reply. For a stream it gives no cost, or zero, since the head comes first. */
+export function withGatewayCost(bill: Bill, headers: Headers): Bill {
+  const usd = Number(headers['x-litellm-response-cost']);
+  const behind = URL.parse(String(headers['x-litellm-model-api-base']));
+  // It names no server where that is the provider's usual one.
+  const isUntold = isEventStream(headers) && Object.keys(headers).some((name) => name.startsWith('x-litellm-'));
+  const isRemote = bill.isRemote || (behind ? !isPrivate(behind.hostname) : isUntold);
+  return { ...bill, isRemote, usd: bill.usd ?? (usd > 0 && Number.isFinite(usd) ? usd : undefined) };
 }

@@ -9,7 +9,10 @@ import { rankModels } from './ranking.ts';
 export async function route(exchange: Exchange, mayAskModel: boolean): Promise<Route> {
   const { listener, context, request, dialect, target } = exchange;
   const { settings } = listener.services;
-  const candidates = rankModels(listener.upstreamSettings, context.client.policy.models, request);
+  const fitting = rankModels(listener.upstreamSettings, context.client.policy.models, request);
+  const dead = await Promise.all(listener.upstreams.map(async (each) => (await each.seemsDead()) && each.settings));
+  const alive = fitting.filter(({ upstream }) => !dead.includes(upstream));
+  const candidates = alive.length > 0 ? alive : fitting;
   const [first] = candidates;
   if (!first) {
     const message =

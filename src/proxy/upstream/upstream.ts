@@ -1,12 +1,12 @@
 import { connect } from 'node:net';
 import type { Logger } from 'pino';
-import { Agent, Pool } from 'undici';
 import { isLoopback, isPrivate, withoutBrackets } from '../../base/addresses.ts';
 import { describeError, errorCode } from '../../base/errors.ts';
 import { Failure } from '../../base/failure.ts';
+import { Lru } from '../../base/lru.ts';
 import { printable } from '../../base/text.ts';
 import { formatDuration } from '../../base/units.ts';
-import type { UpstreamSettings } from '../../config/settings.ts';
+import type { Settings, UpstreamSettings } from '../../config/settings.ts';
 import type { Routing } from '../../dialects/request/models.ts';
 import type { PriceContext } from '../../governor/budgets/pricing.ts';
 import { namesModel } from '../../policy/models.ts';
@@ -24,20 +24,25 @@ const GOOGLE_VERSION = /^\/(?:upload\/)?v1(?:alpha|beta|internal)\d*(?=[/:]|$)/i
 const PROBE_TIMEOUT_MS = 1000;
 const PROBE_TRUSTED_FOR_MS = 1000;
 
-/** One dispatcher for all upstreams. Certificates are verified, and no request waits for a free connection. */
-export function createDispatcher(timeoutMs: number): Agent {
-  return new Agent({
-    factory: (origin) =>
-      new Pool(origin, {
-        connections: null,
-        headersTimeout: timeoutMs,
-        bodyTimeout: timeoutMs,
-        autoSelectFamily: true,
-        // A POST sent just as the server closes an idle connection is lost, so we hang up first. Local servers
-        // may allow only two seconds, and reconnecting to them costs next to nothing.
-        keepAliveTimeout: String(origin).startsWith('https:') ? 4000 : 900,
-      }),
-  });
+const AVOIDED_FOR_MS = 30_000;
+
+/** Each knows the chain of its fallbacks. */
+export function createUpstreams(
+  list: readonly UpstreamSettings[],
+  { limits, outboundProxy }: Settings,
+  log: Logger,
+): Upstream[] {
+  const upstreams = list.map((each) => new Upstream(each, limits.timeoutMs, log, outboundProxy !== undefined));
+  const nextOf = ({ settings }: Upstream): Upstream | undefined =>
+    upstreams.find((each) => each.settings.name === settings.fallback);
+  for (const upstream of upstreams) {
+    const { fallbacks, priceContext } = upstream;
+    for (let next = nextOf(upstream); next && next !== upstream && !fallbacks.includes(next); next = nextOf(next)) {
+      fallbacks.push(next);
+      priceContext.fallbacks.push(next.priceContext);
+    }
+  }
+  return upstreams;
 }
 
 export function firstListing(upstreams: readonly Upstream[], model: string): Upstream | undefined {
@@ -59,22 +64,30 @@ export class Upstream {
   readonly origin: string;
   readonly hostname: string;
   readonly port: number;
-  readonly priceContext: PriceContext;
+  readonly priceContext: PriceContext & { readonly fallbacks: PriceContext[] };
+  readonly fallbacks: Upstream[] = [];
+  /** By model, once known: whether it takes a request for usage. */
+  readonly takesUsage = new Lru<boolean>(100);
   /** The URL's path, and that path less a final `/v1`. */
   readonly #base: string;
   readonly #root: string;
   readonly #timeoutMs: number;
   readonly #log: Logger;
-  #isFailing = false;
+  /** A bare connection says nothing of one that may be behind a proxy. */
+  readonly #canProbe: boolean;
+  #fault: string | null = null;
+  #failedAt = Number.NEGATIVE_INFINITY;
   #probe: { readonly at: number; readonly fault: Promise<string | null> } | undefined;
 
-  constructor(settings: UpstreamSettings, timeoutMs: number, log: Logger) {
+  constructor(settings: UpstreamSettings, timeoutMs: number, log: Logger, hasProxy = false) {
     const url = new URL(settings.url);
     this.settings = settings;
     this.origin = url.origin;
     this.hostname = withoutBrackets(url.hostname);
     this.port = Number(url.port) || (url.protocol === 'https:' ? 443 : 80);
-    this.priceContext = { isFree: settings.costClass === 'free' || isPrivate(url.hostname), url: settings.url };
+    const isFree = settings.costClass ? settings.costClass === 'free' : isPrivate(url.hostname);
+    this.priceContext = { isFree, url: settings.url, fallbacks: [] };
+    this.#canProbe = !hasProxy || isPrivate(url.hostname);
     this.#base = url.pathname.replace(/\/+$/, '');
     this.#root = this.#base.replace(/\/v1$/, '');
     this.#timeoutMs = timeoutMs;
@@ -104,23 +117,31 @@ export class Upstream {
     return /^\/\t*[/\\]/.test(own) ? location : own;
   }
 
-  answered(): void {
-    if (this.#isFailing) this.#log.info({ upstream: this.settings.name }, `${this.origin} is answering again`);
-    this.#isFailing = false;
+  answered(status: number): void {
+    if (this.#fault !== null) this.#log.info({ upstream: this.settings.name }, `${this.origin} is answering again`);
+    this.#fault = null;
+    this.#failedAt = isGatewayError(status) ? performance.now() : Number.NEGATIVE_INFINITY;
   }
 
   /** Explains a failed exchange to the client, and to the log once for each outage. */
   failed(error: unknown): Failure {
-    const failure = this.#explain(error);
-    if (!this.#isFailing) this.#log.warn({ upstream: this.settings.name }, failure.message);
-    this.#isFailing = true;
+    const failure = error instanceof Failure ? error : this.#explain(error);
+    if (this.#fault === null) this.#log.warn({ upstream: this.settings.name }, failure.message);
+    this.#fault = printable(describeError(error), 200);
+    this.#failedAt = performance.now();
     return failure;
+  }
+
+  /** For the router. A local one can be asked in no time. */
+  async seemsDead(): Promise<boolean> {
+    if (performance.now() - this.#failedAt < AVOIDED_FOR_MS) return true;
+    return isPrivate(this.hostname) && (await this.health()).state === 'unreachable';
   }
 
   /** By a bare connection, so that asking costs the model server no request. */
   async health(): Promise<UpstreamHealth> {
     if (!this.#probe || Date.now() - this.#probe.at > PROBE_TRUSTED_FOR_MS) {
-      this.#probe = { at: Date.now(), fault: this.#tryConnecting() };
+      this.#probe = { at: Date.now(), fault: this.#canProbe ? this.#tryConnecting() : Promise.resolve(this.#fault) };
     }
     const detail = await this.#probe.fault;
     return { name: this.settings.name, url: this.origin, state: detail === null ? 'ok' : 'unreachable', detail };
@@ -147,6 +168,10 @@ export class Upstream {
       );
     }
     const cause = printable(describeError(error), 200);
+    if (code === 'EMFILE' || code === 'ENFILE') {
+      const fix = 'Raise its limit, with `ulimit -n` or LimitNOFILE.';
+      return new Failure(503, 'proxy_busy', `The proxy has run out of file descriptors (${code}). ${fix}`);
+    }
     if (/CERT|SIGNATURE|TLS|SSL/.test(code)) {
       const fix =
         'Check the scheme and name in UNITARES_PROXY_UPSTREAM, or trust a private CA with NODE_EXTRA_CA_CERTS.';
@@ -161,4 +186,8 @@ export class Upstream {
     const fix = `Start it, or correct UNITARES_PROXY_UPSTREAM or the upstreams setting.${container}`;
     return new Failure(502, 'upstream_unreachable', `${where} cannot be reached (${cause}). ${fix}`);
   }
+}
+
+export function isGatewayError(status: number): boolean {
+  return status >= 502 && status <= 504;
 }

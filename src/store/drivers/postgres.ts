@@ -19,7 +19,7 @@ const POSTGRES: SqlDialect = {
   elements: (json) => sql`jsonb_array_elements(CAST(${json} AS jsonb))`,
 };
 
-export class PostgresDatabase implements Database {
+class PostgresDatabase implements Database {
   readonly dialect = POSTGRES;
   readonly place: string;
   readonly #secrets: readonly string[];
@@ -84,6 +84,25 @@ export class PostgresDatabase implements Database {
       'unreachable',
       `${ledger} cannot be used (${cause}). Check the server and the \`store\` setting.`,
     );
+  }
+}
+
+/** With `sslmode` as libpq reads it. `prefer` and `allow` go without TLS where the server has none. */
+export async function connectPostgres(url: string, timeoutMs: number): Promise<Database> {
+  const mode = /[?&]sslmode=(prefer|allow|require|verify-ca)(?=&|$)/.exec(url)?.[1];
+  // The driver checks a certificate against no file of authorities but one that is named.
+  const isStrict = mode === 'verify-ca' && !url.includes('sslrootcert=');
+  const as = (used: string): Database =>
+    new PostgresDatabase(url.replace(`sslmode=${mode}`, `sslmode=${used}&uselibpqcompat=true`), timeoutMs);
+  if (mode !== 'prefer' && mode !== 'allow') return as(isStrict ? 'verify-full' : (mode ?? ''));
+  const secure = as('prefer');
+  try {
+    await secure.read(sql`SELECT 1`);
+    return secure;
+  } catch (error) {
+    await secure.close();
+    if (/does not support SSL/.test(describeError(error))) return as('disable');
+    throw error;
   }
 }
 

@@ -6,7 +6,7 @@ import { openStore, type StoreSettings } from '../open.ts';
 import { faultOf } from '../sql/sql.ts';
 import type { Store } from '../store.ts';
 
-const POLL_MS = 200;
+export const POLL_MS = 200;
 /** A store that leaves a poll unanswered for this long is not asked anything on a request's path. */
 const SILENCE_MS = 2000;
 const STEADY_MS = 10_000;
@@ -17,6 +17,8 @@ export interface ConnectionEvents {
   /** Runs before the store is used for anything else. */
   readonly opened: (store: Store) => Promise<void>;
   readonly ready: () => void;
+  /** After each poll, with the checksum of the store's controls. */
+  readonly polled: (checksum: number) => void;
   readonly changed: (sessions: readonly string[]) => void;
 }
 
@@ -94,11 +96,12 @@ export class Connection {
     while (!this.#closing.signal.aborted) {
       const poll = store.changes(this.#revision);
       const silence = setTimeout(() => this.#down(`The ledger ${store.place} does not answer.`), SILENCE_MS).unref();
-      const { revision, sessions } = await poll.finally(() => clearTimeout(silence));
+      const { revision, sessions, checksum } = await poll.finally(() => clearTimeout(silence));
       if (this.#failure) throw this.#failure.error;
       this.#revision = revision;
       if (this.store === undefined) this.#up(store);
       if (sessions.length > 0) this.#events.changed(sessions);
+      this.#events.polled(checksum);
       await this.#pause(POLL_MS);
     }
   }

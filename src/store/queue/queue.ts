@@ -5,7 +5,7 @@ import type { RequestRecord, SessionUpdate } from '../types.ts';
 const MAX_REQUESTS = 50_000;
 const MAX_DECISIONS = 10_000;
 const BATCH_ROWS = 2000;
-const EMPTY: WriteBatch = { sessions: [], requests: [], decisions: [], releases: [] };
+const EMPTY: WriteBatch = { sessions: [], requests: [], decisions: [] };
 
 /** A batch on its way to the store. */
 export interface PendingBatch {
@@ -27,10 +27,9 @@ export class WriteQueue {
   #sessions = new Map<string, SessionUpdate>();
   readonly #requests: RequestRecord[] = [];
   readonly #decisions: QueuedDecision[] = [];
-  readonly #releases: string[] = [];
 
   get size(): number {
-    return this.#sessions.size + this.#requests.length + this.#decisions.length + this.#releases.length;
+    return this.#sessions.size + this.#requests.length + this.#decisions.length;
   }
 
   /** True when waiting longer would not make the next batch any fuller. */
@@ -44,12 +43,9 @@ export class WriteQueue {
     this.#sessions.set(update.id, queued ? merged(queued, update) : update);
   }
 
-  /** False if the row was dropped. */
-  addRequest(request: RequestRecord): boolean {
-    const hasRoom = this.#requests.length < MAX_REQUESTS;
-    if (hasRoom) this.#requests.push(request);
+  addRequest(request: RequestRecord): void {
+    if (this.#requests.length < MAX_REQUESTS) this.#requests.push(request);
     else this.dropped += 1;
-    return hasRoom;
   }
 
   addDecision(decision: Decision, settle: () => void): void {
@@ -66,20 +62,13 @@ export class WriteQueue {
     this.#decisions.push({ decision, session: this.#sessions.get(decision.session), settle });
   }
 
-  addRelease(reservation: string): void {
-    // One that finds no room is no longer renewed, and lapses.
-    if (this.#releases.length < MAX_REQUESTS) this.#releases.push(reservation);
-  }
-
   /** The oldest rows, with the updates of the sessions that they belong to. */
   take(): PendingBatch {
     const requests = this.#requests.splice(0, BATCH_ROWS);
     const decisions = this.#decisions.splice(0, BATCH_ROWS);
     const sessions = this.#takeSessions(requests, decisions);
-    const releases = this.#releases.splice(0);
-    for (const { reservation } of requests) if (reservation !== null) releases.push(reservation);
     return {
-      batch: { sessions, requests, decisions: decisions.map(({ decision }) => decision), releases },
+      batch: { sessions, requests, decisions: decisions.map(({ decision }) => decision) },
       settle: decisions.map(({ settle }) => settle),
     };
   }
@@ -119,7 +108,7 @@ export function split({ batch, settle }: PendingBatch): PendingBatch[] {
     ...batch.sessions.map((session) => alone({ sessions: [session] })),
     ...batch.requests.map((request) => alone({ requests: [request] })),
     ...batch.decisions.map((decision) => alone({ decisions: [decision] })),
-    { ...alone({ releases: batch.releases }), settle },
+    { ...alone({}), settle },
   ];
 }
 

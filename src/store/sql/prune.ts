@@ -1,6 +1,7 @@
 import { atFormat } from './schema.ts';
 import { type Database, raw, type Sql, sql } from './sql.ts';
 import { DAY_MS, MINUTE_MS } from './totals.ts';
+import { foldUsage, USAGE_KEPT_MS } from './usage.ts';
 
 export interface Retention {
   readonly ms: number;
@@ -46,7 +47,7 @@ export async function pruneStep(db: Database, retention: Retention, now: number)
     ['uhaa_findings', 'seq', sql`at < ${stopsExpired}`],
     ['uhaa_sign_outs', 'claim', sql`expires_at < ${now}`],
     ['uhaa_traffic', 'minute', sql`minute < ${expired - MINUTE_MS}`],
-    ['uhaa_daily_spend', 'day', sql`day < ${expired - DAY_MS}`],
+    ['uhaa_usage', 'day', sql`day < ${Math.min(expired, now - USAGE_KEPT_MS) - DAY_MS}`],
     ['uhaa_reservations', 'expires_at', sql`expires_at < ${db.dialect.now} - ${10 * MINUTE_MS}`],
     ['uhaa_writers', 'id', sql`seen_at < ${now - 30 * DAY_MS}`],
   ];
@@ -54,6 +55,7 @@ export async function pruneStep(db: Database, retention: Retention, now: number)
   if ((await db.read(sql`SELECT 1 FROM uhaa_sessions WHERE ${lapsed} LIMIT 1`)).length > 0) {
     await db.transact([atFormat(db), sql`UPDATE uhaa_sessions SET block = NULL, block_until = NULL WHERE ${lapsed}`]);
   }
+  await foldUsage(db, now);
   let hasMore = false;
   for (const [table, key, condition] of doomed) {
     const some = sql`SELECT ${raw(key)} FROM ${raw(table)} WHERE ${condition} LIMIT ${STEP_ROWS}`;

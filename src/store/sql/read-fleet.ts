@@ -2,7 +2,7 @@ import { FATES } from '../../policy/decision.ts';
 import { REFUSAL_CODES, RULES } from '../../policy/rules/index.ts';
 import type { SessionRecord } from '../types.ts';
 import { storable } from './columns.ts';
-import { idStartsWith, sessionsById } from './read-sessions.ts';
+import { idStartsWith, ofClient, sessionsById } from './read-sessions.ts';
 import { joined, type Queryable, raw, type Sql, sql } from './sql.ts';
 
 /** A session that has been silent for longer is idle. */
@@ -12,6 +12,9 @@ const MAX_DEPTH = 32;
 export type SessionState = 'active' | 'idle' | 'stopped';
 
 export interface FleetFilter {
+  /** Last seen at or after this. */
+  readonly since?: number | undefined;
+  readonly client?: string | undefined;
   /** The start of an id, part of a name, folder, agent, client, model or stop code, or words of a state. Case-blind. */
   readonly search?: string | undefined;
   /**
@@ -67,9 +70,10 @@ export async function fleetIds(db: Queryable, query: FleetQuery): Promise<string
 }
 
 /** Stopped and troubled sessions share the room, so that old stops cannot hide an agent that is in trouble now. */
-export async function flaggedIds(db: Queryable, limit: number): Promise<string[]> {
-  const stopped = await fleetIds(db, { kinds: ['stopped'], limit });
+export async function flaggedIds(db: Queryable, limit: number, filter: FleetFilter = {}): Promise<string[]> {
+  const stopped = await fleetIds(db, { ...filter, kinds: ['stopped'], limit });
   const troubled = await fleetIds(db, {
+    ...filter,
     kinds: ['troubled'],
     limit: limit - Math.min(stopped.length, Math.ceil(limit / 2)),
   });
@@ -131,8 +135,15 @@ export const SUMS = sql`coalesce(sum(requests), 0) AS requests, coalesce(sum(inp
   coalesce(sum(output_tokens), 0) AS "outputTokens", coalesce(sum(usd), 0) AS usd,
   coalesce(sum(unpriced), 0) AS unpriced, coalesce(sum(estimated), 0) AS estimated`;
 
-function matching({ search, kinds }: FleetFilter): Sql {
-  const ofKind = kinds ? joined([sql`false`, ...kinds.map((kind) => KINDS[kind])], ' OR ') : sql`true`;
+function matching({ search, kinds, since, client }: FleetFilter): Sql {
+  const ofKind = joined(
+    [
+      kinds ? sql`(${joined([sql`false`, ...kinds.map((kind) => KINDS[kind])], ' OR ')})` : sql`true`,
+      ...(since === undefined ? [] : [sql`last_seen_at >= ${since}`]),
+      ...(client === undefined ? [] : [ofClient(client)]),
+    ],
+    ' AND ',
+  );
   if (!search) return ofKind;
   const pattern = `%${storable(search).replace(/[!%_]/g, '!$&')}%`;
   const labels = sql`coalesce(name, '') || ' ' || coalesce(agent, '') || ' ' || client || ' ' || model || ' ' ||

@@ -2,11 +2,12 @@ import type { Decision } from '../../policy/decision.ts';
 import type { RequestRecord, SessionRecord } from '../types.ts';
 import { storable } from './columns.ts';
 import { SUMS } from './read-fleet.ts';
+import { ofClient } from './read-sessions.ts';
 import { type Queryable, type Sql, sql } from './sql.ts';
 import { emptyTotals, MINUTE_MS, startOf, type TrafficTotals } from './totals.ts';
 
 /** `seq` counts up in the order in which rows became visible. */
-export type StoredRequest = Omit<RequestRecord, 'reservation'> & { readonly seq: number };
+export type StoredRequest = RequestRecord & { readonly seq: number };
 export type StoredDecision = Decision & { readonly seq: number };
 
 /** With `after`, the first rows after that `seq`; otherwise the last ones, up to `before`. Always oldest first. */
@@ -17,6 +18,8 @@ export interface Page {
   readonly before?: number | undefined;
   /** Leaves out rows of a later time. */
   readonly until?: number | undefined;
+  readonly since?: number | undefined;
+  readonly client?: string | undefined;
 }
 
 export interface TrafficBucket extends TrafficTotals {
@@ -70,10 +73,11 @@ export async function decisionPage(db: Queryable, page: Page): Promise<StoredDec
 }
 
 async function paged<Row>(db: Queryable, table: Sql, owned: (session: string) => Sql, page: Page): Promise<Row[]> {
-  const { session, limit, after, before = Number.MAX_SAFE_INTEGER, until } = page;
+  const { session, limit, after, before = Number.MAX_SAFE_INTEGER, until, since, client } = page;
   const rows = await db.read<Row>(sql`SELECT * FROM ${table}
     WHERE ${session === undefined ? sql`true` : owned(storable(session))} AND seq > ${after ?? 0} AND seq < ${before}
-      AND ${until === undefined ? sql`true` : sql`at <= ${until}`}
+      AND ${until === undefined ? sql`true` : sql`at <= ${until}`} AND ${since === undefined ? sql`true` : sql`at >= ${since}`}
+      AND ${client === undefined ? sql`true` : sql`session IN (SELECT id FROM uhaa_sessions WHERE ${ofClient(client)})`}
     ORDER BY seq ${after === undefined ? sql`DESC` : sql`ASC`} LIMIT ${limit}`);
   return after === undefined ? rows.reverse() : rows;
 }

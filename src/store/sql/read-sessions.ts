@@ -153,3 +153,8 @@ function sessionOf(row: SessionRow, grants: readonly Grant[]): SessionRecord {
     grants,
   };
 }
+
+/** Clients' names differ by more than their case. */
+export function ofClient(client: string): Sql {
+  return sql`lower(client) = lower(${storable(client)})`;
+}

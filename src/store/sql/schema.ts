@@ -173,6 +173,40 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
     )`,
     'CREATE INDEX uhaa_findings_by_session ON uhaa_findings (session)',
     `CREATE TABLE uhaa_sign_outs (claim ${key} PRIMARY KEY, expires_at BIGINT NOT NULL)`,
+    `CREATE TABLE uhaa_controls (name ${key} PRIMARY KEY, value TEXT, revision BIGINT NOT NULL)`,
+    `INSERT INTO uhaa_controls SELECT 'kill:' || id, stop_reason, stop_at FROM uhaa_sessions
+      WHERE stop_code = 'manual_kill' AND stop_evidence IS NULL`,
+    'CREATE INDEX uhaa_reservations_by_subject ON uhaa_reservations (scope, subject)',
+    `CREATE TABLE uhaa_usage (
+      client TEXT NOT NULL,
+      model TEXT NOT NULL,
+      agent TEXT NOT NULL,
+      upstream TEXT NOT NULL,
+      day BIGINT NOT NULL,
+      requests BIGINT NOT NULL,
+      input_tokens BIGINT NOT NULL,
+      output_tokens BIGINT NOT NULL,
+      usd DOUBLE PRECISION NOT NULL,
+      unpriced BIGINT NOT NULL,
+      estimated BIGINT NOT NULL,
+      refused BIGINT NOT NULL,
+      ungoverned BIGINT NOT NULL,
+      PRIMARY KEY (client, day, model, agent, upstream)
+    )`,
+    'CREATE INDEX uhaa_usage_by_day ON uhaa_usage (day)',
+    `INSERT INTO uhaa_usage
+      SELECT past.client, past.model, coalesce(agent, ''), coalesce(upstream, ''), at - at % 86400000, count(*),
+        sum(past.input_tokens), sum(past.output_tokens), coalesce(sum(past.usd), 0), count(*) - count(past.usd),
+        sum(past.estimated), count(*) FILTER (WHERE outcome = 'refused'), sum(ungoverned)
+      FROM uhaa_requests AS past LEFT JOIN uhaa_sessions ON uhaa_sessions.seq = session_seq GROUP BY 1, 2, 3, 4, 5`,
+    // What was spent by requests that have since been pruned.
+    `INSERT INTO uhaa_usage
+      SELECT old.client, '(other)', '(other)', '', old.day, 0, tokens - coalesce(sum(input_tokens + output_tokens), 0), 0,
+        old.usd - coalesce(sum(kept.usd), 0), 0, 0, 0, 0
+      FROM uhaa_daily_spend AS old LEFT JOIN uhaa_usage AS kept ON kept.client = old.client AND kept.day = old.day
+      GROUP BY old.client, old.day, tokens, old.usd HAVING tokens > coalesce(sum(input_tokens + output_tokens), 0)
+      ON CONFLICT DO NOTHING`,
+    'DROP TABLE uhaa_daily_spend',
   ],
 ];
 

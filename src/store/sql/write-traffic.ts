@@ -1,7 +1,8 @@
 import type { RequestRecord, SessionUpdate } from '../types.ts';
 import { amount, flag, json, RowSet, real, type SqlColumn, storable, text, whole } from './columns.ts';
 import { raw, type Sql, type SqlDialect, sql } from './sql.ts';
-import { addTo, DAY_MS, emptyTotals, MINUTE_MS, startOf, tokensOf, type WrittenTotals } from './totals.ts';
+import { addTo, emptyTotals, MINUTE_MS, startOf, type WrittenTotals } from './totals.ts';
+import { usageOfRequests, usageWrite } from './usage.ts';
 
 const MAX_TRAIL_LENGTH = 1 << 20;
 const MAX_LISTED = 256;
@@ -45,14 +46,6 @@ const TRAFFIC = new RowSet<Keyed<number>>({
   ...TOTALS,
   refused: whole(([, totals]) => totals.refused),
   ungoverned: whole(([, totals]) => totals.ungoverned),
-});
-
-/** Keyed by the day, a space, and the client. */
-const DAILY_SPEND = new RowSet<Keyed<string>>({
-  day: whole(([key]) => Number.parseInt(key, 10)),
-  client: text(([key]) => key.slice(key.indexOf(' ') + 1)),
-  tokens: whole(([, totals]) => tokensOf(totals)),
-  usd: real(([, totals]) => totals.usd),
 });
 
 const REQUESTS = new RowSet<RequestRecord>({
@@ -103,12 +96,10 @@ export function trafficWrites(
   const bySession = new Map<string, WrittenTotals>();
   const byAncestor = new Map<string, WrittenTotals>();
   const byMinute = new Map<number, WrittenTotals>();
-  const byDay = new Map<string, WrittenTotals>();
   for (const request of requests) {
     addTo(bySession, request.session, request);
     for (const ancestor of request.ancestors) addTo(byAncestor, ancestor, request);
     addTo(byMinute, startOf(request.at, MINUTE_MS), request);
-    addTo(byDay, `${startOf(request.at, DAY_MS)} ${storable(request.client)}`, request);
   }
   // A session's totals go in the same statement as its update, so that a new session is written once.
   const sessions = updates.map((update): Keyed<SessionUpdate> => [update, bySession.get(update.id) ?? NOTHING]);
@@ -126,9 +117,7 @@ export function trafficWrites(
       SELECT (SELECT seq FROM uhaa_sessions WHERE id = incoming.session), * FROM ${REQUESTS.from(dialect, requests)}`,
     sql`INSERT INTO uhaa_traffic AS kept (${TRAFFIC.names}) SELECT * FROM ${TRAFFIC.from(dialect, [...byMinute])} WHERE true
       ON CONFLICT (minute) DO UPDATE SET ${added('excluded', [...Object.keys(TOTALS), 'refused', 'ungoverned'])}`,
-    sql`INSERT INTO uhaa_daily_spend AS kept (${DAILY_SPEND.names})
-      SELECT * FROM ${DAILY_SPEND.from(dialect, [...byDay])} WHERE true
-      ON CONFLICT (client, day) DO UPDATE SET ${added('excluded', ['tokens', 'usd'])}`,
+    usageWrite(usageOfRequests(sql`seq IN (SELECT seq FROM uhaa_requests ORDER BY seq DESC LIMIT ${requests.length})`)),
   ];
 }
 

@@ -63,7 +63,7 @@ export async function replyInstead(heard: EventContext): Promise<unknown> {
 
 export async function settleRequest(heard: EventContext): Promise<void> {
   const { services, event, context } = heard;
-  const { governor, pricing } = services;
+  const { governor } = services;
   const round = await roundOf(heard);
   // Its calls are judged one by one, as Hermes is about to run them.
   const mismatch = await governor.judgeReply(context, { servedModel: event.response_model, calls: [] });
@@ -79,7 +79,6 @@ export async function settleRequest(heard: EventContext): Promise<void> {
   };
   const url = URL.parse(event.base_url);
   const priceContext = { isFree: url !== null && isPrivate(url.hostname), url: url?.href };
-  if (!priceContext.isFree) await pricing.loadCatalogue();
   context.steps = round.steps;
   governor.settle(context, {
     at: Date.now() - Math.round(Math.min(event.api_duration, 86_400) * 1000),

@@ -1,0 +1,134 @@
+import { createRequire } from 'node:module';
+import type { ModelInfo, PriceOptions, Provider } from '@pydantic/genai-prices';
+import { Lru } from '../../base/lru.ts';
+import type { Bill, BilledRun } from '../../policy/facts.ts';
+
+type Library = typeof import('@pydantic/genai-prices');
+
+export interface Cost {
+  readonly usd: number;
+  readonly isEstimate: boolean;
+}
+
+/** A model as the library knows it. */
+export interface Listing {
+  readonly id: string;
+  readonly options: PriceOptions;
+}
+
+/** The library's reader for each API's usage: its provider, its flavour, and the key that it looks under. */
+const READERS = {
+  chat: ['openai', 'chat', 'usage'],
+  responses: ['openai', 'responses', 'usage'],
+  messages: ['anthropic', 'default', 'usage'],
+  gemini: ['google', 'default', 'usageMetadata'],
+} as const;
+/** Searched by name where neither the URL nor the name gives a provider. */
+const GENERAL_PROVIDERS = ['openai', 'openrouter'];
+const SAMPLE = { input_tokens: 100_000, output_tokens: 10_000 };
+// The library has no rates for these. Anthropic's fast mode costs six times as much on Opus 4.6 and 4.7, and twice since.
+const FAST_MODE = { early: 6, later: 2 };
+const US_ONLY = 1.1;
+const PRIORITY_GUESS = 2;
+
+/** The bundled prices. It is loaded at first use, so those who run only local models never pay for that. */
+export class Catalogue {
+  readonly #library: Library = createRequire(import.meta.url)('@pydantic/genai-prices');
+  readonly #relatives = new Lru<Listing | null>(200);
+
+  /** By the provider at that URL, or else by the model's maker. */
+  find(model: string, url: string | undefined): Listing | undefined {
+    const bare = model.slice(model.lastIndexOf('/') + 1);
+    const listings = [
+      { id: model, options: url ? { providerApiUrl: url } : {} },
+      { id: bare, options: {} },
+      ...(bare.startsWith('text-embedding') ? [{ id: bare, options: { providerId: 'openai' } }] : []),
+    ];
+    return listings.find((listing) => this.#price(listing, {}) !== undefined);
+  }
+
+  /** The dearest of the models most like it in name and generation: `claude-opus-5` for `claude-opus-5-6`. */
+  relativeOf(model: string, url: string | undefined): Listing | undefined {
+    const key = `${url} ${model}`;
+    const known = this.#relatives.get(key);
+    if (known !== undefined) return known ?? undefined;
+    const { findProvider } = this.#library;
+    const providers = [
+      url ? findProvider({ providerApiUrl: url }) : undefined,
+      findProvider({ modelId: model.slice(model.lastIndexOf('/') + 1) }),
+      ...GENERAL_PROVIDERS.map((providerId) => findProvider({ providerId })),
+    ];
+    let relative: Listing | undefined;
+    for (const provider of providers) relative ??= provider && this.#nearest(model, provider);
+    this.#relatives.set(key, relative ?? null);
+    return relative;
+  }
+
+  cost(listing: Listing, run: BilledRun, { serviceTier, tools, runs }: Bill): Cost | undefined {
+    const { usage } = run;
+    const totals = {
+      input_tokens: usage.input,
+      cache_read_tokens: usage.cachedInput,
+      cache_write_tokens: usage.cacheWrite,
+      output_tokens: usage.output,
+      ...(run === runs[0] &&
+        Object.fromEntries(Object.entries(tools ?? {}).filter(([unit]) => unit.endsWith('_searches')))),
+    };
+    const priced = (tier?: string): number | undefined =>
+      this.#price(listing, { ...this.#details(run), ...totals }, tier) ?? this.#price(listing, totals, tier);
+    const usd = priced(serviceTier);
+    if (usd === undefined) return undefined;
+    if ((serviceTier === 'priority' || serviceTier === 'fast') && usd === priced()) {
+      return { usd: usd * PRIORITY_GUESS, isEstimate: true };
+    }
+    const { speed, inference_geo: region } = runs[0]?.report?.fields ?? {};
+    const fast = speed === 'fast' ? FAST_MODE[/4[.-][67]/.test(listing.id) ? 'early' : 'later'] : 1;
+    // The premiums are on tokens, and not on the server's tools.
+    const searches =
+      fast > 1 || region === 'us' ? (this.#price(listing, { web_searches: this.#details(run).web_searches }) ?? 0) : 0;
+    return { usd: (usd - searches) * fast * (region === 'us' ? US_ONLY : 1) + searches, isEstimate: false };
+  }
+
+  #nearest(model: string, provider: Provider): Listing | undefined {
+    const wanted = partsOf(model);
+    const rank = ({ id }: ModelInfo): number[] => {
+      const { words, generation } = partsOf(id);
+      const shared = words.filter((word) => wanted.words.includes(word)).length;
+      const price = words[0] === wanted.words[0] ? this.#price({ id, options: { provider } }, SAMPLE) : 0;
+      return price ? [shared, -Math.abs(generation - wanted.generation), shared - words.length, price] : [];
+    };
+    const [best] = provider.models
+      .map((each) => ({ id: each.id, rank: rank(each) }))
+      .filter((each) => each.rank.length > 0)
+      .sort((one, other) => other.rank.map((part, index) => part - (one.rank[index] ?? 0)).find(Boolean) ?? 0);
+    return best && { id: best.id, options: { provider } };
+  }
+
+  #details({ report }: BilledRun): Record<string, number | undefined> {
+    if (!report) return {};
+    const [providerId, flavour, key] = READERS[report.api];
+    const provider = this.#library.findProvider({ providerId });
+    try {
+      return provider ? this.#library.extractUsage(provider, { [key]: report.fields }, flavour).usage : {};
+    } catch {
+      return {};
+    }
+  }
+
+  #price({ id, options }: Listing, units: Record<string, number | undefined>, tier?: string): number | undefined {
+    try {
+      const priceContext = tier ? { service_tier: tier } : undefined;
+      return this.#library.calcPrice(units, id, { ...options, priceContext })?.total_price;
+    } catch {
+      // It rejects figures that contradict each other, which a server is free to send.
+      return undefined;
+    }
+  }
+}
+
+/** `openai/gpt-6.3-astra` has the words gpt and astra, and is of generation 6. */
+function partsOf(model: string): { words: string[]; generation: number } {
+  const name = model.slice(model.lastIndexOf('/') + 1).toLowerCase();
+  const words = name.replace(/^(?:[a-z]+\.)+(?=[a-z])|\b(?:latest|preview|cloud)\b/g, '').match(/[a-z]{2,}|^o(?=\d)/g);
+  return { words: words ?? [], generation: Number(/\d+/.exec(name)?.[0] ?? 99) };
+}

@@ -1,0 +1,35 @@
+import { hash } from 'node:crypto';
+import { applyPolicyKeys } from '../config/policy-keys.ts';
+import { type Client, clientNamed, type Settings } from '../config/settings.ts';
+import type { Controls, IssuedKey } from '../store/controls.ts';
+
+const clientsOfKeys = new WeakMap<IssuedKey, { readonly settings: Settings; readonly client: Client }>();
+
+export function hashOfKey(key: string): string {
+  return hash('sha256', key);
+}
+
+/** From the file's `clients`, or from `uhaa keys`. */
+export function clientWithKey(settings: Settings, controls: Controls, key: string): Client | undefined {
+  // Digests are compared, so the time taken says nothing about a key.
+  const digest = hashOfKey(key);
+  const issued = controls.keyWithHash(digest);
+  return settings.clients.find((client) => hashOfKey(client.key) === digest) ?? (issued && clientOf(settings, issued));
+}
+
+export function clientWithName(settings: Settings, controls: Controls, name = ''): Client {
+  const issued = controls.keyNamed(name);
+  return issued && !settings.clients.some((client) => client.name === name)
+    ? clientOf(settings, issued)
+    : clientNamed(settings, name);
+}
+
+function clientOf(settings: Settings, key: IssuedKey): Client {
+  const known = clientsOfKeys.get(key);
+  if (known?.settings === settings) return known.client;
+  const { name, daily, monthly } = key;
+  const policy = key.policy ? applyPolicyKeys(settings.policy, { preset: key.policy }) : settings.policy;
+  const client = { name, daily, monthly, policy, manage: false };
+  clientsOfKeys.set(key, { settings, client });
+  return client;
+}

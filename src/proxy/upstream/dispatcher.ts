@@ -1,0 +1,53 @@
+import { Agent, Dispatcher, EnvHttpProxyAgent, Pool } from 'undici';
+import { isPrivate } from '../../base/addresses.ts';
+import { Failure } from '../../base/failure.ts';
+import type { OutboundProxy } from '../../config/settings.ts';
+
+/** One dispatcher for all upstreams. Certificates are verified, and no request waits for a free connection. */
+export function createDispatcher(timeoutMs: number, proxy?: OutboundProxy): Dispatcher {
+  const timeouts = { headersTimeout: timeoutMs, bodyTimeout: timeoutMs };
+  const direct = new Agent({
+    factory: (origin) =>
+      new Pool(origin, {
+        ...timeouts,
+        connections: null,
+        autoSelectFamily: true,
+        // A POST sent just as the server closes an idle connection is lost, so we hang up first. Local servers
+        // may allow only two seconds, and reconnecting to them costs next to nothing.
+        keepAliveTimeout: String(origin).startsWith('https:') ? 4000 : 900,
+      }),
+  });
+  return proxy ? new Proxying(direct, { ...timeouts, ...proxy }) : direct;
+}
+
+/** Local addresses are never sent to the proxy, whatever `NO_PROXY` says. */
+class Proxying extends Dispatcher {
+  readonly #direct: Dispatcher;
+  readonly #options: EnvHttpProxyAgent.Options;
+  #proxied: Dispatcher | undefined;
+
+  constructor(direct: Dispatcher, options: EnvHttpProxyAgent.Options) {
+    super();
+    this.#direct = direct;
+    this.#options = options;
+  }
+
+  override dispatch(options: Dispatcher.DispatchOptions, handler: Dispatcher.DispatchHandler): boolean {
+    if (isPrivate(new URL(String(options.origin)).hostname)) return this.#direct.dispatch(options, handler);
+    try {
+      this.#proxied ??= new EnvHttpProxyAgent(this.#options);
+    } catch {
+      // Not the cause, which may quote a password.
+      throw new Failure(
+        502,
+        'upstream_unreachable',
+        'HTTPS_PROXY or HTTP_PROXY is not a URL. Use one such as http://proxy.example.com:3128.',
+      );
+    }
+    return this.#proxied.dispatch(options, handler);
+  }
+
+  override async destroy(): Promise<void> {
+    await Promise.all([this.#direct.destroy(), this.#proxied?.destroy()]);
+  }
+}

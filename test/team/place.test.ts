@@ -1,0 +1,174 @@
+import { once } from 'node:events';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { parse } from 'yaml';
+import { z } from 'zod';
+import { answering, startGoverned } from '../support/agent.ts';
+import { scratchHome, spawnUhaa } from '../support/cli.ts';
+import { startModelServer } from '../support/model-server.ts';
+import { startTestProxy } from '../support/proxy.ts';
+import { answerOf, commandsAt, HELLO } from './support.ts';
+
+const working = () => startModelServer(answering(() => ({})));
+
+describe('a fallback', () => {
+  async function pair(first: object) {
+    const [a, b] = [await working(), await working()];
+    const upstreams = [
+      { name: 'a', url: a.url, models: ['tiny'], cost_class: 'free', key_env: 'A', ...first },
+      { name: 'b', url: b.url, models: ['big'], key_env: 'B', fallback: 'a' },
+    ];
+    return { a, b, proxy: await startTestProxy({ upstreams }, { env: { A: 'key-a', B: 'key-b' } }) };
+  }
+
+  it.each([
+    ['dead', 200],
+    [502, 200],
+    [504, 200],
+    [500, 500],
+    [429, 429],
+  ])('after a first upstream that is %s gives %i', async (fault, status) => {
+    const { a, b, proxy } = await pair({ fallback: 'b' });
+    if (fault === 'dead') await a.close();
+    else a.script = (_, response) => response.writeHead(Number(fault)).end('no');
+    expect(await answerOf(proxy.url)).toBe(status);
+    expect(b.received.map(({ headers }) => headers.authorization)).toEqual(status === 200 ? ['Bearer key-b'] : []);
+    await expect.poll(proxy.requests).toMatchObject([{ upstream: status === 200 ? 'b' : 'a' }]);
+  });
+
+  it('is tried once, though two name each other', async () => {
+    const { a, b, proxy } = await pair({ fallback: 'b' });
+    for (const each of [a, b]) each.script = (_, response) => response.writeHead(503).end();
+    expect([await answerOf(proxy.url, {}, HELLO, '/v1/embeddings'), a.received.length, b.received.length]).toEqual([
+      503, 1, 1,
+    ]);
+  });
+
+  it('is not used once a reply has begun', async () => {
+    const { a, b, proxy } = await pair({ fallback: 'b' });
+    a.script = (_, response) =>
+      response.writeHead(200, { 'content-type': 'text/event-stream' }).write(': hi\n\n', () => response.destroy());
+    await expect(answerOf(proxy.url, {}, { ...HELLO, stream: true })).rejects.toThrow();
+    expect(b.received).toEqual([]);
+  });
+
+  it('is never implied, though `auto` avoids the dead upstream', async () => {
+    const { a, b, proxy } = await pair({});
+    await a.close();
+    expect([await answerOf(proxy.url), b.received.length]).toEqual([502, 0]);
+    expect([await answerOf(proxy.url, {}, { ...HELLO, model: 'auto' }), b.received.length]).toEqual([200, 1]);
+  });
+
+  it("does not get the client's credential, which was meant for the first", async () => {
+    const [a, b] = [await working(), await working()];
+    const proxy = await startTestProxy({
+      upstreams: [
+        { name: 'a', url: a.url, fallback: 'b' },
+        { name: 'b', url: b.url },
+      ],
+    });
+    await a.close();
+    expect(await answerOf(proxy.url, { authorization: 'Bearer for-a' })).toBe(200);
+    expect(b.received[0]?.headers.authorization).toBeUndefined();
+  });
+
+  it('must name another upstream', async () => {
+    await expect(pair({ fallback: 'c' })).rejects.toThrow(/fallback is "c".*use b/);
+  });
+});
+
+it('HTTP_PROXY carries hosted upstreams and the webhook, and never a local address', async () => {
+  const [model, gateway] = [await working(), await working()];
+  const tunnels: string[] = [];
+  gateway.server.on('connect', ({ url }, client) => {
+    tunnels.push(url ?? '');
+    const server = connect(model.port, '127.0.0.1', () => client.write('HTTP/1.1 200 OK\r\n\r\n'));
+    for (const end of [client, server]) end.on('error', () => {});
+    client.pipe(server).pipe(client);
+  });
+  const upstreams = [
+    { name: 'local', url: model.url, models: ['tiny'] },
+    { name: 'hosted', url: 'http://models.invalid' },
+  ];
+  const config = { mode: 'enforce', upstreams, notify: 'http://hooks.invalid/x', policy: { budget: { tokens: 1 } } };
+  const proxy = await startTestProxy(config, { env: { HTTP_PROXY: gateway.url.replace('http://', '') } });
+  expect([await answerOf(proxy.url), tunnels]).toEqual([200, []]);
+  const hosted = () => answerOf(proxy.url, { 'x-uhaa-session': 's' }, { ...HELLO, model: 'big' });
+  expect([await hosted(), await hosted()]).toEqual([200, 'token_runaway']);
+  await expect.poll(() => tunnels).toEqual(['models.invalid:80', 'hooks.invalid:80']);
+  expect((await (await fetch(`${proxy.url}/_uhaa/health`)).json()).status).toBe('ok');
+  await proxy.close();
+});
+
+it("Azure's routes get the key as api-key", async () => {
+  const model = await working();
+  const proxy = await startTestProxy(
+    { upstreams: [{ name: 'a', url: model.url, key_env: 'A' }] },
+    { env: { A: 'secret' } },
+  );
+  await answerOf(proxy.url, { 'api-key': 'mine' }, HELLO, '/openai/deployments/tiny/chat/completions');
+  expect(model.received[0]?.headers['api-key']).toBe('secret');
+});
+
+it("a span joins the caller's trace, with its decisions and no text", async () => {
+  const [model, collector] = [await working(), await startModelServer((_, response) => response.end('{}'))];
+  const home = scratchHome();
+  const env = {
+    OTEL_EXPORTER_OTLP_ENDPOINT: collector.url,
+    OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json',
+    OTEL_SERVICE_NAME: 'gate',
+  };
+  writeFileSync(join(home, 'config.yaml'), 'tracing: true\npolicy: {models: {allow: [other]}}');
+  const program = spawnUhaa(['--port', '0', '--upstream', model.url], { home, env });
+  const [, url = ''] = await program.waitFor(/listening on (\S+)/);
+  const [traceId, parentSpanId] = ['ab'.repeat(16), 'cd'.repeat(8)];
+  await answerOf(
+    url,
+    { traceparent: `00-${traceId}-${parentSpanId}-01` },
+    { ...HELLO, messages: [{ role: 'user', content: 'my secret' }] },
+  );
+  await program.stop();
+  const sent = String(collector.received[0]?.body);
+  const [span] = JSON.parse(sent).resourceSpans[0].scopeSpans[0].spans;
+  expect(span).toMatchObject({ name: 'chat tiny', traceId, parentSpanId, events: [{ name: 'uhaa.decision' }] });
+  for (const part of ['gen_ai.usage.output_tokens', 'model_not_allowed', '"gate"']) expect(sent).toContain(part);
+  expect(sent).not.toMatch(/my secret|Done\./);
+});
+
+it('`uhaa init` finds the server, and writes a file that its schema and the proxy both take', async () => {
+  const model = await startModelServer((_, response) => response.end('{"data":[{"id":"tiny"}]}'));
+  const home = scratchHome();
+  const { run } = commandsAt({ home }, { OLLAMA_HOST: `127.0.0.1:${model.port}` });
+  expect((await run('init')).stdout).toContain(`Found a model server at ${model.url}`);
+  const text = readFileSync(join(home, 'config.yaml'), 'utf8');
+  const schema = z.fromJSONSchema(JSON.parse(readFileSync(join(home, 'config.schema.json'), 'utf8')));
+  const manual = /```yaml\n(.*?)```/s.exec(readFileSync('docs/configuration.md', 'utf8'))?.[1] ?? '';
+  const files = [text, text.replace(/# (budget|unitares):/g, '$1:'), manual, 'mode: enforse', 'policy: {budgte: off}'];
+  expect(files.map((file) => schema.safeParse(parse(file)).success)).toEqual([true, true, true, false, false]);
+  expect((await run('check')).code).toBe(0);
+  expect(await run('init')).toMatchObject({ code: 1, stderr: expect.stringContaining('left as it is') });
+});
+
+it("a notice waits out the webhook's Retry-After", async () => {
+  const times: number[] = [];
+  const hook = await startModelServer((_, response) =>
+    response.writeHead(times.push(Date.now()) > 1 ? 200 : 429, { 'retry-after': '2' }).end(),
+  );
+  const { proxy } = await startGoverned({ notify: hook.url, policy: { budget: { tokens: 1 } } });
+  for (let count = 0; count < 2; count++) await answerOf(proxy.url, { 'x-uhaa-session': 's' });
+  await expect.poll(() => times).toHaveLength(2);
+  expect(times[1] - times[0]).toBeGreaterThan(1900);
+});
+
+it("SIGTERM ends the proxy though the log's reader has stalled", async () => {
+  const model = await working();
+  const program = spawnUhaa(['--port', '0', '--upstream', model.url]);
+  const [, url = ''] = await program.waitFor(/listening on (\S+)/);
+  program.child.stderr.pause();
+  for (let round = 0; round < 30; round++)
+    await Promise.all(Array.from({ length: 50 }, () => answerOf(url, {}, { ...HELLO, model: 'm'.repeat(200) })));
+  program.child.kill('SIGTERM');
+  expect(await once(program.child, 'exit')).toEqual([0, null]);
+});
