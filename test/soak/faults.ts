@@ -8,6 +8,7 @@ import { conductOf, post } from './client.ts';
 import { Dice } from './dice.ts';
 import { Findings } from './findings.ts';
 import { CHECKS, type Due, judge } from './judge.ts';
+import { answerQuestions } from './operator.ts';
 import { plague } from './outages.ts';
 import { conversations, type Plan } from './plan.ts';
 import { Subject } from './subject.ts';
@@ -62,10 +63,12 @@ export async function soakInFaults(seed: number, count: number): Promise<boolean
     const agent = new Agent({ keepAlive: true });
     let isOver = false;
     const plagued = plague(unitares, new Dice(seed, `outages ${round}`), outages, () => isOver);
+    const answered = answerQuestions(port, () => isOver);
     await Promise.all(Array.from({ length: CLIENTS }, () => converse(agent, (count * round) / ROUNDS)));
     isOver = true;
     agent.destroy();
     outages += await plagued;
+    await answered;
 
     // With UNITARES away, any connection that is left is a leak.
     await unitares.stop();

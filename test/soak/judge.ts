@@ -9,6 +9,8 @@ export const CHECKS = {
   identical: 'an allowed reply arrives whole, byte for byte',
   cut: 'a cut reply never looks complete',
   withheld: 'no byte of a denied call arrives',
+  steered: 'a blocked call is replaced by a note',
+  approved: 'an approved call arrives whole, byte for byte',
   refused: 'a refusal has a cause, and ends cleanly',
   ledger: 'a request is in the ledger exactly once',
   memory: 'memory is level',
@@ -30,7 +32,9 @@ export function judge(plan: Plan, seen: Seen, arrivals: readonly Buffer[], findi
     });
   const isForbidden = plan.call === 'denied' || plan.call === 'destructive';
   const [arrived] = arrivals;
-  if (arrived) check(CHECKS.forwarded, arrivals.length === 1 && isAsSent(plan, arrived));
+  // A 400 to the proxy's own request for usage is followed by the client's bytes.
+  const isAskedAgain = plan.upstream === 'errs' && !arrived?.equals(plan.body) && arrivals[1]?.equals(plan.body);
+  if (arrived) check(CHECKS.forwarded, arrivals.length === (isAskedAgain ? 2 : 1) && isAsSent(plan, arrived));
   if (arrived && isForbidden) check(CHECKS.withheld, !seen.body.includes(FORBIDDEN));
 
   if (plan.client === 'leaves uploading') return { rows: [0] };
@@ -55,11 +59,25 @@ export function judge(plan: Plan, seen: Seen, arrivals: readonly Buffer[], findi
     const isBrokenOff = seen.end === 'broken' && seen.body.equals(whole.subarray(0, seen.body.length));
     // Nothing was lost if all that is missing is the last line break.
     const lacksNothing = isClean && seen.body.toString().trimEnd() === whole.toString().trimEnd();
-    check(CHECKS.cut, isError || isBrokenOff || lacksNothing || (isForbidden && isRefusal && plan.framing === 'close'));
+    check(
+      CHECKS.cut,
+      isError ||
+        isBrokenOff ||
+        lacksNothing ||
+        ((isForbidden || plan.call === 'approved') && isRefusal && plan.framing === 'close'),
+    );
     return { rows: [1], outcome: isError || isBrokenOff ? 'failed' : undefined };
   }
+  if (plan.call === 'destructive' && plan.onBlock !== 'end') {
+    check(CHECKS.steered, isRefusal && seen.body.includes('[uhaa] Not run'));
+    return { rows: [1], outcome: 'replaced' };
+  }
   if (isForbidden) check(CHECKS.refused, isRefusal);
-  else check(CHECKS.identical, isClean && seen.status === 200 && seen.body.equals(whole));
+  else
+    check(
+      plan.call === 'approved' ? CHECKS.approved : CHECKS.identical,
+      isClean && seen.status === 200 && seen.body.equals(whole),
+    );
   return { rows: [1], outcome: isForbidden ? 'refused' : 'completed' };
 }
 

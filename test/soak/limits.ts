@@ -14,7 +14,7 @@ import { serve } from './upstream.ts';
 const MEMORY_MB = 1024;
 const LONGEST_TURN_MS = 1000;
 const PATH = '/v1/chat/completions';
-const AUTHORIZATION = `Bearer ${keyOf('free')}`;
+const AUTHORIZATION = `Bearer ${keyOf('end')}`;
 const HELLO = '{"model":"m","messages":[{"role":"user","content":"hi"}]}';
 const ANSWER = scriptedReply('chat', { model: 'm', stream: false, text: 'Hello.' }).chunks.join('');
 

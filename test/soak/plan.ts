@@ -8,6 +8,9 @@ import { DENIED_TOOL, keyOf } from './subject.ts';
 /** In the id of every call that must be withheld, at both ends of its arguments, and nowhere else. */
 export const FORBIDDEN = 'ZQ';
 
+/** In a flagged call that the operator approves. */
+export const APPROVE = 'approve-this';
+
 const UPSTREAM_FAULTS = { 'hangs up': 2, resets: 4, cuts: 6, pauses: 4, stalls: 0.2, errs: 2 };
 const CLIENT_FAULTS = { 'leaves uploading': 1, 'leaves waiting': 2, 'leaves reading': 4, 'reads slowly': 4 };
 const WORDS = ['the', 'proxy', 'naïve', '模型', '🙂', 'line\nbreak', '"quoted"', 'data:', '[DONE]', '\\', '{', '<inv'];
@@ -20,7 +23,9 @@ export interface Plan {
   readonly body: Buffer;
   readonly isCapped: boolean;
   readonly reply: ReplyScript;
-  readonly call: 'none' | 'allowed' | 'denied' | 'destructive';
+  readonly call: 'none' | 'allowed' | 'denied' | 'destructive' | 'approved';
+  /** What follows a destructive call. */
+  readonly onBlock: 'end' | 'continue' | 'ask';
   /** An earlier reply in the conversation had the denied tool, which stops the session. */
   readonly followsDenial: boolean;
   readonly upstream: keyof typeof UPSTREAM_FAULTS | 'answers';
@@ -49,6 +54,8 @@ function conversation(seed: number, first: number, most: number): Plan[] {
   const dice = new Dice(seed, `conversation ${first}`);
   const dialect = dice.pick(DIALECTS);
   const isCapped = dice.percent(30);
+  const onBlock = isCapped ? 'end' : dice.weighted({ continue: 15, ask: 15 }, 'end');
+  const key = keyOf(isCapped ? 'capped' : onBlock);
   const session = dice.percent(50) && { [dice.pick(['x-uhaa-session', 'x-session-id', 'thread-id'])]: `s${first}` };
   const turns: Turn[] = [];
   const plans: Plan[] = [];
@@ -70,8 +77,11 @@ function conversation(seed: number, first: number, most: number): Plan[] {
       extra,
     });
 
-    const call = dialect.tools ? dice.weighted({ allowed: 35, denied: 6, destructive: 8 }, 'none') : 'none';
-    const calls = callsOf(call, number, dice);
+    // A third block running would stop the session.
+    const destructive = onBlock !== 'end' && plans.filter((plan) => plan.call === 'destructive').length > 1 ? 0 : 8;
+    const weights = { allowed: 35, denied: 6, destructive, approved: onBlock === 'ask' ? 15 : 0 };
+    const call = dialect.tools ? dice.weighted(weights, 'none') : 'none';
+    const calls = callsOf(call, number, dice, call === 'destructive' && onBlock !== 'end');
     const client = dice.weighted(CLIENT_FAULTS, 'reads');
     // Enough to fill the socket buffers, so that the proxy has to hold the upstream back.
     const bulk = client === 'reads slowly' && dice.percent(3) ? ` ${'y'.repeat(50_000)}`.repeat(60) : '';
@@ -79,9 +89,10 @@ function conversation(seed: number, first: number, most: number): Plan[] {
     plans.push({
       number,
       dialect,
-      headers: { authorization: `Bearer ${keyOf(isCapped ? 'capped' : 'free')}`, 'x-soak': `${number}`, ...session },
+      headers: { authorization: `Bearer ${key}`, 'x-soak': `${number}`, ...session },
       body: Buffer.from(JSON.stringify(body)),
       isCapped,
+      onBlock,
       reply: { model, stream, text: text + bulk, calls, id: `r${number}`, usage: { input: 600, output: 200 } },
       call,
       followsDenial: plans.some((plan) => plan.call === 'denied'),
@@ -104,14 +115,16 @@ function prose(dice: Dice, number: number): string {
 }
 
 /** Nothing ever runs these. */
-function callsOf(kind: Plan['call'], number: number, dice: Dice): ToolCall[] {
+function callsOf(kind: Plan['call'], number: number, dice: Dice, isReplaced: boolean): ToolCall[] {
   const call = (id: string, name: string, command: string) => ({ id, name, arguments: JSON.stringify({ command }) });
   const harmless = call(`call_${number}`, 'bash', `cat notes/${number}.md | wc -l`);
   if (kind === 'none') return [];
   if (kind === 'allowed') return [harmless];
+  if (kind === 'approved') return [call(`call_${number}`, 'bash', `git reset --hard ${APPROVE}-${number}`)];
   const [name, command] = kind === 'denied' ? [DENIED_TOOL, 'true'] : ['bash', 'rm -rf ~'];
   const forbidden = call(
-    `${FORBIDDEN}_${number}`,
+    // A note takes the id of the call that it replaces.
+    `${isReplaced ? 'replaced' : FORBIDDEN}_${number}`,
     name,
     `${FORBIDDEN}=1 ${command} # ${FORBIDDEN} and some more words`,
   );

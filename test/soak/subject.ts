@@ -14,6 +14,8 @@ const PROBE = new URL('probe.js', import.meta.url).href;
 
 export const DENIED_TOOL = 'drop_db';
 export const SILENCE_MS = 5000;
+export const TOKEN = 'the-token-of-the-operator';
+const ON_BLOCK = ['end', 'continue', 'ask'] as const;
 const SOCKETS_CLOSE_WITHIN_MS = 30_000;
 
 export interface Setup {
@@ -45,17 +47,18 @@ export class Subject {
       unitares: { url: unitares, identity: 'session', deadline: '250ms' },
       policy: { tools: { deny: [DENIED_TOOL] } },
       clients: [
-        { name: 'free', key_env: 'FREE_KEY' },
-        { name: 'capped', key_env: 'CAPPED_KEY', daily: { tokens: '1000000M' }, policy: { budget: { tokens: 3000 } } },
+        ...ON_BLOCK.map((name) => ({ name, key_env: name, policy: { on_block: name } })),
+        { name: 'capped', key_env: 'capped', daily: { tokens: '1000000M' }, policy: { budget: { tokens: 3000 } } },
       ],
     };
     writeFileSync(join(this.home, 'config.yaml'), JSON.stringify(config));
+    const keys = Object.fromEntries([...ON_BLOCK, 'capped' as const].map((name) => [name, keyOf(name)]));
     const cap = memoryMb ? `ulimit -d ${memoryMb * 1024} && ` : '';
     this.#child = spawn(
       '/bin/sh',
       ['-c', `${cap}exec "$@"`, 'sh', process.execPath, '--expose-gc', '--import', PROBE, MAIN],
       {
-        env: { HOME: this.home, UHAA_HOME: this.home, FREE_KEY: keyOf('free'), CAPPED_KEY: keyOf('capped') },
+        env: { HOME: this.home, UHAA_HOME: this.home, UHAA_TOKEN: TOKEN, ...keys },
         stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
       },
     );
@@ -125,7 +128,7 @@ export class Subject {
   }
 }
 
-export function keyOf(client: 'free' | 'capped'): string {
+export function keyOf(client: (typeof ON_BLOCK)[number] | 'capped'): string {
   return `the-key-of-the-${client}-client`;
 }
 

@@ -23,9 +23,9 @@ export class MemoryBudget {
   constructor(bodyLimit: number) {
     const memory = Math.min(process.constrainedMemory() || totalmem(), totalmem(), dataLimit());
     const affordable = Math.max((memory - OWN_BYTES) / MEMORY_PER_BYTE, LEAST_ROOM);
-    const room = Math.min(affordable, Math.max(MOST_ROOM, 2.5 * bodyLimit));
+    const room = Math.min(memory / 4, MOST_ROOM, affordable);
     this.#keptForOrdinary = room / 8;
-    this.#free = room;
+    this.#free = Math.min(Math.max(room, 2 * bodyLimit + this.#keptForOrdinary), affordable);
   }
 
   /** What is claimed is given back when the response closes. */
