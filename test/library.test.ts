@@ -20,18 +20,17 @@ test("the manual's examples compile in a strict Node project, and a misspelled o
   mkdirSync(join(project, 'node_modules'));
   symlinkSync(resolve('.'), join(project, 'node_modules/uhaa-proxy'));
   symlinkSync(resolve('node_modules/@types'), join(project, 'node_modules/@types'));
-  const examples = [...readFileSync('docs/library.md', 'utf8').matchAll(/```ts\n(.*?)```/gs)].map(([, code]) => code);
+  const examples = [...readFileSync('docs/unitares.md', 'utf8').matchAll(/```ts\n(.*?)```/gs)].map(([, code]) => code);
   const files = {
     'package.json': '{"type": "module"}',
     'tsconfig.json': JSON.stringify({ compilerOptions: STRICT }),
-    // The OpenAI SDK's own types are not ours to check.
-    'examples.ts': examples.join('').replace(/^.*OpenAI.*$/gm, ''),
+    'examples.ts': examples.join(''),
     'typo.ts': "import { startProxy } from 'uhaa-proxy';\nawait startProxy({ mode: 'enforec' });\n",
   };
   for (const [name, text] of Object.entries(files)) writeFileSync(join(project, name), text);
 
   const tsc = resolve('node_modules/typescript/bin/tsc');
   const { stdout } = spawnSync(process.execPath, [tsc], { cwd: project, encoding: 'utf8' });
-  expect(examples).toHaveLength(3);
+  expect(examples).toHaveLength(2);
   expect(stdout.trim().split('\n')).toEqual([expect.stringMatching(/^typo\.ts.*enforec/)]);
 });
