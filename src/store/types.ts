@@ -71,11 +71,12 @@ export interface SessionUpdate {
   readonly epoch: number;
   /** The store keeps the greater figure. */
   readonly activeMs: number;
-  /** The loop rule's memory, opaque to the store. A resume leaves it alone. */
-  readonly trail: string | null;
+  /** The loop rule's memory, opaque to the store. A resume leaves it alone. Of a batch's updates, only the last is made text. */
+  readonly trail: { toString(): string } | null;
 }
 
 export interface SessionRecord extends SessionUpdate {
+  readonly trail: string | null;
   /** The session's own requests, since it began. */
   readonly totals: {
     readonly requests: number;

@@ -19,10 +19,6 @@ export interface Account {
 }
 
 const CLOCK_JUMP_MS = 5 * 60_000;
-const NOTHING_STORED: { readonly trail: LoopState; readonly json: string | null } = {
-  trail: NO_LOOP_STATE,
-  json: null,
-};
 
 /** This process's view of a session. The store has the last word on orders, and the greater figure wins on spend. */
 export class Session implements Account {
@@ -66,7 +62,6 @@ export class Session implements Account {
   isHosted = false;
   /** The first client whose requests named it, if it is hosted. No other may. */
   keyHolder: string | undefined;
-  #stored = NOTHING_STORED;
   /** By the steady clock, if it was this process that last saw it. */
   #steadyAt: number | undefined;
 
@@ -122,8 +117,8 @@ export class Session implements Account {
   toUpdate(budget: Budget): SessionUpdate {
     const { id, client, name, agent, parent, folder } = this.identity;
     const { model, startedAt, lastSeenAt, epoch, activeMs } = this;
-    if (this.#stored.trail !== this.trail) this.#stored = { trail: this.trail, json: JSON.stringify(this.trail) };
-    const trail = this.#stored.json;
+    const state = this.trail;
+    const trail = state === NO_LOOP_STATE ? null : { toString: () => JSON.stringify(state) };
     return { id, client, name, agent, parent, folder, model, startedAt, lastSeenAt, budget, epoch, activeMs, trail };
   }
 

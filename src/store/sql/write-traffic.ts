@@ -35,7 +35,7 @@ const SESSIONS = new RowSet<Keyed<SessionUpdate>>({
   budget: json(([session]) => session.budget),
   epoch: whole(([session]) => session.epoch),
   active_ms: whole(([session]) => session.activeMs),
-  trail: text(([session]) => session.trail, MAX_TRAIL_LENGTH),
+  trail: text(([session]) => session.trail?.toString() ?? null, MAX_TRAIL_LENGTH),
   ...SESSION_TOTALS,
 });
 
