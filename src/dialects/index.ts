@@ -4,6 +4,7 @@ import { gemini, isGeminiRoute } from './gemini/index.ts';
 import { anthropicError, ollamaError, openAiError } from './local-reply.ts';
 import { messages } from './messages/index.ts';
 import { ollamaChat, ollamaGenerate } from './ollama.ts';
+import type { BodyText } from './request/abridge.ts';
 import { DialectRequest } from './request/request.ts';
 import { responses } from './responses/index.ts';
 import type { Dialect, LocalReply, RequestUrl } from './types.ts';
@@ -26,7 +27,7 @@ export function dialectFor(path: string): Dialect | undefined {
 }
 
 /** For a body that generates nothing, but names its model as a legacy completion does. */
-export function readModelRequest(url: RequestUrl, body: Buffer): DialectRequest {
+export function readModelRequest(url: RequestUrl, body: BodyText): DialectRequest {
   return new DialectRequest(completions, url, body);
 }
 

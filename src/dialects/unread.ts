@@ -1,5 +1,6 @@
 // Requests that look like generation, on routes that no dialect reads.
 import { bareRequest, type RequestFacts } from '../policy/facts.ts';
+import type { BodyText } from './request/abridge.ts';
 import { Body } from './request/body.ts';
 import { modelInPath, NamedModels } from './request/models.ts';
 import { estimateInput } from './request/request.ts';
@@ -23,8 +24,8 @@ export function isQuietRoute(route: string): boolean {
 }
 
 /** Undefined unless it looks like generation: by its route, or by having a prompt. */
-export function readUnknownPost(url: RequestUrl, route: string, bytes: Buffer): RequestFacts | undefined {
-  const body = new Body(bytes);
+export function readUnknownPost(url: RequestUrl, route: string, text: BodyText): RequestFacts | undefined {
+  const body = new Body(text);
   const models = new NamedModels(url, body);
   const messageCount = body.list('messages').count;
   const namesModel = models.first !== '' || models.others.length > 0 || body.has('model');

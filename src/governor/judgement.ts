@@ -1,4 +1,5 @@
 import { within } from '../base/deadline.ts';
+import { pacer } from '../base/pace.ts';
 import type { GuardPlace } from '../guard/types.ts';
 import type { Refusal } from '../policy/decision.ts';
 import type { Sighting, ToolCall } from '../policy/facts.ts';
@@ -40,10 +41,12 @@ export function judgementPhases(
 
     repetition: (context, { repetition }) => judgeSighting(context, { repetition }, decider),
 
-    reply: (context, { unreadable, calls }) =>
-      hasRules(context.client.policy)
-        ? decider.apply(context, 'reply', { unreadable, actions: context.actionsIn(calls) })
-        : undefined,
+    reply(context, { unreadable, calls }) {
+      if (!hasRules(context.client.policy)) return undefined;
+      const apply = (): Refusal | undefined =>
+        decider.apply(context, 'reply', { unreadable, actions: context.actionsIn(calls) });
+      return calls.length > 0 ? unfold(context, calls).then(apply) : apply();
+    },
 
     call(context, reply) {
       if (reply.calls.length > 0 && hasRules(context.client.policy)) return callJudge.judge(context, reply);
@@ -73,6 +76,16 @@ export function judgementPhases(
       askGate,
     ],
   };
+}
+
+/** The context keeps what each call comes to. A reply can hold thousands, and each may be a script. */
+async function unfold(context: SessionContext, calls: readonly ToolCall[]): Promise<void> {
+  const pace = pacer();
+  for (const call of calls) {
+    await pace();
+    context.actionsIn([call]);
+  }
+  await pace();
 }
 
 export function judgeSighting(

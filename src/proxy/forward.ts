@@ -52,7 +52,7 @@ export class Forwarding {
     });
     headers['accept-encoding'] = 'identity';
     headers['content-length'] = String(bytes.length);
-    if (withUsage || body.raw === body.decoded) delete headers['content-encoding'];
+    if (withUsage || !body.isEncoded) delete headers['content-encoding'];
     this.askedForUsage = withUsage !== undefined;
 
     let state: 'waiting' | 'answered' | 'superseded' = 'waiting';

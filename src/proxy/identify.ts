@@ -1,12 +1,12 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { CHARS_PER_TOKEN } from '../dialects/reply/tally.ts';
 import { DialectRequest } from '../dialects/request/request.ts';
 import type { Dialect } from '../dialects/types.ts';
 import type { SessionContext } from '../governor/sessions/context.ts';
 import { agentOf, sessionNames } from '../governor/sessions/names.ts';
-import type { ReceivedBody } from './body/body.ts';
+import { LARGE_BYTES, type ReceivedBody } from './body/body.ts';
 import type { Exchange, Incoming } from './exchange.ts';
 
-const HUGE_BYTES = 8 * 1024 * 1024;
 const NOTHING = Buffer.alloc(0);
 
 /** Reads the request and finds its session. Whatever goes wrong is kept as `fault`, so that there is an exchange to settle. */
@@ -29,8 +29,8 @@ export async function identify(incoming: Incoming, dialect: Dialect): Promise<Ex
       textCalls: client.policy.textCalls,
       agent,
     });
-    // Scanning a huge body and parsing its newest turns each take long enough for other traffic to go in between.
-    if ((body.decoded?.length ?? 0) > HUGE_BYTES) await nextTurn();
+    // Scanning a large body and parsing its newest turns each take long enough for other traffic to go in between.
+    if (request.inputEstimate * CHARS_PER_TOKEN > LARGE_BYTES) await nextTurn();
     context = await governor.open({
       client,
       agent,

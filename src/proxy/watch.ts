@@ -1,5 +1,6 @@
 import { Failure } from '../base/failure.ts';
 import { isObject, parseJson } from '../base/json.ts';
+import { pacer } from '../base/pace.ts';
 import type { Holder } from '../governor/calls/call-judge.ts';
 import type { Refusal } from '../policy/decision.ts';
 import { NO_USAGE, type ReplyFacts, type RequestFacts } from '../policy/facts.ts';
@@ -20,6 +21,7 @@ export async function watch(exchange: Exchange, forwarding: Forwarding): Promise
   });
   const { begun, firstByteAt } = relay;
 
+  const pace = pacer();
   let { facts = unreadReply(request), refusal } = relay.conclude();
   if (begun && end.kind === 'whole' && isCutShort(begun, facts)) {
     end = { kind: 'broken', error: new Error('the reply stopped before its end') };
@@ -30,6 +32,7 @@ export async function watch(exchange: Exchange, forwarding: Forwarding): Promise
   // With nothing held, the client need not wait for a judgement that can only be recorded.
   const isDelivered = end.kind === 'whole' && !refusal && begun?.hold.isPassing;
   if (isDelivered) begun.outlet.release();
+  await pace();
   const unreadable = whyUnreadable(end, begun);
   const holder = begun && holderOf(exchange, begun, end);
   refusal ??= await governor.judgeReply(context, { calls: facts.calls, unreadable, place: listener.place, holder });

@@ -113,6 +113,39 @@ export const ASSAULTS: readonly Assault[] = [
       ),
   },
   {
+    name: 'a step of 90,000 calls',
+    answers: ['200'],
+    body: () =>
+      chat(
+        `${Array(9).fill(`{"role":"assistant","tool_calls":[${Array(10_000).fill(calling('{}'))}]}`)},{"role":"tool"}`,
+      ),
+  },
+  {
+    name: 'a step of 63 MB of short results',
+    answers: UNREADABLE,
+    body: () => chat(step(calling(''), '') + fill(`,{"role":"tool","content":"${fill('\\n', 450)}"}`)),
+  },
+  {
+    name: 'the same, of 15 MB',
+    answers: ['200'],
+    body: () => chat(step(calling(''), '') + fill(`,{"role":"tool","content":"${fill('é\\n', 300)}"}`, 12e6)),
+  },
+  {
+    name: 'a system prompt of 63 MB',
+    answers: ['200'],
+    body: () => chat(`{"role":"system","content":"${fill('<a> ```b run it. ')}"},${saying('hi')}`),
+  },
+  {
+    name: 'a message of 8 MB, which is read in full',
+    answers: ['200'],
+    body: () => chat(`${step(calling(''), '')},${saying(fill('好 12:00:01 <a> ', 6e6))}`),
+  },
+  {
+    name: 'a list of 150,000 tools',
+    answers: ['200'],
+    body: () => chat(saying('hi'), `"tools":[${Array(150_000).fill('{"function":{"name":"f","parameters":{}}}')}],`),
+  },
+  {
     name: '24 bodies of 63 MB at once',
     answers: ['200', '503'],
     atOnce: 24,
@@ -171,6 +204,29 @@ export const ASSAULTS: readonly Assault[] = [
     name: 'an endless document',
     answers: UNREADABLE,
     reply: () => ({ headers: DOCUMENT, start: '{"a":"', piece: fill('x', MB) }),
+  },
+  {
+    name: 'a document with a call of 15 MB',
+    answers: ['200'],
+    reply: () => ({
+      headers: DOCUMENT,
+      start:
+        '{"choices":[{"message":{"tool_calls":[{"function":{"name":"write","arguments":"{\\"path\\":\\"a\\",\\"content\\":\\"',
+      piece: fill('let é = 1;\\\\n', MB - 100_000),
+      times: 15,
+      end: '\\"}"}}]}}]}',
+    }),
+  },
+  {
+    name: 'a document of 30,000 calls',
+    answers: ['200'],
+    reply: () => ({
+      headers: DOCUMENT,
+      start: '{"choices":[{"message":{"tool_calls":[',
+      piece: fill('{"function":{"name":"bash","arguments":"{\\"command\\":\\"ls\\"}"}},', 640_000),
+      times: 3,
+      end: '{}]}}]}',
+    }),
   },
   {
     name: 'a document of millions of values',

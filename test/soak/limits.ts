@@ -12,7 +12,7 @@ import { keyOf, Subject } from './subject.ts';
 import { serve } from './upstream.ts';
 
 const MEMORY_MB = 1024;
-const LONGEST_TURN_MS = 1000;
+const LONGEST_TURN_MS = 250;
 const PATH = '/v1/chat/completions';
 const AUTHORIZATION = `Bearer ${keyOf('end')}`;
 const HELLO = '{"model":"m","messages":[{"role":"user","content":"hi"}]}';

@@ -5,6 +5,8 @@ export const MAX_DEPTH = 1000;
 export const MAX_VALUES = 1_000_000;
 
 export interface JsonVisitor {
+  /** Once set, the scan ends as if there were too many values. */
+  readonly isFull?: boolean;
   /**
    * Called as each value ends, so children come before their parent, and the root (depth 0) last. The key's span, with
    * its quotes, is that of the nearest key: an array's items share the array's.
@@ -25,10 +27,10 @@ export type ScanResult = 'valid' | 'invalid' | 'too deep' | 'too many';
 
 const INVALID = -1;
 export const QUOTE = 0x22;
+export const BACKSLASH = 0x5c;
 export const OPEN_ARRAY = 0x5b;
 export const OPEN_OBJECT = 0x7b;
 const TO_CLOSER = 2;
-const BACKSLASH = 0x5c;
 const COMMA = 0x2c;
 const COLON = 0x3a;
 const MINUS = 0x2d;
@@ -83,7 +85,7 @@ function scanFrom(bytes: Buffer, from: number, fromDepth: number, ordinal: numbe
   let depth = fromDepth;
   let inObject = false;
   for (let values = ordinal; ; values++) {
-    if (values > MAX_VALUES) return 'too many';
+    if (values > MAX_VALUES || visitor.isFull) return 'too many';
     at = skip(bytes, at, SPACES);
     if (inObject) {
       keyStarts[depth] = at;

@@ -10,6 +10,8 @@ export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
 
 /** Nor is one of more values: parsing millions takes seconds, and forty times their size in memory. */
 const MAX_FRAME_VALUES = 1_000_000;
+/** A line of an event costs as much to gather as this many values do to parse. */
+const VALUES_PER_LINE = 4;
 /** Of a broken event. Each try at parsing one that fails is slow. */
 const MAX_LINES_TRIED = 100;
 
@@ -111,13 +113,13 @@ export class Framer {
   }
 
   #read(bytes: Buffer): Frame {
-    if (isCrowded(bytes)) return { bytes, events: [], oversized: true };
+    if (isCrowded(bytes, this.framing === 'sse' ? VALUES_PER_LINE : 1)) return { bytes, events: [], oversized: true };
     const text = bytes.toString();
     const data = this.framing === 'array' ? itemData(text) : (this.framing === 'sse' ? eventData(text) : text).trim();
     const events = eventsIn(data);
     if (events) return { bytes, events };
     // Many clients parse each line by itself, so they find events where the standard finds one that is broken.
-    const lines = data.split('\n').map((line) => line.trim());
+    const lines = data.split('\n', MAX_LINES_TRIED + 1).map((line) => line.trim());
     if (lines.length > MAX_LINES_TRIED) return { bytes, events: [], garbled: data };
     const parsed = lines.map((line) => (lines.length > 1 ? eventsIn(line) : undefined));
     const garbled = lines.filter((_, position) => !parsed[position]).join('\n');
@@ -126,12 +128,13 @@ export class Framer {
 }
 
 /** Counts what may begin a value or a line, inside strings too. */
-function isCrowded(bytes: Buffer): boolean {
-  if (bytes.length <= MAX_FRAME_VALUES) return false;
+function isCrowded(bytes: Buffer, perLine: number): boolean {
+  if (bytes.length * perLine <= MAX_FRAME_VALUES) return false;
   let count = 0;
   for (let at = 0; at < bytes.length && count <= MAX_FRAME_VALUES; at++) {
     const byte = bytes[at] as number;
-    if (byte === COMMA || byte === OPEN_OBJECT || byte === OPEN_ARRAY || byte <= CR) count++;
+    if (byte === COMMA || byte === OPEN_OBJECT || byte === OPEN_ARRAY) count++;
+    else if (byte <= CR) count += perLine;
   }
   return count > MAX_FRAME_VALUES;
 }

@@ -1,7 +1,10 @@
 import { asFields, foldKey, isAbsent, type Json } from '../../base/json.ts';
 import type { RequestFacts } from '../../policy/facts.ts';
 import { OPEN_OBJECT, QUOTE } from '../json/scan.ts';
+import { Abridgement, type BodyText, MOST_READ } from './abridge.ts';
 import { type Member, Outline } from './outline.ts';
+
+const TOO_LONG = `the body has more than ${MOST_READ / 2 ** 20} MB outside its long strings`;
 
 /** A list in the body whose items are parsed one at a time. */
 export interface List {
@@ -21,13 +24,17 @@ export class Body {
   flaw: RequestFacts['flaw'];
   readonly bytes: Buffer;
   readonly outline: Outline;
+  /** Set where `bytes` are not all that was sent. */
+  readonly abridgement: Abridgement | undefined;
   readonly #root: Body;
 
-  constructor(bytes: Buffer, root?: Body) {
-    this.bytes = bytes;
-    this.outline = new Outline(bytes);
+  constructor(text: BodyText, root?: Body) {
+    this.abridgement = text instanceof Abridgement ? text : root?.abridgement;
+    this.bytes = text instanceof Abridgement ? text.bytes : text;
+    this.outline = new Outline(this.bytes);
     this.#root = root ?? this;
-    if (this.outline.fault) this.#root.flaw ??= { kind: 'malformed', reason: this.outline.fault };
+    const reason = this.abridgement?.isCutShort ? TOO_LONG : this.outline.fault;
+    if (reason) this.#root.flaw ??= { kind: 'malformed', reason };
   }
 
   has(key: string): boolean {
@@ -116,13 +123,19 @@ export class Body {
     if (!this.outline.fault && !twins.some((twin) => twin.key === key)) {
       copied = this.bytes.indexOf(OPEN_OBJECT) + 1;
       const separator = this.outline.members.size > 0 ? ',' : '';
-      pieces.push(this.bytes.subarray(0, copied), Buffer.from(`"${key}":${json}${separator}`));
+      pieces.push(this.sent(0, copied), Buffer.from(`"${key}":${json}${separator}`));
     }
     for (const twin of twins) {
-      pieces.push(this.bytes.subarray(copied, twin.start), json);
+      pieces.push(this.sent(copied, twin.start), json);
       copied = twin.end;
     }
-    return Buffer.concat([...pieces, this.bytes.subarray(copied)]);
+    return Buffer.concat([...pieces, this.sent(copied)]);
+  }
+
+  /** These bytes as they were sent, with nothing left out. */
+  sent(start = 0, end = this.bytes.length): Buffer {
+    const part = this.bytes.subarray(start, end);
+    return this.abridgement?.restore(part) ?? part;
   }
 
   ambiguous(reason: string): void {

@@ -12,6 +12,8 @@ export interface History {
 export type ItemReader = (item: Json) => Turn | undefined;
 
 const NOTICE = /^\s*<(system-(?:reminder|interrupt))[\s>]/;
+/** A request can claim a hundred thousand items in one turn. Nothing before this many of them is read. */
+const MOST_JOINED = 10_000;
 const MOST_NOTICES = 16;
 const OPENING_WITHIN_ITEMS = 4;
 
@@ -52,7 +54,9 @@ export class ListedHistory implements History {
   #joinNeighbours(newest: Turn): Turn {
     const items = [newest];
     let item = this.#nextItem();
-    for (; item?.role === newest.role; item = this.#nextItem()) items.push(item);
+    for (; item?.role === newest.role; item = this.#nextItem()) {
+      if (items.push(item) === MOST_JOINED) this.#itemsRead = this.#list.count;
+    }
     this.#readAhead = item;
     items.reverse();
     if (newest.role === 'tool') {

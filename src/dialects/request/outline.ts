@@ -14,6 +14,8 @@ import {
 import { BLOCK_BYTES, prefixDigests } from './prefixes.ts';
 
 const MAX_MEMBERS = 1000;
+/** Keys of items that are none of ours. Each has to be decoded, in case it is one in another spelling. */
+const MAX_KEYS_DECODED = 150_000;
 /** Of a longer list, at least this many of the newest items can be read. All are counted. */
 export const ITEMS_KEPT = 50_000;
 /** A member or item made of more values is never parsed: millions of `{}` would take seconds and gigabytes. */
@@ -37,6 +39,8 @@ const ITEM_KEYS = [
   'model',
 ];
 const ITEM_KEY_BITS = new Map(ITEM_KEYS.map((key, position) => [key, 1 << position]));
+const ITEM_KEYS_BY_LENGTH = Array.from({ length: 16 }, (_, length) => ITEM_KEYS.filter((key) => key.length === length));
+const NO_KEYS: readonly string[] = [];
 
 const MEDIA_KEYS = new Set(['url', 'image_url', 'images', 'data', 'file_data', 'multimodal_data', 'result']);
 /** In bytes, with every letter escaped. A longer key is not decoded, since each item of a list would do so again. */
@@ -62,6 +66,7 @@ export interface Member {
 interface Findings {
   members: Member[];
   memberCount: number;
+  keysDecoded: number;
   mediaCount: number;
   mediaBytes: number;
   /** What keeping them would cost: one for each item, more for each member, and one for each byte of its key. */
@@ -95,6 +100,7 @@ export class Outline implements JsonVisitor {
   readonly members = new Map<string, Member[]>();
   /** Why the text is not a readable JSON object. */
   readonly fault: string | undefined;
+  isFull = false;
 
   readonly #bytes: Buffer;
   #digests: readonly string[] = [];
@@ -135,8 +141,9 @@ export class Outline implements JsonVisitor {
     const result = scanJson(this.#bytes, bookmark?.place ?? from, this);
     if (result === 'invalid') return 'the body is not valid JSON';
     if (result === 'too deep') return `the body is nested more than ${MAX_DEPTH} levels deep`;
-    if (result === 'too many') return `the body is made of more than ${MAX_VALUES} values`;
-    return this.#found.memberCount > MAX_MEMBERS ? `the body has more than ${MAX_MEMBERS} top-level keys` : undefined;
+    if (this.#found.memberCount > MAX_MEMBERS) return `the body has more than ${MAX_MEMBERS} top-level keys`;
+    if (this.#found.keysDecoded > MAX_KEYS_DECODED) return `the body has more than ${MAX_KEYS_DECODED} unusual keys`;
+    return result === 'too many' ? `the body is made of more than ${MAX_VALUES} values` : undefined;
   }
 
   value(depth: number, start: number, end: number, keyStart: number, keyEnd: number): void {
@@ -149,8 +156,7 @@ export class Outline implements JsonVisitor {
   }
 
   #longString(start: number, end: number, keyStart: number, keyEnd: number): void {
-    if (keyEnd - keyStart > LONGEST_KNOWN_KEY || !MEDIA_KEYS.has(this.#key(keyStart, keyEnd))) return;
-    if (!BASE64_START.test(this.#bytes.toString('latin1', start, start + MEDIA_MIN_BYTES))) return;
+    if (keyEnd - keyStart > LONGEST_KNOWN_KEY || !isMedia(this.#key(keyStart, keyEnd), this.#bytes, start)) return;
     this.#mediaCount++;
     this.#mediaBytes += end - start;
   }
@@ -186,7 +192,8 @@ export class Outline implements JsonVisitor {
   #member(start: number, end: number, keyStart: number, keyEnd: number): void {
     const found = this.#found;
     this.#addUp();
-    if (++found.memberCount <= MAX_MEMBERS) {
+    this.isFull ||= ++found.memberCount > MAX_MEMBERS;
+    if (found.memberCount <= MAX_MEMBERS) {
       const isList = this.#bytes[start] === OPEN_ARRAY;
       found.members.push({
         key: this.#key(keyStart, keyEnd),
@@ -221,15 +228,22 @@ export class Outline implements JsonVisitor {
   #key(start: number, end: number): string {
     const usual = plainItemKey(this.#bytes, start + 1, end - 1);
     if (usual !== undefined) return usual;
+    this.isFull ||= ++this.#found.keysDecoded > MAX_KEYS_DECODED;
     const key = this.#bytes.toString('utf8', start + 1, end - 1);
     return key.includes('\\') ? JSON.parse(`"${key}"`) : key;
   }
+}
+
+/** For a long string under this key, whose opening quote is at `start`. */
+export function isMedia(key: string, bytes: Buffer, start: number): boolean {
+  return MEDIA_KEYS.has(key) && BASE64_START.test(bytes.toString('latin1', start, start + MEDIA_MIN_BYTES));
 }
 
 function nothingFound(): Findings {
   return {
     members: [],
     memberCount: 0,
+    keysDecoded: 0,
     mediaCount: 0,
     mediaBytes: 0,
     weight: 0,
@@ -249,8 +263,7 @@ function copyOf(findings: Readonly<Findings>): Findings {
 
 /** Every message repeats the same few keys, and comparing bytes is far cheaper than decoding them. */
 function plainItemKey(bytes: Buffer, start: number, end: number): string | undefined {
-  for (const key of ITEM_KEYS) {
-    if (key.length !== end - start) continue;
+  for (const key of ITEM_KEYS_BY_LENGTH[end - start] ?? NO_KEYS) {
     let matched = 0;
     while (matched < key.length && bytes[start + matched] === key.charCodeAt(matched)) matched++;
     if (matched === key.length) return key;

@@ -10,6 +10,7 @@ import type { Means } from '../stand-in/index.ts';
 import { standInWriter } from '../stand-in/index.ts';
 import { type Sender, TextConversation } from '../text/conversation.ts';
 import type { Asked, Dialect, LocalReply, RequestUrl } from '../types.ts';
+import type { BodyText } from './abridge.ts';
 import { Body, type List } from './body.ts';
 import type { History } from './history.ts';
 import { modelInPath, NamedModels, pathWithModel, type Routing } from './models.ts';
@@ -48,8 +49,8 @@ export class DialectRequest implements RequestFacts {
   readonly #form: Pick<Asked, 'framing' | 'isEnveloped' | 'streamsUsage'>;
   #offered: Map<string, ListedTool> | undefined;
 
-  constructor(dialect: Dialect, url: RequestUrl, bytes: Buffer, sender: Sender = { textCalls: 'off', agent: null }) {
-    const body = new Body(bytes);
+  constructor(dialect: Dialect, url: RequestUrl, text: BodyText, sender: Sender = { textCalls: 'off', agent: null }) {
+    const body = new Body(text);
     this.#dialect = dialect;
     this.#body = body;
     this.sender = sender;
@@ -104,7 +105,10 @@ export class DialectRequest implements RequestFacts {
   }
 
   offeredTool(name: string): OfferedTool | undefined {
-    const offered = this.#tools().get(name);
+    // Usually only the entry that spells the name need be parsed.
+    const spelling = this.#offered ? [] : this.#toolLists[0]?.holding(JSON.stringify(name));
+    const listed = spelling?.flatMap((entry) => toolsIn(entry)).findLast((tool) => tool.name === name);
+    const offered = listed ?? this.#tools().get(name);
     return offered ?? (this.#conversation.definesTool(name) ? { name, description: '', parameters: {} } : undefined);
   }
 
@@ -152,7 +156,7 @@ export class DialectRequest implements RequestFacts {
   /** The path and the decoded body, with only the model's name changed. */
   withModel(model: string): { path: string; body: Buffer } {
     const isInBody = this.#body.has('model') || modelInPath(this.#path) === '';
-    const body = isInBody ? this.#body.with('model', Buffer.from(JSON.stringify(model))) : this.#body.bytes;
+    const body = isInBody ? this.#body.with('model', Buffer.from(JSON.stringify(model))) : this.#body.sent();
     return { path: pathWithModel(this.#path, model), body };
   }
 
@@ -171,8 +175,9 @@ export class DialectRequest implements RequestFacts {
   }
 }
 
-export function estimateInput({ bytes, outline: { media } }: Body): number {
-  return Math.ceil((bytes.length - media.bytes) / CHARS_PER_TOKEN) + media.count * TOKENS_PER_MEDIUM;
+export function estimateInput({ bytes, abridgement, outline: { media } }: Body): number {
+  const textBytes = bytes.length - media.bytes + (abridgement?.textLeftOut ?? 0);
+  return Math.ceil(textBytes / CHARS_PER_TOKEN) + media.count * TOKENS_PER_MEDIUM;
 }
 
 /** False where the request wants no call, or one of another tool. */

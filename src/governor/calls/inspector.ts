@@ -1,4 +1,5 @@
 import { Lru } from '../../base/lru.ts';
+import { pacer } from '../../base/pace.ts';
 import { printable } from '../../base/text.ts';
 import { verdictOn } from '../../guard/index.ts';
 import { baseName } from '../../guard/paths.ts';
@@ -45,9 +46,11 @@ export class Inspector {
     const earlier = policy.onBlock === 'end' ? undefined : (this.#written.get(family) ?? []);
     let fresh: WrittenFiles = [];
     const flagged: Flagged[] = [];
+    const pace = pacer();
     for (const call of calls) {
       const found = [];
       for (const action of context.actionsIn([call])) {
+        await pace();
         const examination = await guardThread.judge(action, policy, place, earlier && withFiles(earlier, fresh));
         fresh = withFiles(fresh, examination.written);
         if (examination.offended.length > 0 || examination.doubt) found.push({ tool: action.name, ...examination });

@@ -1,5 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Failure, tooLarge } from '../../base/failure.ts';
+import { abridged, type BodyText } from '../../dialects/request/abridge.ts';
 import { decoderFor, encodingOf } from './encoding.ts';
 import { freeChunks } from './free-chunks.ts';
 import { busy, MemoryBudget } from './memory-budget.ts';
@@ -8,9 +10,11 @@ export interface ReceivedBody {
   /** What is forwarded. */
   readonly raw: Buffer;
   /** What is read. Undefined if the content encoding is unknown or the data broken. */
-  readonly decoded: Buffer | undefined;
+  readonly decoded: BodyText | undefined;
+  readonly isEncoded?: true;
 }
 
+export const LARGE_BYTES = 1024 * 1024;
 const SLOW_CHECK_MS = 10_000;
 const LEAST_BYTES_PER_CHECK = 10_000;
 /** Each piece is an object in memory, however few bytes it holds. */
@@ -25,6 +29,7 @@ export class BodyReader {
   readonly #limit: number;
   /** One body is inflated at a time, since a decoder fills up to 16 MB of its own before it gives any. */
   #inflating: Promise<unknown> = Promise.resolve();
+  #lastTurn: Promise<void> = Promise.resolve();
 
   constructor(limit: number) {
     this.#limit = limit;
@@ -46,8 +51,9 @@ export class BodyReader {
           reserve(Math.max(chunk.length, PIECE_OVERHEAD));
           chunks.push(chunk);
         },
-        whole: (onCopied) => {
+        whole: async (onCopied) => {
           if (chunks.length === 1 && chunks[0] instanceof Buffer) return chunks[0];
+          if (size > LARGE_BYTES) await this.#ownTurn();
           const copied = chunks.splice(0);
           const whole = Buffer.concat(copied, size);
           onCopied?.(copied);
@@ -58,14 +64,27 @@ export class BodyReader {
 
     const raw = await receive(request, collector());
     const encoding = encodingOf(request.headers['content-encoding']);
-    if (!encoding) return { raw, decoded: raw };
+    if (!encoding) return { raw, decoded: raw.length > LARGE_BYTES ? await this.#textOf(raw) : raw };
     const deadline = Date.now() + LONGEST_WAIT_TO_INFLATE_MS;
     const decoded = this.#inflating.then(() => {
       if (Date.now() > deadline) throw busy();
       return this.#inflate(raw, encoding, collector());
     });
     this.#inflating = Promise.allSettled([decoded]).then(() => {});
-    return { raw, decoded: await decoded };
+    const inflated = await decoded;
+    return { raw, decoded: inflated && (await this.#textOf(inflated)), isEncoded: true };
+  }
+
+  async #textOf(bytes: Buffer): Promise<BodyText> {
+    const text = await abridged(bytes);
+    if (bytes.length > LARGE_BYTES) await this.#ownTurn();
+    return text;
+  }
+
+  /** Large bodies that end together are copied and read in separate turns, so that other traffic goes in between. */
+  #ownTurn(): Promise<void> {
+    this.#lastTurn = this.#lastTurn.then(() => nextTurn());
+    return this.#lastTurn;
   }
 
   async #inflate(raw: Buffer, encoding: string, collector: Collector): Promise<Buffer | undefined> {
@@ -87,7 +106,7 @@ export class BodyReader {
 interface Collector {
   /** Throws a Failure once there is too much. */
   add(chunk: Uint8Array): void;
-  whole(onCopied?: (chunks: readonly Uint8Array[]) => void): Buffer;
+  whole(onCopied?: (chunks: readonly Uint8Array[]) => void): Promise<Buffer>;
 }
 
 function receive(request: IncomingMessage, collector: Collector): Promise<Buffer> {

@@ -1,7 +1,9 @@
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
 import { createContext, Script } from 'node:vm';
 import { Decompress } from 'fzstd';
+import { errorCode } from '../../base/errors.ts';
 import { tooLarge } from '../../base/failure.ts';
+import { busy } from './memory-budget.ts';
 
 const MAGIC = 0xfd2fb528;
 /** RFC 9659 caps the window at 8 MB for HTTP. */
@@ -10,7 +12,7 @@ const LARGEST_BLOCK = 128 * 1024;
 const RUN_LENGTH_BLOCK = 1;
 const COMPRESSED_BLOCK = 2;
 /** A sound block takes a few milliseconds. A damaged one of ten bytes can keep the decoder copying for minutes. */
-const MOST_MS_PER_BLOCK = 500;
+const MOST_MS_PER_BLOCK = 200;
 const MOST_MS_PER_BODY = 15_000;
 
 // Not a sandbox: a script's timeout is the one way to interrupt synchronous code.
@@ -45,9 +47,14 @@ export async function* inflateZstd(input: Buffer, limit: number): AsyncGenerator
 }
 
 function interruptibly(step: () => void): void {
+  const before = process.cpuUsage();
   stage.step = step;
   try {
     STEP.runInContext(stage, { timeout: MOST_MS_PER_BLOCK });
+  } catch (error) {
+    // If the time went to other programs, the block may be sound, and the client should try again.
+    const wasStarved = process.cpuUsage(before).user / 1000 < MOST_MS_PER_BLOCK / 10;
+    throw wasStarved && errorCode(error) === 'ERR_SCRIPT_EXECUTION_TIMEOUT' ? busy() : error;
   } finally {
     stage.step = undefined;
   }

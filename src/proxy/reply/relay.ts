@@ -31,6 +31,8 @@ const MOST_HELD_BYTES = 32 * 1024 * 1024;
 const HELD_UNRESERVED = 64 * 1024;
 /** Its buffer may be half empty, and its calls are kept as text too. */
 const MEMORY_PER_HELD_BYTE = 3;
+/** Node would read up to 2 MB from each socket in one turn, so a few dozen floods could hold up all other traffic. */
+const READ_PER_TURN = 256 * 1024;
 const NO_LONGER_WANTED = new Error('the reply is no longer wanted');
 
 /** Moves one reply from the upstream through its hold, no faster than the client takes it. It keeps nothing itself. */
@@ -49,6 +51,7 @@ export class Relay implements Dispatcher.DispatchHandler {
   #decoder: Transform | undefined;
   #reserve: Reserve | undefined;
   #heldAllowed = HELD_UNRESERVED;
+  #readSincePause = 0;
   /** By a kill, by what the reply showed, or by a fault of ours under `on_error: closed`. */
   #refusal: Refusal | undefined;
   #hasThrown = false;
@@ -113,6 +116,11 @@ export class Relay implements Dispatcher.DispatchHandler {
     if (!this.#decoder) this.#read(chunk);
     else if (!this.#decoder.destroyed && !this.#decoder.write(chunk)) source.pause();
     if (this.begun.hold.state === 'buffering') this.#boundHold();
+    this.#readSincePause += chunk.length;
+    if (this.#readSincePause < READ_PER_TURN || !this.#onEnd) return;
+    this.#readSincePause = 0;
+    source.pause();
+    setImmediate(() => this.#resume());
   }
 
   onResponseEnd(): void {

@@ -1,4 +1,5 @@
 import { Failure } from '../../base/failure.ts';
+import { abridged } from '../../dialects/request/abridge.ts';
 import { DialectRequest } from '../../dialects/request/request.ts';
 import type { Route } from '../../governor/admission.ts';
 import type { Exchange } from '../exchange.ts';
@@ -27,8 +28,9 @@ export async function route(exchange: Exchange, mayAskModel: boolean): Promise<R
   const chosen = advice?.taken ?? first;
   const { path, body } = request.withModel(chosen.model);
   exchange.target = { ...target, path };
-  exchange.body = { raw: body, decoded: body };
-  exchange.request = new DialectRequest(dialect, exchange.target, body, request.sender);
+  const decoded = await abridged(body);
+  exchange.body = { raw: body, decoded };
+  exchange.request = new DialectRequest(dialect, exchange.target, decoded, request.sender);
   return {
     model: chosen.model,
     reason: `chose ${chosen.model}: ${advice?.taken ? "the classifier's advice" : 'the cheapest that fits'}`,
