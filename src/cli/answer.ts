@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
 import { printable, sentence } from '../base/text.ts';
-import type { PersonsAnswer } from '../operator/answers.ts';
-import { answerQuestion } from '../operator/answers.ts';
+import { answerQuestion, type PersonsAnswer } from '../operator/answers.ts';
 import type { CommandModule } from './commands.ts';
 import { configOption, examples, jsonOption, printJson } from './shared.ts';
 import { printLines } from './terminal.ts';

@@ -2,20 +2,20 @@ import type { Command } from 'commander';
 import { printable } from '../base/text.ts';
 import { deskAt } from '../operator/controls.ts';
 import { formatCompact, formatCost, formatCount, formatElapsed, formatTokens } from '../operator/figures.ts';
-import type { Inherited } from '../operator/standing.ts';
 import {
   agentBeside,
   blockInWords,
   coverOf,
   guardsOff,
+  type Inherited,
   titleOf,
   troubleOf,
   withInherited,
 } from '../operator/standing.ts';
 import { sessionView } from '../operator/views.ts';
-import type { FleetFilter } from '../store/sql/read-fleet.ts';
 import {
   type FleetEntry,
+  type FleetFilter,
   type FleetSummary,
   flaggedIds,
   fleetIds,

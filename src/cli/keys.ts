@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
 import { formatSpend } from '../operator/figures.ts';
-import type { KeyView } from '../operator/keys.ts';
-import { addKey, listKeys, revokeKey, turnKeysOff } from '../operator/keys.ts';
+import { addKey, type KeyView, listKeys, revokeKey, turnKeysOff } from '../operator/keys.ts';
 import { configOption, examples, jsonOption, policyOption, printJson, readSettings } from './shared.ts';
 import { type Column, Table } from './table.ts';
 import { printLines } from './terminal.ts';

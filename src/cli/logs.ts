@@ -5,13 +5,16 @@ import { parseCount } from '../base/units.ts';
 import { type Certificate, certificateFor } from '../operator/certificate.ts';
 import { formatCost, formatCount, formatTokens } from '../operator/figures.ts';
 import { findSession } from '../operator/orders.ts';
-import type { Inherited } from '../operator/standing.ts';
-import { blockInWords, coverOf, troubleOf, withInherited } from '../operator/standing.ts';
+import { blockInWords, coverOf, type Inherited, troubleOf, withInherited } from '../operator/standing.ts';
 import { decisionView, requestView, sessionView } from '../operator/views.ts';
-import type { FleetEntry } from '../store/sql/read-fleet.ts';
-import { fleetTree, stateOf } from '../store/sql/read-fleet.ts';
-import type { Page } from '../store/sql/read-history.ts';
-import { decisionPage, requestPage, type StoredDecision, type StoredRequest } from '../store/sql/read-history.ts';
+import { type FleetEntry, fleetTree, stateOf } from '../store/sql/read-fleet.ts';
+import {
+  decisionPage,
+  type Page,
+  requestPage,
+  type StoredDecision,
+  type StoredRequest,
+} from '../store/sql/read-history.ts';
 import { blockedSessions } from '../store/sql/read-sessions.ts';
 import { faultOf } from '../store/sql/sql.ts';
 import type { Store } from '../store/store.ts';

@@ -1,8 +1,7 @@
 import type { Command } from 'commander';
 import { printable } from '../base/text.ts';
 import { formatElapsed } from '../operator/figures.ts';
-import type { PendingReport } from '../operator/reports.ts';
-import { pendingReport } from '../operator/reports.ts';
+import { type PendingReport, pendingReport } from '../operator/reports.ts';
 import { pendingQuestions } from '../store/sql/questions.ts';
 import { configOption, examples, jsonOption, printJson } from './shared.ts';
 import { paint, printLines, terminalWidth, wrap } from './terminal.ts';

@@ -1,7 +1,6 @@
 import { GUARD_NAMES } from '../guard/types.ts';
 import type { Budget, LoopLimit, Policy } from '../policy/policy.ts';
-import type { Preset } from '../policy/presets.ts';
-import { PRESETS } from '../policy/presets.ts';
+import { PRESETS, type Preset } from '../policy/presets.ts';
 import type { PolicyKeys } from './schema.ts';
 
 /** The presets' ratio of window to repeats, which leaves room for a cycle of four steps. */

@@ -2,8 +2,7 @@
 // serves each kind of value wherever it was typed.
 
 import { z } from 'zod';
-import type { Json } from '../base/json.ts';
-import { asObject } from '../base/json.ts';
+import { asObject, type Json } from '../base/json.ts';
 import { printable } from '../base/text.ts';
 import { nearest } from './nearest.ts';
 

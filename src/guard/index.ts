@@ -11,8 +11,7 @@ import { Machine } from './shell/machine.ts';
 import { type Evaluator, Shell } from './shell/shell.ts';
 import { walk, walkSource } from './shell/walk.ts';
 import type { GuardName, GuardPlace, GuardSettings, GuardVerdict } from './types.ts';
-import type { WrittenFiles } from './written.ts';
-import { newlyWritten, sizeOf } from './written.ts';
+import { newlyWritten, sizeOf, type WrittenFiles } from './written.ts';
 
 type Guards = Pick<GuardSettings, 'guards'>;
 

@@ -1,7 +1,6 @@
 import { UserError } from '../base/errors.ts';
 import { type Answer, NO_APPROVAL } from '../policy/notes.ts';
-import type { QuestionState } from '../store/sql/questions.ts';
-import { questionsById, questionsLike } from '../store/sql/questions.ts';
+import { type QuestionState, questionsById, questionsLike } from '../store/sql/questions.ts';
 import type { Store } from '../store/store.ts';
 import { MATCHES_SHOWN, theOnly } from './orders.ts';
 

@@ -2,8 +2,7 @@ import { createHash } from 'node:crypto';
 import { describeError, UsageError, UserError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import { checkSpend } from '../policy/budget.ts';
-import type { Decision } from '../policy/decision.ts';
-import { fateOf } from '../policy/decision.ts';
+import { type Decision, fateOf } from '../policy/decision.ts';
 import { narrowestGrant } from '../policy/rules/calls.ts';
 import { saveCertificate } from '../store/certificate-files.ts';
 import { CONTROL, Controls, killsNaming } from '../store/controls.ts';
@@ -13,8 +12,7 @@ import { familyOf, sessionsById } from '../store/sql/read-sessions.ts';
 import type { Store } from '../store/store.ts';
 import type { SessionRecord } from '../store/types.ts';
 import { type Certificate, certificateFor } from './certificate.ts';
-import type { Desk, Enacted } from './controls.ts';
-import { deskAt, permit, restrict } from './controls.ts';
+import { type Desk, deskAt, type Enacted, permit, restrict } from './controls.ts';
 import { blockInWords, withInherited } from './standing.ts';
 
 // Each order is stored, with a receipt for every session that it touches, before its promise resolves.

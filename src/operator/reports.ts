@@ -26,8 +26,7 @@ import type { Store } from '../store/store.ts';
 import type { Question, SessionRecord, StepRecord } from '../store/types.ts';
 import { type Certificate, certificateFor } from './certificate.ts';
 import { type Health, healthOf } from './health.ts';
-import type { Inherited } from './standing.ts';
-import { titleOf, withInherited } from './standing.ts';
+import { type Inherited, titleOf, withInherited } from './standing.ts';
 import {
   type DecisionView,
   decisionView,

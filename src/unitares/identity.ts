@@ -1,6 +1,5 @@
 import { Backlog } from './pacing/backlog.ts';
-import type { Errand } from './pacing/errands.ts';
-import { Errands } from './pacing/errands.ts';
+import { type Errand, Errands } from './pacing/errands.ts';
 import { checkInArguments, type Report, type ReportBatch, sizeOf } from './pacing/reports.ts';
 import { NORMAL_PACE, TokenBucket } from './pacing/token-bucket.ts';
 import { Waiters } from './pacing/waiters.ts';

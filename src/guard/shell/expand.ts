@@ -1,5 +1,4 @@
-import type { ExtendedGlobPart, HereDoc, SyntaxNode, Word, WordPart } from 'unbash';
-import { forEachChild } from 'unbash';
+import { type ExtendedGlobPart, forEachChild, type HereDoc, type SyntaxNode, type Word, type WordPart } from 'unbash';
 import { derivedFrom, GLOB, LIFTED, UNKNOWN } from '../marks.ts';
 import { absolute, asGlob } from '../paths.ts';
 import { type Channel, Pipe } from './channels.ts';

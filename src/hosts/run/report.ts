@@ -1,8 +1,7 @@
 import { isatty } from 'node:tty';
 import { printable } from '../../base/text.ts';
 import type { RequestDetails } from '../../governor/events.ts';
-import type { Decision, Fate, RefusalCode } from '../../policy/decision.ts';
-import { fateOf } from '../../policy/decision.ts';
+import { type Decision, type Fate, fateOf, type RefusalCode } from '../../policy/decision.ts';
 import type { Evidence } from '../../policy/rules/rule.ts';
 import type { RequestRecord, SessionRecord } from '../../store/types.ts';
 

@@ -1,4 +1,3 @@
-import { openInSignedInTab } from './route.ts';
 import 'uplot/dist/uPlot.min.css';
 import './styles/base.css';
 import './styles/parts.css';
@@ -10,7 +9,7 @@ import './styles/session.css';
 import { render, type VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { type ApiError, asApiError, isSignedIn, signIn, signIns } from './client.ts';
-import { replaceRoute, useRoute } from './route.ts';
+import { openInSignedInTab, replaceRoute, useRoute } from './route.ts';
 import { Shell } from './shell.tsx';
 import { SignIn } from './sign-in.tsx';
 

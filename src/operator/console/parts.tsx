@@ -1,8 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { printable } from '../../base/text.ts';
 import { formatCompact, formatCost, formatElapsed, formatUsd } from '../figures.ts';
-import type { Inherited } from '../standing.ts';
-import { guardsOff, troubleOf } from '../standing.ts';
+import { guardsOff, type Inherited, troubleOf } from '../standing.ts';
 import type { SessionView } from '../views.ts';
 import type { ApiError } from './client.ts';
 import { capitalise, ruleLabel, type Tone } from './words.ts';

@@ -1,7 +1,6 @@
 import { printable } from '../../base/text.ts';
 import { isAllowedModel, isSameModel } from '../models.ts';
-import type { Rule } from './rule.ts';
-import { RUN_ENDS } from './rule.ts';
+import { RUN_ENDS, type Rule } from './rule.ts';
 
 export const allowedModel = {
   code: 'model_not_allowed',

@@ -3,8 +3,7 @@ import { Failure } from '../../../base/failure.ts';
 import { hasBearer, readOrCreateToken, tokenIfAny } from '../../../operator/tokens.ts';
 import { PLUGIN_ROUTE, PLUGIN_TOKEN_FILE } from '../paths.ts';
 import { EVENT } from './event.ts';
-import type { HostPort } from './host.ts';
-import { HermesHost } from './host.ts';
+import { HermesHost, type HostPort } from './host.ts';
 
 /** The plugin's one route. Its token opens nothing else, and no other token opens it. */
 export function registerHermesRoute(app: FastifyInstance, listener: HostPort): void {

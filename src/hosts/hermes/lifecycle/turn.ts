@@ -1,8 +1,7 @@
 import { hash, randomUUID } from 'node:crypto';
 import { Lru } from '../../../base/lru.ts';
 import type { Refusal } from '../../../policy/decision.ts';
-import type { RequestFacts, ToolCall, ToolResult, Turn } from '../../../policy/facts.ts';
-import { bareRequest } from '../../../policy/facts.ts';
+import { bareRequest, type RequestFacts, type ToolCall, type ToolResult, type Turn } from '../../../policy/facts.ts';
 import { likenessOf } from '../../../policy/marks.ts';
 import type { StepRecord } from '../../../store/types.ts';
 import type { HermesEvent } from './event.ts';
