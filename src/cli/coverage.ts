@@ -4,7 +4,7 @@ import { TOOL_KINDS } from '../guard/types.ts';
 import { type AgentCoverage, type CoverageReport, coverageReport } from '../operator/coverage.ts';
 import { formatCount, formatRouteCoverage, formatToolCoverage } from '../operator/figures.ts';
 import { configOption, durationArgument, examples, jsonOption, printJson } from './shared.ts';
-import { type Column, Table } from './table.ts';
+import { type Column, tableLines } from './table.ts';
 import { printLines, wrap } from './terminal.ts';
 import { excuseAbsence, withLedger } from './with-ledger.ts';
 
@@ -46,8 +46,7 @@ async function coverage(options: { since?: number; json?: true }, command: Comma
   if (options.json) return printJson(report);
 
   const rows = report.agents.flatMap(rowsOf);
-  const table = new Table(COLUMNS, rows);
-  const listed = rows.length > 0 ? [table.header(), ...rows.map((row) => table.line(row)), ''] : [];
+  const listed = rows.length > 0 ? [...tableLines(COLUMNS, rows), ''] : [];
   await printLines([...listed, `From ${formatCount(report.requests, 'request')}.`, ...advice(report)]);
 }
 

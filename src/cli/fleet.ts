@@ -1,7 +1,14 @@
 import type { Command } from 'commander';
 import { printable } from '../base/text.ts';
 import { deskAt } from '../operator/controls.ts';
-import { formatCompact, formatCost, formatCount, formatElapsed, formatTokens } from '../operator/figures.ts';
+import {
+  formatCompact,
+  formatCost,
+  formatCount,
+  formatElapsed,
+  formatTokens,
+  formatTotals,
+} from '../operator/figures.ts';
 import {
   agentBeside,
   blockInWords,
@@ -159,14 +166,14 @@ function totalsOf(summary: FleetSummary): string[] {
   const states = Object.entries({ active: summary.active, stopped: summary.stopped, 'would stop': summary.wouldStop })
     .flatMap(([state, count]) => (count > 0 ? `${count.toLocaleString('en-US')} ${state}` : []))
     .join(', ');
-  const usage = `${formatCount(summary.requests, 'request')}, ${formatTokens(summary)} tokens, ${formatCost(summary)}`;
+
   const legend = [
     ...(summary.estimated > 0 ? ['~ estimated'] : []),
     ...(summary.unpriced > 0 && summary.usd > 0 ? ['+ some unpriced'] : []),
   ].join(', ');
   return [
     `${formatCount(summary.sessions, 'session')}${states && `: ${states}`}`,
-    `${usage}${legend && ` (${legend})`}`,
+    `${formatTotals(summary)}${legend && ` (${legend})`}`,
   ];
 }
 

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { formatSpend } from '../operator/figures.ts';
 import { addKey, type KeyView, listKeys, revokeKey, turnKeysOff } from '../operator/keys.ts';
 import { configOption, examples, jsonOption, policyOption, printJson, readSettings } from './shared.ts';
-import { type Column, Table } from './table.ts';
+import { type Column, tableLines } from './table.ts';
 import { printLines } from './terminal.ts';
 import { atDesk, noteUnstored, settingsDespiteFaults } from './with-ledger.ts';
 
@@ -65,15 +65,10 @@ async function list(options: { json?: true }, command: Command): Promise<void> {
   await atDesk(settings, async (desk) => {
     const keys = await listKeys(desk, settings);
     if (options.json) return printJson(keys);
-    const table = new Table(COLUMNS, keys);
     const none = desk.controls.keysOn
       ? 'No key is left, so every request gets 401.'
       : 'Keys are off, so anyone may use the proxy.';
-    await printLines(
-      keys.length > 0
-        ? [table.header(), ...keys.map((key) => table.line(key))]
-        : [`${none} \`uhaa keys add NAME\` makes one.`],
-    );
+    await printLines(keys.length > 0 ? tableLines(COLUMNS, keys) : [`${none} \`uhaa keys add NAME\` makes one.`]);
   });
 }
 

@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError } from 'commander';
 import { printable } from '../base/text.ts';
 import { parseCount } from '../base/units.ts';
 import { type Certificate, certificateFor } from '../operator/certificate.ts';
-import { formatCost, formatCount, formatTokens } from '../operator/figures.ts';
+import { formatTotals } from '../operator/figures.ts';
 import { findSession } from '../operator/orders.ts';
 import { blockInWords, coverOf, type Inherited, troubleOf, withInherited } from '../operator/standing.ts';
 import { decisionView, requestView, sessionView } from '../operator/views.ts';
@@ -172,7 +172,7 @@ function introduce({ session, heldBy, inheritedGrants, block }: FleetEntry & Inh
   const trouble = troubleOf(session, totals.requests);
   return [
     `Session ${id}${labels && ` (${labels})`} is ${state}${trouble ? `: ${trouble}` : ''}.`,
-    `${formatCount(totals.requests, 'request')}, ${formatTokens(totals)} tokens, ${formatCost(totals)}, since ${formatMoment(session.startedAt)}.`,
+    `${formatTotals(totals)}, since ${formatMoment(session.startedAt)}.`,
     ...[...grants, ...inheritedGrants].map((grant) => {
       const source = grant.session === id ? '' : ` of ${grant.session}`;
       return `Grant ${grant.id}${source}: ${coverOf(grant)} until ${formatMoment(grant.expiresAt)} (${grant.reason}).`;

@@ -16,7 +16,7 @@ import {
   printJson,
   readSettings,
 } from './shared.ts';
-import { type Column, Table } from './table.ts';
+import { type Column, tableLines } from './table.ts';
 import { formatMoment, printLines, wrap } from './terminal.ts';
 import { excuseAbsence } from './with-ledger.ts';
 
@@ -58,7 +58,6 @@ async function replay(options: { since?: number; json?: true }, command: Command
   if (options.json) return printJson({ requests, sessions, unpriced, saved, interventions, notReplayed: NOT_REPLAYED });
 
   const shown = interventions.slice(0, ROWS);
-  const table = new Table(COLUMNS, shown);
   const stopped = new Set(interventions.filter(({ effect }) => effect === 'stopped').map(({ session }) => session));
   const summary = [
     ...(interventions.length > ROWS ? [`Not shown: ${interventions.length - ROWS} more. --json lists them.`] : []),
@@ -69,7 +68,7 @@ async function replay(options: { since?: number; json?: true }, command: Command
       : []),
     `Not replayed, since the ledger keeps no text: ${NOT_REPLAYED.join(', ')}. Nor are kills, resumes and grants.`,
   ];
-  const rows = shown.length > 0 ? [table.header(), ...shown.map((row) => table.line(row)), ''] : [];
+  const rows = shown.length > 0 ? [...tableLines(COLUMNS, shown), ''] : [];
   await printLines([...rows, ...summary.flatMap((line) => wrap(line, 0))]);
 }
 

@@ -6,7 +6,7 @@ import { printable } from '../base/text.ts';
 import type { Settings, UpstreamSettings } from '../config/settings.ts';
 import type { RunOrder } from '../hosts/run/plan.ts';
 import type { RunEnding } from '../hosts/run/run.ts';
-import { formatCost, formatCount, formatElapsed, formatTokens } from '../operator/figures.ts';
+import { formatElapsed, formatTotals } from '../operator/figures.ts';
 import { troubleOf } from '../operator/standing.ts';
 import { costView } from '../operator/views.ts';
 import { narrowestGrant } from '../policy/rules/calls.ts';
@@ -124,9 +124,12 @@ function summary({ session, plan, report, stop, durationMs }: RunEnding, { mode 
   const grant = !stop && report.withheld && narrowestGrant(session, report.withheld);
   if (flagged) lines.push(flagged);
   if (grant) lines.push(`to allow the last one and go on: ${grant}, then uhaa run --session ${session} -- COMMAND`);
-  const spent = [formatCount(totals.requests, 'request'), `${formatTokens(totals)} tokens`, formatCost(totals)];
+
   const observed = mode === 'observe' ? ', observed only' : '';
-  return [...lines, `${spent.join(', ')} in ${formatElapsed(durationMs)}${observed}. Details: uhaa logs ${session}`];
+  return [
+    ...lines,
+    `${formatTotals(totals)} in ${formatElapsed(durationMs)}${observed}. Details: uhaa logs ${session}`,
+  ];
 }
 
 function getsNoKey({ key, withholdsCredentials }: UpstreamSettings): boolean {

@@ -64,6 +64,12 @@ export class Table<Row> {
   }
 }
 
+/** A whole table, with its header. */
+export function tableLines<Row>(columns: readonly Column<Row>[], rows: readonly Row[]): string[] {
+  const table = new Table(columns, rows);
+  return [table.header(), ...rows.map((row) => table.line(row))];
+}
+
 function padded<Row>(text: string, { width, right }: Sized<Row>, style?: Style): string {
   const padding = ' '.repeat(Math.max(0, width - widthOf(text)));
   return right ? padding + paint(text, style) : paint(text, style) + padding;

@@ -1,4 +1,4 @@
-import { formatCompact, formatCost, formatElapsed } from '../operator/figures.ts';
+import { formatElapsed, formatRequestCost, formatTokenCount } from '../operator/figures.ts';
 import { grantTermsIn } from '../operator/standing.ts';
 import type { Effect } from '../policy/decision.ts';
 import type { StoredDecision, StoredRequest } from '../store/sql/read-history.ts';
@@ -24,9 +24,9 @@ const COLUMNS: readonly Column<StoredRequest>[] = [
   { title: 'TIME', text: (request) => timeOf(request.at), reserve: 8 },
   SESSION,
   { title: 'MODEL', text: (request) => request.model, reserve: 12, cutTo: 10 },
-  { title: 'IN', text: (request) => tokens(request, request.usage.input), reserve: 5, right: true },
-  { title: 'OUT', text: (request) => tokens(request, request.usage.output), reserve: 5, right: true },
-  { title: 'COST', text: costOf, reserve: 8, right: true },
+  { title: 'IN', text: ({ usage }) => formatTokenCount(usage.input, usage.estimated), reserve: 5, right: true },
+  { title: 'OUT', text: ({ usage }) => formatTokenCount(usage.output, usage.estimated), reserve: 5, right: true },
+  { title: 'COST', text: formatRequestCost, reserve: 8, right: true },
   { title: 'TOOK', text: (request) => formatElapsed(request.durationMs), reserve: 5, right: true, optional: true },
   { title: 'RESULT', text: resultOf, style: styleOf, reserve: 30, cutTo: 20 },
 ];
@@ -89,14 +89,6 @@ function choiceOf({ rule, evidence: { alternatives = [], classifier } }: StoredD
   if (rule !== 'route') return [];
   const others = [alternatives].flat().join(', ') || 'none';
   return [`alternatives: ${others}${classifier ? `; classifier: ${classifier}` : ''}`];
-}
-
-function tokens({ usage }: StoredRequest, count: number): string {
-  return `${usage.estimated ? '~' : ''}${formatCompact(count)}`;
-}
-
-function costOf({ usd, usage }: StoredRequest): string {
-  return formatCost({ usd: usd ?? 0, unpriced: usd === null ? 1 : 0, estimated: Number(usage.estimated) });
 }
 
 /** A call is shown with the start of its digest, so that a repeated one is plain to see. */

@@ -1,12 +1,12 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { UsageError } from '../base/errors.ts';
 import { parseDate } from '../base/units.ts';
-import { formatCost, formatCount, formatTokens, sumOf } from '../operator/figures.ts';
+import { formatCost, formatCount, formatTokens, formatTotals, sumOf } from '../operator/figures.ts';
 import { readUsageFields, type UsageRow, usageCsv, usageRows } from '../operator/usage.ts';
 import { DAY_MS } from '../store/sql/totals.ts';
 import { USAGE_FIELDS, type UsageField } from '../store/sql/usage.ts';
 import { clientOption, configOption, examples, jsonOption, printJson, sinceOption } from './shared.ts';
-import { type Column, Table } from './table.ts';
+import { type Column, tableLines } from './table.ts';
 import { printLines } from './terminal.ts';
 import { excuseAbsence, withLedger } from './with-ledger.ts';
 
@@ -64,16 +64,14 @@ function tableOf(by: readonly UsageField[], rows: readonly UsageRow[]): string[]
   const names = by.map(
     (field): Column<UsageRow> => ({ title: field.toUpperCase(), text: (row) => row[field] || '-', cutTo: 10 }),
   );
-  const table = new Table([...names, ...FIGURES], rows);
   const total = sumOf(rows);
   const legend = [
     total.estimated > 0 && '~ estimated',
     total.unpriced > 0 && `${formatCount(total.unpriced, 'request')} unpriced`,
   ].filter(Boolean);
-  const footer = `${formatCount(total.requests, 'request')}, ${formatTokens(total)} tokens, ${formatCost(total)}`;
+  const footer = formatTotals(total);
   return [
-    table.header(),
-    ...rows.map((row) => table.line(row)),
+    ...tableLines([...names, ...FIGURES], rows),
     '',
     legend.length > 0 ? `${footer} (${legend.join(', ')})` : footer,
   ];

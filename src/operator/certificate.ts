@@ -3,7 +3,7 @@ import type { Decision, Evidence } from '../policy/decision.ts';
 import { decisionPage, totalsAfter } from '../store/sql/read-history.ts';
 import type { Store } from '../store/store.ts';
 import type { SessionRecord, Stop } from '../store/types.ts';
-import { formatCost, formatCount, formatElapsed, formatTokens } from './figures.ts';
+import { formatElapsed, formatTotals } from './figures.ts';
 
 /** How many of a session's latest receipts a certificate is made from. */
 const CERTIFICATE_RECEIPTS = 50;
@@ -55,9 +55,7 @@ export function renderCertificate(certificate: Certificate): string {
     Cause: [`${cause.code}: ${cause.reason}`],
     Evidence: Object.entries(certificate.evidence).map(([key, value]) => `${key}: ${[value].flat().join(', ')}`),
     Symptoms: symptoms.map(({ at, rule, effect }) => `${utc(at)}  ${rule}, ${effect.replace('_', ' ')}`),
-    Totals: [
-      `${formatCount(totals.requests, 'request')}, ${formatTokens(totals)} tokens, ${formatCost(totals)}, ${formatElapsed(totals.activeMs)} active`,
-    ],
+    Totals: [`${formatTotals(totals)}, ${formatElapsed(totals.activeMs)} active`],
     Resume: [certificate.resume],
   };
   const lines = Object.entries(sections).flatMap(([title, texts]) =>

@@ -1,5 +1,5 @@
 import type { TrafficTotals } from '../store/sql/totals.ts';
-import type { SessionRecord } from '../store/types.ts';
+import type { RequestRecord, SessionRecord } from '../store/types.ts';
 import type { RouteCoverage, ToolCoverage } from './coverage.ts';
 import type { KeyView } from './keys.ts';
 
@@ -21,8 +21,12 @@ export function formatCompact(count: number): string {
   return `${Math.round(scaled)}T`;
 }
 
+export function formatTokenCount(count: number, isEstimate: boolean): string {
+  return `${isEstimate ? '~' : ''}${formatCompact(count)}`;
+}
+
 export function formatTokens({ inputTokens, outputTokens, estimated }: Totals): string {
-  return `${estimated > 0 ? '~' : ''}${formatCompact(inputTokens + outputTokens)}`;
+  return formatTokenCount(inputTokens + outputTokens, estimated > 0);
 }
 
 export function formatUsd(usd: number): string {
@@ -34,6 +38,15 @@ export function formatUsd(usd: number): string {
 export function formatCost({ usd, unpriced, estimated }: Pick<Totals, 'usd' | 'unpriced' | 'estimated'>): string {
   if (usd === 0) return unpriced > 0 ? 'unpriced' : formatUsd(0);
   return `${estimated > 0 ? '~' : ''}${formatUsd(usd)}${unpriced > 0 ? '+' : ''}`;
+}
+
+export function formatRequestCost({ usd, usage }: Pick<RequestRecord, 'usd' | 'usage'>): string {
+  return formatCost({ usd: usd ?? 0, unpriced: usd === null ? 1 : 0, estimated: Number(usage.estimated) });
+}
+
+/** Such as `12 requests, 45.2k tokens, $0.31`. */
+export function formatTotals(totals: Totals): string {
+  return `${formatCount(totals.requests, 'request')}, ${formatTokens(totals)} tokens, ${formatCost(totals)}`;
 }
 
 export function formatRouteCoverage({ judged, ungoverned }: RouteCoverage): string {

@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { printable } from '../../base/text.ts';
-import { formatCompact, formatCost, formatElapsed, formatUsd } from '../figures.ts';
+import { formatCompact, formatCost, formatElapsed, formatTokenCount, formatUsd } from '../figures.ts';
 import { guardsOff, type Inherited, troubleOf } from '../standing.ts';
 import type { SessionView } from '../views.ts';
 import type { ApiError } from './client.ts';
@@ -151,7 +151,7 @@ export function allowancesOf({ budget, spent, activeMs }: SessionView): Allowanc
 }
 
 export function tokensOf({ tokens, estimated }: SessionView): string {
-  return `${estimated > 0 ? '~' : ''}${formatCompact(tokens.input + tokens.output)}`;
+  return formatTokenCount(tokens.input + tokens.output, estimated > 0);
 }
 
 export function costOf(session: SessionView): string {

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { printable } from '../../base/text.ts';
 import type { Certificate } from '../certificate.ts';
-import { formatCompact, formatCost, formatCount, formatElapsed, formatTokens } from '../figures.ts';
+import { formatCompact, formatCount, formatElapsed, formatTotals } from '../figures.ts';
 import type { SessionReport } from '../reports.ts';
 import { agentBeside, blockInWords, titleOf } from '../standing.ts';
 import type { SessionView } from '../views.ts';
@@ -141,9 +141,7 @@ function CertificateCard({ certificate }: { readonly certificate: Certificate })
           </dd>
         </Fact>
         <Fact label="Totals">
-          <dd>
-            {formatCount(totals.requests, 'request')}, {formatTokens(totals)} tokens, {formatCost(totals)}
-          </dd>
+          <dd>{formatTotals(totals)}</dd>
         </Fact>
         {found.length > 0 && (
           <Fact label="Evidence">

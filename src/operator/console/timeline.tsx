@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { formatCompact, formatCost, formatElapsed } from '../figures.ts';
+import { formatElapsed, formatRequestCost, formatTokenCount } from '../figures.ts';
 import type { OverviewReport, SessionReport } from '../reports.ts';
 import { grantTermsIn } from '../standing.ts';
 import type { DecisionView } from '../views.ts';
@@ -69,9 +69,7 @@ function Time({ at }: { readonly at: number }): VNode {
 }
 
 function RequestRow({ request, count, step }: RequestEntry): VNode {
-  const { at, calls, outcome, refusal, status, usage, usd, ungoverned } = request;
-  const tokens = (amount: number): string => `${usage.estimated ? '~' : ''}${formatCompact(amount)}`;
-  const cost = formatCost({ usd: usd ?? 0, unpriced: usd === null ? 1 : 0, estimated: Number(usage.estimated) });
+  const { at, calls, outcome, refusal, status, usage, ungoverned } = request;
   const round = step?.round ?? 0;
   const isBlank = usage.input + usage.output === 0;
 
@@ -103,9 +101,9 @@ function RequestRow({ request, count, step }: RequestEntry): VNode {
       <td class="model">
         <Name text={request.servedModel ?? request.model} />
       </td>
-      <td class="number">{isBlank || tokens(usage.input)}</td>
-      <td class="number">{isBlank || tokens(usage.output)}</td>
-      <td class="number">{isBlank || cost}</td>
+      <td class="number">{isBlank || formatTokenCount(usage.input, usage.estimated)}</td>
+      <td class="number">{isBlank || formatTokenCount(usage.output, usage.estimated)}</td>
+      <td class="number">{isBlank || formatRequestCost(request)}</td>
       <td class="number">{formatElapsed(request.durationMs)}</td>
     </tr>
   );
