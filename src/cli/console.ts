@@ -40,8 +40,7 @@ async function showConsole(options: ConsoleOptions, command: Command): Promise<v
 }
 
 function urlArgument(text: string): string {
-  const spelled = text.includes('://') ? text : `http://${text}`;
-  const url = URL.canParse(spelled) ? new URL(spelled) : undefined;
+  const url = URL.parse(text.includes('://') ? text : `http://${text}`);
   if (!url || !/^https?:$/.test(url.protocol))
     throw new InvalidArgumentError('Use one such as http://127.0.0.1:11435.');
   return url.origin + url.pathname.replace(/(?:\/v1|\/_uhaa)?\/*$/, '');
@@ -70,14 +69,13 @@ async function expectSignIn(url: string, settings: Settings): Promise<void> {
 
 /** Where there is no browser, the printed link has to do. */
 function openInBrowser(link: string): void {
-  const { platform, env } = process;
   const openers: Partial<Record<NodeJS.Platform, string[]>> = {
     darwin: ['open'],
     win32: ['rundll32', 'url.dll,FileProtocolHandler'],
   };
-  const [program = 'xdg-open', ...args] = openers[platform] ?? [];
+  const [program = 'xdg-open', ...args] = openers[process.platform] ?? [];
   // The browser outlives this command, and has no use for the token.
-  spawn(program, [...args, link], { stdio: 'ignore', detached: true, env: { ...env, UHAA_TOKEN: undefined } })
+  spawn(program, [...args, link], { stdio: 'ignore', detached: true, env: { ...process.env, UHAA_TOKEN: undefined } })
     .on('error', () => {})
     .unref();
 }

@@ -3,12 +3,11 @@ import { printable } from '../base/text.ts';
 import { TOOL_KINDS } from '../guard/types.ts';
 import { type AgentCoverage, type CoverageReport, coverageReport } from '../operator/coverage.ts';
 import { formatCount, formatRouteCoverage, formatToolCoverage } from '../operator/figures.ts';
+import { DAY_MS } from '../store/sql/totals.ts';
 import { configOption, durationArgument, examples, jsonOption, printJson } from './shared.ts';
 import { type Column, tableLines } from './table.ts';
 import { printLines, wrap } from './terminal.ts';
 import { excuseAbsence, withLedger } from './with-ledger.ts';
-
-const WEEK_MS = 7 * 86_400_000;
 
 interface Row {
   readonly agent: string;
@@ -39,10 +38,9 @@ export function register(program: Command): void {
 }
 
 async function coverage(options: { since?: number; json?: true }, command: Command): Promise<void> {
-  let report: CoverageReport = { requests: 0, truncated: false, agents: [] };
-  await withLedger(command, async (store) => {
-    report = await coverageReport(store, Date.now() - (options.since ?? WEEK_MS), Number.POSITIVE_INFINITY);
-  }).catch(excuseAbsence);
+  const since = Date.now() - (options.since ?? 7 * DAY_MS);
+  const found = await withLedger(command, (store) => coverageReport(store, since, Infinity)).catch(excuseAbsence);
+  const report = found ?? { requests: 0, truncated: false, agents: [] };
   if (options.json) return printJson(report);
 
   const rows = report.agents.flatMap(rowsOf);

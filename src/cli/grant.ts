@@ -2,10 +2,11 @@ import type { Command } from 'commander';
 import { UsageError } from '../base/errors.ts';
 import { grantSymptoms } from '../operator/grants.ts';
 import { coverOf } from '../operator/standing.ts';
+import { outcomeView } from '../operator/views.ts';
 import { GRANTABLE_CODES } from '../policy/rules/index.ts';
-import { configOption, durationArgument, examples, jsonOption } from './shared.ts';
+import { configOption, durationArgument, examples, jsonOption, printJson } from './shared.ts';
 import { formatMoment, printLines } from './terminal.ts';
-import { describeFamily, noteStandingStops, printOutcomeJson, SESSION_HELP, withLedger } from './with-ledger.ts';
+import { describeFamily, noteStandingStops, SESSION_HELP, withLedger } from './with-ledger.ts';
 
 interface GrantOptions {
   readonly symptoms?: readonly string[];
@@ -49,7 +50,7 @@ function grant(id: string, options: GrantOptions, command: Command): Promise<voi
   return withLedger(command, async (store) => {
     const outcome = await grantSymptoms(store, id, { symptoms, guards, once, durationMs, reason });
     const { grant } = outcome;
-    if (options.json) printOutcomeJson(outcome, { grant });
+    if (options.json) printJson(outcomeView(outcome, { grant }));
     else {
       await printLines([
         `Granted ${coverOf(grant)} to ${describeFamily(outcome)} until ${formatMoment(grant.expiresAt)}.`,

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { homedir } from 'node:os';
 import type { Command } from 'commander';
 import { UsageError } from '../base/errors.ts';
+import { asObject, parseJson } from '../base/json.ts';
 import { judgeCommand } from '../guard/index.ts';
 import type { GuardPlace } from '../guard/types.ts';
 import type { Policy } from '../policy/policy.ts';
@@ -49,13 +50,9 @@ async function* inputLines(): AsyncGenerator<string> {
 }
 
 function readLine(line: string): { command: string; place: GuardPlace } | undefined {
-  try {
-    const { command, cwd, home } = JSON.parse(line.trim()) as Record<string, unknown>;
-    const text = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
-    return typeof command === 'string' ? { command, place: { cwd: text(cwd), home: text(home) } } : undefined;
-  } catch {
-    return undefined;
-  }
+  const { command, cwd, home } = asObject(parseJson(line.trim()));
+  const text = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
+  return typeof command === 'string' ? { command, place: { cwd: text(cwd), home: text(home) } } : undefined;
 }
 
 async function judgeLines(policy: Policy, own: GuardPlace): Promise<void> {

@@ -11,7 +11,7 @@ import { type Change, install, uninstall } from '../hosts/hermes/setup/install.t
 import { hookStatus } from '../hosts/hermes/setup/status.ts';
 import { originOf, takeSnapshot } from '../hosts/hermes/setup/take-snapshot.ts';
 import { configOption, EXIT, examples, jsonOption, policyOption, printJson, settingSources } from './shared.ts';
-import { paint, printLines, timeOf } from './terminal.ts';
+import { paint, printLines, printNote, timeOf } from './terminal.ts';
 
 interface Flags {
   readonly plugin?: true;
@@ -58,8 +58,8 @@ export function register(program: Command): void {
 }
 
 async function add(sources: SettingSources, flags: Flags): Promise<void> {
-  const plugin = flags.plugin ?? false;
-  const change = await install(sources, { failClosed: choiceOf(flags), plugin, standalone: flags.standalone ?? false });
+  const { plugin = false, standalone } = flags;
+  const change = await install(sources, { failClosed: choiceOf(flags), plugin, standalone });
   const what = plugin ? 'the guard hook and the plugin' : 'the guard hook';
   await report(
     change,
@@ -95,7 +95,7 @@ async function run(sources: SettingSources, flags: Flags): Promise<void> {
     snapshot ??= await takeSnapshot(originOf(sources, failClosed));
   } catch (error) {
     // Hermes takes exit code 2 for a block, so a bad setting must not end the program.
-    process.stderr.write(`${plain(describeError(error))}\n`);
+    printNote(describeError(error));
   }
   await runHook(snapshot, home, failClosed);
 }

@@ -4,6 +4,7 @@ import { printable } from '../base/text.ts';
 import type { Settings } from '../config/settings.ts';
 import { type Desk, EMERGENCY, type HaltOutcome, orderHalt } from '../operator/controls.ts';
 import { checkedReason, killSession, killUnseen } from '../operator/orders.ts';
+import { outcomeView } from '../operator/views.ts';
 import { SHORTEST_PREFIX } from '../store/controls.ts';
 import { faultOf, StoreError } from '../store/sql/sql.ts';
 import { clientOption, configOption, examples, jsonOption, printJson } from './shared.ts';
@@ -14,7 +15,6 @@ import {
   describeFamily,
   haltLines,
   noteUnstored,
-  printOutcomeJson,
   SESSION_HELP,
   scopeOf,
   settingsDespiteFaults,
@@ -81,7 +81,7 @@ async function killOne(
   const { certificate, saved, unstored } = outcome;
   noteUnstored(outcome);
   if ('problem' in saved) process.stderr.write(`The certificate was not saved: ${printable(saved.problem, 500)}\n`);
-  if (json) return printOutcomeJson(outcome, { certificate: certificate ?? null, unstored });
+  if (json) return printJson(outcomeView(outcome, { certificate: certificate ?? null, unstored }));
   await printLines([
     `Killed ${describeFamily(outcome)}.`,
     ...(certificate ? ['', ...certificateLines(certificate)] : []),

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { createLogger } from '../base/log.ts';
+import { loadSettings } from '../config/load.ts';
 import type { Settings } from '../config/settings.ts';
 import { type Intervention, Replay } from '../governor/replay.ts';
 import { formatCompact, formatCount, formatUsd } from '../operator/figures.ts';
@@ -7,6 +8,7 @@ import { addSpend, NO_SPEND } from '../policy/budget.ts';
 import { NOT_REPLAYED, rulesInWords } from '../policy/rules/index.ts';
 import { openStore } from '../store/open.ts';
 import { requestsSince } from '../store/sql/read-history.ts';
+import { DAY_MS } from '../store/sql/totals.ts';
 import {
   configOption,
   durationArgument,
@@ -20,7 +22,6 @@ import { type Column, tableLines } from './table.ts';
 import { formatMoment, printLines, wrap } from './terminal.ts';
 import { excuseAbsence } from './with-ledger.ts';
 
-const WEEK_MS = 7 * 86_400_000;
 const ROWS = 40;
 
 const COLUMNS: readonly Column<Intervention>[] = [
@@ -48,7 +49,7 @@ export function register(program: Command): void {
 async function replay(options: { since?: number; json?: true }, command: Command): Promise<void> {
   const settings = await readSettings(command);
   const run = new Replay(settings, await createLogger({ level: 'error' }));
-  await feed(run, settings, Date.now() - (options.since ?? WEEK_MS)).catch(excuseAbsence);
+  await feed(run, settings, Date.now() - (options.since ?? 7 * DAY_MS)).catch(excuseAbsence);
 
   const { requests, sessions, unpriced } = run;
   const interventions = run.interventions.toSorted(
@@ -83,7 +84,6 @@ async function feed(run: Replay, settings: Settings, since: number): Promise<voi
 
 /** A file that only tries out a policy should not have to say again where the ledger is. */
 async function usualStore(): Promise<string | undefined> {
-  const { loadSettings } = await import('../config/load.ts');
   return (await loadSettings({ env: process.env, keys: 'none' })).store;
 }
 

@@ -2,18 +2,11 @@ import type { Command } from 'commander';
 import { printable } from '../base/text.ts';
 import { deskAt, liftHaltOn } from '../operator/controls.ts';
 import { resumeSession } from '../operator/orders.ts';
+import { outcomeView } from '../operator/views.ts';
 import type { Store } from '../store/store.ts';
 import { clientOption, configOption, examples, jsonOption, printJson } from './shared.ts';
 import { printLines } from './terminal.ts';
-import {
-  describeFamily,
-  haltLines,
-  noteStandingStops,
-  printOutcomeJson,
-  SESSION_HELP,
-  scopeOf,
-  withLedger,
-} from './with-ledger.ts';
+import { describeFamily, haltLines, noteStandingStops, SESSION_HELP, scopeOf, withLedger } from './with-ledger.ts';
 
 export function register(program: Command): void {
   program
@@ -38,7 +31,7 @@ function resume(
     if (client !== undefined) return lift(store, client, options.json);
     const outcome = await resumeSession(store, id ?? '');
     const { declined } = outcome;
-    if (options.json) printOutcomeJson(outcome, { resumed: !declined, declined });
+    if (options.json) printJson(outcomeView(outcome, { resumed: !declined, declined }));
     else if (!declined) await printLines([`Resumed ${describeFamily(outcome)}, with a fresh allowance.`]);
     if (declined) process.stderr.write(`Nothing was changed in ${describeFamily(outcome)}. ${declined}\n`);
     else await noteStandingStops(store, outcome);

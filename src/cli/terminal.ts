@@ -58,6 +58,11 @@ export async function printLines(lines: readonly string[]): Promise<boolean> {
   return new Promise((resolve) => process.stdout.write(`${lines.join('\n')}\n`, (error) => resolve(!error)));
 }
 
+/** One line on stderr, made harmless. */
+export function printNote(text: string): void {
+  process.stderr.write(`${printable(text, 2000)}\n`);
+}
+
 /** Local time, with the date unless it is today's. */
 export function formatMoment(at: number): string {
   const date = dateOf(at);

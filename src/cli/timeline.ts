@@ -67,7 +67,8 @@ export class Timeline {
   #receipt(decision: StoredDecision): string[] {
     const { at, session, rule, effect, reason, by, applied, inputsDigest, policyDigest } = decision;
     const cause = ['resume', 'grant', 'route'].includes(rule) ? '' : ` (${rule})`;
-    const sentence = `${timeOf(at)}  ${this.#isOneSession ? '' : `${session}  `}${effect.replace('_', ' ')}${cause}: ${reason}${termsOf(decision)}`;
+    const terms = grantTermsIn(decision, formatMoment);
+    const sentence = `${timeOf(at)}  ${this.#isOneSession ? '' : `${session}  `}${effect.replace('_', ' ')}${cause}: ${reason}${terms ? ` (${terms})` : ''}`;
     const lines = wrap(sentence, INDENT).map((line) => paint(line, EFFECT_STYLES[effect] ?? 'bold'));
     // It was made safe for a terminal when it was kept.
     lines.push(...(decision.call?.split('\n') ?? []).map((line) => `${' '.repeat(INDENT)}│ ${line}`));
@@ -77,11 +78,6 @@ export class Timeline {
     const details = [...choiceOf(decision), receipt].flatMap((text) => wrap(' '.repeat(INDENT) + text, INDENT));
     return [...lines, ...details.map((line) => paint(line, 'dim'))];
   }
-}
-
-function termsOf(decision: StoredDecision): string {
-  const terms = grantTermsIn(decision, formatMoment);
-  return terms ? ` (${terms})` : '';
 }
 
 /** What the router had to choose from. */

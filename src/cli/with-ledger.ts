@@ -12,27 +12,22 @@ import { type Desk, deskAt, type Enacted } from '../operator/controls.ts';
 import { formatCount } from '../operator/figures.ts';
 import type { OrderOutcome } from '../operator/orders.ts';
 import { blockInWords, haltInWords } from '../operator/standing.ts';
-import { sessionView } from '../operator/views.ts';
 import type { Halt } from '../policy/rules/rule.ts';
 import { Controls, controlFile } from '../store/controls.ts';
 import { openStore, type StoreUser } from '../store/open.ts';
 import { fleetTree } from '../store/sql/read-fleet.ts';
 import { faultOf, StoreError } from '../store/sql/sql.ts';
 import type { Store } from '../store/store.ts';
-import { printJson, readSettings, settingSources } from './shared.ts';
-import { paint, wrap } from './terminal.ts';
+import { readSettings, settingSources } from './shared.ts';
+import { paint, printNote, wrap } from './terminal.ts';
 
 export const SESSION_HELP = "the session's id, a unique start of it, or its name";
 
 /** Runs a command's work on the store that its settings name. */
-export async function withLedger<Result>(
-  command: Command,
-  work: (store: Store, settings: Settings) => Promise<Result>,
-): Promise<Result> {
-  const settings = await readSettings(command);
-  const store = await openStore(settings);
+export async function withLedger<Result>(command: Command, work: (store: Store) => Promise<Result>): Promise<Result> {
+  const store = await openStore(await readSettings(command));
   try {
-    return await work(store, settings);
+    return await work(store);
   } finally {
     await store.close();
   }
@@ -78,7 +73,7 @@ export function scopeOf(
 /** For a report, having no ledger yet is no failure. Says so, and throws any other error again. */
 export function excuseAbsence(error: unknown): void {
   if (faultOf(error) !== 'absent') throw error;
-  process.stderr.write(`${printable(describeError(error), 2000)}\n`);
+  printNote(describeError(error));
 }
 
 /** Such as `k3f9a2c71b0e (nightly) and its 2 sub-agents`. */
@@ -87,16 +82,12 @@ export function describeFamily({ session, descendants }: OrderOutcome): string {
   return `${session.id}${name}${descendants.length > 0 ? ` and its ${formatCount(descendants.length, 'sub-agent')}` : ''}`;
 }
 
-export function printOutcomeJson({ session, descendants }: OrderOutcome, more: object = {}): void {
-  printJson({ session: sessionView(session), descendants, ...more });
-}
-
 /** An order that was meant to let a session go on may not be enough. */
 export async function noteStandingStops(store: Store, { session }: OrderOutcome): Promise<void> {
   const halt = (await deskAt(store)).controls.haltOn(session.client);
-  if (halt) process.stderr.write(`${printable(haltInWords(halt), 2000)}\n`);
+  if (halt) printNote(haltInWords(halt));
   for (const { session: member } of await fleetTree(store, [session.id])) {
-    if (member.block) process.stderr.write(`${printable(blockInWords(member.block), 2000)}\n`);
+    if (member.block) printNote(blockInWords(member.block));
     if (!member.stop) continue;
     const who = member.id === session.id ? 'It' : `Its ancestor ${member.id}`;
     process.stderr.write(`${who} is still stopped (${member.stop.code}). \`uhaa resume ${member.id}\` lifts that.\n`);

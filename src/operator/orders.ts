@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { describeError, UsageError, UserError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import { checkSpend } from '../policy/budget.ts';
@@ -144,10 +144,7 @@ export async function carryOut(
 export function receiptsFor(family: readonly string[], order: Order): Decision[] {
   const [named = ''] = family;
   const at = Date.now();
-  const inputsDigest = createHash('sha256')
-    .update(JSON.stringify([named, at, order]))
-    .digest('hex')
-    .slice(0, 16);
+  const inputsDigest = hash('sha256', JSON.stringify([named, at, order])).slice(0, 16);
   return family.map((session) => ({
     ...order,
     evidence: session === named ? order.evidence : { ...order.evidence, ancestor: named },

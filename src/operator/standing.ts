@@ -48,7 +48,7 @@ export function withInherited<Entry extends { readonly session: SessionRecord; r
   });
 }
 
-/** Such as `2 calls withheld, 1 delivered`. Undefined for a session with no flagged call that has not only failed. */
+/** Such as `2 calls withheld, 1 delivered`. Undefined unless a call was flagged or every request failed. */
 export function troubleOf(session: Pick<SessionRecord, 'flagged' | 'failed'>, requests: number): string | undefined {
   const fates = Object.entries(session.flagged).filter(([, count]) => count > 0);
   const counted = fates.map(([fate, count], index) => `${index === 0 ? formatCount(count, 'call') : count} ${fate}`);

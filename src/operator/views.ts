@@ -1,6 +1,7 @@
 import { type SessionState, stateOf } from '../store/sql/read-fleet.ts';
 import type { StoredDecision, StoredRequest } from '../store/sql/read-history.ts';
 import type { SessionBlock, SessionRecord } from '../store/types.ts';
+import type { OrderOutcome } from './orders.ts';
 
 // What `--json` prints. These shapes are public, so they leave out what only the proxy needs.
 
@@ -22,12 +23,12 @@ export interface SessionView
 export type RequestView = Omit<StoredRequest, 'seq' | 'ancestors' | 'steps' | 'repetition' | 'mark'>;
 export type DecisionView = Omit<StoredDecision, 'seq'>;
 
-export function sessionView(session: SessionRecord, now = Date.now()): SessionView {
+export function sessionView(session: SessionRecord): SessionView {
   const { id, name, agent, client, parent, model, startedAt, lastSeenAt, activeMs } = session;
   const { requests, inputTokens, outputTokens, unpriced, estimated } = session.totals;
   return {
     id,
-    state: stateOf(session, now),
+    state: stateOf(session, Date.now()),
     requests,
     tokens: { input: inputTokens, output: outputTokens },
     usd: costView(session.totals),
@@ -64,4 +65,9 @@ export function requestView({ seq, ancestors, steps, repetition, mark, ...view }
 
 export function decisionView({ seq, ...view }: StoredDecision): DecisionView {
   return view;
+}
+
+/** What an order about a session answers. `more` is that order's own part. */
+export function outcomeView({ session, descendants }: OrderOutcome, more: object): object {
+  return { session: sessionView(session), descendants, ...more };
 }

@@ -14,10 +14,10 @@ import { type Desk, EMERGENCY, liftHaltOn, orderHalt } from '../controls.ts';
 import { coverageReport } from '../coverage.ts';
 import { grantSymptoms, revokeGrant } from '../grants.ts';
 import { addKey, listKeys, revokeKey } from '../keys.ts';
-import { checkedReason, killSession, killUnseen, type OrderOutcome, resumeSession } from '../orders.ts';
+import { checkedReason, killSession, killUnseen, resumeSession } from '../orders.ts';
 import { fleetReport, overviewReport, pendingReport, sessionReport, statusReport } from '../reports.ts';
 import { readUsageFields, usageByDay, usageCsv, usageRows } from '../usage.ts';
-import { sessionView } from '../views.ts';
+import { outcomeView } from '../views.ts';
 
 /** The console asks again and again, in the process that serves. */
 const COVERAGE_REQUESTS = 20_000;
@@ -64,7 +64,9 @@ const ANSWERS = { approve: 'approved', deny: 'denied' } as const;
 
 /** The routes under `/_uhaa/api/`, for a caller who has already been let in. */
 export function registerApi(api: FastifyInstance, listener: Listener): void {
-  const { ledger, settings } = listener.services;
+  // Not `settings`, which a saved file replaces.
+  const { services } = listener;
+  const { ledger } = services;
 
   const { controls } = ledger;
   /** An order that takes something away is given even with no store. */
@@ -103,20 +105,16 @@ export function registerApi(api: FastifyInstance, listener: Listener): void {
       if (store instanceof StoreError)
         return { session: { id }, certificate: null, ...(await killUnseen(desk, id, reason)) };
       if (!(await store.session(id))) throw notFound('session', id);
-      const {
-        saved,
-        certificate = null,
-        unstored,
-        ...outcome
-      } = await killSession(store, settings.home, id, reason, desk);
+      const outcome = await killSession(store, services.settings.home, id, reason, desk);
+      const { saved, certificate = null, unstored } = outcome;
       if ('problem' in saved)
-        listener.services.log.error({ session: id }, `the certificate could not be saved: ${saved.problem}`);
-      return { ...outcomeView(outcome), certificate, unstored };
+        services.log.error({ session: id }, `the certificate could not be saved: ${saved.problem}`);
+      return outcomeView(outcome, { certificate, unstored });
     }),
   );
   api.post('/kill', ({ body }) => {
     const { client = null, reason } = read(HALT, body);
-    return atDesk((desk) => orderHalt(desk, listener.services.settings, client, checkedReason(reason || EMERGENCY)));
+    return atDesk((desk) => orderHalt(desk, services.settings, client, checkedReason(reason || EMERGENCY)));
   });
   api.post('/resume', ({ body }) => atDesk((desk) => liftHaltOn(desk, read(HALT, body).client ?? null)));
   api.get('/usage', async ({ query }, reply) => {
@@ -126,22 +124,20 @@ export function registerApi(api: FastifyInstance, listener: Listener): void {
     return format === 'csv' ? reply.type('text/csv; charset=utf-8').send(usageCsv(by, rows)) : rows;
   });
   api.get('/usage/days', ({ query }) => ledger.query((store) => usageByDay(store, read(DAYS, query))));
-  api.get('/keys', () => atDesk(async (desk) => listKeys(desk, listener.services.settings)));
-  api.post('/keys', ({ body }) => atDesk((desk) => addKey(desk, listener.services.settings, body ?? {})));
-  api.delete('/keys/:id', ({ params }) =>
-    atDesk((desk) => revokeKey(desk, listener.services.settings, read(PATH, params).id)),
-  );
+  api.get('/keys', () => atDesk(async (desk) => listKeys(desk, services.settings)));
+  api.post('/keys', ({ body }) => atDesk((desk) => addKey(desk, services.settings, body ?? {})));
+  api.delete('/keys/:id', ({ params }) => atDesk((desk) => revokeKey(desk, services.settings, read(PATH, params).id)));
   api.post('/sessions/:id/resume', (request) =>
     withSession(request, async (store, { id }) => {
       const outcome = await resumeSession(store, id);
-      return { ...outcomeView(outcome), resumed: !outcome.declined, declined: outcome.declined };
+      return outcomeView(outcome, { resumed: !outcome.declined, declined: outcome.declined });
     }),
   );
   api.post('/sessions/:id/grants', (request) =>
     withSession(request, async (store, { id }) => {
       const { duration, ...terms } = read(GRANT, request.body);
       const outcome = await grantSymptoms(store, id, { ...terms, durationMs: duration });
-      return { ...outcomeView(outcome), grant: outcome.grant };
+      return outcomeView(outcome, { grant: outcome.grant });
     }),
   );
   api.get('/pending', () => ledger.query(pendingReport));
@@ -174,8 +170,4 @@ function read<Value>(schema: z.ZodType<Value>, input: unknown): Value {
 function notFound(noun: string, id: string): Failure {
   const message = `The ledger has no ${noun} "${printable(id, 40)}". Give the whole id; old ones go after \`retention\`.`;
   return new Failure(404, 'not_found', message);
-}
-
-function outcomeView({ session, descendants }: OrderOutcome): object {
-  return { session: sessionView(session), descendants };
 }
