@@ -49,7 +49,11 @@ export async function call<Answer>(method: string, path: string, body?: object):
 export async function download(path: string, name: string): Promise<void> {
   const response = await send('GET', path, sessionStorage.getItem(PASS_KEY) ?? '');
   if (!response.ok) await readAnswer(response);
-  const href = URL.createObjectURL(await response.blob());
+  saveFile(name, await response.blob());
+}
+
+export function saveFile(name: string, content: Blob): void {
+  const href = URL.createObjectURL(content);
   Object.assign(document.createElement('a'), { href, download: name }).click();
   URL.revokeObjectURL(href);
 }

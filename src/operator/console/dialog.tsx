@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { type ApiError, asApiError } from './client.ts';
-import { Sentence } from './parts.tsx';
+import { Alert } from './parts.tsx';
 
 interface DialogProps {
   readonly title: string;
@@ -47,11 +47,7 @@ export function OrderDialog({ title, action, isDestructive, send, onClose, child
       >
         <h2>{title}</h2>
         {children}
-        {error && (
-          <p class="notice bad" role="alert">
-            <Sentence text={error.isGone ? `${error.message} ${MAY_HAVE_ARRIVED}` : error.message} />
-          </p>
-        )}
+        {error && <Alert text={error.isGone ? `${error.message} ${MAY_HAVE_ARRIVED}` : error.message} />}
         <div class="orders">
           <button type="button" onClick={close}>
             Cancel

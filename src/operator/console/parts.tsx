@@ -100,14 +100,17 @@ export function Empty({ title, children }: Children & { readonly title: string }
   );
 }
 
-/** The proxy's being gone has a notice of its own, above every page. */
-export function Problem({ error }: { readonly error: ApiError | undefined }): VNode | null {
-  if (!error || error.isGone) return null;
+export function Alert({ text }: { readonly text: string }): VNode {
   return (
     <p class="notice bad" role="alert">
-      <Sentence text={error.message} />
+      <Sentence text={text} />
     </p>
   );
+}
+
+/** Says nothing when the proxy is gone, which has a notice of its own above every page. */
+export function Problem({ error }: { readonly error: ApiError | undefined }): VNode | null {
+  return error && !error.isGone ? <Alert text={error.message} /> : null;
 }
 
 export function Tabs(props: {

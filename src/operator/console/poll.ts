@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
-import { type ApiError, asApiError, call } from './client.ts';
+import { ApiError, asApiError, call } from './client.ts';
 
 const EVERY_MS = 2000;
 /** A slow report is asked for less often, so that an open tab takes at most a tenth of the ledger's time. */
@@ -27,14 +27,12 @@ export function usePoll<Report>(path: string): Polled<Report> {
     let isCurrent = true;
     const load = async (): Promise<void> => {
       const startedAt = performance.now();
-      const answer = await call<Report>('GET', path).then(
-        (fresh) => ({ fresh, failure: undefined }),
-        (cause: unknown) => ({ fresh: undefined, failure: asApiError(cause) }),
-      );
+      const answer = await call<Report>('GET', path).catch(asApiError);
       if (!isCurrent) return;
-      if (answer.fresh) setLast({ report: answer.fresh, path });
-      setError(answer.failure);
-      const restMs = answer.failure ? 0 : Math.min((performance.now() - startedAt) * REST_FACTOR, LONGEST_REST_MS);
+      const hasFailed = answer instanceof ApiError;
+      if (!hasFailed) setLast({ report: answer, path });
+      setError(hasFailed ? answer : undefined);
+      const restMs = hasFailed ? 0 : Math.min((performance.now() - startedAt) * REST_FACTOR, LONGEST_REST_MS);
       if (!document.hidden) timer = window.setTimeout(load, Math.max(EVERY_MS, restMs));
     };
     void load();

@@ -18,7 +18,7 @@ export function useRoute(): Route {
   return { path, query: new URLSearchParams(query) };
 }
 
-export function hrefOf(path: string, query: Readonly<Record<string, string | number>> = {}): string {
+export function hrefOf(path: string, query: Readonly<Record<string, string | number>>): string {
   const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
   return `#${path}${given.length > 0 ? `?${new URLSearchParams(given)}` : ''}`;
 }

@@ -5,6 +5,7 @@ import { formatCompact, formatCount, formatElapsed, formatTotals } from '../figu
 import type { SessionReport } from '../reports.ts';
 import { agentBeside, blockInWords, titleOf } from '../standing.ts';
 import type { SessionView } from '../views.ts';
+import { saveFile } from './client.ts';
 import { SessionTable } from './fleet.tsx';
 import { Grants } from './grants.tsx';
 import { Orders } from './orders.tsx';
@@ -117,9 +118,7 @@ function CertificateCard({ certificate }: { readonly certificate: Certificate })
   const { session, cause, stoppedAt, evidence, totals, resume } = certificate;
   const download = (): void => {
     const file = new Blob([`${JSON.stringify(certificate, null, 2)}\n`], { type: 'application/json' });
-    const href = URL.createObjectURL(file);
-    Object.assign(document.createElement('a'), { href, download: `certificate-${session.id}.json` }).click();
-    URL.revokeObjectURL(href);
+    saveFile(`certificate-${session.id}.json`, file);
   };
   const shown = (value: unknown): unknown => (typeof value === 'number' ? Number(value.toFixed(4)) : value);
   const found = Object.entries(evidence).map(([key, value]) => `${key}: ${[shown(value)].flat().join(', ')}`);

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { type ApiError, asApiError, signIn } from './client.ts';
 import { Logo } from './logo.tsx';
-import { Sentence } from './parts.tsx';
+import { Alert } from './parts.tsx';
 
 export function SignIn({ linkError }: { readonly linkError: ApiError | undefined }): VNode {
   const [token, setToken] = useState('');
@@ -28,11 +28,7 @@ export function SignIn({ linkError }: { readonly linkError: ApiError | undefined
             <code>UHAA_TOKEN</code>, or the file <code>token</code> in <code>UHAA_HOME</code>
           </small>
         </label>
-        {error && (
-          <p class="notice bad" role="alert">
-            <Sentence text={error.message} />
-          </p>
-        )}
+        {error && <Alert text={error.message} />}
         <button type="submit" class="primary">
           Sign in
         </button>
