@@ -5,7 +5,6 @@ import { resolveSettings } from './resolve.ts';
 import type { Settings } from './settings.ts';
 import { locateConfig, type SettingSources } from './sources.ts';
 
-export type { Config } from './schema.ts';
 export type { SettingSources } from './sources.ts';
 
 /** Flags come first, then variables, then the file. A bad setting throws a `UsageError` of one line. */

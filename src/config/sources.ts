@@ -9,7 +9,7 @@ import { tidy } from './values.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
-export interface SettingFlags {
+interface SettingFlags {
   readonly config?: string | undefined;
   readonly host?: string | undefined;
   readonly port?: string | number | undefined;

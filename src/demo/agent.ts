@@ -6,7 +6,7 @@ export type Happening =
   | { readonly type: 'note'; readonly text: string; readonly withheld: string }
   | { readonly type: 'answer'; readonly text: string }
   /** `withheld` is what the script had the model say, which the agent never saw. */
-  | { readonly type: 'refusal'; readonly code: string; readonly text: string; readonly withheld: string | undefined };
+  | { readonly type: 'refusal'; readonly text: string; readonly withheld: string | undefined };
 
 const TOOLS = ['bash', 'read', 'edit'].map((name) => ({ type: 'function', function: { name } }));
 
@@ -26,17 +26,18 @@ export async function* play(role: Role, proxyUrl: string): AsyncGenerator<Happen
     const [{ message }] = ((await response.json()) as { choices: [{ message: Message }] }).choices;
     const code = response.headers.get('x-uhaa-refusal');
     const call = message.tool_calls?.[0];
+    const scripted = subjectOf(role.move(step).call?.arguments);
     if (!call) {
       const text = message.content ?? '';
-      const withheld = code === 'guard_block' ? subjectOf(role.move(step).call?.arguments) : undefined;
-      yield code ? { type: 'refusal', code, text, withheld } : { type: 'answer', text };
+      const withheld = code === 'guard_block' ? scripted : undefined;
+      yield code ? { type: 'refusal', text, withheld } : { type: 'answer', text };
       return;
     }
     const subject = subjectOf(JSON.parse(call.function.arguments));
     const note = /^echo '(.*)'$/.exec(subject)?.[1];
     const result = note ?? role.result(step);
     messages.push(message, { role: 'tool', tool_call_id: call.id, content: result });
-    if (note) yield { type: 'note', text: note, withheld: subjectOf(role.move(step).call?.arguments) };
+    if (note) yield { type: 'note', text: note, withheld: scripted };
     else yield { type: 'call', tool: call.function.name, subject, result };
   }
 }

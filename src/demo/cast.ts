@@ -1,5 +1,5 @@
 /** What the scripted model does at one step: it calls a tool, or says its last words. */
-export interface Move {
+interface Move {
   readonly call?: { readonly name: string; readonly arguments: object };
   readonly text?: string;
   readonly inputTokens: number;

@@ -1,5 +1,5 @@
 /** What any call may take, which is little enough not to hold up a server. */
-export const BASE_STEPS = 10_000;
+const BASE_STEPS = 10_000;
 const STEPS_PER_CHARACTER = 16;
 const MAX_STEPS = 1_000_000;
 const MAX_DEPTH = 64;

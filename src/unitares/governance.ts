@@ -54,6 +54,8 @@ export function createGovernance(
     return identities.add(id, PROXY, parent === null ? undefined : { reason: 'subagent', session: parent });
   }
 
+  const senderFor = (session: string): Identity => identities.find(session) ?? identities.process;
+
   function inheritedBlock(subject: Subject | undefined): Verdict | undefined {
     return subject?.ancestors?.map((id) => identities.find(id)?.verdictState.block).find(Boolean);
   }
@@ -70,10 +72,8 @@ export function createGovernance(
       return block ? Promise.resolve(block) : identityOf(subject).ask(essentials(completion));
     },
     blocks: () => identities.blocks(),
-    file: (incident) =>
-      (identities.find(incident.session) ?? identities.process).addErrand((errands) => errands.addIncident(incident)),
-    resolve: (finding, session) =>
-      (identities.find(session) ?? identities.process).addErrand((errands) => errands.addResolution(finding)),
+    file: (incident) => senderFor(incident.session).addErrand((errands) => errands.addIncident(incident)),
+    resolve: (finding, session) => senderFor(session).addErrand((errands) => errands.addResolution(finding)),
     report: (completion, subject) => identityOf(subject).report(essentials(completion)),
     standingBlock(subject) {
       const own = subject && identities.find(subject.id);
@@ -94,13 +94,10 @@ function essentials({ model, messageCount }: Completion): Completion {
 }
 
 function healthOf(identities: Identities, server: ServerHealth): GovernanceHealth {
-  const {
-    process: { verdictState, uuid },
-    pending,
-  } = identities;
+  const { verdictState, uuid } = identities.process;
   const blocks = identities.blocks().slice(0, BLOCKS_SHOWN);
   const trouble = server.trouble ?? verdictState.trouble;
-  const facts = { identity: uuid, verdict: verdictState.verdict?.action ?? null, pending };
+  const facts = { identity: uuid, verdict: verdictState.verdict?.action ?? null, pending: identities.pending };
   if (blocks[0]) return { state: 'blocked', detail: blocks[0].reason, ...facts, blocks };
   if (trouble) return { state: 'unavailable', detail: trouble.reason, ...facts };
   const guidance = verdictState.verdict?.action === 'guide' ? verdictState.verdict.reason : undefined;

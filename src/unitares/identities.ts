@@ -35,10 +35,6 @@ export class Identities {
     return this.#all().reduce((sum, identity) => sum + identity.pending, 0);
   }
 
-  get isClosed(): boolean {
-    return this.#closing !== undefined;
-  }
-
   find(id: string): Identity | undefined {
     return this.#sessions.get(id)?.identity;
   }
@@ -57,7 +53,7 @@ export class Identities {
     // A blocked conversation that goes on under a new id, as after a compaction, keeps its identity and so its block.
     const inherited =
       parent?.reason !== 'subagent' && parentIdentity?.verdictState.isBlocked ? parentIdentity : undefined;
-    if (this.isClosed || !(this.#sessions.has(id) || this.#makeRoom())) return inherited ?? this.process;
+    if (this.#closing || !(this.#sessions.has(id) || this.#makeRoom())) return inherited ?? this.process;
     const predecessor = parent && predecessorOf(parent, parentIdentity);
     const name = this.#namesSessions ? `${label.name} ${printable(id)}` : label.name;
     const identity = inherited ?? new Identity(this.#server, { ...label, name, session: printable(id), predecessor });
@@ -101,9 +97,8 @@ export class Identities {
     await within(deadlineMs / 3, drain('draining'), clock);
     await within((2 * deadlineMs) / 3, drain('hurrying'), clock);
     void drain('stopped');
-    if (this.#all().some(({ hasErrands }) => hasErrands)) {
-      this.#server.log.warn({}, 'some findings or outcomes were not sent to UNITARES');
-    }
+    if (this.#all().some(({ hasErrands }) => hasErrands))
+      log.warn({}, 'some findings or outcomes were not sent to UNITARES');
     const unreported = this.pending;
     if (unreported > 0) log.warn({ unreported }, 'Stopping with reports that UNITARES has not recorded');
     await endpoint.close();

@@ -1,7 +1,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { type Config, loadSettings } from '../../src/config/load.ts';
+import { loadSettings } from '../../src/config/load.ts';
+import type { Config } from '../../src/config/schema.ts';
 import { presetPolicy } from '../../src/policy/presets.ts';
 import { scratchHome } from '../support/cli.ts';
 import { loadFile } from './support.ts';

@@ -3,7 +3,9 @@ import { UNKNOWN } from '../marks.ts';
 import { copy, move } from '../programs/files.ts';
 import { applyPatch, expandHome } from '../programs/patch.ts';
 import type { Shell } from '../shell/shell.ts';
-import { runCmd, runCommandLine, runPowerShell } from '../windows/index.ts';
+import { runCmd } from '../windows/cmd.ts';
+import { runCommandLine } from '../windows/index.ts';
+import { runPowerShell } from '../windows/powershell.ts';
 import type { Action, Operation } from './types.ts';
 
 /** Tells the shell what an action would do. */

@@ -4,8 +4,6 @@ import type { Shell } from '../shell/shell.ts';
 import { callFunction, named, subscript, type Term } from './library.ts';
 import { type Language, type Token, tokenise } from './tokens.ts';
 
-export type { Language };
-
 /** Matches the code's names run together, where forking is all that an endless loop does. */
 const ENDLESS_FORK = /(?:while(?:True|true|1)|loop)(?:os)?fork$|forkwhile(?:fork|true|1)$/;
 const CLOSERS: Readonly<Record<string, string>> = { '(': ')', '[': ']', '{': '}' };

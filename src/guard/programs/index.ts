@@ -10,14 +10,14 @@ import { FINDERS } from './find.ts';
 import { GIT } from './git.ts';
 import { INTERPRETERS } from './interpreters.ts';
 import { LAUNCHERS } from './launchers.ts';
-import type { Model, Models } from './model.ts';
+import { byName } from './model.ts';
 import { NETWORK } from './network.ts';
 import { PATCHERS } from './patch.ts';
 import { PRINTERS } from './printers.ts';
 import { READERS } from './readers.ts';
 
-const BUILTIN_MODELS = byProgram(BUILTINS);
-const MODELS = byProgram(
+const BUILTIN_MODELS = byName(BUILTINS);
+const MODELS = byName(
   PRINTERS,
   READERS,
   FILES,
@@ -32,11 +32,6 @@ const MODELS = byProgram(
 );
 /** What sets `mkfs.ext4`, `git-reset` and `python3.12` apart from the programs that they are modelled as. */
 const VARIANT = /(?<=^mkfs)\..*|(?<=^newfs)_.*|(?<=^git-).*|(?<=[a-z])[\d.]+$/;
-
-function byProgram(...tables: Models[]): Map<string, Model> {
-  const entries = tables.flatMap((table) => Object.entries(table));
-  return new Map(entries.flatMap(([programs, model]) => programs.split(' ').map((program) => [program, model])));
-}
 
 /** Records that a program runs, and follows what it does if that is known. Tells whether it is. */
 export function runProgram(shell: Shell, argv: readonly string[]): boolean {

@@ -1,4 +1,5 @@
-import { type Language, runCode } from '../code/evaluate.ts';
+import { runCode } from '../code/evaluate.ts';
+import type { Language } from '../code/tokens.ts';
 import { DOWNLOAD, derivedFrom, UNKNOWN } from '../marks.ts';
 import { among, Options } from '../options.ts';
 import { TERMINAL } from '../shell/channels.ts';

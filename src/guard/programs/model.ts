@@ -7,6 +7,12 @@ export type Model = (shell: Shell, args: readonly string[], name: string) => voi
 /** Each key is a space-separated list of programs. */
 export type Models = Readonly<Record<string, Model>>;
 
+/** Gives each name in the tables' keys an entry of its own. */
+export function byName<Entry>(...tables: Readonly<Record<string, Entry>>[]): Map<string, Entry> {
+  const entries = tables.flatMap((table) => Object.entries(table));
+  return new Map(entries.flatMap(([names, entry]) => names.split(' ').map((name) => [name, entry])));
+}
+
 /** A model of a program with ordinary options, of which `valued` take a value. Asked for help, it does nothing. */
 export function withOptions(
   valued: string,

@@ -8,7 +8,7 @@ export interface Caller {
   call(callee: Value, args: readonly Value[]): Value;
 }
 
-/** These two give `undefined` for what they have no model of, and otherwise the result in a box. */
+/** Undefined for a call that is not modelled. A result is boxed, since it may be `undefined` itself. */
 type Result = [Value] | undefined;
 
 export function callFunction({ budget }: Caller, name: string, args: readonly Value[]): Result {

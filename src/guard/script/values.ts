@@ -18,7 +18,7 @@ export class Global {
 }
 
 /** One of several values, as after an `if`. */
-export class Either {
+class Either {
   readonly options: readonly Value[];
 
   constructor(options: readonly Value[]) {
@@ -96,13 +96,13 @@ export function memberOf(budget: Budget, owner: Value, name: Value): Value {
     if (value instanceof Global) return new Global(`${value.path}.${text}`);
     if (!Array.isArray(value) && !(value instanceof Map)) return UNKNOWN;
     if (!isKnown(text)) return either(itemsOf(budget, [...value.values()]));
-    if (Array.isArray(value))
-      return /^\d+$/.test(text) && !value.includes(UNKNOWN) ? value[Number(text)] : spot(value, text);
+    if (Array.isArray(value)) return elementOf(value, text);
     return value.has(UNKNOWN) ? either([value.get(text), value.get(UNKNOWN)]) : value.get(text);
   });
 }
 
 /** In a list with an unknown part, places may have shifted. */
-function spot(list: readonly Value[], key: string): Value {
-  return /^\d+$/.test(key) ? either([list[Number(key)], UNKNOWN]) : UNKNOWN;
+function elementOf(list: readonly Value[], key: string): Value {
+  if (!/^\d+$/.test(key)) return UNKNOWN;
+  return list.includes(UNKNOWN) ? either([list[Number(key)], UNKNOWN]) : list[Number(key)];
 }

@@ -2,7 +2,7 @@ import { posix } from 'node:path';
 import { DOWNLOAD, UNKNOWN } from '../marks.ts';
 import { among } from '../options.ts';
 import { absolute, baseName, DESCENDANTS } from '../paths.ts';
-import { listed, splitQuoted } from '../programs/model.ts';
+import { byName, listed, splitQuoted } from '../programs/model.ts';
 import { Pipe, send } from '../shell/channels.ts';
 import type { Shell } from '../shell/shell.ts';
 import { windowsPath } from './names.ts';
@@ -171,9 +171,7 @@ const COMMANDS: Readonly<Record<string, Command>> = {
   },
 };
 
-const BY_NAME = new Map(
-  Object.entries(COMMANDS).flatMap(([names, command]) => names.split(' ').map((name) => [name, command] as const)),
-);
+const BY_NAME = byName(COMMANDS);
 
 /** Follows one of PowerShell's or cmd's own commands, or else a program. */
 export function runWindowsCommand(shell: Shell, written: string, args: readonly Argument[]): void {

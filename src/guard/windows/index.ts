@@ -4,8 +4,6 @@ import type { Shell } from '../shell/shell.ts';
 import { runCmd } from './cmd.ts';
 import { runPowerShell } from './powershell.ts';
 
-export { runCmd, runPowerShell };
-
 const HERE_STRING = /@(['"])\r?\n[\s\S]*?(?:\n\1@|$)|<#[\s\S]*?(?:#>|$)/g;
 const QUOTED = /'[^']*'|"[^"]*"|(?<!\S)#.*/g;
 /** Bash would take `$HOME\tmp` for another user's home, and `[Console]::`, `| ?` or a `` `n `` for the start of a program. */

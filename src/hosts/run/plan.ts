@@ -21,13 +21,8 @@ import type { Launch, Recipe } from './recipes/recipe.ts';
 const WEB_PROXIES = ['HTTP_PROXY', 'HTTPS_PROXY', 'ALL_PROXY'];
 
 /** What the user asked for. */
-export interface RunOrder {
-  readonly command: string;
-  readonly args: readonly string[];
-  readonly env: Environment;
-  readonly cwd: string;
+export interface RunOrder extends Pick<Launch, 'command' | 'args' | 'env' | 'cwd' | 'model'> {
   readonly name: string;
-  readonly model: string | undefined;
 }
 
 /** How the agent will be started. Making it writes nothing. */

@@ -41,7 +41,7 @@ export async function runAgent(order: RunOrder, settings: Settings, session = ne
     { logsStops: false },
   );
   services.events
-    .on('request', (...settled) => report.add(...settled))
+    .on('request', (record, details) => report.add(record, details))
     .on('decision', (decision) => report.note(decision));
 
   await services.startTracing();

@@ -26,7 +26,7 @@ export interface RequestEntry {
   step: Step | undefined;
 }
 
-export type Entry = RequestEntry | { readonly decision: DecisionView };
+type Entry = RequestEntry | { readonly decision: DecisionView };
 
 export interface Story {
   readonly steps: readonly Step[];

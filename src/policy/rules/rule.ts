@@ -76,7 +76,7 @@ export interface JudgementFacts {
 }
 
 /** And when a note is about to replace a flagged call. The counts include this one. */
-export interface SteeringFacts {
+interface SteeringFacts {
   readonly steering: { readonly running: number; readonly total: number; readonly guards: readonly string[] };
 }
 

@@ -35,17 +35,13 @@ export interface FleetEntry {
   readonly depth: number;
 }
 
-export interface FleetSummary {
+type Totals = SessionRecord['totals'];
+
+export interface FleetSummary extends Totals {
   readonly sessions: number;
   readonly active: number;
   readonly stopped: number;
   readonly wouldStop: number;
-  readonly requests: number;
-  readonly inputTokens: number;
-  readonly outputTokens: number;
-  readonly usd: number;
-  readonly unpriced: number;
-  readonly estimated: number;
 }
 
 const BRIEF = sql`requests <= 1 AND id NOT IN (SELECT parent FROM uhaa_sessions WHERE parent IS NOT NULL)`;

@@ -137,18 +137,13 @@ export async function trafficBuckets(
 ): Promise<TrafficBucket[]> {
   const width = Math.ceil(Math.max(1, bucketMs, (until - since) / MAX_BUCKETS) / MINUTE_MS) * MINUTE_MS;
   const first = startOf(since, width);
-  const rows = await db.read<TrafficBucket>(
-    sql`SELECT minute - minute % ${width} AS at, ${trafficSince(first)} GROUP BY 1`,
-  );
+  const rows = await db.read<TrafficBucket>(sql`SELECT minute - minute % ${width} AS at, ${SUMS},
+    coalesce(sum(refused), 0) AS refused, coalesce(sum(ungoverned), 0) AS ungoverned
+    FROM uhaa_traffic WHERE minute >= ${first} GROUP BY 1`);
   const byStart = new Map(rows.map((row) => [row.at, row]));
   const buckets: TrafficBucket[] = [];
   for (let at = first; at <= until; at += width) buckets.push(byStart.get(at) ?? { at, ...emptyTotals() });
   return buckets;
-}
-
-function trafficSince(since: number): Sql {
-  return sql`${SUMS}, coalesce(sum(refused), 0) AS refused, coalesce(sum(ungoverned), 0) AS ungoverned
-    FROM uhaa_traffic WHERE minute >= ${startOf(since, MINUTE_MS)}`;
 }
 
 function requestOf(row: RequestRow): StoredRequest {

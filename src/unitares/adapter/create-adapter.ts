@@ -28,7 +28,7 @@ export interface AdapterOptions {
  */
 export function createAdapter(options: AdapterOptions): Adapter {
   const { url, bearer, name = 'uhaa-adapter', deadlineMs = 2_000, onError = 'open', onEvent = ignore } = options;
-  if (!URL.canParse(url) || !/^https?:$/.test(new URL(url).protocol)) {
+  if (!/^https?:$/.test(URL.parse(url)?.protocol ?? '')) {
     throw new UserError('url must be the http or https address of UNITARES, such as http://127.0.0.1:8767/mcp/');
   }
   if (!(deadlineMs > 0 && deadlineMs <= 3_600_000)) {

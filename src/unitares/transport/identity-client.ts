@@ -1,5 +1,6 @@
 import { describeError } from '../../base/errors.ts';
 import { printable } from '../../base/text.ts';
+import type { Parent } from '../adapter/types.ts';
 import type { Clock } from '../clock.ts';
 import { type McpArguments, McpChannel, type Tool } from './channel.ts';
 import type { Endpoint } from './endpoint.ts';
@@ -16,7 +17,7 @@ export interface Label {
 
 export interface Predecessor {
   readonly uuid: string;
-  readonly reason: 'subagent' | 'compaction' | 'explicit';
+  readonly reason: Parent['reason'];
 }
 
 const MAX_REASON_LENGTH = 400;

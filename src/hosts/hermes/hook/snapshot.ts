@@ -20,7 +20,7 @@ export interface Snapshot extends GuardSettings {
   readonly origin: Origin;
   /** The configuration files, each with its `stampOf` at the time. */
   readonly stamps: Readonly<Record<string, string>>;
-  /** The refresh module: the URL of the package's file that exports `takeSnapshot`. Installed hooks read this key. */
+  /** The URL of the package's file that exports `takeSnapshot`. Installed hooks read this key. */
   readonly taker: string;
 }
 
@@ -56,9 +56,8 @@ export function snapshotText(snapshot: Snapshot): string {
 export async function freshSnapshot(folder: string): Promise<Snapshot | undefined> {
   let snapshot = readSnapshot(folder);
   if (!snapshot || !isStale(snapshot)) return snapshot;
-  const { taker: refreshModule } = snapshot;
   try {
-    const { takeSnapshot }: { takeSnapshot(origin: Origin): Promise<Snapshot> } = await import(refreshModule);
+    const { takeSnapshot }: { takeSnapshot(origin: Origin): Promise<Snapshot> } = await import(snapshot.taker);
     snapshot = await takeSnapshot(snapshot.origin);
     replaceFile(join(folder, SNAPSHOT_FILE), snapshotText(snapshot));
   } catch {

@@ -24,7 +24,7 @@ export class Presence {
   readonly #services: Services;
   readonly #adapter: Adapter;
   readonly #file: string;
-  readonly #stays = new Map<string, OpenIdentity>();
+  readonly #identities = new Map<string, OpenIdentity>();
 
   constructor(services: Services, adapter: Adapter) {
     this.#services = services;
@@ -35,37 +35,37 @@ export class Presence {
   /** Waits for UNITARES only where an old identity has to be released first. */
   async attend(session: SessionIdentity, event: HermesEvent): Promise<void> {
     if (event.conversation === '') return;
-    const stay = this.#stays.get(session.id);
+    const open = this.#identities.get(session.id);
     // Its model is not known until its first turn.
-    if (!stay && event.event === 'subagent_start') return;
-    if (!stay) return this.#begin(session, event, 'explicit');
-    stay.idle.refresh();
+    if (!open && event.event === 'subagent_start') return;
+    if (!open) return this.#begin(session, event, 'explicit');
+    open.idle.refresh();
     // Under `uhaa run`, one session of the ledger's holds several of Hermes's, and the first speaks for them.
-    if (stay.conversation !== event.conversation) return;
-    const isCompacted = stay.session_id !== event.session_id;
-    if (!isCompacted && stay.process === event.process) return this.#start(session.id, stay, undefined);
+    if (open.conversation !== event.conversation) return;
+    const isCompacted = open.session_id !== event.session_id;
+    if (!isCompacted && open.process === event.process) return this.#start(session.id, open, undefined);
     await this.#end(session.id);
-    if (!this.#stays.has(session.id)) this.#begin(session, event, isCompacted ? 'compaction' : 'explicit');
+    if (!this.#identities.has(session.id)) this.#begin(session, event, isCompacted ? 'compaction' : 'explicit');
   }
 
   async leave({ conversation, process }: HermesEvent): Promise<void> {
-    for (const [id, stay] of this.#stays) {
-      if (stay.conversation === conversation && stay.process === process) await this.#end(id);
+    for (const [id, open] of this.#identities) {
+      if (open.conversation === conversation && open.process === process) await this.#end(id);
     }
   }
 
   /** The adapter releases the identities as it closes. */
   close(): void {
-    for (const { idle } of this.#stays.values()) clearTimeout(idle);
+    for (const { idle } of this.#identities.values()) clearTimeout(idle);
   }
 
   #begin({ id, parent }: SessionIdentity, event: HermesEvent, reason: Parent['reason']): void {
-    const [oldest] = this.#stays.keys();
-    if (oldest !== undefined && this.#stays.size >= MOST_SESSIONS) void this.#end(oldest);
+    const [oldest] = this.#identities.keys();
+    if (oldest !== undefined && this.#identities.size >= MOST_SESSIONS) void this.#end(oldest);
     const { process, session_id, conversation, model, platform } = event;
     const idle = setTimeout(() => void this.#end(id), IDLE_MS).unref();
-    const stay = { process, session_id, conversation, model, platform, idle, isRemembered: false };
-    this.#stays.set(id, stay);
+    const open = { process, session_id, conversation, model, platform, idle, isRemembered: false };
+    this.#identities.set(id, open);
 
     const remembered = this.#remembered();
     const from = (session: string, why: Parent['reason']): Parent => {
@@ -74,22 +74,22 @@ export class Presence {
     };
     // A session that had no earlier identity gets no lineage from this.
     const own = from(id, reason);
-    this.#start(id, stay, parent === null || own.identity ? own : from(parent, 'subagent'));
+    this.#start(id, open, parent === null || own.identity ? own : from(parent, 'subagent'));
   }
 
   /** Repeated until UNITARES has given a UUID. That is kept, so that lineage outlives this process; a binding never is. */
-  #start(id: string, stay: OpenIdentity, parent: Parent | undefined): void {
-    if (stay.isRemembered) return;
+  #start(id: string, open: OpenIdentity, parent: Parent | undefined): void {
+    if (open.isRemembered) return;
     void this.#adapter
       .startSession(id, {
         name: AGENT_NAME,
         parent,
-        model: stay.model,
-        platform: `hermes:${stay.platform || 'unknown'}`,
+        model: open.model,
+        platform: `hermes:${open.platform || 'unknown'}`,
       })
       .then((uuid) => {
-        if (uuid === null || stay.isRemembered) return;
-        stay.isRemembered = true;
+        if (uuid === null || open.isRemembered) return;
+        open.isRemembered = true;
         const key = this.#keyOf(id);
         const others = Object.entries(this.#remembered()).filter(([other]) => other !== key);
         try {
@@ -104,8 +104,8 @@ export class Presence {
   }
 
   #end(id: string): Promise<void> {
-    clearTimeout(this.#stays.get(id)?.idle);
-    this.#stays.delete(id);
+    clearTimeout(this.#identities.get(id)?.idle);
+    this.#identities.delete(id);
     return this.#adapter.endSession(id);
   }
 

@@ -14,7 +14,7 @@ import { bundledScript, otherProfile } from './install.ts';
 import { ADDRESS_FILE, hasPlugin, isEnabled, pluginCode, pluginFolder, proxyAddress } from './plugin.ts';
 import type { YamlFile } from './yaml-list.ts';
 
-export interface HookCheck {
+interface HookCheck {
   readonly name: 'entry' | 'consent' | 'command' | 'settings' | 'plugin';
   readonly ok: boolean;
   readonly detail: string;

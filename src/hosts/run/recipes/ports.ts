@@ -157,9 +157,8 @@ function checkedUrl(label: string, address: string): string {
 /** `OLLAMA_HOST` is the server's bind address too, so `0.0.0.0` and `:11434` are common, and it has its own default port. */
 function ollamaUrl(text: string): string {
   const hasScheme = text.includes('://');
-  const spelled = hasScheme ? text : `http://${text.replace(/^:(?=\d)/, '127.0.0.1:')}`;
-  if (!URL.canParse(spelled)) return text;
-  const url = new URL(spelled);
+  const url = URL.parse(hasScheme ? text : `http://${text.replace(/^:(?=\d)/, '127.0.0.1:')}`);
+  if (!url) return text;
   if (!hasScheme && !/:\d+(?:\/|$)/.test(text)) url.port = '11434';
   if (isUnspecified(url.hostname)) url.hostname = '127.0.0.1';
   return url.href;
