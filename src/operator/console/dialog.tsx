@@ -23,6 +23,16 @@ export function Reason(): VNode {
   );
 }
 
+/** Which dialog is open, if any, and how to open and close one. Closing calls `onDone`. */
+export function useDialog<Which>(onDone: () => void): [Which | undefined, (which: Which) => void, () => void] {
+  const [open, setOpen] = useState<Which>();
+  const onClose = (): void => {
+    setOpen(undefined);
+    onDone();
+  };
+  return [open, setOpen, onClose];
+}
+
 /** Stays open, with what was typed, until the order is stored. */
 export function OrderDialog({ title, action, isDestructive, send, onClose, children }: DialogProps): VNode {
   const dialog = useRef<HTMLDialogElement>(null);

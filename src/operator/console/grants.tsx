@@ -1,12 +1,11 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
 import { fateOf } from '../../policy/decision.ts';
 import { guardsIn } from '../../policy/rules/calls.ts';
 import { GRANTABLE_CODES } from '../../policy/rules/index.ts';
 import type { SessionReport } from '../reports.ts';
 import { coverOf } from '../standing.ts';
 import { call } from './client.ts';
-import { OrderDialog, Reason } from './dialog.tsx';
+import { OrderDialog, Reason, useDialog } from './dialog.tsx';
 import { Name } from './parts.tsx';
 import { capitalise, formatMoment, ruleLabel } from './words.ts';
 
@@ -85,11 +84,8 @@ export function Grants({
   readonly session: SessionReport['session'];
   readonly onDone: () => void;
 }): VNode {
-  const [revoking, setRevoking] = useState<string>();
-  const onClose = (): void => {
-    setRevoking(undefined);
-    onDone();
-  };
+  const [revoking, setRevoking, onClose] = useDialog<string>(onDone);
+
   return (
     <>
       {[...session.grants, ...session.inheritedGrants].map(({ id, expiresAt, reason, session: holder, ...cover }) => (

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Halt } from '../../policy/rules/rule.ts';
 import { type ApiError, asApiError, call } from './client.ts';
-import { OrderDialog } from './dialog.tsx';
+import { OrderDialog, useDialog } from './dialog.tsx';
 import { Name, Problem } from './parts.tsx';
 import { formatMoment } from './words.ts';
 
@@ -12,11 +12,8 @@ interface Props {
 }
 
 export function StopAll({ halts, onDone }: Props): VNode {
-  const [isOpen, setOpen] = useState(false);
-  const onClose = (): void => {
-    setOpen(false);
-    onDone();
-  };
+  const [isOpen, setOpen, onClose] = useDialog<true>(onDone);
+
   return (
     <>
       <button

@@ -5,7 +5,7 @@ import { formatSpend } from '../figures.ts';
 import type { KeyView, NewKey } from '../keys.ts';
 import type { StatusReport } from '../reports.ts';
 import { call } from './client.ts';
-import { OrderDialog } from './dialog.tsx';
+import { OrderDialog, useDialog } from './dialog.tsx';
 import { HaltDialog } from './halts.tsx';
 import { Badge, Empty, Name, Problem, Sentence } from './parts.tsx';
 import { usePoll } from './poll.ts';
@@ -27,13 +27,12 @@ export function Keys({
   readonly onOrder: () => void;
 }): VNode {
   const { report: keys, error, refresh } = usePoll<KeyView[]>('keys');
-  const [open, setOpen] = useState<Open>();
-  const [made, setMade] = useState<NewKey>();
-  const onClose = (): void => {
-    setOpen(undefined);
+  const [open, setOpen, onClose] = useDialog<Open>(() => {
     refresh();
     onOrder();
-  };
+  });
+  const [made, setMade] = useState<NewKey>();
+
   const add = async (form: FormData): Promise<void> => {
     const caps = (period: string): object => ({ usd: form.get(`${period}.usd`), tokens: form.get(`${period}.tokens`) });
     const terms = {

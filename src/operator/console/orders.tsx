@@ -1,17 +1,13 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
 import type { SessionReport } from '../reports.ts';
 import { ApiError, call } from './client.ts';
-import { OrderDialog, Reason } from './dialog.tsx';
+import { OrderDialog, Reason, useDialog } from './dialog.tsx';
 import { GrantDialog } from './grants.tsx';
 
 export function Orders({ report, onDone }: { readonly report: SessionReport; readonly onDone: () => void }): VNode {
-  const [open, setOpen] = useState<'kill' | 'resume' | 'grant'>();
+  const [open, setOpen, onClose] = useDialog<'kill' | 'resume' | 'grant'>(onDone);
   const { id, stop, heldBy } = report.session;
-  const onClose = (): void => {
-    setOpen(undefined);
-    onDone();
-  };
+
   const resume = async (): Promise<void> => {
     const { declined } = await call<{ declined?: string }>('POST', `sessions/${id}/resume`);
     if (declined) throw new ApiError(`Nothing was changed. ${declined}`, false);
