@@ -166,7 +166,6 @@ function totalsOf(summary: FleetSummary): string[] {
   const states = Object.entries({ active: summary.active, stopped: summary.stopped, 'would stop': summary.wouldStop })
     .flatMap(([state, count]) => (count > 0 ? `${count.toLocaleString('en-US')} ${state}` : []))
     .join(', ');
-
   const legend = [
     ...(summary.estimated > 0 ? ['~ estimated'] : []),
     ...(summary.unpriced > 0 && summary.usd > 0 ? ['+ some unpriced'] : []),

@@ -124,7 +124,6 @@ function summary({ session, plan, report, stop, durationMs }: RunEnding, { mode 
   const grant = !stop && report.withheld && narrowestGrant(session, report.withheld);
   if (flagged) lines.push(flagged);
   if (grant) lines.push(`to allow the last one and go on: ${grant}, then uhaa run --session ${session} -- COMMAND`);
-
   const observed = mode === 'observe' ? ', observed only' : '';
   return [
     ...lines,

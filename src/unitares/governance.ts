@@ -10,15 +10,25 @@ import { type Log, ServerHealth } from './transport/server-health.ts';
 import type {
   Block,
   Completion,
-  Governance,
   GovernanceEvent,
   GovernanceHealth,
   Incident,
+  NoVerdict,
   Subject,
   Verdict,
 } from './types.ts';
 
-export interface ProxyGovernance extends Governance {
+/** UNITARES as the proxy sees it. No method throws or rejects. */
+export interface ProxyGovernance {
+  /** Enforcing: reports the completion and answers within the deadline. It never queues. */
+  ask(completion: Completion, subject?: Subject): Promise<Verdict | NoVerdict>;
+  /** Observing: reports the completion in the background. */
+  report(completion: Completion, subject?: Subject): void;
+  /** The block that would refuse a request now, if there is one. Asks nobody. */
+  standingBlock(subject?: Subject): Verdict | undefined;
+  health(): GovernanceHealth;
+  /** Sends what is pending, for at most the time given. */
+  close(deadlineMs: number): Promise<void>;
   /** For hosts. A session opened here and a `Subject` with the same id are one identity. */
   readonly adapter: Adapter;
   /** Onboards now, waiting at most the deadline for the server. It never rejects. */

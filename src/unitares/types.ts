@@ -72,16 +72,3 @@ export type GovernanceEvent =
   | { readonly type: 'resolved'; readonly finding: string }
   | { readonly type: 'outage'; readonly reason: string }
   | { readonly type: 'recovered' };
-
-/** UNITARES as the proxy sees it. No method throws or rejects. */
-export interface Governance {
-  /** Enforcing: reports the completion and answers within the deadline. It never queues. */
-  ask(completion: Completion, subject?: Subject): Promise<Verdict | NoVerdict>;
-  /** Observing: reports the completion in the background. */
-  report(completion: Completion, subject?: Subject): void;
-  /** The block that would refuse a request now, if there is one. Asks nobody. */
-  standingBlock(subject?: Subject): Verdict | undefined;
-  health(): GovernanceHealth;
-  /** Sends what is pending, for at most the time given. */
-  close(deadlineMs: number): Promise<void>;
-}

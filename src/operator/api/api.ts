@@ -64,7 +64,7 @@ const ANSWERS = { approve: 'approved', deny: 'denied' } as const;
 
 /** The routes under `/_uhaa/api/`, for a caller who has already been let in. */
 export function registerApi(api: FastifyInstance, listener: Listener): void {
-  // Not `settings`, which a saved file replaces.
+  // A saved file replaces `services.settings`, so each route reads that afresh.
   const { services } = listener;
   const { ledger } = services;
 

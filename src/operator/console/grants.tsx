@@ -85,7 +85,6 @@ export function Grants({
   readonly onDone: () => void;
 }): VNode {
   const [revoking, setRevoking, onClose] = useDialog<string>(onDone);
-
   return (
     <>
       {[...session.grants, ...session.inheritedGrants].map(({ id, expiresAt, reason, session: holder, ...cover }) => (

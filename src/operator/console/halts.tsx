@@ -13,7 +13,6 @@ interface Props {
 
 export function StopAll({ halts, onDone }: Props): VNode {
   const [isOpen, setOpen, onClose] = useDialog<true>(onDone);
-
   return (
     <>
       <button

@@ -32,7 +32,6 @@ export function Keys({
     onOrder();
   });
   const [made, setMade] = useState<NewKey>();
-
   const add = async (form: FormData): Promise<void> => {
     const caps = (period: string): object => ({ usd: form.get(`${period}.usd`), tokens: form.get(`${period}.tokens`) });
     const terms = {
