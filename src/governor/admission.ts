@@ -125,7 +125,10 @@ export function admissionPhases(
       const finding = decider.findingIn(context, 'session', facts());
       return standIn && finding?.rule === loop ? loops.steer(context, finding, standIn) : undefined;
     };
-    if (!context.enforcing || !decider.findingIn(context, 'session', facts())) return apply();
+    if (!context.enforcing) return apply();
+    // With nothing found, all that is left to record is what a grant let through.
+    if (!decider.findingIn(context, 'session', facts()))
+      return lineage.some(({ grants }) => grants.length > 0) ? apply() : undefined;
     return registry.syncAll(lineage).then(() => decider.killedMeanwhile(context) ?? steer() ?? apply());
   }
 

@@ -35,7 +35,7 @@ export function startOf(at: number, spanMs: number): number {
 export function addTo<Key>(totalsByKey: Map<Key, WrittenTotals>, key: Key, request: RequestRecord): void {
   let totals = totalsByKey.get(key);
   if (!totals) {
-    totals = { ...emptyTotals(), failed: 0 };
+    totals = Object.assign(emptyTotals(), { failed: 0 });
     totalsByKey.set(key, totals);
   }
   totals.requests += 1;
