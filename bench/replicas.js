@@ -10,8 +10,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { Agent, request } from 'undici';
 
-const SCHEMA = `uhaa_bench_${process.pid}`;
-const [WARM_MS, ROUND_MS, ROUNDS] = [6000, 3000, 3];
+const [WARM_MS, ROUND_MS, ROUNDS] = [8000, 2000, 9];
 const BODY = JSON.stringify({ model: 'm', max_tokens: 500, messages: [{ role: 'user', content: 'x'.repeat(1000) }] });
 const REPLY = JSON.stringify({
   choices: [{ message: { content: 'ok' }, finish_reason: 'stop' }],
@@ -31,10 +30,11 @@ const model = createServer((incoming, response) => {
 });
 await once(model.listen(0, '127.0.0.1'), 'listening');
 
-async function startReplica(config) {
+async function startReplica(schema, config) {
   const home = mkdtempSync(join(tmpdir(), 'uhaa-bench-'));
   const store = new URL(process.env.UHAA_TEST_POSTGRES);
-  store.searchParams.set('options', `-c search_path=${SCHEMA}`);
+  store.searchParams.set('options', `-c search_path=${schema}`);
+  store.searchParams.set('application_name', schema);
   const upstream = `http://127.0.0.1:${model.address().port}`;
   writeFileSync(join(home, 'config.yaml'), JSON.stringify({ mode: 'enforce', port: 0, store, upstream, ...config }));
   const child = spawn(process.execPath, ['dist/cli/main.js'], { env: { UHAA_HOME: home, KEY: 'key' } });
@@ -48,9 +48,12 @@ async function startReplica(config) {
   return { url: /http:[\w/.:]+/.exec(line)[0], stop };
 }
 
-async function withReplicas(count, config, use) {
-  await admin.query(`CREATE SCHEMA ${SCHEMA}`);
-  const replicas = await Promise.all(Array.from({ length: count }, () => startReplica(config)));
+let schemas = 0;
+
+async function startReplicas(count, config) {
+  const schema = `uhaa_bench_${process.pid}_${schemas++}`;
+  await admin.query(`CREATE SCHEMA ${schema}`);
+  const replicas = await Promise.all(Array.from({ length: count }, () => startReplica(schema, config)));
   let turn = 0;
   const send = async (session) => {
     const headers = { authorization: 'Bearer key', 'x-uhaa-session': `s${session}` };
@@ -59,53 +62,65 @@ async function withReplicas(count, config, use) {
     await answer.body.dump();
     return answer.statusCode === 200 && !answer.headers['x-uhaa-refusal'];
   };
-  try {
-    return await use(send);
-  } finally {
-    await Promise.all(replicas.map(({ stop }) => stop()));
-    await admin.query(`DROP SCHEMA ${SCHEMA} CASCADE`);
-  }
+  const stop = async () => {
+    await Promise.all(replicas.map((replica) => replica.stop()));
+    await admin.query(`DROP SCHEMA ${schema} CASCADE`);
+  };
+  return { schema, send, stop };
 }
 
-async function serverTicks() {
-  const { rows } = await admin.query('SELECT pid FROM pg_stat_activity');
+/** Of these replicas' connections, and of the server's own processes. */
+async function serverTicks(schema) {
+  const { rows } = await admin.query(
+    "SELECT pid FROM pg_stat_activity WHERE application_name = $1 OR backend_type !~ 'client|autovacuum worker'",
+    [schema],
+  );
   const ticksOf = (pid) => readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11, 13);
   return rows.flatMap(({ pid }) => ticksOf(pid)).reduce((sum, ticks) => sum + Number(ticks), 0);
 }
 
-async function load(send, ms) {
-  const [before, ticks, until] = [served, await serverTicks(), Date.now() + ms];
+async function load({ schema, send }, ms) {
+  const [before, ticks, until] = [served, await serverTicks(schema), Date.now() + ms];
   const session = async (_, name) => {
     while (Date.now() < until) if (!(await send(name))) throw new Error('a request was refused');
   };
   await Promise.all(Array.from({ length: 16 }, session));
   const count = served - before;
-  return { rate: (1000 * count) / ms, cpu: (1000 * MS_PER_TICK * ((await serverTicks()) - ticks)) / count };
+  return { rate: (1000 * count) / ms, cpu: (1000 * MS_PER_TICK * ((await serverTicks(schema)) - ticks)) / count };
 }
 
 const client = (daily) => ({ clients: [{ name: 'team', key_env: 'KEY', daily }] });
 const median = (rounds, key) => Math.round(rounds.map((round) => round[key]).sort((a, b) => a - b)[ROUNDS >> 1]);
 
-console.log("| Replicas | Budget | Requests a second | PostgreSQL's CPU per request |\n|--:|---|--:|--:|");
-for (const count of [1, 3]) {
-  for (const [name, config] of [
-    ['none', client({})],
-    ['session and daily', { ...client({ tokens: 1e9 }), policy: { budget: { tokens: 1e9 } } }],
-  ]) {
-    const rounds = [];
-    await withReplicas(count, config, async (send) => {
-      await load(send, WARM_MS);
-      while (rounds.length < ROUNDS) rounds.push(await load(send, ROUND_MS));
-    });
-    console.log(`| ${count} | ${name} | ${median(rounds, 'rate')} | ${median(rounds, 'cpu')} µs |`);
+const BUDGETS = {
+  none: client({}),
+  'session and daily': { ...client({ tokens: 1e9 }), policy: { budget: { tokens: 1e9 } } },
+};
+const setUps = [];
+try {
+  for (const count of [1, 3]) {
+    for (const [name, config] of Object.entries(BUDGETS)) {
+      setUps.push({ count, name, rounds: [], ...(await startReplicas(count, config)) });
+    }
   }
+  for (const setUp of setUps) await load(setUp, WARM_MS * setUp.count);
+  // In turns, so that a change in the machine's speed falls on all alike.
+  for (let round = 0; round < ROUNDS; round++) {
+    for (const setUp of setUps) setUp.rounds.push(await load(setUp, ROUND_MS));
+  }
+} finally {
+  for (const { stop } of setUps) await stop();
 }
+console.log("| Replicas | Budget | Requests a second | PostgreSQL's CPU per request |\n|--:|---|--:|--:|");
+for (const { count, name, rounds } of setUps) {
+  console.log(`| ${count} | ${name} | ${median(rounds, 'rate')} | ${median(rounds, 'cpu')} µs |`);
+}
+
 for (const count of [2, 3]) {
   served = 0;
-  await withReplicas(count, client({ tokens: 200 * 500 }), async (send) => {
-    await sleep(500);
-    await Promise.all(Array.from({ length: 400 }, (_, name) => send(name)));
-  });
+  const { send, stop } = await startReplicas(count, client({ tokens: 200 * 500 }));
+  await sleep(500);
+  await Promise.all(Array.from({ length: 400 }, (_, name) => send(name))).finally(stop);
   console.log(`\n400 clients at once on ${count} replicas, under a cap worth 200 requests: ${served} were served.`);
 }
 model.close().closeAllConnections();
