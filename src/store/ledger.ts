@@ -23,7 +23,6 @@ const READ_MS = 300;
 /** Giving up on a lease leaves each process to keep the cap alone. A SQLite file seldom has a second one. */
 const LEASE_WAIT_MS = { shared: 5000, local: 3000 };
 const FLUSH_FOR_QUERY_MS = 1000;
-const SQLITE_FLUSH_MS = 200;
 const REPORT_DROPS_MS = 5000;
 const PRUNE_EVERY_MS = 60_000;
 
@@ -74,8 +73,7 @@ class QueuedLedger implements Ledger {
       },
       changed: (sessions) => this.#announce(sessions),
     });
-    // A session's next request may reach another replica within milliseconds.
-    this.#writer = new BatchWriter(this.#connection, log, this.shared ? 0 : SQLITE_FLUSH_MS);
+    this.#writer = new BatchWriter(this.#connection, log);
     this.#timers = [
       setInterval(() => this.#writer.reportDrops(), REPORT_DROPS_MS).unref(),
       setInterval(() => this.controls.readFile(), POLL_MS).unref(),
@@ -85,11 +83,20 @@ class QueuedLedger implements Ledger {
 
   noteSession(update: SessionUpdate): void {
     this.#writer.queue.addSession(update);
-    this.#writer.schedule();
+    this.#schedule(update.trail !== null || update.parent !== null);
   }
 
   noteRequest(request: RequestRecord): void {
     this.#writer.queue.addRequest(request);
+    this.#schedule(request.mark !== null);
+  }
+
+  /**
+   * A session's next request may reach another replica within milliseconds, and needs its steps, its parent and the
+   * mark of its last reply. Mere totals wait for a fuller batch, since leases keep the caps.
+   */
+  #schedule(isNeededNext: boolean): void {
+    if (isNeededNext && this.shared) this.#writer.queue.isAwaited = true;
     this.#writer.schedule();
   }
 

@@ -24,6 +24,8 @@ interface QueuedDecision {
 /** Rows that wait for the store. Decisions have room of their own, so no flood of requests costs one. */
 export class WriteQueue {
   dropped = 0;
+  /** Another process may need something in it at any moment. */
+  isAwaited = false;
   #sessions = new Map<string, SessionUpdate>();
   readonly #requests: RequestRecord[] = [];
   readonly #decisions: QueuedDecision[] = [];
@@ -32,9 +34,9 @@ export class WriteQueue {
     return this.#sessions.size + this.#requests.length + this.#decisions.length;
   }
 
-  /** True when waiting longer would not make the next batch any fuller. */
+  /** True when the next batch must not wait, or would get no fuller by it. */
   get isUrgent(): boolean {
-    return this.#decisions.length > 0 || this.#requests.length >= BATCH_ROWS;
+    return this.isAwaited || this.#decisions.length > 0 || this.#requests.length >= BATCH_ROWS;
   }
 
   addSession(update: SessionUpdate): void {
@@ -67,6 +69,7 @@ export class WriteQueue {
     const requests = this.#requests.splice(0, BATCH_ROWS);
     const decisions = this.#decisions.splice(0, BATCH_ROWS);
     const sessions = this.#takeSessions(requests, decisions);
+    this.isAwaited &&= this.size > 0;
     return {
       batch: { sessions, requests, decisions: decisions.map(({ decision }) => decision) },
       settle: decisions.map(({ settle }) => settle),

@@ -6,6 +6,7 @@ import type { Store } from '../store.ts';
 import type { Connection } from './connection.ts';
 import { type PendingBatch, rowsIn, split, WriteQueue } from './queue.ts';
 
+const GATHER_MS = 200;
 const RETRY_MS = 500;
 /** A write that has taken this long is reported as a fault, though it may yet succeed. */
 const STALL_MS = 2000;
@@ -19,7 +20,6 @@ export class BatchWriter {
   isAbandoned = false;
   readonly #connection: Connection;
   readonly #log: Logger;
-  readonly #delayMs: number;
   /** Taken from the queue and not yet known to have landed. The first is sent again, unchanged, until it has. */
   readonly #pendingBatches: PendingBatch[] = [];
   #sequence = 1;
@@ -29,10 +29,9 @@ export class BatchWriter {
   #sending: Promise<void> | undefined;
   #next: Promise<void> | undefined;
 
-  constructor(connection: Connection, log: Logger, delayMs: number) {
+  constructor(connection: Connection, log: Logger) {
     this.#connection = connection;
     this.#log = log;
-    this.#delayMs = delayMs;
   }
 
   get backlog(): number {
@@ -42,12 +41,12 @@ export class BatchWriter {
   /** To be called after adding to the queue. */
   schedule(): void {
     if (this.#isDue || !this.#connection.store) return;
-    if (this.fault === undefined && (this.#delayMs === 0 || this.queue.isUrgent)) {
+    if (this.fault === undefined && this.queue.isUrgent) {
       this.#isDue = true;
       // The rest of this turn's rows go in the same batch.
       setImmediate(() => this.flush());
     } else {
-      this.#timer ??= setTimeout(() => this.flush(), this.fault === undefined ? this.#delayMs : RETRY_MS);
+      this.#timer ??= setTimeout(() => this.flush(), this.fault === undefined ? GATHER_MS : RETRY_MS);
       if (this.fault !== undefined) this.#timer.unref();
     }
   }
