@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { Json } from '../base/json.ts';
-import { asObject } from '../base/json.ts';
+import { asObject, type Json } from '../base/json.ts';
 import type { OwnCall, Refusal } from '../policy/decision.ts';
 import type { LocalReply } from './types.ts';
 

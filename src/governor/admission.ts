@@ -1,14 +1,12 @@
 import { printable } from '../base/text.ts';
 import { budgetsOf, capsSpending, isCapped, PERIODS, type Spend, shareUsed } from '../policy/budget.ts';
 import type { Decision, Refusal, StandInWriter } from '../policy/decision.ts';
-import type { RequestFacts } from '../policy/facts.ts';
-import { NO_USAGE } from '../policy/facts.ts';
+import { NO_USAGE, type RequestFacts } from '../policy/facts.ts';
 import { phasesInOrder, RULES } from '../policy/rules/index.ts';
 import { loop } from '../policy/rules/loop.ts';
 import type { AdmissionFacts } from '../policy/rules/rule.ts';
 import type { Budgets } from './budgets/budgets.ts';
-import type { PriceContext } from './budgets/pricing.ts';
-import { isFree } from './budgets/pricing.ts';
+import { isFree, type PriceContext } from './budgets/pricing.ts';
 import type { Decider } from './decider.ts';
 import type { Kills } from './kills.ts';
 import type { LoopWatch, RecordedHistory } from './loops/loop-watch.ts';

@@ -7,8 +7,7 @@ import type { Settings } from '../config/settings.ts';
 import type { Period } from '../policy/budget.ts';
 import type { Budget, PresetName } from '../policy/policy.ts';
 import type { Halt } from '../policy/rules/rule.ts';
-import type { Control } from './sql/controls.ts';
-import { CHECKSUM_MODULUS } from './sql/controls.ts';
+import { CHECKSUM_MODULUS, type Control } from './sql/controls.ts';
 
 export interface IssuedKey extends Readonly<Record<Period, Pick<Budget, 'usd' | 'tokens'>>> {
   readonly name: string;

@@ -1,5 +1,4 @@
-import type { Json } from '../../base/json.ts';
-import { asList, isObject } from '../../base/json.ts';
+import { asList, isObject, type Json } from '../../base/json.ts';
 import type { Refusal } from '../../policy/decision.ts';
 import type { ReplyFacts, Sighting, Usage } from '../../policy/facts.ts';
 import type { Replaced } from '../stand-in/index.ts';

@@ -1,5 +1,4 @@
-import type { Json } from '../../base/json.ts';
-import { asCount, asString, isAbsent } from '../../base/json.ts';
+import { asCount, asString, isAbsent, type Json } from '../../base/json.ts';
 import type { Bill, BilledRun, ReplyFacts, ToolCall, Usage } from '../../policy/facts.ts';
 import type { TextScanner } from '../text/scanner.ts';
 import { Repetition } from './repetition.ts';

@@ -1,21 +1,18 @@
 import { asCount, asObject, asString, isAbsent, type Json, parseJson } from '../../base/json.ts';
 import type { OfferedTool } from '../../guard/actions/types.ts';
 import type { Refusal, StandInWriter } from '../../policy/decision.ts';
-import type { RequestFacts, Turn } from '../../policy/facts.ts';
-import { NO_USAGE } from '../../policy/facts.ts';
+import { NO_USAGE, type RequestFacts, type Turn } from '../../policy/facts.ts';
 import { jsonReply } from '../local-reply.ts';
 import { type ReadOptions, ReplyReader } from '../reply/reader.ts';
 import { CHARS_PER_TOKEN } from '../reply/tally.ts';
-import type { Means } from '../stand-in/index.ts';
-import { standInWriter } from '../stand-in/index.ts';
+import { type Means, standInWriter } from '../stand-in/index.ts';
 import { type Sender, TextConversation } from '../text/conversation.ts';
 import type { Asked, Dialect, LocalReply, RequestUrl } from '../types.ts';
 import type { BodyText } from './abridge.ts';
 import { Body, type List } from './body.ts';
 import type { History } from './history.ts';
 import { modelInPath, NamedModels, pathWithModel, type Routing } from './models.ts';
-import type { ListedTool } from './tools.ts';
-import { toolsIn } from './tools.ts';
+import { type ListedTool, toolsIn } from './tools.ts';
 
 /** Providers charge from under a hundred to a few thousand tokens for an image. */
 const TOKENS_PER_MEDIUM = 1000;

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Period } from '../../policy/budget.ts';
 import {
   addSpend,
   capsSpending,
   NO_SPEND,
   PERIODS,
+  type Period,
   type Spend,
   shareUsed,
   startOfPeriod,
@@ -14,8 +14,7 @@ import type { Surroundings } from '../services.ts';
 import type { SessionContext } from '../sessions/context.ts';
 import type { Registry } from '../sessions/registry.ts';
 import { type Account, greater } from '../sessions/session.ts';
-import type { Cap } from './leases.ts';
-import { Leases } from './leases.ts';
+import { type Cap, Leases } from './leases.ts';
 
 /** What a request in flight has reserved. */
 export interface Reserved {

@@ -3,8 +3,7 @@ import { asCount } from '../../base/json.ts';
 import { Lru } from '../../base/lru.ts';
 import { printable } from '../../base/text.ts';
 import type { Price } from '../../config/settings.ts';
-import type { Bill, BilledRun, Usage } from '../../policy/facts.ts';
-import { NO_USAGE } from '../../policy/facts.ts';
+import { type Bill, type BilledRun, NO_USAGE, type Usage } from '../../policy/facts.ts';
 import { namesModel } from '../../policy/models.ts';
 import { Catalogue } from './catalogue.ts';
 

@@ -2,8 +2,7 @@ import { once } from 'node:events';
 import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
 import { Budget } from '../../guard/budget.ts';
-import type { Examination } from '../../guard/index.ts';
-import { examineWithin, lengthOf } from '../../guard/index.ts';
+import { type Examination, examineWithin, lengthOf } from '../../guard/index.ts';
 import { sizeOf } from '../../guard/written.ts';
 import type { Job } from '../guard-worker.ts';
 

@@ -5,7 +5,7 @@ import { atFormat } from './schema.ts';
 import { type Database, raw, type Sql, type SqlDialect, sql } from './sql.ts';
 
 /** A slice lapses this long after its process last renewed it. */
-export const LEASE_MS = 5000;
+const LEASE_MS = 5000;
 /** Besides what it asks for, a process gets this part of what is free, so slices shrink as the cap comes near. */
 const SPARE_PARTS = 8;
 

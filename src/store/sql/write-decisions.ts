@@ -1,5 +1,4 @@
-import type { Decision, Effect, Fate } from '../../policy/decision.ts';
-import { FATES, fateOf } from '../../policy/decision.ts';
+import { type Decision, type Effect, FATES, type Fate, fateOf } from '../../policy/decision.ts';
 import type { Grant } from '../types.ts';
 import { flag, json, RowSet, storable, text, whole } from './columns.ts';
 import { raw, type Sql, type SqlDialect, sql } from './sql.ts';
