@@ -23,14 +23,15 @@ export function isQuietRoute(route: string): boolean {
   return QUIET_ROUTE.test(route);
 }
 
-/** Undefined unless it looks like generation: by its route, or by having a prompt. */
+/** Undefined unless it looks like generation: by its route, or by having a prompt or too much to tell. */
 export function readUnknownPost(url: RequestUrl, route: string, text: BodyText): RequestFacts | undefined {
   const body = new Body(text);
   const models = new NamedModels(url, body);
   const messageCount = body.list('messages').count;
   const namesModel = models.first !== '' || models.others.length > 0 || body.has('model');
   const isPrompted = [...PROMPT_KEYS, ...(namesModel ? TEXT_KEYS : [])].some((key) => body.has(key));
-  if (!isPrompted && !GENERATING_ROUTE.test(route)) return undefined;
+  const isPartlyRead = body.outline.isFull || body.abridgement?.isCutShort;
+  if (!isPrompted && !isPartlyRead && !GENERATING_ROUTE.test(route)) return undefined;
   return {
     ...bareRequest(models.first, messageCount),
     previousReplyId: body.string('previous_response_id'),

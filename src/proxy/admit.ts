@@ -9,7 +9,11 @@ import { firstListing, upstreamFor } from './upstream/upstream.ts';
 export function admit(exchange: Exchange): Promise<Refusal | undefined> | Refusal {
   const { listener, context, request, body, reply, fault } = exchange;
   const { governor } = listener.services;
-  const refusal = fault === undefined ? undefined : governor.skipCheck(context, { error: fault });
+  // What was left out may be the prompt that says which of a reply's text is run.
+  const unread = request.lacksText &&
+    !request.flaw && { cause: 'the request has over 8 MB of text, and not all is read' };
+  const gap = fault === undefined ? unread : { error: fault };
+  const refusal = gap && governor.skipCheck(context, gap);
   if (refusal) return refusal;
 
   const sender: Sender = {

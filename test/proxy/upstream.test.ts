@@ -128,3 +128,22 @@ it('logs an outage and its end once each, and shows both in health', async () =>
     .toMatchObject({ status: 'ok', mode: 'observe', upstreams: [{ state: 'ok' }], governance: { state: 'off' } });
   expect(proxy.logs.filter(({ upstream }) => upstream).map(({ level }) => level)).toEqual(['warn', 'info']);
 });
+
+it('relays a long reply whole from a TLS server that hangs up straight after it', async () => {
+  const { key, cert } = selfSigned('localhost');
+  let length = 0;
+  const server = createServer({ key, cert }, (request) => {
+    const head = `HTTP/1.1 200 OK\r\nContent-Length: ${length}\r\n\r\n`;
+    request.resume().on('end', () => request.socket.end(head + '{}'.padEnd(length)));
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void server.close().closeAllConnections());
+  const env = { NODE_EXTRA_CA_CERTS: join(scratchHome(), 'ca.pem') };
+  writeFileSync(env.NODE_EXTRA_CA_CERTS, cert);
+  const upstream = `https://localhost:${(server.address() as AddressInfo).port}`;
+  const { url } = await startProgram(upstream, ['--mode', 'enforce'], { env });
+  for (length of [262_144, 263_000, 270_000, 524_288]) {
+    const { status, text } = await send(url, CHAT, { body });
+    expect([status, text.length]).toEqual([200, length]);
+  }
+});

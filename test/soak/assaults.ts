@@ -131,6 +131,11 @@ export const ASSAULTS: readonly Assault[] = [
     body: () => chat(step(calling(''), '') + fill(`,{"role":"tool","content":"${fill('é\\n', 300)}"}`, 12e6)),
   },
   {
+    name: '120,000 strings that are each abridged',
+    answers: UNREADABLE,
+    body: () => chat('', `"a":[${fill(`"${'x'.repeat(520)}",`)}0],`),
+  },
+  {
     name: 'a system prompt of 63 MB',
     answers: ['200'],
     body: () => chat(`{"role":"system","content":"${fill('<a> ```b run it. ')}"},${saying('hi')}`),

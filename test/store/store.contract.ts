@@ -173,6 +173,8 @@ export function storeContract(newPlace: NewPlace) {
       const store = await newStore();
       await write(store, { sessions: [session('a', { activeMs: 50, trail: 'first' })] });
       await write(store, { sessions: [session('a', { activeMs: 20, trail: 'second' })] });
+      // From a replica that has seen no step, and wrote late.
+      await write(store, { sessions: [session('a', { trail: null })] });
       expect(await store.session('a')).toMatchObject({ activeMs: 50, trail: 'second' });
       await store.decide([decision('a', { rule: 'resume', effect: 'resumed' })]);
       await write(store, { sessions: [session('a', { activeMs: 70, trail: 'stale' })] });

@@ -1,11 +1,14 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { crc32 } from 'node:zlib';
+import { pacer } from '../../base/pace.ts';
 import { BACKSLASH, QUOTE } from '../json/scan.ts';
 import { isMedia } from './outline.ts';
 
 /** About two million tokens, so no text that a model could take is shortened. */
 const READ_IN_FULL = 8 * 1024 * 1024;
 export const MOST_READ = 16 * 1024 * 1024;
+/** Begins each checksum. In letters, so that base64 still looks like base64. */
+export const CUT_MARK = 'uhaaCut';
 const SLICE_BYTES = 1024 * 1024;
 const SHORTEST_CUT = 512;
 const EDGE_BYTES = 128;
@@ -21,6 +24,9 @@ interface Cut {
 /** A body's decoded bytes, or a shorter text to read in their place. */
 export type BodyText = Buffer | Abridgement;
 
+/** Where a cut ends in the abridged bytes, and how many bytes have been saved by then. */
+type Shift = readonly [at: number, saved: number];
+
 /** The same JSON, with a checksum in place of the middle of some strings. Two that differ still read as different. */
 export class Abridgement {
   readonly bytes: Buffer;
@@ -29,25 +35,34 @@ export class Abridgement {
   /** It was still too long, and stops after `MOST_READ` bytes. */
   readonly isCutShort: boolean;
   readonly #whole: Buffer;
-  /** For each cut: where it ends in `bytes`, and how many bytes have been saved by then. */
-  readonly #shifts: (readonly [at: number, saved: number])[] = [];
+  readonly #shifts: readonly Shift[];
 
-  constructor(whole: Buffer, cuts: readonly Cut[]) {
-    const pieces: Buffer[] = [];
-    let [copied, saved, mediaSaved] = [0, 0, 0];
-    for (const { start, end, isMedia } of cuts) {
-      if (start - saved > MOST_READ) break;
-      const checksum = Buffer.from(`${end - start}x${crc32(whole.subarray(start, end))}`);
-      pieces.push(whole.subarray(copied, start), checksum);
-      copied = end;
-      saved += end - start - checksum.length;
-      if (isMedia) mediaSaved += end - start - checksum.length;
-      this.#shifts.push([end - saved, saved]);
-    }
-    this.isCutShort = whole.length - saved > MOST_READ;
-    this.bytes = Buffer.concat([...pieces, whole.subarray(copied)], Math.min(whole.length - saved, MOST_READ));
-    this.textLeftOut = whole.length - this.bytes.length - mediaSaved;
+  private constructor(whole: Buffer, bytes: Buffer, shifts: readonly Shift[], mediaSaved: number) {
+    this.bytes = bytes;
+    this.textLeftOut = whole.length - bytes.length - mediaSaved;
+    this.isCutShort = whole.length - (shifts.at(-1)?.[1] ?? 0) > bytes.length;
     this.#whole = whole;
+    this.#shifts = shifts;
+  }
+
+  /** The cuts are in order. */
+  static async of(whole: Buffer, cuts: readonly Cut[]): Promise<Abridgement> {
+    const pace = pacer();
+    const room = Buffer.allocUnsafe(MOST_READ);
+    const shifts: Shift[] = [];
+    let [copied, filled, mediaSaved] = [0, 0, 0];
+    for (const { start, end, isMedia } of cuts) {
+      await pace();
+      const checksum = `${CUT_MARK}${end - start}x${crc32(whole.subarray(start, end))}`;
+      if (filled + start - copied + checksum.length > room.length) break;
+      filled += whole.copy(room, filled, copied, start);
+      filled += room.write(checksum, filled, 'latin1');
+      copied = end;
+      if (isMedia) mediaSaved += end - start - checksum.length;
+      shifts.push([filled, copied - filled]);
+    }
+    filled += whole.copy(room, filled, copied);
+    return new Abridgement(whole, Buffer.from(room.subarray(0, filled)), shifts, mediaSaved);
   }
 
   /** The bytes that a part of `bytes` stands for. It must not begin or end inside a string. */
@@ -75,10 +90,8 @@ export async function abridged(whole: Buffer): Promise<BodyText> {
     size -= savingOf(cut);
   }
   await nextTurn();
-  return new Abridgement(
-    whole,
-    cuts.sort((a, b) => a.start - b.start),
-  );
+  cuts.sort((a, b) => a.start - b.start);
+  return Abridgement.of(whole, cuts);
 }
 
 async function possibleCuts(bytes: Buffer): Promise<Cut[]> {

@@ -2,6 +2,7 @@
 import { unescape as unescapePath } from 'node:querystring';
 import { foldKey, isObject } from '../../base/json.ts';
 import type { RequestUrl } from '../types.ts';
+import { CUT_MARK } from './abridge.ts';
 import type { Body } from './body.ts';
 
 /** In each, the group is the name. */
@@ -99,7 +100,8 @@ export class NamedModels {
       ...new URLSearchParams(this.#query).getAll('model'),
       ...this.#keys.flatMap((key) => this.#namesUnder(key)),
     ];
-    this.#others = [...new Set(names.map((name) => name.trim()))].filter((name) => name && name !== this.first);
+    const readable = (name: string): string => (name.includes(CUT_MARK) ? UNREAD : name.trim());
+    this.#others = [...new Set(names.map(readable))].filter((name) => name && name !== this.first);
     return this.#others;
   }
 

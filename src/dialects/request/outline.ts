@@ -100,11 +100,14 @@ export class Outline implements JsonVisitor {
   readonly members = new Map<string, Member[]>();
   /** Why the text is not a readable JSON object. */
   readonly fault: string | undefined;
+  /** It broke off at one of our limits, so a server may find more in the text. */
   isFull = false;
 
   readonly #bytes: Buffer;
   #digests: readonly string[] = [];
   #found = nothingFound();
+  /** The items of a list share its key. */
+  #lastKey = { start: -1, key: '' };
   // Of the item that is being read. They join the findings when it ends, so that a bookmark leaves them out.
   #values = 0;
   #keysSeen = 0;
@@ -140,6 +143,7 @@ export class Outline implements JsonVisitor {
 
     const result = scanJson(this.#bytes, bookmark?.place ?? from, this);
     if (result === 'invalid') return 'the body is not valid JSON';
+    this.isFull ||= result !== 'valid';
     if (result === 'too deep') return `the body is nested more than ${MAX_DEPTH} levels deep`;
     if (this.#found.memberCount > MAX_MEMBERS) return `the body has more than ${MAX_MEMBERS} top-level keys`;
     if (this.#found.keysDecoded > MAX_KEYS_DECODED) return `the body has more than ${MAX_KEYS_DECODED} unusual keys`;
@@ -228,9 +232,11 @@ export class Outline implements JsonVisitor {
   #key(start: number, end: number): string {
     const usual = plainItemKey(this.#bytes, start + 1, end - 1);
     if (usual !== undefined) return usual;
+    if (start === this.#lastKey.start) return this.#lastKey.key;
     this.isFull ||= ++this.#found.keysDecoded > MAX_KEYS_DECODED;
     const key = this.#bytes.toString('utf8', start + 1, end - 1);
-    return key.includes('\\') ? JSON.parse(`"${key}"`) : key;
+    this.#lastKey = { start, key: key.includes('\\') ? JSON.parse(`"${key}"`) : key };
+    return this.#lastKey.key;
   }
 }
 

@@ -45,6 +45,7 @@ export class DialectRequest implements RequestFacts {
   readonly #path: string;
   readonly #form: Pick<Asked, 'framing' | 'isEnveloped' | 'streamsUsage'>;
   #offered: Map<string, ListedTool> | undefined;
+  #firstFound: ListedTool | undefined;
 
   constructor(dialect: Dialect, url: RequestUrl, text: BodyText, sender: Sender = { textCalls: 'off', agent: null }) {
     const body = new Body(text);
@@ -85,6 +86,11 @@ export class DialectRequest implements RequestFacts {
     return this.#history.opening();
   }
 
+  /** Some of its text was too long to read. */
+  get lacksText(): boolean {
+    return (this.#body.abridgement?.textLeftOut ?? 0) > 0;
+  }
+
   get routing(): Routing {
     return this.#models.routing;
   }
@@ -102,10 +108,12 @@ export class DialectRequest implements RequestFacts {
   }
 
   offeredTool(name: string): OfferedTool | undefined {
-    // Usually only the entry that spells the name need be parsed.
-    const spelling = this.#offered ? [] : this.#toolLists[0]?.holding(JSON.stringify(name));
-    const listed = spelling?.flatMap((entry) => toolsIn(entry)).findLast((tool) => tool.name === name);
-    const offered = listed ?? this.#tools().get(name);
+    // Most replies call one tool, and then only the entry that spells its name need be parsed.
+    if (!this.#offered && !this.#firstFound) {
+      const spelling = this.#toolLists[0]?.holding(JSON.stringify(name)) ?? [];
+      this.#firstFound = spelling.flatMap((entry) => toolsIn(entry)).findLast((tool) => tool.name === name);
+    }
+    const offered = this.#firstFound?.name === name ? this.#firstFound : this.#tools().get(name);
     return offered ?? (this.#conversation.definesTool(name) ? { name, description: '', parameters: {} } : undefined);
   }
 

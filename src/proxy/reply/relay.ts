@@ -51,7 +51,8 @@ export class Relay implements Dispatcher.DispatchHandler {
   #decoder: Transform | undefined;
   #reserve: Reserve | undefined;
   #heldAllowed = HELD_UNRESERVED;
-  #readSincePause = 0;
+  #received = 0;
+  #nextPauseAt = READ_PER_TURN;
   /** By a kill, by what the reply showed, or by a fault of ours under `on_error: closed`. */
   #refusal: Refusal | undefined;
   #hasThrown = false;
@@ -109,17 +110,17 @@ export class Relay implements Dispatcher.DispatchHandler {
     if (this.#onEnd !== undefined) outlet.begin();
   }
 
-  onResponseData(source: Dispatcher.DispatchController, chunk: Buffer): void {
+  onResponseData(_source: Dispatcher.DispatchController, chunk: Buffer): void {
     this.firstByteAt ??= Date.now();
+    this.#received += chunk.length;
     if (!this.#onEnd || !this.begun) return;
     this.#send(this.begun.hold.received(chunk));
     if (!this.#decoder) this.#read(chunk);
-    else if (!this.#decoder.destroyed && !this.#decoder.write(chunk)) source.pause();
+    else if (!this.#decoder.destroyed && !this.#decoder.write(chunk)) this.#pause();
     if (this.begun.hold.state === 'buffering') this.#boundHold();
-    this.#readSincePause += chunk.length;
-    if (this.#readSincePause < READ_PER_TURN || !this.#onEnd) return;
-    this.#readSincePause = 0;
-    source.pause();
+    if (this.#received < this.#nextPauseAt || !this.#onEnd) return;
+    this.#nextPauseAt = this.#received + READ_PER_TURN;
+    this.#pause();
     setImmediate(() => this.#resume());
   }
 
@@ -201,8 +202,13 @@ export class Relay implements Dispatcher.DispatchHandler {
 
   #send(bytes: Buffer | undefined): void {
     if (!bytes?.length || !this.begun || this.begun.outlet.write(bytes)) return;
-    this.#source?.pause();
+    this.#pause();
     if (!this.begun.hold.isPassing) this.#decoder?.pause();
+  }
+
+  /** Paused at a body's last byte, undici would take a server's hanging up for a broken transfer. */
+  #pause(): void {
+    if (this.#received !== Number(this.begun?.headers['content-length'])) this.#source?.pause();
   }
 
   #resume(): void {

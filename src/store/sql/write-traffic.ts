@@ -137,7 +137,7 @@ function upsertSessions(dialect: SqlDialect, sessions: readonly Keyed<SessionUpd
       epoch = ${greatest}(kept.epoch, excluded.epoch),
       active_ms = CASE WHEN excluded.epoch < kept.epoch THEN kept.active_ms
         ELSE ${greatest}(kept.active_ms, excluded.active_ms) END,
-      trail = CASE WHEN excluded.epoch < kept.epoch THEN kept.trail ELSE excluded.trail END,
+      trail = CASE WHEN excluded.epoch < kept.epoch THEN kept.trail ELSE coalesce(excluded.trail, kept.trail) END,
       ${added('excluded', Object.keys(SESSION_TOTALS))}, ${spent('excluded')}`;
 }
 
