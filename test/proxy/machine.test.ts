@@ -4,6 +4,7 @@ import { expect, it, onTestFinished } from 'vitest';
 import { keyedDigest } from '../../src/governor/sessions/digest.ts';
 import { answering } from '../support/agent.ts';
 import { MAIN, scratchHome } from '../support/cli.ts';
+import { dataLimitMb } from '../support/memory.ts';
 import { startModelServer } from '../support/model-server.ts';
 import { answerOf, HELLO } from '../team/support.ts';
 
@@ -41,7 +42,13 @@ it.runIf(has('script'))('Ctrl-S in its terminal stops only the log', async () =>
 it.runIf(has('prlimit'))(
   'three requests of 40 MB under a 512 MB cap are answered or turned away',
   async () => {
-    const { url } = await serveUnder((command) => ['prlimit', `--data=${512 * 2 ** 20}`, 'sh', '-c', command]);
+    const { url } = await serveUnder((command) => [
+      'prlimit',
+      `--data=${dataLimitMb(512) * 2 ** 20}`,
+      'sh',
+      '-c',
+      command,
+    ]);
     const huge = { ...HELLO, messages: [{ role: 'user', content: `漢${'x'.repeat(40e6)}` }] };
     for (const status of await Promise.all([1, 2, 3].map(() => answerOf(url, {}, huge))))
       expect([200, 503]).toContain(status);

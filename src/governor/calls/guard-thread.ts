@@ -13,7 +13,7 @@ const LIMITS = { calls: 64, characters: 64 * 1024 * 1024, ms: 30_000 };
 function startWorker(): Worker {
   return new Worker(createRequire(import.meta.url).resolve('#guard-worker'), {
     execArgv: [],
-    resourceLimits: { maxOldGenerationSizeMb: 512 },
+    resourceLimits: { maxOldGenerationSizeMb: 512, codeRangeSizeMb: 32 },
   });
 }
 

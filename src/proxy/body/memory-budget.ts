@@ -43,10 +43,16 @@ export class MemoryBudget {
   }
 }
 
-/** `ulimit -d` or systemd's `LimitDATA`. Node 20 knows only of a container's limit. */
+/**
+ * `ulimit -d` or systemd's `LimitDATA`, since Node 20 knows only of a container's limit. What is reserved and not in use
+ * counts against it too, and Node 26 reserves 512 MB for code.
+ */
 function dataLimit(): number {
+  const figure = (file: string, label: string): number =>
+    Number(new RegExp(`^${label}\\s+(\\d+)`, 'm').exec(readFileSync(`/proc/self/${file}`, 'utf8'))?.[1]);
   try {
-    return Number(/^Max data size\s+(\d+)/m.exec(readFileSync('/proc/self/limits', 'utf8'))?.[1] ?? totalmem());
+    const reserved = 1024 * (figure('status', 'VmData:') - figure('status', 'VmRSS:'));
+    return figure('limits', 'Max data size') - reserved || totalmem();
   } catch {
     return totalmem();
   }

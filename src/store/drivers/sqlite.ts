@@ -59,7 +59,7 @@ export class SqliteDatabase implements Database {
     this.#worker = new Worker(createRequire(import.meta.url).resolve('#sqlite-worker'), {
       workerData: file,
       execArgv: [],
-      resourceLimits: { maxYoungGenerationSizeMb: 2 },
+      resourceLimits: { maxYoungGenerationSizeMb: 2, codeRangeSizeMb: 16 },
     });
     this.#worker.on('message', (answer: WorkerReply) => {
       this.#waiting.shift()?.(answer);
