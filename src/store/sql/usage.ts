@@ -70,9 +70,10 @@ export async function foldUsage(db: Database, now: number): Promise<void> {
   const crowded = await db.read<{ day: number }>(sql`SELECT day FROM uhaa_usage WHERE day >= ${now - 2 * DAY_MS}
     GROUP BY day HAVING count(*) > ${ROWS_A_DAY}`);
   for (const { day } of crowded) {
-    const lesser = sql`day = ${day} AND model <> '(other)' AND (client, model, agent, upstream) NOT IN (
+    // Not `NOT IN` the greater half: for rows of several values, SQLite would compare each row with all of those.
+    const lesser = sql`day = ${day} AND (client, model, agent, upstream) IN (
       SELECT client, model, agent, upstream FROM uhaa_usage WHERE day = ${day} AND model <> '(other)'
-      ORDER BY usd DESC, requests DESC, client, model, agent, upstream LIMIT ${ROWS_A_DAY / 2})`;
+      ORDER BY usd DESC, requests DESC, client, model, agent, upstream LIMIT ${10 * ROWS_A_DAY} OFFSET ${ROWS_A_DAY / 2})`;
     await db.transact([
       atFormat(db),
       usageWrite(sql`SELECT client, '(other)' AS model, '(other)' AS agent, upstream, day, ${raw(COUNTS.join(', '))}
