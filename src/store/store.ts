@@ -24,8 +24,6 @@ import type {
   Slice,
 } from './types.ts';
 
-const LATELY_MS = 3000;
-
 export interface WriteBatch {
   /** At most one for each session. */
   readonly sessions: readonly SessionUpdate[];
@@ -38,8 +36,6 @@ export interface SessionChanges {
   readonly sessions: readonly string[];
   /** Of the controls. */
   readonly checksum: number;
-  /** How many processes have written lately. */
-  readonly writers: number;
 }
 
 /**
@@ -178,19 +174,18 @@ export class Store implements Queryable {
 
   /** The sessions whose stop, grants or epoch changed after a revision. Each such change has a receipt. */
   async changes(after: number | undefined): Promise<SessionChanges> {
-    const [head] = await this.#db.read<Omit<SessionChanges, 'sessions'> & { format: number }>(
+    const [head] = await this.#db.read<{ revision: number; format: number; checksum: number }>(
       sql`SELECT coalesce(max(seq), 0) AS revision, ${CONTROLS_CHECKSUM} AS checksum,
-        (SELECT count(*) FROM uhaa_writers WHERE seen_at > ${Date.now() - LATELY_MS}) AS writers,
         ${this.dialect.format} AS format FROM uhaa_decisions`,
     );
     this.#assertCurrent(head?.format ?? 0);
-    const { revision = 0, checksum = 0, writers = 0 } = head ?? {};
-    if (after === undefined || after === revision) return { revision, checksum, writers, sessions: [] };
+    const { revision = 0, checksum = 0 } = head ?? {};
+    if (after === undefined || after === revision) return { revision, checksum, sessions: [] };
     // A revision that went back belongs to a ledger that was replaced.
     const rows = await this.#db.read<{ session: string }>(sql`SELECT DISTINCT session FROM uhaa_decisions
       WHERE seq > ${revision < after ? 0 : after} AND seq <= ${revision}
         AND effect IN ('stopped', 'lifted', 'resumed', 'granted', 'revoked')`);
-    return { revision, checksum, writers, sessions: rows.map((row) => row.session) };
+    return { revision, checksum, sessions: rows.map((row) => row.session) };
   }
 
   async session(id: string): Promise<SessionRecord | null> {

@@ -181,12 +181,6 @@ export function storeContract(newPlace: NewPlace) {
       expect(await store.session('a')).toMatchObject({ epoch: 1, activeMs: 0, trail: 'second' });
     });
 
-    it('counts the processes that have written lately', async () => {
-      const store = await newStore();
-      for (const writer of ['one', 'other', 'one']) await write(store, { sessions: [session('a')] }, writer);
-      expect(await store.changes(undefined)).toMatchObject({ writers: 2 });
-    });
-
     it('keeps the first cause of a stop, but lets a kill replace it', async () => {
       const store = await newStore();
       const [loop, time, lift] = [

@@ -30,8 +30,6 @@ export class Connection {
   fault: string | undefined;
   /** The store is damaged, foreign or newer, which waiting will not mend. */
   isUnusable = false;
-  /** How many processes were writing to the store at the last poll. */
-  writers = 0;
   /** Settles when the first attempt to open has ended, or has taken too long for a request to wait. */
   opening: Promise<unknown> | undefined;
   readonly #settings: StoreSettings;
@@ -98,10 +96,9 @@ export class Connection {
     while (!this.#closing.signal.aborted) {
       const poll = store.changes(this.#revision);
       const silence = setTimeout(() => this.#down(`The ledger ${store.place} does not answer.`), SILENCE_MS).unref();
-      const { revision, sessions, checksum, writers } = await poll.finally(() => clearTimeout(silence));
+      const { revision, sessions, checksum } = await poll.finally(() => clearTimeout(silence));
       if (this.#failure) throw this.#failure.error;
       this.#revision = revision;
-      this.writers = writers;
       if (this.store === undefined) this.#up(store);
       if (sessions.length > 0) this.#events.changed(sessions);
       this.#events.polled(checksum);

@@ -6,9 +6,7 @@ import type { Store } from '../store.ts';
 import type { Connection } from './connection.ts';
 import { type PendingBatch, rowsIn, split, WriteQueue } from './queue.ts';
 
-/** For each writer. A batch costs the store much the same whatever it holds, so more replicas send no more batches. */
 const GATHER_MS = 200;
-const LONGEST_GATHER_MS = 800;
 const RETRY_MS = 500;
 /** A write that has taken this long is reported as a fault, though it may yet succeed. */
 const STALL_MS = 2000;
@@ -48,8 +46,7 @@ export class BatchWriter {
       // The rest of this turn's rows go in the same batch.
       setImmediate(() => this.flush());
     } else {
-      const gatherMs = Math.min(GATHER_MS * Math.max(1, this.#connection.writers), LONGEST_GATHER_MS);
-      this.#timer ??= setTimeout(() => this.flush(), this.fault === undefined ? gatherMs : RETRY_MS);
+      this.#timer ??= setTimeout(() => this.flush(), this.fault === undefined ? GATHER_MS : RETRY_MS);
       if (this.fault !== undefined) this.#timer.unref();
     }
   }
