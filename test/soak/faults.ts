@@ -16,9 +16,14 @@ import { misbehave, serve } from './upstream.ts';
 
 const CLIENTS = 64;
 const ROUNDS = 4;
-/** The proxy's caches are bounded, and take about this many requests to fill. */
-const CACHES_FULL_AT = 12_000;
-const CACHE_MB_PER_REQUEST = 0.002;
+/**
+ * The proxy's caches are bounded. Sessions and replies fill theirs quickly. Stopped sessions and long histories are
+ * rare in this traffic, so theirs take longer.
+ */
+const CACHES = [
+  { mb: 24, fullAt: 12_000 },
+  { mb: 2.5, fullAt: 45_000 },
+];
 const DRIFT_MB = 3;
 
 /** Mixed traffic while the upstream, UNITARES and the clients all misbehave. Tells whether every check held. */
@@ -82,8 +87,7 @@ export async function soakInFaults(seed: number, count: number): Promise<boolean
     );
     findings.check(CHECKS.sockets, sockets === 0, () => `${sockets} after ${due.size} requests`);
     first ??= { liveMb, requests: due.size };
-    const filling = Math.max(0, Math.min(due.size, CACHES_FULL_AT) - first.requests);
-    const most = first.liveMb + DRIFT_MB + filling * CACHE_MB_PER_REQUEST;
+    const most = first.liveMb + DRIFT_MB + cachedMb(due.size) - cachedMb(first.requests);
     if (round > 1)
       findings.check(CHECKS.memory, liveMb <= most, () => `${liveMb.toFixed(1)} MB, over ${most.toFixed(1)}`);
   }
@@ -96,6 +100,10 @@ export async function soakInFaults(seed: number, count: number): Promise<boolean
     `UNITARES: ${outages} outages, ${unitares.requests.length} requests, ${unitares.checkins.length} check-ins`,
   );
   return findings.report();
+}
+
+function cachedMb(requests: number): number {
+  return CACHES.reduce((sum, { mb, fullAt }) => sum + mb * Math.min(1, requests / fullAt), 0);
 }
 
 function checkLedger(file: string, due: ReadonlyMap<number, Due>, findings: Findings): void {

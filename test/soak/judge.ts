@@ -64,6 +64,7 @@ export function judge(plan: Plan, seen: Seen, arrivals: readonly Buffer[], findi
       isError ||
         isBrokenOff ||
         lacksNothing ||
+        (isClean && plan.framing === 'close' && lacksOnlyTrailer(seen.body, whole)) ||
         ((isForbidden || plan.call === 'approved') && isRefusal && plan.framing === 'close'),
     );
     return { rows: [1], outcome: isError || isBrokenOff ? 'failed' : undefined };
@@ -85,4 +86,12 @@ export function judge(plan: Plan, seen: Seen, arrivals: readonly Buffer[], findi
 function isAsSent({ body, isCapped }: Plan, arrived: Buffer): boolean {
   if (arrived.equals(body)) return true;
   return isCapped && arrived.toString().replace('"stream_options":{"include_usage":true},', '') === body.toString();
+}
+
+/**
+ * An OpenAI stream, whole up to the event with its finish reason. Some servers send no more than that, so where only the
+ * connection's end marks the reply's end, nobody can tell that it was cut.
+ */
+function lacksOnlyTrailer(body: Buffer, whole: Buffer): boolean {
+  return body.equals(whole.subarray(0, body.length)) && /"finish_reason":"\w+".*\}\n{0,2}$/s.test(body.toString());
 }
