@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { ownTurn } from '../base/pace.ts';
 import { CHARS_PER_TOKEN } from '../dialects/reply/tally.ts';
 import { DialectRequest } from '../dialects/request/request.ts';
 import type { Dialect } from '../dialects/types.ts';
@@ -30,7 +30,7 @@ export async function identify(incoming: Incoming, dialect: Dialect): Promise<Ex
       agent,
     });
     // Scanning a large body and parsing its newest turns each take long enough for other traffic to go in between.
-    if (request.inputEstimate * CHARS_PER_TOKEN > LARGE_BYTES) await nextTurn();
+    if (request.inputEstimate * CHARS_PER_TOKEN > LARGE_BYTES) await ownTurn();
     context = await governor.open({
       client,
       agent,

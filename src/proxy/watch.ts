@@ -1,9 +1,10 @@
 import { Failure } from '../base/failure.ts';
 import { isObject, parseJson } from '../base/json.ts';
-import { pacer } from '../base/pace.ts';
+import { ownTurn, pacer } from '../base/pace.ts';
 import type { Holder } from '../governor/calls/call-judge.ts';
 import type { Refusal } from '../policy/decision.ts';
 import { NO_USAGE, type ReplyFacts, type RequestFacts } from '../policy/facts.ts';
+import { LARGE_BYTES } from './body/body.ts';
 import type { Ending, Exchange } from './exchange.ts';
 import type { Forwarding } from './forward.ts';
 import { refuse } from './reply/refuse.ts';
@@ -21,6 +22,7 @@ export async function watch(exchange: Exchange, forwarding: Forwarding): Promise
   });
   const { begun, firstByteAt } = relay;
 
+  if (begun && begun.hold.heldBytes + begun.hold.reader.partial.length > LARGE_BYTES) await ownTurn();
   const pace = pacer();
   let { facts = unreadReply(request), refusal } = relay.conclude();
   if (begun && end.kind === 'whole' && isCutShort(begun, facts)) {

@@ -101,6 +101,28 @@ describe('a reply', () => {
     for (let round = 0; round < 3; round++) expect((await ask(MB)).status).toBe(200);
   });
 
+  it('is served while a rival that found no room gives way', async () => {
+    withMemory(16 * MB);
+    const reply = JSON.stringify({ padding: 'x'.repeat(MB) });
+    const { proxy } = await startPair({ ...enforcing, limits: { body: '1MB' } }, (_, response) => response.end(reply));
+    const answers = await Promise.all(Array.from({ length: 12 }, () => send(proxy.url, CHAT, { body: chatBody() })));
+    expect(new Set(answers.map(({ status }) => status))).toEqual(new Set([200, 503]));
+  });
+
+  it.each([
+    ['ls', undefined],
+    ['git reset --hard', 'guard_block'],
+  ])('with millions of token probabilities has its call of `%s` judged', async (command, refusal) => {
+    // Brackets and quotes in a token must not end the part that is passed over.
+    const tokens = Array(150_000).fill({ token: ']}"\\', logprob: -0.5, bytes: [93, 125, 34, 92] });
+    const call = { id: 'c', function: { name: 'bash', arguments: JSON.stringify({ command }) } };
+    const choice = { logprobs: { content: tokens }, message: { tool_calls: [call] } };
+    const reply = JSON.stringify({ choices: [choice], prompt_logprobs: [{}] });
+    const { proxy } = await startPair(enforcing, (_, response) => response.end(reply));
+    const { headers, text } = await send(proxy.url, CHAT, { body: chatBody() });
+    expect([headers['x-uhaa-refusal'], text === reply]).toEqual([refusal, !refusal]);
+  });
+
   it('that inflates to nothing is not held without end', async () => {
     const emptyBlocks = Buffer.from('000000ffff'.repeat(7 * MB), 'hex');
     const { proxy } = await startPair(enforcing, (_, response) =>
@@ -113,6 +135,8 @@ describe('a reply', () => {
 
   it.each([
     ['millions of values', `data: {"choices":[${'{},'.repeat(MB)}{}]}\n\n`],
+    ['200,000 keys', `data: {${Array.from({ length: 200_000 }, (_, key) => `"${key}":0`)}}\n\n`],
+    ['probabilities that never close', `data: {"logprobs":[${'{},'.repeat(MB)}\n${callEvent('{}')}`],
     ['a call among countless broken lines', `${'data: x\n'.repeat(1000)}${callEvent('{}')}`],
   ])('with an event of %s is withheld unread', async (_, event) => {
     const { proxy } = await startPair(enforcing, (_, response) => response.writeHead(200, SSE).end(event));

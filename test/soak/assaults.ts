@@ -55,6 +55,16 @@ const DOCUMENT = { 'content-type': 'application/json' };
 const event = (delta: string) => `data: {"choices":[{"index":0,"delta":${delta}}]}\n\n`;
 const callPiece = (args: string) => event(`{"tool_calls":[{"index":0,"function":{"arguments":"${args}"}}]}`);
 const endlessCall = () => ({ headers: SSE, start: '', piece: callPiece(fill('x', 60_000)) });
+const documentOf =
+  (key: string, item: (index: number) => string, count: number, brackets = '[]') =>
+  () => ({
+    headers: DOCUMENT,
+    start: `{"choices":[],"${key}":${brackets[0]}${Array.from({ length: count }, (_, index) => item(index))}`,
+    piece: '',
+    times: 0,
+    end: `${brackets[1]}}`,
+  });
+const longKeys = documentOf('a', (index) => `"é${'k'.repeat(290)}${index}":0`, 50_000, '{}');
 const UNREADABLE = ['ambiguous_request'];
 
 export const ASSAULTS: readonly Assault[] = [
@@ -222,13 +232,30 @@ export const ASSAULTS: readonly Assault[] = [
       end: '\\"}"}}]}}]}',
     }),
   },
+  { name: 'a document of 15 MB in 50,000 keys', answers: ['200'], reply: longKeys },
+  { name: 'the same, 10 at once', answers: ['200', '503'], atOnce: 10, seconds: 30, reply: longKeys },
   {
-    name: 'a document of 30,000 calls',
+    name: 'a document of 88,000 shapes',
+    answers: ['200'],
+    reply: documentOf('a', (index) => `{"k${index}":0}`, 88_000),
+  },
+  {
+    name: 'a document of a million keys',
+    answers: UNREADABLE,
+    reply: documentOf('a', (index) => `"k${index}":0`, 999_000, '{}'),
+  },
+  {
+    name: 'a document of 15 MB of token probabilities',
+    answers: ['200'],
+    reply: documentOf('prompt_logprobs', (index) => `{"${index}":{"logprob":-0.5,"rank":1}}`, 400_000),
+  },
+  {
+    name: 'a document of 17,000 calls',
     answers: ['200'],
     reply: () => ({
       headers: DOCUMENT,
       start: '{"choices":[{"message":{"tool_calls":[',
-      piece: fill('{"function":{"name":"bash","arguments":"{\\"command\\":\\"ls\\"}"}},', 640_000),
+      piece: fill('{"function":{"name":"bash","arguments":"{\\"command\\":\\"ls\\"}"}},', 360_000),
       times: 3,
       end: '{}]}}]}',
     }),

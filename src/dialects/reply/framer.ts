@@ -3,15 +3,12 @@ import { OPEN_ARRAY, OPEN_OBJECT } from '../json/scan.ts';
 import type { Framing } from '../types.ts';
 import { ItemBoundaries, itemData } from './array.ts';
 import { ByteQueue } from './bytes.ts';
+import { Census, UNCOUNTED_BYTES } from './census.ts';
 import { EventBoundaries, eventData } from './sse.ts';
 
 /** A larger event, line or document is relayed or held, but not read. */
 export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
 
-/** Nor is one of more values: parsing millions takes seconds, and forty times their size in memory. */
-const MAX_FRAME_VALUES = 1_000_000;
-/** A line of an event costs as much to gather as this many values do to parse. */
-const VALUES_PER_LINE = 4;
 /** Of a broken event. Each try at parsing one that fails is slow. */
 const MAX_LINES_TRIED = 100;
 
@@ -20,8 +17,6 @@ export const DONE: Json = Object.freeze({});
 
 const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
 const LF = 0x0a;
-const CR = 0x0d;
-const COMMA = 0x2c;
 
 export interface Frame {
   readonly bytes: Buffer;
@@ -40,6 +35,8 @@ export class Framer {
   readonly #expectsArray: boolean;
   #boundaries: EventBoundaries | ItemBoundaries | undefined;
   readonly #partial = new ByteQueue();
+  /** Of the frame in `#partial`, once it is large. */
+  #census: Census | undefined;
   #oversized = false;
   #firstLine = true;
 
@@ -65,7 +62,7 @@ export class Framer {
       const end = this.#frameEnd(chunk, from);
       const piece = start === 0 && end === chunk.length ? chunk : chunk.subarray(start, end < 0 ? undefined : end);
       if (this.#oversized || this.#partial.length + piece.length > MAX_FRAME_BYTES) this.#skip(piece, end >= 0);
-      else if (end < 0) this.#partial.add(piece);
+      else if (end < 0) this.#gather(piece);
       else this.#complete(piece);
       if (end < 0) return;
       start = from = end;
@@ -93,7 +90,18 @@ export class Framer {
     return lineEnd < 0 ? -1 : lineEnd + 1;
   }
 
+  #gather(piece: Buffer): void {
+    this.#partial.add(piece);
+    if (this.#partial.length > UNCOUNTED_BYTES) this.#ownCensus().count(this.#partial.peek());
+  }
+
+  #ownCensus(): Census {
+    this.#census ??= new Census(this.framing === 'sse');
+    return this.#census;
+  }
+
   #skip(piece: Buffer, isLast: boolean): void {
+    this.#census = undefined;
     this.#oversized = !isLast;
     if (this.#partial.length > 0) this.#onFrame({ bytes: this.#partial.take(), events: [], oversized: true });
     this.#onFrame({ bytes: piece, events: [], oversized: true });
@@ -113,8 +121,10 @@ export class Framer {
   }
 
   #read(bytes: Buffer): Frame {
-    if (isCrowded(bytes, this.framing === 'sse' ? VALUES_PER_LINE : 1)) return { bytes, events: [], oversized: true };
-    const text = bytes.toString();
+    const parsable = bytes.length > UNCOUNTED_BYTES ? this.#ownCensus().parsable(bytes) : bytes;
+    this.#census = undefined;
+    if (!parsable) return { bytes, events: [], oversized: true };
+    const text = parsable.toString();
     const data = this.framing === 'array' ? itemData(text) : (this.framing === 'sse' ? eventData(text) : text).trim();
     const events = eventsIn(data);
     if (events) return { bytes, events };
@@ -125,18 +135,6 @@ export class Framer {
     const garbled = lines.filter((_, position) => !parsed[position]).join('\n');
     return { bytes, events: parsed.flatMap((found) => found ?? []), garbled };
   }
-}
-
-/** Counts what may begin a value or a line, inside strings too. */
-function isCrowded(bytes: Buffer, perLine: number): boolean {
-  if (bytes.length * perLine <= MAX_FRAME_VALUES) return false;
-  let count = 0;
-  for (let at = 0; at < bytes.length && count <= MAX_FRAME_VALUES; at++) {
-    const byte = bytes[at] as number;
-    if (byte === COMMA || byte === OPEN_OBJECT || byte === OPEN_ARRAY) count++;
-    else if (byte <= CR) count += perLine;
-  }
-  return count > MAX_FRAME_VALUES;
 }
 
 /** Undefined if the data is not JSON. llama.cpp answers several prompts with a list of documents. */

@@ -1,6 +1,5 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { crc32 } from 'node:zlib';
-import { pacer } from '../../base/pace.ts';
+import { ownTurn, pacer } from '../../base/pace.ts';
 import { BACKSLASH, QUOTE } from '../json/scan.ts';
 import { isMedia } from './outline.ts';
 
@@ -89,7 +88,7 @@ export async function abridged(whole: Buffer): Promise<BodyText> {
     cuts.push(cut);
     size -= savingOf(cut);
   }
-  await nextTurn();
+  await ownTurn();
   cuts.sort((a, b) => a.start - b.start);
   return Abridgement.of(whole, cuts);
 }
@@ -117,7 +116,7 @@ async function possibleCuts(bytes: Buffer): Promise<Cut[]> {
     }
     return at;
   };
-  for (let at = 0; at < bytes.length; at = walk(at, Math.min(at + SLICE_BYTES, bytes.length))) await nextTurn();
+  for (let at = 0; at < bytes.length; at = walk(at, Math.min(at + SLICE_BYTES, bytes.length))) await ownTurn();
   return cuts;
 }
 

@@ -1,9 +1,10 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Failure, tooLarge } from '../../base/failure.ts';
+import { ownTurn } from '../../base/pace.ts';
 import { abridged, type BodyText } from '../../dialects/request/abridge.ts';
 import { decoderFor, encodingOf } from './encoding.ts';
 import { freeChunks } from './free-chunks.ts';
+import { flowInTurns } from './in-turns.ts';
 import { busy, MemoryBudget } from './memory-budget.ts';
 
 export interface ReceivedBody {
@@ -29,7 +30,6 @@ export class BodyReader {
   readonly #limit: number;
   /** One body is inflated at a time, since a decoder fills up to 16 MB of its own before it gives any. */
   #inflating: Promise<unknown> = Promise.resolve();
-  #lastTurn: Promise<void> = Promise.resolve();
 
   constructor(limit: number) {
     this.#limit = limit;
@@ -53,7 +53,7 @@ export class BodyReader {
         },
         whole: async (onCopied) => {
           if (chunks.length === 1 && chunks[0] instanceof Buffer) return chunks[0];
-          if (size > LARGE_BYTES) await this.#ownTurn();
+          if (size > LARGE_BYTES) await ownTurn();
           const copied = chunks.splice(0);
           const whole = Buffer.concat(copied, size);
           onCopied?.(copied);
@@ -77,14 +77,8 @@ export class BodyReader {
 
   async #textOf(bytes: Buffer): Promise<BodyText> {
     const text = await abridged(bytes);
-    if (bytes.length > LARGE_BYTES) await this.#ownTurn();
+    if (bytes.length > LARGE_BYTES) await ownTurn();
     return text;
-  }
-
-  /** Large bodies that end together are copied and read in separate turns, so that other traffic goes in between. */
-  #ownTurn(): Promise<void> {
-    this.#lastTurn = this.#lastTurn.then(() => nextTurn());
-    return this.#lastTurn;
   }
 
   async #inflate(raw: Buffer, encoding: string, collector: Collector): Promise<Buffer | undefined> {
@@ -137,7 +131,7 @@ function receive(request: IncomingMessage, collector: Collector): Promise<Buffer
       clearInterval(pace);
       request.off('data', onData).off('end', onEnd).off('close', onClose);
     };
-    request.on('data', onData).on('end', onEnd).on('close', onClose);
+    flowInTurns(request.on('data', onData).on('end', onEnd).on('close', onClose));
   });
 }
 

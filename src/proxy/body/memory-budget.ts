@@ -28,15 +28,20 @@ export class MemoryBudget {
     this.#free = Math.min(Math.max(room, 2 * bodyLimit + this.#keptForOrdinary), affordable);
   }
 
-  /** What is claimed is given back when the response closes. */
+  /** What is claimed is given back when the response closes, or at once if it is refused, so that its rivals can finish. */
   reserveFor(response: ServerResponse): Reserve {
     let taken = 0;
-    response.once('close', () => {
+    const giveBack = (): void => {
       this.#free += taken;
-    });
+      taken = 0;
+    };
+    response.once('close', giveBack);
     return (bytes) => {
       if (response.closed) return;
-      if (bytes > this.#free - (taken + bytes > ORDINARY_BYTES ? this.#keptForOrdinary : 0)) throw busy();
+      if (bytes > this.#free - (taken + bytes > ORDINARY_BYTES ? this.#keptForOrdinary : 0)) {
+        giveBack();
+        throw busy();
+      }
       this.#free -= bytes;
       taken += bytes;
     };

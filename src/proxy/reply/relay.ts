@@ -2,6 +2,7 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import type { Transform } from 'node:stream';
 import type { Dispatcher } from 'undici';
 import { Failure } from '../../base/failure.ts';
+import { ownTurn } from '../../base/pace.ts';
 import type { Refusal } from '../../policy/decision.ts';
 import type { ReplyFacts } from '../../policy/facts.ts';
 import { hasRules } from '../../policy/rules/index.ts';
@@ -121,7 +122,7 @@ export class Relay implements Dispatcher.DispatchHandler {
     if (this.#received < this.#nextPauseAt || !this.#onEnd) return;
     this.#nextPauseAt = this.#received + READ_PER_TURN;
     this.#pause();
-    setImmediate(() => this.#resume());
+    void ownTurn().then(() => this.#resume());
   }
 
   onResponseEnd(): void {

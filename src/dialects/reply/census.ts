@@ -1,0 +1,78 @@
+import { BACKSLASH, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../json/scan.ts';
+
+/** About a tenth of a second of parsing: 800,000 numbers, or under 100,000 keys. */
+const MOST_WORK = 1_000_000;
+const WORK_PER_KEY = 7;
+/** A line of an event costs this much to gather. */
+const WORK_PER_LINE = 4;
+const WORK = new Float32Array(256).fill(1 / 32);
+for (const byte of Buffer.from(',{["')) WORK[byte] = 1;
+WORK[':'.charCodeAt(0)] = WORK_PER_KEY;
+const CR = 0x0d;
+const CLOSE_ARRAY = 0x5d;
+const CLOSE_OBJECT = 0x7d;
+
+/** Token probabilities, as OpenAI, vLLM, Gemini and llama.cpp name them. No rule reads them. */
+const BULK_KEY = /"(?:(?:prompt_)?logprobs|logprobsResult|completion_probabilities)"\s*:\s*$/;
+const LONGEST_KEY = 40;
+const LEFT_OUT = Buffer.from('null');
+
+/** Frames of up to this size are never too much work. */
+export const UNCOUNTED_BYTES = MOST_WORK / WORK_PER_KEY;
+
+/**
+ * Counts the work of parsing one large frame, as its bytes arrive: a million keys would hold up all other traffic for
+ * two seconds. It counts inside strings too, since a call's arguments are parsed in their turn.
+ */
+export class Census {
+  readonly #workPerLine: number;
+  #counted = 0;
+  #work = 0;
+  #bulkWork = 0;
+  /** The start and end of each bulk value, in turn. */
+  readonly #bulkEdges: number[] = [];
+  #bulkDepth = 0;
+  #place: 'outside' | 'string' | 'escape' = 'outside';
+
+  constructor(isEvent: boolean) {
+    this.#workPerLine = isEvent ? WORK_PER_LINE : 1;
+  }
+
+  /** Takes the frame so far, and goes on from where it stopped. */
+  count(bytes: Buffer): void {
+    for (let at = this.#counted; at < bytes.length && this.#work <= MOST_WORK; at++) {
+      const byte = bytes[at] as number;
+      const work = byte <= CR ? this.#workPerLine : (WORK[byte] as number);
+      if (this.#bulkDepth > 0) this.#bulkWork += work;
+      else this.#work += work;
+
+      if (this.#place === 'escape') this.#place = 'string';
+      else if (byte === QUOTE) this.#place = this.#place === 'string' ? 'outside' : 'string';
+      else if (this.#place === 'outside') this.#followBulk(bytes, at);
+      else if (byte === BACKSLASH) this.#place = 'escape';
+    }
+    this.#counted = bytes.length;
+  }
+
+  /** The whole frame, or failing that the frame without its bulk. Undefined if even that is too much work. */
+  parsable(bytes: Buffer): Buffer | undefined {
+    this.count(bytes);
+    if (this.#work + this.#bulkWork <= MOST_WORK) return bytes;
+    if (this.#work > MOST_WORK || this.#bulkDepth > 0) return undefined;
+    const edges = [0, ...this.#bulkEdges];
+    return Buffer.concat(edges.map((edge, index) => (index % 2 ? LEFT_OUT : bytes.subarray(edge, edges[index + 1]))));
+  }
+
+  #followBulk(bytes: Buffer, at: number): void {
+    const byte = bytes[at];
+    if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) {
+      if (this.#bulkDepth > 0) this.#bulkDepth++;
+      else if (BULK_KEY.test(bytes.toString('latin1', Math.max(0, at - LONGEST_KEY), at))) {
+        this.#bulkDepth = 1;
+        this.#bulkEdges.push(at);
+      }
+    } else if ((byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) && this.#bulkDepth > 0 && --this.#bulkDepth === 0) {
+      this.#bulkEdges.push(at + 1);
+    }
+  }
+}
