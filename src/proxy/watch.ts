@@ -93,7 +93,8 @@ function withWholeCalls(facts: ReplyFacts): ReplyFacts {
 
 function whyUnreadable({ kind }: RelayEnd, begun: Begun | undefined): string | undefined {
   if (kind === 'too-large') return 'is larger than the 32 MB that can be held';
-  return kind === 'whole' && begun?.hold.reader.unreadable ? 'holds a tool call that cannot be read' : undefined;
+  if (kind !== 'whole' || !begun?.hold.reader.unreadable) return undefined;
+  return begun.hold.reader.skipped ? 'is too large or intricate to read' : 'holds a tool call that cannot be read';
 }
 
 function outcomeOf({ kind }: RelayEnd, begun: Begun | undefined, facts: ReplyFacts): Ending['outcome'] {

@@ -123,6 +123,12 @@ describe('a reply', () => {
     expect([headers['x-uhaa-refusal'], text === reply]).toEqual([refusal, !refusal]);
   });
 
+  it('that quotes a long log is passed on, for all its colons', async () => {
+    const reply = JSON.stringify({ choices: [{ message: { content: '12:00:01 n: 7\n'.repeat(100_000) } }] });
+    const { proxy } = await startPair(enforcing, (_, response) => response.end(reply));
+    expect((await send(proxy.url, CHAT, { body: chatBody() })).text === reply).toBe(true);
+  });
+
   it('that inflates to nothing is not held without end', async () => {
     const emptyBlocks = Buffer.from('000000ffff'.repeat(7 * MB), 'hex');
     const { proxy } = await startPair(enforcing, (_, response) =>
@@ -137,6 +143,11 @@ describe('a reply', () => {
     ['millions of values', `data: {"choices":[${'{},'.repeat(MB)}{}]}\n\n`],
     ['200,000 keys', `data: {${Array.from({ length: 200_000 }, (_, key) => `"${key}":0`)}}\n\n`],
     ['probabilities that never close', `data: {"logprobs":[${'{},'.repeat(MB)}\n${callEvent('{}')}`],
+    ...['\n', '\r'].map((end) => [
+      `a call between comments that open and close probabilities, with ${JSON.stringify(end)}`,
+      `id: 1\n: "logprobs":[${end}${callEvent('{}').trim()}${end}:${'{},'.repeat(MB)}]\n\n`,
+    ]),
+    ['a call on a line of its own in broken probabilities', `{"logprobs":[\n{"tool_calls":[]}\n${'{},'.repeat(MB)}]`],
     ['a call among countless broken lines', `${'data: x\n'.repeat(1000)}${callEvent('{}')}`],
   ])('with an event of %s is withheld unread', async (_, event) => {
     const { proxy } = await startPair(enforcing, (_, response) => response.writeHead(200, SSE).end(event));

@@ -93,5 +93,6 @@ function isAsSent({ body, isCapped }: Plan, arrived: Buffer): boolean {
  * connection's end marks the reply's end, nobody can tell that it was cut.
  */
 function lacksOnlyTrailer(body: Buffer, whole: Buffer): boolean {
-  return body.equals(whole.subarray(0, body.length)) && /"finish_reason":"\w+".*\}\n{0,2}$/s.test(body.toString());
+  const endsEvent = whole.subarray(body.length - 2, body.length + 2).includes('\n\n');
+  return body.equals(whole.subarray(0, body.length)) && endsEvent && /"finish_reason":"\w+"/.test(body.toString());
 }

@@ -7,8 +7,9 @@ const WORK_PER_KEY = 7;
 const WORK_PER_LINE = 4;
 const WORK = new Float32Array(256).fill(1 / 32);
 for (const byte of Buffer.from(',{["')) WORK[byte] = 1;
-WORK[':'.charCodeAt(0)] = WORK_PER_KEY;
+const LF = 0x0a;
 const CR = 0x0d;
+const COLON = 0x3a;
 const CLOSE_ARRAY = 0x5d;
 const CLOSE_OBJECT = 0x7d;
 
@@ -25,7 +26,7 @@ export const UNCOUNTED_BYTES = MOST_WORK / WORK_PER_KEY;
  * two seconds. It counts inside strings too, since a call's arguments are parsed in their turn.
  */
 export class Census {
-  readonly #workPerLine: number;
+  readonly #isEvent: boolean;
   #counted = 0;
   #work = 0;
   #bulkWork = 0;
@@ -33,20 +34,22 @@ export class Census {
   readonly #bulkEdges: number[] = [];
   #bulkDepth = 0;
   #place: 'outside' | 'string' | 'escape' = 'outside';
+  /** A quote has come since the last colon, so the next one may end a key. Those in a log's times do not. */
+  #mayBeKey = false;
 
   constructor(isEvent: boolean) {
-    this.#workPerLine = isEvent ? WORK_PER_LINE : 1;
+    this.#isEvent = isEvent;
   }
 
   /** Takes the frame so far, and goes on from where it stopped. */
   count(bytes: Buffer): void {
     for (let at = this.#counted; at < bytes.length && this.#work <= MOST_WORK; at++) {
       const byte = bytes[at] as number;
-      const work = byte <= CR ? this.#workPerLine : (WORK[byte] as number);
-      if (this.#bulkDepth > 0) this.#bulkWork += work;
-      else this.#work += work;
+      if (this.#bulkDepth > 0) this.#bulkWork += this.#workOf(byte);
+      else this.#work += this.#workOf(byte);
 
-      if (this.#place === 'escape') this.#place = 'string';
+      if (this.#isEvent && (byte === LF || byte === CR)) this.#endLine();
+      else if (this.#place === 'escape') this.#place = 'string';
       else if (byte === QUOTE) this.#place = this.#place === 'string' ? 'outside' : 'string';
       else if (this.#place === 'outside') this.#followBulk(bytes, at);
       else if (byte === BACKSLASH) this.#place = 'escape';
@@ -61,6 +64,26 @@ export class Census {
     if (this.#work > MOST_WORK || this.#bulkDepth > 0) return undefined;
     const edges = [0, ...this.#bulkEdges];
     return Buffer.concat(edges.map((edge, index) => (index % 2 ? LEFT_OUT : bytes.subarray(edge, edges[index + 1]))));
+  }
+
+  #workOf(byte: number): number {
+    if (byte <= CR) return this.#isEvent ? WORK_PER_LINE : 1;
+    if (byte === COLON && this.#mayBeKey) {
+      this.#mayBeKey = false;
+      return WORK_PER_KEY;
+    }
+    this.#mayBeKey ||= byte === QUOTE;
+    return WORK[byte] as number;
+  }
+
+  /** What opens in one line of an event and closes in another is no value: both may be comments, around a call. */
+  #endLine(): void {
+    this.#place = 'outside';
+    if (this.#bulkDepth === 0) return;
+    this.#bulkDepth = 0;
+    this.#bulkEdges.pop();
+    this.#work += this.#bulkWork;
+    this.#bulkWork = 0;
   }
 
   #followBulk(bytes: Buffer, at: number): void {

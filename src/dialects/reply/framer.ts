@@ -128,6 +128,8 @@ export class Framer {
     const data = this.framing === 'array' ? itemData(text) : (this.framing === 'sse' ? eventData(text) : text).trim();
     const events = eventsIn(data);
     if (events) return { bytes, events };
+    // Only in sound JSON is it certain what was left out.
+    if (parsable !== bytes) return { bytes, events: [], oversized: true };
     // Many clients parse each line by itself, so they find events where the standard finds one that is broken.
     const lines = data.split('\n', MAX_LINES_TRIED + 1).map((line) => line.trim());
     if (lines.length > MAX_LINES_TRIED) return { bytes, events: [], garbled: data };
