@@ -17,6 +17,9 @@ const REPLY = JSON.stringify({
   usage: { prompt_tokens: 250, completion_tokens: 250 },
 });
 const MS_PER_TICK = 10;
+const SESSIONS = 16;
+/** Requests a second for each replica. Flat out, three replicas only share what two cores can serve. */
+const PACES = [200, Infinity];
 
 if (!process.env.UHAA_TEST_POSTGRES)
   throw new Error('Set UHAA_TEST_POSTGRES to a database in which schemas may be made.');
@@ -79,12 +82,18 @@ async function serverTicks(schema) {
   return rows.flatMap(({ pid }) => ticksOf(pid)).reduce((sum, ticks) => sum + Number(ticks), 0);
 }
 
-async function load({ schema, send }, ms) {
-  const [before, ticks, until] = [served, await serverTicks(schema), Date.now() + ms];
+async function load({ schema, send, count: replicas }, ms, pace = Infinity) {
+  const [before, ticks, start] = [served, await serverTicks(schema), Date.now()];
+  const gapMs = 1000 / (pace * replicas);
   const session = async (_, name) => {
-    while (Date.now() < until) if (!(await send(name))) throw new Error('a request was refused');
+    for (let turn = name; Math.max(turn * gapMs, Date.now() - start) < ms; turn += SESSIONS) {
+      if (gapMs > 0) await sleep(Math.max(0, start + turn * gapMs - Date.now()));
+      if (!(await send(name))) throw new Error('a request was refused');
+    }
   };
-  await Promise.all(Array.from({ length: 16 }, session));
+  await Promise.all(Array.from({ length: SESSIONS }, session));
+  // So that a round pays for its own rows.
+  await sleep(300);
   const count = served - before;
   return { rate: (1000 * count) / ms, cpu: (1000 * MS_PER_TICK * ((await serverTicks(schema)) - ticks)) / count };
 }
@@ -100,20 +109,26 @@ const setUps = [];
 try {
   for (const count of [1, 3]) {
     for (const [name, config] of Object.entries(BUDGETS)) {
-      setUps.push({ count, name, rounds: [], ...(await startReplicas(count, config)) });
+      setUps.push({ count, name, rounds: PACES.map(() => []), ...(await startReplicas(count, config)) });
     }
   }
   for (const setUp of setUps) await load(setUp, WARM_MS * setUp.count);
   // In turns, so that a change in the machine's speed falls on all alike.
   for (let round = 0; round < ROUNDS; round++) {
-    for (const setUp of setUps) setUp.rounds.push(await load(setUp, ROUND_MS));
+    for (const [index, pace] of PACES.entries()) {
+      for (const setUp of setUps) setUp.rounds[index].push(await load(setUp, ROUND_MS, pace));
+    }
   }
 } finally {
   for (const { stop } of setUps) await stop();
 }
-console.log("| Replicas | Budget | Requests a second | PostgreSQL's CPU per request |\n|--:|---|--:|--:|");
-for (const { count, name, rounds } of setUps) {
-  console.log(`| ${count} | ${name} | ${median(rounds, 'rate')} | ${median(rounds, 'cpu')} µs |`);
+console.log("| Load | Replicas | Budget | Requests a second | PostgreSQL's CPU per request |\n|---|--:|---|--:|--:|");
+for (const [index, pace] of PACES.entries()) {
+  const label = pace === Infinity ? 'Flat out' : `${pace} a second each`;
+  for (const { count, name, rounds } of setUps) {
+    const [rate, cpu] = ['rate', 'cpu'].map((key) => median(rounds[index], key));
+    console.log(`| ${label} | ${count} | ${name} | ${rate} | ${cpu} µs |`);
+  }
 }
 
 for (const count of [2, 3]) {
