@@ -1,4 +1,4 @@
-// Seeded fuzzing of the small parsers. docs/development.md lists where the others are fuzzed.
+// Seeded fuzzing of the small parsers. The others are fuzzed beside their own tests.
 import { validateHeaderValue } from 'node:http';
 import fc from 'fast-check';
 import { pino } from 'pino';

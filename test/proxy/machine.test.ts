@@ -1,5 +1,6 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { hash } from 'node:crypto';
+import { Client } from 'undici';
 import { expect, it, onTestFinished } from 'vitest';
 import { keyedDigest } from '../../src/governor/sessions/digest.ts';
 import { answering } from '../support/agent.ts';
@@ -56,6 +57,22 @@ it.runIf(has('prlimit'))(
   },
   60_000,
 );
+
+it.runIf(has('prlimit'))('with no file descriptor left, it names its own limit, and serves once it has', async () => {
+  const { child, url } = await serveUnder((command) => ['sh', '-c', command]);
+  const client = new Client(url);
+  onTestFinished(() => client.destroy());
+  const ask = async (path: string, body?: object) => {
+    const answer = await client.request({ path, method: body ? 'POST' : 'GET', body: JSON.stringify(body) });
+    return [answer.statusCode, await answer.body.text()];
+  };
+  const allow = (count: number) => execFileSync('prlimit', [`--pid=${child.pid}`, `--nofile=${count}:`]);
+  await expect.poll(() => ask('/_uhaa/health')).toEqual([200, expect.stringContaining('"state":"ok"')]);
+  allow(3);
+  expect(await ask('/v1/chat/completions', HELLO)).toEqual([503, expect.stringContaining('`ulimit -n`')]);
+  allow(256);
+  expect(await ask('/v1/chat/completions', HELLO)).toEqual([200, expect.any(String)]);
+});
 
 it('a long text has the same digest in pieces, wherever a pair of surrogates falls', () => {
   for (const text of ['', 'a'].map((start) => start + '🙂'.repeat(2 ** 20))) {

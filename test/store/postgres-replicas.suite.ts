@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
+import { selfSigned } from '../proxy/certificate.ts';
 import { Agent, answering, call } from '../support/agent.ts';
 import { scratchHome, spawnUhaa, uhaa } from '../support/cli.ts';
 import { startModelServer } from '../support/model-server.ts';
@@ -135,3 +136,16 @@ it('sslmode=prefer connects to a server with or without TLS, and says nothing of
   const home = homeWith({ store: `${(await newPlace()).store}&sslmode=prefer` });
   expect(await uhaa(['keys', 'list', '--json'], { home })).toEqual({ code: 0, stdout: '[]\n', stderr: '' });
 });
+
+it.each(['prefer', 'require', 'verify-ca', 'verify-full'])(
+  'sslmode=%s meets a self-signed certificate as psql does',
+  async (mode) => {
+    const { url } = await relayTo((await newPlace()).store, selfSigned('localhost'));
+    const home = homeWith({ store: `${url}&sslmode=${mode}` });
+    expect(await uhaa(['fleet', '--json'], { home })).toMatchObject(
+      mode.startsWith('verify')
+        ? { code: 1, stderr: expect.stringContaining('self-signed certificate') }
+        : { code: 0, stderr: expect.stringMatching(/^There is no ledger at .*\n$/) },
+    );
+  },
+);

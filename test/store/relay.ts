@@ -1,17 +1,18 @@
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
 import { onTestFinished } from 'vitest';
 
 /** `up` relays, `down` drops connections, `silent` swallows bytes, and `lose-commit` cuts off one answer to a COMMIT. */
 type RelayState = 'up' | 'down' | 'silent' | 'lose-commit';
 
-/** Stands between a ledger and PostgreSQL, as a network that fails on request. */
-export async function relayTo(database: string) {
+/** Stands between a ledger and PostgreSQL, as a network that fails on request. With a certificate it insists on TLS. */
+export async function relayTo(database: string, certificate?: { key: string | Buffer; cert: string }) {
   const target = new URL(database);
   const sockets = new Set<Socket>();
   let state: RelayState = 'up';
 
-  const server = createServer((client) => {
+  const relay = (client: Socket) => {
     if (state === 'down') return void client.destroy();
     const upstream = connect(Number(target.port || 5432), target.hostname);
     let losesAnswer = false;
@@ -27,6 +28,16 @@ export async function relayTo(database: string) {
       if (state !== 'silent') upstream.write(bytes);
     });
     upstream.on('data', (bytes) => (losesAnswer ? client.destroy() : client.write(bytes)));
+  };
+  const server = createServer((client) => {
+    if (!certificate) return relay(client);
+    // A client first asks whether the server has TLS, and `S` says that it has.
+    client
+      .on('error', () => {})
+      .once('data', () => {
+        client.write('S');
+        relay(new TLSSocket(client, { isServer: true, ...certificate }));
+      });
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
 
