@@ -90,6 +90,8 @@ describe('a request', () => {
   });
 });
 
+const MANY_KEYS = Array.from({ length: 200_000 }, (_, key) => `"${key}":0`).join();
+
 describe('a reply', () => {
   it('that is held takes room, and gets 503 when there is none', async () => {
     withMemory(16 * MB);
@@ -141,19 +143,41 @@ describe('a reply', () => {
 
   it.each([
     ['millions of values', `data: {"choices":[${'{},'.repeat(MB)}{}]}\n\n`],
-    ['200,000 keys', `data: {${Array.from({ length: 200_000 }, (_, key) => `"${key}":0`)}}\n\n`],
+    ['200,000 keys', `data: {${MANY_KEYS}}\n\n`],
     ['probabilities that never close', `data: {"logprobs":[${'{},'.repeat(MB)}\n${callEvent('{}')}`],
     ...['\n', '\r'].map((end) => [
       `a call between comments that open and close probabilities, with ${JSON.stringify(end)}`,
       `id: 1\n: "logprobs":[${end}${callEvent('{}').trim()}${end}:${'{},'.repeat(MB)}]\n\n`,
     ]),
     ['a call on a line of its own in broken probabilities', `{"logprobs":[\n{"tool_calls":[]}\n${'{},'.repeat(MB)}]`],
+    ['a call in a document of probabilities', `{"logprobs":[\n\n${callEvent('{}')}: ${'{},'.repeat(MB)}{}]}`],
+    ['200,000 keys in arguments, with escaped quotes', callEvent(`{${MANY_KEYS}}`).replaceAll('\\"', '\\u0022')],
     ['a call among countless broken lines', `${'data: x\n'.repeat(1000)}${callEvent('{}')}`],
   ])('with an event of %s is withheld unread', async (_, event) => {
     const { proxy } = await startPair(enforcing, (_, response) => response.writeHead(200, SSE).end(event));
     const { text } = await send(proxy.url, CHAT, { body: STREAMED });
     expect(text).toContain('ambiguous_request');
     expect(text).not.toContain('tool_calls');
+  });
+
+  describe.each([
+    ['/api/chat', (line: string, rest: string) => `{"logprobs":[\n${line}\n${rest}]}\n`],
+    [CHAT, (line: string, rest: string) => `data: {"logprobs":[\ndata: ${line}\ndata: ${rest}]}\n\n`],
+  ])('on %s, whose sound JSON has a line that is a call by itself,', (path, wrap) => {
+    const said = { tool_calls: [{ function: { name: 'denied', arguments: {} } }] };
+    const line = JSON.stringify(
+      path === CHAT ? { choices: [{ delta: said, finish_reason: 'stop' }] } : { message: said, done: true },
+    );
+    it.each([
+      ['tool_scope_violation', ''],
+      ['ambiguous_request', ',{}'.repeat(MB)],
+    ])('is withheld as %s', async (code, rest) => {
+      const config = { ...enforcing, policy: { tools: { deny: ['denied'] } } };
+      const { proxy } = await startPair(config, (_, response) => response.end(wrap(line, rest)));
+      const { text } = await send(proxy.url, path, { body: STREAMED });
+      expect(text).toContain(code);
+      expect(text).not.toContain('tool_calls');
+    });
   });
 
   it.each(MODES)('that the connection ends in the middle of a call has failed, in %s mode', async (mode) => {

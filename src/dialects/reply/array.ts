@@ -1,8 +1,4 @@
-import { OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../json/scan.ts';
-
-const CLOSE_ARRAY = 0x5d;
-const CLOSE_OBJECT = 0x7d;
-const BACKSLASH = 0x5c;
+import { BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../json/scan.ts';
 
 /** Cuts a stream that is one JSON array after each of its items, and after its end: `[{…}`, `,{…}`, `]`. */
 export class ItemBoundaries {

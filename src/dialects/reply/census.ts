@@ -1,17 +1,14 @@
-import { BACKSLASH, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../json/scan.ts';
+import { BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, COLON, LOWER_U, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../json/scan.ts';
 
 /** About a tenth of a second of parsing: 800,000 numbers, or under 100,000 keys. */
 const MOST_WORK = 1_000_000;
 const WORK_PER_KEY = 7;
-/** A line of an event costs this much to gather. */
+/** A line of a stream costs this much to gather. */
 const WORK_PER_LINE = 4;
 const WORK = new Float32Array(256).fill(1 / 32);
 for (const byte of Buffer.from(',{["')) WORK[byte] = 1;
 const LF = 0x0a;
 const CR = 0x0d;
-const COLON = 0x3a;
-const CLOSE_ARRAY = 0x5d;
-const CLOSE_OBJECT = 0x7d;
 
 /** Token probabilities, as OpenAI, vLLM, Gemini and llama.cpp name them. No rule reads them. */
 const BULK_KEY = /"(?:(?:prompt_)?logprobs|logprobsResult|completion_probabilities)"\s*:\s*$/;
@@ -26,7 +23,7 @@ export const UNCOUNTED_BYTES = MOST_WORK / WORK_PER_KEY;
  * two seconds. It counts inside strings too, since a call's arguments are parsed in their turn.
  */
 export class Census {
-  readonly #isEvent: boolean;
+  readonly #isStream: boolean;
   #counted = 0;
   #work = 0;
   #bulkWork = 0;
@@ -37,18 +34,20 @@ export class Census {
   /** A quote has come since the last colon, so the next one may end a key. Those in a log's times do not. */
   #mayBeKey = false;
 
-  constructor(isEvent: boolean) {
-    this.#isEvent = isEvent;
+  /** A stream's client may read it a line at a time. */
+  constructor(isStream: boolean) {
+    this.#isStream = isStream;
   }
 
   /** Takes the frame so far, and goes on from where it stopped. */
   count(bytes: Buffer): void {
     for (let at = this.#counted; at < bytes.length && this.#work <= MOST_WORK; at++) {
       const byte = bytes[at] as number;
-      if (this.#bulkDepth > 0) this.#bulkWork += this.#workOf(byte);
-      else this.#work += this.#workOf(byte);
+      const work = this.#workOf(escapedAt(bytes, at) ?? byte);
+      if (this.#bulkDepth > 0) this.#bulkWork += work;
+      else this.#work += work;
 
-      if (this.#isEvent && (byte === LF || byte === CR)) this.#endLine();
+      if (this.#isStream && (byte === LF || byte === CR)) this.#endLine();
       else if (this.#place === 'escape') this.#place = 'string';
       else if (byte === QUOTE) this.#place = this.#place === 'string' ? 'outside' : 'string';
       else if (this.#place === 'outside') this.#followBulk(bytes, at);
@@ -67,7 +66,7 @@ export class Census {
   }
 
   #workOf(byte: number): number {
-    if (byte <= CR) return this.#isEvent ? WORK_PER_LINE : 1;
+    if (byte <= CR) return this.#isStream ? WORK_PER_LINE : 1;
     if (byte === COLON && this.#mayBeKey) {
       this.#mayBeKey = false;
       return WORK_PER_KEY;
@@ -76,7 +75,7 @@ export class Census {
     return WORK[byte] as number;
   }
 
-  /** What opens in one line of an event and closes in another is no value: both may be comments, around a call. */
+  /** What opens in one line of a stream and closes in another is no value: both may be comments, around a call. */
   #endLine(): void {
     this.#place = 'outside';
     if (this.#bulkDepth === 0) return;
@@ -98,4 +97,11 @@ export class Census {
       this.#bulkEdges.push(at + 1);
     }
   }
+}
+
+/** The character that an escape such as `\u0022` stands for, if one ends here and it is one byte. */
+function escapedAt(bytes: Buffer, at: number): number | undefined {
+  if (at < 5 || bytes[at - 5] !== BACKSLASH || bytes[at - 4] !== LOWER_U) return undefined;
+  const code = Number.parseInt(bytes.toString('latin1', at - 3, at + 1), 16);
+  return code >= 0 && code < WORK.length ? code : undefined;
 }

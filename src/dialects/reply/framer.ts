@@ -17,6 +17,8 @@ export const DONE: Json = Object.freeze({});
 
 const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
 const LF = 0x0a;
+const LINE_BREAK = /[\r\n]/;
+const LONE_OBJECT = /^\{.+\}$/s;
 
 export interface Frame {
   readonly bytes: Buffer;
@@ -32,7 +34,7 @@ export interface Frame {
 export class Framer {
   framing: Framing | 'document' | undefined;
   readonly #onFrame: (frame: Frame) => void;
-  readonly #expectsArray: boolean;
+  readonly #expected: Framing | undefined;
   #boundaries: EventBoundaries | ItemBoundaries | undefined;
   readonly #partial = new ByteQueue();
   /** Of the frame in `#partial`, once it is large. */
@@ -40,9 +42,9 @@ export class Framer {
   #oversized = false;
   #firstLine = true;
 
-  /** Unless it is expected to be a stream, an array is a document. */
-  constructor(onFrame: (frame: Frame) => void, expectsArray = false) {
-    this.#expectsArray = expectsArray;
+  /** `expected` is the kind of stream that the client asked for, if any. Otherwise an array is a document. */
+  constructor(onFrame: (frame: Frame) => void, expected?: Framing) {
+    this.#expected = expected;
     this.#onFrame = onFrame;
   }
 
@@ -53,6 +55,11 @@ export class Framer {
 
   get midFrame(): boolean {
     return this.#oversized || this.#partial.length > 0;
+  }
+
+  /** Many clients parse each line of a stream by itself, whatever the lines make together. */
+  get #mayBeReadByLine(): boolean {
+    return this.framing === 'sse' || (this.#expected !== undefined && this.#expected !== 'array');
   }
 
   push(chunk: Buffer): void {
@@ -77,7 +84,7 @@ export class Framer {
   #sniff(chunk: Buffer): number {
     const at = chunk.findIndex((byte) => byte > 0x20 && !BYTE_ORDER_MARK.includes(byte));
     if (at < 0) return at;
-    if (chunk[at] === OPEN_ARRAY) this.framing = this.#expectsArray ? 'array' : 'ndjson';
+    if (chunk[at] === OPEN_ARRAY) this.framing = this.#expected === 'array' ? 'array' : 'ndjson';
     else this.framing = chunk[at] === OPEN_OBJECT ? 'ndjson' : 'sse';
     if (this.framing === 'sse') this.#boundaries = new EventBoundaries();
     if (this.framing === 'array') this.#boundaries = new ItemBoundaries();
@@ -96,7 +103,7 @@ export class Framer {
   }
 
   #ownCensus(): Census {
-    this.#census ??= new Census(this.framing === 'sse');
+    this.#census ??= new Census(this.#mayBeReadByLine);
     return this.#census;
   }
 
@@ -127,16 +134,23 @@ export class Framer {
     const text = parsable.toString();
     const data = this.framing === 'array' ? itemData(text) : (this.framing === 'sse' ? eventData(text) : text).trim();
     const events = eventsIn(data);
-    if (events) return { bytes, events };
+    if (events)
+      return this.#mayBeReadByLine && LINE_BREAK.test(data) ? withLines(bytes, events, data) : { bytes, events };
     // Only in sound JSON is it certain what was left out.
     if (parsable !== bytes) return { bytes, events: [], oversized: true };
-    // Many clients parse each line by itself, so they find events where the standard finds one that is broken.
     const lines = data.split('\n', MAX_LINES_TRIED + 1).map((line) => line.trim());
     if (lines.length > MAX_LINES_TRIED) return { bytes, events: [], garbled: data };
     const parsed = lines.map((line) => (lines.length > 1 ? eventsIn(line) : undefined));
     const garbled = lines.filter((_, position) => !parsed[position]).join('\n');
     return { bytes, events: parsed.flatMap((found) => found ?? []), garbled };
   }
+}
+
+/** Sound JSON of several lines, one of which may be an event by itself. */
+function withLines(bytes: Buffer, events: readonly Json[], data: string): Frame {
+  const lines = data.split(LINE_BREAK).filter((line) => LONE_OBJECT.test(line.trim()));
+  if (lines.length > MAX_LINES_TRIED) return { bytes, events, garbled: lines.join('\n') };
+  return { bytes, events: [...events, ...lines.flatMap((line) => eventsIn(line) ?? [])] };
 }
 
 /** Undefined if the data is not JSON. llama.cpp answers several prompts with a list of documents. */

@@ -40,7 +40,7 @@ export class ReplyReader {
   #ended = false;
 
   constructor(dialect: Dialect, asked: Asked, forms: readonly TextForm[], options: ReadOptions) {
-    this.#framer = new Framer((frame) => this.#read(frame), asked.stream && asked.framing === 'array');
+    this.#framer = new Framer((frame) => this.#read(frame), asked.stream ? asked.framing : undefined);
     this.#asked = asked;
     this.#options = options;
     this.#tally = new Tally(forms.length > 0 ? new TextScanner(forms) : undefined);
