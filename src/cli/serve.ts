@@ -7,7 +7,7 @@ import { start } from '../server/start.ts';
 const SAME_SIGNAL_MS = 500;
 const LAST_LINES_MS = 300;
 
-/** Serves until SIGTERM or SIGINT, then drains. A second signal ends it at once. */
+/** Serves until SIGTERM, SIGINT or SIGHUP, then drains. A second signal ends it at once. */
 export async function serve(sources: SettingSources): Promise<void> {
   // Once V8 allocates any part of a request as an old object, that part keeps all the rest alive long after its end.
   setFlagsFromString('--no-allocation-site-pretenuring');
@@ -20,7 +20,7 @@ export async function serve(sources: SettingSources): Promise<void> {
       if (Date.now() - firstAt > SAME_SIGNAL_MS) process.exit(1);
       resolve(signal);
     };
-    process.on('SIGTERM', onSignal).on('SIGINT', onSignal);
+    process.on('SIGTERM', onSignal).on('SIGINT', onSignal).on('SIGHUP', onSignal);
   });
   const proxy = await starting;
   log.info(`${await signalled}: letting open replies end`);

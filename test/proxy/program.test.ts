@@ -156,22 +156,25 @@ describe('stopping', () => {
     return { model, program, upstream, client: follow(await response) };
   }
 
-  it.each(['SIGTERM', 'SIGINT'] as const)('%s lets a stream end, reports and records it, and exits', async (signal) => {
-    const unitares = await startStandIn();
-    const home = scratchHome();
-    const { program, upstream, client } = await startMidStream({ home, env: { UNITARES_MCP_URL: unitares.url } });
-    await expect.poll(() => unitares.identities).toHaveLength(1);
-    const exited = program.stop(signal);
-    await expect.poll(() => send(program.url, '/_uhaa/health').catch((error) => error.code)).toBe('ECONNREFUSED');
-    upstream.end(LAST_EVENTS);
-    expect([await client.ended, client.text(), (await exited).code]).toEqual([
-      'cleanly',
-      textEvent('a') + LAST_EVENTS,
-      0,
-    ]);
-    expect(unitares.summaries).toEqual(['openai-proxy: tiny chat (1 msgs)']);
-    expect(JSON.parse((await uhaa(['fleet', '--json'], { home })).stdout)).toMatchObject([{ requests: 1 }]);
-  });
+  it.each(['SIGTERM', 'SIGINT', 'SIGHUP'] as const)(
+    '%s lets a stream end, reports and records it, and exits',
+    async (signal) => {
+      const unitares = await startStandIn();
+      const home = scratchHome();
+      const { program, upstream, client } = await startMidStream({ home, env: { UNITARES_MCP_URL: unitares.url } });
+      await expect.poll(() => unitares.identities).toHaveLength(1);
+      const exited = program.stop(signal);
+      await expect.poll(() => send(program.url, '/_uhaa/health').catch((error) => error.code)).toBe('ECONNREFUSED');
+      upstream.end(LAST_EVENTS);
+      expect([await client.ended, client.text(), (await exited).code]).toEqual([
+        'cleanly',
+        textEvent('a') + LAST_EVENTS,
+        0,
+      ]);
+      expect(unitares.summaries).toEqual(['openai-proxy: tiny chat (1 msgs)']);
+      expect(JSON.parse((await uhaa(['fleet', '--json'], { home })).stdout)).toMatchObject([{ requests: 1 }]);
+    },
+  );
 
   it('cuts a stream and a report that outlast the deadline, and still records the request', async () => {
     const unitares = await startStandIn();
