@@ -24,7 +24,7 @@ interface EventArguments {
   /** A session was stopped by a rule here, or killed from anywhere. `stored` settles once the ledger has the stop. */
   stop: [session: string, stop: Stop, stored: Promise<void>];
   governance: [event: GovernanceEvent];
-  /** A request was turned away for its size or pace, or for want of memory, before any rule saw it. */
+  /** A request was turned away with no receipt: for its size or pace, for want of memory, or by a halt, having no session. */
   rejected: [failure: Failure];
 }
 

@@ -14,8 +14,6 @@ export async function identify(incoming: Incoming, dialect: Dialect): Promise<Ex
   const { listener, raw, target, client, reply } = incoming;
   const { governor } = listener.services;
   const agent = agentOf(raw.headers['user-agent']);
-  const namesWith = (hint?: string): string[] =>
-    listener.sessionName ? [listener.sessionName] : sessionNames(raw.headers, hint);
 
   let body: ReceivedBody = { raw: NOTHING, decoded: NOTHING };
   let at: number | undefined;
@@ -34,17 +32,22 @@ export async function identify(incoming: Incoming, dialect: Dialect): Promise<Ex
     context = await governor.open({
       client,
       agent,
-      names: namesWith(request.sessionHint),
+      names: namesOf(incoming, request.sessionHint),
       request,
       model: request.model,
     });
   } catch (error) {
     fault = error;
     // If the request was read, then it was the search for its session that threw, and it gets a new one.
-    context = await governor.open({ client, agent, names: request ? [] : namesWith(), model: request?.model });
+    context = await governor.open({ client, agent, names: request ? [] : namesOf(incoming), model: request?.model });
     request ??= new DialectRequest(dialect, target, NOTHING);
   }
   at ??= Date.now();
   reply.headers['x-uhaa-session'] = context.session.id;
   return { listener, raw, target, client, reply, at, dialect, request, body, context, fault, upstream: undefined };
+}
+
+/** Its session's name, then its ancestors'. */
+export function namesOf({ listener, raw }: Incoming, hint?: string): string[] {
+  return listener.sessionName ? [listener.sessionName] : sessionNames(raw.headers, hint);
 }

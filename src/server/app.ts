@@ -21,7 +21,7 @@ import { embed } from '../proxy/edge/embeddings.ts';
 import { HaltGate } from '../proxy/edge/halts.ts';
 import { registerPassThrough } from '../proxy/edge/pass-through.ts';
 import { notTheRun, takeSecret } from '../proxy/edge/run-secret.ts';
-import { isEmbedding, readTarget, type Target } from '../proxy/edge/target.ts';
+import { isEmbedding, READS_ONLY, readTarget, type Target } from '../proxy/edge/target.ts';
 import { isWebSocket, ProxyMessage, routeUpgrades, tunnel } from '../proxy/edge/websocket.ts';
 import type { Incoming, Listener } from '../proxy/exchange.ts';
 import { govern } from '../proxy/pipeline.ts';
@@ -34,7 +34,6 @@ const OWN = /^\/_uhaa(?:\/|$)/;
 const HEAD_WITHIN_MS = 10_000;
 /** The statuses by which we turn away load. */
 const SHED_WITH = new Set([408, 413, 503]);
-const READS_ONLY = new Set(['GET', 'HEAD', 'OPTIONS', 'DELETE']);
 
 /** Every request is one of five kinds: our own, governed, for embeddings, a WebSocket, or passed through. */
 export function createApp(
@@ -43,7 +42,7 @@ export function createApp(
   onResponse: (response: ServerResponse) => void,
 ): FastifyInstance {
   const { services } = listener;
-  const halts = new HaltGate(services.ledger.controls);
+  const halts = new HaltGate(services);
   const targets = new WeakMap<IncomingMessage, Target | undefined>();
   const passing = new WeakMap<FastifyRequest, Incoming>();
 
@@ -113,10 +112,10 @@ export function createApp(
         const incoming = checkAccess(listener, request.raw, target, answer);
         const dialect = READS_ONLY.has(request.method) ? undefined : incoming?.target.dialect;
         const embeds = incoming && request.method === 'POST' && isEmbedding(incoming.target.route);
-        const mayWork = isWebSocket(request.raw) || !READS_ONLY.has(request.method);
-        if (incoming && mayWork && !dialect && !embeds) halts.admit(incoming);
-        if (incoming && isWebSocket(request.raw)) tunnel(incoming).catch(failed);
-        else if (incoming && dialect) govern(incoming, dialect).catch(failed);
+        if (incoming && isWebSocket(request.raw)) {
+          halts.admit(incoming);
+          tunnel(incoming).catch(failed);
+        } else if (incoming && dialect) govern(incoming, dialect).catch(failed);
         else if (incoming && embeds) embed(incoming).catch(failed);
         else if (incoming) {
           passing.set(request, incoming);
@@ -130,7 +129,7 @@ export function createApp(
       reply.hijack();
     });
     proxied.addContentTypeParser('application/octet-stream', (_request, _body, done) => done(null));
-    registerPassThrough(proxied, listener, PROXIED, (request) => passing.get(request) as Incoming);
+    registerPassThrough(proxied, listener, halts, PROXIED, (request) => passing.get(request) as Incoming);
   });
   return app;
 }

@@ -120,7 +120,12 @@ export class Metrics {
       ['first_byte_seconds', 'histogram', "Time to a reply's first byte.", series.flatMap(firstByteSamples)],
       ['decisions_total', 'counter', 'Decisions that this process took.', this.#decisions.samples],
       ['refusals_total', 'counter', 'Requests that were refused.', this.#refusals.samples],
-      ['rejections_total', 'counter', 'Requests turned away with 408, 413 or 503.', this.#rejections.samples],
+      [
+        'rejections_total',
+        'counter',
+        'Requests turned away with 408, 413 or 503, or by an emergency stop outside any session.',
+        this.#rejections.samples,
+      ],
       ['log_lines_dropped_total', 'counter', 'Log lines that nothing read in time.', only(logLinesDropped())],
       ['checkins_total', 'counter', 'Check-ins with UNITARES.', this.#checkins.samples],
       ['ungoverned_requests_total', 'counter', 'Requests that passed without a check.', only(ungoverned)],

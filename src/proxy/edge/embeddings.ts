@@ -3,13 +3,14 @@ import { parseObject } from '../../base/json.ts';
 import { readModelRequest } from '../../dialects/index.ts';
 import { statedCost } from '../../dialects/reply/usage.ts';
 import type { Sender } from '../../governor/admission.ts';
-import { agentOf, sessionNames } from '../../governor/sessions/names.ts';
+import { agentOf } from '../../governor/sessions/names.ts';
 import type { Settlement } from '../../governor/settlement.ts';
 import type { Refusal } from '../../policy/decision.ts';
 import { bareRequest, NO_USAGE } from '../../policy/facts.ts';
 import { fixedWording } from '../../policy/refusal.ts';
 import type { Incoming } from '../exchange.ts';
 import { Forwarding, type Outgoing } from '../forward.ts';
+import { namesOf } from '../identify.ts';
 import { traceHeadersOf } from '../settle.ts';
 import { type Headers, headersForClient, withGatewayCost } from '../upstream/headers.ts';
 import { firstListing, upstreamFor } from '../upstream/upstream.ts';
@@ -35,7 +36,7 @@ export async function embed(incoming: Incoming): Promise<void> {
   const body = await listener.bodies.read(raw, reply.raw);
   const at = Date.now();
   const request = readModelRequest(target, body.decoded ?? Buffer.alloc(0));
-  const named = listener.sessionName ? [listener.sessionName] : sessionNames(raw.headers, undefined);
+  const named = namesOf(incoming);
   const names = named.length > 0 ? named : [SESSION];
   // The shared session never ends, so a budget for one session would stop all embeddings for good.
   const terms = named.length > 0 ? client : { ...client, policy: { ...client.policy, budget: {} } };

@@ -1,16 +1,17 @@
 import { refused } from '../../base/failure.ts';
+import type { Services } from '../../governor/services.ts';
 import { fixedWording } from '../../policy/refusal.ts';
 import { emergencyStop } from '../../policy/rules/outside.ts';
-import type { Controls } from '../../store/controls.ts';
 import type { Incoming } from '../exchange.ts';
 
 /** Holds to an emergency stop what has no session, such as audio, a model's download or a WebSocket. */
 export class HaltGate {
-  readonly #controls: Controls;
+  readonly #services: Services;
   readonly #open = new Set<Incoming>();
 
-  constructor(controls: Controls) {
-    this.#controls = controls;
+  constructor(services: Services) {
+    this.#services = services;
+    const { controls } = services.ledger;
     controls.onChange(() => {
       for (const { client, reply } of this.#open) if (controls.haltOn(client.name)) reply.raw.destroy();
     });
@@ -19,7 +20,12 @@ export class HaltGate {
   /** Throws the refusal. */
   admit(incoming: Incoming): void {
     const { code, fixedWording: wording } = emergencyStop;
-    if (this.#controls.haltOn(incoming.client.name)) throw refused(code, fixedWording(code, wording));
+    const { ledger, events } = this.#services;
+    if (ledger.controls.haltOn(incoming.client.name)) {
+      const failure = refused(code, fixedWording(code, wording));
+      events.emit('rejected', failure);
+      throw failure;
+    }
     this.#open.add(incoming);
     incoming.reply.raw.once('close', () => this.#open.delete(incoming));
   }

@@ -9,8 +9,9 @@ import { isQuietRoute, readUnknownGet, readUnknownPost } from '../../dialects/un
 import type { Incoming, Listener } from '../exchange.ts';
 import { addressTo, type Headers, headersForClient } from '../upstream/headers.ts';
 import { type Upstream, upstreamFor } from '../upstream/upstream.ts';
+import type { HaltGate } from './halts.ts';
 import { sendModelList } from './model-list.ts';
-import { isModelList } from './target.ts';
+import { isModelList, READS_ONLY } from './target.ts';
 import { admitUnread } from './unread.ts';
 
 /** These name a model, but are no reason to spend an upstream's key. */
@@ -29,6 +30,7 @@ type Extras = Pick<Dispatcher.RequestOptions, 'signal' | 'body' | 'path'>;
 export function registerPassThrough(
   app: FastifyInstance,
   listener: Listener,
+  halts: HaltGate,
   url: string,
   incomingOf: (request: FastifyRequest) => Incoming,
 ): void {
@@ -47,11 +49,11 @@ export function registerPassThrough(
     retryMethods: [],
     proxyPayloads: false,
     disableRequestLogging: true,
-    handler: (request, reply) => passOn(incomingOf(request), reply),
+    handler: (request, reply) => passOn(incomingOf(request), reply, halts),
   });
 }
 
-async function passOn(incoming: Incoming, fastifyReply: FastifyReply): Promise<FastifyReply> {
+async function passOn(incoming: Incoming, fastifyReply: FastifyReply, halts: HaltGate): Promise<FastifyReply> {
   const { listener, raw, target, reply } = incoming;
   const listsModels = raw.method === 'GET' && isModelList(target.route);
   if (listsModels && listener.upstreams.length > 1) {
@@ -64,6 +66,8 @@ async function passOn(incoming: Incoming, fastifyReply: FastifyReply): Promise<F
   const namesModel = raw.method === 'POST' && ABOUT_A_MODEL.test(target.route);
   const { upstream, body } = await (namesModel ? routeByModel(incoming) : sendToFirst(incoming));
   if (reply.isOver) return fastifyReply.hijack();
+  // Only now, so that what looks like generation is refused by the governor, and has its row.
+  if (!READS_ONLY.has(raw.method)) halts.admit(incoming);
   const lendKey = listsModels || (raw.method === 'GET' && GEMINIS_MODELS.test(target.route));
   const { path, headers } = addressTo(upstream, incoming, { lendKey });
   const extras: Extras = { signal: clientGone.signal, body, path };

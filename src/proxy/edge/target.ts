@@ -71,3 +71,6 @@ function decode(path: string): string | undefined {
 function encodePath(path: string): string {
   return encodeURI(path).replace(/[?#]/g, encodeURIComponent);
 }
+
+/** The methods that set no model to work. */
+export const READS_ONLY: ReadonlySet<string | undefined> = new Set(['GET', 'HEAD', 'OPTIONS', 'DELETE']);

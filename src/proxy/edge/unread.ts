@@ -2,11 +2,12 @@ import { finished } from 'node:stream/promises';
 import { refused } from '../../base/failure.ts';
 import { routeName } from '../../dialects/unread.ts';
 import type { Sender } from '../../governor/admission.ts';
-import { agentOf, sessionNames } from '../../governor/sessions/names.ts';
+import { agentOf } from '../../governor/sessions/names.ts';
 import type { Refusal } from '../../policy/decision.ts';
 import { NO_USAGE, type RequestFacts } from '../../policy/facts.ts';
 import { fixedWording } from '../../policy/refusal.ts';
 import type { Incoming } from '../exchange.ts';
+import { namesOf } from '../identify.ts';
 import { traceHeadersOf } from '../settle.ts';
 
 const CLOSED = 'The proxy cannot read what this route generates, and on_error is closed. Use a route that it reads.';
@@ -15,10 +16,8 @@ const CLOSED = 'The proxy cannot read what this route generates, and on_error is
  * For generation whose reply cannot be read. It is admitted like any request, counts as ungoverned, and is settled
  * when its client has gone. Throws the refusal.
  */
-export async function admitUnread(
-  { listener, raw, target, client, reply }: Incoming,
-  request: RequestFacts,
-): Promise<void> {
+export async function admitUnread(incoming: Incoming, request: RequestFacts): Promise<void> {
+  const { listener, raw, target, client, reply } = incoming;
   const { governor } = listener.services;
   const [upstream] = listener.upstreams;
   const at = Date.now();
@@ -30,7 +29,7 @@ export async function admitUnread(
   const context = await governor.open({
     client,
     agent: agentOf(raw.headers['user-agent']),
-    names: listener.sessionName ? [listener.sessionName] : sessionNames(raw.headers, undefined),
+    names: namesOf(incoming),
     request,
     model: request.generates ? request.model : undefined,
   });
@@ -74,5 +73,5 @@ export async function admitUnread(
       refusal,
     });
   });
-  if (refusal) throw refused(refusal.code, unjudged ? CLOSED : fixedWording(refusal.code));
+  if (refusal) throw refused(refusal.code, unjudged ? CLOSED : fixedWording(refusal.code, refusal.fixedWording));
 }
