@@ -4,7 +4,7 @@ import { applyPolicyKeys } from '../config/policy-keys.ts';
 import { type Happening, play } from '../demo/agent.ts';
 import { CAST } from '../demo/cast.ts';
 import { formatUsd } from '../operator/figures.ts';
-import type { RunningProxy } from '../server/start.ts';
+import type { StartedServer } from '../server/start.ts';
 import { fleetSummary } from '../store/sql/read-fleet.ts';
 import { printFleet } from './fleet.ts';
 import { examples } from './shared.ts';
@@ -45,7 +45,7 @@ async function demo({ keep }: { keep?: true }): Promise<void> {
 }
 
 /** Returns how many requests the agents made. */
-async function narrate({ url, services }: RunningProxy, signal: AbortSignal): Promise<number> {
+async function narrate({ url, services }: StartedServer, signal: AbortSignal): Promise<number> {
   let requests = 0;
   let spent = 0;
   services.events.on('request', ({ usd }) => {
@@ -89,7 +89,7 @@ function linesFor(happening: Happening, spent: number): string[] {
   return [...attempt, ...wrap(`  ${text}`, 2).map((line) => paint(line, 'yellow'))];
 }
 
-async function showLedger({ services: { ledger } }: RunningProxy, requests: number): Promise<void> {
+async function showLedger({ services: { ledger } }: StartedServer, requests: number): Promise<void> {
   const written = async (): Promise<number> => (await ledger.query((store) => fleetSummary(store))).requests;
   for (let tries = 0; tries < 100 && (await written()) < requests; tries++) await sleep(50);
   await printLines(['', paint('$ uhaa fleet', 'bold')]);
@@ -97,7 +97,7 @@ async function showLedger({ services: { ledger } }: RunningProxy, requests: numb
   await printLines(['']);
 }
 
-async function invite({ url, services: { settings } }: RunningProxy): Promise<void> {
+async function invite({ url, services: { settings } }: StartedServer): Promise<void> {
   const { signInLink } = await import('../operator/api/sign-in.ts');
   await printLines([
     `Console:   ${signInLink(url, settings)}`,

@@ -2,14 +2,14 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createLogger } from '../base/log.ts';
-import { type RunningProxy, start } from '../server/start.ts';
+import { type StartedServer, start } from '../server/start.ts';
 import { MODEL } from './cast.ts';
 import { startScriptedModel } from './model.ts';
 
 export const BUDGET_USD = 2;
 
 /** The real proxy before a scripted model. It reads none of the user's settings, and leaves nothing behind. */
-export async function setStage(): Promise<{ proxy: RunningProxy; close(): Promise<void> }> {
+export async function setStage(): Promise<{ proxy: StartedServer; close(): Promise<void> }> {
   const home = await mkdtemp(join(tmpdir(), 'uhaa-demo-'));
   const model = await startScriptedModel();
   const config = {

@@ -12,7 +12,7 @@ import { liftHalt } from '../policy/rules/outside.ts';
 import { listen } from './listen.ts';
 import { RunningServices } from './services.ts';
 
-export interface RunningProxy {
+export interface StartedServer {
   readonly url: string;
   readonly services: RunningServices;
   /** Drains open streams, then pending reports and rows. Calling it again waits for the same end. */
@@ -26,7 +26,7 @@ export const FLUSH_MS = 2500;
 /** A new replica learns from the store whether keys are on. */
 const CONTROLS_WAIT_MS = 1000;
 
-export async function start(sources: SettingSources, log: Logger): Promise<RunningProxy> {
+export async function start(sources: SettingSources, log: Logger): Promise<StartedServer> {
   const services = new RunningServices(await loadSettings(sources), log);
   if (!services.ledger.controls.isKnown) await within(CONTROLS_WAIT_MS, services.ledger.refreshControls());
   await services.startTracing();

@@ -28,7 +28,7 @@ interface PendingCalls {
 }
 
 /** A reply that had none. */
-interface Answer extends Omit<PendingCalls, 'calls'> {
+interface PlainReply extends Omit<PendingCalls, 'calls'> {
   /** Digests, set where a later request may name the reply instead of sending it back. */
   readonly id?: string | undefined;
   readonly words?: string | undefined;
@@ -39,7 +39,7 @@ export interface LoopState {
   readonly runs: readonly StepChain[];
   /** One for each run, so that a busy sub-agent cannot push out the reply whose tool another is waiting for. */
   readonly issued: readonly PendingCalls[];
-  readonly answer?: Answer;
+  readonly answer?: PlainReply;
   /** Stands for the id of the latest reply in a conversation that the server keeps. */
   readonly latestReply?: string;
   /** Marks of the latest messages from a person. */
@@ -93,7 +93,7 @@ export function withCalls(trail: LoopState, { calls, at, run }: PendingCalls): L
 }
 
 /** Words end a row of empty answers. They do not make up for a withheld call, which a model may ask for again. */
-export function withAnswer(trail: LoopState, answer: Answer): LoopState {
+export function withAnswer(trail: LoopState, answer: PlainReply): LoopState {
   const latest = trail.deadEnds[0] ?? trail.runs.find(({ id }) => id === trail.deadEndRun)?.steps.at(-1);
   return latest?.form === 'empty' ? { ...trail, answer, deadEnds: [], deadEndRun: undefined } : { ...trail, answer };
 }
@@ -166,7 +166,7 @@ interface Carrier {
   readonly history: StepReader;
   readonly step: SeenStep;
   /** The one that it names as the previous reply. */
-  readonly answer: Answer | undefined;
+  readonly answer: PlainReply | undefined;
 }
 
 /** Usually one step is new. After a restart, or behind a balancer, the history fills in those that were missed. */
@@ -240,7 +240,7 @@ function confirmed(steps: readonly ChainedStep[], history: StepReader, age: numb
 }
 
 /** The likeliest reply to have begun this step. */
-function replyBefore(trail: LoopState, step: SeenStep): PendingCalls | Answer | undefined {
+function replyBefore(trail: LoopState, step: SeenStep): PendingCalls | PlainReply | undefined {
   const { issued, answer } = trail;
   const [call] = step.calls;
   if (!call) return answer;
