@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import type { Command } from 'commander';
 import { describeError, UsageError } from '../base/errors.ts';
@@ -6,7 +7,7 @@ import { printable } from '../base/text.ts';
 import { readConfigFile } from '../config/file.ts';
 import { loadSettings } from '../config/load.ts';
 import type { Settings } from '../config/settings.ts';
-import { locateConfig } from '../config/sources.ts';
+import { homeFolder, locateConfig } from '../config/sources.ts';
 import { type Certificate, renderCertificate } from '../operator/certificate.ts';
 import { type Desk, deskAt, type Enacted } from '../operator/controls.ts';
 import { formatCount } from '../operator/figures.ts';
@@ -100,17 +101,17 @@ export function certificateLines(certificate: Certificate): string[] {
     .flatMap((line) => wrap(line, 12));
 }
 
-/** A proxy serves on while its file is broken, and taking access away needs only the store and the clients' names. */
+/** A proxy serves on while its file is broken or another shell has a bad variable, and taking access away needs only the store and the clients' names. */
 export function settingsDespiteFaults(command: Command): Promise<Settings> {
   return readSettings(command).catch(async (error: unknown) => {
     const sources = settingSources(command);
-    const { file } = locateConfig(sources);
-    const text = await readFile(file, 'utf8').catch(() => Promise.reject(error));
+    const { file, namedBy } = locateConfig(sources);
+    const text = namedBy || existsSync(file) ? await readFile(file, 'utf8').catch(() => Promise.reject(error)) : '';
     const store = /postgres(?:ql)?:\/\/[^\s"']+/.exec(text.replaceAll('\0', '').replace(/(?:^|\s)#.*/g, ''))?.[0];
     const listed = asList(asObject((await readConfigFile(file).catch(() => undefined))?.value).clients);
     const names = new Set(listed.flatMap((client) => asString(asObject(client).name) || []));
     const clients = [...names].map((name) => ({ name, key_env: 'UHAA_NO_KEY' }));
     process.stderr.write(`Going on despite ${printable(describeError(error), 2000)}\n`);
-    return loadSettings({ ...sources, config: { store, clients }, keys: 'none' });
+    return loadSettings({ env: { UHAA_HOME: homeFolder(sources.env) }, config: { store, clients }, keys: 'none' });
   });
 }

@@ -8,7 +8,7 @@ import { saveCertificate } from '../store/certificate-files.ts';
 import { CONTROL, Controls, killsNaming } from '../store/controls.ts';
 import { fleetTree } from '../store/sql/read-fleet.ts';
 import { decisionPage } from '../store/sql/read-history.ts';
-import { familyOf, sessionsById } from '../store/sql/read-sessions.ts';
+import { familyOf, lastReplies, sessionsById } from '../store/sql/read-sessions.ts';
 import type { Store } from '../store/store.ts';
 import type { SessionRecord } from '../store/types.ts';
 import { type Certificate, certificateFor } from './certificate.ts';
@@ -18,6 +18,8 @@ import { blockInWords, withInherited } from './standing.ts';
 // Each order is stored, with a receipt for every session that it touches, before its promise resolves.
 
 const MAX_REASON_LENGTH = 500;
+/** More than one, since a client may retry or edit its last message. */
+const REPLIES_KEPT_WITH_KILL = 3;
 export const MATCHES_SHOWN = 5;
 
 export interface OrderOutcome {
@@ -66,9 +68,12 @@ export async function killSession(
   const order: Order = { rule: 'manual_kill', effect: 'stopped', reason: checkedReason(reason), evidence: {} };
   const session = await findSession(store, reference);
   const at = desk ?? (await deskAt(store));
+  // A session with no name is known only by its replies, which would be lost with the ledger.
+  const marks = session.name === null ? await lastReplies(store, session.id, REPLIES_KEPT_WITH_KILL) : [];
+  const replies = marks.map(({ reply, context }) => at.controls.revise(CONTROL.reply(reply, session.id), context));
   let enacted: Enacted = {};
   const outcome = await carryOut(store, session, order, async (receipts) => {
-    enacted = await restrict(at, [at.controls.revise(CONTROL.kill(session.id), order.reason)], receipts);
+    enacted = await restrict(at, [at.controls.revise(CONTROL.kill(session.id), order.reason), ...replies], receipts);
   });
   if (enacted.unstored)
     return { ...outcome, ...enacted, certificate: undefined, saved: { problem: 'the ledger has no stop yet' } };

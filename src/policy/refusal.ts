@@ -7,7 +7,8 @@ import type { RefusedSession } from './rules/rule.ts';
 const OWN_PREFIX = '[uhaa] ';
 const UNITARES_PREFIX = '[UNITARES] ';
 /** A refusal reaches a client as an assistant's text, and is known again by this fixed mark at its end. */
-const MARK = /\((\w+), session \w+\)\s*$/;
+const MARK = /\((\w+), session (\w+)\)\s*$/;
+const LONGEST_MARK = 96;
 
 /** Without the prefix. */
 export function fixedWording(code: RefusalCode, wording = ruleFor(code).fixedWording): string {
@@ -28,10 +29,14 @@ export function refusalFor(finding: Finding, session: RefusedSession, rule = rul
 
 /** The refusal that ends an assistant's text, if one does. */
 export function refusalIn(text: string): Refusal | undefined {
-  const marked = MARK.exec(text.slice(-96))?.[1];
+  const marked = MARK.exec(text.slice(-LONGEST_MARK))?.[1];
   const code = marked && REFUSAL_CODES.find((known) => known === marked);
   const start = code ? text.lastIndexOf(prefixOf(code)) : -1;
   return code && start >= 0 ? { code, text: text.slice(start) } : undefined;
+}
+
+export function sessionRefusedIn(text: string): string | undefined {
+  return MARK.exec(text.slice(-LONGEST_MARK))?.[2];
 }
 
 /** One turn holds several where the client said nothing of its own between them. */

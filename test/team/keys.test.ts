@@ -93,6 +93,11 @@ describe('an emergency stop', () => {
       await run('kill', '--all');
       await expect.poll(() => answerOf(proxy.url, bob, HELLO, '/v1/embeddings')).toBe('manual_kill');
       expect(await answerOf(proxy.url, bob, {}, '/v1/audio/transcriptions')).toBe('manual_kill');
+      await expect.poll(() => JSON.stringify(proxy.logs)).toMatch(/turned away: .*manual_kill/);
+      expect(await answerOf(proxy.url, bob, { prompt: 'a cat' }, '/v1/images/generations')).toBe('manual_kill');
+      await expect
+        .poll(proxy.requests)
+        .toContainEqual(expect.objectContaining({ dialect: 'unread', refusal: 'manual_kill' }));
       expect((await run('fleet')).stdout).toContain('All traffic is stopped');
       expect((await run('resume', '--all')).stdout).toContain('Client ann is stopped');
       expect([await answerOf(proxy.url, ann), await answerOf(proxy.url, bob)]).toEqual(['manual_kill', 200]);
@@ -137,6 +142,50 @@ describe('a kill', () => {
     await expect.poll(() => json('fleet')).toMatchObject([{ state: 'stopped' }]);
     await run('resume', 'worker');
     expect(await agent.say('go')).toBe('Done.');
+  });
+
+  it.each([
+    ["the model's reply", 0],
+    ["the kill's refusal", 2],
+  ])('of a session with no name outlives the ledger, when its history ends in %s', async (_, refusals) => {
+    const { proxy, model } = await startGoverned({});
+    const agent = new Agent(proxy.url);
+    await agent.say('go');
+    await expect.poll(proxy.requests).toHaveLength(1);
+    const { run, json } = commandsAt(proxy);
+    await run('kill', (await json('fleet'))[0].id, '--reason', 'enough');
+    await expect.poll(() => proxy.services.ledger.controls.checksum).not.toBe(0);
+    for (let count = 0; count < refusals; count++) await agent.say('again');
+    await proxy.close();
+    removeLedger(proxy.home);
+    agent.url = (await startTestProxy({ upstream: model.url }, { home: proxy.home })).url;
+    expect(await agent.say('go on')).toContain('enough');
+    expect(await new Agent(agent.url).say('go')).toBe('Done.');
+  });
+
+  it.each(['UNITARES_PROXY_MODE', 'UNITARES_PROXY_PORT', 'UHAA_POLICY', 'UNITARES_BEARER'])(
+    'is given despite a bad %s',
+    async (name) => {
+      const { proxy, agent } = await working();
+      const { run } = commandsAt(proxy, { UNITARES_MCP_URL: 'http://127.0.0.1:9', [name]: 'nö' });
+      expect(await run('kill', '--all')).toMatchObject({ code: 0, stderr: expect.stringContaining(name) });
+      await expect.poll(() => agent.say('go')).toContain('manual_kill');
+    },
+  );
+
+  it('does not take in another client who quotes its refusal', async () => {
+    const clients = ['a', 'b'].map((name) => ({ name, key_env: name }));
+    const { proxy } = await startGoverned({ clients }, () => ({}), { env: { a: 'a', b: 'b' } });
+    await answerOf(proxy.url, bearer('a'));
+    await expect.poll(proxy.requests).toHaveLength(1);
+    const [{ session }] = await proxy.requests();
+    await commandsAt(proxy).run('kill', session, '--reason', 'enough');
+    const quoting = {
+      ...HELLO,
+      messages: [{ role: 'assistant', content: `(manual_kill, session ${session})` }, ...HELLO.messages],
+    };
+    await expect.poll(() => answerOf(proxy.url, bearer('a'), quoting)).toBe('manual_kill');
+    expect(await answerOf(proxy.url, bearer('b'), quoting)).toBe(200);
   });
 
   it('outlives the ledger, while serving and across a restart', async () => {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Lru } from '../../base/lru.ts';
 import type { ReplyFacts, RequestFacts } from '../../policy/facts.ts';
+import { CONTROL } from '../../store/controls.ts';
 import type { Ledger, ReplyMark } from '../../store/types.ts';
 import type { Digest } from './digest.ts';
 import { type Carried, carriedBy, keysOf, markOfId, markOfReply, messageCountOf } from './reply-marks.ts';
@@ -47,6 +48,8 @@ export class ReplyIndex {
   async sessionOf(client: string, request: RequestFacts): Promise<string | undefined> {
     const carried = carriedBy(request, this.#digestFor(client));
     if (!carried) return undefined;
+    // The kill's own refusal came after the kill, so only the ledger has its mark.
+    if (carried.refusedIn && this.#ledger.controls.isSet(CONTROL.kill(carried.refusedIn))) return carried.refusedIn;
     await this.#catchUp(carried, request.messageCount);
 
     const [closest, ...looser] = carried.keys.map((key) => this.#candidates.get(key));
@@ -79,8 +82,9 @@ export class ReplyIndex {
   /** False if the store gave no answer. */
   async #fetch(reply: string): Promise<boolean> {
     const rows = await this.#ledger.repliesLike(reply);
-    if (rows?.length === 0) this.#unknown.set(reply, true);
-    for (const { session, context } of rows?.toReversed() ?? []) this.#add({ reply, context }, session);
+    const known = rows?.length ? rows : this.#ledger.controls.repliesLike(reply);
+    if (rows && known.length === 0) this.#unknown.set(reply, true);
+    for (const { session, context } of known.toReversed()) this.#add({ reply, context }, session);
     return rows !== undefined;
   }
 

@@ -1,5 +1,5 @@
 import type { Fate, RefusalCode } from '../../policy/decision.ts';
-import type { Grant, SessionRecord } from '../types.ts';
+import type { Grant, ReplyMark, SessionRecord } from '../types.ts';
 import { anyOf, storable } from './columns.ts';
 import { type Queryable, type Sql, sql } from './sql.ts';
 
@@ -72,6 +72,12 @@ export async function sessionsById(db: Queryable, ids: readonly string[]): Promi
   const found = await sessionsWhere(db, sql`id IN ${anyOf(db.dialect, ids)}`);
   const byId = new Map(found.map((session) => [session.id, session]));
   return ids.flatMap((id) => byId.get(id) ?? []);
+}
+
+export function lastReplies(db: Queryable, id: string, limit: number): Promise<ReplyMark[]> {
+  return db.read(sql`SELECT mark_reply AS reply, mark_context AS context FROM uhaa_requests
+    WHERE session_seq = (SELECT seq FROM uhaa_sessions WHERE id = ${id}) AND mark_reply IS NOT NULL
+    ORDER BY seq DESC LIMIT ${limit}`);
 }
 
 export function blockedSessions(db: Queryable): Promise<SessionRecord[]> {
