@@ -1,3 +1,4 @@
+import { closeSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { createLogger } from '../base/log.ts';
 import type { SettingSources } from '../config/load.ts';
@@ -6,6 +7,7 @@ import { start } from '../server/start.ts';
 /** Under `npm start`, one Ctrl-C arrives twice: from the terminal, and passed on by npm. */
 const SAME_SIGNAL_MS = 500;
 const LAST_LINES_MS = 300;
+const STANDARD_STREAMS = [0, 1, 2];
 
 /** Serves until SIGTERM, SIGINT or SIGHUP, then drains. A second signal ends it at once. */
 export async function serve(sources: SettingSources): Promise<void> {
@@ -22,6 +24,8 @@ export async function serve(sources: SettingSources): Promise<void> {
     };
     process.on('SIGTERM', onSignal).on('SIGINT', onSignal).on('SIGHUP', onSignal);
   });
+  // At exit Node restores the terminal, and aborts if that has been closed.
+  process.once('SIGHUP', () => process.once('exit', () => STANDARD_STREAMS.map(closeSync)));
   const proxy = await starting;
   log.info(`${await signalled}: letting open replies end`);
   await proxy.close();

@@ -1,5 +1,7 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { hash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { Client } from 'undici';
 import { expect, it, onTestFinished } from 'vitest';
 import { keyedDigest } from '../../src/governor/sessions/digest.ts';
@@ -38,6 +40,14 @@ it.runIf(has('script'))('Ctrl-S in its terminal stops only the log', async () =>
   expect(lines()).toBeLessThan(100);
   child.stdin.write('\x11');
   await expect.poll(lines).toBe(100);
+});
+
+it.runIf(has('script'))('it exits cleanly when its terminal is closed', async () => {
+  const status = join(scratchHome(), 'status');
+  const shell = (command: string) => `${command} & trap "kill -HUP $!" HUP; wait; wait $!; echo $? > '${status}'`;
+  const { child } = await serveUnder((command) => ['script', '-qc', shell(command), '/dev/null']);
+  child.kill('SIGKILL');
+  await expect.poll(() => readFileSync(status, 'utf8')).toBe('0\n');
 });
 
 it.runIf(has('prlimit'))(
