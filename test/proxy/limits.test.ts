@@ -180,6 +180,13 @@ describe('a reply', () => {
     });
   });
 
+  it('that is a list of one document, on a line of its own, has its call counted once', async () => {
+    const choices = [{ message: { tool_calls: [{ function: { name: 'read', arguments: '{}' } }] } }];
+    const { proxy } = await startPair(enforcing, (_, response) => response.end(`[\n${JSON.stringify({ choices })}\n]`));
+    await send(proxy.url, CHAT, { body: STREAMED });
+    await expect.poll(proxy.requests).toMatchObject([{ calls: [{ name: 'read' }] }]);
+  });
+
   it.each(MODES)('that the connection ends in the middle of a call has failed, in %s mode', async (mode) => {
     const cut = 'HTTP/1.1 200 OK\r\n\r\n{"choices":[{"message":{"tool_calls":[{"function":{"na';
     const upstream = await startRawServer((socket) => socket.end(cut));

@@ -17,7 +17,7 @@ export const DONE: Json = Object.freeze({});
 
 const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
 const LF = 0x0a;
-const LINE_BREAK = /[\r\n]/;
+const LINE_BREAK = /[\r\n]+/;
 const LONE_OBJECT = /^\{.+\}$/s;
 
 export interface Frame {
@@ -148,7 +148,9 @@ export class Framer {
 
 /** Sound JSON of several lines, one of which may be an event by itself. */
 function withLines(bytes: Buffer, events: readonly Json[], data: string): Frame {
-  const lines = data.split(LINE_BREAK).filter((line) => LONE_OBJECT.test(line.trim()));
+  const all = data.split(LINE_BREAK).map((line) => line.trim());
+  // A list's last item has been read already.
+  const lines = (all.at(-1) === ']' ? all.slice(0, -2) : all).filter((line) => LONE_OBJECT.test(line));
   if (lines.length > MAX_LINES_TRIED) return { bytes, events, garbled: lines.join('\n') };
   return { bytes, events: [...events, ...lines.flatMap((line) => eventsIn(line) ?? [])] };
 }
