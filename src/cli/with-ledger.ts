@@ -1,8 +1,7 @@
-import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import type { Command } from 'commander';
 import { describeError, UsageError } from '../base/errors.ts';
-import { asList, asObject, asString } from '../base/json.ts';
+import { asList, asObject, asString, type Json } from '../base/json.ts';
 import { printable } from '../base/text.ts';
 import { readConfigFile } from '../config/file.ts';
 import { loadSettings } from '../config/load.ts';
@@ -21,6 +20,9 @@ import { faultOf, StoreError } from '../store/sql/sql.ts';
 import type { Store } from '../store/store.ts';
 import { readSettings, settingSources } from './shared.ts';
 import { paint, printNote, wrap } from './terminal.ts';
+
+/** Its key may be the very thing that is mistyped. */
+const STORE_LINE = /\bst\w+\W+(postgres(?:ql)?:\/\/[^\s"',}]+)/i;
 
 export const SESSION_HELP = "the session's id, a unique start of it, or its name";
 
@@ -101,17 +103,30 @@ export function certificateLines(certificate: Certificate): string[] {
     .flatMap((line) => wrap(line, 12));
 }
 
-/** A proxy serves on while its file is broken or another shell has a bad variable, and taking access away needs only the store and the clients' names. */
+/** A proxy serves on while its file is broken or this shell has a bad variable, and access can still be taken away. */
 export function settingsDespiteFaults(command: Command): Promise<Settings> {
   return readSettings(command).catch(async (error: unknown) => {
-    const sources = settingSources(command);
-    const { file, namedBy } = locateConfig(sources);
-    const text = namedBy || existsSync(file) ? await readFile(file, 'utf8').catch(() => Promise.reject(error)) : '';
-    const store = /postgres(?:ql)?:\/\/[^\s"']+/.exec(text.replaceAll('\0', '').replace(/(?:^|\s)#.*/g, ''))?.[0];
-    const listed = asList(asObject((await readConfigFile(file).catch(() => undefined))?.value).clients);
-    const names = new Set(listed.flatMap((client) => asString(asObject(client).name) || []));
-    const clients = [...names].map((name) => ({ name, key_env: 'UHAA_NO_KEY' }));
+    const given = settingSources(command);
+    const { file, namedBy } = locateConfig(given);
+    const sources = {
+      env: { UHAA_HOME: homeFolder(given.env) },
+      flags: { config: namedBy && file },
+      keys: 'none',
+    } as const;
+    const settings = await loadSettings(sources).catch(async () => {
+      const text = await readFile(file, 'utf8').catch(() => Promise.reject(error));
+      return loadSettings({ ...sources, config: await salvaged(file, text) });
+    });
     process.stderr.write(`Going on despite ${printable(describeError(error), 2000)}\n`);
-    return loadSettings({ env: { UHAA_HOME: homeFolder(sources.env) }, config: { store, clients }, keys: 'none' });
+    return settings;
   });
+}
+
+/** The store and the clients' names, from a broken file. */
+async function salvaged(file: string, text: string): Promise<Json> {
+  const parsed = asObject((await readConfigFile(file).catch(() => undefined))?.value);
+  const uncommented = text.replaceAll('\0', '').replace(/(?:^|\s)#.*/g, '');
+  const store = asString(parsed.store) || STORE_LINE.exec(uncommented)?.[1];
+  const names = new Set(asList(parsed.clients).flatMap((client) => asString(asObject(client).name) || []));
+  return { store, clients: [...names].map((name) => ({ name, key_env: 'UHAA_NO_KEY' })) };
 }

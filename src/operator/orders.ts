@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { describeError, UsageError, UserError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
+import { keysOf } from '../governor/sessions/reply-marks.ts';
 import { checkSpend } from '../policy/budget.ts';
 import { type Decision, fateOf } from '../policy/decision.ts';
 import { narrowestGrant } from '../policy/rules/calls.ts';
@@ -70,7 +71,9 @@ export async function killSession(
   const at = desk ?? (await deskAt(store));
   // A session with no name is known only by its replies, which would be lost with the ledger.
   const marks = session.name === null ? await lastReplies(store, session.id, REPLIES_KEPT_WITH_KILL) : [];
-  const replies = marks.map(({ reply, context }) => at.controls.revise(CONTROL.reply(reply, session.id), context));
+  const replies = [...new Set(marks.map((mark) => CONTROL.reply(keysOf(mark)[0])))].map((name) =>
+    at.controls.revise(name, session.id),
+  );
   let enacted: Enacted = {};
   const outcome = await carryOut(store, session, order, async (receipts) => {
     enacted = await restrict(at, [at.controls.revise(CONTROL.kill(session.id), order.reason), ...replies], receipts);

@@ -36,7 +36,7 @@ export function refusalIn(text: string): Refusal | undefined {
 }
 
 export function sessionRefusedIn(text: string): string | undefined {
-  return MARK.exec(text.slice(-LONGEST_MARK))?.[2];
+  return refusalIn(text) && MARK.exec(text.slice(-LONGEST_MARK))?.[2];
 }
 
 /** One turn holds several where the client said nothing of its own between them. */

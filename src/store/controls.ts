@@ -28,8 +28,8 @@ export const CONTROL = {
   key: (name: string) => `key:${name.toLowerCase()}`,
   halt: (client: string | null) => `halt:${client ?? ''}`,
   kill: (session: string) => `kill:${session}`,
-  /** One of the last replies of a killed session that has no name. Its value is the rest of the mark. */
-  reply: (reply: string, session = '') => `reply:${reply}:${session}`,
+  /** For one of the last replies of a killed session that has no name. Its value is the session. */
+  reply: (key: string) => `reply:${key}`,
 };
 
 /** A kill that was given with no ledger to look in names its session as it was typed. */
@@ -110,14 +110,10 @@ export class Controls {
           .find(Boolean);
   }
 
-  /** As the store's `repliesLike`, for the sessions that are killed. */
-  repliesLike(reply: string): { session: string; context: string }[] {
-    if (this.#kills === 0) return [];
-    const start = CONTROL.reply(reply);
-    return [...this.#entries.values()].flatMap(({ name, value: context }) => {
-      const session = name.startsWith(start) && name.slice(start.length);
-      return session && context && this.isSet(CONTROL.kill(session)) ? [{ session, context }] : [];
-    });
+  /** The session that gave this reply, while it is killed. */
+  killedAfter(replyKey: string): string | undefined {
+    const session = this.#value(CONTROL.reply(replyKey));
+    return session !== undefined && this.isSet(CONTROL.kill(session)) ? session : undefined;
   }
 
   isSet(name: string): boolean {

@@ -159,19 +159,43 @@ describe('a kill', () => {
     await proxy.close();
     removeLedger(proxy.home);
     agent.url = (await startTestProxy({ upstream: model.url }, { home: proxy.home })).url;
+    expect(await new Agent(agent.url).say('another task')).toBe('Done.');
     expect(await agent.say('go on')).toContain('enough');
-    expect(await new Agent(agent.url).say('go')).toBe('Done.');
   });
 
   it.each(['UNITARES_PROXY_MODE', 'UNITARES_PROXY_PORT', 'UHAA_POLICY', 'UNITARES_BEARER'])(
     'is given despite a bad %s',
     async (name) => {
       const { proxy, agent } = await working();
+      writeFileSync(join(proxy.home, 'config.yaml'), 'policy: {tools: {deny: ["store postgres://127.0.0.1:9/other"]}}');
       const { run } = commandsAt(proxy, { UNITARES_MCP_URL: 'http://127.0.0.1:9', [name]: 'nö' });
-      expect(await run('kill', '--all')).toMatchObject({ code: 0, stderr: expect.stringContaining(name) });
+      const { code, stderr } = await run('kill', '--all');
+      expect([code, stderr.trim().split('\n')]).toEqual([0, [expect.stringContaining(name)]]);
       await expect.poll(() => agent.say('go')).toContain('manual_kill');
     },
   );
+
+  it('takes in no session that had the same reply, or whose model quotes the refusal', async () => {
+    let text = 'Hello! How can I help you today?';
+    const { proxy, model } = await startGoverned({}, () => ({ text }));
+    const [killed, alike, supervisor] = [1, 2, 3].map(() => new Agent(proxy.url));
+    await killed.say('one');
+    await expect.poll(proxy.requests).toHaveLength(1);
+    const [{ session }] = await proxy.requests();
+    await alike.say('two');
+    await commandsAt(proxy).run('kill', session, '--reason', 'enough');
+    await expect.poll(() => proxy.services.ledger.controls.checksum).not.toBe(0);
+    text = await killed.say('again');
+    expect(text).toContain('enough');
+    await supervisor.say('what became of it?');
+    text = 'Done.';
+    expect(await supervisor.say('thanks')).toBe('Done.');
+
+    await proxy.close();
+    removeLedger(proxy.home);
+    alike.url = (await startTestProxy({ upstream: model.url }, { home: proxy.home })).url;
+    expect(await alike.say('go on')).toBe('Done.');
+  });
 
   it('does not take in another client who quotes its refusal', async () => {
     const clients = ['a', 'b'].map((name) => ({ name, key_env: name }));
@@ -182,7 +206,7 @@ describe('a kill', () => {
     await commandsAt(proxy).run('kill', session, '--reason', 'enough');
     const quoting = {
       ...HELLO,
-      messages: [{ role: 'assistant', content: `(manual_kill, session ${session})` }, ...HELLO.messages],
+      messages: [{ role: 'assistant', content: `[uhaa] enough. (manual_kill, session ${session})` }, ...HELLO.messages],
     };
     await expect.poll(() => answerOf(proxy.url, bearer('a'), quoting)).toBe('manual_kill');
     expect(await answerOf(proxy.url, bearer('b'), quoting)).toBe(200);

@@ -48,16 +48,22 @@ export class ReplyIndex {
   async sessionOf(client: string, request: RequestFacts): Promise<string | undefined> {
     const carried = carriedBy(request, this.#digestFor(client));
     if (!carried) return undefined;
-    // The kill's own refusal came after the kill, so only the ledger has its mark.
-    if (carried.refusedIn && this.#ledger.controls.isSet(CONTROL.kill(carried.refusedIn))) return carried.refusedIn;
     await this.#catchUp(carried, request.messageCount);
 
     const [closest, ...looser] = carried.keys.map((key) => this.#candidates.get(key));
+    const killed = closest ? undefined : this.#killedSession(carried);
+    if (killed) return killed;
     const candidates = closest ? likeliest(closest, request.messageCount) : (looser.find(Boolean) ?? []);
     const chosen = candidates.at(-1);
     if (!chosen || candidates.some(({ session }) => session !== chosen.session)) return undefined;
     chosen.continued = true;
     return chosen.session;
+  }
+
+  /** For when the store is down or was lost. A kill keeps its session's last replies, and its refusal names the session. */
+  #killedSession({ keys: [closest], refusedIn }: Carried): string | undefined {
+    const { controls } = this.#ledger;
+    return refusedIn && controls.isSet(CONTROL.kill(refusedIn)) ? refusedIn : controls.killedAfter(closest);
   }
 
   /** The store knows the replies from before a restart, and those of other replicas. */
@@ -82,9 +88,8 @@ export class ReplyIndex {
   /** False if the store gave no answer. */
   async #fetch(reply: string): Promise<boolean> {
     const rows = await this.#ledger.repliesLike(reply);
-    const known = rows?.length ? rows : this.#ledger.controls.repliesLike(reply);
-    if (rows && known.length === 0) this.#unknown.set(reply, true);
-    for (const { session, context } of known.toReversed()) this.#add({ reply, context }, session);
+    if (rows?.length === 0) this.#unknown.set(reply, true);
+    for (const { session, context } of rows?.toReversed() ?? []) this.#add({ reply, context }, session);
     return rows !== undefined;
   }
 
