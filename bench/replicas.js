@@ -10,13 +10,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { Agent, request } from 'undici';
 
-const [WARM_MS, ROUND_MS, ROUNDS] = [8000, 2000, 9];
+const [WARM_MS, LEAD_IN_MS, ROUND_MS, ROUNDS] = [8000, 1000, 3000, 11];
 const BODY = JSON.stringify({ model: 'm', max_tokens: 500, messages: [{ role: 'user', content: 'x'.repeat(1000) }] });
 const REPLY = JSON.stringify({
   choices: [{ message: { content: 'ok' }, finish_reason: 'stop' }],
   usage: { prompt_tokens: 250, completion_tokens: 250 },
 });
-const MS_PER_TICK = 10;
 const SESSIONS = 16;
 /** Requests a second for each replica. Flat out, three replicas only share what two cores can serve. */
 const PACES = [200, Infinity];
@@ -73,33 +72,47 @@ async function startReplicas(count, config) {
 }
 
 /** Of these replicas' connections, and of the server's own processes. */
-async function serverTicks(schema) {
+async function serverMicroseconds(schema) {
   const { rows } = await admin.query(
     "SELECT pid FROM pg_stat_activity WHERE application_name = $1 OR backend_type !~ 'client|autovacuum worker'",
     [schema],
   );
-  const ticksOf = (pid) => readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11, 13);
-  return rows.flatMap(({ pid }) => ticksOf(pid)).reduce((sum, ticks) => sum + Number(ticks), 0);
+  return rows.reduce(
+    (sum, { pid }) => sum + Number.parseInt(readFileSync(`/proc/${pid}/schedstat`, 'utf8'), 10) / 1000,
+    0,
+  );
 }
 
+/** The middle of a spell of load, when leases have been taken and as many rows are landing as are being made. */
 async function load({ schema, send, count: replicas }, ms, pace = Infinity) {
-  const [before, ticks, start] = [served, await serverTicks(schema), Date.now()];
-  const gapMs = 1000 / (pace * replicas);
+  const [start, gapMs] = [Date.now(), 1000 / (pace * replicas)];
+  let isOver = false;
   const session = async (_, name) => {
-    for (let turn = name; Math.max(turn * gapMs, Date.now() - start) < ms; turn += SESSIONS) {
+    for (let turn = name; !isOver; turn += SESSIONS) {
       if (gapMs > 0) await sleep(Math.max(0, start + turn * gapMs - Date.now()));
       if (!(await send(name))) throw new Error('a request was refused');
     }
   };
-  await Promise.all(Array.from({ length: SESSIONS }, session));
-  // So that a round pays for its own rows.
-  await sleep(300);
-  const count = served - before;
-  return { rate: (1000 * count) / ms, cpu: (1000 * MS_PER_TICK * ((await serverTicks(schema)) - ticks)) / count };
+  const sample = async (afterMs) => {
+    await sleep(afterMs);
+    return { cpu: await serverMicroseconds(schema), served, at: performance.now() };
+  };
+  const measure = async () => {
+    const [first, last] = [await sample(LEAD_IN_MS), await sample(ms)];
+    isOver = true;
+    const count = last.served - first.served;
+    return { rate: (1000 * count) / (last.at - first.at), cpu: (last.cpu - first.cpu) / count };
+  };
+  const [figures] = await Promise.all([measure(), ...Array.from({ length: SESSIONS }, session)]);
+  return figures;
 }
 
 const client = (daily) => ({ clients: [{ name: 'team', key_env: 'KEY', daily }] });
-const median = (rounds, key) => Math.round(rounds.map((round) => round[key]).sort((a, b) => a - b)[ROUNDS >> 1]);
+
+function quartiles(rounds, key) {
+  const sorted = rounds.map((round) => Math.round(round[key])).sort((a, b) => a - b);
+  return [1, 2, 3].map((quarter) => sorted[Math.floor((quarter * ROUNDS) / 4)]);
+}
 
 const BUDGETS = {
   none: client({}),
@@ -122,12 +135,13 @@ try {
 } finally {
   for (const { stop } of setUps) await stop();
 }
-console.log("| Load | Replicas | Budget | Requests a second | PostgreSQL's CPU per request |\n|---|--:|---|--:|--:|");
+console.log("| Load | Replicas | Budget | Requests a second | PostgreSQL's CPU per request (quartiles) |");
+console.log('|---|--:|---|--:|--:|');
 for (const [index, pace] of PACES.entries()) {
   const label = pace === Infinity ? 'Flat out' : `${pace} a second each`;
   for (const { count, name, rounds } of setUps) {
-    const [rate, cpu] = ['rate', 'cpu'].map((key) => median(rounds[index], key));
-    console.log(`| ${label} | ${count} | ${name} | ${rate} | ${cpu} µs |`);
+    const [[, rate], [low, cpu, high]] = ['rate', 'cpu'].map((key) => quartiles(rounds[index], key));
+    console.log(`| ${label} | ${count} | ${name} | ${rate} | ${cpu} µs (${low} to ${high}) |`);
   }
 }
 
