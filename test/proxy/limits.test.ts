@@ -180,11 +180,20 @@ describe('a reply', () => {
     });
   });
 
-  it('that is a list of one document, on a line of its own, has its call counted once', async () => {
-    const choices = [{ message: { tool_calls: [{ function: { name: 'read', arguments: '{}' } }] } }];
-    const { proxy } = await startPair(enforcing, (_, response) => response.end(`[\n${JSON.stringify({ choices })}\n]`));
+  it.each([
+    '[\nA\n]',
+    '[\nA\n  \n]',
+    '[\nA,\nB\n]',
+    '[\nA\n,\nB\n]',
+    '[\nA\n,\nA\n]',
+    '[{"x":\nA\n}]',
+    '[\n{},{}\n,[\nA\n,\nB\n]]',
+  ])('that lists documents as in %j has each call counted once', async (layout) => {
+    const calling = (name: string) =>
+      JSON.stringify({ choices: [{ message: { tool_calls: [{ function: { name, arguments: '{}' } }] } }] });
+    const { proxy } = await startPair(enforcing, (_, response) => response.end(layout.replace(/[AB]/g, calling)));
     await send(proxy.url, CHAT, { body: STREAMED });
-    await expect.poll(proxy.requests).toMatchObject([{ calls: [{ name: 'read' }] }]);
+    await expect.poll(proxy.requests).toMatchObject([{ calls: layout.match(/[AB]/g)?.map((name) => ({ name })) }]);
   });
 
   it.each(MODES)('that the connection ends in the middle of a call has failed, in %s mode', async (mode) => {

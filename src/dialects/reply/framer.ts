@@ -148,11 +148,15 @@ export class Framer {
 
 /** Sound JSON of several lines, one of which may be an event by itself. */
 function withLines(bytes: Buffer, events: readonly Json[], data: string): Frame {
-  const all = data.split(LINE_BREAK).map((line) => line.trim());
-  // A list's last item has been read already.
-  const lines = (all.at(-1) === ']' ? all.slice(0, -2) : all).filter((line) => LONE_OBJECT.test(line));
-  if (lines.length > MAX_LINES_TRIED) return { bytes, events, garbled: lines.join('\n') };
-  return { bytes, events: [...events, ...lines.flatMap((line) => eventsIn(line) ?? [])] };
+  const lines = data.split(LINE_BREAK).map((line) => line.trim());
+  const lone = lines.filter((line) => LONE_OBJECT.test(line));
+  if (lone.length === 0) return { bytes, events };
+  if (lone.length > MAX_LINES_TRIED) return { bytes, events, garbled: lone.join('\n') };
+  const found = lone.flatMap((line) => eventsIn(line) ?? []);
+  // A list's own items have been read already. They are such if, without them, it is that much shorter.
+  const others = eventsIn(lines.map((line) => (LONE_OBJECT.test(line) ? '0' : line)).join(''));
+  const areItems = found.length === lone.length && others?.length === events.length - lone.length;
+  return { bytes, events: areItems ? events : [...events, ...found] };
 }
 
 /** Undefined if the data is not JSON. llama.cpp answers several prompts with a list of documents. */
