@@ -1,4 +1,5 @@
 import { closeSync } from 'node:fs';
+import { isatty } from 'node:tty';
 import { setFlagsFromString } from 'node:v8';
 import { createLogger } from '../base/log.ts';
 import type { SettingSources } from '../config/load.ts';
@@ -25,7 +26,8 @@ export async function serve(sources: SettingSources): Promise<void> {
     process.on('SIGTERM', onSignal).on('SIGINT', onSignal).on('SIGHUP', onSignal);
   });
   // At exit Node restores the terminal, and aborts if that has been closed.
-  process.once('SIGHUP', () => process.once('exit', () => STANDARD_STREAMS.map(closeSync)));
+  const terminals = STANDARD_STREAMS.filter(isatty);
+  process.once('exit', () => terminals.filter((stream) => !isatty(stream)).map(closeSync));
   const proxy = await starting;
   log.info(`${await signalled}: letting open replies end`);
   await proxy.close();

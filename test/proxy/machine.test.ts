@@ -42,13 +42,18 @@ it.runIf(has('script'))('Ctrl-S in its terminal stops only the log', async () =>
   await expect.poll(lines).toBe(100);
 });
 
-it.runIf(has('script'))('it exits cleanly when its terminal is closed', async () => {
-  const status = join(scratchHome(), 'status');
-  const shell = (command: string) => `${command} & trap "kill -HUP $!" HUP; wait; wait $!; echo $? > '${status}'`;
-  const { child } = await serveUnder((command) => ['script', '-qc', shell(command), '/dev/null']);
-  child.kill('SIGKILL');
-  await expect.poll(() => readFileSync(status, 'utf8')).toBe('0\n');
-});
+it.runIf(has('script')).each(['HUP', 'TERM'])(
+  'it exits cleanly on SIG%s when its terminal is closed',
+  async (signal) => {
+    const status = join(scratchHome(), 'status');
+    // A session of its own keeps the terminal's hang-up from it, as for a disowned job.
+    const shell = (command: string) =>
+      `${command.replace('exec', 'setsid')} & trap "kill -${signal} $!" HUP; wait; wait $!; echo $? > '${status}'`;
+    const { child } = await serveUnder((command) => ['script', '-qc', shell(command), '/dev/null']);
+    child.kill('SIGKILL');
+    await expect.poll(() => readFileSync(status, 'utf8')).toBe('0\n');
+  },
+);
 
 it.runIf(has('prlimit'))(
   'three requests of 40 MB under a 512 MB cap are answered or turned away',
