@@ -21,8 +21,8 @@ import type { Store } from '../store/store.ts';
 import { readSettings, settingSources } from './shared.ts';
 import { paint, printNote, wrap } from './terminal.ts';
 
-/** Its key may be the very thing that is mistyped. */
-const STORE_LINE = /\bst\w+\W+(postgres(?:ql)?:\/\/[^\s"',}]+)/i;
+/** A key's whole value. The key, its indent or its colon may be the very thing that is mistyped. */
+const STORE_LINE = /(?:^[ \t]*\w+[\s=]+|\w["' ]?:\s*)["']?(postgres(?:ql)?:\/\/[^\s"']*[^\s"',}])/m;
 
 export const SESSION_HELP = "the session's id, a unique start of it, or its name";
 

@@ -71,9 +71,9 @@ export async function killSession(
   const at = desk ?? (await deskAt(store));
   // A session with no name is known only by its replies, which would be lost with the ledger.
   const marks = session.name === null ? await lastReplies(store, session.id, REPLIES_KEPT_WITH_KILL) : [];
-  const replies = [...new Set(marks.map((mark) => CONTROL.reply(keysOf(mark)[0])))].map((name) =>
-    at.controls.revise(name, session.id),
-  );
+  // The second key finds a client that cuts its history. A looser one would take in any session that had the same reply.
+  const keys = new Set(marks.flatMap((mark) => keysOf(mark).slice(0, 2)));
+  const replies = [...keys].map((key) => at.controls.revise(CONTROL.reply(key), session.id));
   let enacted: Enacted = {};
   const outcome = await carryOut(store, session, order, async (receipts) => {
     enacted = await restrict(at, [at.controls.revise(CONTROL.kill(session.id), order.reason), ...replies], receipts);

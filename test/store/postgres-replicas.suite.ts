@@ -132,6 +132,25 @@ describe('two replicas', () => {
   });
 });
 
+it.each([
+  'sotre: URL',
+  'tore: "URL"',
+  'store URL',
+  'store = URL',
+  'policy:\n  store: URL',
+  'store: URL\nx: [',
+  '{"store":"URL","mode":',
+  '{store: URL, mode: [}',
+])('a kill finds the store in a file that is broken as in %j', async (text) => {
+  const { store } = await newPlace();
+  const url = store.replace('?', '?application_name=a,b&');
+  const home = scratchHome();
+  writeFileSync(join(home, 'config.yaml'), text.replace('URL', url));
+  await uhaa(['kill', '--all', '--reason', 'enough'], { home });
+  const { stdout, stderr } = await uhaa(['fleet'], { home: homeWith({ store }) });
+  expect(stdout + stderr).toContain('enough');
+});
+
 it('sslmode=prefer connects to a server with or without TLS, and says nothing of it', async () => {
   const home = homeWith({ store: `${(await newPlace()).store}&sslmode=prefer` });
   expect(await uhaa(['keys', 'list', '--json'], { home })).toEqual({ code: 0, stdout: '[]\n', stderr: '' });

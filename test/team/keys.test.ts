@@ -120,6 +120,9 @@ describe('an emergency stop', () => {
 });
 
 describe('a kill', () => {
+  const numbered = (n: number) => ({ text: `A long and distinctive answer, number ${n}.` });
+  const lastThree = (turns) => turns.slice(-3);
+
   async function working() {
     const { proxy, model } = await startGoverned({});
     const agent = new Agent(proxy.url, { session: 'worker' });
@@ -161,6 +164,42 @@ describe('a kill', () => {
     agent.url = (await startTestProxy({ upstream: model.url }, { home: proxy.home })).url;
     expect(await new Agent(agent.url).say('another task')).toBe('Done.');
     expect(await agent.say('go on')).toContain('enough');
+  });
+
+  it('of a session that has no name and cuts its history outlives the ledger', async () => {
+    const { proxy, model } = await startGoverned({}, numbered);
+    const agent = new Agent(proxy.url, { window: lastThree });
+    for (const prompt of ['one', 'two', 'three']) await agent.say(prompt);
+    await expect.poll(proxy.requests).toHaveLength(3);
+    await commandsAt(proxy).run('kill', (await proxy.requests())[0].session, '--reason', 'enough');
+    await proxy.close();
+    removeLedger(proxy.home);
+    agent.url = (await startTestProxy({ upstream: model.url }, { home: proxy.home })).url;
+    expect(await agent.say('four')).toContain('enough');
+  });
+
+  it('takes in no session that cuts its history and whose model quotes the refusal', async () => {
+    let quote: { text: string } | undefined;
+    const { proxy } = await startGoverned({}, (n) => quote ?? numbered(n));
+    const [killed, supervisor] = [new Agent(proxy.url), new Agent(proxy.url, { window: lastThree })];
+    await killed.say('work');
+    await expect.poll(proxy.requests).toHaveLength(1);
+    await commandsAt(proxy).run('kill', (await proxy.requests())[0].session, '--reason', 'enough');
+    await expect.poll(() => proxy.services.ledger.controls.checksum).not.toBe(0);
+    for (const prompt of ['one', 'two']) await supervisor.say(prompt);
+    quote = { text: `The worker said: ${await killed.say('again')}` };
+    expect(await supervisor.say('what became of it?')).toContain('enough');
+    quote = { text: 'Done.' };
+    expect(await supervisor.say('thanks')).toBe('Done.');
+    expect(await killed.say('once more')).toContain('enough');
+  });
+
+  it('goes to no store that a broken file only mentions', async () => {
+    const { proxy, agent, run } = await working();
+    const mentions = ['store', 'psql', 'URL='].map((word) => `"${word} postgres://127.0.0.1:9/other"`);
+    writeFileSync(join(proxy.home, 'config.yaml'), `mdoe: enforce\npolicy: {tools: {deny: [${mentions}]}}`);
+    expect((await run('kill', '--all')).stderr).not.toContain('127.0.0.1:9');
+    await expect.poll(() => agent.say('go')).toContain('manual_kill');
   });
 
   it.each(['UNITARES_PROXY_MODE', 'UNITARES_PROXY_PORT', 'UHAA_POLICY', 'UNITARES_BEARER'])(

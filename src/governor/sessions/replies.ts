@@ -50,20 +50,17 @@ export class ReplyIndex {
     if (!carried) return undefined;
     await this.#catchUp(carried, request.messageCount);
 
-    const [closest, ...looser] = carried.keys.map((key) => this.#candidates.get(key));
-    const killed = closest ? undefined : this.#killedSession(carried);
-    if (killed) return killed;
-    const candidates = closest ? likeliest(closest, request.messageCount) : (looser.find(Boolean) ?? []);
-    const chosen = candidates.at(-1);
-    if (!chosen || candidates.some(({ session }) => session !== chosen.session)) return undefined;
-    chosen.continued = true;
-    return chosen.session;
-  }
-
-  /** For when the store is down or was lost. A kill keeps its session's last replies, and its refusal names the session. */
-  #killedSession({ keys: [closest], refusedIn }: Carried): string | undefined {
+    // A kill keeps its session's last replies, and its refusal names the session, for when the store is down or was lost.
     const { controls } = this.#ledger;
-    return refusedIn && controls.isSet(CONTROL.kill(refusedIn)) ? refusedIn : controls.killedAfter(closest);
+    const { keys, refusedIn } = carried;
+    const killed = refusedIn && controls.isSet(CONTROL.kill(refusedIn)) ? refusedIn : undefined;
+    for (const key of keys) {
+      const known = this.#candidates.get(key);
+      if (known) return continueSole(key === keys[0] ? likeliest(known, request.messageCount) : known) ?? killed;
+      const kept = controls.killedAfter(key);
+      if (kept) return kept;
+    }
+    return killed;
   }
 
   /** The store knows the replies from before a restart, and those of other replicas. */
@@ -106,6 +103,14 @@ export class ReplyIndex {
   #digestFor(client: string): Digest {
     return (text) => this.#digest(`${client}\n${text}`);
   }
+}
+
+/** The one session that they all belong to, if there is one. Its newest reply is marked as continued. */
+function continueSole(candidates: readonly KnownReply[]): string | undefined {
+  const chosen = candidates.at(-1);
+  if (!chosen || candidates.some(({ session }) => session !== chosen.session)) return undefined;
+  chosen.continued = true;
+  return chosen.session;
 }
 
 /** Of equal exchanges, those whose conversation was nearest to this length, and then those that have not gone on yet. */
