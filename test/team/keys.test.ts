@@ -194,6 +194,23 @@ describe('a kill', () => {
     expect(await killed.say('once more')).toContain('enough');
   });
 
+  it('holds without the ledger after another session has quoted its refusal', async () => {
+    let text = 'Done.';
+    const { proxy, model } = await startGoverned({}, () => ({ text }));
+    const killed = new Agent(proxy.url);
+    await killed.say('work');
+    await expect.poll(proxy.requests).toHaveLength(1);
+    await commandsAt(proxy).run('kill', (await proxy.requests())[0].session, '--reason', 'enough');
+    await expect.poll(() => proxy.services.ledger.controls.checksum).not.toBe(0);
+    text = await killed.say('again');
+    await proxy.close();
+    removeLedger(proxy.home);
+    killed.url = (await startTestProxy({ upstream: model.url }, { home: proxy.home })).url;
+    await new Agent(killed.url).say('what became of it?');
+    text = 'Done.';
+    expect(await killed.say('go on')).toContain('enough');
+  });
+
   it('goes to no store that a broken file only mentions', async () => {
     const { proxy, agent, run } = await working();
     const mentions = ['store', 'psql', 'URL='].map((word) => `"${word} postgres://127.0.0.1:9/other"`);

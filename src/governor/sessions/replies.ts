@@ -54,7 +54,8 @@ export class ReplyIndex {
     const { controls } = this.#ledger;
     const { keys, refusedIn } = carried;
     const killed = refusedIn && controls.isSet(CONTROL.kill(refusedIn)) ? refusedIn : undefined;
-    for (const key of keys) {
+    // By its text alone, a refusal would also match a session that quoted it.
+    for (const key of killed ? keys.slice(0, 2) : keys) {
       const known = this.#candidates.get(key);
       if (known) return continueSole(key === keys[0] ? likeliest(known, request.messageCount) : known) ?? killed;
       const kept = controls.killedAfter(key);
