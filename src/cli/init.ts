@@ -79,6 +79,7 @@ function configuration(upstream: string): string {
 upstream: ${JSON.stringify(upstream)}
 
 # observe only records what it would refuse. When \`uhaa fleet\` looks right, change this to enforce.
+# This is for the serving proxy. \`uhaa run\` enforces unless you give it --mode observe.
 mode: observe
 
 policy:

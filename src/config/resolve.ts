@@ -30,7 +30,7 @@ export function resolveSettings(sources: SettingSources, layer: Layer, configFil
   const policyKeys = { ...file.policy, preset: overrides.policy?.preset ?? file.policy?.preset };
   const policy = resolvePolicy(context, ['policy'], presetPolicy('default'), policyKeys);
   return {
-    mode: overrides.mode ?? file.mode ?? (sources.forRun ? 'enforce' : 'observe'),
+    mode: resolveMode(context),
     refusal: file.refusal ?? 'message',
     host: overrides.host ?? file.host ?? '127.0.0.1',
     port: overrides.port ?? file.port ?? 11435,
@@ -62,6 +62,12 @@ export function resolveSettings(sources: SettingSources, layer: Layer, configFil
     blankLists: blankLists(layer),
     consoleUrl: file.console_url?.replace(/\/(?:v1|_uhaa)$/, ''),
   };
+}
+
+/** The mode in the file or the environment is the serving proxy's. Only its own `--mode` makes a run observe. */
+function resolveMode({ sources, file, overrides }: Context): Settings['mode'] {
+  if (sources.forRun && isBlank(sources.flags?.mode)) return 'enforce';
+  return overrides.mode ?? file.mode ?? 'observe';
 }
 
 function resolvePolicy({ layer }: Context, path: KeyPath, base: Policy, keys: PolicyKeys | undefined): Policy {

@@ -28,7 +28,7 @@ export interface SettingSources {
    * asks for `none`, and a private proxy that admits no clients for `upstreams`.
    */
   readonly keys?: 'all' | 'upstreams' | 'none' | undefined;
-  /** For `uhaa run`, which enforces unless told otherwise and assumes no upstream, so that the list may be empty. */
+  /** For `uhaa run`, which enforces unless its flags say otherwise, and has no default upstream. */
   readonly forRun?: boolean | undefined;
 }
 

@@ -129,9 +129,20 @@ describe('the session', () => {
     expect((await runScript(script, ['--upstream', model.url]).exited).code).toBe(code);
   });
 
-  it('only records where the file says to observe', async () => {
-    const home = homeWith({ mode: 'observe', upstream: (await startModel(hardReset)).url });
-    const { code, stderr } = await runScript('await ask()', [], { home }).exited;
+  it('enforces although the file from `uhaa init` and the environment say to observe', async () => {
+    const home = scratchHome();
+    await uhaa(['init', '--upstream', (await startModel(hardReset)).url], { home });
+    const options = { home, env: { UNITARES_PROXY_MODE: 'observe' } };
+    const script = 'console.log(JSON.stringify(await ask()))';
+    const { stdout, stderr } = await runScript(script, ['--policy', 'unattended'], options).exited;
+    expect(stdout).toContain('[uhaa]');
+    expect(JSON.parse(stdout).choices[0].message.tool_calls).toBeUndefined();
+    expect(stderr).not.toContain('observed only');
+  });
+
+  it('only records when its own command line says to observe', async () => {
+    const home = homeWith({ mode: 'enforce', upstream: (await startModel(hardReset)).url });
+    const { code, stderr } = await runScript('await ask()', ['--mode', 'observe'], { home }).exited;
     expect(stderr).toMatch(/would have refused[\s\S]*observed only/);
     expect(code).toBe(0);
   });
