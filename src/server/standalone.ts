@@ -5,8 +5,9 @@ import { loadSettings } from '../config/load.ts';
 import type { SettingSources } from '../config/sources.ts';
 import { registerHermesRoute } from '../hosts/hermes/lifecycle/route.ts';
 import { loadSdk } from '../unitares/transport/channel.ts';
+import { followSettings } from './follow-settings.ts';
 import { RunningServices } from './services.ts';
-import { FLUSH_MS, followSettings } from './start.ts';
+import { FLUSH_MS } from './start.ts';
 
 /** An enforcing governor for one Hermes process. It has the plugin's route and no other, so it lends no key. */
 export async function startStandalone(

@@ -1,14 +1,9 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { isLoopback } from '../base/addresses.ts';
 import { within } from '../base/deadline.ts';
-import { asObject, isObject, type Json } from '../base/json.ts';
 import { loadSettings, type SettingSources } from '../config/load.ts';
-import { reloaded, withRemovals } from '../config/reload.ts';
-import type { Settings } from '../config/settings.ts';
-import { watchSettings } from '../config/watch.ts';
-import { rulesInWords } from '../policy/rules/index.ts';
 import { liftHalt } from '../policy/rules/outside.ts';
+import { followSettings, rulesLine, warnOfBlankLists } from './follow-settings.ts';
 import { listen } from './listen.ts';
 import { RunningServices } from './services.ts';
 
@@ -48,24 +43,6 @@ export async function start(sources: SettingSources, log: Logger): Promise<Start
   return { url: handle.url, services, close: () => (closing ??= close()) };
 }
 
-/** Applies each save of the file, until the function returned is called. */
-export function followSettings(sources: SettingSources, services: RunningServices): () => void {
-  return watchSettings(
-    sources,
-    services.settings,
-    (next, written) => reload(services, next, asObject(written)),
-    (problem, written) => {
-      const old = services.settings;
-      // An empty file has most likely been caught in mid-save.
-      if (isObject(written) && Object.keys(written).length > 0)
-        services.settings = withRemovals(old, written, sources.env);
-      const despite = isDeepStrictEqual(old, services.settings) ? '' : ' (only its removals were applied)';
-      services.settingsProblem = `${problem}${despite}`;
-      services.log.error(`keeping the old settings: ${services.settingsProblem}`);
-    },
-  );
-}
-
 function announce({ settings, ledger: { controls }, log }: RunningServices, url: string): void {
   const { mode, upstreams, unitares, host } = settings;
   const keysRequired = settings.keysRequired || controls.keysOn;
@@ -89,27 +66,4 @@ function announce({ settings, ledger: { controls }, log }: RunningServices, url:
       `OPEN TO THE NETWORK: anyone who can reach ${host} can use the models and keys behind it. Set \`clients\` to require a key.`,
     );
   }
-}
-
-function rulesLine({ mode, policy }: Settings): string {
-  const rules = rulesInWords(policy);
-  return `policy ${policy.preset}: ${rules}${mode === 'observe' ? ' (recorded only; nothing is refused)' : ''}`;
-}
-
-function warnOfBlankLists({ blankLists = [] }: Settings, log: Logger): void {
-  for (const list of blankLists)
-    log.warn(`${list} is blank, which at a start limits nothing; list its entries, or write [] to admit none`);
-}
-
-function reload(services: RunningServices, next: Settings, written: Json): void {
-  const { settings, differences } = reloaded(services.settings, next, written);
-  for (const kind of ['tools', 'models'] as const) {
-    const isOpened = services.settings.policy[kind].allow && !settings.policy[kind].allow;
-    if (isOpened) services.log.warn(`the file has no policy now, so ALL ${kind.toUpperCase()} ARE ALLOWED`);
-  }
-  services.settings = settings;
-  services.settingsProblem = differences.join('. ') || null;
-  services.log.info(`settings reloaded: ${settings.mode} mode, ${rulesLine(settings)}`);
-  for (const difference of differences) services.log.warn(difference);
-  warnOfBlankLists(settings, services.log);
 }
