@@ -68,7 +68,11 @@ export function withRemovals(old: Settings, file: Json, env: Environment): Setti
     return [{ ...client, policy: narrowed(client.policy, entry?.policy, old.policy, policy) }];
   });
   const { hosts = [], origins = [] } = asObject(file.allow);
-  const allow = { hosts: commonTo(old.allow.hosts, hosts), origins: commonTo(old.allow.origins, origins) };
+  const allow = {
+    ...old.allow,
+    hosts: commonTo(old.allow.hosts, hosts),
+    origins: commonTo(old.allow.origins, origins),
+  };
   return { ...old, policy, clients, allow: isObject(file.allow) ? allow : old.allow };
 }
 

@@ -41,7 +41,7 @@ export function resolveSettings(sources: SettingSources, layer: Layer, configFil
       bodyBytes: limits?.body ?? 64 * 1024 ** 2,
       timeoutMs: limits?.timeout === null ? 0 : (limits?.timeout ?? 30 * 60_000),
     },
-    allow: { hosts: allow?.hosts ?? [], origins: allow?.origins ?? [] },
+    allow: { hosts: allow?.hosts ?? [], origins: allow?.origins ?? [], anonymous: allow?.anonymous ?? false },
     unitares: resolveUnitares(context),
     policy,
     prices: file.prices ?? {},
@@ -152,7 +152,7 @@ function resolveClients(context: Context, proxyPolicy: Policy): ClientSettings[]
   const { sources, layer, file } = context;
   const required = (sources.keys ?? 'all') === 'all';
   const clients = (file.clients ?? []).map(
-    ({ name, key_env, daily = {}, monthly = {}, manage = true, policy }, index) => ({
+    ({ name, key_env, daily = {}, monthly = {}, manage = false, policy }, index) => ({
       name,
       key: readKey(context, ['clients', index], key_env, required) ?? `${UNGUESSABLE}-${index}`,
       daily: mergeCaps({}, daily),

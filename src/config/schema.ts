@@ -147,6 +147,7 @@ export const configSchema = group({
     group({
       hosts: optional(list(scalar(readAllowedHost, 'a host name, such as proxy.example.com'))),
       origins: optional(list(scalar(readAllowedOrigin, 'an origin, such as https://chat.example.com'))),
+      anonymous: optional(toggle),
     }),
   ),
   unitares: optional(orJust('url', unitares)),

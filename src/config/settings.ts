@@ -77,8 +77,13 @@ export interface Settings {
   readonly token?: string | undefined;
   /** A timeout of 0 waits for ever. */
   readonly limits: { readonly bodyBytes: number; readonly timeoutMs: number };
-  /** Lower-case; `*` is a wildcard. Hosts have no port, and origins no path. */
-  readonly allow: { readonly hosts: readonly string[]; readonly origins: readonly string[] };
+  readonly allow: {
+    /** Lower-case; `*` is a wildcard. Hosts have no port, and origins no path. */
+    readonly hosts: readonly string[];
+    readonly origins: readonly string[];
+    /** Callers with no client key may spend an upstream's key, even when the proxy listens beyond loopback. */
+    readonly anonymous: boolean;
+  };
   readonly unitares?: UnitaresSettings | undefined;
   readonly policy: Policy;
   readonly prices: Readonly<Record<string, Price>>;

@@ -17,7 +17,7 @@ test('with nothing set, it observes a local Ollama and reports to nobody', async
     home: join(HOME, '.uhaa'),
     configFile: join(HOME, '.uhaa/config.yaml'),
     limits: { bodyBytes: 64 * 1024 * 1024, timeoutMs: 1_800_000 },
-    allow: { hosts: [], origins: [] },
+    allow: { hosts: [], origins: [], anonymous: false },
     policy: presetPolicy('default'),
     prices: {},
     upstreams: [{ name: 'default', url: 'http://localhost:11434', models: ['*'] }],
@@ -35,7 +35,7 @@ test("the manual's full example loads as it says", async () => {
     mode: 'enforce',
     refusal: 'error',
     limits: { bodyBytes: 16 * 1024 * 1024, timeoutMs: 600_000 },
-    allow: { hosts: ['llm.example.com'], origins: ['https://chat.example.com'] },
+    allow: { hosts: ['llm.example.com'], origins: ['https://chat.example.com'], anonymous: false },
     unitares: { url: 'http://127.0.0.1:8767/mcp/', bearer: 'bearer', identity: 'session', deadlineMs: 1000 },
     policy: {
       preset: 'coding-default',
@@ -190,6 +190,7 @@ describe('as people type and save it', () => {
     expect((await loadFile('', { config: { allow } })).allow).toEqual({
       hosts: ['proxy.example.com', '*.example.org', '*', 'xn--bcher-kva.example'],
       origins: ['https://chat.example.com', 'https://chat.example.org', 'http://box:*', 'chrome-extension://*', '*'],
+      anonymous: false,
     });
   });
 

@@ -39,8 +39,8 @@ describe('an issued key', () => {
 
   it("has its own cap and policy, beside the file's clients, and manages no models", async () => {
     const clients = [
-      { name: 'admin', key_env: 'A' },
-      { name: 'ci', key_env: 'B', manage: false },
+      { name: 'admin', key_env: 'A', manage: true },
+      { name: 'ci', key_env: 'B' },
     ];
     const { proxy, model } = await startGoverned({ clients }, () => ({}), { env: { A: 'a', B: 'b' } });
     const ann = await commandsAt(proxy).addKey('ann', '--monthly-tokens', '5', '--policy', 'strict');

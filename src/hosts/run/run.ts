@@ -36,7 +36,7 @@ export async function runAgent(order: RunOrder, settings: Settings, session = ne
   const report = new RunReport();
   const log = await createLogger({ level: 'warn', destination: report });
   const services = new RunningServices(
-    { ...settings, clients: [], keysRequired: false, allow: { hosts: [], origins: [] } },
+    { ...settings, clients: [], keysRequired: false, allow: { hosts: [], origins: [], anonymous: false } },
     log,
     { logsStops: false },
   );

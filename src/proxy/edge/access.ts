@@ -42,8 +42,7 @@ export function checkManaging(client: Client, method: string | undefined, route:
   if (client.manage) return;
   const isDeletion = method === 'DELETE' && /\/models\//.test(route);
   if (!isDeletion && (method === 'GET' || method === 'HEAD' || !MANAGES_MODELS.test(route))) return;
-  const message =
-    'This key may not pull, create or delete models. Use the key of a listed client without `manage: false`.';
+  const message = 'This key may not pull, create or delete models. Use the key of a listed client with `manage: true`.';
   throw new Failure(403, 'not_permitted', message);
 }
 
