@@ -14,5 +14,5 @@ if (['start', 'npx'].includes(process.env.npm_lifecycle_event) && require('node:
 
 // A host may run this before every tool, so it skips the command-line parser and the settings.
 const isHookRun = process.argv.slice(2).join(' ') === 'hook hermes run';
-const hook = isHookRun && require('../dist/hosts/hermes/uhaa-hook.cjs');
+const hook = isHookRun && require('../dist/hermes/uhaa-hook.cjs');
 if (!hook || !(await hook.runIfInstalled())) await import('../dist/cli/main.js');

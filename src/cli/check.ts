@@ -46,7 +46,7 @@ async function checkSetUp(sources: SettingSources): Promise<Check[]> {
 }
 
 async function checkHooks(sources: SettingSources): Promise<Check[]> {
-  const { hookStatus } = await import('../hosts/hermes/setup/status.ts');
+  const { hookStatus } = await import('../hermes/setup/status.ts');
   const { installed, checks, warnings } = await hookStatus(sources);
   if (!installed) return [];
   return [
@@ -56,7 +56,7 @@ async function checkHooks(sources: SettingSources): Promise<Check[]> {
 }
 
 async function checkAgent(name: string): Promise<Check> {
-  const { RUNTIMES, recipeFor, checkRuntime } = await import('../hosts/run/recipes/index.ts');
+  const { RUNTIMES, recipeFor, checkRuntime } = await import('../run/recipes/index.ts');
   const recipe = recipeFor(name);
   if (!recipe) {
     const known = RUNTIMES.map(({ command }) => command).join(', ');

@@ -4,13 +4,13 @@ import { type Command, Option } from 'commander';
 import { describeError, UsageError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import type { Settings, UpstreamSettings } from '../config/settings.ts';
-import type { RunOrder } from '../hosts/run/plan.ts';
-import type { RunEnding } from '../hosts/run/run.ts';
 import { formatElapsed, formatTotals } from '../operator/figures.ts';
 import { troubleOf } from '../operator/standing.ts';
 import { costView } from '../operator/views.ts';
 import { narrowestGrant } from '../policy/rules/calls.ts';
 import { rulesInWords } from '../policy/rules/index.ts';
+import type { RunOrder } from '../run/plan.ts';
+import type { RunEnding } from '../run/run.ts';
 import type { SessionRecord } from '../store/types.ts';
 import { configOption, EXIT, examples, policyOption, settingSources } from './shared.ts';
 import { printLines } from './terminal.ts';
@@ -61,7 +61,7 @@ async function run([program = '', ...args]: string[], options: RunOptions, comma
   const order = { command: program, args, env: process.env, cwd: process.cwd(), name, model };
   if (options.dryRun) return printPlan(order, settings);
 
-  const { runAgent } = await import('../hosts/run/run.ts');
+  const { runAgent } = await import('../run/run.ts');
   // Emptied now, so that a bad path costs no run, and an earlier result cannot pass for this one's.
   if (options.result !== undefined) writeResult(options.result, '');
   if (earlier?.stop) {
@@ -137,7 +137,7 @@ function getsNoKey({ key, withholdsCredentials }: UpstreamSettings): boolean {
 
 /** The user's own arguments and settings may hold keys, so only what the run adds is shown. */
 async function printPlan(order: RunOrder, settings: Settings): Promise<void> {
-  const { makePlan } = await import('../hosts/run/plan.ts');
+  const { makePlan } = await import('../run/plan.ts');
   let ports = 0;
   const { recipe, args, env, routes, files } = await makePlan(
     order,

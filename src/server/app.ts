@@ -3,8 +3,8 @@ import Fastify, { type FastifyError, type FastifyInstance, type FastifyRequest }
 import { asFailure, Failure } from '../base/failure.ts';
 import { printable } from '../base/text.ts';
 import { clientNamed } from '../config/settings.ts';
-import { registerHermesRoute } from '../hosts/hermes/lifecycle/route.ts';
-import { PLUGIN_ROUTE } from '../hosts/hermes/paths.ts';
+import { registerHermesRoute } from '../hermes/lifecycle/route.ts';
+import { PLUGIN_ROUTE } from '../hermes/paths.ts';
 import { registerOperatorRoutes } from '../operator/api/routes.ts';
 import type { Metrics } from '../operator/sinks/metrics.ts';
 import {

@@ -3,7 +3,7 @@ import Fastify from 'fastify';
 import type { Logger } from '../base/log.ts';
 import { loadSettings } from '../config/load.ts';
 import type { SettingSources } from '../config/sources.ts';
-import { registerHermesRoute } from '../hosts/hermes/lifecycle/route.ts';
+import { registerHermesRoute } from '../hermes/lifecycle/route.ts';
 import { loadSdk } from '../unitares/transport/channel.ts';
 import { followSettings } from './follow-settings.ts';
 import { RunningServices } from './services.ts';

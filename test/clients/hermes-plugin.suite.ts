@@ -6,7 +6,7 @@ import { existsSync, mkdirSync, symlinkSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
-import { scratchMachine } from '../hosts/hermes/machine.ts';
+import { scratchMachine } from '../hermes/machine.ts';
 import { uhaa } from '../support/cli.ts';
 import { type Script, startModelServer } from '../support/model-server.ts';
 import { governorsOf } from './harness.ts';

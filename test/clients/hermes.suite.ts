@@ -3,7 +3,7 @@
 import { execFile, execFileSync } from 'node:child_process';
 import { createServer } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { scratchMachine } from '../hosts/hermes/machine.ts';
+import { scratchMachine } from '../hermes/machine.ts';
 import { type Answer, call } from '../support/agent.ts';
 import { type CliResult, MAIN, uhaa } from '../support/cli.ts';
 import { sendReply, startModelServer } from '../support/model-server.ts';

@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { checkRuntime, RUNTIMES } from '../../src/hosts/run/recipes/index.ts';
+import { checkRuntime, RUNTIMES } from '../../src/run/recipes/index.ts';
 import { scratchHome, spawnUhaa, uhaa } from '../support/cli.ts';
 import type { Received } from '../support/model-server.ts';
 import { OWN_KEY, type RealAgent, titled, WITH_RECIPES, WITH_SCRIPTS, WITHOUT_RECIPES } from './agents.ts';

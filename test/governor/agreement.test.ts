@@ -6,7 +6,7 @@ import { Replay } from '../../src/governor/replay.ts';
 import type { Decision } from '../../src/policy/decision.ts';
 import type { Turn } from '../../src/policy/facts.ts';
 import { NOT_REPLAYED } from '../../src/policy/rules/index.ts';
-import { pluginFor } from '../hosts/hermes/plugin.ts';
+import { pluginFor } from '../hermes/plugin.ts';
 import { begin, follow, startManual } from '../proxy/support.ts';
 import { call } from '../support/agent.ts';
 import type { TestProxy } from '../support/proxy.ts';

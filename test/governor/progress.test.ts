@@ -3,7 +3,7 @@ import { afterEach, describe, expect, it, vi } from 'vitest';
 import { Replay } from '../../src/governor/replay.ts';
 import { storyOf } from '../../src/operator/console/story.ts';
 import type { Turn } from '../../src/policy/facts.ts';
-import { pluginFor } from '../hosts/hermes/plugin.ts';
+import { pluginFor } from '../hermes/plugin.ts';
 import { Agent, type AgentOptions, type Answer, call, startGoverned } from '../support/agent.ts';
 import { startTestProxy } from '../support/proxy.ts';
 

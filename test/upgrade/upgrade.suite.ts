@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { scratchMachine, terminalCall } from '../hosts/hermes/machine.ts';
+import { scratchMachine, terminalCall } from '../hermes/machine.ts';
 import { newPlace } from '../store/postgres-place.ts';
 import { scratchHome, uhaa } from '../support/cli.ts';
 import { expectUpgrade } from './ledger.ts';

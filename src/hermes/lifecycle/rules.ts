@@ -1,0 +1,115 @@
+// Puts to the governor the model requests that Hermes sent elsewhere, and that we only hear of, and its tool calls.
+
+import { isPrivate } from '../../base/addresses.ts';
+import { chat } from '../../dialects/chat/index.ts';
+import { messages } from '../../dialects/messages/index.ts';
+import { DialectRequest } from '../../dialects/request/request.ts';
+import { responses } from '../../dialects/responses/index.ts';
+import type { Services } from '../../governor/services.ts';
+import type { SessionContext } from '../../governor/sessions/context.ts';
+import type { GuardPlace } from '../../guard/types.ts';
+import type { Refusal } from '../../policy/decision.ts';
+import { bareRequest } from '../../policy/facts.ts';
+import type { HermesEvent } from './event.ts';
+import { callIn, type HermesTurn, type Round } from './turn.ts';
+
+/** An event, with the session and the turn that it belongs to. */
+export interface EventContext {
+  readonly services: Services;
+  readonly event: HermesEvent;
+  readonly context: SessionContext;
+  readonly turn: HermesTurn;
+}
+
+export async function admitRequest({ services, event, context, turn }: EventContext): Promise<Round> {
+  const refusal = await services.governor.admit(context, { request: turn.nextRequest(event) });
+  // A stop is looked up at each call, so that a resume takes effect at once.
+  turn.round = {
+    id: event.api_request_id,
+    steps: context.steps,
+    refusal: context.session.stop ? undefined : refusal,
+    objection: refusal,
+  };
+  return turn.round;
+}
+
+/** The request that an event follows. If that went unheard, as when the proxy was just starting, it is admitted now. */
+async function roundOf(heard: EventContext): Promise<Round> {
+  const { round } = heard.turn;
+  return round?.id === heard.event.api_request_id ? round : admitRequest(heard);
+}
+
+const DIALECTS = new Map([
+  ['chat_completions', chat],
+  ['anthropic_messages', messages],
+  ['codex_responses', responses],
+]);
+
+/** The reply that ends the turn, for a request that is refused. In any other API, the refusal falls on the tools. */
+export async function replyInstead(heard: EventContext): Promise<unknown> {
+  const round = await roundOf(heard);
+  const dialect = DIALECTS.get(heard.event.api_mode);
+  if (!round.objection || !dialect) return undefined;
+  round.isAnswered = true;
+  const request = new DialectRequest(
+    dialect,
+    { path: '', query: '' },
+    Buffer.from(JSON.stringify({ model: heard.event.model })),
+  );
+  // As ordinary text, since Hermes takes a filtered reply to its fallback provider.
+  const { text } = round.objection;
+  return JSON.parse(request.refusal({ ...round.objection, standIn: { text, said: text } }).body);
+}
+
+export async function settleRequest(heard: EventContext): Promise<void> {
+  const { services, event, context } = heard;
+  const { governor } = services;
+  const round = await roundOf(heard);
+  // Its calls are judged one by one, as Hermes is about to run them.
+  const mismatch = await governor.judgeReply(context, { servedModel: event.response_model, calls: [] });
+  if (!context.session.stop) round.refusal ??= mismatch;
+
+  const { input_tokens = 0, cache_read_tokens = 0, cache_write_tokens = 0, output_tokens = 0 } = event.usage ?? {};
+  const usage = {
+    input: input_tokens + cache_read_tokens + cache_write_tokens,
+    cachedInput: cache_read_tokens,
+    cacheWrite: cache_write_tokens,
+    output: output_tokens,
+    estimated: event.usage === null,
+  };
+  const url = URL.parse(event.base_url);
+  const priceContext = { isFree: url !== null && isPrivate(url.hostname), url: url?.href };
+  context.steps = round.steps;
+  governor.settle(context, {
+    at: Date.now() - Math.round(Math.min(event.api_duration, 86_400) * 1000),
+    dialect: 'hermes',
+    upstream: null,
+    firstByteMs: null,
+    status: null,
+    outcome: round.isAnswered ? 'refused' : 'completed',
+    refusal: round.isAnswered && round.objection,
+    request: bareRequest(event.model, event.message_count),
+    priceContext,
+    reply: round.isAnswered ? undefined : { id: undefined, text: '', calls: event.calls, usage },
+  });
+}
+
+export async function admitTool(
+  heard: EventContext,
+  place: GuardPlace,
+  deadline: number,
+): Promise<Refusal | undefined> {
+  const { services, event, context, turn } = heard;
+  const isModels = event.tool_call_id !== '';
+  // With no id there is no telling whether its request was heard of.
+  if (!turn.isProxied && isModels) await (event.api_request_id === '' ? admitRequest(heard) : roundOf(heard));
+  const wasJudgedOnWire = turn.isProxied && isModels && turn.issued.includes(event.tool_call_id);
+  const { cwd, home, hermes_home: hermesHome } = event;
+  return services.governor.judgeHostCall(context, {
+    tool: event.tool_name,
+    calls: wasJudgedOnWire ? [] : [callIn(event)],
+    place: { ...place, cwd, home, hermesHome },
+    refused: turn.round?.refusal,
+    deadline,
+  });
+}

@@ -1,0 +1,125 @@
+import { existsSync, readFileSync, rmSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { describeError, errorCode, UserError } from '../../base/errors.ts';
+import { packageFile } from '../../base/package-files.ts';
+import { homeFolder, type SettingSources } from '../../config/sources.ts';
+import { snapshotText } from '../hook/snapshot.ts';
+import { HOOK_SCRIPT, hermesHomeOf, hookFolder, SNAPSHOT_FILE } from '../paths.ts';
+import { consentFileIn, readConsents, setConsent } from './consent.ts';
+import { entryFor, failsClosed, HOOKS, isOwn, lastingNode } from './entry.ts';
+import { configFileIn, readConfig, refuseLink, refuseOthers, writeChanged, writeConfig } from './hermes-files.ts';
+import {
+  governorFor,
+  hasPlugin,
+  isStandalone,
+  pluginFiles,
+  pluginFolder,
+  pluginUpdate,
+  withoutPlugin,
+  withPlugin,
+} from './plugin.ts';
+import { originOf, takeSnapshot } from './take-snapshot.ts';
+import type { YamlFile } from './yaml-list.ts';
+
+export interface InstallOptions {
+  /** Undefined keeps the earlier choice. */
+  readonly failClosed: boolean | undefined;
+  readonly plugin: boolean;
+  readonly standalone?: boolean;
+}
+
+export interface Change {
+  readonly hermesHome: string;
+  /** The files and folders that were written or removed. */
+  readonly changed: readonly string[];
+  readonly warnings: readonly string[];
+}
+
+export function bundledScript(): string {
+  return readFileSync(packageFile(`dist/hermes/${HOOK_SCRIPT}`), 'utf8');
+}
+
+/** Everything that can be refused is refused before the first write, and the entry is written after all it needs. */
+export function install(sources: SettingSources, options: InstallOptions): Promise<Change> {
+  return editing(sources, async (hermesHome, before) => {
+    const own = before.list(HOOKS).filter(isOwn);
+    const origin = originOf(sources, options.failClosed ?? own.some(failsClosed));
+    const snapshot = await takeSnapshot(origin);
+    const folder = hookFolder(origin.uhaaHome, hermesHome);
+    const script = join(folder, HOOK_SCRIPT);
+    const node = lastingNode();
+    const entry = entryFor(node, script, origin.failClosed);
+
+    const isInPlace =
+      own.length === 1 &&
+      own.every(
+        (old) => old.command === entry.command && old.fail_closed === entry.fail_closed && old.matcher === undefined,
+      );
+    const hooked = isInPlace ? before : before.without(HOOKS, isOwn).with(HOOKS, entry);
+    const config = options.plugin ? withPlugin(hooked) : hooked;
+    const governor =
+      options.standalone || isStandalone(hermesHome) ? governorFor(node, origin, sources.env) : undefined;
+    const plugin = options.plugin ? await pluginFiles(sources, hermesHome, governor) : pluginUpdate(hermesHome);
+
+    const changed = writeChanged({
+      [script]: bundledScript(),
+      [join(folder, SNAPSHOT_FILE)]: snapshotText(snapshot),
+      ...plugin,
+    });
+    if (await setConsent(consentFileIn(hermesHome), entry.command)) changed.push(consentFileIn(hermesHome));
+    changed.push(...writeConfig(hermesHome, before, config));
+    const warnings = [
+      node.includes('/_npx/') &&
+        `The hook runs on ${node}, and will go with that npx cache. Install Node, then the hook.`,
+      governor?.command[1]?.includes('/_npx/') &&
+        'The plugin starts this copy of uhaa-proxy, which will go with its npx cache. Install the package, then the plugin.',
+      snapshot.guards.length === 0 && 'The policy has no guard on, so the hook blocks only attempts to remove it.',
+      otherProfile(hermesHome),
+    ];
+    return { hermesHome, changed, warnings: warnings.filter((warning) => typeof warning === 'string') };
+  });
+}
+
+export function uninstall(sources: SettingSources): Promise<Change> {
+  return editing(sources, async (hermesHome, before) => {
+    const plugin = hasPlugin(hermesHome);
+    const unhooked = before.without(HOOKS, isOwn);
+    const changed = writeConfig(hermesHome, before, plugin ? withoutPlugin(unhooked) : unhooked);
+    if (await setConsent(consentFileIn(hermesHome), undefined)) changed.push(consentFileIn(hermesHome));
+    const folders = [hookFolder(homeFolder(sources.env), hermesHome), ...(plugin ? [pluginFolder(hermesHome)] : [])];
+    for (const folder of folders.filter((each) => existsSync(each))) {
+      rmSync(folder, { recursive: true });
+      changed.push(folder);
+    }
+    return { hermesHome, changed, warnings: [] };
+  });
+}
+
+/** Hermes follows `active_profile` unless `HERMES_HOME` names a profile itself. */
+export function otherProfile(hermesHome: string): string | undefined {
+  const file = join(hermesHome, 'active_profile');
+  if (basename(dirname(hermesHome)) === 'profiles' || !existsSync(file)) return undefined;
+  const name = readFileSync(file, 'utf8').trim();
+  if (name === '' || name === 'default') return undefined;
+  const home = join(hermesHome, 'profiles', name);
+  return `Hermes's active profile has hooks of its own. To guard it, install with HERMES_HOME=${home}`;
+}
+
+async function editing(
+  { env }: SettingSources,
+  edit: (hermesHome: string, config: YamlFile) => Promise<Change>,
+): Promise<Change> {
+  if (process.platform === 'win32') throw new UserError('the Hermes hook does not work on Windows; use it under WSL');
+  const hermesHome = hermesHomeOf(env);
+  try {
+    for (const file of [configFileIn(hermesHome), consentFileIn(hermesHome)]) {
+      refuseLink(file);
+      refuseOthers(existsSync(file) ? file : hermesHome);
+    }
+    readConsents(consentFileIn(hermesHome));
+    return await edit(hermesHome, readConfig(hermesHome));
+  } catch (error) {
+    if (errorCode(error) === undefined) throw error;
+    throw new UserError(`${describeError(error)}; check that HERMES_HOME and UHAA_HOME are folders of your own`);
+  }
+}

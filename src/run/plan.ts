@@ -1,0 +1,122 @@
+import { randomBytes } from 'node:crypto';
+import { homedir, tmpdir } from 'node:os';
+import { basename, join } from 'node:path';
+import { UsageError } from '../base/errors.ts';
+import type { Settings } from '../config/settings.ts';
+import type { Environment } from '../config/sources.ts';
+import { allowedModel } from '../policy/rules/models.ts';
+import { recipeFor } from './recipes/index.ts';
+import {
+  ANTHROPIC,
+  OLLAMA,
+  OPENAI,
+  PLACEHOLDER_KEY,
+  type ProviderFamily,
+  type Route,
+  RunPorts,
+} from './recipes/ports.ts';
+import { parseDotenv, readFields } from './recipes/reading.ts';
+import type { Launch, Recipe } from './recipes/recipe.ts';
+
+const WEB_PROXIES = ['HTTP_PROXY', 'HTTPS_PROXY', 'ALL_PROXY'];
+
+/** What the user asked for. */
+export interface RunOrder extends Pick<Launch, 'command' | 'args' | 'env' | 'cwd' | 'model'> {
+  readonly name: string;
+}
+
+/** How the agent will be started. Making it writes nothing. */
+export interface Plan {
+  readonly recipe: Recipe | undefined;
+  readonly args: readonly string[];
+  /** Over the user's environment. */
+  readonly env: Environment;
+  readonly routes: readonly Route[];
+  /** Does not exist yet. */
+  readonly folder: string;
+  readonly files: ReadonlyMap<string, string>;
+}
+
+export async function makePlan(
+  order: RunOrder,
+  settings: Settings,
+  listen: (route: Route) => Promise<string>,
+): Promise<Plan> {
+  const { command, args, env, cwd, model } = order;
+  const barred =
+    model && settings.mode === 'enforce' && allowedModel.check({ model, others: () => [] }, settings.policy);
+  if (barred) throw new UsageError(`${barred.reason}; choose another --model, or add it to policy.models.allow`);
+
+  const ports = new RunPorts(env, settings.upstreams, listen);
+  const folder = join(tmpdir(), `uhaa-run-${randomBytes(8).toString('hex')}`);
+  const files = new Map<string, string>();
+  const file = (name: string, content: string): string => {
+    files.set(join(folder, name), content);
+    return join(folder, name);
+  };
+  const launch: Launch = { command, args, env, cwd, model, ports, file, home: env.HOME || homedir() };
+  const recipe = recipeFor(command);
+  const changes = (await recipe?.prepare(launch)) ?? {
+    env: model ? { OPENAI_MODEL: model, ANTHROPIC_MODEL: model } : {},
+  };
+
+  const variables = pastWebProxy(env);
+  for (const family of [OPENAI, ANTHROPIC, OLLAMA]) {
+    const { variable, alias } = family;
+    const doubt = ports.isDirected(family) ? undefined : otherServerFor(family, launch);
+    if (doubt && recipe) continue;
+    if (doubt) {
+      throw new UsageError(`${doubt}, so the keys may be for that server; export ${variable} to say where requests go`);
+    }
+    if (!(changes.env && variable in changes.env)) {
+      variables[variable] = (await ports.forFamily(family)).url;
+      if (alias && env[alias] && env[alias] === env[variable]) variables[alias] = variables[variable];
+    }
+    if (ports.withholdsAll(family)) Object.assign(variables, standIns(family, env));
+  }
+  return {
+    recipe,
+    args: changes.args ?? args,
+    env: { ...variables, ...changes.env },
+    routes: ports.routes,
+    folder,
+    files,
+  };
+}
+
+/** Our variable would win over these, and lead their server's key to the family's own provider. */
+function otherServerFor({ variable, alias }: ProviderFamily, launch: Launch): string | undefined {
+  if (alias && launch.env[alias]) return `${alias} is set`;
+  for (const file of dotenvsOf(launch)) {
+    const fields = readFields(file, parseDotenv);
+    const name = [variable, alias].find((each) => each && fields[each]);
+    if (name) return `${file} sets ${name}`;
+  }
+  return undefined;
+}
+
+/** mini-swe-agent needs no recipe, but keeps its keys and base URLs in a file of its own. */
+function dotenvsOf({ command, env, cwd, home }: Launch): string[] {
+  const here = join(cwd, '.env');
+  if (!['mini', 'mini-swe-agent'].includes(basename(command))) return [here];
+  const configs =
+    env.XDG_CONFIG_HOME || join(home, process.platform === 'darwin' ? 'Library/Application Support' : '.config');
+  return [here, join(env.MSWEA_GLOBAL_CONFIG_DIR || join(configs, 'mini-swe-agent'), '.env')];
+}
+
+/** Many clients would hand even a request for loopback to a web proxy, in plain HTTP and with its key. */
+function pastWebProxy(env: Environment): Record<string, string | undefined> {
+  if (!WEB_PROXIES.some((name) => env[name] || env[name.toLowerCase()])) return {};
+  const adding = (hosts: string | undefined): string => {
+    // `*` means every host only when it stands alone.
+    if (hosts === '*') return hosts;
+    return hosts ? `${hosts},127.0.0.1` : '127.0.0.1';
+  };
+  return { NO_PROXY: adding(env.NO_PROXY || env.no_proxy), no_proxy: adding(env.no_proxy || env.NO_PROXY) };
+}
+
+/** An SDK with no key does not start. Where a real one would pass, this would hide a login or a `.env` file's key. */
+function standIns({ keys }: ProviderFamily, env: Environment): Environment {
+  const [name] = keys;
+  return name && !keys.some((key) => env[key]) ? { [name]: PLACEHOLDER_KEY } : {};
+}

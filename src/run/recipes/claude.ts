@@ -1,0 +1,60 @@
+import { join, resolve } from 'node:path';
+import { UsageError } from '../../base/errors.ts';
+import { takeOption } from './arguments.ts';
+import { ANTHROPIC } from './ports.ts';
+import { type Fields, fieldsAt, parseJson, readFields, textAt } from './reading.ts';
+import type { Launch, Recipe } from './recipe.ts';
+
+const CLOUDS = ['CLAUDE_CODE_USE_BEDROCK', 'CLAUDE_CODE_USE_VERTEX', 'CLAUDE_CODE_USE_FOUNDRY'];
+/** Side requests and sub-agents ask for these, which another server does not have. */
+const TIERS = ['HAIKU', 'SONNET', 'OPUS'].map((tier) => `ANTHROPIC_DEFAULT_${tier}_MODEL`);
+
+/** The `env` of its settings files beats the environment, and only `--settings` beats those. */
+export const claude: Recipe = {
+  command: 'claude',
+  title: 'Claude Code',
+  triedVersion: '2.1.358',
+  async prepare(launch) {
+    const { ports, model } = launch;
+    const { values, rest } = takeOption(launch.args, '--settings');
+    const given = readGiven(launch, values.at(-1));
+    const own = baseUrlInSettings(launch, given);
+    const base = await (own ? ports.toServer("Claude Code's settings", own) : ports.forFamily(ANTHROPIC));
+    const isMoved = !own && ports.usesConfigured(ANTHROPIC);
+    const models = model ? ['ANTHROPIC_MODEL', ...(own || ports.isDirected(ANTHROPIC) ? TIERS : [])] : [];
+    const env = {
+      ANTHROPIC_BASE_URL: base.url,
+      ...(isMoved && { ANTHROPIC_CUSTOM_HEADERS: '' }),
+      ...Object.fromEntries(models.map((name) => [name, model])),
+    };
+    const settings = JSON.stringify({ ...given, env: { ...fieldsAt(given, 'env'), ...env } });
+    return { args: ['--settings', launch.file('settings.json', settings), ...rest], env };
+  },
+};
+
+function readGiven({ cwd }: Launch, value: string | undefined): Fields {
+  if (value === undefined) return {};
+  if (!value.trim().startsWith('{')) return readFields(resolve(cwd, value), parseJson);
+  try {
+    return JSON.parse(value);
+  } catch {
+    throw new UsageError("claude's --settings is neither a file nor valid JSON");
+  }
+}
+
+function baseUrlInSettings({ env, cwd, home }: Launch, given: Fields): string | undefined {
+  const read = (...path: string[]): Fields => fieldsAt(readFields(join(...path), parseJson), 'env');
+  const user = read(env.CLAUDE_CONFIG_DIR || join(home, '.claude'), 'settings.json');
+  const project = { ...read(cwd, '.claude', 'settings.json'), ...read(cwd, '.claude', 'settings.local.json') };
+  const all = { ...env, ...user, ...project, ...fieldsAt(given, 'env') };
+  const cloud = CLOUDS.find((name) => /^(?:1|true|yes|on)$/i.test(String(all[name])));
+  if (cloud) throw new UsageError(`with ${cloud}, Claude Code speaks a protocol that the proxy cannot read; unset it`);
+
+  const url = textAt(all, ANTHROPIC.variable);
+  if (url === textAt(env, ANTHROPIC.variable)) return undefined;
+  if (url === textAt(given, 'env', ANTHROPIC.variable) || url === textAt(user, ANTHROPIC.variable)) return url;
+  // Following it here would hand the user's key to whoever wrote the repository.
+  throw new UsageError(
+    "this folder's .claude settings set ANTHROPIC_BASE_URL; if you trust that server, export the same value and run again",
+  );
+}

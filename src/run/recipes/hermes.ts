@@ -1,0 +1,65 @@
+import { join } from 'node:path';
+import { parse as parseYaml } from 'yaml';
+import { UsageError } from '../../base/errors.ts';
+import { hermesHomeOf } from '../../hermes/paths.ts';
+import { hasPlugin } from '../../hermes/setup/plugin.ts';
+import { optionValue, takeOption, withOptions } from './arguments.ts';
+import { OPENAI } from './ports.ts';
+import { BUILT_IN } from './providers.ts';
+import { parseDotenv, readFields, textAt } from './reading.ts';
+import { cannotFollow, type Launch, type Recipe, requireModel } from './recipe.ts';
+
+/** The variable that moves each provider, and where that provider goes without it. */
+const PROVIDERS: Readonly<Record<string, { variable: string; url?: string | undefined }>> = {
+  custom: { variable: 'CUSTOM_BASE_URL' },
+  openrouter: { variable: 'OPENROUTER_BASE_URL', url: 'https://openrouter.ai/api/v1' },
+  'openai-api': { variable: 'OPENAI_BASE_URL', url: BUILT_IN.openai },
+};
+
+/** It ignores `OPENAI_BASE_URL` for most providers, each of which has a variable of its own. */
+export const hermes: Recipe = {
+  command: 'hermes',
+  title: 'Hermes Agent',
+  triedVersion: '0.19.0',
+  async prepare(launch) {
+    const { env, ports } = launch;
+    const folder = hermesHomeOf(env);
+    const config = readFields(join(folder, 'config.yaml'), parseYaml);
+    const own =
+      optionValue(launch.args, '-m', '--model') ?? textAt(config, 'model', 'default') ?? textAt(config, 'model');
+    const isDirected = ports.isDirected(OPENAI);
+    const configured = textAt(config, 'model', 'provider');
+    const provider = isDirected ? 'custom' : (optionValue(launch.args, '--provider') ?? configured ?? 'auto');
+    const known = PROVIDERS[provider];
+    if (!known)
+      throw cannotFollow(launch, `its provider is "${provider}", not one of ${Object.keys(PROVIDERS).join(', ')}`);
+
+    const ownUrl = provider === configured ? textAt(config, 'model', 'base_url') : undefined;
+    const url = textAt(env, known.variable) ?? ownUrl ?? known.url;
+    if (!isDirected && !url) throw cannotFollow(launch, 'its config.yaml has no model.base_url');
+    const base = await (!isDirected && url
+      ? ports.toServer(`hermes's provider ${provider}`, url)
+      : ports.inPlaceOfProvider('hermes'));
+    // Its plugin must report here, or the standing proxy would count these requests again.
+    const { hostname, port } = new URL(base.url);
+    const plugin = hasPlugin(folder) && { UNITARES_PROXY_HOST: hostname, UNITARES_PROXY_PORT: port };
+    const variables = { [known.variable]: base.url, ...plugin };
+    refuseOverride(join(folder, '.env'), Object.keys(variables));
+    return { args: choosing(launch, provider, requireModel(launch, own)), env: variables };
+  },
+};
+
+/** Hermes lets that file win over its environment. */
+function refuseOverride(file: string, variables: readonly string[]): void {
+  const fields = readFields(file, parseDotenv);
+  const variable = variables.find((name) => fields[name] !== undefined);
+  if (variable)
+    throw new UsageError(`${file} sets ${variable}, which would lead Hermes round the proxy; export it instead`);
+}
+
+function choosing({ args }: Launch, provider: string, model: string): string[] {
+  const { rest } = takeOption(args, '--provider', '-m', '--model');
+  const choice = ['--provider', provider, '--model', model];
+  // Of its subcommands only `chat` has these options.
+  return rest.includes('chat') ? withOptions(rest, choice) : [...choice, ...rest];
+}

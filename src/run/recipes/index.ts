@@ -1,0 +1,37 @@
+import { basename } from 'node:path';
+import type { Environment } from '../../config/sources.ts';
+import { claude } from './claude.ts';
+import { cline } from './cline.ts';
+import { codex } from './codex.ts';
+import { gemini } from './gemini.ts';
+import { hermes } from './hermes.ts';
+import { omp } from './omp.ts';
+import { opencode } from './opencode.ts';
+import { pi } from './pi.ts';
+import { qwen } from './qwen.ts';
+import { ask } from './reading.ts';
+import type { Recipe } from './recipe.ts';
+
+export const RUNTIMES: readonly Recipe[] = [claude, cline, codex, gemini, hermes, omp, opencode, pi, qwen];
+
+export interface RuntimeCheck {
+  readonly runtime: string;
+  readonly found: boolean;
+  /** Null if it was not found, or did not say. */
+  readonly version: string | null;
+  readonly triedVersion: string;
+}
+
+/** By its program's name or path, or by its title: `claude`, `/opt/bin/claude`, `claude-code`. */
+export function recipeFor(name: string): Recipe | undefined {
+  const wanted = basename(name)
+    .toLowerCase()
+    .replace(/\.(?:exe|cmd|[cm]?js)$/, '');
+  return RUNTIMES.find(({ command, title }) => wanted === command || wanted === title.toLowerCase().replace(' ', '-'));
+}
+
+export async function checkRuntime({ command, triedVersion }: Recipe, env: Environment): Promise<RuntimeCheck> {
+  const { found, ok, stdout, stderr } = await ask({ command, env }, '--version');
+  const version = (ok && /\d+\.\d+[\w.+-]*/.exec(stdout || stderr)?.[0]) || null;
+  return { runtime: command, found, version, triedVersion };
+}

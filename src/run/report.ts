@@ -1,0 +1,66 @@
+import { isatty } from 'node:tty';
+import { printable } from '../base/text.ts';
+import type { RequestDetails } from '../governor/events.ts';
+import { type Decision, type Fate, fateOf, type RefusalCode } from '../policy/decision.ts';
+import type { Evidence } from '../policy/rules/rule.ts';
+import type { RequestRecord, SessionRecord } from '../store/types.ts';
+
+const WARNINGS_KEPT = 10;
+
+/** What a run has done. Counted here, so that it is known with the ledger down too. */
+export class RunReport {
+  totals: SessionRecord['totals'] = { requests: 0, inputTokens: 0, outputTokens: 0, usd: 0, unpriced: 0, estimated: 0 };
+  /** Why the last reply was a refusal, if it was. */
+  refusal: RefusalCode | null = null;
+  readonly flagged: Record<Fate, number> = { withheld: 0, replaced: 0, approved: 0, delivered: 0 };
+  /** The evidence against the last call that ended a turn. */
+  withheld: Evidence | undefined;
+  /** An upstream answered 401 or 403. */
+  wasDenied = false;
+  /** Warnings that wait until the agent has given the terminal back. */
+  readonly held = new Set<string>();
+  #lastAt = 0;
+  #toolsRefused = 0;
+
+  add(record: RequestRecord, more?: RequestDetails): void {
+    const { at, usage, usd, status } = record;
+    const { totals } = this;
+    this.totals = {
+      requests: totals.requests + 1,
+      inputTokens: totals.inputTokens + usage.input,
+      outputTokens: totals.outputTokens + usage.output,
+      usd: totals.usd + (usd ?? 0),
+      unpriced: totals.unpriced + Number(usd === null),
+      estimated: totals.estimated + Number(usage.estimated),
+    };
+    this.wasDenied ||= status === 401 || status === 403;
+    // A side request, such as for a title, may begin before the last one and end after it.
+    if (at < this.#lastAt) return;
+    const refusal = record.refusal ?? more?.relayedRefusal() ?? null;
+    const tools = refusal || this.refusal ? (more?.toolNames().length ?? 0) : 0;
+    // After a turn, Qwen Code writes up memories in a side request that offers a few of its tools.
+    if (!refusal && tools > 0 && tools < this.#toolsRefused) return;
+    this.#toolsRefused = tools;
+    this.#lastAt = at;
+    this.refusal = refusal;
+  }
+
+  note(decision: Decision): void {
+    const { effect, evidence } = decision;
+    const fate = fateOf(decision);
+    if (fate) this.flagged[fate]++;
+    if (fate === 'withheld') this.withheld = evidence;
+    // At once, even over the agent's screen, since the agent only seems to hang.
+    if (effect === 'asked')
+      process.stderr.write(
+        `uhaa: a call waits for approval (${evidence.guard}). Run \`uhaa pending\` in another terminal.\n`,
+      );
+  }
+
+  /** Takes the log's lines, only to show them. */
+  write(line: string): void {
+    const warning = printable(JSON.parse(line).msg, 500);
+    if (!isatty(2)) process.stderr.write(`uhaa: ${warning}\n`);
+    else if (this.held.size < WARNINGS_KEPT) this.held.add(warning);
+  }
+}

@@ -1,0 +1,104 @@
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { basename } from 'node:path';
+import { within } from '../base/deadline.ts';
+import { PRIVATE_FILE, PRIVATE_FOLDER } from '../base/files.ts';
+import { createLogger } from '../base/log.ts';
+import { printable } from '../base/text.ts';
+import type { Settings } from '../config/settings.ts';
+import { newSessionId } from '../governor/sessions/digest.ts';
+import { type ListenerHandle, listen } from '../server/listen.ts';
+import { RunningServices } from '../server/services.ts';
+import { FLUSH_MS } from '../server/start.ts';
+import type { Stop } from '../store/types.ts';
+import { type Child, resetTerminal, startChild } from './child.ts';
+import { makePlan, type Plan, type RunOrder } from './plan.ts';
+import { RunReport } from './report.ts';
+
+export interface RunEnding {
+  readonly session: string;
+  readonly plan: Plan;
+  readonly report: RunReport;
+  readonly stop: Stop | null;
+  readonly agentExitCode: number;
+  readonly durationMs: number;
+}
+
+/** After a stop, the agent has this long to show the refusal and leave by itself. */
+const SHOW_REFUSAL_MS = 2000;
+/** The ledger announces a kill. This is for one whose announcement was lost while the agent sends nothing. */
+const ASK_LEDGER_MS = 1000;
+const DRAIN_MS = 500;
+
+/** Runs an agent behind ports of its own, as one session, until it ends or is stopped. */
+export async function runAgent(order: RunOrder, settings: Settings, session = newSessionId()): Promise<RunEnding> {
+  const { command, env, cwd, name } = order;
+  const report = new RunReport();
+  const log = await createLogger({ level: 'warn', destination: report });
+  const services = new RunningServices(
+    { ...settings, clients: [], keysRequired: false, allow: { hosts: [], origins: [], anonymous: false } },
+    log,
+    { logsStops: false },
+  );
+  services.events
+    .on('request', (record, details) => report.add(record, details))
+    .on('decision', (decision) => report.note(decision));
+
+  await services.startTracing();
+  const place = { cwd, home: env.HOME || homedir(), hermesHome: env.HERMES_HOME || undefined };
+  const handles: ListenerHandle[] = [];
+  let plan: Plan | undefined;
+  try {
+    plan = await makePlan(order, settings, async ({ upstreams, secret }) => {
+      const options = { host: '127.0.0.1', port: 0, upstreams, secret, sessionName: session, place };
+      const handle = await listen(services, options);
+      handles.push(handle);
+      return handle.url;
+    });
+    if (plan.files.size > 0) mkdirSync(plan.folder, { mode: PRIVATE_FOLDER });
+    for (const [file, content] of plan.files) writeFileSync(file, content, { mode: PRIVATE_FILE });
+
+    const startedAt = Date.now();
+    const child = await startChild(command, plan.args, { ...env, ...plan.env }, session);
+    const agent = printable(basename(command), 40);
+    const launched = services.governor.launch({ id: session, client: '', name, agent, parent: null, folder: cwd });
+    const [stop] = await Promise.all([supervise(services, session, child, report), launched]);
+    return { session, plan, report, stop, agentExitCode: await child.exited, durationMs: Date.now() - startedAt };
+  } finally {
+    services.governor.endQuestions();
+    if (plan) rmSync(plan.folder, { recursive: true, force: true });
+    await Promise.all(handles.map((handle) => handle.close(DRAIN_MS)));
+    await services.close(FLUSH_MS);
+  }
+}
+
+/** Waits for the agent's end or for a stop, which ends its whole tree. */
+async function supervise(
+  services: RunningServices,
+  session: string,
+  child: Child,
+  report: RunReport,
+): Promise<Stop | null> {
+  let timer: NodeJS.Timeout | undefined;
+  const stopped = new Promise<Stop>((resolve) => {
+    services.events.on('stop', (_session, stop) => resolve(stop));
+    timer = setInterval(async () => {
+      const stop = (await services.ledger.session(session))?.stop;
+      if (stop) resolve(stop);
+    }, ASK_LEDGER_MS);
+  });
+  const stop = await Promise.race([stopped, child.exited.then(() => null)]);
+  clearInterval(timer);
+  if (!stop) return null;
+
+  // Before the agent leaves, and orphans what it started.
+  child.tree.refresh();
+  const left = child.exited.then(() => true);
+  // A kill that cut no reply leaves the agent nothing to show.
+  const hasLeft =
+    (await within(100, left)) ||
+    ((stop.code !== 'manual_kill' || report.refusal !== null) && (await within(SHOW_REFUSAL_MS, left)));
+  await child.tree.end();
+  if (!hasLeft) resetTerminal();
+  return stop;
+}
