@@ -1,6 +1,7 @@
 // Installs what is missing, then builds dist/.
-//   --if-stale  build only if the sources have changed
-//   --dev       install the development tools even if there is nothing to build
+//   --if-stale      build only if the sources have changed
+//   --dev           install the development tools even if there is nothing to build
+//   --install-only  install the development tools, and build nothing
 // It imports only Node's own modules, because on a fresh clone there are no others.
 import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
@@ -91,8 +92,9 @@ function undoGlobalLink() {
 
 undoGlobalLink();
 const digest = digestOfInputs();
-const mustBuild = !process.argv.includes('--if-stale') || readJson(BUILD_STAMP) !== digest;
-if (!isInstalled(mustBuild || process.argv.includes('--dev'))) install();
+const hasFlag = (flag) => process.argv.includes(flag);
+const mustBuild = !hasFlag('--install-only') && (!hasFlag('--if-stale') || readJson(BUILD_STAMP) !== digest);
+if (!isInstalled(mustBuild || hasFlag('--dev') || hasFlag('--install-only'))) install();
 if (mustBuild) {
   build();
   writeFileSync(BUILD_STAMP, JSON.stringify(digest));
