@@ -5,15 +5,11 @@ import type { Layer } from './layer.ts';
 
 const LARGEST_FILE = 1024 ** 2;
 
-/** Windows PowerShell saves UTF-16. A YAML file starts with ASCII, so a zero byte gives it away even with no BOM. */
-function decode(bytes: Buffer): string {
-  const [first, second] = bytes;
-  if ((first === 0xff && second === 0xfe) || second === 0) return new TextDecoder('utf-16le').decode(bytes);
-  if ((first === 0xfe && second === 0xff) || first === 0) return new TextDecoder('utf-16be').decode(bytes);
+function decode(bytes: Buffer, file: string): string {
   try {
     return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
   } catch {
-    return new TextDecoder('windows-1252').decode(bytes);
+    throw new UsageError(`${file} is not UTF-8 text; open it in an editor and save it with the encoding UTF-8`);
   }
 }
 
@@ -30,5 +26,5 @@ export async function readConfigFile(file: string): Promise<Layer | undefined> {
   }
   if (bytes.length > LARGEST_FILE) throw new UsageError(`${file} is over 1MB; is it really the configuration file?`);
   const { parseYaml } = await import('./yaml.ts');
-  return parseYaml(decode(bytes), file);
+  return parseYaml(decode(bytes, file), file);
 }

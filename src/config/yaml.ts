@@ -3,6 +3,8 @@ import { describeError, UsageError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import { type KeyPath, keyName, type Layer } from './layer.ts';
 
+const INVISIBLE = /(?![ \t])[\p{Z}\p{Cc}\p{Cf}]/u;
+const COMMENT = /(?:^|[ \t])#.*/s;
 const QUOTE_THE_GLOB = 'a value that starts with * needs quotes around it';
 
 // The parser's own wording is kept for the rest. It leaves out the line's text, which may hold a password.
@@ -44,19 +46,28 @@ function rejoinNumbers(map: YAMLMap): void {
   map.items = pairs;
 }
 
+/** YAML reads a no-break space as a letter, so one before a `#` would make the comment part of the value. */
+function rejectInvisibleCharacters(lines: readonly string[], file: string): void {
+  for (const [index, line] of lines.entries()) {
+    const code = INVISIBLE.exec(line.replace(COMMENT, ''))?.[0].codePointAt(0);
+    if (code === undefined) continue;
+    const name = `U+${code.toString(16).toUpperCase().padStart(4, '0')}`;
+    const fix = 'retype the line with ordinary spaces, and save the file as UTF-8';
+    throw new UsageError(`${file}, line ${index + 1}: has a no-break space or an invisible character (${name}); ${fix}`);
+  }
+}
+
 export function parseYaml(text: string, file: string): Layer {
   const lineCounter = new LineCounter();
   const lineOf = (offset = 0): string => `${file}, line ${Math.max(1, lineCounter.linePos(offset).line)}`;
   const fault = (offset: number | undefined, problem: string): UsageError =>
     new UsageError(`${lineOf(offset)}: ${printable(problem, 200)}`);
 
-  // Text pasted from a web page or a chat brings no-break spaces and code fences with it.
-  const plain = text
-    .replace(/\r\n?/g, '\n')
-    .replace(/[\u00a0\u202f]/g, ' ')
-    .replace(/^```\w* *$/gm, '');
+  // YAML counts a lone carriage return as a line break, but the parser does not.
+  const lines = text.split(/\r\n?|\n/);
+  rejectInvisibleCharacters(lines, file);
   // The failsafe schema leaves scalars as they were typed, so a model named 3.10 does not become 3.1.
-  const document = parseDocument(plain, {
+  const document = parseDocument(lines.join('\n'), {
     schema: 'failsafe',
     customTags: ['null'],
     merge: true,

@@ -5,7 +5,7 @@ import { loadSettings } from '../../src/config/load.ts';
 import type { Config } from '../../src/config/schema.ts';
 import { presetPolicy } from '../../src/policy/presets.ts';
 import { scratchHome } from '../support/cli.ts';
-import { loadFile } from './support.ts';
+import { complaint, loadFile } from './support.ts';
 
 test('with nothing set, it observes a local Ollama and reports to nobody', async () => {
   const HOME = scratchHome();
@@ -114,14 +114,20 @@ describe('as people type and save it', () => {
   test.each([
     ['a BOM and CRLF', Buffer.from(`\ufeff${TEXT.replaceAll('\n', '\r\n')}`)],
     ['CR alone', Buffer.from(TEXT.replaceAll('\n', '\r'))],
-    ['UTF-16', Buffer.from(`\ufeff${TEXT}`, 'utf16le')],
-    ['UTF-16 with no BOM', Buffer.from(TEXT, 'utf16le')],
-    ['big-endian UTF-16', Buffer.from(`\ufeff${TEXT}`, 'utf16le').swap16()],
-    ['Windows-1252', Buffer.from(TEXT, 'latin1')],
-    ['no-break spaces', Buffer.from(TEXT.replaceAll(' ', '\u00a0'))],
-    ['a code fence', Buffer.from(`\`\`\`yaml\n${TEXT}\`\`\`\n`)],
+    ['a no-break space in a comment', Buffer.from(`# note\u00a0: rien\n${TEXT}`)],
   ])('a file with %s', async (_, bytes) => {
     expect(await loadFile(bytes)).toMatchObject({ mode: 'enforce', policy: { tools: { deny: ['café'] } } });
+  });
+
+  test.each([
+    ['UTF-16', Buffer.from(`\ufeff${TEXT}`, 'utf16le'), 'is not UTF-8 text'],
+    ['UTF-16 and no BOM', Buffer.from('# note\nmode: enforce', 'utf16le'), 'save the file as UTF-8'],
+    ['one Latin-1 byte', Buffer.concat([Buffer.from('# é\n', 'latin1'), Buffer.from(TEXT)]), 'is not UTF-8 text'],
+    ['a no-break space', 'policy:\n  tools:\n    deny: rm\u00a0# risky', 'line 3: has a no-break space'],
+    ['a zero-width space', 'policy: {tools: {deny: [\u200brm]}}', '(U+200B)'],
+    ['a code fence', `\`\`\`yaml\n${TEXT}\`\`\`\n`, 'line 1: '],
+  ])('a file with %s is refused with the cause', async (_, content, cause) => {
+    expect(await complaint(loadFile(content))).toContain(cause);
   });
 
   test.each(['', '# nothing yet\n', '---\n', 'mode:\npolicy:\n  # loop: off\nupstreams: []\nclients: ~'])(
