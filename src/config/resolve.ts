@@ -1,7 +1,6 @@
 // From checked keys to settings: the defaults, and the rules that concern more than one key.
 
 import { randomUUID } from 'node:crypto';
-import { asList, asObject } from '../base/json.ts';
 import type { Policy } from '../policy/policy.ts';
 import { presetPolicy } from '../policy/presets.ts';
 import { badSetting, checkLayer, type KeyPath, type Layer } from './layer.ts';
@@ -47,7 +46,7 @@ export function resolveSettings(sources: SettingSources, layer: Layer, configFil
     prices: file.prices ?? {},
     upstreams: resolveUpstreams(context),
     clients: resolveClients(context, policy),
-    keysRequired: Boolean(file.clients?.length),
+    keysRequired: file.clients !== undefined,
     store: file.store,
     retentionMs: file.retention ?? 30 * 86_400_000,
     router: router && {
@@ -59,7 +58,6 @@ export function resolveSettings(sources: SettingSources, layer: Layer, configFil
     notify: file.notify ?? undefined,
     tracing: file.tracing,
     outboundProxy: readOutboundProxy(sources.env),
-    blankLists: blankLists(layer),
     consoleUrl: file.console_url?.replace(/\/(?:v1|_uhaa)$/, ''),
   };
 }
@@ -128,24 +126,6 @@ function fallbackNamed({ layer, file }: Context, wanted: string, index: number):
     ['upstreams', index, 'fallback'],
     `is "${wanted}", which is no other upstream's name; ${fix}`,
   );
-}
-
-function blankLists({ value, describe }: Layer): string[] | undefined {
-  const { policy, clients } = asObject(value);
-  const policies: [KeyPath, unknown][] = [
-    [['policy'], policy],
-    ...asList(clients).map((client, index): [KeyPath, unknown] => [
-      ['clients', index, 'policy'],
-      asObject(client).policy,
-    ]),
-  ];
-  const blank = policies.flatMap(([path, keys]) =>
-    ['tools', 'models'].flatMap((kind) => {
-      const lists = asObject(asObject(keys)[kind]);
-      return 'allow' in lists && isBlank(lists.allow) ? describe([...path, kind, 'allow']) : [];
-    }),
-  );
-  return blank.length > 0 ? blank : undefined;
 }
 
 function resolveClients(context: Context, proxyPolicy: Policy): ClientSettings[] {

@@ -20,6 +20,7 @@ import {
   list,
   name,
   optional,
+  optionalList,
   orJust,
   orOff,
   scalar,
@@ -33,7 +34,6 @@ const LONGEST_TIMER_MS = 24 * 86_400_000;
 /** A body must fit in one of V8's strings. */
 const LARGEST_BODY = 500 * 1024 ** 2;
 
-const names = list(name);
 const onError = choice(['open', 'closed']);
 const deadline = bounded(parseDuration, [1, LONGEST_TIMER_MS], 'a time with its unit, such as 2s or 500ms');
 const price = bounded(parseUsd, [0, NO_MAX], 'dollars per million tokens, such as 2.50');
@@ -71,12 +71,12 @@ const policy = orJust(
       ),
     ),
     budget: optional(orOff(group({ usd: optional(usdCap), tokens: optional(tokenCap), time: optional(timeCap) }))),
-    tools: optional(group({ allow: optional(names), deny: optional(names) })),
+    tools: optional(group({ allow: optionalList(name), deny: optionalList(name) })),
     models: optional(
       group({
-        allow: optional(names),
+        allow: optionalList(name),
         attest: optional(toggle),
-        aliases: optional(table(names, 'gpt-4o: ["gpt-4o-2024-*"]')),
+        aliases: optional(table(list(name), 'gpt-4o: ["gpt-4o-2024-*"]')),
       }),
     ),
     guards: optional(orOff(group(guardSwitches as Record<GuardName, (typeof guardSwitches)[string]>))),
@@ -104,7 +104,7 @@ const upstream = group({
   name,
   url: upstreamUrl,
   key_env: optional(keyVariable),
-  models: optional(names),
+  models: optionalList(name),
   cost_class: optional(choice(COST_CLASSES)),
   context: optional(bounded(parseCount, [1, NO_MAX], 'a number of tokens, such as 32768')),
   tools: optional(toggle),
@@ -145,8 +145,8 @@ export const configSchema = group({
   ),
   allow: optional(
     group({
-      hosts: optional(list(scalar(readAllowedHost, 'a host name, such as proxy.example.com'))),
-      origins: optional(list(scalar(readAllowedOrigin, 'an origin, such as https://chat.example.com'))),
+      hosts: optionalList(scalar(readAllowedHost, 'a host name, such as proxy.example.com')),
+      origins: optionalList(scalar(readAllowedOrigin, 'an origin, such as https://chat.example.com')),
       anonymous: optional(toggle),
     }),
   ),
@@ -155,8 +155,8 @@ export const configSchema = group({
   prices: optional(
     table(group({ input: price, output: price, cached: optional(price) }), 'my-model: {input: 1, output: 4}'),
   ),
-  upstreams: optional(list(upstream)),
-  clients: optional(list(client)),
+  upstreams: optionalList(upstream),
+  clients: optionalList(client),
   store: optional(scalar(readPostgresUrl, 'a postgres:// URL, or leave it out for SQLite', { secret: true })),
   retention: optional(bounded(parseDuration, [3_600_000, NO_MAX], 'a time with its unit, from 1h up, such as 30d')),
   router: optional(orJust('classifier', router)),

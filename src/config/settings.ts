@@ -90,7 +90,7 @@ export interface Settings {
   /** Never empty, except for `uhaa run`. */
   readonly upstreams: readonly UpstreamSettings[];
   readonly clients: readonly ClientSettings[];
-  /** True once there has been a client, so that removing the last one while serving lets nobody in. */
+  /** True if the file has a `clients` key, even one with no entries. */
   readonly keysRequired: boolean;
   /** A PostgreSQL URL. Without one the ledger is SQLite in `home`. */
   readonly store?: string | undefined;
@@ -106,6 +106,4 @@ export interface Settings {
   readonly consoleUrl?: string | undefined;
   readonly tracing?: boolean | undefined;
   readonly outboundProxy?: OutboundProxy | undefined;
-  /** Where an allow list is written with no entries, which admits everything. */
-  readonly blankLists?: readonly string[] | undefined;
 }

@@ -96,16 +96,23 @@ export function orJust<Out, In>(key: string, schema: z.ZodType<Out, In>): z.ZodT
   );
 }
 
-/** A lone item stands for a list of one, and `a, b` for a list of two. */
+/** A lone item stands for a list of one, `a, b` for a list of two, and a blank value for an empty list. */
 export function list<Out, In>(item: z.ZodType<Out, In>): z.ZodType<Out[], readonly In[] | In> {
   const json = { anyOf: [{ type: 'array', items: jsonSchemaOf(item) }, jsonSchemaOf(item)] };
   return described(
     json,
     respell(z.array(item), (value) => {
+      if (isBlank(value)) return [];
       if (typeof value === 'string') return value.split(',').filter((part) => !isBlank(part));
       return Array.isArray(value) ? value : [value];
     }),
   );
+}
+
+/** Unlike `optional`, this keeps a blank list apart from a missing one: an empty allow list admits nothing. */
+export function optionalList<Out, In>(item: z.ZodType<Out, In>): z.ZodOptional<z.ZodType<Out[], readonly In[] | In>> {
+  const items = list(item);
+  return described(jsonSchemaOf(items), items.optional());
 }
 
 /** A group of keys. The issue for an unknown one carries the known ones, for the error to choose from. */

@@ -20,20 +20,19 @@ function versionOf(stats: Stats | undefined): string | undefined {
 }
 
 /**
- * Calls `onChange` within a second of a save that changes the settings. A file that is broken, emptied or removed
- * goes to `onError`, once, with what could be read of it. Returns the function that stops watching.
+ * Calls `onChange` within a second of a save that changes the settings. If the file is broken, empty or missing, or
+ * `onChange` throws, `onError` is called once with the reason. Returns the function that stops watching.
  */
 export function watchSettings(
   sources: SettingSources,
   current: Settings,
-  onChange: (next: Settings, written: unknown) => void,
-  onError: (message: string, written?: unknown) => void,
+  onChange: (next: Settings) => void,
+  onError: (message: string) => void,
 ): () => void {
   if (sources.config !== undefined) return () => {};
   const file = current.configFile;
   let settings = current;
   let hasFailed = false;
-  let written: unknown;
   // The file may have changed since it was loaded, so the first look at it always counts as a change.
   let version: string | undefined = 'unseen';
   let stopped = false;
@@ -53,26 +52,25 @@ export function watchSettings(
   async function reload(): Promise<void> {
     const settled = version;
     if (settled === undefined || !(await isStill(settled))) return;
-    written = undefined;
     const layer = await readConfigFile(file);
     if (!(await isStill(settled))) return;
-    written = layer?.value;
     const next = resolveSettings(sources, layer ?? { value: {}, describe: String }, file);
     const isSame = isDeepStrictEqual(next, settings);
     if (isSame && !hasFailed) return;
+    // Many editors empty or remove a file in order to save it, so neither is taken as a wish for the defaults.
     if (!isSame && (!layer || isDeepStrictEqual(layer.value, {}))) {
       throw new Error(
         `${file} is ${layer ? 'empty' : 'gone'}; to return to the defaults, write "policy: default" in it`,
       );
     }
+    onChange(next);
     settings = next;
     hasFailed = false;
-    onChange(next, written);
   }
 
   function fail(error: unknown): void {
     hasFailed = true;
-    if (!stopped) onError(describeError(error), written);
+    if (!stopped) onError(describeError(error));
   }
 
   const quiet = setTimeout(() => reload().catch(fail), QUIET_MS);

@@ -53,7 +53,9 @@ function rejectInvisibleCharacters(lines: readonly string[], file: string): void
     if (code === undefined) continue;
     const name = `U+${code.toString(16).toUpperCase().padStart(4, '0')}`;
     const fix = 'retype the line with ordinary spaces, and save the file as UTF-8';
-    throw new UsageError(`${file}, line ${index + 1}: has a no-break space or an invisible character (${name}); ${fix}`);
+    throw new UsageError(
+      `${file}, line ${index + 1}: has a no-break space or an invisible character (${name}); ${fix}`,
+    );
   }
 }
 

@@ -3,7 +3,7 @@ import { isLoopback } from '../base/addresses.ts';
 import { within } from '../base/deadline.ts';
 import { loadSettings, type SettingSources } from '../config/load.ts';
 import { liftHalt } from '../policy/rules/outside.ts';
-import { followSettings, rulesLine, warnOfBlankLists } from './follow-settings.ts';
+import { followSettings, rulesLine } from './follow-settings.ts';
 import { listen } from './listen.ts';
 import { RunningServices } from './services.ts';
 
@@ -54,7 +54,6 @@ function announce({ settings, ledger: { controls }, log }: RunningServices, url:
   for (const { client, reason } of controls.halts) {
     log.warn(`an emergency stop is in force (${reason}); \`${liftHalt(client)}\` lifts it`);
   }
-  warnOfBlankLists(settings, log);
   const lending = upstreams.filter(({ key }) => key !== undefined).map(({ name }) => name);
   if (lending.length > 0 && !keysRequired) {
     log.warn(

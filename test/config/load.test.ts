@@ -130,12 +130,27 @@ describe('as people type and save it', () => {
     expect(await complaint(loadFile(content))).toContain(cause);
   });
 
-  test.each(['', '# nothing yet\n', '---\n', 'mode:\npolicy:\n  # loop: off\nupstreams: []\nclients: ~'])(
+  test.each(['', '# nothing yet\n', '---\n', 'mode:\npolicy:\n  # loop: off\nupstreams: []'])(
     '%j leaves the defaults',
     async (text) => {
       expect(await loadFile(text)).toMatchObject({ mode: 'observe', policy: presetPolicy('default'), clients: [] });
     },
   );
+
+  test.each(['', '\n      # - tiny', '[]', '~', '""'])('a list written as %j is empty', async (blank) => {
+    const lists = `policy:\n  tools:\n    allow: ${blank}\n  models:\n    allow: ${blank}\nclients: ${blank}`;
+    expect(await loadFile(`${lists}\nupstreams:\n  - name: a\n    url: a\n    models: ${blank}`)).toMatchObject({
+      policy: { tools: { allow: [] }, models: { allow: [] } },
+      upstreams: [{ models: [] }],
+      clients: [],
+      keysRequired: true,
+    });
+  });
+
+  test("a client's blank allow list does not inherit the proxy's", async () => {
+    const file = 'policy: {models: {allow: tiny}}\nclients: [{name: a, key_env: A, policy: {models: {allow: }}}]';
+    expect((await loadFile(file, { env: { A: 'a' } })).clients[0].policy.models.allow).toEqual([]);
+  });
 
   test('case, spaces and quotes make no difference', async () => {
     const env = { UNITARES_PROXY_MODE: ' "Enforce"\r', UHAA_POLICY: 'CODING_DEFAULT', UHAA_TOKEN: ' Bearer abc\n' };

@@ -103,49 +103,6 @@ describe('start-up', () => {
   });
 });
 
-it('applies a changed file, keeps the old settings for a broken one, and says what needs a restart', async () => {
-  const file = scratchFile('config.yaml', 'mode: observe\n');
-  const { url, waitFor } = await startProgram((await startModel()).url, ['--config', file]);
-  const refusal = async () => (await send(url, CHAT, { body })).headers['x-uhaa-refusal'];
-  expect(await refusal()).toBeUndefined();
-
-  writeFileSync(file, 'mode: enforce\npolicy: {models: {allow: [other]}}\n');
-  await waitFor(/settings reloaded/);
-  expect(await refusal()).toBe('model_not_allowed');
-
-  writeFileSync(file, 'mode: observe\npolcy: none\n');
-  await waitFor(/keeping the old settings.*line 2/);
-  expect(await refusal()).toBe('model_not_allowed');
-
-  writeFileSync(file, 'mode: enforce\nlimits: {body: 1MB}\n');
-  await waitFor(/need a restart: limits/);
-  expect(await refusal()).toBeUndefined();
-});
-
-it.each([
-  ['an empty list', 'mode: observe\nclients: []\n'],
-  ['a list whose entries are commented out', 'mode: observe\nclients:\n#  - {name: ann, key_env: ANN_KEY}\n'],
-  ['no list', 'policy: default\n'],
-])('keeps keys on when a save leaves %s of clients', async (_, withoutClients) => {
-  const withAnn = 'clients:\n  - {name: ann, key_env: ANN_KEY}\n';
-  const ANN_KEY = 'a-key-that-is-long-enough';
-  const file = scratchFile('config.yaml', 'mode: observe\n');
-  const model = await startModel();
-  const { url, waitFor } = await startProgram(model.url, ['--config', file], { env: { ANN_KEY } });
-  const statusWith = async (headers = {}) => (await send(url, CHAT, { body, headers })).status;
-  const asAnn = { authorization: `Bearer ${ANN_KEY}` };
-
-  writeFileSync(file, withAnn);
-  await expect.poll(statusWith).toBe(401);
-  writeFileSync(file, withoutClients);
-  await waitFor(/no client is left/);
-  model.received.length = 0;
-  expect([await statusWith(), await statusWith(asAnn), model.received]).toEqual([401, 401, []]);
-
-  writeFileSync(file, withAnn);
-  await expect.poll(() => statusWith(asAnn)).toBe(200);
-});
-
 describe('stopping', () => {
   async function startMidStream(options: Parameters<typeof startProgram>[2] = {}) {
     const { model, nextResponse } = await startManualServer();

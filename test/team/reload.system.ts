@@ -1,69 +1,50 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, it } from 'vitest';
+import { pino } from 'pino';
+import { expect, it, onTestFinished } from 'vitest';
+import { start } from '../../src/server/start.ts';
 import { answering } from '../support/agent.ts';
-import { scratchHome, spawnUhaa } from '../support/cli.ts';
+import { scratchHome } from '../support/cli.ts';
 import { startModelServer } from '../support/model-server.ts';
 import { answerOf, bearer, HELLO } from './support.ts';
 
-describe('a save of the file', () => {
-  async function serving(text: string) {
-    const model = await startModelServer(answering(() => ({})));
-    const home = scratchHome();
-    const save = (more: string) =>
-      writeFileSync(
-        join(home, 'config.yaml'),
-        `mode: enforce\nupstreams: [{name: a, url: "${model.url}", key_env: UP}]\n${more}`,
-      );
-    save(text);
-    const program = spawnUhaa(['--port', '0'], { home, env: { UP: 'up', A: 'a', B: 'b' } });
-    const [, url = ''] = await program.waitFor(/listening on (\S+)/);
-    const health = async () => (await fetch(`${url}/_uhaa/health`)).json();
-    return { url, save, health, program };
-  }
+const CLIENT = 'clients: [{name: a, key_env: A}]';
 
-  it.each([
-    'policy:\n  models:\n    allow:\n      # - tiny\n',
-    'policy:\n  models:\n    # allow: [tiny]\n',
-    'policy:\n  # models: {allow: [tiny]}\n',
-    'policy:\n  preset: default\n  # models: {allow: [tiny]}\n',
-  ])('that leaves an allow list blank admits nothing new: %j', async (blank) => {
-    const { url, save, health } = await serving('policy: {models: {allow: [tiny]}}');
-    save(blank);
-    await expect
-      .poll(health)
-      .toMatchObject({ status: 'degraded', configuration: { detail: expect.stringContaining('policy.models.allow') } });
-    expect([await answerOf(url), await answerOf(url, {}, { ...HELLO, model: 'big' })]).toEqual([
-      200,
-      'model_not_allowed',
-    ]);
-    save('policy: {models: {allow: ["*"]}}');
-    await expect.poll(health).toMatchObject({ status: 'ok' });
-    expect(await answerOf(url, {}, { ...HELLO, model: 'big' })).toBe(200);
-  });
+async function serving(text: string) {
+  const model = await startModelServer(answering(() => ({})));
+  const home = scratchHome();
+  const save = (more: string) =>
+    writeFileSync(join(home, 'config.yaml'), `mode: enforce\nport: 0\nupstream: ${model.url}\n${more}`);
+  save(text);
+  const { url, close } = await start({ env: { UHAA_HOME: home, A: 'a' } }, pino({ enabled: false }));
+  onTestFinished(close);
+  const configuration = async () => (await (await fetch(`${url}/_uhaa/health`)).json()).configuration;
+  const ask = (name: string, headers = {}) => answerOf(url, headers, { ...HELLO, model: name });
+  return { save, configuration, ask };
+}
 
-  it('that cannot be applied still removes a client and a model', async () => {
-    const both = 'clients: [{name: a, key_env: A}, {name: b, key_env: B}]\npolicy: {models: {allow: [tiny, big]}}';
-    const { url, save, health } = await serving(both);
-    save('clients: [{name: a, key_env: A}, {name: c, key_env: UNSET}]\npolicy: {models: {allow: [tiny, huge]}}');
-    await expect
-      .poll(health)
-      .toMatchObject({ configuration: { state: 'not_applied', detail: expect.stringContaining('UNSET') } });
-    const models = ['tiny', 'big', 'huge'].map((model) => answerOf(url, bearer('a'), { ...HELLO, model }));
-    expect([await answerOf(url, bearer('b')), ...(await Promise.all(models))]).toEqual([
-      401,
-      200,
-      'model_not_allowed',
-      'model_not_allowed',
-    ]);
-    save(both);
-    await expect.poll(() => answerOf(url, bearer('b'))).toBe(200);
-    expect((await health()).status).toBe('ok');
-  });
+it.each([
+  ['a mistyped key', 'polcy: none', 'polcy is not a setting'],
+  ['a change that needs a restart', 'retention: 90d', 'need a restart: retention.'],
+])('a save with %s changes nothing until it is mended', async (_, fault, cause) => {
+  const { save, configuration, ask } = await serving(`${CLIENT}\npolicy: {models: {allow: [tiny]}}`);
+  save(`policy: {models: {allow: [big]}}\n${fault}`);
+  await expect.poll(configuration).toEqual({ state: 'not_applied', detail: expect.stringContaining(cause) });
+  const answers = [await ask('tiny'), await ask('tiny', bearer('a')), await ask('big', bearer('a'))];
+  expect(answers).toEqual([401, 200, 'model_not_allowed']);
 
-  it('with a key to lend and no client keys, or a blank list, is warned of at the start', async () => {
-    const { program } = await serving('policy:\n  tools:\n    allow:\n');
-    await program.waitFor(/NO CLIENT KEYS/);
-    expect(program.output.stderr).toMatch(/line 5: policy.tools.allow is blank/);
-  });
+  save('policy: {models: {allow: [big]}}');
+  await expect.poll(configuration).toMatchObject({ state: 'ok' });
+  expect([await ask('tiny'), await ask('big')]).toEqual(['model_not_allowed', 200]);
+});
+
+it.each([
+  ['policy:\n  models:\n    allow:\n      # - tiny', 'model_not_allowed'],
+  ['clients:\n  # - {name: a, key_env: A}', 401],
+])('%j admits nothing, after a save as after a restart', async (blank, answer) => {
+  const reloaded = await serving(`${CLIENT}\npolicy: {models: {allow: [tiny]}}`);
+  reloaded.save(blank);
+  await expect.poll(() => reloaded.ask('tiny', bearer('a'))).toBe(answer);
+  const restarted = await serving(blank);
+  expect([await reloaded.ask('tiny'), await restarted.ask('tiny')]).toEqual([answer, answer]);
 });
