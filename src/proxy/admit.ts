@@ -20,13 +20,13 @@ export function admit(exchange: Exchange): Promise<Refusal | undefined> | Refusa
     route: (mayAskModel) =>
       wantsRouting(request.model, listener.upstreamSettings) ? route(exchange, mayAskModel()) : undefined,
     chooseUpstream() {
-      exchange.upstream = upstreamFor(listener.upstreams, exchange.request.routing);
+      exchange.upstream = upstreamFor(listener.upstreams, exchange.request.routingModel);
       return exchange.upstream.priceContext;
     },
     likelyUpstream: () =>
       wantsRouting(request.model, listener.upstreamSettings)
         ? undefined
-        : firstListing(listener.upstreams, request.routing.model)?.priceContext,
+        : firstListing(listener.upstreams, request.routingModel)?.priceContext,
     isAbandoned: () => reply.isOver,
   };
   const flaw = body.decoded ? request.flaw?.reason : 'its Content-Encoding is unknown, or the data is broken';

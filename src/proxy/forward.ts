@@ -11,7 +11,7 @@ type Controller = Dispatcher.DispatchController;
 
 /** What is sent, and the request's own record of where it went. */
 export interface Outgoing extends Incoming, Pick<Exchange, 'body' | 'context' | 'upstream'> {
-  readonly request: Pick<DialectRequest, 'routing' | 'model' | 'askingForUsage'>;
+  readonly request: Pick<DialectRequest, 'routingModel' | 'model' | 'askingForUsage'>;
 }
 
 const SUPERSEDED = new Error('the request is sent again');
@@ -32,7 +32,7 @@ export class Forwarding {
   constructor(outgoing: Outgoing) {
     const { listener, request, context } = outgoing;
     this.#outgoing = outgoing;
-    this.upstream = outgoing.upstream ?? upstreamFor(listener.upstreams, request.routing);
+    this.upstream = outgoing.upstream ?? upstreamFor(listener.upstreams, request.routingModel);
     this.#firstOrigin = this.upstream.origin;
     this.#fallbacks = this.upstream.fallbacks.filter(
       ({ priceContext }) => !context.mustBeFree || isFree(listener.services.pricing, request.model, priceContext),

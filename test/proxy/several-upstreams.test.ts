@@ -154,14 +154,8 @@ it("an Azure request goes by its body's model, whatever its deployment is called
   expect([local.received.length, hosted.received.length]).toEqual([0, 2]);
 });
 
-it.each([
-  [false, 200],
-  [true, 404],
-])(
-  'a model in the path that none lists goes to the first upstream, unless that has a key (%s)',
-  async (hostedFirst, status) => {
-    const { hosted, proxy } = await startTwo({}, { hostedFirst });
-    expect((await proxy.post('/v1beta/models/other:generateContent', { contents: [] })).status).toBe(status);
-    expect(hosted.received).toEqual([]);
-  },
-);
+it('a model in the path that no upstream lists gets 404', async () => {
+  const { local, hosted, proxy } = await startTwo();
+  expect((await proxy.post('/v1beta/models/other:generateContent', { contents: [] })).status).toBe(404);
+  expect([local.received, hosted.received]).toEqual([[], []]);
+});

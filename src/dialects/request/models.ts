@@ -61,17 +61,12 @@ export function pathWithModel(path: string, model: string): string {
   return pattern ? path.replace(pattern, () => model.split('/').map(encodeURIComponent).join('/')) : path;
 }
 
-/** The name by which a request's upstream is chosen. */
-export interface Routing {
-  readonly model: string;
-  readonly isInPath?: true;
-}
-
 /** The models of one request. The URL's comes before the body's. */
 export class NamedModels {
   /** Empty if it names none. */
   readonly first: string;
-  readonly routing: Routing;
+  /** The name by which the request's upstream is chosen. */
+  readonly routingModel: string;
   readonly #inBody: string;
   readonly #query: string;
   readonly #body: Body;
@@ -85,7 +80,7 @@ export class NamedModels {
     const isAzure = AZURE_PATH.test(path);
     this.#inBody = isAzure ? '' : inBody;
     this.first = inPath || inBody;
-    this.routing = isAzure || inPath === '' ? { model: inBody } : { model: inPath, isInPath: true };
+    this.routingModel = isAzure ? inBody : this.first;
     this.#query = query;
     this.#body = body;
     // Now, so that a key which is given twice is found before the request is admitted.

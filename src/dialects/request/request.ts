@@ -11,7 +11,7 @@ import type { Asked, Dialect, LocalReply, RequestUrl } from '../types.ts';
 import type { BodyText } from './abridge.ts';
 import { Body, type List } from './body.ts';
 import type { History } from './history.ts';
-import { modelInPath, NamedModels, pathWithModel, type Routing } from './models.ts';
+import { modelInPath, NamedModels, pathWithModel } from './models.ts';
 import { type ListedTool, toolsIn } from './tools.ts';
 
 /** Providers charge from under a hundred to a few thousand tokens for an image. */
@@ -91,8 +91,8 @@ export class DialectRequest implements RequestFacts {
     return (this.#body.abridgement?.textLeftOut ?? 0) > 0;
   }
 
-  get routing(): Routing {
-    return this.#models.routing;
+  get routingModel(): string {
+    return this.#models.routingModel;
   }
 
   otherModels(): readonly string[] {

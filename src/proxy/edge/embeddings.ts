@@ -46,18 +46,18 @@ export async function embed(incoming: Incoming): Promise<void> {
     names,
     model: request.model,
   });
-  const { routing, model } = request;
+  const { routingModel, model } = request;
   const outgoing: Outgoing = {
     ...incoming,
     body,
     context,
     upstream: undefined,
-    request: { routing, model, askingForUsage: () => undefined },
+    request: { routingModel, model, askingForUsage: () => undefined },
   };
   const sender: Sender = {
     route: () => undefined,
-    chooseUpstream: () => upstreamFor(listener.upstreams, routing).priceContext,
-    likelyUpstream: () => firstListing(listener.upstreams, routing.model)?.priceContext,
+    chooseUpstream: () => upstreamFor(listener.upstreams, routingModel).priceContext,
+    likelyUpstream: () => firstListing(listener.upstreams, routingModel)?.priceContext,
     isAbandoned: () => reply.isOver,
   };
 
@@ -73,7 +73,7 @@ export async function embed(incoming: Incoming): Promise<void> {
       otherModels: () => request.otherModels(),
     };
     const refusal = await governor.admitEmbedding(context, { request: facts, flaw, sender });
-    if (!refusal) outgoing.upstream = upstreamFor(listener.upstreams, routing);
+    if (!refusal) outgoing.upstream = upstreamFor(listener.upstreams, routingModel);
     ending = refusal
       ? { outcome: 'refused', refusal }
       : reply.isOver

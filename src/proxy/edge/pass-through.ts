@@ -109,7 +109,7 @@ async function routeByModel(incoming: Incoming): Promise<{ upstream: Upstream; b
   const { listener, raw, reply } = incoming;
   const body = await listener.bodies.read(raw, reply.raw);
   const request = readModelRequest(incoming.target, body.decoded ?? Buffer.alloc(0));
-  return { upstream: upstreamFor(listener.upstreams, request.routing), body: body.raw };
+  return { upstream: upstreamFor(listener.upstreams, request.routingModel), body: body.raw };
 }
 
 /** A POST that might ask a model for something is read whole, to see whether it does. */

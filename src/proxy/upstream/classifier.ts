@@ -36,7 +36,7 @@ export async function classify(exchange: Exchange, router: Router, candidates: r
   };
   let ending: Ending = { outcome: 'failed', status: null };
   try {
-    aside.upstream = upstreamFor(listener.upstreams, { model: router.classifier });
+    aside.upstream = upstreamFor(listener.upstreams, router.classifier);
     const facts = await ask(aside, aside.upstream, body, router.deadlineMs);
     aside.context.servedModel = facts.servedModel;
     ending = { outcome: 'completed', status: 200, facts };

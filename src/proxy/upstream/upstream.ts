@@ -7,7 +7,6 @@ import { Lru } from '../../base/lru.ts';
 import { printable } from '../../base/text.ts';
 import { formatDuration } from '../../base/units.ts';
 import type { Settings, UpstreamSettings } from '../../config/settings.ts';
-import type { Routing } from '../../dialects/request/models.ts';
 import type { PriceContext } from '../../governor/budgets/pricing.ts';
 import { namesModel } from '../../policy/models.ts';
 
@@ -49,12 +48,10 @@ export function firstListing(upstreams: readonly Upstream[], model: string): Ups
   return upstreams.find(({ settings }) => settings.models.some((glob) => namesModel(glob, model)));
 }
 
-/** The first upstream of all gets a request that names no model, and unless it has a key to spend, any unlisted path. */
-export function upstreamFor(upstreams: readonly Upstream[], { model, isInPath }: Routing): Upstream {
-  const [first] = upstreams;
-  const listing = model === '' ? first : firstListing(upstreams, model);
+/** A request that names no model goes to the first upstream. */
+export function upstreamFor(upstreams: readonly Upstream[], model: string): Upstream {
+  const listing = model === '' ? upstreams[0] : firstListing(upstreams, model);
   if (listing) return listing;
-  if (isInPath && first && first.settings.key === undefined) return first;
   const message = `No upstream lists the model "${printable(model)}". Add it to the models of one of the upstreams.`;
   throw new Failure(404, 'model_not_found', message);
 }
