@@ -58,7 +58,7 @@ export class Identity {
     this.#server = server;
     this.#profile = profile;
     this.#predecessor = profile.predecessor;
-    this.#client = new IdentityClient(server.endpoint, server.clock, server.callTimeoutMs);
+    this.#client = new IdentityClient(server);
     this.verdictState = new VerdictState(server);
     this.#waiters = new Waiters(server, this.verdictState, (report) => this.report(report));
     this.usedAt = server.clock.now();

@@ -73,6 +73,8 @@ export class UnitaresStandIn {
   /** Every tool call, on arrival. */
   readonly calls: { tool: string; args: Fields }[] = [];
   readonly requests: { method?: string; url?: string; headers: IncomingMessage['headers'] }[] = [];
+  /** How often the list of tools was read. */
+  listings = 0;
   rateLimited = 0;
   inFlight = 0;
   mostInFlight = 0;
@@ -194,9 +196,10 @@ export class UnitaresStandIn {
       'update_finding',
     ];
     const mcp = new Server({ name: 'stand-in', version: '1' }, { capabilities: { tools: {} }, jsonSchemaValidator });
-    mcp.setRequestHandler(ListToolsRequestSchema, () => ({
-      tools: tools.map((name) => ({ name, inputSchema: { type: 'object' as const } })),
-    }));
+    mcp.setRequestHandler(ListToolsRequestSchema, () => {
+      this.listings++;
+      return { tools: tools.map((name) => ({ name, inputSchema: { type: 'object' as const } })) };
+    });
     mcp.setRequestHandler(CallToolRequestSchema, async ({ params: { name, arguments: args = {} } }) => {
       this.calls.push({ tool: name, args });
       this.mostInFlight = Math.max(this.mostInFlight, ++this.inFlight);
@@ -231,7 +234,7 @@ export class UnitaresStandIn {
     }
     if (tool.endsWith('_finding')) return this.#finding(identity, args);
     const record = { identity: identity.uuid, summary: String(args.response_text ?? args.outcome_type), args };
-    if (tool !== 'record_result' && tool !== 'outcome_event') return this.#checkIn(identity, record);
+    if (tool !== 'record_result') return this.#checkIn(identity, record);
     this.outcomes.push(record);
     return { success: true };
   }

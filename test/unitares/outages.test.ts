@@ -208,9 +208,22 @@ test("the server's words are cut, made printable and cleared of secrets", async 
   expect(logs.join()).not.toMatch(new RegExp(`${binding}|the-bearer`));
 });
 
-test('a server with only the older tool names is used through them', async () => {
-  const { governance, unitares } = await setUp({}, { tools: ['onboard', 'process_agent_update'] });
-  expect(await governance.ask(CHAT)).toMatchObject({ action: 'proceed', identity: unitares.identities[0]?.uuid });
+test.each([
+  [['onboard', 'start_session'], 'start_session'],
+  [['onboard'], 'onboard'],
+])('a server that lists %j is onboarded with %s, and its list is read once', async (listed, tool) => {
+  const { governance, unitares } = await setUp({ identity: 'session' }, { tools: [...listed, 'sync_state'] });
+  for (const id of ['a', 'b']) expect((await governance.ask(CHAT, { id, parent: null })).action).toBe('proceed');
+  expect(unitares.calls.map((call) => call.tool)).toEqual([tool, 'sync_state', tool, 'sync_state']);
+  expect(unitares.listings).toBe(1);
+});
+
+test('the list of tools is read again after onboarding fails', async () => {
+  const tools = ['sync_state'];
+  const { governance } = await setUp({}, { tools });
+  expect(await governance.ask(CHAT)).toEqual(unavailable(/Unknown tool: start_session/));
+  tools.push('onboard');
+  expect((await governance.ask(CHAT)).action).toBe('proceed');
 });
 
 test('a server that replies in plain JSON is understood', async () => {

@@ -2,19 +2,12 @@ import { randomUUID } from 'node:crypto';
 import type { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import type { Clock } from '../clock.ts';
 import { type Endpoint, NO_ANSWER, Unreachable } from './endpoint.ts';
-import { readFailure } from './reply.ts';
 
-/** Each tool that is called, and the name that older servers know it by. */
-export const OLDER_NAMES = {
-  start_session: 'onboard',
-  sync_state: 'process_agent_update',
-  record_result: 'outcome_event',
-  store_finding: undefined,
-  update_finding: undefined,
-  agent: undefined,
-} as const;
+/** Two names for the tool that creates an identity, the preferred one first. A server may list either. */
+export const ONBOARDING_TOOLS = ['start_session', 'onboard'] as const;
 
-export type Tool = keyof typeof OLDER_NAMES;
+export type Tool =
+  (typeof ONBOARDING_TOOLS)[number] | 'sync_state' | 'record_result' | 'store_finding' | 'update_finding' | 'agent';
 export type McpArguments = Record<string, unknown>;
 
 const MAX_TOOL_PAGES = 20;
@@ -48,21 +41,18 @@ export class McpChannel {
   }
 
   call(tool: Tool, args: McpArguments): Promise<unknown> {
-    return this.#use(async (client) => {
-      const result = await callTool(client, tool, args);
-      const older = OLDER_NAMES[tool];
-      // The server has no error code for a tool that it lacks, so its wording is all there is to go by.
-      const unknown = older && /unknown tool|tool \S+ not found/i.test(readFailure(result)?.reason ?? '');
-      return unknown ? callTool(client, older, args) : result;
-    });
+    return this.#use((client) => callTool(client, tool, args));
   }
 
   listTools(): Promise<string[]> {
     return this.#use(async (client) => {
+      const { ListToolsResultSchema } = await loadSdk();
       const names: string[] = [];
       let cursor: string | undefined;
       for (let page = 0; page === 0 || (cursor && page < MAX_TOOL_PAGES); page++) {
-        const { tools, nextCursor } = await client.listTools({ cursor }, NO_TIMEOUT);
+        // `client.listTools` would also make the SDK check every later reply against the listed schemas.
+        const request = { method: 'tools/list', params: { cursor } } as const;
+        const { tools, nextCursor } = await client.request(request, ListToolsResultSchema, NO_TIMEOUT);
         names.push(...tools.map((tool) => tool.name));
         cursor = nextCursor;
       }

@@ -1,10 +1,9 @@
 import { describeError } from '../../base/errors.ts';
 import { printable } from '../../base/text.ts';
 import type { Parent } from '../adapter/types.ts';
-import type { Clock } from '../clock.ts';
-import { type McpArguments, McpChannel, type Tool } from './channel.ts';
-import type { Endpoint } from './endpoint.ts';
+import { type McpArguments, McpChannel, ONBOARDING_TOOLS, type Tool } from './channel.ts';
 import { type CallFailure, readOnboarding, readReceipt, readVerdict, type VerdictReply } from './reply.ts';
+import type { ServerHealth } from './server-health.ts';
 
 /** How an identity introduces itself. */
 export interface Label {
@@ -30,12 +29,12 @@ export class IdentityClient {
   /** The latest identity, kept after its credential is lost. */
   uuid: string | null = null;
   #credential: string | undefined;
-  readonly #bearer: string | undefined;
+  readonly #server: ServerHealth;
   readonly #channel: McpChannel;
 
-  constructor(endpoint: Endpoint, clock: Clock, timeoutMs: number) {
-    this.#bearer = endpoint.bearer;
-    this.#channel = new McpChannel(endpoint, clock, timeoutMs);
+  constructor(server: ServerHealth) {
+    this.#server = server;
+    this.#channel = new McpChannel(server.endpoint, server.clock, server.callTimeoutMs);
   }
 
   get isOpen(): boolean {
@@ -51,8 +50,12 @@ export class IdentityClient {
       client_hint: label.hint ?? 'uhaa-proxy',
       ...(predecessor && { parent_agent_id: predecessor.uuid, spawn_reason: predecessor.reason }),
     };
-    const reply = await this.#call('start_session', args, readOnboarding);
-    if (reply.kind !== 'onboarded') return this.#explain(reply);
+    const reply = await this.#onboardingTool().then((tool) => this.#call(tool, args, readOnboarding), unreachable);
+    if (reply.kind !== 'onboarded') {
+      // The server may have been replaced, so the next attempt reads its list again.
+      this.#server.onboardingTool = undefined;
+      return this.#explain(reply);
+    }
     this.#credential = reply.binding;
     this.uuid = printable(reply.uuid);
     return undefined;
@@ -77,12 +80,17 @@ export class IdentityClient {
     return reply.kind === 'done' ? reply : this.#explain(reply);
   }
 
-  async #call<Reply>(tool: Tool, args: McpArguments, read: (result: unknown) => Reply): Promise<Reply | CallFailure> {
-    try {
-      return read(await this.#channel.call(tool, { ...args, client_session_id: this.#credential }));
-    } catch (error) {
-      return { kind: 'unreachable', reason: describeError(error) };
+  async #onboardingTool(): Promise<Tool> {
+    if (!this.#server.onboardingTool) {
+      const listed = await this.#channel.listTools();
+      // Later servers also answer tools that they do not list.
+      this.#server.onboardingTool = ONBOARDING_TOOLS.find((tool) => listed.includes(tool)) ?? 'start_session';
     }
+    return this.#server.onboardingTool;
+  }
+
+  #call<Reply>(tool: Tool, args: McpArguments, read: (result: unknown) => Reply): Promise<Reply | CallFailure> {
+    return this.#channel.call(tool, { ...args, client_session_id: this.#credential }).then(read, unreachable);
   }
 
   #explain(failure: CallFailure): CallFailure {
@@ -93,9 +101,13 @@ export class IdentityClient {
 
   #clean(text: string): string {
     let clean = text;
-    for (const secret of [this.#credential, this.#bearer]) {
+    for (const secret of [this.#credential, this.#server.endpoint.bearer]) {
       if (secret) clean = clean.replaceAll(secret, '[hidden]');
     }
     return printable(clean, MAX_REASON_LENGTH);
   }
+}
+
+function unreachable(error: unknown): CallFailure {
+  return { kind: 'unreachable', reason: describeError(error) };
 }

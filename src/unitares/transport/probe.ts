@@ -1,7 +1,7 @@
 import { printable } from '../../base/text.ts';
 import type { UnitaresSettings } from '../../config/settings.ts';
 import { systemClock } from '../clock.ts';
-import { McpChannel, OLDER_NAMES } from './channel.ts';
+import { McpChannel, ONBOARDING_TOOLS } from './channel.ts';
 import { Endpoint, Unreachable } from './endpoint.ts';
 
 export interface ProbeResult {
@@ -12,7 +12,8 @@ export interface ProbeResult {
   readonly fix?: string;
 }
 
-const REQUIRED_TOOLS = ['start_session', 'sync_state'] as const;
+/** Each tool that the proxy needs, with all the names that it may have. */
+const REQUIRED_TOOLS = [ONBOARDING_TOOLS, ['sync_state']] as const;
 const SHORTEST_TIMEOUT_MS = 5_000;
 
 /** Tries the server without creating an identity. What a failure leaves untried is left out. */
@@ -40,12 +41,12 @@ export async function probeUnitares(settings: UnitaresSettings): Promise<ProbeRe
 }
 
 function checkTools(tools: readonly string[]): ProbeResult {
-  const missing = REQUIRED_TOOLS.filter((tool) => !tools.includes(tool) && !tools.includes(OLDER_NAMES[tool]));
+  const missing = REQUIRED_TOOLS.filter((names) => !names.some((name) => tools.includes(name)));
   if (missing.length === 0) return { check: 'tools', ok: true, detail: 'it has the tools to onboard and check in' };
   return {
     check: 'tools',
     ok: false,
-    detail: `it does not list ${missing.join(' or ')}`,
+    detail: `it does not list ${missing.flat().join(' or ')}`,
     fix: 'point UNITARES_MCP_URL at a UNITARES server, version 2.19 or later',
   };
 }

@@ -5,7 +5,7 @@ import { AjvJsonSchemaValidator } from '@modelcontextprotocol/sdk/validation/ajv
 import { VERSION } from '../../base/version.ts';
 import type { Endpoint } from './endpoint.ts';
 
-export { McpError } from '@modelcontextprotocol/sdk/types.js';
+export { ListToolsResultSchema, McpError } from '@modelcontextprotocol/sdk/types.js';
 
 // Each client would otherwise build a validator of its own.
 const jsonSchemaValidator = new AjvJsonSchemaValidator();

@@ -3,6 +3,7 @@ import type { UnitaresSettings } from '../../config/settings.ts';
 import type { Clock } from '../clock.ts';
 import { ConcurrencyLimit } from '../pacing/concurrency-limit.ts';
 import type { GovernanceEvent, NoVerdict } from '../types.ts';
+import type { Tool } from './channel.ts';
 import { Endpoint } from './endpoint.ts';
 import type { CallFailure } from './reply.ts';
 
@@ -28,6 +29,8 @@ export class ServerHealth {
   isConsulted = false;
   /** The proxy's mode now. The library has none. */
   mode: (() => string) | undefined;
+  /** The onboarding tool that the server lists. The list is about 100 KB, so identities share the answer. */
+  onboardingTool: Tool | undefined;
   /** Called at each failure. */
   onFailure: (() => void) | undefined;
   readonly #onEvent: (event: GovernanceEvent) => void;
