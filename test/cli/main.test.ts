@@ -3,7 +3,7 @@ import { Command } from 'commander';
 import { expect, test } from 'vitest';
 import { COMMANDS } from '../../src/cli/commands.ts';
 import { configOption, policyOption, settingSources } from '../../src/cli/shared.ts';
-import { spawnUhaa, uhaa } from '../support/cli.ts';
+import { callUhaa, spawnUhaa, uhaa } from '../support/cli.ts';
 
 test("--version prints the package's version", async () => {
   const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -31,7 +31,7 @@ test.each([
 });
 
 test.each(Object.keys(COMMANDS))('a typo for %s gets a suggestion, whatever options follow', async (name) => {
-  const { code, stderr } = await uhaa([`${name}x`, '--json'], { env: { UNITARES_PROXY_PORT: '0' } });
+  const { code, stderr } = await callUhaa([`${name}x`, '--json'], { env: { UNITARES_PROXY_PORT: '0' } });
   expect([code, stderr]).toEqual([2, `error: unknown command "${name}x"; did you mean "${name}"?\n`]);
 });
 

@@ -4,9 +4,16 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
+import { runInProcess } from './in-process.ts';
 
 /** The built program. */
 export const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+
+// Read once, because a command that runs in this process replaces the environment meanwhile.
+const { PATH, MODE } = process.env;
+
+/** Command lines that serve, start an agent or handle signals, and so need a process of their own. */
+const NEEDS_A_PROCESS = /^(?:$|-|run\b|demo\b|hook hermes (?:run|govern)\b)/;
 
 export interface CliOptions {
   /** Another build of the program. */
@@ -53,16 +60,18 @@ export function scratchHome(): string {
   return folder;
 }
 
-/** Starts the built program. It is killed when the test ends, if it still runs. */
-export function spawnUhaa(
-  args: readonly string[],
-  { main = MAIN, home, env, cwd, input }: CliOptions = {},
-): RunningCli {
+function surroundings({ home, env, cwd }: CliOptions) {
   const userHome = scratchHome();
-  const child = spawn(process.execPath, [main, ...args], {
+  return {
     cwd: cwd ?? userHome,
-    env: { PATH: process.env.PATH, HOME: userHome, UHAA_HOME: home ?? join(userHome, '.uhaa'), ...env },
-  });
+    env: { PATH, HOME: userHome, UHAA_HOME: home ?? join(userHome, '.uhaa'), ...env },
+  };
+}
+
+/** Starts the built program. It is killed when the test ends, if it still runs. */
+export function spawnUhaa(args: readonly string[], options: CliOptions = {}): RunningCli {
+  const { main = MAIN, input } = options;
+  const child = spawn(process.execPath, [main, ...args], surroundings(options));
   afterwards(() => void child.kill('SIGKILL'));
   // The program may exit without reading its input.
   child.stdin.on('error', () => {});
@@ -100,7 +109,13 @@ export function spawnUhaa(
   };
 }
 
-/** Runs the built program to its end. */
+/** Runs a command in this process, which is many times faster than starting the program. */
+export function callUhaa(args: readonly string[], options: CliOptions = {}): Promise<CliResult> {
+  return runInProcess(args, { ...surroundings(options), input: options.input ?? '' });
+}
+
+/** Runs a command to its end. `npm test` calls it in this process where it can; the other suites start the program. */
 export function uhaa(args: readonly string[], options: CliOptions = {}): Promise<CliResult> {
-  return spawnUhaa(args, { input: '', ...options }).exited;
+  const canCall = MODE === 'test' && !options.main && !NEEDS_A_PROCESS.test(args.join(' '));
+  return canCall ? callUhaa(args, options) : spawnUhaa(args, { input: '', ...options }).exited;
 }
