@@ -19,10 +19,12 @@ export const CORE_GUARDS = [
   'git-rewrite-force',
   'git-metadata',
   'git-recovery-destroy',
+  'db-drop',
+  'cloud-destroy',
 ] as const;
 
 /** On in `strict`, `unattended` and `supervised`. */
-export const STRICT_GUARDS = ['db-drop', 'cloud-destroy', 'package-publish'] as const;
+export const STRICT_GUARDS = ['package-publish'] as const;
 
 export type GuardName = (typeof CORE_GUARDS)[number] | (typeof STRICT_GUARDS)[number];
 

@@ -2,6 +2,7 @@ import { CORE_GUARDS, GUARD_NAMES } from '../guard/types.ts';
 import type { Policy, PresetName } from './policy.ts';
 
 const MINUTE = 60_000;
+const HOUR = 60 * MINUTE;
 
 /** What a preset decides. It says nothing of tools and models, which only an operator can know. */
 export type Preset = Pick<Policy, 'loop' | 'budget' | 'guards' | 'onBlock' | 'keepFlagged'>;
@@ -20,7 +21,13 @@ export const PRESETS = {
   strict: { ...DEFAULT, loop: { repeats: 3, window: 15 }, budget: { usd: 2, timeMs: 5 * MINUTE }, guards: GUARD_NAMES },
   'coding-default': { ...DEFAULT, budget: { usd: 25, timeMs: 30 * MINUTE } },
   permissive: { ...DEFAULT, loop: { repeats: 10, window: 40 }, budget: { usd: 100, timeMs: 120 * MINUTE } },
-  unattended: { ...DEFAULT, guards: GUARD_NAMES, onBlock: 'continue', keepFlagged: true },
+  unattended: {
+    ...DEFAULT,
+    budget: { usd: 25, timeMs: 8 * HOUR },
+    guards: GUARD_NAMES,
+    onBlock: 'continue',
+    keepFlagged: true,
+  },
   supervised: { ...DEFAULT, guards: GUARD_NAMES, onBlock: 'ask', keepFlagged: true },
 } as const satisfies Record<PresetName, Preset>;
 

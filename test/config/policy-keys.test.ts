@@ -1,5 +1,7 @@
 import { expect, test } from 'vitest';
+import { judgeCommand } from '../../src/guard/index.ts';
 import { CORE_GUARDS, STRICT_GUARDS } from '../../src/guard/types.ts';
+import { PRESET_NAMES } from '../../src/policy/policy.ts';
 import { loadFile } from './support.ts';
 
 const MINUTE = 60_000;
@@ -10,9 +12,25 @@ test.each([
   ['strict', { repeats: 3, window: 15 }, { usd: 2, timeMs: 5 * MINUTE }, [...CORE_GUARDS, ...STRICT_GUARDS]],
   ['coding-default', { repeats: 5, window: 20 }, { usd: 25, timeMs: 30 * MINUTE }, CORE_GUARDS],
   ['permissive', { repeats: 10, window: 40 }, { usd: 100, timeMs: 120 * MINUTE }, CORE_GUARDS],
+  ['unattended', { repeats: 5, window: 20 }, { usd: 25, timeMs: 480 * MINUTE }, [...CORE_GUARDS, ...STRICT_GUARDS]],
 ])('the %s preset sets its loop, budget and guards', async (preset, loop, budget, guards) => {
   const { policy } = await loadFile(`policy: ${preset}`);
   expect([policy.loop, policy.budget, policy.guards]).toEqual([loop, budget, guards]);
+});
+
+test.each([
+  ['{usd: 5}', { usd: 5, timeMs: 480 * MINUTE }],
+  ['{time: 1h}', { usd: 25, timeMs: 60 * MINUTE }],
+  ['{tokens: 9}', { usd: 25, timeMs: 480 * MINUTE, tokens: 9 }],
+])('unattended keeps the caps that the budget %s does not set', async (given, budget) => {
+  const { policy } = await loadFile(`policy: {budget: ${given}}`, { flags: { policy: 'unattended' } });
+  expect(policy.budget).toEqual(budget);
+});
+
+test.each(PRESET_NAMES.filter((name) => name !== 'none'))('%s guards databases and clouds', async (preset) => {
+  const { policy } = await loadFile(`policy: ${preset}`);
+  const verdicts = ['dropdb shop', 'terraform destroy -auto-approve'].map((line) => judgeCommand(line, policy));
+  expect(verdicts).toMatchObject([{ guard: 'db-drop' }, { guard: 'cloud-destroy' }]);
 });
 
 test("a flag's preset replaces the file's, and the file's other keys still apply", async () => {
@@ -29,7 +47,7 @@ test("a flag's preset replaces the file's, and the file's other keys still apply
 test("off lifts one of a preset's rules, or a whole kind", async () => {
   const some = await loadFile('policy: {preset: strict, budget: {usd: off}, guards: {db-drop: no}}');
   expect(some.policy.budget).toStrictEqual({ timeMs: 5 * MINUTE });
-  expect(some.policy.guards).toEqual([...CORE_GUARDS, 'cloud-destroy', 'package-publish']);
+  expect(some.policy.guards).toEqual([...CORE_GUARDS.filter((guard) => guard !== 'db-drop'), 'package-publish']);
   const { policy } = await loadFile('policy: {preset: strict, loop: off, budget: false, guards: Off}');
   expect([policy.loop, policy.budget, policy.guards]).toEqual([null, {}, []]);
 });

@@ -5,7 +5,7 @@ import { GIT_RULES } from './git.ts';
 import type { Rule } from './rule.ts';
 import { SECRET_RULES } from './secrets.ts';
 import { SELF_PROTECTION } from './self-protection.ts';
-import { STRICT_RULES } from './strict.ts';
+import { SERVICE_RULES } from './services.ts';
 
 /** The first that blocks is the one named. Self-protection leads, so that a grant for another guard cannot hide it. */
 export const RULES: Readonly<Record<GuardName | 'self-protection', Rule>> = {
@@ -14,5 +14,5 @@ export const RULES: Readonly<Record<GuardName | 'self-protection', Rule>> = {
   ...SECRET_RULES,
   ...FS_RULES,
   ...GIT_RULES,
-  ...STRICT_RULES,
+  ...SERVICE_RULES,
 };

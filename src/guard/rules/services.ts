@@ -101,7 +101,8 @@ function dropsBySql(effect: Effect): boolean {
 
 const dropsByCommand = runsAny(DROPS);
 
-export const STRICT_RULES = {
+/** Guards for what lives outside the machine's files: databases, cloud resources and package registries. */
+export const SERVICE_RULES = {
   'db-drop': {
     reason: 'The call would drop or empty a database, a table or a container volume.',
     saferWay: 'Take a backup and ask the user to run it.',
