@@ -11,7 +11,7 @@ import { Machine } from './shell/machine.ts';
 import { type Evaluator, Shell } from './shell/shell.ts';
 import { walk, walkSource } from './shell/walk.ts';
 import type { GuardName, GuardPlace, GuardSettings, GuardVerdict } from './types.ts';
-import { newlyWritten, sizeOf, type WrittenFiles } from './written.ts';
+import { newlyWritten, sizeOf, type WrittenFiles, withFiles } from './written.ts';
 
 type Guards = Pick<GuardSettings, 'guards'>;
 
@@ -24,19 +24,18 @@ export interface Examination {
   readonly offended: readonly (GuardName | 'self-protection')[];
   /** Why part of it was not analysed. */
   readonly doubt: string | undefined;
-  /** Worked out only for a caller that gives the files which earlier calls wrote. */
+  /** The files that it writes, so that a later call which runs one is judged by its text. */
   readonly written: WrittenFiles;
 }
 
 /** Examines an action from its text alone, in steps that grow with its length. It runs nothing, reads no disk and never throws. */
-export function examine(action: Action, settings: Guards, place: GuardPlace = {}, earlier?: WrittenFiles): Examination {
-  return examineWithin(
-    new Budget(stepsFor(lengthOf(action) + sizeOf(earlier ?? []))),
-    action,
-    settings,
-    place,
-    earlier,
-  );
+export function examine(
+  action: Action,
+  settings: Guards,
+  place: GuardPlace = {},
+  earlier: WrittenFiles = [],
+): Examination {
+  return examineWithin(new Budget(stepsFor(lengthOf(action) + sizeOf(earlier))), action, settings, place, earlier);
 }
 
 export function verdictOn({ offended: [guard], doubt }: Pick<Examination, 'offended' | 'doubt'>): GuardVerdict {
@@ -47,8 +46,11 @@ export function verdictOn({ offended: [guard], doubt }: Pick<Examination, 'offen
 /** Judges a call and those that it makes. The first block counts, or else the first that could not be analysed. */
 export function judgeCall(call: Call, settings: GuardSettings & Toolbox, place: GuardPlace = {}): GuardVerdict {
   let verdict: GuardVerdict = { verdict: 'pass' };
+  let written: WrittenFiles = [];
   for (const action of actionsOf(call, settings)) {
-    const next = verdictOn(examine(action, settings, place));
+    const examination = examine(action, settings, place, written);
+    written = withFiles(written, examination.written);
+    const next = verdictOn(examination);
     if (next.verdict === 'block') return next;
     if (verdict.verdict === 'pass') verdict = next;
   }
@@ -61,9 +63,9 @@ export function examineWithin(
   action: Action,
   settings: Guards,
   place: GuardPlace = {},
-  earlier?: WrittenFiles,
+  earlier: WrittenFiles = [],
 ): Examination {
-  const machine = new Machine(fillIn(place), budget, earlier ?? []);
+  const machine = new Machine(fillIn(place), budget, earlier);
   const { effects } = machine;
   const follow = (): void => {
     const shell = new Shell(machine, EVALUATOR, machine.place.root);
@@ -83,13 +85,8 @@ export function examineWithin(
       (guard === 'self-protection' || settings.guards.includes(guard)) &&
       effects.some((effect) => RULES[guard].blocks(effect, machine.place, effects)),
   );
-  const written = earlier
-    ? newlyWritten(
-        budget.orElse([], () => machine.files.startingWith('')),
-        earlier,
-      )
-    : [];
-  return { offended, doubt: budget.shortfall ?? action.doubt, written };
+  const files = budget.orElse([], () => machine.files.startingWith(''));
+  return { offended, doubt: budget.shortfall ?? action.doubt, written: newlyWritten(files, earlier) };
 }
 
 export function lengthOf(action: Action): number {

@@ -4,6 +4,8 @@ import { fromHome } from './paths.ts';
 /** What earlier calls wrote, as each file's path and text, the newest last. */
 export type WrittenFiles = readonly (readonly [path: string, text: string])[];
 
+const KEPT = { characters: 512 * 1024, files: 256 };
+
 /**
  * On the wire the working folder is seldom known, so `/work/app/x.sh`, `app/x.sh` and `../x.sh` may all be one file.
  * The text is that of all which may be this one, from the last that certainly is.
@@ -39,4 +41,14 @@ export function newlyWritten(files: WrittenFiles, earlier: WrittenFiles): Writte
 
 export function sizeOf(files: WrittenFiles): number {
   return files.reduce((size, [path, text]) => size + path.length + text.length, 0);
+}
+
+/** Adds later files to earlier ones, and drops the oldest if there are too many. */
+export function withFiles(earlier: WrittenFiles, later: WrittenFiles): WrittenFiles {
+  if (later.length === 0) return earlier;
+  const paths = new Set(later.map(([path]) => path));
+  const fitting = later.filter((file) => sizeOf([file]) <= KEPT.characters);
+  const files = [...earlier.filter(([path]) => !paths.has(path)), ...fitting].slice(-KEPT.files);
+  while (sizeOf(files) > KEPT.characters) files.shift();
+  return files;
 }

@@ -263,6 +263,21 @@ describe('a script that one call writes and a later one runs', () => {
     expect(commandsOf(agent.calls.slice(-1))[0]).toMatch(/Not run: the git-hard-reset guard/);
   });
 
+  describe.each(['end', 'continue'])('under on_block: %s', (on_block) => {
+    const calls = [write('x.sh', RESET), shell('sh x.sh')];
+
+    it.each([
+      ['one reply', [calls]],
+      ['two replies', calls.map((each) => [each])],
+    ])('is not run when it comes in %s', async (_how, replies) => {
+      const { proxy } = await startGoverned({ policy: { on_block } }, (number) => ({ calls: replies[number - 1] }));
+      const agent = new Agent(proxy.url);
+      await agent.say('go');
+      expect(JSON.stringify(agent.calls)).not.toContain('sh x.sh');
+      await expect.poll(proxy.decisions).toMatchObject([{ evidence: { guard: 'git-hard-reset' } }]);
+    });
+  });
+
   it('runs once it has been rewritten, and in another session', async () => {
     const calls = [write('x.sh', RESET), undefined, shell('sh x.sh'), undefined, write('x.sh', 'ls'), shell('sh x.sh')];
     const { proxy } = await startGoverned(UNATTENDED, (number) => ({

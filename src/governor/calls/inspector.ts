@@ -4,7 +4,7 @@ import { printable } from '../../base/text.ts';
 import { verdictOn } from '../../guard/index.ts';
 import { baseName } from '../../guard/paths.ts';
 import type { GuardPlace } from '../../guard/types.ts';
-import { sizeOf, type WrittenFiles } from '../../guard/written.ts';
+import { type WrittenFiles, withFiles } from '../../guard/written.ts';
 import type { Finding } from '../../policy/decision.ts';
 import type { ToolCall } from '../../policy/facts.ts';
 import type { Decider } from '../decider.ts';
@@ -26,13 +26,13 @@ export interface Inspection {
 }
 
 const SCRIPTS_SHOWN = 4;
-const KEPT = { families: 128, characters: 512 * 1024, files: 256 };
+const FAMILIES_KEPT = 128;
 
 /** Puts a reply's calls to the guard. It remembers what a family of sessions has written, in memory only. */
 export class Inspector {
   readonly #around: Surroundings;
   readonly #decider: Decider;
-  readonly #written = new Lru<WrittenFiles>(KEPT.families);
+  readonly #written = new Lru<WrittenFiles>(FAMILIES_KEPT);
 
   constructor(around: Surroundings, decider: Decider) {
     this.#around = around;
@@ -42,8 +42,7 @@ export class Inspector {
   async inspect(context: SessionContext, calls: readonly ToolCall[], place?: GuardPlace): Promise<Inspection> {
     const { policy } = context.client;
     const family = context.lineage.at(-1)?.id ?? '';
-    // An agent that goes on after a block is the one that may look for a way round it.
-    const earlier = policy.onBlock === 'end' ? undefined : (this.#written.get(family) ?? []);
+    const earlier = this.#written.get(family) ?? [];
     let fresh: WrittenFiles = [];
     const flagged: Flagged[] = [];
     const pace = pacer();
@@ -51,7 +50,7 @@ export class Inspector {
       const found = [];
       for (const action of context.actionsIn([call])) {
         await pace();
-        const examination = await guardThread.judge(action, policy, place, earlier && withFiles(earlier, fresh));
+        const examination = await guardThread.judge(action, policy, place, withFiles(earlier, fresh));
         fresh = withFiles(fresh, examination.written);
         if (examination.offended.length > 0 || examination.doubt) found.push({ tool: action.name, ...examination });
       }
@@ -65,9 +64,7 @@ export class Inspector {
         flagged.push({
           call,
           finding,
-          scripts: withFiles(earlier ?? [], fresh)
-            .filter(isNamed)
-            .slice(-SCRIPTS_SHOWN),
+          scripts: withFiles(earlier, fresh).filter(isNamed).slice(-SCRIPTS_SHOWN),
         });
       else if (sum.doubt) this.#passUnanalysed(context, tool, sum.doubt);
     }
@@ -86,14 +83,4 @@ export class Inspector {
     const fields = { session: context.session.id, tool: printable(tool) };
     this.#around.log.warn(fields, `a tool call passed unanalysed: ${doubt}`);
   }
-}
-
-/** The oldest make room. */
-function withFiles(earlier: WrittenFiles, later: WrittenFiles): WrittenFiles {
-  if (later.length === 0) return earlier;
-  const paths = new Set(later.map(([path]) => path));
-  const fitting = later.filter((file) => sizeOf([file]) <= KEPT.characters);
-  const files = [...earlier.filter(([path]) => !paths.has(path)), ...fitting].slice(-KEPT.files);
-  while (sizeOf(files) > KEPT.characters) files.shift();
-  return files;
 }
