@@ -148,6 +148,14 @@ it("SGLang's counts are read", async () => {
 });
 
 describe('a local address', () => {
+  it.each([
+    [{}, { usd: 7.5, usage: { estimated: true } }],
+    [{ cost_class: 'free' }, { usd: 0, usage: { estimated: false } }],
+  ])('with %j charges a hosted model %j', async (upstream, row) => {
+    const { charge } = await billing(chat(counts(1e6, 1e5)), { upstream });
+    expect(await charge('claude-opus-4-5')).toMatchObject(row);
+  });
+
   it("has a gateway's stated cost", async () => {
     const { charge } = await billing(chat(counts(10, 10)), {
       upstream: {},

@@ -6,10 +6,14 @@ import type { Price } from '../../config/settings.ts';
 import { type Bill, type BilledRun, NO_USAGE, type Usage } from '../../policy/facts.ts';
 import { namesModel } from '../../policy/models.ts';
 import { Catalogue } from './catalogue.ts';
+import { isOnlySoldHosted } from './hosted-models.ts';
 
 /** Where a model runs. `url` picks the provider's own price list. */
 export interface PriceContext {
+  /** The server has `cost_class: free`, or has no cost class and a local address. */
   readonly isFree: boolean;
+  /** It has `cost_class: free`, so a hosted model's name does not make it cost anything. */
+  readonly isDeclaredFree?: boolean;
   readonly url: string | undefined;
   /** Where the request goes if this server fails. */
   readonly fallbacks?: readonly PriceContext[];
@@ -49,7 +53,7 @@ export function filePrice(prices: Prices, models: readonly string[], usage: Usag
   return undefined;
 }
 
-/** What a request costs: by the file's prices, else as its server states, else nothing if local, else by the catalogue. */
+/** Prices a request by the `prices` setting, else as its server states, else at nothing if the model runs locally, else by the catalogue. */
 export class Pricing {
   readonly #prices: () => Prices;
   readonly #log: Logger;
@@ -75,7 +79,10 @@ export class Pricing {
       if (run.usage.input + run.usage.output === 0) return FREE;
       const usd = filePrice(this.#prices(), own, run.usage);
       if (usd !== undefined) return { usd, isEstimate: false };
-      return this.#isFree(models, place) ? FREE : this.#byCatalogue(own, place, run, bill, mustPrice);
+      if (this.#isFree(models, place)) return FREE;
+      const charge = this.#byCatalogue(own, place, run, bill, mustPrice);
+      // A gateway at a local address may pay another price than the provider lists.
+      return place.isFree ? { ...charge, isEstimate: true } : charge;
     });
     const known = charges.flatMap(({ usd }) => usd ?? []);
     const extras = this.#isFree(models, place) ? 0 : guessedToolCost(bill);
@@ -85,8 +92,8 @@ export class Pricing {
     };
   }
 
-  #isFree(models: readonly string[], { isFree, url }: PriceContext): boolean {
-    if (!isFree) return false;
+  #isFree(models: readonly string[], { isFree, isDeclaredFree, url }: PriceContext): boolean {
+    if (!isFree || (!isDeclaredFree && isOnlySoldHosted(models))) return false;
     return !models.some((model) => CLOUD_TAG.test(model) || this.#paid.get(`${url} ${model}`));
   }
 

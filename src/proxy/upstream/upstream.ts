@@ -83,7 +83,7 @@ export class Upstream {
     this.hostname = withoutBrackets(url.hostname);
     this.port = Number(url.port) || (url.protocol === 'https:' ? 443 : 80);
     const isFree = settings.costClass ? settings.costClass === 'free' : isPrivate(url.hostname);
-    this.priceContext = { isFree, url: settings.url, fallbacks: [] };
+    this.priceContext = { isFree, isDeclaredFree: settings.costClass === 'free', url: settings.url, fallbacks: [] };
     this.#canProbe = !hasProxy || isPrivate(url.hostname);
     this.#base = url.pathname.replace(/\/+$/, '');
     this.#root = this.#base.replace(/\/v1$/, '');
