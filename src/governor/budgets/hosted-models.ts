@@ -21,7 +21,7 @@ const OPEN_WEIGHTS = anyOf(/llama|gemma|gpt-oss|distill|gguf|mlx|:latest$/, /(?<
  */
 export function isOnlySoldHosted(names: readonly string[]): boolean {
   for (const name of names) {
-    const bare = name.toLowerCase().replace(/^(?:.*\/)?(?:[a-z]+\.)*(?=[a-z]+[-\d])|^.*\//, '');
+    const bare = name.toLowerCase().replace(/^(?:.*\/)?(?:[a-z]+\.)*/, '');
     if (OPEN_WEIGHTS.test(bare)) return false;
     if (HOSTED_ONLY.test(bare)) return true;
   }
