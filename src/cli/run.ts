@@ -131,8 +131,8 @@ function summary({ session, plan, report, stop, durationMs }: RunEnding, { mode 
   ];
 }
 
-function getsNoKey({ key, withholdsCredentials }: UpstreamSettings): boolean {
-  return key === undefined && withholdsCredentials === true;
+function getsNoKey({ key, trusted }: UpstreamSettings): boolean {
+  return key === undefined && trusted === false;
 }
 
 /** The user's own arguments and settings may hold keys, so only what the run adds is shown. */

@@ -101,10 +101,11 @@ function resolveUpstreams(context: Context): UpstreamSettings[] {
     return url === undefined ? [] : [{ name: 'default', url, models: ['*'] }];
   }
   const upstreams = listed.map(
-    ({ name, url, key_env, models = ['*'], cost_class, context: size, tools, fallback }, index) => ({
+    ({ name, url, key_env, trusted, models = ['*'], cost_class, context: size, tools, fallback }, index) => ({
       name,
       url,
       key: key_env && readKey(context, ['upstreams', index], key_env, sources.keys !== 'none'),
+      trusted,
       models,
       costClass: cost_class,
       context: size,

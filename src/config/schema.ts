@@ -104,6 +104,7 @@ const upstream = group({
   name,
   url: upstreamUrl,
   key_env: optional(keyVariable),
+  trusted: optional(toggle),
   models: optionalList(name),
   cost_class: optional(choice(COST_CLASSES)),
   context: optional(bounded(parseCount, [1, NO_MAX], 'a number of tokens, such as 32768')),

@@ -8,8 +8,8 @@ export interface UpstreamSettings {
   readonly url: string;
   /** The upstream's own key, read from `key_env`. */
   readonly key?: string | undefined;
-  /** Set by `uhaa run` where the agent's own credentials were meant for another server. */
-  readonly withholdsCredentials?: boolean | undefined;
+  /** Whether it gets the client's own credentials and other headers. If unset, it does only as the sole upstream. */
+  readonly trusted?: boolean | undefined;
   /** Case-blind globs; `['*']` for the single upstream. */
   readonly models: readonly string[];
   readonly costClass?: (typeof COST_CLASSES)[number] | undefined;

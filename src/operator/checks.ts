@@ -61,7 +61,7 @@ function judgeModelList({ url, key, models }: UpstreamSettings, status: number, 
   if (status === 401 || status === 403) {
     const fix = key
       ? 'Put a valid key in the variable that its key_env names.'
-      : 'Give it a key_env under `upstreams`. Clients that send a key of their own work without that.';
+      : 'Give it a key_env under `upstreams`. Or let clients send their own, which needs `trusted: true` if there are several upstreams.';
     return { ok: false, detail: `${url} ${key ? 'refuses its key' : 'wants a key'} (${status})`, fix };
   }
   const data = typeof body === 'object' && body !== null && 'data' in body ? (body.data ?? []) : undefined;

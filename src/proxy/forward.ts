@@ -26,7 +26,7 @@ export class Forwarding {
   askedForUsage = false;
   readonly #outgoing: Outgoing;
   readonly #fallbacks: Upstream[];
-  /** The only one that the client's own credential was meant for. */
+  /** A fallback at any other origin gets none of the client's credentials. */
   readonly #firstOrigin: string;
 
   constructor(outgoing: Outgoing) {
@@ -48,7 +48,7 @@ export class Forwarding {
     const bytes = withUsage ?? body.raw;
     const { origin, path, headers } = addressTo(upstream, this.#outgoing, {
       lendKey: true,
-      withholds: upstream.origin !== this.#firstOrigin,
+      isDiverted: upstream.origin !== this.#firstOrigin,
     });
     headers['accept-encoding'] = 'identity';
     headers['content-length'] = String(bytes.length);

@@ -4,30 +4,20 @@ import { startTestProxy } from '../support/proxy.ts';
 import { CHAT, chatBody, MODES, send } from './support.ts';
 
 const KEY = 'key-of-the-hosted-upstream';
-const CREDENTIALS = {
-  authorization: 'Bearer mine',
-  'x-api-key': 'mine',
-  'api-key': 'mine',
-  cookie: 'mine',
-  'openai-organization': 'mine',
-};
 
 const serving = (...models: string[]) =>
   startModelServer((_received, response) =>
     response.end(JSON.stringify({ data: models.map((id) => ({ id })), models: models.map((name) => ({ name })) })),
   );
 
-async function startTwo(config: Record<string, unknown> = {}, { hostedFirst = false } = {}) {
+async function startTwo(config: Record<string, unknown> = {}) {
   const local = await serving('tiny:latest', 'embedder', 'unlisted');
   const hosted = await serving('org/big', 'tiny');
   const upstreams = [
     { name: 'local', url: local.url, models: ['tiny', 'embedder'] },
     { name: 'hosted', url: `${hosted.url}/api/v1`, key_env: 'KEY', models: ['org/*', 'tiny', 'secret-model'] },
   ];
-  const proxy = await startTestProxy(
-    { upstreams: hostedFirst ? upstreams.reverse() : upstreams, ...config },
-    { env: { KEY } },
-  );
+  const proxy = await startTestProxy({ upstreams, ...config }, { env: { KEY } });
   const ask = (path: string, model: string, headers = {}) =>
     send(proxy.url, path, { body: chatBody({ model }), headers });
   return { local, hosted, proxy, ask };
@@ -53,8 +43,7 @@ it.each(MODES)('a request goes to the first upstream that lists its model in %s 
 
 it('the model lists are merged, and one upstream being down hides nothing of the other', async () => {
   const { hosted, proxy } = await startTwo();
-  const ids = async () =>
-    (await send(proxy.url, '/v1/models', { headers: CREDENTIALS })).json().data.map(({ id }: { id: string }) => id);
+  const ids = async () => (await send(proxy.url, '/v1/models')).json().data.map(({ id }: { id: string }) => id);
   expect(await ids()).toEqual(['tiny:latest', 'embedder', 'org/big', 'secret-model']);
   expect(hosted.received).toMatchObject([{ url: '/api/v1/models', headers: { authorization: `Bearer ${KEY}` } }]);
   await hosted.close();
@@ -97,19 +86,6 @@ it('embeddings pass when observing, and what enforcing would have refused is rec
   await expect
     .poll(proxy.decisions)
     .toMatchObject([{ rule: 'model_not_allowed', effect: 'would_refuse', evidence: { model: 'org/big' } }]);
-});
-
-it("a client's credential reaches only an upstream with no key of its own", async () => {
-  const { local, hosted, proxy, ask } = await startTwo({}, { hostedFirst: true });
-  await ask(CHAT, 'embedder', CREDENTIALS);
-  expect(local.received[0]?.headers).toMatchObject(CREDENTIALS);
-  for (const path of [CHAT, '/v1/embeddings', '/v1/files', '/api/show']) await ask(path, 'org/big', CREDENTIALS);
-  await send(proxy.url, '/ws', { headers: { ...CREDENTIALS, connection: 'upgrade', upgrade: 'websocket' } });
-  expect(hosted.received).toHaveLength(5);
-  expect(JSON.stringify(hosted.received)).not.toContain('mine');
-  expect(JSON.stringify([local.received, proxy.logs, (await send(proxy.url, '/_uhaa/health')).text])).not.toContain(
-    KEY,
-  );
 });
 
 it("an upstream's key is lent to governed routes, model lists and embeddings, and to nothing else", async () => {

@@ -36,9 +36,7 @@ async function planOf([command = '', ...args]: string[], { env: given, files = {
   const order = { command, args, env, cwd: join(home, 'work'), name: 'test', model };
   const plan = await makePlan(order, settings, async () => `http://port${++ports}`);
   const servers = plan.routes.map(({ upstreams }) =>
-    upstreams
-      .map(({ url, key, withholdsCredentials }) => `${url} ${key ?? (withholdsCredentials ? 'none' : 'own')}`)
-      .join(),
+    upstreams.map(({ url, key, trusted }) => `${url} ${key ?? (trusted === false ? 'none' : 'own')}`).join(),
   );
   return { ...plan, servers, told: JSON.stringify([plan.args, plan.env, [...plan.files.values()]]) };
 }

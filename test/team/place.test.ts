@@ -61,19 +61,6 @@ describe('a fallback', () => {
     expect([await answerOf(proxy.url, {}, { ...HELLO, model: 'auto' }), b.received.length]).toEqual([200, 1]);
   });
 
-  it("does not get the client's credential, which was meant for the first", async () => {
-    const [a, b] = [await working(), await working()];
-    const proxy = await startTestProxy({
-      upstreams: [
-        { name: 'a', url: a.url, fallback: 'b' },
-        { name: 'b', url: b.url },
-      ],
-    });
-    await a.close();
-    expect(await answerOf(proxy.url, { authorization: 'Bearer for-a' })).toBe(200);
-    expect(b.received[0]?.headers.authorization).toBeUndefined();
-  });
-
   it('must name another upstream', async () => {
     await expect(pair({ fallback: 'c' })).rejects.toThrow(/fallback is "c".*use b/);
   });

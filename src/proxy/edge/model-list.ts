@@ -1,7 +1,7 @@
 import { asObject, isObject, type Json } from '../../base/json.ts';
 import { namesModel } from '../../policy/models.ts';
 import type { Incoming } from '../exchange.ts';
-import { headersForUpstream } from '../upstream/headers.ts';
+import { addressTo } from '../upstream/headers.ts';
 import { namedModels } from '../upstream/ranking.ts';
 import { firstListing, type Upstream } from '../upstream/upstream.ts';
 
@@ -31,19 +31,16 @@ export async function sendModelList(incoming: Incoming): Promise<void> {
 }
 
 /** An upstream that is down or has no such route adds nothing, and hides nothing of the others. */
-async function fetchList({ listener, raw, target }: Incoming, upstream: Upstream, listKey: string): Promise<Json[]> {
-  // The client meant its own credential for one server, and there is no telling which.
-  const from = {
-    accept: 'application/json',
-    'anthropic-version': raw.headers['anthropic-version'],
-    via: raw.headers.via,
-  };
+async function fetchList(incoming: Incoming, upstream: Upstream, listKey: string): Promise<Json[]> {
+  const { listener, target } = incoming;
+  const listTarget = { ...target, path: target.route === '/api/tags' ? target.route : '/v1/models' };
+  const { origin, path, headers } = addressTo(upstream, { ...incoming, target: listTarget }, { lendKey: true });
   try {
     const { body } = await listener.dispatcher.request({
-      origin: upstream.origin,
-      path: upstream.pathFor(target.route === '/api/tags' ? target.route : '/v1/models'),
+      origin,
+      path,
       method: 'GET',
-      headers: headersForUpstream(from, upstream, { via: listener.via, lendKey: true }),
+      headers: { ...headers, accept: 'application/json', 'accept-encoding': 'identity', 'content-length': undefined },
       signal: AbortSignal.timeout(LIST_DEADLINE_MS),
     });
     const list = asObject(await readList(body))[listKey];

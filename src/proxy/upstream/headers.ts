@@ -5,6 +5,7 @@ import { isGeminiRoute } from '../../dialects/gemini/index.ts';
 import type { Bill } from '../../policy/facts.ts';
 import { CREDENTIAL_HEADERS, withoutKeys } from '../edge/access.ts';
 import type { Incoming } from '../exchange.ts';
+import { onlyNeededHeaders, onlyNeededParameters } from './untrusted.ts';
 import type { Upstream } from './upstream.ts';
 
 export type Headers = Record<string, string | string[] | undefined>;
@@ -31,26 +32,27 @@ export function newViaMark(): string {
   return `1.1 uhaa-${randomUUID().slice(0, 8)}`;
 }
 
-/** Where a client's request goes, and with what headers. An upstream with a key of its own gets none of the client's. */
+/**
+ * Where a client's request goes, and with what headers. Only a trusted upstream gets all that the client sent, and
+ * its own key, if it has one, replaces the client's. `isDiverted` marks a fallback at another address, which the
+ * client's credentials were not meant for.
+ */
 export function addressTo(
   upstream: Upstream,
   { listener, raw, target }: Incoming,
-  { lendKey, withholds = false }: { lendKey: boolean; withholds?: boolean },
+  { lendKey, isDiverted = false }: { lendKey: boolean; isDiverted?: boolean },
 ): { origin: string; path: string; headers: Headers } {
-  const { key, withholdsCredentials } = upstream.settings;
-  const query =
-    key === undefined && !withholdsCredentials && !withholds ? target.query : withoutKeys(target.query, () => true);
+  const { key, trusted = listener.upstreams.length === 1 } = upstream.settings;
+  const isTrusted = trusted && !isDiverted;
+  const headers = isTrusted ? raw.headers : onlyNeededHeaders(raw.headers);
+  const offered = isTrusted ? target.query : onlyNeededParameters(target.query);
+  const query = key === undefined ? offered : withoutKeys(offered, () => true);
   const isGoogles = target.dialect ? target.dialect.name === 'gemini' : isGeminiRoute(target.route);
   const isAzures = /\/openai\/(?:deployments|v1|responses)(?:\/|$)/i.test(upstream.pathFor(target.path));
   return {
     origin: upstream.origin,
     path: upstream.pathFor(target.path) + query,
-    headers: headersForUpstream(withholds ? withoutCredentials(raw.headers) : raw.headers, upstream, {
-      via: listener.via,
-      lendKey,
-      isGoogles,
-      isAzures,
-    }),
+    headers: headersForUpstream(headers, upstream, { via: listener.via, lendKey, isGoogles, isAzures }),
   };
 }
 
@@ -61,11 +63,11 @@ export function headersForUpstream(
 ): Headers {
   const headers = endToEnd(from, NOT_FORWARDED);
   headers.via = from.via ? `${from.via}, ${via}` : via;
-  const { key, withholdsCredentials } = upstream.settings;
-  if (key === undefined && !withholdsCredentials) return headers;
+  const { key } = upstream.settings;
+  if (key === undefined) return headers;
 
   for (const name of CLIENT_CREDENTIALS) delete headers[name];
-  if (!lendKey || key === undefined) return headers;
+  if (!lendKey) return headers;
   // Google takes a bearer for an OAuth token, which begins so.
   if (isGoogles && !key.startsWith('ya29.')) headers['x-goog-api-key'] = key;
   else headers.authorization = `Bearer ${key}`;
@@ -73,10 +75,6 @@ export function headersForUpstream(
   if (isAzures && !key.startsWith('eyJ')) headers['api-key'] = key;
   if (from['anthropic-version'] !== undefined) headers['x-api-key'] = key;
   return headers;
-}
-
-function withoutCredentials(headers: IncomingHttpHeaders): IncomingHttpHeaders {
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => !CLIENT_CREDENTIALS.includes(name)));
 }
 
 export function headersForClient(from: Headers, upstream: Upstream): OutgoingHttpHeaders {

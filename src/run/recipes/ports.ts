@@ -77,7 +77,7 @@ export class RunPorts {
 
   /** True where no server would be given the agent's credentials for this family. */
   withholdsAll(family: ProviderFamily): boolean {
-    const takesThem = (each: UpstreamSettings): boolean => each.key === undefined && isAt(each, family.provider);
+    const takesThem = (each: UpstreamSettings): boolean => each.key === undefined && mayGetLogin(each, family.provider);
     return this.usesConfigured(family) && !this.#configured.some(takesThem);
   }
 
@@ -92,7 +92,7 @@ export class RunPorts {
     const given = this.#baseUrlOf(family);
     if (given) return this.toServer(variable, given);
     if (this.#configured.length === 0) return this.#open(variable, [single(provider)], path);
-    const upstreams = this.#configured.map((each) => ({ ...each, withholdsCredentials: !isAt(each, provider) }));
+    const upstreams = this.#configured.map((each) => ({ ...each, trusted: mayGetLogin(each, provider) }));
     return this.#open(variable, upstreams, path);
   }
 
@@ -113,7 +113,7 @@ export class RunPorts {
     const upstreams = (given ? [single(owner)] : this.#configured).map((each) => ({
       ...each,
       key: each.key ?? (isAt(each, owner) ? key : undefined),
-      withholdsCredentials: true,
+      trusted: false,
     }));
     return this.#open(label, upstreams, pathOf(owner));
   }
@@ -137,6 +137,11 @@ export class RunPorts {
 
 function single(url: string): UpstreamSettings {
   return { name: new URL(url).host, url, models: ['*'] };
+}
+
+/** An agent's login belongs to one provider, so no other upstream gets it, even one that is marked `trusted`. */
+function mayGetLogin(upstream: UpstreamSettings, provider: string): boolean {
+  return upstream.trusted !== false && isAt(upstream, provider);
 }
 
 function isAt(upstream: UpstreamSettings, url: string): boolean {
