@@ -1,6 +1,8 @@
 // From checked keys to settings: the defaults, and the rules that concern more than one key.
 
 import { randomUUID } from 'node:crypto';
+import { isPrivate } from '../base/addresses.ts';
+import { asObject } from '../base/json.ts';
 import type { Policy } from '../policy/policy.ts';
 import { presetPolicy } from '../policy/presets.ts';
 import { badSetting, checkLayer, type KeyPath, type Layer } from './layer.ts';
@@ -100,6 +102,7 @@ function resolveUpstreams(context: Context): UpstreamSettings[] {
     const url = overrides.upstream ?? file.upstream ?? (sources.forRun ? undefined : 'http://localhost:11434');
     return url === undefined ? [] : [{ name: 'default', url, models: ['*'] }];
   }
+  for (const [index, { url, key_env }] of listed.entries()) if (key_env) requireChosenScheme(layer, url, index);
   const upstreams = listed.map(
     ({ name, url, key_env, trusted, models = ['*'], cost_class, context: size, tools, fallback }, index) => ({
       name,
@@ -115,6 +118,15 @@ function resolveUpstreams(context: Context): UpstreamSettings[] {
   );
   requireDistinct(layer, 'upstreams', 'name', upstreams, ({ name }) => name.toLowerCase());
   return upstreams;
+}
+
+/** A URL such as `api.example.com:8443` is read as http, which would send the key over the internet unencrypted. */
+function requireChosenScheme(layer: Layer, url: string, index: number): void {
+  const { protocol, hostname } = new URL(url);
+  const written = asObject([asObject(layer.value).upstreams].flat()[index]).url;
+  if (protocol === 'https:' || isPrivate(hostname) || /http:/i.test(String(written))) return;
+  const problem = 'has no scheme; write https://, or http:// if its key may be sent unencrypted';
+  throw badSetting(layer, ['upstreams', index, 'url'], problem);
 }
 
 function fallbackNamed({ layer, file }: Context, wanted: string, index: number): string {

@@ -3,7 +3,8 @@ import { describeError, UsageError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import { type KeyPath, keyName, type Layer } from './layer.ts';
 
-const INVISIBLE = /(?![ \t])[\p{Z}\p{Cc}\p{Cf}]/u;
+/** Joiners are left alone, because Persian words and emoji are spelled with them. */
+const INVISIBLE = /(?![ \t\p{Join_Control}])[\p{Z}\p{Cc}\p{Cf}]/u;
 const COMMENT = /(?:^|[ \t])#.*/s;
 const QUOTE_THE_GLOB = 'a value that starts with * needs quotes around it';
 

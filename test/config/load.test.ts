@@ -175,6 +175,10 @@ describe('as people type and save it', () => {
     ]);
   });
 
+  test('a name may have the joiners that its script needs', async () => {
+    expect((await loadFile('policy: {tools: {deny: [پاک\u200cکن]}}')).policy.tools.deny).toEqual(['پاک\u200cکن']);
+  });
+
   test('anchors and merge keys work', async () => {
     const file = 'prices:\n  a: &a {input: 1, output: 2}\n  b: {<<: *a, output: 3}';
     expect((await loadFile(file)).prices.b).toEqual({ input: 1, output: 3 });
@@ -194,6 +198,11 @@ describe('as people type and save it', () => {
     ['https://api.example.com/v1/chat/completions', 'https://api.example.com/v1'],
   ])('the upstream %s is %s', async (typed, url) => {
     expect((await loadFile('', { flags: { upstream: typed } })).upstreams[0].url).toBe(url);
+  });
+
+  test.each(['http://gpu.example.com:8000', '10.0.0.5:8000'])('a key may go to %s over http', async (url) => {
+    const { upstreams } = await loadFile(`upstreams: [{name: a, url: "${url}", key_env: A}]`, { env: { A: 'a' } });
+    expect(upstreams).toMatchObject([{ url: expect.stringMatching(/^http:/), key: 'a' }]);
   });
 
   test.each(['127.0.0.1:8767', '127.0.0.1:8767/mcp', 'http://127.0.0.1:8767/mcp//'])(
