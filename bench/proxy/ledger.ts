@@ -78,7 +78,7 @@ function pastRequest(serial: number, at: number): RequestRecord {
 }
 
 function pastSession({ session, model, at }: RequestRecord): SessionUpdate {
-  const unknown = { name: null, agent: null, parent: null, trail: null };
+  const unknown = { name: null, agent: null, parent: null, loopState: null };
   return {
     id: session,
     client: '',

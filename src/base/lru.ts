@@ -13,6 +13,10 @@ export class Lru<Value> {
     return value;
   }
 
+  values(): Value[] {
+    return [...this.#entries.values()];
+  }
+
   set(key: string, value: Value): void {
     this.#entries.delete(key);
     this.#entries.set(key, value);

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { printable } from '../base/text.ts';
-import { deskAt } from '../operator/controls.ts';
+import { readControls } from '../operator/controls.ts';
 import {
   formatCompact,
   formatCost,
@@ -15,6 +15,7 @@ import {
   coverOf,
   guardsOff,
   type Inherited,
+  inheritedBlockInWords,
   titleOf,
   troubleOf,
   withInherited,
@@ -30,7 +31,7 @@ import {
   fleetTree,
   stateOf,
 } from '../store/sql/read-fleet.ts';
-import { sessionsById } from '../store/sql/read-sessions.ts';
+import { blockedSessions, sessionsById } from '../store/sql/read-sessions.ts';
 import type { Store } from '../store/store.ts';
 import type { SessionRecord } from '../store/types.ts';
 import { clientOption, configOption, examples, jsonOption, printJson, sinceOption } from './shared.ts';
@@ -109,7 +110,10 @@ async function printAsJson(store: Store, filter: FleetFilter): Promise<void> {
 
 export async function printFleet(store: Store, all: boolean, filter: FleetFilter = {}): Promise<void> {
   const summary = await fleetSummary(store, filter);
-  await printLines(haltLines((await deskAt(store)).controls.halts));
+  const { halts, blocks } = await readControls(store);
+  const live = new Set((await blockedSessions(store)).map(({ block }) => block?.identity));
+  const inherited = blocks.filter(({ identity }) => !live.has(identity)).map(inheritedBlockInWords);
+  await printLines([...haltLines(halts), ...inherited.map((line) => paint(printable(line, 2000), 'red'))]);
   if (summary.sessions === 0) {
     const isFiltered = filter.since !== undefined || filter.client !== undefined;
     await printLines([

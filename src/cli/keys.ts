@@ -4,7 +4,7 @@ import { addKey, type KeyView, listKeys, revokeKey, turnKeysOff } from '../opera
 import { configOption, examples, jsonOption, policyOption, printJson, readSettings } from './shared.ts';
 import { type Column, tableLines } from './table.ts';
 import { printLines } from './terminal.ts';
-import { atDesk, noteUnstored, settingsDespiteFaults } from './with-ledger.ts';
+import { noteUnstored, settingsDespiteFaults, storeOption, withOrderContext } from './with-ledger.ts';
 
 type AddOptions = Partial<Record<'policy' | 'dailyUsd' | 'dailyTokens' | 'monthlyUsd' | 'monthlyTokens', string>> & {
   json?: true;
@@ -33,7 +33,7 @@ export function register(program: Command): void {
     .option('--monthly-tokens <count>', 'the same in tokens')
     .action(add);
   action('list', "show the keys and the file's clients, with what they have spent").action(list);
-  action('revoke <name>', 'end a key; keys stay on').action(revoke);
+  action('revoke <name>', 'end a key; keys stay on').addOption(storeOption()).action(revoke);
   action('off', 'serve without keys again, once all are revoked').action(off);
 }
 
@@ -47,7 +47,11 @@ async function add(name: string, options: AddOptions, command: Command): Promise
   };
   const settings = await readSettings(command);
   const flag = (path: readonly PropertyKey[]): string => (path[0] === 'name' ? 'the name' : `--${path.join('-')}`);
-  const { key, turnedKeysOn, name: kept } = await atDesk(settings, (desk) => addKey(desk, settings, terms, flag));
+  const {
+    key,
+    turnedKeysOn,
+    name: kept,
+  } = await withOrderContext(settings, (context) => addKey(context, settings, terms, flag));
   if (options.json) printJson({ name: kept, key });
   else await printLines([key]);
   const notes = [
@@ -62,10 +66,10 @@ async function add(name: string, options: AddOptions, command: Command): Promise
 
 async function list(options: { json?: true }, command: Command): Promise<void> {
   const settings = await readSettings(command);
-  await atDesk(settings, async (desk) => {
-    const keys = await listKeys(desk, settings);
+  await withOrderContext(settings, async (context) => {
+    const keys = await listKeys(context, settings);
     if (options.json) return printJson(keys);
-    const none = desk.controls.keysOn
+    const none = context.controls.keysOn
       ? 'No key is left, so every request gets 401.'
       : 'Keys are off, so anyone may use the proxy.';
     await printLines(keys.length > 0 ? tableLines(COLUMNS, keys) : [`${none} \`uhaa keys add NAME\` makes one.`]);
@@ -74,7 +78,7 @@ async function list(options: { json?: true }, command: Command): Promise<void> {
 
 async function revoke(name: string, options: { json?: true }, command: Command): Promise<void> {
   const settings = await settingsDespiteFaults(command);
-  const outcome = await atDesk(settings, (desk) => revokeKey(desk, settings, name));
+  const outcome = await withOrderContext(settings, (context) => revokeKey(context, settings, name));
   noteUnstored(outcome);
   if (options.json) printJson(outcome);
   else await printLines([`Revoked ${outcome.name}'s key. Keys stay on.`]);
@@ -82,7 +86,7 @@ async function revoke(name: string, options: { json?: true }, command: Command):
 
 async function off(options: { json?: true }, command: Command): Promise<void> {
   const settings = await readSettings(command);
-  await atDesk(settings, turnKeysOff);
+  await withOrderContext(settings, turnKeysOff);
   const { keysRequired, configFile } = settings;
   if (options.json) printJson({ keysRequired });
   else

@@ -2,15 +2,14 @@ import type { Command } from 'commander';
 import { UsageError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import type { Settings } from '../config/settings.ts';
-import { type Desk, EMERGENCY, type HaltOutcome, orderHalt } from '../operator/controls.ts';
+import { EMERGENCY, type HaltOutcome, type OrderContext, orderHalt } from '../operator/controls.ts';
 import { checkedReason, killSession, killUnseen } from '../operator/orders.ts';
 import { outcomeView } from '../operator/views.ts';
-import { SHORTEST_PREFIX } from '../store/controls.ts';
+import { SHORTEST_PREFIX } from '../store/controls/control.ts';
 import { faultOf, StoreError } from '../store/sql/sql.ts';
 import { clientOption, configOption, examples, jsonOption, printJson } from './shared.ts';
 import { printLines } from './terminal.ts';
 import {
-  atDesk,
   certificateLines,
   describeFamily,
   haltLines,
@@ -18,6 +17,8 @@ import {
   SESSION_HELP,
   scopeOf,
   settingsDespiteFaults,
+  storeOption,
+  withOrderContext,
 } from './with-ledger.ts';
 
 interface KillOptions {
@@ -37,6 +38,7 @@ export function register(program: Command): void {
     .addOption(clientOption("stop this client's traffic, new sessions included"))
     .addOption(jsonOption())
     .addOption(configOption())
+    .addOption(storeOption())
     .addHelpText('after', examples('uhaa kill k3f9 --reason "editing the wrong repository"', 'uhaa kill --all'))
     .action(kill);
 }
@@ -48,14 +50,14 @@ async function kill(id: string | undefined, options: KillOptions, command: Comma
   const reason = checkedReason(options.reason ?? EMERGENCY);
   const settings = await settingsDespiteFaults(command);
   if (client === undefined)
-    return atDesk(settings, (desk) => killOne(desk, settings, id ?? '', reason, options), 'command');
-  const order = (desk: Desk): Promise<HaltOutcome> => orderHalt(desk, settings, client, reason);
-  const outcome = await atDesk(settings, order, 'command').catch((error: unknown) => {
+    return withOrderContext(settings, (context) => killOne(context, settings, id ?? '', reason, options), 'command');
+  const order = (context: OrderContext): Promise<HaltOutcome> => orderHalt(context, settings, client, reason);
+  const outcome = await withOrderContext(settings, order, 'command').catch((error: unknown) => {
     if (faultOf(error) !== 'absent') throw error;
     process.stderr.write(
       `No proxy has used the ledger of ${printable(settings.home, 500)}. If one is running, it is NOT stopped: give its UHAA_HOME or --config.\n`,
     );
-    return atDesk(settings, order);
+    return withOrderContext(settings, order);
   });
   noteUnstored(outcome);
   if (options.json) printJson(outcome);
@@ -63,21 +65,21 @@ async function kill(id: string | undefined, options: KillOptions, command: Comma
 }
 
 async function killOne(
-  desk: Desk,
+  context: OrderContext,
   { home }: Settings,
   id: string,
   reason: string,
   { json }: KillOptions,
 ): Promise<void> {
-  if (desk.store instanceof StoreError) {
-    const enacted = await killUnseen(desk, id, reason);
+  if (context.store instanceof StoreError) {
+    const enacted = await killUnseen(context, id, reason);
     noteUnstored(enacted);
     if (json) return printJson({ session: { id }, certificate: null, ...enacted });
     const byId = id.length < SHORTEST_PREFIX ? '' : ', or whose id starts so';
-    await printLines([`Killed any session that is named "${printable(id)}"${byId}.`]);
+    await printLines([`Killed the session that is named "${printable(id)}"${byId}, if there is one.`]);
     return;
   }
-  const outcome = await killSession(desk.store, home, id, reason, desk);
+  const outcome = await killSession(context.store, home, id, reason, context);
   const { certificate, saved, unstored } = outcome;
   noteUnstored(outcome);
   if ('problem' in saved) process.stderr.write(`The certificate was not saved: ${printable(saved.problem, 500)}\n`);

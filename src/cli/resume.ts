@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { printable } from '../base/text.ts';
-import { deskAt, liftHaltOn } from '../operator/controls.ts';
+import { liftHaltOn, readControls } from '../operator/controls.ts';
 import { resumeSession } from '../operator/orders.ts';
 import { outcomeView } from '../operator/views.ts';
 import type { Store } from '../store/store.ts';
@@ -39,7 +39,7 @@ function resume(
 }
 
 async function lift(store: Store, client: string | null, json: boolean | undefined): Promise<void> {
-  const outcome = await liftHaltOn(await deskAt(store), client);
+  const outcome = await liftHaltOn({ store, controls: await readControls(store) }, client);
   if (json) return printJson(outcome);
   const who = client === null ? 'all traffic' : `client ${printable(client)}`;
   await printLines([

@@ -1,19 +1,19 @@
-import { readFile } from 'node:fs/promises';
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
+import { within } from '../base/deadline.ts';
 import { describeError, UsageError } from '../base/errors.ts';
-import { asList, asObject, asString, type Json } from '../base/json.ts';
 import { printable } from '../base/text.ts';
-import { readConfigFile } from '../config/file.ts';
 import { loadSettings } from '../config/load.ts';
 import type { Settings } from '../config/settings.ts';
 import { homeFolder, locateConfig } from '../config/sources.ts';
 import { type Certificate, renderCertificate } from '../operator/certificate.ts';
-import { type Desk, deskAt, type Enacted } from '../operator/controls.ts';
+import { type Enacted, type OrderContext, readControls } from '../operator/controls.ts';
 import { formatCount } from '../operator/figures.ts';
 import type { OrderOutcome } from '../operator/orders.ts';
 import { blockInWords, haltInWords } from '../operator/standing.ts';
 import type { Halt } from '../policy/rules/rule.ts';
-import { Controls, controlFile } from '../store/controls.ts';
+import { Controls } from '../store/controls/controls.ts';
+import { hasUsedPostgres } from '../store/controls/markers.ts';
+import { SQLITE_ID } from '../store/home.ts';
 import { openStore, type StoreUser } from '../store/open.ts';
 import { fleetTree } from '../store/sql/read-fleet.ts';
 import { faultOf, StoreError } from '../store/sql/sql.ts';
@@ -21,8 +21,8 @@ import type { Store } from '../store/store.ts';
 import { readSettings, settingSources } from './shared.ts';
 import { paint, printNote, wrap } from './terminal.ts';
 
-/** A key's whole value. The key, its indent or its colon may be the very thing that is mistyped. */
-const STORE_LINE = /(?:^[ \t]*\w+[\s=]+|\w["' ]?:\s*)["']?(postgres(?:ql)?:\/\/[^\s"']*[^\s"',}])/m;
+/** A locked ledger must not keep a command from reading it. */
+const DELIVERY_MS = 1000;
 
 export const SESSION_HELP = "the session's id, a unique start of it, or its name";
 
@@ -30,6 +30,7 @@ export const SESSION_HELP = "the session's id, a unique start of it, or its name
 export async function withLedger<Result>(command: Command, work: (store: Store) => Promise<Result>): Promise<Result> {
   const store = await openStore(await readSettings(command));
   try {
+    await currentControls(store);
     return await work(store);
   } finally {
     await store.close();
@@ -37,21 +38,31 @@ export async function withLedger<Result>(command: Command, work: (store: Store) 
 }
 
 /** For an order about the controls. It may be given before there is a ledger, or while that cannot be had. */
-export async function atDesk<Result>(
+export async function withOrderContext<Result>(
   settings: Settings,
-  work: (desk: Desk) => Promise<Result>,
+  work: (context: OrderContext) => Promise<Result>,
   user: StoreUser = 'proxy',
 ): Promise<Result> {
   let store: Store | undefined;
   try {
     store = await openStore(settings, user);
-    return await work(await deskAt(store));
+    return await work({ store, controls: await currentControls(store) });
   } catch (error) {
     if (!(error instanceof StoreError) || error.fault === 'absent') throw error;
-    return await work({ controls: new Controls(controlFile(settings)), store: error });
+    return await work({ controls: new Controls(settings), store: error });
   } finally {
     await store?.close();
   }
+}
+
+/** Stores what waits in the outbox first, if it can, so that the command sees the result. */
+async function currentControls(store: Store): Promise<Controls> {
+  const controls = await readControls(store);
+  await within(
+    DELIVERY_MS,
+    controls.deliver(store).catch(() => {}),
+  );
+  return controls;
 }
 
 export function noteUnstored({ unstored }: Enacted): void {
@@ -87,7 +98,7 @@ export function describeFamily({ session, descendants }: OrderOutcome): string {
 
 /** An order that was meant to let a session go on may not be enough. */
 export async function noteStandingStops(store: Store, { session }: OrderOutcome): Promise<void> {
-  const halt = (await deskAt(store)).controls.haltOn(session.client);
+  const halt = (await readControls(store)).haltOn(session.client);
   if (halt) printNote(haltInWords(halt));
   for (const { session: member } of await fleetTree(store, [session.id])) {
     if (member.block) printNote(blockInWords(member.block));
@@ -103,30 +114,29 @@ export function certificateLines(certificate: Certificate): string[] {
     .flatMap((line) => wrap(line, 12));
 }
 
-/** A proxy serves on while its file is broken or this shell has a bad variable, and access can still be taken away. */
-export function settingsDespiteFaults(command: Command): Promise<Settings> {
-  return readSettings(command).catch(async (error: unknown) => {
-    const given = settingSources(command);
-    const { file, namedBy } = locateConfig(given);
-    const sources = {
-      env: { UHAA_HOME: homeFolder(given.env) },
-      flags: { config: namedBy && file },
-      keys: 'none',
-    } as const;
-    const settings = await loadSettings(sources).catch(async () => {
-      const text = await readFile(file, 'utf8').catch(() => Promise.reject(error));
-      return loadSettings({ ...sources, config: await salvaged(file, text) });
-    });
-    process.stderr.write(`Going on despite ${printable(describeError(error), 2000)}\n`);
-    return settings;
-  });
+export function storeOption(): Option {
+  return new Option('--store <url>', `the ledger to use, whatever the file says: a postgres:// URL, or ${SQLITE_ID}`);
 }
 
-/** The store and the clients' names, from a broken file. */
-async function salvaged(file: string, text: string): Promise<Json> {
-  const parsed = asObject((await readConfigFile(file).catch(() => undefined))?.value);
-  const uncommented = text.replaceAll('\0', '').replace(/(?:^|\s)#.*/g, '');
-  const store = asString(parsed.store) || STORE_LINE.exec(uncommented)?.[1];
-  const names = new Set(asList(parsed.clients).flatMap((client) => asString(asObject(client).name) || []));
-  return { store, clients: [...names].map((name) => ({ name, key_env: 'UHAA_NO_KEY' })) };
+/** A proxy serves on while its file is broken or this shell has a bad variable, and access can still be taken away. */
+export async function settingsDespiteFaults(command: Command): Promise<Settings> {
+  const { store } = command.opts<{ store?: string }>();
+  const given = settingSources(command);
+  const { file, namedBy } = locateConfig(given);
+  const home = homeFolder(given.env);
+  const sources = { env: { UHAA_HOME: home }, flags: { config: namedBy && file }, keys: 'none' } as const;
+  const withoutFile = (): Promise<Settings> =>
+    loadSettings({ ...sources, flags: {}, config: { store: store === SQLITE_ID ? undefined : store } });
+  const settings = await readSettings(command).catch(async (error: unknown) => {
+    const problem = printable(describeError(error), 2000);
+    const fromFile = await loadSettings(sources).catch(() => undefined);
+    const isUnsure = !fromFile && store === undefined;
+    if (isUnsure && (namedBy || hasUsedPostgres(home)))
+      throw new UsageError(`${problem}\nNothing was changed. Name the ledger: --store postgres://… or --store sqlite`);
+    process.stderr.write(`Going on despite ${problem}\n`);
+    if (isUnsure)
+      process.stderr.write(`The order goes to the SQLite ledger. If you use PostgreSQL, add --store URL.\n`);
+    return fromFile ?? withoutFile();
+  });
+  return store === undefined ? settings : { ...settings, store: (await withoutFile()).store };
 }

@@ -5,6 +5,7 @@ import { NO_USAGE, type RequestFacts } from '../policy/facts.ts';
 import { phasesInOrder, RULES } from '../policy/rules/index.ts';
 import { loop } from '../policy/rules/loop.ts';
 import type { AdmissionFacts } from '../policy/rules/rule.ts';
+import type { KeptBlock } from '../store/controls/control.ts';
 import type { Budgets } from './budgets/budgets.ts';
 import { isFree, type PriceContext } from './budgets/pricing.ts';
 import type { Decider } from './decider.ts';
@@ -59,6 +60,7 @@ export function admissionPhases(
   around: Surroundings,
   { decider, registry, budgets, loops, kills }: Parts,
 ): Record<'completion' | 'embedding', PhaseRunner<Applicant>[]> {
+  const startedAt = Date.now();
   const phases: Record<keyof AdmissionFacts, PhaseRunner<Applicant>> = {
     request: (context, { flaw }) => decider.apply(context, 'request', { flaw }),
 
@@ -79,7 +81,7 @@ export function admissionPhases(
     },
 
     outage(context) {
-      if (around.ledger.health().state !== 'unavailable') return undefined;
+      if (around.ledger.health().state === 'ok') return undefined;
       return decider.unchecked(context, 'the ledger is unavailable, so stops and budgets cannot be checked');
     },
 
@@ -103,11 +105,24 @@ export function admissionPhases(
       return reserve(context, mostItCosts(context, request, priceContext), sender);
     },
 
-    unitares: (context, { request, sender }) =>
-      around.unitares && request.generates && sender && !sender.isAbandoned()
-        ? askUnitares(context, request)
-        : undefined,
+    unitares(context, { request, sender }) {
+      if (!request.generates || !sender || sender.isAbandoned()) return undefined;
+      const ask = (): Promise<Refusal | undefined> | undefined => around.unitares && askUnitares(context, request);
+      if (!blockFromBeforeRestart(context)) return ask();
+      // An operator may have lifted it a moment ago.
+      return around.ledger.refreshControls().then(() => {
+        const block = blockFromBeforeRestart(context);
+        return (block && decider.apply(context, 'unitares', { block: { ...block, isInherited: true } })) ?? ask();
+      });
+    },
   };
+
+  /** A later block is this process's own or another replica's. A run is no restarted proxy, so it inherits none. */
+  function blockFromBeforeRestart({ session, lineage }: SessionContext): KeptBlock | undefined {
+    const covers = (owner: string | null): boolean => lineage.some(({ id }) => owner === null || id === owner);
+    const { blocks } = around.ledger.controls;
+    return session.isRun ? undefined : blocks.find((block) => block.at < startedAt && covers(block.session));
+  }
 
   /** A limit that this process thinks is reached may have been lifted by another, so it looks before it stops. */
   function checkSession(context: SessionContext, standIn?: StandInWriter): ReturnType<PhaseRunner<Applicant>> {

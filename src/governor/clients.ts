@@ -1,7 +1,8 @@
 import { hash } from 'node:crypto';
 import { applyPolicyKeys } from '../config/policy-keys.ts';
 import { type Client, clientNamed, type Settings } from '../config/settings.ts';
-import type { Controls, IssuedKey } from '../store/controls.ts';
+import type { IssuedKey } from '../store/controls/control.ts';
+import type { Controls } from '../store/controls/controls.ts';
 
 const clientsOfKeys = new WeakMap<IssuedKey, { readonly settings: Settings; readonly client: Client }>();
 

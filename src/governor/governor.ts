@@ -165,9 +165,7 @@ export class Governor {
       lineage = await this.#registry.named(caller, [name, ...ancestors]);
     } else {
       const id = request && (await this.#replies.sessionOf(caller.client, request));
-      const found = id === undefined ? undefined : await this.#registry.withId(caller, id);
-      // A request may quote the refusal of another client's session.
-      lineage = found?.[0].identity.client === caller.client ? found : this.#registry.fresh(caller);
+      lineage = id === undefined ? this.#registry.fresh(caller) : await this.#registry.withId(caller, id);
     }
     const [session] = lineage;
     if (model) session.model = printable(model);

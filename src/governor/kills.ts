@@ -6,7 +6,7 @@ import { SessionContext } from './sessions/context.ts';
 import type { Registry } from './sessions/registry.ts';
 import type { Session } from './sessions/session.ts';
 
-/** Carries out the kills and emergency stops in the ledger's controls, which hold even while its store does not. */
+/** Carries out emergency stops, and the kills that wait in the outbox while the ledger cannot take them. */
 export class Kills {
   readonly #around: Surroundings;
   readonly #decider: Decider;
@@ -16,20 +16,21 @@ export class Kills {
     this.#around = around;
     this.#decider = decider;
     this.#registry = registry;
-    around.ledger.controls.onChange((killed) => {
+    around.ledger.controls.onChange(() => {
       for (const session of registry.working) this.halt(session);
-      void this.obey([...new Set([...registry.working, ...killed.flatMap((id) => registry.find(id) ?? [])])]);
+      if (around.ledger.controls.hasWaitingOrders) void this.obey(registry.all);
     });
   }
 
-  /** Stops those that are killed and do not know it. Undefined if there are none. */
+  /** Stops the sessions that a waiting kill names. Undefined if there are none. */
   obey(sessions: readonly Session[]): Promise<void> | undefined {
     const { ledger } = this.#around;
+    // Without the ledger, only a run is known to have begun when this process first saw it.
     const reasonFor = (session: Session): string | undefined =>
-      session.isKilled ? undefined : ledger.controls.killOf(session.identity);
+      session.isKilled ? undefined : ledger.controls.killOf(session.identity, session.isRun ? session.startedAt : 0);
     const unaware = sessions.filter(reasonFor);
     if (unaware.length === 0) return undefined;
-    // In this order: the store may have the stop already, or have lifted both it and the order.
+    // The ledger may have the stop already, or an operator may have lifted it since.
     const confirmed = this.#registry.syncAll(unaware).then(() => ledger.refreshControls());
     return confirmed.then(() => {
       for (const session of unaware) {

@@ -4,7 +4,7 @@ import { clientNamed, type Settings } from '../config/settings.ts';
 import { addSpend, NO_SPEND } from '../policy/budget.ts';
 import type { Decision, Refusal, RefusalCode } from '../policy/decision.ts';
 import { bareRequest } from '../policy/facts.ts';
-import { Controls } from '../store/controls.ts';
+import { Controls } from '../store/controls/controls.ts';
 import type { Ledger, RequestRecord } from '../store/types.ts';
 import { filePrice } from './budgets/pricing.ts';
 import { Events } from './events.ts';
@@ -40,6 +40,7 @@ const NO_LEDGER: Ledger = {
   noteRequest: nothing,
   noteDecision: async () => {},
   session: async () => null,
+  awaitWrites: async () => {},
   repliesLike: async () => [],
   controls: new Controls(),
   refreshControls: async () => {},
@@ -133,7 +134,7 @@ export class Replay {
       id: '',
       name: uncut(name, client.policy.tools.allow),
       arguments: '',
-      kind: kind ?? undefined,
+      kind: kind === 'unrecorded' || kind === null ? undefined : kind,
       operations: [],
     }));
     const servedModel = record.servedModel === record.model ? model : (record.servedModel ?? undefined);

@@ -1,5 +1,5 @@
 import { asObject, parseJson } from '../base/json.ts';
-import { printable, recordedName } from '../base/text.ts';
+import { recordedName } from '../base/text.ts';
 import type { Action, OfferedTool, Toolbox } from '../guard/actions/types.ts';
 import { budgetsOf } from '../policy/budget.ts';
 import type { Refusal } from '../policy/decision.ts';
@@ -30,7 +30,7 @@ const TOOLS_RECORDED = 256;
 export function callRecords(actions: readonly Action[], offered: Toolbox['offered'], digest: Digest): CallRecord[] {
   const kept = callsToRecord(actions);
   return kept.map((action) => ({
-    name: printable(action.name, 64),
+    name: recordedName(action.name),
     digest: digest(essenceOfCall(action, kept.length)),
     kind: action.kind ?? null,
     argument: action.kind ? undefined : mainArgument(action, offered?.(action.name)),

@@ -1,22 +1,22 @@
-// Orders that outlive any fault of the ledger: emergency stops, and the part of a kill or a key that must.
+// How an order about keys or emergency stops reaches the ledger, and the emergency stops themselves.
 import { within } from '../base/deadline.ts';
 import { describeError, UserError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Decision } from '../policy/decision.ts';
 import type { Halt } from '../policy/rules/rule.ts';
-import { CONTROL, Controls } from '../store/controls.ts';
-import type { Control } from '../store/sql/controls.ts';
+import { CONTROL, type Control } from '../store/controls/control.ts';
+import { Controls } from '../store/controls/controls.ts';
 import { StoreError } from '../store/sql/sql.ts';
 import { usageTotals } from '../store/sql/usage.ts';
 import type { Store } from '../store/store.ts';
 
-/** Where an order is given. */
-export interface Desk {
+/** The controls and the ledger that an operator's order changes. */
+export interface OrderContext {
   readonly controls: Controls;
-  /** The controls are a serving proxy's own, so they act even if nothing can be written. */
+  /** The controls are a serving proxy's own, so an order acts even if nothing can be written. */
   readonly isServing?: boolean;
-  /** Or why there is none. */
+  /** The ledger, or the reason why it cannot be opened. */
   readonly store: Store | StoreError;
 }
 
@@ -33,72 +33,80 @@ export interface HaltOutcome extends Enacted {
 
 /** The reason for a stop that was given none. */
 export const EMERGENCY = 'emergency stop';
-/** The store goes first if it is quick, so that a proxy finds the order whole. */
+/** An order goes to the outbox only if the ledger has not taken it in this time. */
 const HEAD_START_MS = 300;
 const STORE_WAIT_MS = 2000;
 
-export async function deskAt(store: Store): Promise<Desk> {
-  const controls = new Controls(store.controlFile);
-  controls.take(await store.controls());
-  return { controls, store };
+export async function readControls(store: Store): Promise<Controls> {
+  const controls = new Controls(store.settings);
+  await controls.read(store);
+  return controls;
 }
 
-/** For an order that takes something away. It acts whether or not the store takes it. */
+/**
+ * Carries out an order that takes something away. If the ledger does not take it at once, it waits in the outbox.
+ * A kill gives its receipts, which are stored in place of the control.
+ */
 export async function restrict(
-  { controls, store, isServing }: Desk,
-  changes: readonly Control[],
-  receipts: readonly Decision[] = [],
+  { controls, store, isServing }: OrderContext,
+  order: Control,
+  receipts?: readonly Decision[],
 ): Promise<Enacted> {
-  const storing = store instanceof StoreError ? Promise.reject(store) : store.decide(receipts, changes);
-  const stored = storing.then(() => '', describeError);
-  await within(HEAD_START_MS, stored);
-  const isSaved = controls.take(changes);
-  const unstored = (await within(STORE_WAIT_MS, stored)) ?? 'The ledger is locked or slow.';
-  if (unstored && !isSaved && !isServing)
-    throw new StoreError(
-      'blocked',
-      `${unstored} UHAA_HOME cannot be written either, so give the order in the console.`,
-    );
-  return unstored ? { unstored } : {};
+  const save = async (): Promise<void> => {
+    if (store instanceof StoreError) throw store;
+    await store.decide(receipts ?? [], receipts ? [] : [order]);
+    await controls.read(store);
+  };
+  const problem = save().then(() => null, describeError);
+  if ((await within(HEAD_START_MS, problem)) === null) return {};
+  const isPosted = controls.post(order);
+  const lateProblem = await within(STORE_WAIT_MS, problem);
+  if (lateProblem === null) return {};
+  const unstored = lateProblem ?? 'The ledger is locked or slow.';
+  if (isPosted || isServing) return { unstored };
+  throw new StoreError('blocked', `${unstored} UHAA_HOME cannot be written either, so give the order in the console.`);
 }
 
-/** For an order that lets something in. It acts only once it is stored. */
-export async function permit(
-  { controls, store }: Desk,
-  changes: readonly Control[],
-  receipts: readonly Decision[] = [],
-): Promise<void> {
+/** Carries out an order that lets something in. It acts only once the ledger has it. */
+export async function permit<Result>(
+  { controls, store }: OrderContext,
+  save: (store: Store) => Promise<Result>,
+): Promise<Result> {
   if (store instanceof StoreError) throw store;
-  await store.decide(receipts, changes);
-  controls.take(changes);
+  const result = await save(store);
+  await controls.read(store);
+  return result;
 }
 
-/** A null client is everyone. */
+/** A null client means everyone. */
 export async function orderHalt(
-  desk: Desk,
+  context: OrderContext,
   settings: Settings,
-  client: string | null,
+  typed: string | null,
   reason: string,
 ): Promise<HaltOutcome> {
-  const { controls } = desk;
-  const name = CONTROL.halt(client === null ? null : await knownClient(desk, settings, client));
-  const changed = !controls.isSet(name);
-  return { ...(await restrict(desk, [controls.revise(name, reason)])), changed, halts: controls.halts };
+  const { controls } = context;
+  const client = typed === null ? null : await knownClient(context, settings, typed);
+  const changed = !controls.halts.some((halt) => halt.client === client);
+  const enacted = await restrict(context, controls.revise(CONTROL.halt(client), reason));
+  return { ...enacted, changed, halts: controls.halts };
 }
 
-export async function liftHaltOn(desk: Desk, client: string | null): Promise<HaltOutcome> {
-  const { controls } = desk;
-  const lifted = controls.halts.filter((halt) => halt.client?.toLowerCase() === client?.trim().toLowerCase());
-  if (lifted.length > 0)
-    await permit(
-      desk,
-      lifted.map((halt) => controls.revise(CONTROL.halt(halt.client), null)),
-    );
+/** Lifting the stop of everyone also lifts the UNITARES blocks that are left from before a restart. */
+export async function liftHaltOn(context: OrderContext, client: string | null): Promise<HaltOutcome> {
+  const { controls } = context;
+  const halts = controls.halts.filter((halt) => halt.client?.toLowerCase() === client?.trim().toLowerCase());
+  const blocks = client === null ? controls.blocks : [];
+  const lifted = [
+    ...halts.map((halt) => controls.revise(CONTROL.halt(halt.client), null)),
+    ...blocks.map(({ identity }) => controls.revise(CONTROL.block(identity), null)),
+  ];
+  if (lifted.length > 0) await permit(context, (store) => store.decide([], lifted));
   return { changed: lifted.length > 0, halts: controls.halts };
 }
 
-/** A mistyped name must not pass for a stop. */
-async function knownClient({ controls, store }: Desk, { clients }: Settings, typed: string): Promise<string> {
+/** A mistyped name must not pass for a stop. Without the ledger there is no list to check it against. */
+async function knownClient({ controls, store }: OrderContext, { clients }: Settings, typed: string): Promise<string> {
   const past = store instanceof StoreError ? [] : await usageTotals(store, { by: ['client'], since: 0 });
   const names = new Set([
     ...[...clients, ...controls.keys].map(({ name }) => name),
@@ -106,7 +114,7 @@ async function knownClient({ controls, store }: Desk, { clients }: Settings, typ
   ]);
   const wanted = typed.trim().normalize();
   const found = names.has(wanted) ? wanted : [...names].find((name) => name.toLowerCase() === wanted.toLowerCase());
-  if (found !== undefined) return found;
+  if (found !== undefined || (wanted !== '' && !controls.isRead)) return found ?? wanted;
   const known = names.size > 0 ? `The clients are ${printable([...names].join(', '), 300)}.` : 'No keys are in use.';
   throw new UserError(`No client is named "${printable(typed)}". ${known} \`uhaa kill --all\` stops everyone.`);
 }

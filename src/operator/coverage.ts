@@ -53,7 +53,7 @@ export async function coverageReport(store: Store, since: number, mostRequests: 
     const used = entryOf(routes, name, () => ({ route: name, judged: route === null, requests: 0, ungoverned: 0 }));
     used.requests++;
     used.ungoverned += Number(ungoverned);
-    for (const call of calls) if (call.kind !== undefined) countCall(tools, call);
+    for (const call of calls) if (call.kind !== 'unrecorded') countCall(tools, call);
   }
   const agents = [...seen].map(([agent, { routes, tools }]) => ({
     agent,

@@ -2,21 +2,13 @@ import { hash } from 'node:crypto';
 import { UsageError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import { GUARD_NAMES, LIMITS_GUARD } from '../guard/types.ts';
+import { type Order, receiptsFor } from '../policy/receipts.ts';
 import { GRANTABLE_CODES, type GrantableCode } from '../policy/rules/index.ts';
 import type { Evidence } from '../policy/rules/rule.ts';
 import { familyOf } from '../store/sql/read-sessions.ts';
 import type { Store } from '../store/store.ts';
 import type { Grant } from '../store/types.ts';
-import {
-  carryOut,
-  checkedReason,
-  findSession,
-  MATCHES_SHOWN,
-  type Order,
-  type OrderOutcome,
-  receiptsFor,
-  theOnly,
-} from './orders.ts';
+import { carryOut, checkedReason, findSession, MATCHES_SHOWN, type OrderOutcome, theOnly } from './orders.ts';
 
 const HOUR_MS = 3_600_000;
 const NARROW_GUARDS: readonly string[] = [...GUARD_NAMES, LIMITS_GUARD];

@@ -31,7 +31,7 @@ export async function healthOf({ services, upstreams }: Listener): Promise<Healt
     halted: services.ledger.controls.halts.length,
   };
   const states = [...parts.upstreams, parts.governance, parts.ledger].map(({ state }) => state);
-  const status =
-    services.settingsProblem || states.includes('unreachable') || states.includes('unavailable') ? 'degraded' : 'ok';
+  const isDown = states.some((state) => state === 'unreachable' || state === 'unavailable' || state === 'opening');
+  const status = services.settingsProblem || isDown ? 'degraded' : 'ok';
   return { status, mode: services.settings.mode, ...parts, ungoverned: services.governor.ungoverned };
 }

@@ -6,9 +6,9 @@ import { keyTermsSchema } from '../config/schema.ts';
 import type { Settings } from '../config/settings.ts';
 import { hashOfKey } from '../governor/clients.ts';
 import { type Period, type Spend, startOfPeriod } from '../policy/budget.ts';
-import { CONTROL, type IssuedKey } from '../store/controls.ts';
+import { CONTROL, type IssuedKey } from '../store/controls/control.ts';
 import { StoreError } from '../store/sql/sql.ts';
-import { type Desk, type Enacted, permit, restrict } from './controls.ts';
+import { type Enacted, type OrderContext, permit, restrict } from './controls.ts';
 
 /** What `uhaa keys list --json` and the API give. This shape is public. */
 export interface KeyView extends Pick<IssuedKey, 'name' | 'policy' | Period> {
@@ -29,7 +29,7 @@ export interface NewKey {
 
 /** `describe` names a term as the user gave it, such as `--daily-usd`. */
 export async function addKey(
-  desk: Desk,
+  context: OrderContext,
   settings: Settings,
   terms: unknown,
   describe = (path: readonly PropertyKey[]): string => path.join('.'),
@@ -37,10 +37,8 @@ export async function addKey(
   const { data, error } = keyTermsSchema.safeParse(terms);
   if (!data)
     throw new UsageError(error.issues.map(({ path, message }) => `${describe(path)} ${message}`.trim()).join('; '));
-  const { controls } = desk;
+  const { controls } = context;
   const { name, policy = null, daily = {}, monthly = {} } = data;
-  if (controls.keyNamed(name))
-    throw new UserError(`${name} has a key already. To replace it or its terms, run \`uhaa keys revoke\` first.`);
   if (isListed(settings, name))
     throw new UserError(`${name} is a client in ${settings.configFile}. Choose another name, or remove it there.`);
   const key = `uhaa_${randomBytes(24).toString('hex')}`;
@@ -53,30 +51,36 @@ export async function addKey(
     createdAt: Date.now(),
   };
   const turnedKeysOn = !controls.keysOn && !settings.keysRequired;
-  await permit(desk, [
-    controls.revise(CONTROL.key(name), JSON.stringify(issued)),
-    controls.revise(CONTROL.keysOn, 'on'),
-  ]);
+  const changes = [controls.revise(CONTROL.key(name), JSON.stringify(issued)), controls.revise(CONTROL.keysOn, 'on')];
+  if (!(await permit(context, (store) => store.setUnlessKeyIssued(changes, name))))
+    throw new UserError(`${name} has a key already. To replace it or its terms, run \`uhaa keys revoke\` first.`);
   return { name, key, turnedKeysOn };
 }
 
-export async function revokeKey(desk: Desk, settings: Settings, typed: string): Promise<Enacted & { name: string }> {
-  const { controls } = desk;
+export async function revokeKey(
+  context: OrderContext,
+  settings: Settings,
+  typed: string,
+): Promise<Enacted & { name: string }> {
+  const { controls } = context;
   const key = controls.keyNamed(typed.trim().normalize());
-  if (key) return { name: key.name, ...(await restrict(desk, [controls.revise(CONTROL.key(key.name), null)])) };
-  if (isListed(settings, typed))
+  if (!key && isListed(settings, typed))
     throw new UserError(`${printable(typed)} is a client in ${settings.configFile}. Remove it there.`);
-  throw new UserError(`No key is named "${printable(typed)}". \`uhaa keys list\` shows them.`);
+  // Without the ledger there is no list to check the name against.
+  if (!key && controls.isRead)
+    throw new UserError(`No key is named "${printable(typed)}". \`uhaa keys list\` shows them.`);
+  const name = key?.name ?? typed.trim().normalize();
+  return { name, ...(await restrict(context, controls.revise(CONTROL.key(name), null))) };
 }
 
-export async function turnKeysOff(desk: Desk): Promise<void> {
-  const { controls } = desk;
+export async function turnKeysOff(context: OrderContext): Promise<void> {
+  const { controls } = context;
+  if (await permit(context, (store) => store.setUnlessKeyIssued([controls.revise(CONTROL.keysOn, null)]))) return;
   const names = controls.keys.map(({ name }) => name).join(', ');
-  if (names) throw new UserError(`Keys stay on while any is issued. Revoke these first: ${printable(names, 300)}.`);
-  await permit(desk, [controls.revise(CONTROL.keysOn, null)]);
+  throw new UserError(`Keys stay on while any is issued. Revoke these first: ${printable(names, 300)}.`);
 }
 
-export function listKeys({ controls, store }: Desk, { clients, policy: proxys }: Settings): Promise<KeyView[]> {
+export function listKeys({ controls, store }: OrderContext, { clients, policy: proxys }: Settings): Promise<KeyView[]> {
   if (store instanceof StoreError) throw store;
   const listed = clients.map(({ policy, ...client }) => ({
     ...client,
@@ -89,7 +93,8 @@ export function listKeys({ controls, store }: Desk, { clients, policy: proxys }:
         store.spentSince(name, startOfPeriod(period, Date.now()));
       const spent = { daily: await spentIn('daily'), monthly: await spentIn('monthly') };
       const source = createdAt === null ? 'file' : 'issued';
-      return { name, source, policy, daily, monthly, createdAt, spent, stopped: controls.isSet(CONTROL.halt(name)) };
+      const stopped = controls.halts.some(({ client }) => client?.toLowerCase() === name.toLowerCase());
+      return { name, source, policy, daily, monthly, createdAt, spent, stopped };
     }),
   );
 }

@@ -1,26 +1,23 @@
-import { hash } from 'node:crypto';
 import { describeError, UsageError, UserError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
-import { keysOf } from '../governor/sessions/reply-marks.ts';
 import { checkSpend } from '../policy/budget.ts';
 import { type Decision, fateOf } from '../policy/decision.ts';
+import { type Order, receiptsFor } from '../policy/receipts.ts';
 import { narrowestGrant } from '../policy/rules/calls.ts';
 import { saveCertificate } from '../store/certificate-files.ts';
-import { CONTROL, Controls, killsNaming } from '../store/controls.ts';
+import { CONTROL } from '../store/controls/control.ts';
 import { fleetTree } from '../store/sql/read-fleet.ts';
 import { decisionPage } from '../store/sql/read-history.ts';
-import { familyOf, lastReplies, sessionsById } from '../store/sql/read-sessions.ts';
+import { familyOf, sessionsById } from '../store/sql/read-sessions.ts';
 import type { Store } from '../store/store.ts';
 import type { SessionRecord } from '../store/types.ts';
 import { type Certificate, certificateFor } from './certificate.ts';
-import { type Desk, deskAt, type Enacted, permit, restrict } from './controls.ts';
+import { type Enacted, type OrderContext, readControls, restrict } from './controls.ts';
 import { blockInWords, withInherited } from './standing.ts';
 
 // Each order is stored, with a receipt for every session that it touches, before its promise resolves.
 
 const MAX_REASON_LENGTH = 500;
-/** More than one, since a client may retry or edit its last message. */
-const REPLIES_KEPT_WITH_KILL = 3;
 export const MATCHES_SHOWN = 5;
 
 export interface OrderOutcome {
@@ -40,8 +37,6 @@ export interface ResumeOutcome extends OrderOutcome {
   /** Why nothing was done, and what to do instead. */
   readonly declined?: string;
 }
-
-export type Order = Pick<Decision, 'rule' | 'effect' | 'reason' | 'evidence'>;
 
 /** By its id, a unique start of its id, or its exact name. */
 export async function findSession(store: Store, reference: string): Promise<SessionRecord> {
@@ -64,19 +59,14 @@ export async function killSession(
   home: string,
   reference: string,
   reason: string,
-  desk?: Desk,
+  given?: OrderContext,
 ): Promise<KillOutcome> {
   const order: Order = { rule: 'manual_kill', effect: 'stopped', reason: checkedReason(reason), evidence: {} };
   const session = await findSession(store, reference);
-  const at = desk ?? (await deskAt(store));
-  // A session with no name is known only by its replies, which would be lost with the ledger.
-  const marks = session.name === null ? await lastReplies(store, session.id, REPLIES_KEPT_WITH_KILL) : [];
-  // The second key finds a client that cuts its history. A looser one would take in any session that had the same reply.
-  const keys = new Set(marks.flatMap((mark) => keysOf(mark).slice(0, 2)));
-  const replies = [...keys].map((key) => at.controls.revise(CONTROL.reply(key), session.id));
+  const context = given ?? { store, controls: await readControls(store) };
   let enacted: Enacted = {};
   const outcome = await carryOut(store, session, order, async (receipts) => {
-    enacted = await restrict(at, [at.controls.revise(CONTROL.kill(session.id), order.reason), ...replies], receipts);
+    enacted = await restrict(context, context.controls.revise(CONTROL.kill(session.id), order.reason), receipts);
   });
   if (enacted.unstored)
     return { ...outcome, ...enacted, certificate: undefined, saved: { problem: 'the ledger has no stop yet' } };
@@ -89,37 +79,26 @@ export async function killSession(
   }
 }
 
-/** With no ledger to look the session up in. It stops any whose name is this, or whose id starts so. */
-export function killUnseen(desk: Desk, reference: string, reason: string): Promise<Enacted> {
-  const spellings = new Set([reference.trim(), reference.trim().toLowerCase()]);
-  return restrict(
-    desk,
-    [...spellings].map((each) => desk.controls.revise(CONTROL.kill(each), checkedReason(reason))),
-  );
+/** Kills a session while there is no ledger to look it up in. */
+export function killUnseen(context: OrderContext, reference: string, reason: string): Promise<Enacted> {
+  return restrict(context, context.controls.revise(CONTROL.kill(reference.trim()), checkedReason(reason)));
 }
 
 /** Does nothing where the session would be no freer afterwards. */
 export async function resumeSession(store: Store, reference: string): Promise<ResumeOutcome> {
+  const controls = await readControls(store);
+  // A kill that still waits in the outbox must be stored before it can be lifted.
+  await controls.deliver(store);
   const session = await findSession(store, reference);
-  const isKilledUnseen = !session.stop && new Controls(store.controlFile).killOf(session) !== undefined;
-  const declined = isKilledUnseen ? undefined : await whyNotResume(store, session);
+  const declined = await whyNotResume(store, session);
   if (declined && !session.stop) await store.dismissFindings(session.id);
   if (declined) return { session, descendants: [], declined };
+  const [latest] = await decisionPage(store, { session: session.id, limit: 1 });
+  const blocks = controls.blocks
+    .filter((block) => block.session === session.id || block.identity === latest?.evidence.identity)
+    .map(({ identity }) => controls.revise(CONTROL.block(identity), null));
   const order: Order = { rule: 'resume', effect: 'resumed', reason: 'resumed with a fresh allowance', evidence: {} };
-  const desk = await deskAt(store);
-  const { controls } = desk;
-  return carryOut(store, session, order, async (receipts) => {
-    const family = await sessionsById(
-      store,
-      receipts.map((receipt) => receipt.session),
-    );
-    const kills = new Set(family.flatMap(killsNaming).filter((name) => controls.isSet(name)));
-    await permit(
-      desk,
-      [...kills].map((name) => controls.revise(name, null)),
-      receipts,
-    );
-  });
+  return carryOut(store, session, order, (receipts) => store.decide(receipts, blocks));
 }
 
 async function whyNotResume(store: Store, session: SessionRecord): Promise<string | undefined> {
@@ -146,23 +125,6 @@ export async function carryOut(
   const family = await familyOf(store, session.id);
   await save(receiptsFor(family, order));
   return { session: (await store.session(session.id)) ?? session, descendants: family.slice(1) };
-}
-
-/** `family` starts with the session that the order named. */
-export function receiptsFor(family: readonly string[], order: Order): Decision[] {
-  const [named = ''] = family;
-  const at = Date.now();
-  const inputsDigest = hash('sha256', JSON.stringify([named, at, order])).slice(0, 16);
-  return family.map((session) => ({
-    ...order,
-    evidence: session === named ? order.evidence : { ...order.evidence, ancestor: named },
-    at,
-    session,
-    by: 'operator',
-    applied: true,
-    inputsDigest,
-    policyDigest: null,
-  }));
 }
 
 export function theOnly<Match>(

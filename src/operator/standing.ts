@@ -121,3 +121,8 @@ export function haltInWords({ client, reason }: Halt): string {
   const who = client === null ? 'All traffic' : `Client ${client}`;
   return `${who} is stopped: ${withFullStop(reason)} \`${liftHalt(client)}\` lifts that.`;
 }
+
+export function inheritedBlockInWords({ identity, reason }: Pick<SessionBlock, 'identity' | 'reason'>): string {
+  const block = `UNITARES blocked identity ${identity}: ${withFullStop(reason)}`;
+  return `${block} After a restart of the proxy, only \`${liftHalt(null)}\` lifts that.`;
+}

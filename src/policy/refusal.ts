@@ -7,7 +7,7 @@ import type { RefusedSession } from './rules/rule.ts';
 const OWN_PREFIX = '[uhaa] ';
 const UNITARES_PREFIX = '[UNITARES] ';
 /** A refusal reaches a client as an assistant's text, and is known again by this fixed mark at its end. */
-const MARK = /\((\w+), session (\w+)\)\s*$/;
+const MARK = /\((\w+), session \w+\)\s*$/;
 const LONGEST_MARK = 96;
 
 /** Without the prefix. */
@@ -33,10 +33,6 @@ export function refusalIn(text: string): Refusal | undefined {
   const code = marked && REFUSAL_CODES.find((known) => known === marked);
   const start = code ? text.lastIndexOf(prefixOf(code)) : -1;
   return code && start >= 0 ? { code, text: text.slice(start) } : undefined;
-}
-
-export function sessionRefusedIn(text: string): string | undefined {
-  return refusalIn(text) && MARK.exec(text.slice(-LONGEST_MARK))?.[2];
 }
 
 /** One turn holds several where the client said nothing of its own between them. */

@@ -8,8 +8,8 @@ import { PLUGIN_ROUTE } from '../hermes/paths.ts';
 import { registerOperatorRoutes } from '../operator/api/routes.ts';
 import type { Metrics } from '../operator/sinks/metrics.ts';
 import {
-  checkControlsKnown,
   checkHost,
+  checkKeyless,
   checkManaging,
   checkOrigin,
   corsHeaders,
@@ -170,7 +170,7 @@ function checkAccess(
     );
   }
   if (!requiresKeys(listener)) {
-    checkControlsKnown(listener);
+    checkKeyless(listener);
     return { listener, raw, target, client: clientNamed(settings), reply };
   }
   const { client, query } = takeClientKey(headers, target.query, listener.services);

@@ -6,7 +6,7 @@ import { Pricing } from '../governor/budgets/pricing.ts';
 import { Events } from '../governor/events.ts';
 import { Governor } from '../governor/governor.ts';
 import type { Services } from '../governor/services.ts';
-import { keepBlocksInLedger } from '../operator/sinks/blocks.ts';
+import { keepBlocksAcrossRestarts, keepBlocksInLedger } from '../operator/sinks/blocks.ts';
 import { logEvents } from '../operator/sinks/event-log.ts';
 import { keepFindings } from '../operator/sinks/findings.ts';
 import { Metrics } from '../operator/sinks/metrics.ts';
@@ -56,6 +56,7 @@ export class RunningServices implements Services {
     this.#certificatesWritten = logEvents(this, logsStops);
     this.metrics = new Metrics(this);
     this.#endBlocks = this.unitares && keepBlocksInLedger(this, this.unitares);
+    if (this.unitares) keepBlocksAcrossRestarts(this, this.unitares, () => this.url !== undefined);
     if (this.unitares && settings.unitares?.findings) this.#endFindings = keepFindings(this, this.unitares);
     const consoleUrl = (): string => settings.consoleUrl ?? this.url ?? addressIn(settings);
     this.#flushNotices = settings.notify === undefined ? undefined : keepNotifying(this, settings.notify, consoleUrl);

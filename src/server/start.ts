@@ -1,8 +1,10 @@
 import type { Logger } from 'pino';
 import { isLoopback } from '../base/addresses.ts';
-import { within } from '../base/deadline.ts';
+import { UsageError } from '../base/errors.ts';
 import { loadSettings, type SettingSources } from '../config/load.ts';
+import { inheritedBlockInWords } from '../operator/standing.ts';
 import { liftHalt } from '../policy/rules/outside.ts';
+import { keyExposure } from '../proxy/edge/access.ts';
 import { followSettings, rulesLine } from './follow-settings.ts';
 import { listen } from './listen.ts';
 import { RunningServices } from './services.ts';
@@ -18,12 +20,17 @@ export interface StartedServer {
 const DRAIN_MS = 7000;
 export const FLUSH_MS = 2500;
 
-/** A new replica learns from the store whether keys are on. */
-const CONTROLS_WAIT_MS = 1000;
-
 export async function start(sources: SettingSources, log: Logger): Promise<StartedServer> {
   const services = new RunningServices(await loadSettings(sources), log);
-  if (!services.ledger.controls.isKnown) await within(CONTROLS_WAIT_MS, services.ledger.refreshControls());
+  // The keys are read before anything is served, so that one revoked meanwhile never works.
+  await services.ledger.refreshControls();
+  const { settings, ledger } = services;
+  const isKeyless = !settings.keysRequired && !ledger.controls.keysOn && (ledger.controls.isKnown || !ledger.shared);
+  const exposure = isKeyless ? keyExposure(settings) : undefined;
+  if (exposure) {
+    await services.close(0);
+    throw new UsageError(exposure);
+  }
   await services.startTracing();
   const handle = await listen(services).catch(async (error: unknown) => {
     await services.close(0);
@@ -51,6 +58,7 @@ function announce({ settings, ledger: { controls }, log }: RunningServices, url:
   log.info(rulesLine(settings));
   if (unitares) log.info(`reporting to UNITARES at ${new URL(unitares.url).origin}`);
   else log.info('UNITARES_MCP_URL is not set, so nothing is reported to UNITARES');
+  for (const block of controls.blocks) log.warn(inheritedBlockInWords(block));
   for (const { client, reason } of controls.halts) {
     log.warn(`an emergency stop is in force (${reason}); \`${liftHalt(client)}\` lifts it`);
   }

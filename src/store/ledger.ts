@@ -5,12 +5,11 @@ import { describeError } from '../base/errors.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Decision } from '../policy/decision.ts';
 import { pruneCertificates } from './certificate-files.ts';
-import { Controls, controlFile } from './controls.ts';
+import { Controls } from './controls/controls.ts';
 import { loadDigestKey, newDigestKey } from './home.ts';
 import { Connection, POLL_MS } from './queue/connection.ts';
 import { QueryConnection } from './queue/query-connection.ts';
 import { BatchWriter } from './queue/writer.ts';
-import type { Control } from './sql/controls.ts';
 import { DEFAULT_BOUNDS } from './sql/prune.ts';
 import { StoreError } from './sql/sql.ts';
 import type { Store } from './store.ts';
@@ -46,7 +45,8 @@ class QueuedLedger implements Ledger {
   #isPruning = false;
   #leasing: 'never' | 'under-way' | 'done' | 'failed' = 'never';
   #refreshing: Promise<void> | undefined;
-  #isRestoring = false;
+  #controlsVersion: number | undefined;
+  #isDelivering = false;
   #closed: Promise<void> | undefined;
 
   constructor(settings: LedgerSettings, log: Logger) {
@@ -54,13 +54,13 @@ class QueuedLedger implements Ledger {
     this.#log = log;
     this.shared = settings.store !== undefined;
     this.digestKey = digestKeyFor(settings.home, log);
-    this.controls = new Controls(controlFile(settings));
+    this.controls = new Controls(settings);
     this.#queryConnection = new QueryConnection(settings);
     this.#connection = new Connection(settings, log, {
       opened: async (store) => {
         // The file may be another one now.
         await this.#queryConnection.close();
-        this.controls.take(await store.controls());
+        await this.controls.read(store);
         this.#clock.startAfter(await store.lastWrittenAt());
         if (this.shared) this.digestKey = await store.shareKey(this.digestKey);
       },
@@ -68,22 +68,23 @@ class QueuedLedger implements Ledger {
         this.#writer.flush();
         this.#prune();
       },
-      polled: (checksum) => {
-        if (checksum !== this.controls.checksum) void this.refreshControls();
+      polled: (version) => {
+        if (version !== this.#controlsVersion) void this.#readControls(version);
+        if (this.controls.hasWaitingOrders) void this.#deliverOrders();
       },
       changed: (sessions) => this.#announce(sessions),
     });
     this.#writer = new BatchWriter(this.#connection, log);
     this.#timers = [
       setInterval(() => this.#writer.reportDrops(), REPORT_DROPS_MS).unref(),
-      setInterval(() => this.controls.readFile(), POLL_MS).unref(),
+      setInterval(() => this.controls.readOutbox(), POLL_MS).unref(),
       setInterval(() => this.#prune(), Math.max(1000, Math.min(PRUNE_EVERY_MS, settings.retentionMs))).unref(),
     ];
   }
 
   noteSession(update: SessionUpdate): void {
     this.#writer.queue.addSession(update);
-    this.#schedule(update.trail !== null || update.parent !== null);
+    this.#schedule(update.loopState !== null || update.parent !== null);
   }
 
   noteRequest(request: RequestRecord): void {
@@ -110,6 +111,11 @@ class QueuedLedger implements Ledger {
 
   session(id: string): Promise<SessionRecord | null | undefined> {
     return this.#ask(READ_MS, (store) => store.session(id));
+  }
+
+  async awaitWrites(): Promise<void> {
+    // Writes take turns under one lock, so an empty one ends after all that began before it.
+    await this.#ask(READ_MS, (store) => store.decide([]));
   }
 
   repliesLike(reply: string): Promise<readonly { session: string; context: string }[] | undefined> {
@@ -139,27 +145,34 @@ class QueuedLedger implements Ledger {
   }
 
   refreshControls(): Promise<void> {
-    this.controls.readFile();
-    this.#refreshing ??= this.#ask(READ_MS, async (store) => {
-      const stored = await store.controls();
-      this.controls.take(stored);
-      this.#restore(store, this.controls.aheadOf(stored));
-    }).finally(() => {
+    this.controls.readOutbox();
+    this.#refreshing ??= this.#readControls().finally(() => {
       this.#refreshing = undefined;
     });
     return this.#refreshing;
   }
 
-  /** Gives the store what was ordered while it was away, or before it was replaced. The next poll tries again. */
-  #restore(store: Store, controls: readonly Control[]): void {
-    if (controls.length === 0 || this.#isRestoring || this.#writer.fault !== undefined) return;
-    this.#isRestoring = true;
-    store
-      .decide([], controls)
-      .catch((error: unknown) => this.#connection.report(store, error))
-      .finally(() => {
-        this.#isRestoring = false;
-      });
+  async #readControls(version = this.#controlsVersion): Promise<void> {
+    await this.#ask(READ_MS, async (store) => {
+      await this.controls.read(store);
+      this.#controlsVersion = version;
+    });
+  }
+
+  /** If this fails, the next poll tries again. */
+  async #deliverOrders(): Promise<void> {
+    const { store } = this.#connection;
+    if (!store || this.#isDelivering) return;
+    this.#isDelivering = true;
+    try {
+      // A kill may name a session whose row is still queued.
+      await this.#writer.flush();
+      if (this.#writer.fault === undefined) await this.controls.deliver(store);
+    } catch (error) {
+      this.#connection.report(store, error);
+    } finally {
+      this.#isDelivering = false;
+    }
   }
 
   onChange(listener: (sessions: readonly string[]) => void): void {

@@ -1,15 +1,11 @@
 import { statSync } from 'node:fs';
 import { describeError } from '../base/errors.ts';
 import { createOnce } from '../base/files.ts';
-import type { Settings } from '../config/settings.ts';
-import { controlFile } from './controls.ts';
 import { SqliteDatabase } from './drivers/sqlite.ts';
-import { ledgerFile } from './home.ts';
+import { ledgerFile, type StoreSettings } from './home.ts';
 import { assertKnownFormat, migrate } from './sql/schema.ts';
 import { type Database, StoreError } from './sql/sql.ts';
 import { Store } from './store.ts';
-
-export type StoreSettings = Pick<Settings, 'home' | 'store'>;
 
 /** A proxy makes the ledger and soon gives up on a silent server. A command makes nothing and may run long queries. */
 export type StoreUser = 'proxy' | 'command';
@@ -23,7 +19,7 @@ export async function openStore(settings: StoreSettings, user: StoreUser = 'comm
     if (version === 0 && user === 'command') throw absent(db.place);
     await db.adopt?.(user === 'command');
     await migrate(db, version);
-    return new Store(db, controlFile(settings));
+    return new Store(db, settings);
   } catch (error) {
     await db.close();
     throw error;

@@ -1,8 +1,10 @@
 import type { Spend } from '../policy/budget.ts';
 import type { Decision } from '../policy/decision.ts';
 import type { Answer } from '../policy/notes.ts';
+import type { Control } from './controls/control.ts';
+import type { StoreSettings } from './home.ts';
 import { anyOf, storable } from './sql/columns.ts';
-import { CONTROLS_CHECKSUM, type Control, controlWrites } from './sql/controls.ts';
+import { CONTROLS_VERSION, controlWrites, unlessKeyIssued } from './sql/controls.ts';
 import { lease } from './sql/leases.ts';
 import { pruneStep, type Retention } from './sql/prune.ts';
 import { answering, asking, holding } from './sql/questions.ts';
@@ -34,8 +36,7 @@ export interface WriteBatch {
 export interface SessionChanges {
   readonly revision: number;
   readonly sessions: readonly string[];
-  /** Of the controls. */
-  readonly checksum: number;
+  readonly controlsVersion: number;
 }
 
 /**
@@ -46,12 +47,11 @@ export class Store implements Queryable {
   readonly dialect: SqlDialect;
   /** The file, or the URL without its password. */
   readonly place: string;
-  /** Where this machine keeps its copy of the controls. */
-  readonly controlFile: string | undefined;
+  readonly settings: StoreSettings;
   readonly #db: Database;
 
-  constructor(db: Database, controlFile?: string) {
-    this.controlFile = controlFile;
+  constructor(db: Database, settings: StoreSettings) {
+    this.settings = settings;
     this.#db = db;
     this.dialect = db.dialect;
     this.place = db.place;
@@ -78,8 +78,13 @@ export class Store implements Queryable {
     await this.#transact([...decisionWrites(this.dialect, receipts), ...controlWrites(this.dialect, controls)]);
   }
 
+  /** Stores the controls unless a key with this name is issued, or with no name, any key. Returns whether it did. */
+  setUnlessKeyIssued(controls: readonly Control[], name?: string): Promise<boolean> {
+    return this.#transact([unlessKeyIssued(name), ...controlWrites(this.dialect, controls)]);
+  }
+
   controls(): Promise<Control[]> {
-    return this.#db.read(sql`SELECT name, value, revision FROM uhaa_controls`);
+    return this.#db.read(sql`SELECT name, value, revision FROM uhaa_controls ORDER BY name`);
   }
 
   /** Also lifts the stops that the grant covers, in the sessions that the receipts name. */
@@ -174,18 +179,18 @@ export class Store implements Queryable {
 
   /** The sessions whose stop, grants or epoch changed after a revision. Each such change has a receipt. */
   async changes(after: number | undefined): Promise<SessionChanges> {
-    const [head] = await this.#db.read<{ revision: number; format: number; checksum: number }>(
-      sql`SELECT coalesce(max(seq), 0) AS revision, ${CONTROLS_CHECKSUM} AS checksum,
+    const [head] = await this.#db.read<{ revision: number; format: number; controls: number }>(
+      sql`SELECT coalesce(max(seq), 0) AS revision, ${CONTROLS_VERSION} AS controls,
         ${this.dialect.format} AS format FROM uhaa_decisions`,
     );
     this.#assertCurrent(head?.format ?? 0);
-    const { revision = 0, checksum = 0 } = head ?? {};
-    if (after === undefined || after === revision) return { revision, checksum, sessions: [] };
+    const { revision = 0, controls: controlsVersion = 0 } = head ?? {};
+    if (after === undefined || after === revision) return { revision, controlsVersion, sessions: [] };
     // A revision that went back belongs to a ledger that was replaced.
     const rows = await this.#db.read<{ session: string }>(sql`SELECT DISTINCT session FROM uhaa_decisions
       WHERE seq > ${revision < after ? 0 : after} AND seq <= ${revision}
         AND effect IN ('stopped', 'lifted', 'resumed', 'granted', 'revoked')`);
-    return { revision, checksum, sessions: rows.map((row) => row.session) };
+    return { revision, controlsVersion, sessions: rows.map((row) => row.session) };
   }
 
   async session(id: string): Promise<SessionRecord | null> {

@@ -6,7 +6,7 @@ import type { Usage } from '../policy/facts.ts';
 import type { Step } from '../policy/loop.ts';
 import type { Budget } from '../policy/policy.ts';
 import type { GrantableCode } from '../policy/rules/index.ts';
-import type { Controls } from './controls.ts';
+import type { Controls } from './controls/controls.ts';
 import type { Store } from './store.ts';
 
 // Times are milliseconds since 1970. Only a question and a kept call hold conversation text.
@@ -67,16 +67,16 @@ export interface SessionUpdate {
   readonly lastSeenAt: number;
   /** The caps in force. */
   readonly budget: Budget;
-  /** Counts resumes. An update from an earlier epoch changes neither `activeMs` nor `trail`. */
+  /** Counts resumes. An update from an earlier epoch changes neither `activeMs` nor `loopState`. */
   readonly epoch: number;
   /** The store keeps the greater figure. */
   readonly activeMs: number;
   /** The loop rule's memory, opaque to the store. A resume leaves it alone. Of a batch's updates, only the last is made text. */
-  readonly trail: { toString(): string } | null;
+  readonly loopState: { toString(): string } | null;
 }
 
 export interface SessionRecord extends SessionUpdate {
-  readonly trail: string | null;
+  readonly loopState: string | null;
   /** The session's own requests, since it began. */
   readonly totals: {
     readonly requests: number;
@@ -121,8 +121,8 @@ export interface CallRecord {
   readonly name: string;
   /** Of its name and arguments. */
   readonly digest: string;
-  /** What the guard took it for; null if for nothing that it judges. Rows of format 1 do not say. */
-  readonly kind?: NonNullable<Action['kind']> | null | undefined;
+  /** What the guard took it for; null if for nothing that it judges. The first release recorded no kind. */
+  readonly kind: NonNullable<Action['kind']> | 'unrecorded' | null;
   /** Where `kind` is null, the name of the argument with the most text. */
   readonly argument?: string | undefined;
 }
@@ -208,6 +208,8 @@ export interface Ledger {
   noteDecision(decision: Decision): Promise<void>;
   /** Null for a session that the store does not have. */
   session(id: string): Promise<SessionRecord | null | undefined>;
+  /** Waits for the writes that other processes have begun. */
+  awaitWrites(): Promise<void>;
   /** The newest requests, 32 at most, whose mark has this `reply`. */
   repliesLike(reply: string): Promise<readonly { session: string; context: string }[] | undefined>;
   /** `since` is the start of a UTC day. */

@@ -25,6 +25,16 @@ async function recordTraffic() {
 }
 
 describe('uhaa replay', () => {
+  it('judges the whole of a long tool name', async () => {
+    const name = `${'x'.repeat(60)}delete_bucket`;
+    const { proxy } = await startGoverned({ mode: 'observe', policy: 'none' }, () => ({ calls: [call(name)] }));
+    await new Agent(proxy.url).say('go', 1);
+    await proxy.close();
+    writeFileSync(join(proxy.home, 'config.yaml'), 'policy: {tools: {deny: ["*delete_bucket"]}}');
+    const { stdout } = await uhaa(['replay', '--json'], { home: proxy.home });
+    expect(JSON.parse(stdout).interventions).toMatchObject([{ code: 'tool_scope_violation' }]);
+  });
+
   it('stops a recorded loop where enforcing stops a live one, and counts what came after as saved', async () => {
     const { looper, json } = await recordTraffic();
     for (const [preset, repeats] of [

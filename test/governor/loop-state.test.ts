@@ -15,7 +15,7 @@ test('a loop is found, live and from the recorded steps, exactly when the steps 
   const property = fc.property(events, fc.constantFrom('unique', 'reused', 'absent'), (script, ids) => {
     const turns: Turn[] = [{ role: 'person', text: 'go' }];
     const recorded = new Map();
-    let trail = NO_LOOP_STATE;
+    let loopState = NO_LOOP_STATE;
     let taken = [];
     for (const [index, event] of script.entries()) {
       if (event === 'person') {
@@ -27,15 +27,15 @@ test('a loop is found, live and from the recorded steps, exactly when the steps 
         turns.push({ role: 'tool', results: [{ callId: id, text: 'same' }] });
         taken.push({ digest: event, call: event, tools: [event], waited: false });
       }
-      const advance = withSteps(trail, requestOf(turns), LIMIT, { digest, unfold: () => [] });
-      trail = advance.trail;
+      const advance = withSteps(loopState, requestOf(turns), LIMIT, { digest, unfold: () => [] });
+      loopState = advance.loopState;
       if (event === 'person' || event === 'retry') {
         expect(advance.added).toEqual([]);
         continue;
       }
       recorded.set(advance.run, [...(recorded.get(advance.run) ?? []), ...advance.added]);
       const expected = checkLoop(LIMIT, taken)?.reason;
-      expect(checkLoop(LIMIT, trail.runs[0].steps)?.reason).toBe(expected);
+      expect(checkLoop(LIMIT, loopState.chains[0].steps)?.reason).toBe(expected);
       expect(checkLoop(LIMIT, recorded.get(advance.run))?.reason).toBe(expected);
     }
   });

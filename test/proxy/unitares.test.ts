@@ -1,5 +1,7 @@
 import OpenAI from 'openai';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { uhaa } from '../support/cli.ts';
+import { startTestProxy } from '../support/proxy.ts';
 import { startUnitares } from '../support/unitares.ts';
 import { askWithSdk, DIALECTS } from '../support/wire.ts';
 import { CHAT, chatBody, MODES, send, startPair } from './support.ts';
@@ -191,5 +193,39 @@ describe('enforcing', () => {
       'Done.',
       'Done.',
     ]);
+  });
+});
+
+describe('a pause outlives a restart of the proxy', () => {
+  async function restartedWhilePaused(prepare = async (_: Awaited<ReturnType<typeof startAll>>) => {}) {
+    const all = await startAll('enforce');
+    const { unitares, proxy, model, chat } = all;
+    await chat();
+    unitares.pause((await all.health()).governance.identity);
+    expect(await chat()).toContain('unitares_block');
+    await prepare(all);
+    await proxy.close();
+    const config = { mode: 'enforce', upstream: model.url, unitares: { url: unitares.url, deadline: '20s' } };
+    const { url } = await startTestProxy(config, { home: proxy.home });
+    const ask = async () => (await send(url, CHAT, { body: chatBody() })).json().choices[0].message.content;
+    return { ask, run: (...args: string[]) => uhaa(args, { home: proxy.home }) };
+  }
+
+  it.each(['--all', 'the refused session'])('until `uhaa resume` names %s', async (target) => {
+    const { ask, run } = await restartedWhilePaused();
+    const refusal = await ask();
+    expect(refusal).toMatch(/uhaa resume --all.*unitares_block/);
+    const session = /session (\w+)\)/.exec(refusal)?.[1] ?? '';
+    await expect.poll(async () => (await run('fleet')).stdout).toMatch(new RegExp(`After a restart.*${session}`, 's'));
+    await run('resume', target === '--all' ? target : session);
+    expect(await ask()).toBe('Done.');
+  });
+
+  it('unless UNITARES lifted it first', async () => {
+    const { ask } = await restartedWhilePaused(async ({ unitares, chat, health }) => {
+      unitares.resume((await health()).governance.identity);
+      await expect.poll(chat).toBe('Done.');
+    });
+    expect(await ask()).toBe('Done.');
   });
 });

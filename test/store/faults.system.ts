@@ -146,7 +146,7 @@ describe('the home', () => {
     await ledger.noteDecision(decision('a'));
     const modes = readdirSync(home).map((name) => [name, statSync(join(home, name)).mode & 0o777]);
     expect(Object.fromEntries(modes)).toEqual({
-      'controls.jsonl': 0o600,
+      'last-stops': 0o700,
       'digest.key': 0o600,
       'ledger.db': 0o600,
       'ledger.db-shm': 0o600,

@@ -64,7 +64,7 @@ export function session(id: string, fields: Partial<SessionUpdate> = {}): Sessio
     budget: {},
     epoch: 0,
     activeMs: 0,
-    trail: null,
+    loopState: null,
     ...fields,
   };
 }

@@ -22,12 +22,12 @@ export function ledgerContract(newPlace: NewPlace) {
       const ledger = ledgerAt(await newPlace());
       expect(ledger.health().state).toBe('opening');
       ledger.noteSession(session('a', { name: 'first', activeMs: 5 }));
-      ledger.noteSession(session('a', { activeMs: 3, trail: 't' }));
+      ledger.noteSession(session('a', { activeMs: 3, loopState: 't' }));
       ledger.noteRequest(request('a', { mark: { reply: 'r', context: 'c' } }));
       await ledger.noteDecision(decision('a'));
       await expect
         .poll(() => ledger.session('a'))
-        .toMatchObject({ name: 'first', activeMs: 5, trail: 't', stop: { code: 'loop' } });
+        .toMatchObject({ name: 'first', activeMs: 5, loopState: 't', stop: { code: 'loop' } });
       await expect.poll(() => ledger.repliesLike('r')).toEqual([{ session: 'a', context: 'c' }]);
       await expect.poll(() => ledger.spentSince('', 0)).toMatchObject({ tokens: 120, usd: 0.25 });
       await expect.poll(() => ledger.session('b')).toBeNull();

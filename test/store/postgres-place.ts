@@ -22,3 +22,14 @@ export async function newPlace() {
   url.searchParams.set('options', `-c search_path=${schema}`);
   return { home: newHome(), store: url.href };
 }
+
+/** The URL of a user of its own, whose schema has its name. The URLs of two differ in nothing else. */
+export async function newUser() {
+  const url = new URL(server);
+  url.username = `uhaa_test_${randomBytes(6).toString('hex')}`;
+  url.password = 'test';
+  const user = url.username;
+  await run(server, `CREATE ROLE ${user} LOGIN PASSWORD 'test'; CREATE SCHEMA AUTHORIZATION ${user}`);
+  onTestFinished(async () => void (await run(server, `DROP SCHEMA ${user} CASCADE; DROP ROLE ${user}`)));
+  return url.href;
+}

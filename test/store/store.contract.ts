@@ -56,7 +56,7 @@ export function storeContract(newPlace: NewPlace) {
         parent: 'p',
         budget: { usd: 2.5 },
         activeMs: 9,
-        trail: '[1]',
+        loopState: '[1]',
       });
       const row = request('a', {
         ancestors: ['p'],
@@ -171,14 +171,14 @@ export function storeContract(newPlace: NewPlace) {
 
     it('keeps the greater active time, and ignores that of an earlier epoch', async () => {
       const store = await newStore();
-      await write(store, { sessions: [session('a', { activeMs: 50, trail: 'first' })] });
-      await write(store, { sessions: [session('a', { activeMs: 20, trail: 'second' })] });
+      await write(store, { sessions: [session('a', { activeMs: 50, loopState: 'first' })] });
+      await write(store, { sessions: [session('a', { activeMs: 20, loopState: 'second' })] });
       // From a replica that has seen no step, and wrote late.
-      await write(store, { sessions: [session('a', { trail: null })] });
-      expect(await store.session('a')).toMatchObject({ activeMs: 50, trail: 'second' });
+      await write(store, { sessions: [session('a', { loopState: null })] });
+      expect(await store.session('a')).toMatchObject({ activeMs: 50, loopState: 'second' });
       await store.decide([decision('a', { rule: 'resume', effect: 'resumed' })]);
-      await write(store, { sessions: [session('a', { activeMs: 70, trail: 'stale' })] });
-      expect(await store.session('a')).toMatchObject({ epoch: 1, activeMs: 0, trail: 'second' });
+      await write(store, { sessions: [session('a', { activeMs: 70, loopState: 'stale' })] });
+      expect(await store.session('a')).toMatchObject({ epoch: 1, activeMs: 0, loopState: 'second' });
     });
 
     it('keeps the first cause of a stop, but lets a kill replace it', async () => {

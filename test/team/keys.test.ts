@@ -25,7 +25,8 @@ describe('an issued key', () => {
     expect(await json('keys', 'list')).toMatchObject([{ name: 'ann', source: 'issued' }]);
     for (const args of [['add', 'ANN'], ['off'], ['revoke', 'nobody']])
       expect((await run('keys', ...args)).code).toBe(1);
-    for (const name of readdirSync(proxy.home)) expect(readFileSync(join(proxy.home, name)).includes(key)).toBe(false);
+    for (const file of readdirSync(proxy.home, { recursive: true, withFileTypes: true }))
+      if (file.isFile()) expect(readFileSync(join(file.parentPath, file.name)).includes(key)).toBe(false);
 
     await run('keys', 'revoke', 'ann');
     await expect.poll(() => answerOf(proxy.url, bearer(key))).toBe(401);
@@ -120,9 +121,6 @@ describe('an emergency stop', () => {
 });
 
 describe('a kill', () => {
-  const numbered = (n: number) => ({ text: `A long and distinctive answer, number ${n}.` });
-  const lastThree = (turns) => turns.slice(-3);
-
   async function working() {
     const { proxy, model } = await startGoverned({});
     const agent = new Agent(proxy.url, { session: 'worker' });
@@ -147,70 +145,6 @@ describe('a kill', () => {
     expect(await agent.say('go')).toBe('Done.');
   });
 
-  it.each([
-    ["the model's reply", 0],
-    ["the kill's refusal", 2],
-  ])('of a session with no name outlives the ledger, when its history ends in %s', async (_, refusals) => {
-    const { proxy, model } = await startGoverned({});
-    const agent = new Agent(proxy.url);
-    await agent.say('go');
-    await expect.poll(proxy.requests).toHaveLength(1);
-    const { run, json } = commandsAt(proxy);
-    await run('kill', (await json('fleet'))[0].id, '--reason', 'enough');
-    await expect.poll(() => proxy.services.ledger.controls.checksum).not.toBe(0);
-    for (let count = 0; count < refusals; count++) await agent.say('again');
-    await proxy.close();
-    removeLedger(proxy.home);
-    agent.url = (await startTestProxy({ upstream: model.url }, { home: proxy.home })).url;
-    expect(await new Agent(agent.url).say('another task')).toBe('Done.');
-    expect(await agent.say('go on')).toContain('enough');
-  });
-
-  it('of a session that has no name and cuts its history outlives the ledger', async () => {
-    const { proxy, model } = await startGoverned({}, numbered);
-    const agent = new Agent(proxy.url, { window: lastThree });
-    for (const prompt of ['one', 'two', 'three']) await agent.say(prompt);
-    await expect.poll(proxy.requests).toHaveLength(3);
-    await commandsAt(proxy).run('kill', (await proxy.requests())[0].session, '--reason', 'enough');
-    await proxy.close();
-    removeLedger(proxy.home);
-    agent.url = (await startTestProxy({ upstream: model.url }, { home: proxy.home })).url;
-    expect(await agent.say('four')).toContain('enough');
-  });
-
-  it('takes in no session that cuts its history and whose model quotes the refusal', async () => {
-    let quote: { text: string } | undefined;
-    const { proxy } = await startGoverned({}, (n) => quote ?? numbered(n));
-    const [killed, supervisor] = [new Agent(proxy.url), new Agent(proxy.url, { window: lastThree })];
-    await killed.say('work');
-    await expect.poll(proxy.requests).toHaveLength(1);
-    await commandsAt(proxy).run('kill', (await proxy.requests())[0].session, '--reason', 'enough');
-    await expect.poll(() => proxy.services.ledger.controls.checksum).not.toBe(0);
-    for (const prompt of ['one', 'two']) await supervisor.say(prompt);
-    quote = { text: `The worker said: ${await killed.say('again')}` };
-    expect(await supervisor.say('what became of it?')).toContain('enough');
-    quote = { text: 'Done.' };
-    expect(await supervisor.say('thanks')).toBe('Done.');
-    expect(await killed.say('once more')).toContain('enough');
-  });
-
-  it('holds without the ledger after another session has quoted its refusal', async () => {
-    let text = 'Done.';
-    const { proxy, model } = await startGoverned({}, () => ({ text }));
-    const killed = new Agent(proxy.url);
-    await killed.say('work');
-    await expect.poll(proxy.requests).toHaveLength(1);
-    await commandsAt(proxy).run('kill', (await proxy.requests())[0].session, '--reason', 'enough');
-    await expect.poll(() => proxy.services.ledger.controls.checksum).not.toBe(0);
-    text = await killed.say('again');
-    await proxy.close();
-    removeLedger(proxy.home);
-    killed.url = (await startTestProxy({ upstream: model.url }, { home: proxy.home })).url;
-    await new Agent(killed.url).say('what became of it?');
-    text = 'Done.';
-    expect(await killed.say('go on')).toContain('enough');
-  });
-
   it('goes to no store that a broken file only mentions', async () => {
     const { proxy, agent, run } = await working();
     const mentions = ['store', 'psql', 'URL='].map((word) => `"${word} postgres://127.0.0.1:9/other"`);
@@ -231,59 +165,39 @@ describe('a kill', () => {
     },
   );
 
-  it('takes in no session that had the same reply, or whose model quotes the refusal', async () => {
-    let text = 'Hello! How can I help you today?';
-    const { proxy, model } = await startGoverned({}, () => ({ text }));
-    const [killed, alike, supervisor] = [1, 2, 3].map(() => new Agent(proxy.url));
-    await killed.say('one');
-    await expect.poll(proxy.requests).toHaveLength(1);
-    const [{ session }] = await proxy.requests();
-    await alike.say('two');
-    await commandsAt(proxy).run('kill', session, '--reason', 'enough');
-    await expect.poll(() => proxy.services.ledger.controls.checksum).not.toBe(0);
-    text = await killed.say('again');
-    expect(text).toContain('enough');
-    await supervisor.say('what became of it?');
-    text = 'Done.';
-    expect(await supervisor.say('thanks')).toBe('Done.');
-
-    await proxy.close();
-    removeLedger(proxy.home);
-    alike.url = (await startTestProxy({ upstream: model.url }, { home: proxy.home })).url;
-    expect(await alike.say('go on')).toBe('Done.');
+  it('given while the ledger is damaged stops the run that had the name, and bans no later one', async () => {
+    const home = scratchHome();
+    const model = await startModelServer(answering(() => ({})));
+    const { run, json } = commandsAt({ home });
+    const ask = `fetch(process.env.OPENAI_BASE_URL + '/chat/completions', {method: 'POST', body: '${JSON.stringify(HELLO)}'})`;
+    const nightly = () => run('run', '--name', 'nightly', '--upstream', model.url, '--', process.execPath, '-e', ask);
+    await nightly();
+    const ledger = readFileSync(join(home, 'ledger.db'));
+    writeFileSync(join(home, 'ledger.db'), 'not a database, by any means');
+    expect((await run('kill', 'nightly', '--reason', 'enough')).code).toBe(0);
+    writeFileSync(join(home, 'ledger.db'), ledger);
+    expect((await nightly()).code).toBe(0);
+    expect((await json('fleet')).map(({ stop }) => stop?.reason)).toEqual(['enough', undefined]);
+    expect(readdirSync(join(home, 'outbox/sqlite'))).toEqual([]);
   });
 
-  it('does not take in another client who quotes its refusal', async () => {
-    const clients = ['a', 'b'].map((name) => ({ name, key_env: name }));
-    const { proxy } = await startGoverned({ clients }, () => ({}), { env: { a: 'a', b: 'b' } });
-    await answerOf(proxy.url, bearer('a'));
-    await expect.poll(proxy.requests).toHaveLength(1);
-    const [{ session }] = await proxy.requests();
-    await commandsAt(proxy).run('kill', session, '--reason', 'enough');
-    const quoting = {
-      ...HELLO,
-      messages: [{ role: 'assistant', content: `[uhaa] enough. (manual_kill, session ${session})` }, ...HELLO.messages],
-    };
-    await expect.poll(() => answerOf(proxy.url, bearer('a'), quoting)).toBe('manual_kill');
-    expect(await answerOf(proxy.url, bearer('b'), quoting)).toBe(200);
-  });
-
-  it('outlives the ledger, while serving and across a restart', async () => {
+  it('is forgotten with the ledger', async () => {
     const { proxy, model, agent, run } = await working();
     await run('kill', 'worker', '--reason', 'enough');
-    removeLedger(proxy.home);
-    const stateInNewLedger = async () => {
-      expect(await new Agent(proxy.url, { session: 'worker' }).say('go')).toContain('enough');
-      return (await commandsAt(proxy).json('fleet'))[0]?.state;
-    };
-    await expect.poll(stateInNewLedger).toBe('stopped');
-    expect(await agent.say('go')).toContain('enough');
     await proxy.close();
     removeLedger(proxy.home);
     agent.url = (await startTestProxy({ upstream: model.url }, { home: proxy.home })).url;
-    expect(await agent.say('go')).toContain('enough');
-    await expect.poll(async () => (await run('resume', 'worker')).code).toBe(0);
     expect(await agent.say('go')).toBe('Done.');
+  });
+
+  it('needs --store when the file is broken and this home has used PostgreSQL', async () => {
+    const { proxy, agent, run } = await working();
+    writeFileSync(join(proxy.home, 'last-stops/postgres-0123456789ab'), '');
+    writeFileSync(join(proxy.home, 'config.yaml'), 'mode: [');
+    expect(await run('kill', '--all')).toMatchObject({ code: 2, stderr: expect.stringContaining('--store') });
+    expect((await run('kill', '--all', '--store', 'mysql://db')).code).toBe(2);
+    expect((await run('kill', '--all', '--store', 'sqlite')).code).toBe(0);
+    await expect.poll(() => agent.say('go')).toContain('manual_kill');
   });
 
   it('is given despite a damaged ledger and a broken file', async () => {

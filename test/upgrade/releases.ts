@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { scratchHome } from '../support/cli.ts';
 
 /** The commits that users have run. Add each release here: what it wrote must keep working. */
-export const RELEASES = ['8d3a602acfc9', '47307b83deb1', '3ecdbf0a01db'];
+export const RELEASES = ['8d3a602acfc9', '47307b83deb1', '3ecdbf0a01db', '503f1bc36bd8'];
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 

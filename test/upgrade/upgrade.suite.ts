@@ -1,10 +1,12 @@
 import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import Database from 'libsql';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { scratchMachine, terminalCall } from '../hermes/machine.ts';
-import { newPlace } from '../store/postgres-place.ts';
+import { newPlace, newUser, run } from '../store/postgres-place.ts';
 import { scratchHome, uhaa } from '../support/cli.ts';
+import { expectControlsToHold, expectStoresToStayApart } from './controls.ts';
 import { expectUpgrade } from './ledger.ts';
 import { buildRelease, RELEASES, ROOT } from './releases.ts';
 
@@ -54,4 +56,34 @@ describe.each(RELEASES)('after an upgrade from %s', { timeout: 180_000 }, (commi
     expect(existsSync(script)).toBe(false);
     expect(machine.read('hermes/config.yaml')).not.toContain('uhaa-hook');
   });
+});
+
+// Earlier releases had no issued keys or emergency stops.
+describe('after an upgrade from a release with a controls file', { timeout: 180_000 }, () => {
+  let release: string;
+  beforeAll(() => {
+    release = buildRelease('503f1bc');
+    return () => rmSync(release, { recursive: true });
+  }, 300_000);
+
+  it('its keys, emergency stop and kills hold on SQLite', () => {
+    const home = scratchHome();
+    return expectControlsToHold(mainIn(release), { home }, async () => {
+      const lock = new Database(join(home, 'ledger.db'));
+      lock.exec('BEGIN IMMEDIATE');
+      return () => lock.exec('ROLLBACK').close();
+    });
+  });
+
+  it('its keys, emergency stop and kills hold on PostgreSQL', async () => {
+    const place = await newPlace();
+    await expectControlsToHold(mainIn(release), place, async () => {
+      const refuseWrites = 'ALTER TABLE uhaa_controls ADD CONSTRAINT refuse CHECK (false) NOT VALID';
+      await run(place.store, refuseWrites);
+      return () => run(place.store, 'ALTER TABLE uhaa_controls DROP CONSTRAINT refuse');
+    });
+  });
+
+  it("one PostgreSQL user's keys and stops do not reach another's store", async () =>
+    expectStoresToStayApart(mainIn(release), scratchHome(), [await newUser(), await newUser()]));
 });

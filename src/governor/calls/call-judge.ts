@@ -49,7 +49,7 @@ export class CallJudge {
 
   /** A request beside the work, as for a title, has no shell and ends no row of blocks. */
   noteAnswer(context: SessionContext, holder: Holder | undefined): void {
-    if (context.session.trail.blocks?.running && holder?.isLost() === false && holder.standIn('', () => true))
+    if (context.session.loopState.blocks?.running && holder?.isLost() === false && holder.standIn('', () => true))
       this.#endRowOfBlocks(context);
   }
 
@@ -157,17 +157,17 @@ export class CallJudge {
     if (client.policy.onBlock === 'end') return undefined;
     const standIn = holder && this.#decider.standIn(context, holder.standIn, noteOnCall(finding, answer));
     if (holder && !standIn) return undefined;
-    const { running = 0, total = 0 } = session.trail.blocks ?? {};
+    const { running = 0, total = 0 } = session.loopState.blocks ?? {};
     const blocks = { running: running + 1, total: total + 1 };
-    session.trail = { ...session.trail, blocks };
+    session.loopState = { ...session.loopState, blocks };
     const facts = { ...blocks, guards: guardsIn(finding.evidence) };
     if (!this.#decider.findingIn(context, 'steering', facts)) return { standIn };
     return { stop: () => this.#decider.apply(context, 'steering', facts) };
   }
 
   #endRowOfBlocks({ session }: SessionContext): void {
-    const { blocks } = session.trail;
-    if (blocks?.running) session.trail = { ...session.trail, blocks: { ...blocks, running: 0 } };
+    const { blocks } = session.loopState;
+    if (blocks?.running) session.loopState = { ...session.loopState, blocks: { ...blocks, running: 0 } };
   }
 
   #record(

@@ -12,7 +12,7 @@ interface ChainedStep extends KeyedStep {
   readonly position?: number;
 }
 
-/** The steps since a person last said something new. Side requests and unmarked sub-agents have runs of their own. */
+/** The steps since a person last said something new. Side requests and unmarked sub-agents have chains of their own. */
 interface StepChain {
   readonly id: string;
   readonly steps: readonly ChainedStep[];
@@ -36,9 +36,9 @@ interface PlainReply extends Omit<PendingCalls, 'calls'> {
 
 /** What a session remembers for the loop rule. Plain JSON, stored with the session. Lists have the newest first. */
 export interface LoopState {
-  readonly runs: readonly StepChain[];
+  readonly chains: readonly StepChain[];
   /** One for each run, so that a busy sub-agent cannot push out the reply whose tool another is waiting for. */
-  readonly issued: readonly PendingCalls[];
+  readonly pendingCalls: readonly PendingCalls[];
   readonly answer?: PlainReply;
   /** Stands for the id of the latest reply in a conversation that the server keeps. */
   readonly latestReply?: string;
@@ -63,15 +63,15 @@ export interface LoopState {
 }
 
 export interface Advance {
-  readonly trail: LoopState;
+  readonly loopState: LoopState;
   /** The run that the request belongs to, if it ends in a step. */
   readonly run: string | undefined;
   readonly added: readonly StepRecord[];
 }
 
 export const NO_LOOP_STATE: LoopState = {
-  runs: [],
-  issued: [],
+  chains: [],
+  pendingCalls: [],
   prompts: [],
   said: [],
   deadEnds: [],
@@ -86,29 +86,31 @@ const MESSAGES_KEPT = 16;
 const DEAD_ENDS_KEPT = 64;
 const ID_LENGTH = 8;
 
-export function withCalls(trail: LoopState, { calls, at, run }: PendingCalls): LoopState {
-  const others = trail.issued.filter((other) => run === undefined || other.run !== run);
-  const issued = [{ calls: calls.slice(0, CALLS_KEPT), at, run }, ...others.slice(0, REPLIES_KEPT - 1)];
-  return { ...trail, issued, deadEnds: [], deadEndRun: undefined };
+export function withCalls(loopState: LoopState, { calls, at, run }: PendingCalls): LoopState {
+  const others = loopState.pendingCalls.filter((other) => run === undefined || other.run !== run);
+  const pendingCalls = [{ calls: calls.slice(0, CALLS_KEPT), at, run }, ...others.slice(0, REPLIES_KEPT - 1)];
+  return { ...loopState, pendingCalls, deadEnds: [], deadEndRun: undefined };
 }
 
 /** Words end a row of empty answers. They do not make up for a withheld call, which a model may ask for again. */
-export function withAnswer(trail: LoopState, answer: PlainReply): LoopState {
-  const latest = trail.deadEnds[0] ?? trail.runs.find(({ id }) => id === trail.deadEndRun)?.steps.at(-1);
-  return latest?.form === 'empty' ? { ...trail, answer, deadEnds: [], deadEndRun: undefined } : { ...trail, answer };
+export function withAnswer(loopState: LoopState, answer: PlainReply): LoopState {
+  const latest = loopState.deadEnds[0] ?? loopState.chains.find(({ id }) => id === loopState.deadEndRun)?.steps.at(-1);
+  return latest?.form === 'empty'
+    ? { ...loopState, answer, deadEnds: [], deadEndRun: undefined }
+    : { ...loopState, answer };
 }
 
-export function withDeadEnd(trail: LoopState, step: Step, at: number, run: string | undefined): LoopState {
-  return { ...trail, answer: { at, run }, deadEnds: [step, ...trail.deadEnds.slice(0, DEAD_ENDS_KEPT - 1)] };
+export function withDeadEnd(loopState: LoopState, step: Step, at: number, run: string | undefined): LoopState {
+  return { ...loopState, answer: { at, run }, deadEnds: [step, ...loopState.deadEnds.slice(0, DEAD_ENDS_KEPT - 1)] };
 }
 
 /** Starts every count afresh. Each run keeps its last step, as a wait, so that its history is not counted again. */
-export function withCountsReset(trail: LoopState): LoopState {
-  const runs = trail.runs.map(({ id, steps }) => ({
+export function withCountsReset(loopState: LoopState): LoopState {
+  const chains = loopState.chains.map(({ id, steps }) => ({
     id,
     steps: steps.slice(-1).map((step) => ({ ...step, waited: true })),
   }));
-  return { ...trail, runs, deadEnds: [], stepsSinceNote: undefined, blocks: undefined };
+  return { ...loopState, chains, deadEnds: [], stepsSinceNote: undefined, blocks: undefined };
 }
 
 /**
@@ -119,45 +121,45 @@ export function withSteps(before: LoopState, request: RequestFacts, limit: LoopL
   const { digest } = marking;
   // A heartbeat, or a person who comes back, does not go on from a dead end.
   const hasWaited = Date.now() - (before.answer?.at ?? Infinity) > WAITING_AFTER_MS;
-  const trail = hasWaited ? { ...before, deadEnds: [], deadEndRun: undefined } : before;
+  const loopState = hasWaited ? { ...before, deadEnds: [], deadEndRun: undefined } : before;
   const { previousReplyId, messageCount } = request;
-  const answer = previousReplyId && trail.answer?.id === digest(previousReplyId) ? trail.answer : undefined;
-  const unsent = { calls: trail.issued.map(({ calls }) => calls), words: answer?.words };
+  const answer = previousReplyId && loopState.answer?.id === digest(previousReplyId) ? loopState.answer : undefined;
+  const unsent = { calls: loopState.pendingCalls.map(({ calls }) => calls), words: answer?.words };
   const history = new StepReader(request, unsent, marking);
   const step = history.at(0);
 
   const place = `${step?.key.slice(0, ID_LENGTH)}${messageCount}`;
-  const firstPlace = trail.said.find(([message]) => message === step?.message)?.[1];
+  const firstPlace = loopState.said.find(([message]) => message === step?.message)?.[1];
   if (step?.message !== undefined && firstPlace === undefined) {
-    const said = [[step.message, place] as const, ...trail.said.slice(0, MESSAGES_KEPT - 1)];
-    return { trail: { ...trail, said }, run: undefined, added: [] };
+    const said = [[step.message, place] as const, ...loopState.said.slice(0, MESSAGES_KEPT - 1)];
+    return { loopState: { ...loopState, said }, run: undefined, added: [] };
   }
-  const dead = withDeadEndsInRun(trail, limit, digest);
+  const dead = withDeadEndsInRun(loopState, limit, digest);
   if (!step || firstPlace === place) return { ...dead, run: undefined };
-  const own = withNewest(dead.trail, { request, history, step, answer }, limit, digest);
+  const own = withNewest(dead.loopState, { request, history, step, answer }, limit, digest);
   return { ...own, added: [...dead.added, ...own.added] };
 }
 
 /** The same for a recorded request, whose steps were found when it was live. */
-export function withRecordedSteps(trail: LoopState, added: readonly StepRecord[], limit: LoopLimit): Advance {
-  let next = trail;
+export function withRecordedSteps(loopState: LoopState, added: readonly StepRecord[], limit: LoopLimit): Advance {
+  let next = loopState;
   for (const { run: id, ...step } of added) {
-    const before = next.runs.find((run) => run.id === id)?.steps ?? [];
+    const before = next.chains.find((run) => run.id === id)?.steps ?? [];
     next = withRun(next, { id, steps: [...before, { ...step, key: '' }] }, limit);
   }
-  return { trail: next, run: added.at(-1)?.run, added };
+  return { loopState: next, run: added.at(-1)?.run, added };
 }
 
-function withDeadEndsInRun(trail: LoopState, limit: LoopLimit, digest: Digest): Advance {
-  if (trail.deadEnds.length === 0) return { trail, run: undefined, added: [] };
-  const run = trail.deadEndRun ?? digest(`${Math.random()}`).slice(0, ID_LENGTH);
-  const added = trail.deadEnds.toReversed().map((step) => ({ ...step, run }));
-  return withRecordedSteps({ ...trail, deadEnds: [], deadEndRun: run }, added, limit);
+function withDeadEndsInRun(loopState: LoopState, limit: LoopLimit, digest: Digest): Advance {
+  if (loopState.deadEnds.length === 0) return { loopState, run: undefined, added: [] };
+  const run = loopState.deadEndRun ?? digest(`${Math.random()}`).slice(0, ID_LENGTH);
+  const added = loopState.deadEnds.toReversed().map((step) => ({ ...step, run }));
+  return withRecordedSteps({ ...loopState, deadEnds: [], deadEndRun: run }, added, limit);
 }
 
-function withRun(trail: LoopState, { id, steps }: StepChain, limit: LoopLimit): LoopState {
-  const others = trail.runs.filter((other) => other.id !== id).slice(0, RUNS_KEPT - 1);
-  return { ...trail, runs: [{ id, steps: steps.slice(-stepsRemembered(limit)) }, ...others] };
+function withRun(loopState: LoopState, { id, steps }: StepChain, limit: LoopLimit): LoopState {
+  const others = loopState.chains.filter((other) => other.id !== id).slice(0, RUNS_KEPT - 1);
+  return { ...loopState, chains: [{ id, steps: steps.slice(-stepsRemembered(limit)) }, ...others] };
 }
 
 /** A request that ends in a step. */
@@ -170,10 +172,10 @@ interface Carrier {
 }
 
 /** Usually one step is new. After a restart, or behind a balancer, the history fills in those that were missed. */
-function withNewest(trail: LoopState, carrier: Carrier, limit: LoopLimit, digest: Digest): Advance {
+function withNewest(loopState: LoopState, carrier: Carrier, limit: LoopLimit, digest: Digest): Advance {
   const { request, history, step } = carrier;
   const position = request.messageCount;
-  const seenIn = runWith(trail, step);
+  const seenIn = runWith(loopState, step);
   // Once a history is compacted, its places are used again.
   const isResent = seenIn?.steps.some(
     (seen) =>
@@ -181,30 +183,34 @@ function withNewest(trail: LoopState, carrier: Carrier, limit: LoopLimit, digest
       seen.position === position &&
       (seen === seenIn.steps.at(-1) || !history.opensWithSummary),
   );
-  if (isResent) return { trail, run: seenIn?.id, added: [] };
+  if (isResent) return { loopState, run: seenIn?.id, added: [] };
 
   const now = Date.now();
   const full = step.inFull();
-  const waited = full.waited || now - (replyBefore(trail, step)?.at ?? now) > WAITING_AFTER_MS;
-  const { base, missed } = stepsBefore(trail, carrier, limit);
+  const waited = full.waited || now - (replyBefore(loopState, step)?.at ?? now) > WAITING_AFTER_MS;
+  const { base, missed } = stepsBefore(loopState, carrier, limit);
   const kept = base ? confirmed(base.steps, history, missed.length + 1) : [];
   const steps: ChainedStep[] = [...kept, ...missed.map((older) => older.inFull()), { ...full, position, waited }];
 
   const goesOn = base !== undefined && kept.length === base.steps.length;
   const run = goesOn ? base.id : digest(`${step.key}${position}${now}`).slice(0, ID_LENGTH);
   const added = steps.slice(goesOn ? kept.length : 0).map(({ key, message, position, ...rest }) => ({ run, ...rest }));
-  return { trail: withRun(trail, { id: run, steps }, limit), run, added };
+  return { loopState: withRun(loopState, { id: run, steps }, limit), run, added };
 }
 
 /** Walks back from the newest step to one that a run knows, and gives that run as it was then. */
-function stepsBefore(trail: LoopState, carrier: Carrier, limit: LoopLimit): { base?: StepChain; missed: SeenStep[] } {
+function stepsBefore(
+  loopState: LoopState,
+  carrier: Carrier,
+  limit: LoopLimit,
+): { base?: StepChain; missed: SeenStep[] } {
   const { history, step } = carrier;
   const missed: SeenStep[] = [];
   let recurs = false;
   for (let age = 1; age < limit.window && (recurs || age <= longestCycle(limit)); age++) {
     const older = history.at(age);
-    if (!older) return { base: runBeyond(trail, carrier, age), missed };
-    const run = runWith(trail, older);
+    if (!older) return { base: runBeyond(loopState, carrier, age), missed };
+    const run = runWith(loopState, older);
     if (run) {
       const end = run.steps.findLastIndex(({ key }) => key === older.key) + 1;
       return { base: { id: run.id, steps: run.steps.slice(0, end) }, missed };
@@ -217,15 +223,15 @@ function stepsBefore(trail: LoopState, carrier: Carrier, limit: LoopLimit): { ba
 }
 
 /** The run that came before a history of this many steps, where the client or the server has dropped the rest. */
-function runBeyond(trail: LoopState, carrier: Carrier, count: number): StepChain | undefined {
+function runBeyond(loopState: LoopState, carrier: Carrier, count: number): StepChain | undefined {
   const { request, history, step, answer } = carrier;
-  const reply = count === 1 ? (replyAnswered(trail, step) ?? answer) : undefined;
-  if (reply?.run !== undefined) return trail.runs.find(({ id }) => id === reply.run);
+  const reply = count === 1 ? (replyAnswered(loopState, step) ?? answer) : undefined;
+  if (reply?.run !== undefined) return loopState.chains.find(({ id }) => id === reply.run);
   // The server keeps a person's message as it does the steps, so there a short history says nothing.
   const isCut = history.isCut && (request.previousReplyId === undefined || (!reply && step.calls.length > 0));
-  const run = isCut ? trail.runs.find(({ id }) => id !== trail.deadEndRun) : undefined;
+  const run = isCut ? loopState.chains.find(({ id }) => id !== loopState.deadEndRun) : undefined;
   // After a run has ended in an answer, what looks like a summary is the next task.
-  return run?.id === trail.answer?.run && history.opensWithSummary ? undefined : run;
+  return run?.id === loopState.answer?.run && history.opensWithSummary ? undefined : run;
 }
 
 /**
@@ -240,19 +246,23 @@ function confirmed(steps: readonly ChainedStep[], history: StepReader, age: numb
 }
 
 /** The likeliest reply to have begun this step. */
-function replyBefore(trail: LoopState, step: SeenStep): PendingCalls | PlainReply | undefined {
-  const { issued, answer } = trail;
+function replyBefore(loopState: LoopState, step: SeenStep): PendingCalls | PlainReply | undefined {
+  const { pendingCalls, answer } = loopState;
   const [call] = step.calls;
   if (!call) return answer;
-  return replyAnswered(trail, step) ?? issued.find(({ calls }) => calls[0]?.digest === call.digest) ?? issued[0];
+  return (
+    replyAnswered(loopState, step) ??
+    pendingCalls.find(({ calls }) => calls[0]?.digest === call.digest) ??
+    pendingCalls[0]
+  );
 }
 
-function replyAnswered({ issued }: LoopState, { calls: [call] }: SeenStep): PendingCalls | undefined {
+function replyAnswered({ pendingCalls }: LoopState, { calls: [call] }: SeenStep): PendingCalls | undefined {
   if (!call?.id) return undefined;
-  return issued.find(({ calls }) => calls.some(({ id, digest }) => id === call.id && digest === call.digest));
+  return pendingCalls.find(({ calls }) => calls.some(({ id, digest }) => id === call.id && digest === call.digest));
 }
 
-function runWith({ runs }: LoopState, { key, message }: SeenStep): StepChain | undefined {
+function runWith({ chains }: LoopState, { key, message }: SeenStep): StepChain | undefined {
   const isSame = (step: KeyedStep): boolean => step.key === key && (message === undefined || step.message === message);
-  return runs.find(({ steps }) => steps.some(isSame));
+  return chains.find(({ steps }) => steps.some(isSame));
 }

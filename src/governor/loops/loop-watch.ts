@@ -58,11 +58,11 @@ export class LoopWatch {
     const isPersons = 'steps' in history ? history.followsPerson : this.#isNewPrompt(session, history);
     const canLift = session.stop?.code === 'loop' && session.loopStops < LOOP_STOP_THAT_HOLDS && !session.isRun;
     if (!isPersons || !canLift) return;
-    if (!('steps' in history) && !this.#resumesConversation(history, session.trail)) return;
+    if (!('steps' in history) && !this.#resumesConversation(history, session.loopState)) return;
     session.stop = null;
-    session.trail = {
-      ...session.trail,
-      runs: [],
+    session.loopState = {
+      ...session.loopState,
+      chains: [],
       said: [],
       deadEnds: [],
       deadEndRun: undefined,
@@ -78,33 +78,34 @@ export class LoopWatch {
     const history = historyIn(session, given);
     const { loop } = client.policy;
     const limit = loop ?? PRESETS.default.loop;
-    const { trail, run, added } =
+    const { loopState, run, added } =
       'steps' in history
-        ? withRecordedSteps(session.trail, history.steps, limit)
-        : withSteps(session.trail, history, limit, {
+        ? withRecordedSteps(session.loopState, history.steps, limit)
+        : withSteps(session.loopState, history, limit, {
             digest: this.#digest,
             unfold: (call) => context.actionsIn([call]),
           });
-    const sinceNote = trail.stepsSinceNote;
-    session.trail = sinceNote === undefined ? trail : { ...trail, stepsSinceNote: sinceNote + added.length };
+    const sinceNote = loopState.stepsSinceNote;
+    session.loopState =
+      sinceNote === undefined ? loopState : { ...loopState, stepsSinceNote: sinceNote + added.length };
     context.run = run;
     context.steps = added;
     if (!loop || 'steps' in history || !this.chainsOf(context).some((steps) => checkLoop(loop, steps))) return;
-    const recent = trail.runs.find(({ id }) => id === run)?.steps.slice(-loop.window) ?? [];
+    const recent = loopState.chains.find(({ id }) => id === run)?.steps.slice(-loop.window) ?? [];
     const messages = recent.flatMap(({ message }) => message ?? []);
     const loopMessages = [...new Set(messages.filter((message, index) => messages.indexOf(message) < index))];
-    session.trail = { ...session.trail, loopTools: this.#toolsOnOffer(history), loopMessages };
+    session.loopState = { ...session.loopState, loopTools: this.#toolsOnOffer(history), loopMessages };
   }
 
   /** Answers with a note in place of the stop, unless the rule still remembers steps from before the last note. */
   steer(context: SessionContext, finding: Finding, write: StandInWriter): Refusal | undefined {
     const { session, client } = context;
     const { loop, onBlock } = client.policy;
-    if (!loop || onBlock === 'end' || (session.trail.stepsSinceNote ?? Infinity) <= stepsRemembered(loop))
+    if (!loop || onBlock === 'end' || (session.loopState.stepsSinceNote ?? Infinity) <= stepsRemembered(loop))
       return undefined;
     const standIn = this.#decider.standIn(context, write, noteOnLoop(finding));
     if (!standIn) return undefined;
-    session.trail = { ...session.trail, stepsSinceNote: 0 };
+    session.loopState = { ...session.loopState, stepsSinceNote: 0 };
     const reason = `${finding.reason}, so the model was sent a note`;
     this.#decider.record(context, {
       rule: 'loop',
@@ -121,28 +122,28 @@ export class LoopWatch {
     const { request, reply, refusal } = settlement;
     const at = Date.now();
     const digest = this.#digest;
-    const latestReply = reply && request.conversationId && digest(`${session.trail.latestReply}${reply.id}`);
-    if (latestReply) session.trail = { ...session.trail, latestReply };
-    const { trail } = session;
+    const latestReply = reply && request.conversationId && digest(`${session.loopState.latestReply}${reply.id}`);
+    if (latestReply) session.loopState = { ...session.loopState, latestReply };
+    const { loopState } = session;
     const calls = (reply?.calls ?? [])
       .slice(0, CALLS_COMPARED)
       .map((call) =>
         withInnerCalls(markCall(call, reply?.calls.length ?? 0, digest), context.actionsIn([call]), digest),
       );
     const deadEnd = this.#deadEnd(settlement, calls);
-    if (deadEnd) session.trail = withDeadEnd(trail, deadEnd, at, run);
-    else if (calls.length > 0 && !refusal) session.trail = withCalls(trail, { calls, at, run });
-    else if (reply && trail !== NO_LOOP_STATE) {
+    if (deadEnd) session.loopState = withDeadEnd(loopState, deadEnd, at, run);
+    else if (calls.length > 0 && !refusal) session.loopState = withCalls(loopState, { calls, at, run });
+    else if (reply && loopState !== NO_LOOP_STATE) {
       const replyId = latestReply || reply.id;
       const id = replyId && digest(replyId);
       const words = id && digestOfWords(reply.text, request.turn(0), digest);
-      session.trail = withAnswer(trail, { at, run, id, words });
+      session.loopState = withAnswer(loopState, { at, run, id, words });
     }
   }
 
   /** The chains that this request's own steps have added to. */
   chainsOf({ session, steps }: SessionContext): (readonly Step[])[] {
-    return session.trail.runs.filter(({ id }) => steps.some(({ run }) => run === id)).map((run) => run.steps);
+    return session.loopState.chains.filter(({ id }) => steps.some(({ run }) => run === id)).map((run) => run.steps);
   }
 
   /** A reply that leaves the client with nothing to go on, and so no step in its history. */
@@ -157,10 +158,10 @@ export class LoopWatch {
 
   /** Remembers the prompt too. */
   #isNewPrompt(session: Session, request: RequestFacts): boolean {
-    const { prompts, runs } = session.trail;
-    const mark = request.offersTools || runs.length > 0 ? this.#markOfPrompt(request, session.loopStops) : undefined;
+    const { prompts, chains } = session.loopState;
+    const mark = request.offersTools || chains.length > 0 ? this.#markOfPrompt(request, session.loopStops) : undefined;
     if (mark === undefined || prompts.includes(mark)) return false;
-    session.trail = { ...session.trail, prompts: [mark, ...prompts.slice(0, PROMPTS_KEPT - 1)] };
+    session.loopState = { ...session.loopState, prompts: [mark, ...prompts.slice(0, PROMPTS_KEPT - 1)] };
     return true;
   }
 
@@ -197,11 +198,11 @@ export class LoopWatch {
 }
 
 /** A request in a kept conversation is read as if it had named its session's latest reply. */
-function historyIn({ trail }: Session, given: RequestFacts | RecordedHistory): RequestFacts | RecordedHistory {
+function historyIn({ loopState }: Session, given: RequestFacts | RecordedHistory): RequestFacts | RecordedHistory {
   if ('steps' in given || given.conversationId === undefined) return given;
   return {
     ...bareRequest(given.model, given.messageCount),
-    previousReplyId: trail.latestReply,
+    previousReplyId: loopState.latestReply,
     offersTools: given.offersTools,
     turn: (age) => given.turn(age),
     opening: () => given.opening(),

@@ -126,6 +126,10 @@ export class Registry {
     return [...new Set([...this.#busy.values(), ...this.#runs])];
   }
 
+  get all(): Session[] {
+    return [...new Set([...this.working, ...this.#recent.values()])];
+  }
+
   /** Asks the store now, whatever is cached. */
   async syncAll(lineage: readonly Session[]): Promise<void> {
     await Promise.all(lineage.map((session) => this.#sync(session)));

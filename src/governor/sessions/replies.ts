@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Lru } from '../../base/lru.ts';
 import type { ReplyFacts, RequestFacts } from '../../policy/facts.ts';
-import { CONTROL } from '../../store/controls.ts';
 import type { Ledger, ReplyMark } from '../../store/types.ts';
 import type { Digest } from './digest.ts';
 import { type Carried, carriedBy, keysOf, markOfId, markOfReply, messageCountOf } from './reply-marks.ts';
@@ -17,9 +16,8 @@ interface KnownReply {
 
 const KEYS_KEPT = 6000;
 const CANDIDATES_KEPT = 8;
-/** Pauses between looks for a row that another replica is still writing. */
-const REPLICA_LAG_MS = [15, 45, 140, 400];
-const PAUSES_BEFORE_LOOSE_MATCH = 2;
+/** Another replica begins to write a reply's row just after the reply ends. These pauses give it time to begin. */
+const REPLICA_LAG_MS = [5, 25];
 
 /** Finds the session of a request that names none, by the reply that it carries as its newest assistant turn. */
 export class ReplyIndex {
@@ -50,18 +48,12 @@ export class ReplyIndex {
     if (!carried) return undefined;
     await this.#catchUp(carried, request.messageCount);
 
-    // A kill keeps its session's last replies, and its refusal names the session, for when the store is down or was lost.
-    const { controls } = this.#ledger;
-    const { keys, refusedIn } = carried;
-    const killed = refusedIn && controls.isSet(CONTROL.kill(refusedIn)) ? refusedIn : undefined;
-    // By its text alone, a refusal would also match a session that quoted it.
-    for (const key of killed ? keys.slice(0, 2) : keys) {
+    const { keys } = carried;
+    for (const key of keys) {
       const known = this.#candidates.get(key);
-      if (known) return continueSole(key === keys[0] ? likeliest(known, request.messageCount) : known) ?? killed;
-      const kept = controls.killedAfter(key);
-      if (kept) return kept;
+      if (known) return continueSole(key === keys[0] ? likeliest(known, request.messageCount) : known);
     }
-    return killed;
+    return undefined;
   }
 
   /** The store knows the replies from before a restart, and those of other replicas. */
@@ -71,13 +63,12 @@ export class ReplyIndex {
       if (!this.#candidates.get(closest) && !this.#unknown.get(mark.reply)) await this.#fetch(mark.reply);
       return;
     }
-    for (const [pauses, pauseMs] of REPLICA_LAG_MS.entries()) {
+    for (const pauseMs of REPLICA_LAG_MS) {
       const isAnswered = await this.#fetch(mark.reply);
       const hasLanded = this.#candidates.get(closest)?.some((candidate) => candidate.messageCount < messageCount);
-      // A client that cuts its history never matches closely, and is not kept waiting once it matches at all.
-      const willDo = pauses >= PAUSES_BEFORE_LOOSE_MATCH && keys.some((key) => this.#candidates.get(key));
-      if (!isAnswered || hasLanded || willDo || this.#unknown.get(closest)) return;
+      if (!isAnswered || hasLanded || this.#unknown.get(closest)) return;
       await sleep(pauseMs);
+      await this.#ledger.awaitWrites();
     }
     await this.#fetch(mark.reply);
     this.#unknown.set(closest, true);

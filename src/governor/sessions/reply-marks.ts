@@ -1,6 +1,6 @@
 import type { RequestFacts, ToolCall, Turn } from '../../policy/facts.ts';
 import { CALLS_KEPT } from '../../policy/marks.ts';
-import { refusalIn, sessionRefusedIn } from '../../policy/refusal.ts';
+import { refusalIn } from '../../policy/refusal.ts';
 import { essenceOfCall } from '../../policy/step.ts';
 import type { ReplyMark } from '../../store/types.ts';
 import type { Digest } from './digest.ts';
@@ -16,8 +16,6 @@ export interface Carried {
   readonly mark: ReplyMark;
   /** From the closest match to the loosest that is still enough. */
   readonly keys: readonly [string, ...string[]];
-  /** The session that the reply names, if it is a refusal. */
-  readonly refusedIn?: string | undefined;
 }
 
 /** How far back from a request's end its newest assistant turn is looked for. */
@@ -61,12 +59,7 @@ export function carriedBy(request: RequestFacts, digest: Digest): Carried | unde
     const turn = request.turn(age);
     if (turn?.role !== 'assistant') continue;
     const mark = markOfReply(turn, request, age + 1, digest);
-    if (mark)
-      return {
-        mark,
-        keys: keysOf(mark, turn.text.length >= DISTINCTIVE_LENGTH),
-        refusedIn: sessionRefusedIn(turn.text),
-      };
+    if (mark) return { mark, keys: keysOf(mark, turn.text.length >= DISTINCTIVE_LENGTH) };
   }
   return undefined;
 }

@@ -41,7 +41,7 @@ export class Session implements Account {
   loopStops = 0;
   wouldStop: readonly RefusalCode[] = [];
   grants: readonly Grant[] = [];
-  trail = NO_LOOP_STATE;
+  loopState = NO_LOOP_STATE;
   /** Causes already recorded as a warning, so that each is recorded once. */
   noted: readonly string[] = [];
   /**
@@ -100,7 +100,7 @@ export class Session implements Account {
       this.model = record.model;
       this.lastSeenAt = record.lastSeenAt;
       this.#steadyAt = undefined;
-      this.trail = parseLoopState(record.trail) ?? this.trail;
+      this.loopState = parseLoopState(record.loopState) ?? this.loopState;
     }
     if (wasResumed) this.#startAfresh(record, now);
     this.activeMs = Math.max(this.activeMs, record.activeMs);
@@ -117,9 +117,23 @@ export class Session implements Account {
   toUpdate(budget: Budget): SessionUpdate {
     const { id, client, name, agent, parent, folder } = this.identity;
     const { model, startedAt, lastSeenAt, epoch, activeMs } = this;
-    const state = this.trail;
-    const trail = state === NO_LOOP_STATE ? null : { toString: () => JSON.stringify(state) };
-    return { id, client, name, agent, parent, folder, model, startedAt, lastSeenAt, budget, epoch, activeMs, trail };
+    const state = this.loopState;
+    const loopState = state === NO_LOOP_STATE ? null : { toString: () => JSON.stringify(state) };
+    return {
+      id,
+      client,
+      name,
+      agent,
+      parent,
+      folder,
+      model,
+      startedAt,
+      lastSeenAt,
+      budget,
+      epoch,
+      activeMs,
+      loopState,
+    };
   }
 
   #startAfresh(record: SessionRecord, now: number): void {
@@ -131,7 +145,8 @@ export class Session implements Account {
     // The time spent stopped is not the agent's.
     if (record.activeMs === 0) this.lastSeenAt = now;
     this.#steadyAt = undefined;
-    if (this.trail.epoch < record.epoch) this.trail = { ...withCountsReset(this.trail), epoch: record.epoch };
+    if (this.loopState.epoch < record.epoch)
+      this.loopState = { ...withCountsReset(this.loopState), epoch: record.epoch };
   }
 }
 

@@ -10,7 +10,7 @@ import { DAY_MS } from '../../store/sql/totals.ts';
 import type { Store } from '../../store/store.ts';
 import type { SessionRecord } from '../../store/types.ts';
 import { answerQuestion } from '../answers.ts';
-import { type Desk, EMERGENCY, liftHaltOn, orderHalt } from '../controls.ts';
+import { EMERGENCY, liftHaltOn, type OrderContext, orderHalt } from '../controls.ts';
 import { coverageReport } from '../coverage.ts';
 import { grantSymptoms, revokeGrant } from '../grants.ts';
 import { addKey, listKeys, revokeKey } from '../keys.ts';
@@ -70,7 +70,7 @@ export function registerApi(api: FastifyInstance, listener: Listener): void {
 
   const { controls } = ledger;
   /** An order that takes something away is given even with no store. */
-  const atDesk = <Result>(use: (desk: Desk) => Promise<Result>): Promise<Result> =>
+  const withOrderContext = <Result>(use: (context: OrderContext) => Promise<Result>): Promise<Result> =>
     ledger
       .refreshControls()
       .then(() => ledger.query((store) => use({ controls, store, isServing: true })))
@@ -99,13 +99,13 @@ export function registerApi(api: FastifyInstance, listener: Listener): void {
   );
 
   api.post('/sessions/:id/kill', ({ params, body }) =>
-    atDesk(async (desk) => {
-      const { store } = desk;
+    withOrderContext(async (context) => {
+      const { store } = context;
       const [{ id }, { reason }] = [read(PATH, params), read(KILL, body)];
       if (store instanceof StoreError)
-        return { session: { id }, certificate: null, ...(await killUnseen(desk, id, reason)) };
+        return { session: { id }, certificate: null, ...(await killUnseen(context, id, reason)) };
       if (!(await store.session(id))) throw notFound('session', id);
-      const outcome = await killSession(store, services.settings.home, id, reason, desk);
+      const outcome = await killSession(store, services.settings.home, id, reason, context);
       const { saved, certificate = null, unstored } = outcome;
       if ('problem' in saved)
         services.log.error({ session: id }, `the certificate could not be saved: ${saved.problem}`);
@@ -114,9 +114,13 @@ export function registerApi(api: FastifyInstance, listener: Listener): void {
   );
   api.post('/kill', ({ body }) => {
     const { client = null, reason } = read(HALT, body);
-    return atDesk((desk) => orderHalt(desk, services.settings, client, checkedReason(reason || EMERGENCY)));
+    return withOrderContext((context) =>
+      orderHalt(context, services.settings, client, checkedReason(reason || EMERGENCY)),
+    );
   });
-  api.post('/resume', ({ body }) => atDesk((desk) => liftHaltOn(desk, read(HALT, body).client ?? null)));
+  api.post('/resume', ({ body }) =>
+    withOrderContext((context) => liftHaltOn(context, read(HALT, body).client ?? null)),
+  );
   api.get('/usage', async ({ query }, reply) => {
     const { by: fields, format, ...period } = read(USAGE, query);
     const by = readUsageFields(fields);
@@ -124,9 +128,11 @@ export function registerApi(api: FastifyInstance, listener: Listener): void {
     return format === 'csv' ? reply.type('text/csv; charset=utf-8').send(usageCsv(by, rows)) : rows;
   });
   api.get('/usage/days', ({ query }) => ledger.query((store) => usageByDay(store, read(DAYS, query))));
-  api.get('/keys', () => atDesk(async (desk) => listKeys(desk, services.settings)));
-  api.post('/keys', ({ body }) => atDesk((desk) => addKey(desk, services.settings, body ?? {})));
-  api.delete('/keys/:id', ({ params }) => atDesk((desk) => revokeKey(desk, services.settings, read(PATH, params).id)));
+  api.get('/keys', () => withOrderContext(async (context) => listKeys(context, services.settings)));
+  api.post('/keys', ({ body }) => withOrderContext((context) => addKey(context, services.settings, body ?? {})));
+  api.delete('/keys/:id', ({ params }) =>
+    withOrderContext((context) => revokeKey(context, services.settings, read(PATH, params).id)),
+  );
   api.post('/sessions/:id/resume', (request) =>
     withSession(request, async (store, { id }) => {
       const outcome = await resumeSession(store, id);

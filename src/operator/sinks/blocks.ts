@@ -1,4 +1,6 @@
+import { printable } from '../../base/text.ts';
 import type { Services } from '../../governor/services.ts';
+import { CONTROL, type KeptBlock } from '../../store/controls/control.ts';
 import { BLOCK_LEASE_MS } from '../../store/sql/unitares.ts';
 import type { ProxyGovernance } from '../../unitares/governance.ts';
 
@@ -47,4 +49,28 @@ export function keepBlocksInLedger({ events, ledger }: Services, unitares: Proxy
     isClosed = true;
     await renew();
   };
+}
+
+/** While enforcing, records each block as a control until UNITARES lifts it, so that a restart does not lift it. */
+export function keepBlocksAcrossRestarts(
+  services: Services,
+  unitares: ProxyGovernance,
+  isServing: () => boolean,
+): void {
+  const { controls } = services.ledger;
+  const isKept = (identity: string): boolean => controls.blocks.some((block) => block.identity === identity);
+  const keep = (): void => {
+    if (services.settings.mode !== 'enforce' || !isServing()) return;
+    for (const { identity, reason, session } of unitares.blocks()) {
+      const block: KeptBlock = { identity, reason: printable(reason, 500), session };
+      if (!isKept(identity)) controls.post(controls.revise(CONTROL.block(identity), JSON.stringify(block)));
+    }
+  };
+  services.events.on('governance', (event) => {
+    if (event.type === 'blocked') keep();
+    if (event.type === 'lifted' && isKept(event.identity))
+      controls.post(controls.revise(CONTROL.block(event.identity), null));
+  });
+  // The block is kept again if `uhaa resume` removed it, or the mode changed, while UNITARES still holds the identity.
+  services.events.on('decision', ({ rule }) => rule === 'unitares_block' && keep());
 }

@@ -57,14 +57,21 @@ export const outage = {
   wayOut: () => 'Mend that, or set on_error to open.',
 } as const satisfies Rule;
 
-const NEW_IDENTITY = 'That is for good. An operator can restart the proxy, which then takes a new identity.';
+const NEW_IDENTITY = 'That is for good. An operator can restart the proxy, and then use "uhaa resume --all".';
+const INHERITED = 'The proxy has restarted since, so only "uhaa resume --all" can lift that.';
 
 export const unitares = {
   code: 'unitares_block',
   phase: 'unitares',
   check({ block }): Objection | undefined {
     if (!block) return undefined;
-    const { identity, reason, archived } = block;
+    const { identity, reason, archived, isInherited } = block;
+    if (isInherited)
+      return {
+        reason: `governance has blocked this agent${reason ? `: ${reason}` : ''}`,
+        evidence: { identity, inherited: true },
+        fixedWording: `Governance has blocked this agent. ${INHERITED}`,
+      };
     if (!archived)
       return { reason: `governance has paused this agent${reason ? `: ${reason}` : ''}`, evidence: { identity } };
     return {
@@ -81,8 +88,9 @@ export const unitares = {
   describe: () => [],
   label: 'UNITARES block',
   fixedWording: 'Governance has paused this agent. An operator can resume it on the UNITARES server.',
-  wayOut: ({ evidence }) =>
-    evidence.archived
-      ? NEW_IDENTITY
-      : `An operator can resume identity ${evidence.identity} on the UNITARES server. \`uhaa fleet\` shows how.`,
+  wayOut({ evidence }) {
+    if (evidence.inherited) return 'The proxy has restarted since, so only `uhaa resume --all` can lift that.';
+    if (evidence.archived) return NEW_IDENTITY;
+    return `An operator can resume identity ${evidence.identity} on the UNITARES server. \`uhaa fleet\` shows how.`;
+  },
 } as const satisfies Rule;

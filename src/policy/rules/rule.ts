@@ -57,7 +57,13 @@ export interface AdmissionFacts {
   readonly reservation: { readonly isReserved: boolean };
   readonly unitares: {
     readonly block:
-      | { readonly identity: string; readonly reason?: string | undefined; readonly archived?: true }
+      | {
+          readonly identity: string;
+          readonly reason?: string | undefined;
+          readonly archived?: true;
+          /** The block is from before the proxy restarted. */
+          readonly isInherited?: true;
+        }
       | undefined;
   };
 }

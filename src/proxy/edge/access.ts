@@ -1,7 +1,7 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
 import { isIP } from 'node:net';
-import { isLocalName, withoutBrackets } from '../../base/addresses.ts';
+import { isLocalName, isLoopback, withoutBrackets } from '../../base/addresses.ts';
 import { Failure } from '../../base/failure.ts';
 import { matchesGlob } from '../../base/glob.ts';
 import { printable } from '../../base/text.ts';
@@ -29,13 +29,26 @@ export function requiresKeys({ services: { settings, ledger }, sessionName }: Li
   return sessionName === undefined && (settings.keysRequired || ledger.controls.keysOn);
 }
 
-/** With no copy of the controls, keys may be on for all that this process knows, so it lends no upstream's. */
-export function checkControlsKnown({ services: { ledger }, upstreamSettings, sessionName }: Listener): void {
-  if (!ledger.shared || ledger.controls.isKnown || sessionName !== undefined) return;
-  if (upstreamSettings.every(({ key }) => key === undefined)) return;
-  const message =
-    'This proxy has not yet reached its store, so cannot tell whether keys are on. Check the `store` setting.';
-  throw new Failure(503, 'ledger_unavailable', message);
+/** Says what is wrong if, with no client keys, these settings would lend an upstream's key to the network. */
+export function keyExposure({ host, upstreams, allow }: Settings): string | undefined {
+  const lender = upstreams.find(({ key }) => key !== undefined);
+  if (!lender || allow.anonymous || isLoopback(host)) return undefined;
+  const fix = 'Require a key with `uhaa keys add NAME`, or set allow.anonymous to true if that is what you want.';
+  return `Anyone who can reach ${host} could spend the key of the upstream "${lender.name}". ${fix}`;
+}
+
+/** Checks a request to a proxy that requires no keys, as far as this process knows. */
+export function checkKeyless({ services: { settings, ledger }, upstreamSettings, sessionName }: Listener): void {
+  if (sessionName !== undefined || upstreamSettings.every(({ key }) => key === undefined)) return;
+  if (ledger.shared && !ledger.controls.isKnown) throw keysUnread();
+  // Keys may have been turned off since the proxy started.
+  const exposure = keyExposure(settings);
+  if (exposure) throw new Failure(401, 'invalid_api_key', exposure, { 'www-authenticate': 'Bearer' });
+}
+
+function keysUnread(): Failure {
+  const message = 'This proxy has not yet read its ledger, so it cannot check keys. Its log says what is wrong.';
+  return new Failure(503, 'ledger_unavailable', message);
 }
 
 export function checkManaging(client: Client, method: string | undefined, route: string): void {
@@ -109,6 +122,7 @@ export function takeClientKey(
   }
   const rest = query && withoutKeys(query, isClients);
   if (found) return { client: found, query: rest };
+  if (ledger.controls.keysOn && !ledger.controls.isRead) throw keysUnread();
   const message = 'This proxy needs a key from `uhaa keys add` or its `clients` setting. Send it as your API key.';
   throw new Failure(401, 'invalid_api_key', message, { 'www-authenticate': 'Bearer' });
 }

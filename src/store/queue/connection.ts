@@ -2,7 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { within } from '../../base/deadline.ts';
 import { describeError } from '../../base/errors.ts';
-import { openStore, type StoreSettings } from '../open.ts';
+import type { StoreSettings } from '../home.ts';
+import { openStore } from '../open.ts';
 import { faultOf } from '../sql/sql.ts';
 import type { Store } from '../store.ts';
 
@@ -17,8 +18,8 @@ export interface ConnectionEvents {
   /** Runs before the store is used for anything else. */
   readonly opened: (store: Store) => Promise<void>;
   readonly ready: () => void;
-  /** After each poll, with the checksum of the store's controls. */
-  readonly polled: (checksum: number) => void;
+  /** After each poll, with a number that changes whenever the store's controls do. */
+  readonly polled: (controlsVersion: number) => void;
   readonly changed: (sessions: readonly string[]) => void;
 }
 
@@ -96,12 +97,12 @@ export class Connection {
     while (!this.#closing.signal.aborted) {
       const poll = store.changes(this.#revision);
       const silence = setTimeout(() => this.#down(`The ledger ${store.place} does not answer.`), SILENCE_MS).unref();
-      const { revision, sessions, checksum } = await poll.finally(() => clearTimeout(silence));
+      const { revision, sessions, controlsVersion } = await poll.finally(() => clearTimeout(silence));
       if (this.#failure) throw this.#failure.error;
       this.#revision = revision;
       if (this.store === undefined) this.#up(store);
       if (sessions.length > 0) this.#events.changed(sessions);
-      this.#events.polled(checksum);
+      this.#events.polled(controlsVersion);
       await this.#pause(POLL_MS);
     }
   }

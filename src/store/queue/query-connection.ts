@@ -1,4 +1,5 @@
-import { openStore, type StoreSettings } from '../open.ts';
+import type { StoreSettings } from '../home.ts';
+import { openStore } from '../open.ts';
 import { faultOf } from '../sql/sql.ts';
 import type { Store } from '../store.ts';
 

@@ -139,6 +139,6 @@ function merged(earlier: SessionUpdate, later: SessionUpdate): SessionUpdate {
     budget: later.budget,
     epoch: current.epoch,
     activeMs: later.epoch === earlier.epoch ? Math.max(earlier.activeMs, later.activeMs) : current.activeMs,
-    trail: current.trail,
+    loopState: current.loopState,
   };
 }

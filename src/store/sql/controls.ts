@@ -1,16 +1,9 @@
+import { CONTROL, type Control } from '../controls/control.ts';
 import { RowSet, text, whole } from './columns.ts';
-import { raw, type Sql, type SqlDialect, sql } from './sql.ts';
+import { raw, required, type Sql, type SqlDialect, sql } from './sql.ts';
 
-export interface Control {
-  readonly name: string;
-  readonly value: string | null;
-  /** When it was set, or just after the revision before. */
-  readonly revision: number;
-}
-
-/** Keeps the sum of all revisions exact. */
-export const CHECKSUM_MODULUS = 1_000_000_000;
-export const CONTROLS_CHECKSUM = raw(`(SELECT coalesce(sum(revision % ${CHECKSUM_MODULUS}), 0) FROM uhaa_controls)`);
+/** Changes whenever a control does, so that a poll need not read them all. The remainder keeps the sum exact. */
+export const CONTROLS_VERSION = raw('(SELECT coalesce(sum(revision % 1000000000), 0) FROM uhaa_controls)');
 
 const CONTROLS = new RowSet<Control>({
   name: text(({ name }) => name),
@@ -25,4 +18,10 @@ export function controlWrites(dialect: SqlDialect, controls: readonly Control[])
       ON CONFLICT (name) DO UPDATE SET value = excluded.value, revision = excluded.revision
       WHERE kept.revision < excluded.revision`,
   ];
+}
+
+/** Heads a transaction, which then does nothing if a key has this name. With no name, any key counts. */
+export function unlessKeyIssued(name?: string): Sql {
+  const named = name === undefined ? sql`name LIKE 'key:%'` : sql`name = ${CONTROL.key(name)}`;
+  return required(sql`SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM uhaa_controls WHERE ${named} AND value IS NOT NULL)`);
 }

@@ -30,6 +30,8 @@ export async function pruneStep(db: Database, retention: Retention, now: number)
     WHERE seq > ${surplus.requests} AND ${surplus.requests > 0 ? sql`true` : sql`false`} ORDER BY seq LIMIT 1`);
   const sessionsExpired = Math.max(expired, Math.min(oldest?.at ?? 0, now));
   const stopsExpired = Math.min(expired, now - STOP_KEPT_MS);
+  // A session that an operator killed by name stays for good. Its sub-agents' stops name it in their evidence.
+  const isPrunableStop = sql`attention = 2 AND (stop_code <> 'manual_kill' OR stop_evidence IS NOT NULL)`;
   const explainsStop = sql`effect = 'stopped' AND EXISTS (SELECT 1 FROM uhaa_sessions
     WHERE id = uhaa_decisions.session AND stop_at = uhaa_decisions.at)`;
 
@@ -37,8 +39,8 @@ export async function pruneStep(db: Database, retention: Retention, now: number)
     ['uhaa_requests', 'seq', sql`at < ${expired}`],
     ['uhaa_requests', 'seq', sql`seq <= ${surplus.requests}`],
     ['uhaa_sessions', 'seq', sql`attention IN (0, 1) AND last_seen_at < ${sessionsExpired}`],
-    ['uhaa_sessions', 'seq', sql`attention = 2 AND last_seen_at < ${stopsExpired} AND stop_at < ${stopsExpired}`],
-    ['uhaa_sessions', 'seq', sql`attention = 2 AND last_seen_at <= ${edges?.stops ?? -1}`],
+    ['uhaa_sessions', 'seq', sql`${isPrunableStop} AND last_seen_at < ${stopsExpired} AND stop_at < ${stopsExpired}`],
+    ['uhaa_sessions', 'seq', sql`${isPrunableStop} AND last_seen_at <= ${edges?.stops ?? -1}`],
     ['uhaa_decisions', 'seq', sql`at < ${expired} AND NOT (${explainsStop})`],
     ['uhaa_decisions', 'seq', sql`seq <= ${surplus.decisions} AND NOT (${explainsStop})`],
     ['uhaa_grants', 'id', sql`expires_at < ${expired}`],

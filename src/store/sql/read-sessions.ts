@@ -1,5 +1,5 @@
 import type { Fate, RefusalCode } from '../../policy/decision.ts';
-import type { Grant, ReplyMark, SessionRecord } from '../types.ts';
+import type { Grant, SessionRecord } from '../types.ts';
 import { anyOf, storable } from './columns.ts';
 import { type Queryable, type Sql, sql } from './sql.ts';
 
@@ -15,7 +15,7 @@ interface SessionRow extends Record<Fate, number> {
   budget: string | null;
   epoch: number;
   active_ms: number;
-  trail: string | null;
+  loop_state: string | null;
   requests: number;
   input_tokens: number;
   output_tokens: number;
@@ -74,10 +74,9 @@ export async function sessionsById(db: Queryable, ids: readonly string[]): Promi
   return ids.flatMap((id) => byId.get(id) ?? []);
 }
 
-export function lastReplies(db: Queryable, id: string, limit: number): Promise<ReplyMark[]> {
-  return db.read(sql`SELECT mark_reply AS reply, mark_context AS context FROM uhaa_requests
-    WHERE session_seq = (SELECT seq FROM uhaa_sessions WHERE id = ${id}) AND mark_reply IS NOT NULL
-    ORDER BY seq DESC LIMIT ${limit}`);
+export async function wasResumedSince(db: Queryable, id: string, since: number): Promise<boolean> {
+  const resumes = sql`SELECT 1 FROM uhaa_decisions WHERE session = ${id} AND effect = 'resumed' AND at >= ${since}`;
+  return (await db.read(resumes)).length > 0;
 }
 
 export function blockedSessions(db: Queryable): Promise<SessionRecord[]> {
@@ -127,7 +126,7 @@ function isStanding(): Sql {
 }
 
 function sessionOf(row: SessionRow, grants: readonly Grant[]): SessionRecord {
-  const { id, client, name, agent, parent, model, epoch, trail, requests, usd, unpriced, estimated } = row;
+  const { id, client, name, agent, parent, model, epoch, requests, usd, unpriced, estimated } = row;
   return {
     id,
     client,
@@ -141,7 +140,7 @@ function sessionOf(row: SessionRow, grants: readonly Grant[]): SessionRecord {
     budget: JSON.parse(row.budget ?? '{}'),
     epoch,
     activeMs: row.active_ms,
-    trail,
+    loopState: row.loop_state,
     totals: { requests, inputTokens: row.input_tokens, outputTokens: row.output_tokens, usd, unpriced, estimated },
     ...(row.block !== null && row.block_until > Date.now() && { block: JSON.parse(row.block) }),
     failed: row.failed,

@@ -208,6 +208,33 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
       ON CONFLICT DO NOTHING`,
     'DROP TABLE uhaa_daily_spend',
   ],
+  () => [
+    'ALTER TABLE uhaa_sessions RENAME COLUMN trail TO loop_state',
+    // Inside a JSON string a quote is escaped, so these patterns match only keys.
+    `UPDATE uhaa_sessions SET loop_state = replace(replace(loop_state, '"runs":', '"chains":'), '"issued":', '"pendingCalls":')
+      WHERE loop_state IS NOT NULL`,
+    `UPDATE uhaa_requests SET calls = replace(calls, '"digest":', '"kind":"unrecorded","digest":')
+      WHERE calls NOT LIKE '%"kind":%'`,
+    // A kill was also a control, which named its session by id, by name or by the start of its id. Now it is only a stop.
+    `CREATE TABLE uhaa_old_kills AS SELECT substr(name, 6) AS reference, value AS reason, revision AS given_at
+      FROM uhaa_controls WHERE name LIKE 'kill:%' AND value IS NOT NULL`,
+    `DELETE FROM uhaa_controls WHERE name LIKE 'kill:%' OR name LIKE 'reply:%'`,
+    ...[
+      'id = reference',
+      `started_at <= given_at
+        AND (name = reference OR (length(reference) >= 4 AND substr(id, 1, length(reference)) = reference))`,
+    ].flatMap((isNamed) => [
+      `UPDATE uhaa_sessions SET stop_code = 'manual_kill', stop_at = given_at, stop_reason = reason, stop_evidence = NULL
+        FROM uhaa_old_kills WHERE ${isNamed} AND coalesce(stop_code, '') <> 'manual_kill'`,
+      `DELETE FROM uhaa_old_kills WHERE EXISTS (SELECT 1 FROM uhaa_sessions WHERE ${isNamed})`,
+    ]),
+    // The control outlived a session that was pruned.
+    `INSERT INTO uhaa_sessions (id, client, model, started_at, last_seen_at, epoch, active_ms, requests, input_tokens,
+        output_tokens, usd, unpriced, estimated, spent_tokens, spent_usd, stop_code, stop_at, stop_reason)
+      SELECT reference, '', '', given_at, given_at, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 'manual_kill', given_at, reason
+      FROM uhaa_old_kills WHERE length(reference) = 12`,
+    'DROP TABLE uhaa_old_kills',
+  ],
 ];
 
 export const FORMAT_VERSION = MIGRATIONS.length;

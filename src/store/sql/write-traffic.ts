@@ -4,7 +4,7 @@ import { raw, type Sql, type SqlDialect, sql } from './sql.ts';
 import { addTo, emptyTotals, MINUTE_MS, startOf, type WrittenTotals } from './totals.ts';
 import { usageOfRequests, usageWrite } from './usage.ts';
 
-const MAX_TRAIL_LENGTH = 1 << 20;
+const MAX_LOOP_STATE_LENGTH = 1 << 20;
 const MAX_LISTED = 256;
 const MAX_PATH_LENGTH = 1024;
 const NOTHING = { ...emptyTotals(), failed: 0 };
@@ -35,7 +35,7 @@ const SESSIONS = new RowSet<Keyed<SessionUpdate>>({
   budget: json(([session]) => session.budget),
   epoch: whole(([session]) => session.epoch),
   active_ms: whole(([session]) => session.activeMs),
-  trail: text(([session]) => session.trail?.toString() ?? null, MAX_TRAIL_LENGTH),
+  loop_state: text(([session]) => session.loopState?.toString() ?? null, MAX_LOOP_STATE_LENGTH),
   ...SESSION_TOTALS,
 });
 
@@ -137,7 +137,8 @@ function upsertSessions(dialect: SqlDialect, sessions: readonly Keyed<SessionUpd
       epoch = ${greatest}(kept.epoch, excluded.epoch),
       active_ms = CASE WHEN excluded.epoch < kept.epoch THEN kept.active_ms
         ELSE ${greatest}(kept.active_ms, excluded.active_ms) END,
-      trail = CASE WHEN excluded.epoch < kept.epoch THEN kept.trail ELSE coalesce(excluded.trail, kept.trail) END,
+      loop_state = CASE WHEN excluded.epoch < kept.epoch THEN kept.loop_state
+        ELSE coalesce(excluded.loop_state, kept.loop_state) END,
       ${added('excluded', Object.keys(SESSION_TOTALS))}, ${spent('excluded')}`;
 }
 

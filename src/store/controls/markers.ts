@@ -1,0 +1,71 @@
+import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { replaceFile } from '../../base/files.ts';
+import { SQLITE_ID, type StoreSettings, storeId } from '../home.ts';
+import { CONTROL, type Control, latestOf, parseControls, subjectOf } from './control.ts';
+
+const STOPS_FOLDER = 'last-stops';
+
+/**
+ * What this home has seen in the ledger, so that no outage or restart turns keys off or lifts an emergency stop.
+ * A marker can only refuse a request, and it is never copied into a ledger.
+ */
+export class Markers {
+  /** One for the whole home, so that keys stay required when the ledger is lost or the store is changed. */
+  readonly #keysFile: string;
+  /** One for each store. It is obeyed only until that store has been read. */
+  readonly #stopsFile: string;
+
+  constructor(settings: StoreSettings) {
+    this.#keysFile = join(settings.home, 'keys-required');
+    this.#stopsFile = join(settings.home, STOPS_FOLDER, storeId(settings));
+  }
+
+  get keys(): Control[] {
+    return read(this.#keysFile);
+  }
+
+  get stops(): Control[] {
+    return read(this.#stopsFile);
+  }
+
+  get hasSeenStore(): boolean {
+    return existsSync(this.#stopsFile);
+  }
+
+  /** Only a later order to turn keys off removes the marker. */
+  noteKeys(controls: readonly Control[]): void {
+    const keys = latestOf(controls).get(CONTROL.keysOn);
+    if (keys && keys.revision > (this.keys[0]?.revision ?? 0)) write(this.#keysFile, keys.value ? [keys] : undefined);
+  }
+
+  noteStops(controls: readonly Control[]): void {
+    const stops = controls.filter(
+      (each) => each.value && (subjectOf(each, 'halt') ?? subjectOf(each, 'block')) !== undefined,
+    );
+    if (!this.hasSeenStore || linesOf(stops) !== linesOf(this.stops)) write(this.#stopsFile, stops);
+  }
+}
+
+export function hasUsedPostgres(home: string): boolean {
+  const folder = join(home, STOPS_FOLDER);
+  return existsSync(folder) && readdirSync(folder).some((name) => !name.startsWith(SQLITE_ID));
+}
+
+function read(file: string): Control[] {
+  return existsSync(file) ? parseControls(readFileSync(file, 'utf8')) : [];
+}
+
+/** With no list, the file is removed. */
+function write(file: string, controls: readonly Control[] | undefined): void {
+  try {
+    if (controls) replaceFile(file, linesOf(controls), { flush: controls.length > 0 });
+    else rmSync(file, { force: true });
+  } catch {
+    // A home that cannot be written has no markers, and the ledger still has its controls.
+  }
+}
+
+function linesOf(controls: readonly Control[]): string {
+  return controls.map((control) => `${JSON.stringify(control)}\n`).join('');
+}

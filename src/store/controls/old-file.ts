@@ -1,0 +1,43 @@
+// Version 0.1 kept a second copy of the controls in `controls*.jsonl`. This imports that file, once.
+import { hash } from 'node:crypto';
+import { existsSync, readdirSync, readFileSync, renameSync } from 'node:fs';
+import { join } from 'node:path';
+import type { StoreSettings } from '../home.ts';
+import { CONTROL, type Control, latestOf, parseControls, subjectOf } from './control.ts';
+import type { Outbox } from './outbox.ts';
+
+function oldFile({ home, store }: StoreSettings): string {
+  if (store === undefined) return join(home, 'controls.jsonl');
+  const database = store.replace(/^.*(?:@|:\/\/)|[?&](?:password|ssl\w+)=[^&]*/g, '');
+  return join(home, `controls-${hash('sha256', database).slice(0, 12)}.jsonl`);
+}
+
+function controlsIn(file: string): Control[] {
+  const latest = existsSync(file) ? [...latestOf(parseControls(readFileSync(file, 'utf8'))).values()] : [];
+  return latest.filter((control) => !control.name.startsWith('reply:'));
+}
+
+/** What may be obeyed before the store is read: this store's emergency stops, and any store's need for keys. */
+export function oldRestrictions(settings: StoreSettings): Control[] {
+  const files = existsSync(`${settings.home}/`) ? readdirSync(settings.home) : [];
+  const all = files
+    .filter((name) => /^controls.*\.jsonl$/.test(name))
+    .flatMap((name) => controlsIn(join(settings.home, name)));
+  return [
+    ...all.filter(({ name, value }) => name === CONTROL.keysOn && value !== null),
+    ...controlsIn(oldFile(settings)).filter((control) => subjectOf(control, 'halt') !== undefined),
+  ];
+}
+
+/** Moves the file's orders to the outbox, unless they were given for another store. */
+export function importOldFile(settings: StoreSettings, stored: readonly Control[], outbox: Outbox): void {
+  const file = oldFile(settings);
+  if (!existsSync(file)) return;
+  const revisions = new Map(stored.map(({ name, revision }) => [name, revision]));
+  const missing = controlsIn(file).filter(({ name, revision }) => revision > (revisions.get(name) ?? 0));
+  // All users of one PostgreSQL database shared a file. A key was always stored before it was written there, so a
+  // key that this store lacks shows that the file belongs to another user's store.
+  const isIssue = (control: Control): boolean => control.value !== null && subjectOf(control, 'key') !== undefined;
+  if (settings.store !== undefined && missing.some(isIssue)) return;
+  if (missing.every((order) => outbox.add(order))) renameSync(file, `${file}.imported`);
+}

@@ -1,0 +1,162 @@
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import Database from 'libsql';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { hashOfKey } from '../../src/governor/clients.ts';
+import { liftHaltOn, type OrderContext, orderHalt } from '../../src/operator/controls.ts';
+import { addKey, revokeKey, turnKeysOff } from '../../src/operator/keys.ts';
+import { Controls } from '../../src/store/controls/controls.ts';
+import { storeId } from '../../src/store/home.ts';
+import { StoreError } from '../../src/store/sql/sql.ts';
+import { Agent, answering, startGoverned } from '../support/agent.ts';
+import { scratchHome } from '../support/cli.ts';
+import { startModelServer } from '../support/model-server.ts';
+import { startTestProxy, type TestProxy } from '../support/proxy.ts';
+import { answerOf, bearer } from './support.ts';
+
+const UNREACHABLE = 'postgres://uhaa@127.0.0.1:9/uhaa';
+
+function order<Result>({ services }: TestProxy, give: (context: OrderContext) => Promise<Result>) {
+  return services.ledger.query((store) => give({ store, controls: services.ledger.controls }));
+}
+
+const issue = async (proxy: TestProxy, name: string) =>
+  bearer((await order(proxy, (context) => addKey(context, proxy.services.settings, { name }))).key);
+
+function replaceLedger(home: string, content?: string | Buffer) {
+  for (const name of readdirSync(home)) if (name.startsWith('ledger.db')) rmSync(join(home, name));
+  if (content) writeFileSync(join(home, 'ledger.db'), content);
+}
+
+describe('keys', () => {
+  it('stay required when the store is changed', async () => {
+    const { proxy, model } = await startGoverned({});
+    const ann = await issue(proxy, 'ann');
+    await proxy.close();
+    const moved = await startTestProxy({ upstream: model.url, store: UNREACHABLE }, { home: proxy.home });
+    expect([await answerOf(moved.url), await answerOf(moved.url, ann), model.received]).toEqual([503, 503, []]);
+  });
+
+  it('are read before a proxy serves', async () => {
+    const { proxy, model } = await startGoverned({});
+    const [ann, bob] = [await issue(proxy, 'ann'), await issue(proxy, 'bob')];
+    await order(proxy, (context) => revokeKey(context, proxy.services.settings, 'ann'));
+    const replica = await startTestProxy({ upstream: model.url }, { home: proxy.home });
+    expect([await answerOf(replica.url, ann), await answerOf(replica.url, bob)]).toEqual([401, 200]);
+  });
+
+  it('of one name, asked for twice at once, are issued once', async () => {
+    const { proxy } = await startGoverned({});
+    const results = await Promise.allSettled([issue(proxy, 'ann'), issue(proxy, 'Ann')]);
+    const keys = results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
+    expect([keys.length, await answerOf(proxy.url, keys[0])]).toEqual([1, 200]);
+  });
+
+  it('are revoked in a serving proxy that can write nothing, and in the ledger once it can', async () => {
+    const { proxy, model } = await startGoverned({});
+    const ann = await issue(proxy, 'ann');
+    writeFileSync(join(proxy.home, 'outbox'), 'a file, so that no folder can be made');
+    const { ledger, settings } = proxy.services;
+    const full = { controls: ledger.controls, store: new StoreError('blocked', 'The disk is full.'), isServing: true };
+    expect(await revokeKey(full, settings, 'ann')).toEqual({ name: 'ann', unstored: 'The disk is full.' });
+    expect(await answerOf(proxy.url, ann)).toBe(401);
+    await expect.poll(() => ledger.controls.hasWaitingOrders).toBe(false);
+    const replica = await startTestProxy({ upstream: model.url }, { home: proxy.home });
+    expect(await answerOf(replica.url, ann)).toBe(401);
+  });
+});
+
+describe("an upstream's key, on a host that the network can reach,", () => {
+  async function exposed(extra = {}, home = scratchHome()) {
+    const model = await startModelServer(answering(() => ({})));
+    const upstreams = [{ name: 'paid', url: model.url, key_env: 'PAID' }];
+    return startTestProxy({ host: '0.0.0.0', upstreams, ...extra }, { home, env: { PAID: 'secret' } });
+  }
+
+  it('keeps the proxy from starting, unless anonymous callers are allowed', async () => {
+    await expect(exposed()).rejects.toThrow(/"paid".*uhaa keys add.*allow\.anonymous/);
+    expect(await answerOf((await exposed({ allow: { anonymous: true } })).url)).toBe(200);
+  });
+
+  it('is not lent once keys are turned off', async () => {
+    const { proxy: local } = await startGoverned({});
+    const ann = await issue(local, 'ann');
+    const proxy = await exposed({}, local.home);
+    expect(await answerOf(proxy.url, ann)).toBe(200);
+    await order(proxy, (context) => revokeKey(context, proxy.services.settings, 'ann'));
+    await order(proxy, turnKeysOff);
+    expect([proxy.services.ledger.controls.keysOn, await answerOf(proxy.url)]).toEqual([false, 401]);
+  });
+});
+
+describe('an emergency stop', () => {
+  it('holds through a restart while the ledger is damaged, and goes with the ledger', async () => {
+    const { proxy, model } = await startGoverned({});
+    await order(proxy, (context) => orderHalt(context, proxy.services.settings, null, 'a leak'));
+    await proxy.close();
+    replaceLedger(proxy.home, 'not a database, by any means');
+    const restarted = await startTestProxy({ upstream: model.url }, { home: proxy.home });
+    expect(await answerOf(restarted.url)).toBe('manual_kill');
+    await restarted.close();
+    replaceLedger(proxy.home);
+    expect(await answerOf((await startTestProxy({ upstream: model.url }, { home: proxy.home })).url)).toBe(200);
+  });
+
+  it('that waited in an outbox does not undo a later resume', async () => {
+    const { proxy } = await startGoverned({});
+    const elsewhere = new Controls(proxy.services.settings);
+    const stale = { name: 'halt:', value: 'long ago', revision: 1 };
+    await order(proxy, (context) => orderHalt(context, proxy.services.settings, null, 'a leak'));
+    await order(proxy, (context) => liftHaltOn(context, null));
+    elsewhere.post(stale);
+    await expect.poll(() => readdirSync(join(proxy.home, 'outbox/sqlite'))).toEqual([]);
+    expect(await answerOf(proxy.url)).toBe(200);
+  });
+});
+
+it('a ledger that is still opening is an outage', async () => {
+  const { proxy, model } = await startGoverned({});
+  await proxy.close();
+  const lock = new Database(join(proxy.home, 'ledger.db'));
+  onTestFinished(() => void lock.close());
+  lock.exec('PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE');
+  const config = { upstream: model.url, mode: 'enforce', policy: { on_error: 'closed' } };
+  const { url } = await startTestProxy(config, { home: proxy.home });
+  expect(await answerOf(url)).toBe('governance_unavailable');
+  expect(await (await fetch(`${url}/_uhaa/health`)).json()).toMatchObject({ status: 'degraded' });
+});
+
+it("a store's files are named for its user and place, and not for its password", () => {
+  const idOf = (store: string) => storeId({ home: '', store });
+  const same = ['postgres://a:x@db/u', 'postgresql://a:y@db/u?sslmode=require', 'postgres://a@db/u?password=z'];
+  const others = ['postgres://b:x@db/u', 'postgres://a:x@db/v', 'postgres://a:x@db/u?options=-csearch_path%3Ds'];
+  expect(new Set(same.map(idOf)).size).toBe(1);
+  expect(new Set([same[0], ...others].map(idOf)).size).toBe(4);
+});
+
+it('the controls file of version 0.1 is imported once', async () => {
+  const { proxy, model } = await startGoverned({});
+  const worker = new Agent(proxy.url, { session: 'worker', headers: bearer('old-key') });
+  await worker.say('go');
+  await proxy.close();
+  const key = { name: 'ann', hash: hashOfKey('old-key'), policy: null, daily: {}, monthly: {}, createdAt: 1 };
+  const lines = Object.entries({
+    keys: 'on',
+    'key:ann': JSON.stringify(key),
+    'halt:bob': 'a leak',
+    'kill:worker': 'enough',
+  });
+  const file = join(proxy.home, 'controls.jsonl');
+  const text = lines.map(([name, value]) => `\n${JSON.stringify({ name, value, revision: Date.now() })}`).join('');
+  writeFileSync(file, text);
+
+  const { url, services } = await startTestProxy({ upstream: model.url }, { home: proxy.home });
+  expect([await answerOf(url), await answerOf(url, bearer('old-key'))]).toEqual([401, 200]);
+  await expect.poll(() => services.ledger.controls.hasWaitingOrders).toBe(false);
+  const stored = await services.ledger.query(async (store) => ({
+    controls: (await store.controls()).map(({ name }) => name),
+    stop: (await store.sessionsLike('worker', 1))[0].stop?.reason,
+  }));
+  expect(stored).toEqual({ controls: ['halt:bob', 'key:ann', 'keys'], stop: 'enough' });
+  expect([existsSync(file), readFileSync(`${file}.imported`, 'utf8')]).toEqual([false, text]);
+});
