@@ -156,7 +156,7 @@ describe.each(MODES)('with client keys in %s mode', (mode) => {
       { 'api-key': key },
       { authorization: `Bearer ${key}`, 'x-api-key': key },
     ]) {
-      for (const path of [CHAT, '/v1/embeddings', '/api/pull']) {
+      for (const path of [CHAT, '/v1/embeddings', '/api/show']) {
         expect(
           (await send(proxy.url, path, { body, headers: { ...headers, host: 'tunnel.example.com' } })).status,
         ).toBe(200);
