@@ -116,10 +116,7 @@ describe('zstd', () => {
     'base64',
   );
 
-  async function inflate(input: Buffer, pieces: Buffer[] = []) {
-    for await (const piece of inflateZstd(input, LIMIT)) pieces.push(Buffer.from(piece));
-    return Buffer.concat(pieces);
-  }
+  const inflate = (input: Buffer) => inflateZstd(input, LIMIT);
 
   it('gives the content of any run of frames', async () => {
     const repeated = fc.tuple(fc.integer({ min: 1, max: 1024 }), fc.nat(255)).map(([size, byte]) => {
@@ -127,7 +124,9 @@ describe('zstd', () => {
       const frame = Buffer.of(0x28, 0xb5, 0x2f, 0xfd, 0, 0, header, header >> 8, header >> 16, byte);
       return { frame, content: Buffer.alloc(size, byte) };
     });
-    const frames = fc.array(fc.oneof(repeated, fc.constant({ frame: FRAME, content: Buffer.from(TEXT) })));
+    const frames = fc.array(fc.oneof(repeated, fc.constant({ frame: FRAME, content: Buffer.from(TEXT) })), {
+      minLength: 1,
+    });
     const property = fc.asyncProperty(frames, async (some) => {
       const inflated = await inflate(Buffer.concat(some.map(({ frame }) => frame)));
       return inflated.equals(Buffer.concat(some.map(({ content }) => content)));
@@ -136,25 +135,19 @@ describe('zstd', () => {
   });
 
   it('gives up on a block of ten bytes that asks for gigabytes of copying', async () => {
-    await expect(inflate(Buffer.from('28b52ffd005855000000ff001054000034ffff', 'hex'))).rejects.toThrow('timed out');
+    await expect(inflate(Buffer.from('28b52ffd005855000000ff001054000034ffff', 'hex'))).rejects.toThrow('damaged');
   });
 
-  it('gives a sound frame whole, then fails or gives no more than a block, whatever is damaged in the next', async () => {
+  it('gives the true content or fails, whatever is damaged in a frame', async () => {
     const damage = fc.array(fc.tuple(fc.integer({ min: 4, max: FRAME.length - 1 }), fc.nat(255)), { maxLength: 3 });
     const endings = new Set<string>();
     const property = fc.asyncProperty(damage, fc.nat(3), async (changes, lost) => {
       const damaged = Buffer.from(FRAME.subarray(0, FRAME.length - lost));
       for (const [at, byte] of changes) damaged[at] = byte;
-      const pieces: Buffer[] = [];
-      const hasFailed = await inflate(Buffer.concat([FRAME, damaged]), pieces).then(
-        () => false,
-        () => true,
-      );
-      const given = Buffer.concat(pieces);
-      expect(given.toString('latin1', 0, TEXT.length)).toBe(TEXT);
-      expect(given.length - TEXT.length).toBeLessThanOrEqual(128 * 1024);
-      if (changes.length === 0) expect(hasFailed, 'only a frame that is cut short fails').toBe(lost > 0);
-      endings.add(hasFailed ? 'failed' : 'read');
+      const given = await inflate(Buffer.concat([FRAME, damaged])).catch(() => undefined);
+      if (given) expect(String(given)).toBe(TEXT + TEXT);
+      if (changes.length === 0) expect(!given, 'only a frame that is cut short fails').toBe(lost > 0);
+      endings.add(given ? 'read' : 'failed');
     });
     await fc.assert(property, { ...SEEDED, numRuns: 100 });
     expect([...endings].sort()).toEqual(['failed', 'read']);

@@ -7,7 +7,7 @@ import { expect, it, onTestFinished } from 'vitest';
 import { keyedDigest } from '../../src/governor/sessions/digest.ts';
 import { answering } from '../support/agent.ts';
 import { MAIN, scratchHome } from '../support/cli.ts';
-import { dataLimitMb } from '../support/memory.ts';
+import { dataLimitMb, reportingLimit } from '../support/memory.ts';
 import { startModelServer } from '../support/model-server.ts';
 import { answerOf, HELLO } from '../team/support.ts';
 
@@ -61,6 +61,8 @@ it.runIf(has('prlimit'))(
     const { url } = await serveUnder((command) => [
       'prlimit',
       `--data=${dataLimitMb(512) * 2 ** 20}`,
+      'env',
+      `NODE_OPTIONS=${reportingLimit(512)}`,
       'sh',
       '-c',
       command,

@@ -176,7 +176,7 @@ export const ASSAULTS: readonly Assault[] = [
   }),
   {
     name: 'a zstd block that copies for minutes',
-    answers: UNREADABLE,
+    answers: ['413'],
     headers: { 'content-encoding': 'zstd' },
     body: () => Buffer.from('28b52ffd005855000000ff001054000034ffff', 'hex'),
   },

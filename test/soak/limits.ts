@@ -3,7 +3,6 @@ import { Agent, type ServerResponse } from 'node:http';
 import { connect } from 'node:net';
 import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { dataLimitMb } from '../support/memory.ts';
 import { startUnitares } from '../support/unitares.ts';
 import { scriptedReply } from '../support/wire/replies.ts';
 import { ASSAULTS, type Assault, type Flood } from './assaults.ts';
@@ -40,7 +39,7 @@ export async function soakUnderCap(): Promise<boolean> {
     request.resume().on('end', () => (isFlooded ? pour(flood as Flood, response) : response.end(ANSWER)));
   });
   const unitares = await startUnitares();
-  const start = () => new Subject({ upstream, unitares: unitares.url, memoryMb: dataLimitMb(MEMORY_MB) });
+  const start = () => new Subject({ upstream, unitares: unitares.url, memoryMb: MEMORY_MB });
   const checkExit = async (subject: Subject) => {
     const exit = await subject.stop();
     const complaints = subject.complaints.slice(0, 12).join('\n');

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { dataLimitMb, reportingLimit } from '../support/memory.ts';
 import type { Reading } from './probe.ts';
 
 // Both are relative to test/soak/.built, where this file runs.
@@ -53,12 +54,18 @@ export class Subject {
     };
     writeFileSync(join(this.home, 'config.yaml'), JSON.stringify(config));
     const keys = Object.fromEntries([...ON_BLOCK, 'capped' as const].map((name) => [name, keyOf(name)]));
-    const cap = memoryMb ? `ulimit -d ${memoryMb * 1024} && ` : '';
+    const cap = memoryMb ? `ulimit -d ${dataLimitMb(memoryMb) * 1024} && ` : '';
     this.#child = spawn(
       '/bin/sh',
       ['-c', `${cap}exec "$@"`, 'sh', process.execPath, '--expose-gc', '--import', PROBE, MAIN],
       {
-        env: { HOME: this.home, UHAA_HOME: this.home, UHAA_TOKEN: TOKEN, ...keys },
+        env: {
+          HOME: this.home,
+          UHAA_HOME: this.home,
+          UHAA_TOKEN: TOKEN,
+          NODE_OPTIONS: memoryMb ? reportingLimit(memoryMb) : '',
+          ...keys,
+        },
         stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
       },
     );

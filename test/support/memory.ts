@@ -8,3 +8,8 @@ export function dataLimitMb(wantedMb: number): number {
   const bareMb = Math.round(Number(/^VmData:\s+(\d+)/m.exec(status)?.[1]) / 1024);
   return wantedMb + Math.max(0, bareMb - USUAL_MB);
 }
+
+/** `NODE_OPTIONS` that make Node report this memory limit, as it does in a container. A `ulimit` then enforces it. */
+export function reportingLimit(megabytes: number): string {
+  return `--import=data:text/javascript,process.constrainedMemory=()=>${megabytes * 2 ** 20}`;
+}

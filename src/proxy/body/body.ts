@@ -83,10 +83,12 @@ export class BodyReader {
 
   async #inflate(raw: Buffer, encoding: string, collector: Collector): Promise<Buffer | undefined> {
     try {
-      const chunks: AsyncIterable<Uint8Array> | undefined =
-        encoding === 'zstd'
-          ? (await import('./zstd.ts')).inflateZstd(raw, this.#limit)
-          : decoderFor(encoding, INFLATED_AT_A_TIME)?.end(raw);
+      if (encoding === 'zstd') {
+        const inflated = await (await import('./zstd.ts')).inflateZstd(raw, this.#limit);
+        if (inflated) collector.add(inflated);
+        return inflated;
+      }
+      const chunks: AsyncIterable<Uint8Array> | undefined = decoderFor(encoding, INFLATED_AT_A_TIME)?.end(raw);
       if (!chunks) return undefined;
       for await (const chunk of chunks) collector.add(chunk);
       return collector.whole();

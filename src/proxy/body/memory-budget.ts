@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import type { ServerResponse } from 'node:http';
 import { totalmem } from 'node:os';
 import { Failure } from '../../base/failure.ts';
@@ -21,7 +20,7 @@ export class MemoryBudget {
   #free: number;
 
   constructor(bodyLimit: number) {
-    const memory = Math.min(process.constrainedMemory() || totalmem(), totalmem(), dataLimit());
+    const memory = Math.min(process.constrainedMemory() || totalmem(), totalmem());
     const affordable = Math.max((memory - OWN_BYTES) / MEMORY_PER_BYTE, LEAST_ROOM);
     const room = Math.min(memory / 4, MOST_ROOM, affordable);
     this.#keptForOrdinary = room / 8;
@@ -45,21 +44,6 @@ export class MemoryBudget {
       this.#free -= bytes;
       taken += bytes;
     };
-  }
-}
-
-/**
- * `ulimit -d` or systemd's `LimitDATA`, since Node 20 knows only of a container's limit. What is reserved and not in use
- * counts against it too, and Node 26 reserves 512 MB for code.
- */
-function dataLimit(): number {
-  const figure = (file: string, label: string): number =>
-    Number(new RegExp(`^${label}\\s+(\\d+)`, 'm').exec(readFileSync(`/proc/self/${file}`, 'utf8'))?.[1]);
-  try {
-    const reserved = 1024 * (figure('status', 'VmData:') - figure('status', 'VmRSS:'));
-    return figure('limits', 'Max data size') - reserved || totalmem();
-  } catch {
-    return totalmem();
   }
 }
 
