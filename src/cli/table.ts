@@ -1,4 +1,5 @@
-import { fit, paint, type Style, terminalWidth, widthOf } from './terminal.ts';
+import stringWidth from 'string-width';
+import { fit, paint, type Style, terminalWidth } from './terminal.ts';
 
 const GAP = '  ';
 
@@ -26,7 +27,7 @@ export class Table<Row> {
   constructor(columns: readonly Column<Row>[], sample: readonly Row[]) {
     const sized = columns.map((column): Sized<Row> => {
       const least = Math.max(column.title.length, column.reserve ?? 0);
-      return { ...column, width: sample.reduce((most, row) => Math.max(most, widthOf(column.text(row))), least) };
+      return { ...column, width: sample.reduce((most, row) => Math.max(most, stringWidth(column.text(row))), least) };
     });
     const narrowest = ({ width, cutTo = width }: Sized<Row>): number => Math.min(width, cutTo);
     const excess = (widthFor: (column: Sized<Row>) => number): number =>
@@ -71,6 +72,6 @@ export function tableLines<Row>(columns: readonly Column<Row>[], rows: readonly 
 }
 
 function padded<Row>(text: string, { width, right }: Sized<Row>, style?: Style): string {
-  const padding = ' '.repeat(Math.max(0, width - widthOf(text)));
+  const padding = ' '.repeat(Math.max(0, width - stringWidth(text)));
   return right ? padding + paint(text, style) : paint(text, style) + padding;
 }

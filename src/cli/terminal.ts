@@ -1,39 +1,29 @@
+import { styleText } from 'node:util';
+import stringWidth from 'string-width';
 import { wantsColor } from '../base/color.ts';
 import { printable } from '../base/text.ts';
 
-const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33 } as const;
 const PIPE_WIDTH = 120;
 const MIN_WIDTH = 40;
-const WIDE =
-  /[\p{Emoji_Presentation}\u1100-\u115F\u2E80-\uA4CF\uAC00-\uD7A3\uF900-\uFAFF\uFE30-\uFE6F\uFF00-\uFF60\u{20000}-\u{3FFFD}]/u;
-const ZERO_WIDTH = /[\p{Mn}\p{Me}\p{Cf}]/u;
 
-export type Style = keyof typeof STYLES;
+export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow';
 
 export function paint(text: string, style: Style | undefined): string {
-  return style && wantsColor(process.stdout) ? `\x1b[${STYLES[style]}m${text}\x1b[0m` : text;
+  return style && wantsColor(process.stdout) ? styleText(style, text, { validateStream: false }) : text;
 }
 
 export function terminalWidth(): number {
   return Math.max(MIN_WIDTH, process.stdout.columns || Number.parseInt(process.env.COLUMNS ?? '', 10) || PIPE_WIDTH);
 }
 
-/** In terminal cells. */
-export function widthOf(text: string): number {
-  if (/^[ -~]*$/.test(text)) return text.length;
-  let width = 0;
-  for (const character of text) width += ZERO_WIDTH.test(character) ? 0 : WIDE.test(character) ? 2 : 1;
-  return width;
-}
-
 /** Any text, made harmless and no wider than this. */
 export function fit(text: string, width: number): string {
   const safe = printable(text, 4000);
-  if (widthOf(safe) <= width) return safe;
+  if (stringWidth(safe) <= width) return safe;
   let kept = '';
   let used = 1;
-  for (const character of safe) {
-    used += widthOf(character);
+  for (const { segment: character } of new Intl.Segmenter().segment(safe)) {
+    used += stringWidth(character);
     if (used > width) break;
     kept += character;
   }
@@ -46,7 +36,7 @@ export function wrap(text: string, indent: number): string[] {
   const lines = [''];
   for (const word of printable(text, 4000).split(/(?= [^ ])/)) {
     const line = lines.pop() ?? '';
-    if (line.trim() === '' || widthOf(line + word) <= width) lines.push(line + word);
+    if (line.trim() === '' || stringWidth(line + word) <= width) lines.push(line + word);
     else lines.push(line.trimEnd(), ' '.repeat(indent) + word.trimStart());
   }
   return lines;

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
+import stringWidth from 'string-width';
 import { describe, expect, it } from 'vitest';
-import { widthOf } from '../../src/cli/terminal.ts';
 import { newHome } from '../store/fixtures.ts';
 import { sampleHome } from '../store/sample.ts';
 import { uhaa } from '../support/cli.ts';
@@ -18,7 +18,7 @@ describe('uhaa fleet', () => {
     expect(stdout).toMatch(/^ID .*\nk3f9a2c71b0e .* stopped +4 +360 +\$0\.75 .*\n {2}loop: the same call/);
     expect(stdout).toMatch(/observed0000 .* would stop .* unpriced/);
     expect(stdout).toMatch(/k7parent0000 .*\n└ child0000000 .* ~1\.2k +~\$0\.0020 .*\n └ grandchild00/);
-    expect(Math.max(...stdout.split('\n').map(widthOf))).toBeLessThanOrEqual(80);
+    expect(Math.max(...stdout.split('\n').map((line) => stringWidth(line)))).toBeLessThanOrEqual(80);
     expect(stdout.replaceAll('\n', '')).not.toMatch(/\p{Cc}/u);
   });
 

@@ -1,5 +1,5 @@
+import stringWidth from 'string-width';
 import { describe, expect, it } from 'vitest';
-import { widthOf } from '../../src/cli/terminal.ts';
 import { decision, newHome, request, storeAt, write } from '../store/fixtures.ts';
 import { sampleHome } from '../store/sample.ts';
 import { spawnUhaa, uhaa } from '../support/cli.ts';
@@ -9,7 +9,7 @@ describe('uhaa logs', () => {
     const { stdout } = await uhaa(['logs'], { home: await sampleHome(), env: { COLUMNS: '80' } });
     expect(stdout.match(/k3f9a2c71b0e .* bash#9f2c/g)).toHaveLength(3);
     expect(stdout).toMatch(/observed0000 {2}would stop \(token_runaway\)/);
-    expect(Math.max(...stdout.split('\n').map(widthOf))).toBeLessThanOrEqual(80);
+    expect(Math.max(...stdout.split('\n').map((line) => stringWidth(line)))).toBeLessThanOrEqual(80);
     expect(stdout.replaceAll('\n', '')).not.toMatch(/\p{Cc}/u);
   });
 

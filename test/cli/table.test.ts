@@ -22,7 +22,7 @@ describe('a table', () => {
   });
 
   it('is coloured in a terminal, unless NO_COLOR is set', () => {
-    expect(lineIn({ columns: 80, isTTY: true })).toContain('\x1b[31mk3f9a2c71b0e\x1b[0m');
+    expect(lineIn({ columns: 80, isTTY: true })).toContain('\x1b[31mk3f9a2c71b0e\x1b[39m');
     expect(lineIn({ columns: 80, isTTY: true }, { NO_COLOR: '1' })).not.toContain('\x1b');
   });
 });
