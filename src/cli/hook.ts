@@ -9,7 +9,7 @@ import { freshSnapshot } from '../hermes/hook/snapshot.ts';
 import { hermesHomeOf, hookFolder } from '../hermes/paths.ts';
 import { type Change, install, uninstall } from '../hermes/setup/install.ts';
 import { hookStatus } from '../hermes/setup/status.ts';
-import { originOf, takeSnapshot } from '../hermes/setup/take-snapshot.ts';
+import { originOf, refreshSnapshot, takeSnapshot } from '../hermes/setup/take-snapshot.ts';
 import { configOption, EXIT, examples, jsonOption, policyOption, printJson, settingSources } from './shared.ts';
 import { paint, printLines, printNote, timeOf } from './terminal.ts';
 
@@ -21,7 +21,7 @@ interface Flags {
   readonly json?: true;
 }
 
-const ACTIONS = { install: add, uninstall: remove, status, run, nap, govern };
+const ACTIONS = { install: add, uninstall: remove, status, run, refresh: refreshSnapshot, nap, govern };
 
 const ACTIONS_HELP = `
 Actions:
@@ -29,6 +29,7 @@ Actions:
   uninstall  remove the hook, its consent and the plugin
   status     check that the hook is in place and still runs
   run        answer one tool call from stdin, as the hook does
+  refresh    copy the policy to the hook, which runs this itself when the configuration changes
   nap        suspend the hook for ten minutes; from an interactive terminal only
   govern     serve a standalone plugin, which starts this itself, until stdin ends`;
 

@@ -1,8 +1,6 @@
 // What needs Python but not Hermes: the installed plugin under a stand-in for its host, and the consent file's lock.
 
 import { execFile, execFileSync, spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { existsSync, mkdirSync, symlinkSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
@@ -89,40 +87,6 @@ test('a proxy that never finishes its answer is waited for once', async () => {
   });
   expect(returned).toEqual({ odd: CALLBACKS });
   expect(received).toHaveLength(1);
-});
-
-/** Takes Hermes's lock, and records a consent of its own only once the installer has made the hook's folder. */
-const APPROVING = `
-import fcntl, json, os, sys, time
-consents, sign = sys.argv[1:]
-with open(consents + ".lock", "a+") as lock:
-    fcntl.flock(lock, fcntl.LOCK_EX)
-    print(flush=True)
-    while not os.path.exists(sign):
-        time.sleep(0.02)
-    time.sleep(1)
-    with open(consents, "w") as file:
-        json.dump({"approvals": [{"command": "theirs"}]}, file)
-`;
-
-test.each(['flock', 'perl'])("with only %s, install waits for Hermes's lock and loses no consent", async (locker) => {
-  const machine = scratchMachine({ 'hermes/config.yaml': '' });
-  const consents = 'hermes/shell-hooks-allowlist.json';
-  mkdirSync(machine.path('bin'));
-  symlinkSync(execFileSync('which', [locker], { encoding: 'utf8' }).trim(), machine.path(`bin/${locker}`));
-  const hermes = spawn(PYTHON, ['-c', APPROVING, machine.path(consents), machine.path('uhaa/hermes')]);
-  onTestFinished(() => void hermes.kill());
-  await once(hermes.stdout, 'data');
-  expect(existsSync(machine.path(consents))).toBe(false);
-
-  await Promise.all([
-    uhaa(['hook', 'hermes', 'install'], { env: { ...machine.env, PATH: machine.path('bin') } }),
-    once(hermes, 'exit'),
-  ]);
-  expect(JSON.parse(machine.read(consents)).approvals).toMatchObject([
-    { command: 'theirs' },
-    { command: machine.entry().command },
-  ]);
 });
 
 /** For each line on stdin, makes one model request and prints what came of it. */

@@ -75,7 +75,7 @@ test('a changed policy applies to the next call, and a broken one leaves the las
 test('the hook works when the package is gone, by the policy that it was installed with', async () => {
   const machine = await installed('--policy', 'strict');
   const snapshot = JSON.parse(readFileSync(machine.snapshot, 'utf8'));
-  writeFileSync(machine.snapshot, JSON.stringify({ ...snapshot, taker: 'file:///gone/take-snapshot.js' }));
+  writeFileSync(machine.snapshot, JSON.stringify({ ...snapshot, program: '/gone/main.js' }));
   machine.write('uhaa/config.yaml', 'mode: enforce\n');
   expect(machine.answer(PUBLISH)).toEqual(BLOCK);
   expect(readFileSync(machine.script(), 'utf8').match(/\brequire\("(?!node:)/)).toBeNull();

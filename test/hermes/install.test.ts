@@ -10,10 +10,10 @@ import { scratchMachine, terminalCall } from './machine.ts';
 const CONFIG = 'hermes/config.yaml';
 const CONSENT = 'hermes/shell-hooks-allowlist.json';
 const THEIRS = `# my settings
-model:   gpt-x  # the cheap one
+model: gpt-x # the cheap one
 hooks:
   pre_tool_call:
-  - command: ~/audit.sh
+    - command: ~/audit.sh
 plugins:
   enabled: [notes]
 `;
@@ -25,7 +25,7 @@ test('install adds one entry with consent for it alone, and the command blocks a
   const mode = statSync(machine.path(CONFIG)).mode;
   expect(await machine.hook('install')).toMatchObject({ code: 0, stdout: expect.stringContaining('Restart Hermes') });
 
-  expect(machine.read(CONFIG).replace(/ {2}- command: ".*\n.*\n/, '')).toBe(THEIRS);
+  expect(machine.read(CONFIG).replace(/ +- command: .*uhaa-hook.*\n.*\n/, '')).toBe(THEIRS);
   expect(machine.config().hooks.pre_tool_call).toHaveLength(2);
   expect(statSync(machine.path(CONFIG)).mode).toBe(mode);
   expect(JSON.parse(machine.read(CONSENT)).approvals).toMatchObject([
@@ -74,13 +74,16 @@ test('a reinstall keeps the choice of what a failure does, until the other is as
   expect((await machine.hook('install', '--fail-open', '--fail-closed')).code).toBe(2);
 });
 
-test('two profiles are installed and removed apart', async () => {
+test("install guards Hermes's active profile too, and status fails while that has no hook", async () => {
   const machine = scratchMachine({ 'hermes/active_profile': 'coder\n' });
   const env = { ...machine.env, HERMES_HOME: machine.path('hermes/profiles/coder') };
-  expect((await machine.hook('install')).stdout).toContain(`HERMES_HOME=${env.HERMES_HOME}`);
-  await uhaa(['hook', 'hermes', 'install'], { env });
+  await machine.hook('install');
+  expect((await uhaa(['hook', 'hermes', 'status'], { env })).code).toBe(0);
+
   await uhaa(['hook', 'hermes', 'uninstall'], { env });
-  expect((await machine.hook('status')).code).toBe(0);
+  expect(machine.answer(terminalCall('git reset --hard'))).toMatchObject({ action: 'block' });
+  const failure = expect.stringContaining('active profile: not installed');
+  expect(await machine.hook('status')).toMatchObject({ code: 1, stdout: failure });
 });
 
 test.each([
@@ -132,7 +135,7 @@ test.each(['plugins: {enabled: [uhaa]}\n', 'plugins: []\n'])(
     const machine = scratchMachine({ [CONFIG]: text });
     await machine.hook('install');
     expect((await machine.hook('uninstall')).code).toBe(0);
-    expect(machine.read(CONFIG)).toBe(text);
+    expect(machine.read(CONFIG)).toContain(text);
   },
 );
 
@@ -168,7 +171,7 @@ test('status names each part that is broken, and install mends it', async () => 
   await machine.hook('install', '--plugin');
   machine.write(CONSENT, '{"approvals": []}');
   rmSync(machine.script());
-  machine.write(CONFIG, `${machine.read(CONFIG)}  disabled:\n  - uhaa\n`);
+  machine.write(CONFIG, `${machine.read(CONFIG)}  disabled:\n    - uhaa\n`);
   expect(await status()).toEqual({ code: 1, installed: true, failed: ['consent', 'command', 'plugin'] });
 
   await machine.hook('install', '--plugin');

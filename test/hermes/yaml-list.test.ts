@@ -7,7 +7,7 @@ const OURS = { command: "node '/a b/c: #d'", timeout: 10 };
 const added = (text: string) => new YamlFile(text, 'config.yaml').with(PATH, OURS);
 const removed = (file: YamlFile) => file.without(PATH, (item) => (item as typeof OURS).command === OURS.command).text;
 
-const RESTORED = {
+const FILES = {
   'an empty file': '',
   'comments alone': '# nothing yet\n',
   'no hooks': '# top\nmodel:   "x"  # why\nflag: yes\nmode: 0644\n\n# end\n',
@@ -27,32 +27,40 @@ const RESTORED = {
   'an empty list': 'hooks:\n  pre_tool_call: []\n',
   'a flow list': 'hooks: {pre_tool_call: [{command: a}, ]}\n',
   JSON: '{\n  "model": "x",\n  "hooks": {"post_tool_call": []}\n}\n',
+  'a file with no last line break': 'model: x',
+  'an empty key': 'hooks:\nmodel: x\n',
+  'a null': 'hooks: null # off\n',
+  'a null list': 'hooks:\n  pre_tool_call: ~\n  other: []\n',
+  'a marker alone': '---\n',
+  'a flow null': '{hooks: {pre_tool_call: }}\n',
   'anchors elsewhere': 'base: &b {a: 1}\nother:\n  <<: *b\n',
 };
 
-test.each(Object.entries(RESTORED))('an entry is added to %s, and removing it restores every byte', (_name, text) => {
-  const file = added(text);
-  expect(parse(file.text).hooks.pre_tool_call.at(-1)).toEqual(OURS);
-  expect(removed(file)).toBe(text);
-});
+/** The settings as Hermes's YAML 1.1 parser reads them. An empty list of hooks is the same as none. */
+function meaningOf(text: string) {
+  const { hooks, ...rest } = parse(text, { version: '1.1', intAsBigInt: true }) ?? {};
+  return { ...rest, hooks: { ...hooks, pre_tool_call: hooks?.pre_tool_call ?? [] } };
+}
 
-test.each([
-  ['model: x', 'model: x\n'],
-  ['hooks:\nmodel: x\n', 'model: x\n'],
-  ['hooks: null # off\n', 'hooks: # off\n'],
-  ['hooks:\n  pre_tool_call: ~\n  other: []\n', 'hooks:\n  other: []\n'],
-  ['---\n', '---\n'],
-  ['{hooks: null}\n', '{hooks: {}}\n'],
-  ['{hooks: {pre_tool_call: }}\n', '{hooks: {}}\n'],
-])('%j takes an entry, and means the same without it', (text, after) => {
-  expect(parse(added(text).text).hooks.pre_tool_call).toEqual([OURS]);
-  expect(removed(added(text))).toBe(after);
+test.each(Object.entries(FILES))(
+  'an entry is added to %s and removed, and settings and comments stay',
+  (_name, text) => {
+    const file = added(text);
+    expect(parse(file.text).hooks.pre_tool_call.at(-1)).toEqual(OURS);
+    expect(meaningOf(removed(file))).toEqual(meaningOf(text));
+    for (const comment of text.match(/# .*/g) ?? []) expect(removed(file)).toContain(comment);
+  },
+);
+
+test('values keep their spelling', () => {
+  const text = `id: 123456789012345678901\nmode: 0644\nflag: yes\nword: "no"\nat: 1:30\nrate: 1e3\nempty:\nnone: ~\nname: ''\n`;
+  expect(added(text).text.slice(0, text.length)).toBe(text);
 });
 
 test('an entry is found among others after Hermes has written the file in its own style', () => {
   const ours = `  - command: "node '/a b/c:\n      #d'"\n    timeout: 10\n`;
   const [before, after] = ['hooks:\n  pre_tool_call:\n  - command: a\n', '  # theirs\n  - command: b\n'];
-  expect(removed(new YamlFile(before + ours + after, 'config.yaml'))).toBe(before + after);
+  expect(parse(removed(new YamlFile(before + ours + after, 'config.yaml')))).toEqual(parse(before + after));
 });
 
 test.each([

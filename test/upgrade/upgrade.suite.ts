@@ -32,7 +32,7 @@ describe.each(RELEASES)('after an upgrade from %s', { timeout: 180_000 }, (commi
   it('its PostgreSQL ledger opens whole, and its stops, grants and spend hold', async () =>
     expectUpgrade(mainIn(release), { ...(await newPlace()), home: scratchHome() }));
 
-  it('the Hermes hook that it installed still follows the policy, and can be removed', async () => {
+  it('the Hermes hook that it installed still guards, asks to be installed again, and can be removed', async () => {
     const machine = scratchMachine();
     const { env } = machine;
     const folder = machine.path('package');
@@ -43,13 +43,17 @@ describe.each(RELEASES)('after an upgrade from %s', { timeout: 180_000 }, (commi
     const actions = () =>
       ['git reset --hard', 'npm publish', 'ls'].map((command) => machine.answer(terminalCall(command)).action);
     expect(actions()).toEqual(['block', undefined, undefined]);
-    // To read this, the old script imports today's package by the path that it was given.
+    const status = await machine.hook('status');
+    expect(status).toMatchObject({ code: 1, stdout: expect.stringMatching(/another version.*hermes install/) });
     machine.write('uhaa/config.yaml', 'policy: {preset: strict, guards: {git-hard-reset: false}}\n');
-    expect(actions()).toEqual([undefined, 'block', undefined]);
+    expect(actions()).toEqual(['block', undefined, undefined]);
 
     // Nonsense is blocked only if today's program finds the old hook's settings, which fail closed.
     const run = [join(folder, 'bin/uhaa.js'), 'hook', 'hermes', 'run'];
     expect(JSON.parse(execFileSync(process.execPath, run, { env, input: '?', encoding: 'utf8' })).action).toBe('block');
+
+    await machine.hook('install');
+    expect(actions()).toEqual([undefined, 'block', undefined]);
 
     const script = machine.script();
     expect(await machine.hook('uninstall')).toMatchObject({ code: 0 });

@@ -1,9 +1,11 @@
 import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { replaceFile } from '../../base/files.ts';
 import { isObject, parseObject } from '../../base/json.ts';
 import type { GuardSettings } from '../../guard/types.ts';
 import { SNAPSHOT_FILE } from '../paths.ts';
+
+/** Half of the time that Hermes gives the hook. */
+const REFRESH_WITHIN_MS = 5000;
 
 /** Where a snapshot's settings came from: enough to take it again. */
 export interface Origin {
@@ -20,8 +22,8 @@ export interface Snapshot extends GuardSettings {
   readonly origin: Origin;
   /** The configuration files, each with its `stampOf` at the time. */
   readonly stamps: Readonly<Record<string, string>>;
-  /** The URL of the package's file that exports `takeSnapshot`. Installed hooks read this key. */
-  readonly taker: string;
+  /** The `uhaa` program, which the hook runs to refresh this snapshot. */
+  readonly program: string;
 }
 
 export function stampOf(file: string): string {
@@ -52,16 +54,13 @@ export function snapshotText(snapshot: Snapshot): string {
   return `${JSON.stringify(snapshot, null, 2)}\n`;
 }
 
-/** Takes it again if the configuration has changed. Where that is broken, or the package gone, the old one stands. */
+/** Refreshes the snapshot if the configuration has changed. If that fails, the old one applies and `status` says why. */
 export async function freshSnapshot(folder: string): Promise<Snapshot | undefined> {
-  let snapshot = readSnapshot(folder);
-  if (!snapshot || !isStale(snapshot)) return snapshot;
-  try {
-    const { takeSnapshot }: { takeSnapshot(origin: Origin): Promise<Snapshot> } = await import(snapshot.taker);
-    snapshot = await takeSnapshot(snapshot.origin);
-    replaceFile(join(folder, SNAPSHOT_FILE), snapshotText(snapshot));
-  } catch {
-    // `status` reports it.
-  }
-  return snapshot;
+  const snapshot = readSnapshot(folder);
+  if (!snapshot?.program || !isStale(snapshot)) return snapshot;
+  const { spawnSync } = await import('node:child_process');
+  const env = { ...process.env, UHAA_HOME: snapshot.origin.uhaaHome, HERMES_HOME: snapshot.origin.hermesHome };
+  const args = [snapshot.program, 'hook', 'hermes', 'refresh'];
+  spawnSync(process.execPath, args, { env, stdio: ['ignore', 'ignore', 'inherit'], timeout: REFRESH_WITHIN_MS });
+  return readSnapshot(folder) ?? snapshot;
 }

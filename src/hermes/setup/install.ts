@@ -39,8 +39,16 @@ export function bundledScript(): string {
   return readFileSync(packageFile(`dist/hermes/${HOOK_SCRIPT}`), 'utf8');
 }
 
-/** Everything that can be refused is refused before the first write, and the entry is written after all it needs. */
 export function install(sources: SettingSources, options: InstallOptions): Promise<Change> {
+  return inEachHome(sources, (each) => installOne(each, options));
+}
+
+export function uninstall(sources: SettingSources): Promise<Change> {
+  return inEachHome(sources, uninstallOne);
+}
+
+/** Everything that can be refused is refused before the first write, and the entry is written after all it needs. */
+function installOne(sources: SettingSources, options: InstallOptions): Promise<Change> {
   return editing(sources, async (hermesHome, before) => {
     const own = before.list(HOOKS).filter(isOwn);
     const origin = originOf(sources, options.failClosed ?? own.some(failsClosed));
@@ -66,7 +74,7 @@ export function install(sources: SettingSources, options: InstallOptions): Promi
       [join(folder, SNAPSHOT_FILE)]: snapshotText(snapshot),
       ...plugin,
     });
-    if (await setConsent(consentFileIn(hermesHome), entry.command)) changed.push(consentFileIn(hermesHome));
+    if (setConsent(consentFileIn(hermesHome), entry.command)) changed.push(consentFileIn(hermesHome));
     changed.push(...writeConfig(hermesHome, before, config));
     const warnings = [
       node.includes('/_npx/') &&
@@ -74,18 +82,17 @@ export function install(sources: SettingSources, options: InstallOptions): Promi
       governor?.command[1]?.includes('/_npx/') &&
         'The plugin starts this copy of uhaa-proxy, which will go with its npx cache. Install the package, then the plugin.',
       snapshot.guards.length === 0 && 'The policy has no guard on, so the hook blocks only attempts to remove it.',
-      otherProfile(hermesHome),
     ];
     return { hermesHome, changed, warnings: warnings.filter((warning) => typeof warning === 'string') };
   });
 }
 
-export function uninstall(sources: SettingSources): Promise<Change> {
+function uninstallOne(sources: SettingSources): Promise<Change> {
   return editing(sources, async (hermesHome, before) => {
     const plugin = hasPlugin(hermesHome);
     const unhooked = before.without(HOOKS, isOwn);
     const changed = writeConfig(hermesHome, before, plugin ? withoutPlugin(unhooked) : unhooked);
-    if (await setConsent(consentFileIn(hermesHome), undefined)) changed.push(consentFileIn(hermesHome));
+    if (setConsent(consentFileIn(hermesHome), undefined)) changed.push(consentFileIn(hermesHome));
     const folders = [hookFolder(homeFolder(sources.env), hermesHome), ...(plugin ? [pluginFolder(hermesHome)] : [])];
     for (const folder of folders.filter((each) => existsSync(each))) {
       rmSync(folder, { recursive: true });
@@ -95,14 +102,30 @@ export function uninstall(sources: SettingSources): Promise<Change> {
   });
 }
 
-/** Hermes follows `active_profile` unless `HERMES_HOME` names a profile itself. */
-export function otherProfile(hermesHome: string): string | undefined {
+/**
+ * Hermes follows `active_profile` unless `HERMES_HOME` names a profile itself, and each profile has its own hooks.
+ * Returns the sources with `HERMES_HOME` set to that profile, or undefined if Hermes uses the home itself.
+ */
+export function activeProfile(sources: SettingSources): SettingSources | undefined {
+  const hermesHome = hermesHomeOf(sources.env);
   const file = join(hermesHome, 'active_profile');
   if (basename(dirname(hermesHome)) === 'profiles' || !existsSync(file)) return undefined;
   const name = readFileSync(file, 'utf8').trim();
-  if (name === '' || name === 'default') return undefined;
-  const home = join(hermesHome, 'profiles', name);
-  return `Hermes's active profile has hooks of its own. To guard it, install with HERMES_HOME=${home}`;
+  if (!/^[\w-]+$/.test(name) || name === 'default') return undefined;
+  return { ...sources, env: { ...sources.env, HERMES_HOME: join(hermesHome, 'profiles', name) } };
+}
+
+/** Makes the same change in Hermes's home and in its active profile. */
+async function inEachHome(
+  sources: SettingSources,
+  change: (sources: SettingSources) => Promise<Change>,
+): Promise<Change> {
+  const first = await change(sources);
+  const profile = activeProfile(sources);
+  if (!profile) return first;
+  const { hermesHome, changed } = await change(profile);
+  const note = `The same goes for Hermes's active profile, in ${hermesHome}.`;
+  return { ...first, changed: [...first.changed, ...changed], warnings: [...first.warnings, note] };
 }
 
 async function editing(

@@ -10,7 +10,7 @@ import { hermesHomeOf } from '../paths.ts';
 import { consentFileIn, isConsentTo, readConsents } from './consent.ts';
 import { EVENT, failsClosed, HOOKS, isOwn, type OwnEntry, TIMEOUT_SECONDS, wordsOf } from './entry.ts';
 import { configFileIn, readConfig } from './hermes-files.ts';
-import { bundledScript, otherProfile } from './install.ts';
+import { activeProfile, bundledScript } from './install.ts';
 import { ADDRESS_FILE, hasPlugin, isEnabled, pluginCode, pluginFolder, proxyAddress } from './plugin.ts';
 import type { YamlFile } from './yaml-list.ts';
 
@@ -49,8 +49,12 @@ export async function hookStatus(sources: SettingSources): Promise<HookStatus> {
     checks.push(checkEntry(entry, configFileIn(hermesHome)));
     if (entry) checks.push(checkConsent(entry, hermesHome), ...(await tryCommand(entry, env, warnings)));
     if (hasPlugin(hermesHome)) checks.push(await checkPlugin(config, sources, warnings));
-    const profile = otherProfile(hermesHome);
-    if (profile) warnings.push(profile);
+    const profile = activeProfile(sources);
+    if (profile) {
+      const found = await hookStatus(profile);
+      installed ||= found.installed;
+      checks.push(...found.checks.map((check) => ({ ...check, detail: `active profile: ${check.detail}` })));
+    }
   } catch (error) {
     installed ||= existsSync(consentFileIn(hermesHome)) && checkConsent(undefined, hermesHome).ok;
     checks.push(failed('entry', describeError(error), 'until it is mended, Hermes may run with no hooks at all'));
@@ -89,10 +93,10 @@ async function tryCommand({ command }: OwnEntry, env: Environment, warnings: str
     warnings.push(`The hook is napping, and blocks nothing until ${new Date(until).toTimeString().slice(0, 8)}.`);
   if (!reply || (reply.action !== 'block' && !until))
     return [failed('command', `${command} does not block a test call`)];
-  if (readFileSync(script, 'utf8') !== bundledScript()) {
-    warnings.push(`The hook is not this version's. To update it, ${INSTALL}.`);
-  }
-  const runs = passed('command', command);
+  const isCurrent = readFileSync(script, 'utf8') === bundledScript();
+  const runs = isCurrent
+    ? passed('command', command)
+    : failed('command', 'the hook is from another version, so it may lack guards and miss changes to the policy');
   if (!snapshot) return [runs, failed('settings', `missing or damaged in ${dirname(script)}`)];
   if (isStale(snapshot))
     return [runs, failed('settings', 'the configuration has changed, and the hook cannot read it')];

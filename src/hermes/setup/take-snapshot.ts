@@ -1,9 +1,12 @@
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { UserError } from '../../base/errors.ts';
+import { replaceFile } from '../../base/files.ts';
 import { packageFile } from '../../base/package-files.ts';
 import { loadSettings } from '../../config/load.ts';
 import { homeFolder, locateConfig, readOverrides, type SettingSources } from '../../config/sources.ts';
-import { type Origin, type Snapshot, stampOf } from '../hook/snapshot.ts';
-import { hermesHomeOf } from '../paths.ts';
+import { type Origin, readSnapshot, type Snapshot, snapshotText, stampOf } from '../hook/snapshot.ts';
+import { hermesHomeOf, hookFolder, SNAPSHOT_FILE } from '../paths.ts';
 
 export function originOf(sources: SettingSources, failClosed: boolean): Origin {
   const { file, namedBy } = locateConfig(sources);
@@ -16,7 +19,6 @@ export function originOf(sources: SettingSources, failClosed: boolean): Origin {
   };
 }
 
-/** Installed hooks, of earlier versions too, import this by its path when the configuration has changed. */
 export async function takeSnapshot(origin: Origin): Promise<Snapshot> {
   const { uhaaHome, configFile, preset } = origin;
   const files = configFile ? [configFile] : ['config.yaml', 'config.yml'].map((name) => join(uhaaHome, name));
@@ -24,5 +26,13 @@ export async function takeSnapshot(origin: Origin): Promise<Snapshot> {
   const stamps = Object.fromEntries(files.map((file) => [file, stampOf(file)]));
   const env = { UHAA_HOME: uhaaHome, UHAA_CONFIG: configFile, UHAA_POLICY: preset };
   const { guards, toolMap } = (await loadSettings({ env, keys: 'none' })).policy;
-  return { guards, toolMap, origin, stamps, taker: packageFile('dist/hermes/setup/take-snapshot.js').href };
+  return { guards, toolMap, origin, stamps, program: fileURLToPath(packageFile('dist/cli/main.js')) };
+}
+
+/** Gives the installed hook the policy that the configuration has now. */
+export async function refreshSnapshot({ env }: SettingSources): Promise<void> {
+  const folder = hookFolder(homeFolder(env), hermesHomeOf(env));
+  const installed = readSnapshot(folder);
+  if (!installed) throw new UserError(`${folder} holds no hook settings; run "uhaa hook hermes install"`);
+  replaceFile(join(folder, SNAPSHOT_FILE), snapshotText(await takeSnapshot(installed.origin)));
 }
