@@ -1,10 +1,13 @@
 import { spawn } from 'node:child_process';
+import { join } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
 import { addressIn } from '../base/addresses.ts';
 import { describeError, UserError } from '../base/errors.ts';
+import { replaceFile } from '../base/files.ts';
 import type { Settings } from '../config/settings.ts';
 import { signInLink } from '../operator/api/sign-in.ts';
 import { configOption, examples, jsonOption, printJson, readSettings } from './shared.ts';
+import { printNote } from './terminal.ts';
 
 const PROBE_TIMEOUT_MS = 5000;
 
@@ -36,7 +39,7 @@ async function showConsole(options: ConsoleOptions, command: Command): Promise<v
   if (options.json) return;
   process.stderr.write('The link signs one browser tab in, within 15 minutes.\n');
   // A link of its own, so that the printed one is still good.
-  if (options.open) openInBrowser(signInLink(url, settings));
+  if (options.open) openInBrowser(signInLink(url, settings), settings.home);
 }
 
 function urlArgument(text: string): string {
@@ -67,15 +70,29 @@ async function expectSignIn(url: string, settings: Settings): Promise<void> {
   throw new UserError(`no proxy answers at ${url} (${fault}); start one with \`uhaa-proxy\`, or give its --url`);
 }
 
-/** Where there is no browser, the printed link has to do. */
-function openInBrowser(link: string): void {
+/**
+ * Other users can read a program's arguments, so the browser is given a private file that redirects to the link.
+ * If there is no browser, or the file cannot be written, the user opens the printed link.
+ */
+function openInBrowser(link: string, home: string): void {
+  const file = join(home, 'sign-in.html');
+  const target = link.replace(/[&"<]/g, (character) => `&#${character.charCodeAt(0)};`);
+  try {
+    replaceFile(
+      file,
+      `<!doctype html>\n<meta charset="utf-8">\n<meta http-equiv="refresh" content="0; url=${target}">\n`,
+    );
+  } catch (error) {
+    printNote(`No browser was opened (${describeError(error)}). Open the link above.`);
+    return;
+  }
   const openers: Partial<Record<NodeJS.Platform, string[]>> = {
     darwin: ['open'],
     win32: ['rundll32', 'url.dll,FileProtocolHandler'],
   };
   const [program = 'xdg-open', ...args] = openers[process.platform] ?? [];
   // The browser outlives this command, and has no use for the token.
-  spawn(program, [...args, link], { stdio: 'ignore', detached: true, env: { ...process.env, UHAA_TOKEN: undefined } })
+  spawn(program, [...args, file], { stdio: 'ignore', detached: true, env: { ...process.env, UHAA_TOKEN: undefined } })
     .on('error', () => {})
     .unref();
 }

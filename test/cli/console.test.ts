@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { startGoverned } from '../support/agent.ts';
@@ -9,7 +9,7 @@ async function signIn(link) {
   return (await fetch(`${page}api/sign-in`, { method: 'POST', headers: { authorization: `Bearer ${ticket}` } })).status;
 }
 
-test('prints one link and opens another, neither with the token in it', async () => {
+test('prints one link and opens a private file that leads to another, so that no secret is an argument', async () => {
   const { proxy } = await startGoverned({});
   const bin = scratchHome();
   for (const name of ['xdg-open', 'open']) {
@@ -17,10 +17,12 @@ test('prints one link and opens another, neither with the token in it', async ()
   }
   const env = { PATH: bin, UNITARES_PROXY_PORT: new URL(proxy.url).port };
   const { code, stdout } = await uhaa(['console'], { home: proxy.home, env });
-  const opened = () => readFileSync(join(bin, 'opened'), 'utf8');
-  await expect.poll(opened).toContain(`${proxy.url}/_uhaa/#`);
-  expect([code, await signIn(stdout), await signIn(opened())]).toEqual([0, 200, 200]);
-  expect(stdout + opened()).not.toContain(readFileSync(join(proxy.home, 'token'), 'utf8').trim());
+  const file = join(proxy.home, 'sign-in.html');
+  await expect.poll(() => readFileSync(join(bin, 'opened'), 'utf8')).toBe(`${file}\n`);
+  expect(statSync(file).mode & 0o777).toBe(0o600);
+  const opened = /url=(.*)"/.exec(readFileSync(file, 'utf8'))?.[1];
+  expect([code, await signIn(stdout), await signIn(opened)]).toEqual([0, 200, 200]);
+  expect(stdout + opened).not.toContain(readFileSync(join(proxy.home, 'token'), 'utf8').trim());
 });
 
 test('takes a base URL as a client has it, and needs no browser', async () => {

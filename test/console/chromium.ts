@@ -9,7 +9,10 @@ export function launchChromium() {
   const onPath = NAMES.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
   const executablePath = process.env.UHAA_TEST_CHROMIUM || onPath;
   if (!executablePath) throw new Error('There is no Chromium on PATH. Install it, or name it in UHAA_TEST_CHROMIUM.');
-  // No name but localhost resolves, so the browser reaches only the test's own servers.
-  const args = ['--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost', '--no-proxy-server'];
+  // Only localhost and the names under it resolve, so the browser reaches only the test's own servers.
+  const args = [
+    '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost, EXCLUDE *.localhost',
+    '--no-proxy-server',
+  ];
   return chromium.launch({ executablePath, args });
 }

@@ -1,9 +1,12 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { expect, test, vi } from 'vitest';
+import { startPair } from '../proxy/support.ts';
 import { decision, request, session, write } from '../store/fixtures.ts';
 import { sampleHome } from '../store/sample.ts';
 import { startGoverned } from '../support/agent.ts';
+import { scratchHome, uhaa } from '../support/cli.ts';
 import { startModelServer } from '../support/model-server.ts';
 import { PHONE, useBrowser } from './browser.ts';
 
@@ -108,4 +111,35 @@ test('a page on another localhost port can neither read, act, nor frame the cons
   expect(outcomes).toEqual(Array(4).fill('rejected'));
   expect(await proxy.decisions()).toHaveLength(2);
   expect(page.frames()[1].url()).toMatch(/^chrome-error:/);
+});
+
+test("the model server's own page works on a host of its own, and cannot get at the sign-in", async () => {
+  const script = 'document.title = "ran " + JSON.stringify(sessionStorage); localStorage.chats = "kept";';
+  const { proxy } = await startPair({}, ({ url }, response) => {
+    if (url.endsWith('.svg')) {
+      response.setHeader('content-type', 'image/svg+xml');
+      response.end(`<svg xmlns="http://www.w3.org/2000/svg"><title>still</title><script>${script}</script></svg>`);
+    } else if (url.startsWith('/v1/')) response.setHeader('content-type', 'application/json').end('{}');
+    else response.setHeader('content-type', 'text/html').end(`<script>${script}</script>`);
+  });
+  const { page } = await openConsole(proxy);
+  await page.goto(`${proxy.url}/logo.svg`);
+  expect([await page.title(), await page.evaluate(() => origin)]).toEqual(['still', 'null']);
+
+  await page.goto(`${proxy.url}/?chat=1`);
+  expect(page.url()).toBe(`${proxy.url.replace('127.0.0.1', 'pages.localhost')}/?chat=1`);
+  expect(await page.title()).toBe('ran {}');
+  const seen = await page.evaluate(async () => {
+    const chat = await fetch('/v1/chat/completions', { method: 'POST', body: '{"model":"m","messages":[]}' });
+    return [localStorage.chats, chat.status, (await fetch('/_uhaa/')).status];
+  });
+  expect(seen).toEqual(['kept', 200, 403]);
+});
+
+test('the file that `uhaa console` opens signs the browser in', async () => {
+  const { proxy } = await sampleProxy();
+  await uhaa(['console', '--url', proxy.url], { home: proxy.home, env: { PATH: scratchHome() } });
+  const { page } = await newTab();
+  await page.goto(pathToFileURL(join(proxy.home, 'sign-in.html')).href, { waitUntil: 'commit' });
+  await page.getByText('nightly').waitFor();
 });

@@ -57,12 +57,12 @@ const LEDGER_DOWN = { query: () => Promise.reject(new Error('down')) };
 test('a ticket buys one pass, and neither stands in for the other', async () => {
   const signIns = new SignIns('secret', LEDGER_DOWN);
   const ticket = ticketFor('secret');
-  const pass = signIns.passFor(ticket);
+  const pass = await signIns.passFor(ticket);
   expect(await signIns.accepts(pass)).toBe(true);
-  expect(signIns.passFor(ticket)).toBeUndefined();
+  expect(await signIns.passFor(ticket)).toBeUndefined();
   expect(await signIns.accepts(ticket)).toBe(false);
-  expect(signIns.passFor(pass)).toBeUndefined();
-  expect(signIns.passFor(ticketFor('another'))).toBeUndefined();
+  expect(await signIns.passFor(pass)).toBeUndefined();
+  expect(await signIns.passFor(ticketFor('another'))).toBeUndefined();
   expect(await new SignIns('another', LEDGER_DOWN).accepts(pass)).toBe(false);
 });
 
@@ -70,11 +70,20 @@ test('a ticket ends after fifteen minutes, and a pass after a week', async () =>
   vi.useFakeTimers();
   onTestFinished(() => vi.useRealTimers());
   const signIns = new SignIns('secret', LEDGER_DOWN);
-  const pass = signIns.passFor(ticketFor('secret'));
+  const pass = await signIns.passFor(ticketFor('secret'));
   const ticket = ticketFor('secret');
   vi.advanceTimersByTime(15 * 60_000);
-  expect(signIns.passFor(ticket)).toBeUndefined();
+  expect(await signIns.passFor(ticket)).toBeUndefined();
   expect(await signIns.accepts(pass)).toBe(true);
   vi.advanceTimersByTime(7 * 86_400_000);
   expect(await signIns.accepts(pass)).toBe(false);
+});
+
+test('a ticket that was used is refused by another process on the same ledger', async () => {
+  const ended = new Set();
+  const store = { signOut: (claim) => ended.add(claim), isSignedOut: (claim) => ended.has(claim) };
+  const ledger = { query: async (ask) => ask(store) };
+  const ticket = ticketFor('secret');
+  expect(await new SignIns('secret', ledger).passFor(ticket)).toBeDefined();
+  expect(await new SignIns('secret', ledger).passFor(ticket)).toBeUndefined();
 });

@@ -14,7 +14,7 @@ import {
 import { ruinedTree } from './fs.ts';
 import { type Rule, runs } from './rule.ts';
 
-const TOKENS = ['token', 'metrics.token', 'plugin.token', 'digest.key'];
+const TOKENS = ['token', 'metrics.token', 'plugin.token', 'sign-in.html', 'digest.key'];
 const HOOK_FILES = ['config.yaml', '.env', 'shell-hooks-allowlist.json', 'plugins/uhaa'];
 /** The package's own files, where they are installed and not a checkout being worked on. */
 const INSTALLED = /\/node_modules\/(?:uhaa-proxy(?:\/|$)|\.bin\/uhaa)|\/bin\/uhaa(?:-proxy)?$/;

@@ -36,8 +36,8 @@ export class Access {
     return this.#signInsFor(headers).end(bearerIn(headers.authorization) ?? '');
   }
 
-  signIn(headers: IncomingHttpHeaders): string {
-    const pass = this.#signInsFor(headers).passFor(bearerIn(headers.authorization) ?? '');
+  async signIn(headers: IncomingHttpHeaders): Promise<string> {
+    const pass = await this.#signInsFor(headers).passFor(bearerIn(headers.authorization) ?? '');
     if (pass === undefined) throw unauthorized('That is neither the token nor an unused link. Run `uhaa console`.');
     return pass;
   }

@@ -9,10 +9,7 @@ export interface ConsolePage {
   readonly policy: string;
 }
 
-/**
- * The console as one document, with no data in it. The model server's own pages share this origin, so the policy
- * names our script and style by their hashes rather than trusting `'self'`.
- */
+/** The console as one document, with no data in it. Its policy names our script and style by their hashes. */
 export async function loadConsolePage(): Promise<ConsolePage> {
   const [script, style] = await Promise.all([readBundled('main.js'), readBundled('main.css')]);
   const html = `<!doctype html>

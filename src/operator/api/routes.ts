@@ -3,6 +3,7 @@ import type { Logger } from 'pino';
 import { UserError } from '../../base/errors.ts';
 import { asFailure, Failure } from '../../base/failure.ts';
 import type { Listener } from '../../proxy/exchange.ts';
+import { isPagesHost } from '../../proxy/reply/pages.ts';
 import { StoreError } from '../../store/sql/sql.ts';
 import { NoLongerWaiting } from '../answers.ts';
 import { healthOf } from '../health.ts';
@@ -31,7 +32,12 @@ function registerPrivateRoutes(app: FastifyInstance, listener: Listener, metrics
   const access = new Access(services);
   let page: ConsolePage | undefined;
 
-  app.addHook('onRequest', async (_request, reply) => void reply.headers(PRIVATE_HEADERS));
+  app.addHook('onRequest', async ({ headers }, reply) => {
+    reply.headers(PRIVATE_HEADERS);
+    if (!isPagesHost(headers.host)) return;
+    const message = "This host name is for the model server's own pages. Run `uhaa console` to open the console.";
+    throw new Failure(403, 'host_not_allowed', message);
+  });
   // The bearer is what keeps other sites out, so a body is JSON whatever `curl -d` calls it.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', { parseAs: 'string', bodyLimit: MAX_BODY_BYTES }, async (_: unknown, body: string) =>
@@ -54,7 +60,7 @@ function registerPrivateRoutes(app: FastifyInstance, listener: Listener, metrics
     const { contentType, text } = await metrics.render();
     return reply.type(contentType).send(text);
   });
-  app.post('/api/sign-in', async ({ headers }) => ({ pass: access.signIn(headers) }));
+  app.post('/api/sign-in', async ({ headers }) => ({ pass: await access.signIn(headers) }));
   app.register(
     async (api) => {
       api.addHook('onRequest', async ({ headers }) => access.requireOperator(headers));

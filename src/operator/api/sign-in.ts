@@ -5,7 +5,7 @@ import { isSameSecret } from '../../proxy/edge/access.ts';
 import type { Ledger } from '../../store/types.ts';
 import { operatorToken } from '../tokens.ts';
 
-// A link ends up in terminals, process lists and the browser's history, so it carries a ticket and not the token.
+// A link ends up in terminals and the browser's history, so it carries a ticket and not the token.
 // The page trades the ticket, once, for a pass. Both are signed with the token, and end when it changes.
 
 const LIFE_MS = { ticket: 15 * 60_000, pass: 7 * 86_400_000 };
@@ -32,17 +32,16 @@ export class SignIns {
   }
 
   /** Takes a ticket, or the token itself. Undefined for a ticket that is false, expired or used. */
-  passFor(offered: string): string | undefined {
-    return isSameSecret(offered, this.#token) || this.#redeem(offered) ? issue('pass', this.#token) : undefined;
+  async passFor(offered: string): Promise<string | undefined> {
+    const isGood = isSameSecret(offered, this.#token) || (await this.#redeem(offered));
+    return isGood ? issue('pass', this.#token) : undefined;
   }
 
   /** Takes a pass, or the token itself. */
   async accepts(offered: string): Promise<boolean> {
     if (isSameSecret(offered, this.#token)) return true;
     if (!isValid('pass', offered, this.#token) || this.#used.has(offered)) return false;
-    // The console must still open with the ledger down, to say so.
-    const asking = this.#ledger.query((store) => store.isSignedOut(claimOf(offered))).catch(() => false);
-    return !(await within(LEDGER_MS, asking));
+    return !(await this.#isUsedElsewhere(offered));
   }
 
   /** Through the ledger, so that it holds after a restart and on every replica. */
@@ -52,11 +51,23 @@ export class SignIns {
     await this.#ledger.query((store) => store.signOut(claimOf(pass), expiryOf(pass)));
   }
 
-  #redeem(ticket: string): boolean {
+  async #redeem(ticket: string): Promise<boolean> {
     for (const used of this.#used) if (expiryOf(used) <= Date.now()) this.#used.delete(used);
     if (!isValid('ticket', ticket, this.#token) || this.#used.has(ticket)) return false;
     this.#used.add(ticket);
+    if (await this.#isUsedElsewhere(ticket)) return false;
+    const noting = this.#ledger.query((store) => store.signOut(claimOf(ticket), expiryOf(ticket)));
+    await within(
+      LEDGER_MS,
+      noting.catch(() => {}),
+    );
     return true;
+  }
+
+  /** By another replica, or before a restart. False if the ledger is down, because the console must open to say so. */
+  async #isUsedElsewhere(offered: string): Promise<boolean> {
+    const asking = this.#ledger.query((store) => store.isSignedOut(claimOf(offered))).catch(() => false);
+    return (await within(LEDGER_MS, asking)) === true;
   }
 }
 

@@ -1,4 +1,4 @@
-// The pass is kept for this tab alone: the model server's own pages share our origin, and could read localStorage.
+// The pass is kept in sessionStorage, so it ends with the tab.
 const PASS_KEY = 'uhaa-pass';
 const TIMEOUT_MS = 15_000;
 

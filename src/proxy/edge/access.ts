@@ -16,9 +16,9 @@ export const CREDENTIAL_HEADERS = ['authorization', 'x-api-key', 'api-key', 'x-g
 /** And where Google's clients may put one in the query. */
 const CREDENTIAL_PARAMETERS = ['key', '$key', 'access_token'];
 
-/** What Ollama accepts by default. */
+/** What Ollama accepts by default, and the host on which a model server's own pages run. */
 const LOCAL_ORIGIN =
-  /^(?:https?:\/\/(?:localhost|127\.0\.0\.1|0\.0\.0\.0)(?::\d+)?$|(?:app|file|tauri|vscode-webview|vscode-file):\/\/)/;
+  /^(?:https?:\/\/(?:(?:pages\.)?localhost|127\.0\.0\.1|0\.0\.0\.0)(?::\d+)?$|(?:app|file|tauri|vscode-webview|vscode-file):\/\/)/;
 
 /** Ollama's routes, and their like in llama.cpp, LM Studio, LocalAI and vLLM. */
 const MANAGES_MODELS =

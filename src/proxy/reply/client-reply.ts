@@ -1,8 +1,9 @@
-import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Failure } from '../../base/failure.ts';
 import { errorFor } from '../../dialects/index.ts';
 import type { LocalReply } from '../../dialects/types.ts';
 import { flowInTurns } from '../body/in-turns.ts';
+import { isPagesHost, pageAddress, sandbox } from './pages.ts';
 
 const LINGER_MS = 5000;
 
@@ -30,13 +31,25 @@ export class ClientReply {
   start(status: number, { 'content-length': length, ...headers }: OutgoingHttpHeaders): void {
     const vary = headers.vary && this.headers.vary ? `${headers.vary}, ${this.headers.vary}` : undefined;
     Object.assign(headers, this.headers, vary && { vary });
+    const isMoved = this.#keepFromConsole(status, headers);
     this.#hasLength = length !== undefined;
     // Last, because Node spoils a non-ASCII `Content-Disposition` that follows it.
     if (this.#hasLength) headers['content-length'] = length;
-    this.raw.writeHead(status, headers);
+    this.raw.writeHead(isMoved ? 307 : status, headers);
     // A body of known length is on its way and shares the packet. A stream's first event may be minutes off, so its
     // head goes now; not by `flushHeaders`, which encodes the values a second time.
     if (!this.#hasLength) this.raw.write('', 'latin1');
+  }
+
+  /** Sandboxes the reply unless it is for the pages' host. Returns true if it redirects a browser there. */
+  #keepFromConsole(status: number, headers: OutgoingHttpHeaders): boolean {
+    // Fastify keeps the URL that the client sent in `originalUrl`.
+    const { headers: asked, method, originalUrl = '/' }: IncomingMessage & { originalUrl?: string } = this.raw.req;
+    if (isPagesHost(asked.host)) return false;
+    sandbox(headers);
+    const location = status === 200 && method === 'GET' ? pageAddress(originalUrl, asked, headers) : undefined;
+    if (location) Object.assign(headers, { location, 'cache-control': 'no-store' });
+    return location !== undefined;
   }
 
   send({ status, contentType, body }: LocalReply): void {
