@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { homedir, tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
+import { parseEnv } from 'node:util';
 import { UsageError } from '../base/errors.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Environment } from '../config/sources.ts';
@@ -15,7 +16,7 @@ import {
   type Route,
   RunPorts,
 } from './recipes/ports.ts';
-import { parseDotenv, readFields } from './recipes/reading.ts';
+import { readFields } from './recipes/reading.ts';
 import type { Launch, Recipe } from './recipes/recipe.ts';
 
 const WEB_PROXIES = ['HTTP_PROXY', 'HTTPS_PROXY', 'ALL_PROXY'];
@@ -88,7 +89,7 @@ export async function makePlan(
 function otherServerFor({ variable, alias }: ProviderFamily, launch: Launch): string | undefined {
   if (alias && launch.env[alias]) return `${alias} is set`;
   for (const file of dotenvsOf(launch)) {
-    const fields = readFields(file, parseDotenv);
+    const fields = readFields(file, parseEnv);
     const name = [variable, alias].find((each) => each && fields[each]);
     if (name) return `${file} sets ${name}`;
   }

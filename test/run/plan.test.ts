@@ -179,6 +179,23 @@ describe('Codex', () => {
   });
 });
 
+describe("an agent's settings", () => {
+  it.each(['{"env": {"A": "hush"}', 'env: {A: hush}'])('are not guessed at when they hold %s', async (text) => {
+    const planning = planOf(['claude'], { files: { '.claude/settings.json': text } });
+    await expect(planning).rejects.toThrow(/settings\.json cannot be read \(bad syntax\); correct it and run again$/);
+  });
+
+  it('may be empty', async () => {
+    const { servers } = await planOf(['claude'], { files: { '.claude/settings.json': '' } });
+    expect(servers[0]).toBe('https://api.anthropic.com/v1 own');
+  });
+
+  it('in a .env file may have a value of several lines', async () => {
+    const files = { 'work/.env': `NOTE="as in\nOPENAI_BASE_URL=${OWN}\n"\n` };
+    expect((await planOf(['script'], { files })).servers[0]).toBe('https://api.openai.com/v1 own');
+  });
+});
+
 describe('Hermes', () => {
   const files = { ...SET_UP.hermes, '.hermes/plugins/uhaa/proxy.json': '{}' };
 

@@ -2,7 +2,7 @@ import { join, resolve } from 'node:path';
 import { UsageError } from '../../base/errors.ts';
 import { takeOption } from './arguments.ts';
 import { ANTHROPIC } from './ports.ts';
-import { type Fields, fieldsAt, parseJson, readFields, textAt } from './reading.ts';
+import { type Fields, fieldsAt, jsonIn, parseJson, readFields, textAt } from './reading.ts';
 import type { Launch, Recipe } from './recipe.ts';
 
 const CLOUDS = ['CLAUDE_CODE_USE_BEDROCK', 'CLAUDE_CODE_USE_VERTEX', 'CLAUDE_CODE_USE_FOUNDRY'];
@@ -35,11 +35,7 @@ export const claude: Recipe = {
 function readGiven({ cwd }: Launch, value: string | undefined): Fields {
   if (value === undefined) return {};
   if (!value.trim().startsWith('{')) return readFields(resolve(cwd, value), parseJson);
-  try {
-    return JSON.parse(value);
-  } catch {
-    throw new UsageError("claude's --settings is neither a file nor valid JSON");
-  }
+  return jsonIn("claude's --settings", value);
 }
 
 function baseUrlInSettings({ env, cwd, home }: Launch, given: Fields): string | undefined {

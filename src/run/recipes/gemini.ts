@@ -1,8 +1,9 @@
 import { dirname, join } from 'node:path';
+import { parseEnv } from 'node:util';
 import { UsageError } from '../../base/errors.ts';
 import { takeOption } from './arguments.ts';
 import { PLACEHOLDER_KEY, type ProviderFamily } from './ports.ts';
-import { type Fields, parseDotenv, parseJson, readFields, textAt } from './reading.ts';
+import { type Fields, parseJson, readFields, textAt } from './reading.ts';
 import type { Launch, Recipe } from './recipe.ts';
 
 const GEMINI: ProviderFamily = {
@@ -62,7 +63,7 @@ function otherSignIn({ env, cwd }: Launch, home: string, variables: Fields): str
 function readDotenvs(folder: string): Fields {
   return {
     ...(dirname(folder) !== folder && readDotenvs(dirname(folder))),
-    ...readFields(join(folder, '.env'), parseDotenv),
-    ...readFields(join(folder, '.gemini', '.env'), parseDotenv),
+    ...readFields(join(folder, '.env'), parseEnv),
+    ...readFields(join(folder, '.gemini', '.env'), parseEnv),
   };
 }

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { parseEnv } from 'node:util';
 import { parse as parseYaml } from 'yaml';
 import { UsageError } from '../../base/errors.ts';
 import { hermesHomeOf } from '../../hermes/paths.ts';
@@ -6,7 +7,7 @@ import { hasPlugin } from '../../hermes/setup/plugin.ts';
 import { optionValue, takeOption, withOptions } from './arguments.ts';
 import { OPENAI } from './ports.ts';
 import { BUILT_IN } from './providers.ts';
-import { parseDotenv, readFields, textAt } from './reading.ts';
+import { readFields, textAt } from './reading.ts';
 import { cannotFollow, type Launch, type Recipe, requireModel } from './recipe.ts';
 
 /** The variable that moves each provider, and where that provider goes without it. */
@@ -51,7 +52,7 @@ export const hermes: Recipe = {
 
 /** Hermes lets that file win over its environment. */
 function refuseOverride(file: string, variables: readonly string[]): void {
-  const fields = readFields(file, parseDotenv);
+  const fields = readFields(file, parseEnv);
   const variable = variables.find((name) => fields[name] !== undefined);
   if (variable)
     throw new UsageError(`${file} sets ${variable}, which would lead Hermes round the proxy; export it instead`);

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { takeOption } from './arguments.ts';
 import { ANTHROPIC, OPENAI } from './ports.ts';
 import { BUILT_IN, splitModel } from './providers.ts';
-import { ask, type Fields, fieldsAt, notInstalled, parseJson, readFields, textAt } from './reading.ts';
+import { ask, type Fields, fieldsAt, jsonIn, notInstalled, parseJson, readFields, textAt } from './reading.ts';
 import { cannotFollow, type Launch, type Recipe, requireModel } from './recipe.ts';
 
 /** `OPENCODE_CONFIG_CONTENT` is merged over its files. Only providers that lead to the proxy stay enabled. */
@@ -65,7 +65,7 @@ function isEnabled({ enabled_providers: only }: Fields, id: string): boolean {
 }
 
 function inlineConfig({ env }: Launch): Fields {
-  return fieldsAt(parseJson(env.OPENCODE_CONFIG_CONTENT ?? ''));
+  return jsonIn('OPENCODE_CONFIG_CONTENT', env.OPENCODE_CONFIG_CONTENT ?? '');
 }
 
 /** It merges many files and fills in variables, so it is asked for the result. */
@@ -73,7 +73,7 @@ async function resolvedConfig(launch: Launch): Promise<Fields> {
   const { found, ok, stdout } = await ask(launch, 'debug', 'config');
   if (!found) throw notInstalled(launch.command);
   if (!ok) throw cannotFollow(launch, '"opencode debug config" fails');
-  return fieldsAt(parseJson(stdout.slice(Math.max(0, stdout.search(/^\{/m)))));
+  return jsonIn('the output of "opencode debug config"', stdout.slice(Math.max(0, stdout.search(/^\{/m))));
 }
 
 async function builtInUrl(launch: Launch, id: string): Promise<string> {

@@ -1,14 +1,13 @@
 // What an agent's own files, and the agent itself, say about its set-up.
 import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { parse as parseYaml } from 'yaml';
-import { errorCode, UserError } from '../../base/errors.ts';
+import { type ParseError, parse as parseJsonc } from 'jsonc-parser';
+import { errorCode, UsageError, UserError } from '../../base/errors.ts';
 import type { Environment } from '../../config/sources.ts';
 
 export type Fields = Readonly<Record<string, unknown>>;
 
 const ANSWER_MS = 30_000;
-const STRING_OR_COMMENT = /("(?:[^"\\]|\\.)*")|\/\/.*|\/\*[\s\S]*?\*\//g;
 
 export function fieldsAt(value: unknown, ...path: string[]): Fields {
   const found = valueAt(value, path);
@@ -24,14 +23,21 @@ function valueAt(value: unknown, path: readonly string[]): unknown {
   return path.reduce((inside, key) => (inside as Fields | undefined)?.[key], value);
 }
 
-/** With comments and trailing commas, as agents allow. */
+/** JSON with comments and trailing commas, which agents allow in their settings. */
 export function parseJson(text: string): unknown {
-  return parseYaml(text.replace(STRING_OR_COMMENT, '$1').trim(), { uniqueKeys: false, logLevel: 'error' });
+  const errors: ParseError[] = [];
+  const value: unknown = parseJsonc(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
+  if (errors.length > 0) throw new SyntaxError('not valid JSON');
+  return value;
 }
 
-export function parseDotenv(text: string): Fields {
-  const lines = text.matchAll(/^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?([^\s"'#]*)/gm);
-  return Object.fromEntries([...lines].map(([, name, value]) => [name, value]));
+/** For JSON that is not in a file. `source` names it in the error. */
+export function jsonIn(source: string, text: string): Fields {
+  try {
+    return fieldsAt(parseJson(text));
+  } catch {
+    throw new UsageError(`${source} is not valid JSON; correct it and run again`);
+  }
 }
 
 /** Empty if there is no such file. One that cannot be read stops the run, since it may name a provider. */
