@@ -65,18 +65,32 @@ async function run([program = '', ...args]: string[], options: RunOptions, comma
   // Emptied now, so that a bad path costs no run, and an earlier result cannot pass for this one's.
   if (options.result !== undefined) writeResult(options.result, '');
   if (earlier?.stop) {
-    process.exitCode = EXIT.stopped;
-    process.stderr.write(
-      `uhaa: session ${earlier.id} is stopped (${earlier.stop.code}). \`uhaa resume ${earlier.id}\` lifts that.\n`,
+    return notStarted(
+      `session ${earlier.id} is stopped (${earlier.stop.code}). \`uhaa resume ${earlier.id}\` lifts that.`,
     );
-    return;
   }
   const ending = await runAgent(order, settings, earlier?.id);
-  const exitCode = ending.stop || ending.report.refusal ? EXIT.stopped : ending.agentExitCode;
+  if ('halt' in ending) {
+    const reason = printable(ending.halt.reason, 500);
+    return notStarted(
+      `the command was not started, because an emergency stop is in force (${reason}). \`uhaa resume --all\` lifts it.`,
+    );
+  }
+  const exitCode = exitCodeOf(ending);
   process.exitCode = exitCode;
   for (const line of summary(ending, settings)) process.stderr.write(`uhaa: ${line}\n`);
   if (options.result === undefined) return;
   writeResult(options.result, `${JSON.stringify({ ...resultOf(ending), name, exitCode }, null, 2)}\n`);
+}
+
+function notStarted(why: string): void {
+  process.exitCode = EXIT.stopped;
+  process.stderr.write(`uhaa: ${why}\n`);
+}
+
+function exitCodeOf({ stop, report, agentExitCode }: RunEnding): number {
+  if (stop || report.refusal) return EXIT.stopped;
+  return agentExitCode === 0 && !report.hasGoverned ? EXIT.failure : agentExitCode;
 }
 
 async function earlierRun(reference: string, command: Command): Promise<SessionRecord> {
@@ -107,8 +121,10 @@ function resultOf({ session, report, stop, agentExitCode, durationMs }: RunEndin
 function summary({ session, plan, report, stop, durationMs }: RunEnding, { mode }: Settings): string[] {
   const { totals, refusal } = report;
   const lines = [...report.held];
-  if (totals.requests === 0 && !stop) {
-    lines.push('warning: no request came through the proxy, so nothing was governed. --dry-run shows what was set.');
+  if (!report.hasGoverned && !stop) {
+    lines.push(
+      'nothing was governed: no request came through the proxy on a route that it can read. If the agent has a base URL of its own, make it use OPENAI_BASE_URL, ANTHROPIC_BASE_URL or OLLAMA_HOST. --dry-run shows what the run sets.',
+    );
   }
   if (report.wasDenied && plan.routes.some(({ upstreams }) => upstreams.some(getsNoKey))) {
     lines.push(

@@ -15,6 +15,8 @@ export class RunReport {
   readonly flagged: Record<Fate, number> = { withheld: 0, replaced: 0, approved: 0, delivered: 0 };
   /** The evidence against the last call that ended a turn. */
   withheld: Evidence | undefined;
+  /** At least one request came on a route that the proxy can read. */
+  hasGoverned = false;
   /** An upstream answered 401 or 403. */
   wasDenied = false;
   /** Warnings that wait until the agent has given the terminal back. */
@@ -33,6 +35,7 @@ export class RunReport {
       unpriced: totals.unpriced + Number(usd === null),
       estimated: totals.estimated + Number(usage.estimated),
     };
+    this.hasGoverned ||= record.dialect !== 'unread';
     this.wasDenied ||= status === 401 || status === 403;
     // A side request, such as for a title, may begin before the last one and end after it.
     if (at < this.#lastAt) return;

@@ -1,12 +1,14 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename } from 'node:path';
+import { isatty } from 'node:tty';
 import { within } from '../base/deadline.ts';
 import { PRIVATE_FILE, PRIVATE_FOLDER } from '../base/files.ts';
 import { createLogger } from '../base/log.ts';
 import { printable } from '../base/text.ts';
 import type { Settings } from '../config/settings.ts';
 import { newSessionId } from '../governor/sessions/digest.ts';
+import type { Halt } from '../policy/rules/rule.ts';
 import { type ListenerHandle, listen } from '../server/listen.ts';
 import { RunningServices } from '../server/services.ts';
 import { FLUSH_MS } from '../server/start.ts';
@@ -29,9 +31,15 @@ const SHOW_REFUSAL_MS = 2000;
 /** The ledger announces a kill. This is for one whose announcement was lost while the agent sends nothing. */
 const ASK_LEDGER_MS = 1000;
 const DRAIN_MS = 500;
+/** An agent that has sent nothing for this long may be calling its model directly. */
+const SILENCE_MS = 5000;
 
-/** Runs an agent behind ports of its own, as one session, until it ends or is stopped. */
-export async function runAgent(order: RunOrder, settings: Settings, session = newSessionId()): Promise<RunEnding> {
+/** Runs an agent behind ports of its own, as one session. During an emergency stop, it starts nothing and returns that. */
+export async function runAgent(
+  order: RunOrder,
+  settings: Settings,
+  session = newSessionId(),
+): Promise<RunEnding | { halt: Halt }> {
   const { command, env, cwd, name } = order;
   const report = new RunReport();
   const log = await createLogger({ level: 'warn', destination: report });
@@ -48,7 +56,13 @@ export async function runAgent(order: RunOrder, settings: Settings, session = ne
   const place = { cwd, home: env.HOME || homedir(), hermesHome: env.HERMES_HOME || undefined };
   const handles: ListenerHandle[] = [];
   let plan: Plan | undefined;
+  let silence: NodeJS.Timeout | undefined;
   try {
+    // Before the plan, because a recipe may run the agent to ask for its settings.
+    await services.ledger.refreshControls();
+    const halt = services.ledger.controls.haltOn('');
+    if (halt) return { halt };
+
     plan = await makePlan(order, settings, async ({ upstreams, secret }) => {
       const options = { host: '127.0.0.1', port: 0, upstreams, secret, sessionName: session, place };
       const handle = await listen(services, options);
@@ -60,16 +74,33 @@ export async function runAgent(order: RunOrder, settings: Settings, session = ne
 
     const startedAt = Date.now();
     const child = await startChild(command, plan.args, { ...env, ...plan.env }, session);
+    // A known agent on a terminal is only waiting for its first prompt, and a warning would spoil its screen.
+    if (!(plan.recipe && isatty(0))) silence = warnOfSilence(report, handles);
     const agent = printable(basename(command), 40);
     const launched = services.governor.launch({ id: session, client: '', name, agent, parent: null, folder: cwd });
     const [stop] = await Promise.all([supervise(services, session, child, report), launched]);
     return { session, plan, report, stop, agentExitCode: await child.exited, durationMs: Date.now() - startedAt };
   } finally {
+    clearInterval(silence);
     services.governor.endQuestions();
     if (plan) rmSync(plan.folder, { recursive: true, force: true });
     await Promise.all(handles.map((handle) => handle.close(DRAIN_MS)));
     await services.close(FLUSH_MS);
   }
+}
+
+/** Warns once, and straight to stderr, so that the user can stop an ungoverned agent before it does harm. */
+function warnOfSilence(report: RunReport, handles: readonly ListenerHandle[]): NodeJS.Timeout {
+  const timer = setInterval(() => {
+    // A slow first reply is not counted until it ends.
+    if (handles.some((handle) => handle.isBusy())) return;
+    clearInterval(timer);
+    if (report.hasGoverned) return;
+    process.stderr.write(
+      'uhaa: warning: no request has come through the proxy yet. If the agent is already working, it is calling its model directly and is not governed.\n',
+    );
+  }, SILENCE_MS);
+  return timer;
 }
 
 /** Waits for the agent's end or for a stop, which ends its whole tree. */

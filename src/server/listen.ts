@@ -27,6 +27,8 @@ export interface ListenOptions {
 
 export interface ListenerHandle {
   readonly url: string;
+  /** True while a reply is open. */
+  isBusy(): boolean;
   /** Takes no new requests, lets open ones run until the deadline, and cuts what is left. */
   close(deadlineMs: number): Promise<void>;
 }
@@ -72,6 +74,7 @@ export async function listen(services: RunningServices, options: ListenOptions =
   const shownHost = reachableHost(host);
   return {
     url: `http://${shownHost.includes(':') ? `[${shownHost}]` : shownHost}:${(app.server.address() as AddressInfo).port}`,
+    isBusy: () => openReplies > 0,
     async close(deadlineMs) {
       // Node takes a connection for idle once its reply is written, though the client may still be reading it.
       app.server.closeIdleConnections = () => {};

@@ -39,8 +39,13 @@ describe('the agent', () => {
     expect(stdout).toBe('undefined kept\n');
   });
 
-  it('is warned about if it sends nothing', async () => {
-    expect(await runScript('').exited).toMatchObject({ code: 0, stderr: expect.stringContaining('no request came') });
+  it.each([
+    ['sends nothing', '', 1],
+    ['sends nothing and fails', 'process.exitCode = 7', 7],
+    ['uses only a route that cannot be read', "await ask(env.OLLAMA_HOST, '/api/v1/chat')", 1],
+  ])('never exits 0 if it %s', async (_what, script, code) => {
+    const ending = await runScript(script, ['--upstream', (await startModel()).url]).exited;
+    expect(ending).toMatchObject({ code, stderr: expect.stringContaining('nothing was governed') });
   });
 
   it.each(['SIGINT', 'SIGTERM', 'SIGHUP'] as const)('gets %s, and the proxy outlives it', async (signal) => {
