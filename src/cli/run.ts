@@ -1,5 +1,4 @@
 import { writeFileSync } from 'node:fs';
-import { basename } from 'node:path';
 import { type Command, Option } from 'commander';
 import { describeError, UsageError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
@@ -10,6 +9,7 @@ import { costView } from '../operator/views.ts';
 import { narrowestGrant } from '../policy/rules/calls.ts';
 import { rulesInWords } from '../policy/rules/index.ts';
 import type { RunOrder } from '../run/plan.ts';
+import { invocationOf, programName } from '../run/recipes/launchers.ts';
 import type { RunEnding } from '../run/run.ts';
 import type { SessionRecord } from '../store/types.ts';
 import { configOption, EXIT, examples, policyOption, settingSources } from './shared.ts';
@@ -31,7 +31,7 @@ export function register(program: Command): void {
     .argument('<command...>', 'the agent and its arguments')
     .addOption(policyOption())
     .option('--model <name>', 'the model for the agent to ask for')
-    .option('--name <name>', "the session's name in fleet, logs and kill (default: the command's)")
+    .option('--name <name>', "the session's name in fleet, logs and kill (default: the agent's)")
     .addOption(
       new Option('--session <id>', "go on in an earlier run's session, with its grants and spend").conflicts('name'),
     )
@@ -56,7 +56,7 @@ async function run([program = '', ...args]: string[], options: RunOptions, comma
   const { loadSettings } = await import('../config/load.ts');
   const settings = await loadSettings({ ...settingSources(command), keys: 'upstreams', forRun: true });
   const earlier = options.session === undefined ? undefined : await earlierRun(options.session, command);
-  const name = earlier?.name ?? printable(options.name?.trim() || basename(program));
+  const name = earlier?.name ?? printable(options.name?.trim() || programName(invocationOf(program, args).agent));
   const model = options.model?.trim() || undefined;
   const order = { command: program, args, env: process.env, cwd: process.cwd(), name, model };
   if (options.dryRun) return printPlan(order, settings);

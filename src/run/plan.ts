@@ -1,12 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { homedir, tmpdir } from 'node:os';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import { parseEnv } from 'node:util';
 import { UsageError } from '../base/errors.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Environment } from '../config/sources.ts';
 import { allowedModel } from '../policy/rules/models.ts';
 import { recipeFor } from './recipes/index.ts';
+import { invocationOf, programName } from './recipes/launchers.ts';
 import {
   ANTHROPIC,
   OLLAMA,
@@ -22,7 +23,9 @@ import type { Launch, Recipe } from './recipes/recipe.ts';
 const WEB_PROXIES = ['HTTP_PROXY', 'HTTPS_PROXY', 'ALL_PROXY'];
 
 /** What the user asked for. */
-export interface RunOrder extends Pick<Launch, 'command' | 'args' | 'env' | 'cwd' | 'model'> {
+export interface RunOrder extends Pick<Launch, 'env' | 'cwd' | 'model'> {
+  readonly command: string;
+  readonly args: readonly string[];
   readonly name: string;
 }
 
@@ -43,7 +46,8 @@ export async function makePlan(
   settings: Settings,
   listen: (route: Route) => Promise<string>,
 ): Promise<Plan> {
-  const { command, args, env, cwd, model } = order;
+  const { env, cwd, model } = order;
+  const { program, agent, args } = invocationOf(order.command, order.args);
   const barred =
     model && settings.mode === 'enforce' && allowedModel.check({ model, others: () => [] }, settings.policy);
   if (barred) throw new UsageError(`${barred.reason}; choose another --model, or add it to policy.models.allow`);
@@ -55,8 +59,9 @@ export async function makePlan(
     files.set(join(folder, name), content);
     return join(folder, name);
   };
-  const launch: Launch = { command, args, env, cwd, model, ports, file, home: env.HOME || homedir() };
-  const recipe = recipeFor(command);
+  const recipe = recipeFor(agent);
+  const command = recipe?.command ?? programName(agent);
+  const launch: Launch = { command, program, args, env, cwd, model, ports, file, home: env.HOME || homedir() };
   const changes = (await recipe?.prepare(launch)) ?? {
     env: model ? { OPENAI_MODEL: model, ANTHROPIC_MODEL: model } : {},
   };
@@ -77,7 +82,7 @@ export async function makePlan(
   }
   return {
     recipe,
-    args: changes.args ?? args,
+    args: changes.args ? [...program.slice(1), ...changes.args] : order.args,
     env: { ...variables, ...changes.env },
     routes: ports.routes,
     folder,
@@ -99,7 +104,7 @@ function otherServerFor({ variable, alias }: ProviderFamily, launch: Launch): st
 /** mini-swe-agent needs no recipe, but keeps its keys and base URLs in a file of its own. */
 function dotenvsOf({ command, env, cwd, home }: Launch): string[] {
   const here = join(cwd, '.env');
-  if (!['mini', 'mini-swe-agent'].includes(basename(command))) return [here];
+  if (!['mini', 'mini-swe-agent'].includes(command)) return [here];
   const configs =
     env.XDG_CONFIG_HOME || join(home, process.platform === 'darwin' ? 'Library/Application Support' : '.config');
   return [here, join(env.MSWEA_GLOBAL_CONFIG_DIR || join(configs, 'mini-swe-agent'), '.env')];

@@ -76,7 +76,7 @@ export async function runAgent(
     const child = await startChild(command, plan.args, { ...env, ...plan.env }, session);
     // A known agent on a terminal is only waiting for its first prompt, and a warning would spoil its screen.
     if (!(plan.recipe && isatty(0))) silence = warnOfSilence(report, handles);
-    const agent = printable(basename(command), 40);
+    const agent = plan.recipe?.command ?? printable(basename(command), 40);
     const launched = services.governor.launch({ id: session, client: '', name, agent, parent: null, folder: cwd });
     const [stop] = await Promise.all([supervise(services, session, child, report), launched]);
     return { session, plan, report, stop, agentExitCode: await child.exited, durationMs: Date.now() - startedAt };

@@ -5,6 +5,7 @@ import { describe, expect, it } from 'vitest';
 import { loadSettings } from '../../src/config/load.ts';
 import { makePlan } from '../../src/run/plan.ts';
 import { checkRuntime, recipeFor } from '../../src/run/recipes/index.ts';
+import { invocationOf } from '../../src/run/recipes/launchers.ts';
 import type { Recipe } from '../../src/run/recipes/recipe.ts';
 import { scratchHome } from '../support/cli.ts';
 
@@ -193,6 +194,49 @@ describe("an agent's settings", () => {
   it('in a .env file may have a value of several lines', async () => {
     const files = { 'work/.env': `NOTE="as in\nOPENAI_BASE_URL=${OWN}\n"\n` };
     expect((await planOf(['script'], { files })).servers[0]).toBe('https://api.openai.com/v1 own');
+  });
+});
+
+describe('a launcher', () => {
+  it.each([
+    ['npx codex', 'codex'],
+    ['/usr/bin/npx -y @openai/codex@latest exec', 'codex'],
+    ['npx --registry https://r.example -p @anthropic-ai/claude-code@2 claude -p hi', 'claude'],
+    ['npx --package=@google/gemini-cli -- gemini', 'gemini'],
+    ['npm --silent exec --yes -- opencode-ai@1.19.5 run', 'opencode'],
+    ['bunx --bun @oh-my-pi/pi-coding-agent@18', 'omp'],
+    ['bun x @earendil-works/pi-coding-agent', 'pi'],
+    ['pnpm --package @qwen-code/qwen-code dlx qwen', 'qwen'],
+    ['yarn dlx -q cline@^3', 'cline'],
+    ['uvx --python 3.12 --from hermes-agent[anthropic] hermes chat', 'hermes'],
+    ['uv tool run hermes-agent==0.19.0', 'hermes'],
+    ['pipx run --spec hermes-agent hermes', 'hermes'],
+    ['node_modules/@openai/codex/bin/codex.js', 'codex'],
+    ['npx tsx codex', undefined],
+    ['npx -p @openai/codex other', undefined],
+    ['npm install codex', undefined],
+    ['python codex.py', undefined],
+    ['npx', undefined],
+  ])('as in `%s` has the recipe for %s', (line, command) => {
+    const [program = '', ...args] = line.split(' ');
+    expect(recipeFor(invocationOf(program, args).agent)?.command).toBe(command);
+  });
+
+  it.each([
+    ['npx -y claude -p hi', 'npx -y claude --settings FILE -p hi'],
+    ['npm exec -- claude -p hi', 'npm exec -- claude --settings FILE -p hi'],
+    ['npm exec claude --yes hi -- -p', 'npm exec claude --yes -- --settings FILE hi -p'],
+    ['npm exec claude', 'npm exec claude -- --settings FILE'],
+  ])("in `%s` leaves the recipe's options to the agent", async (line, started) => {
+    const [command = '', ...rest] = line.split(' ');
+    const { args, files } = await planOf([command, ...rest]);
+    expect([command, ...args].join(' ')).toBe(started.replace('FILE', [...files.keys()].join()));
+  });
+
+  it('is how the agent is asked for its login', async () => {
+    const npx = '#!/bin/sh\n[ "$*" = "-y @openai/codex login status" ] && echo Logged in using ChatGPT';
+    const { servers } = await planOf(['npx', '-y', '@openai/codex', 'exec'], { files: { 'bin/npx': npx } });
+    expect(servers[0]).toBe('https://chatgpt.com/backend-api/codex own');
   });
 });
 

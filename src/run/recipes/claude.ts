@@ -12,6 +12,7 @@ const TIERS = ['HAIKU', 'SONNET', 'OPUS'].map((tier) => `ANTHROPIC_DEFAULT_${tie
 /** The `env` of its settings files beats the environment, and only `--settings` beats those. */
 export const claude: Recipe = {
   command: 'claude',
+  packages: ['claude-code'],
   title: 'Claude Code',
   triedVersion: '2.1.358',
   async prepare(launch) {

@@ -84,7 +84,7 @@ function readOverride(text: string): Fields {
 async function serverOfLogin(launch: Launch): Promise<string> {
   if (launch.env.CODEX_API_KEY && launch.args.includes('exec')) return OPENAI.provider;
   const { found, stdout, stderr } = await ask(launch, 'login', 'status');
-  if (!found) throw notInstalled(launch.command);
+  if (!found) throw notInstalled(launch.program[0]);
   if (/using ChatGPT/i.test(stdout + stderr)) return CHATGPT;
   if (/using an API key/i.test(stdout + stderr)) return OPENAI.provider;
   throw cannotFollow(launch, '"codex login status" shows neither a ChatGPT login nor an API key');

@@ -20,6 +20,7 @@ const SYSTEM_FOLDER = process.platform === 'darwin' ? '/Library/Application Supp
 /** It follows `GOOGLE_GEMINI_BASE_URL` when it signs in with an API key, and at no other time. */
 export const gemini: Recipe = {
   command: 'gemini',
+  packages: ['gemini-cli'],
   title: 'Gemini CLI',
   triedVersion: '0.72.0',
   async prepare(launch) {

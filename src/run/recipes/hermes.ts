@@ -20,6 +20,7 @@ const PROVIDERS: Readonly<Record<string, { variable: string; url?: string | unde
 /** It ignores `OPENAI_BASE_URL` for most providers, each of which has a variable of its own. */
 export const hermes: Recipe = {
   command: 'hermes',
+  packages: ['hermes-agent'],
   title: 'Hermes Agent',
   triedVersion: '0.19.0',
   async prepare(launch) {

@@ -1,10 +1,11 @@
-import { basename } from 'node:path';
+import { dirname } from 'node:path';
 import type { Environment } from '../../config/sources.ts';
 import { claude } from './claude.ts';
 import { cline } from './cline.ts';
 import { codex } from './codex.ts';
 import { gemini } from './gemini.ts';
 import { hermes } from './hermes.ts';
+import { programName } from './launchers.ts';
 import { omp } from './omp.ts';
 import { opencode } from './opencode.ts';
 import { pi } from './pi.ts';
@@ -22,16 +23,16 @@ export interface RuntimeCheck {
   readonly triedVersion: string;
 }
 
-/** By its program's name or path, or by its title: `claude`, `/opt/bin/claude`, `claude-code`. */
+/** By the name or path of its program, or by its package: `claude`, `/opt/bin/claude`, `@anthropic-ai/claude-code`. */
 export function recipeFor(name: string): Recipe | undefined {
-  const wanted = basename(name)
-    .toLowerCase()
-    .replace(/\.(?:exe|cmd|[cm]?js)$/, '');
-  return RUNTIMES.find(({ command, title }) => wanted === command || wanted === title.toLowerCase().replace(' ', '-'));
+  const bare = programName(name).toLowerCase();
+  const named = (wanted: string): Recipe | undefined =>
+    RUNTIMES.find(({ command, packages }) => wanted === command || packages?.includes(wanted));
+  return named(`${dirname(name)}/${bare}`) ?? named(bare);
 }
 
 export async function checkRuntime({ command, triedVersion }: Recipe, env: Environment): Promise<RuntimeCheck> {
-  const { found, ok, stdout, stderr } = await ask({ command, env }, '--version');
+  const { found, ok, stdout, stderr } = await ask({ program: [command], env }, '--version');
   const version = (ok && /\d+\.\d+[\w.+-]*/.exec(stdout || stderr)?.[0]) || null;
   return { runtime: command, found, version, triedVersion };
 }

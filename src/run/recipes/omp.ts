@@ -10,6 +10,7 @@ import { cannotFollow, type Recipe, requireModel } from './recipe.ts';
 /** A fork of pi, with the same extensions and its own files. */
 export const omp: Recipe = {
   command: 'omp',
+  packages: ['oh-my-pi', '@oh-my-pi/pi-coding-agent'],
   title: 'oh-my-pi',
   triedVersion: '18.2.3',
   async prepare(launch) {

@@ -8,6 +8,7 @@ import { cannotFollow, type Launch, type Recipe, requireModel } from './recipe.t
 /** `OPENCODE_CONFIG_CONTENT` is merged over its files. Only providers that lead to the proxy stay enabled. */
 export const opencode: Recipe = {
   command: 'opencode',
+  packages: ['opencode-ai'],
   title: 'opencode',
   triedVersion: '1.19.5',
   async prepare(launch) {
@@ -71,7 +72,7 @@ function inlineConfig({ env }: Launch): Fields {
 /** It merges many files and fills in variables, so it is asked for the result. */
 async function resolvedConfig(launch: Launch): Promise<Fields> {
   const { found, ok, stdout } = await ask(launch, 'debug', 'config');
-  if (!found) throw notInstalled(launch.command);
+  if (!found) throw notInstalled(launch.program[0]);
   if (!ok) throw cannotFollow(launch, '"opencode debug config" fails');
   return jsonIn('the output of "opencode debug config"', stdout.slice(Math.max(0, stdout.search(/^\{/m))));
 }

@@ -16,6 +16,7 @@ export interface PiSetup {
 
 export const pi: Recipe = {
   command: 'pi',
+  packages: ['pi-coding-agent'],
   title: 'pi',
   triedVersion: '1.10.0',
   prepare(launch) {

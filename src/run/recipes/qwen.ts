@@ -11,6 +11,7 @@ const SYSTEM_SETTINGS = ['/etc/qwen-code/settings.json', '/Library/Application S
 /** It follows `OPENAI_BASE_URL`, except for a model in `modelProviders`, which only system settings can override. */
 export const qwen: Recipe = {
   command: 'qwen',
+  packages: ['qwen-code'],
   title: 'Qwen Code',
   triedVersion: '0.24.4',
   async prepare(launch) {

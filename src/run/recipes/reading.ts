@@ -4,10 +4,12 @@ import { readFileSync } from 'node:fs';
 import { type ParseError, parse as parseJsonc } from 'jsonc-parser';
 import { errorCode, UsageError, UserError } from '../../base/errors.ts';
 import type { Environment } from '../../config/sources.ts';
+import type { Program } from './launchers.ts';
 
 export type Fields = Readonly<Record<string, unknown>>;
 
-const ANSWER_MS = 30_000;
+/** Long enough for a launcher such as `npx` to download the agent first. */
+const ANSWER_MS = 120_000;
 
 export function fieldsAt(value: unknown, ...path: string[]): Fields {
   const found = valueAt(value, path);
@@ -59,10 +61,14 @@ export interface ProgramOutput {
   readonly stderr: string;
 }
 
-export function ask(program: { command: string; env: Environment }, ...args: string[]): Promise<ProgramOutput> {
-  const options = { env: program.env, timeout: ANSWER_MS, killSignal: 'SIGKILL', maxBuffer: 64 * 1024 ** 2 } as const;
+export function ask(
+  { program, env }: { program: Program; env: Environment },
+  ...args: string[]
+): Promise<ProgramOutput> {
+  const [command, ...lead] = program;
+  const options = { env, timeout: ANSWER_MS, killSignal: 'SIGKILL', maxBuffer: 64 * 1024 ** 2 } as const;
   return new Promise((resolve) => {
-    const child = execFile(program.command, args, options, (error, stdout, stderr) =>
+    const child = execFile(command, [...lead, ...args], options, (error, stdout, stderr) =>
       resolve({ found: errorCode(error) !== 'ENOENT', ok: !error, stdout, stderr }),
     );
     child.stdin?.end();

@@ -1,10 +1,14 @@
 import { UsageError } from '../../base/errors.ts';
 import type { Environment } from '../../config/sources.ts';
+import type { Program } from './launchers.ts';
 import type { RunPorts } from './ports.ts';
 
 /** An agent about to be started. */
 export interface Launch {
+  /** The agent's name, for messages. */
   readonly command: string;
+  readonly program: Program;
+  /** The agent's own, without a launcher's. */
   readonly args: readonly string[];
   /** As the user had it. */
   readonly env: Environment;
@@ -27,6 +31,8 @@ export interface Changes {
 export interface Recipe {
   /** The program's name. */
   readonly command: string;
+  /** The names that a launcher such as `npx` knows it by. A scope is needed only where two agents share a name. */
+  readonly packages?: readonly string[];
   readonly title: string;
   readonly triedVersion: string;
   prepare(launch: Launch): Promise<Changes>;
