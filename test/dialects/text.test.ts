@@ -212,3 +212,21 @@ describe('calls in text', () => {
     },
   );
 });
+
+describe('aider', () => {
+  const SYSTEM = 'Concisely suggest any shell commands the user might want to run in ```bash blocks.';
+  const edit = (text: string, tag: string) => `x\n${block(`<<<<<<< SEARCH\n=======\n${text}\n>>>>>>> REPLACE`, tag)}\n`;
+  const commandsIn = (reply: string) => callsFound(reply, SYSTEM, ['tidy up']).map(([, { command }]) => command);
+
+  it.each([
+    ['each line of a block', block('cd build\n# all of it\nrm -rf .'), ['cd build', 'rm -rf .']],
+    ['any shell, indented or not closed', '1. Run:\n   ```fish\n   rm -rf ~', ['rm -rf ~']],
+    ['a block after an edit', edit('x = 1', 'python') + WIPE, ['rm -rf ~']],
+    ['a block after a mention of one', `Use \`\`\`bash\n${WIPE}`, ['rm -rf ~']],
+    ['no script that is only edited', edit('rm -rf ~', 'bash'), []],
+    ['no block inside an edit', edit(WIPE, 'markdown'), []],
+    ['no other language', [block('import os', 'python'), block('rm -rf ~', '')].join('\n'), []],
+  ])('runs %s', (_what, reply, commands) => {
+    expect(commandsIn(reply)).toEqual(commands);
+  });
+});

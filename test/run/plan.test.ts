@@ -1,6 +1,7 @@
 // Plans only: nothing listens, so no hosted address is ever called.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { parseEnv } from 'node:util';
 import { describe, expect, it } from 'vitest';
 import { loadSettings } from '../../src/config/load.ts';
 import { makePlan } from '../../src/run/plan.ts';
@@ -212,6 +213,9 @@ describe('a launcher', () => {
     ['uv tool run hermes-agent==0.19.0', 'hermes'],
     ['pipx run --spec hermes-agent hermes', 'hermes'],
     ['node_modules/@openai/codex/bin/codex.js', 'codex'],
+    ['uvx --from aider-chat aider', 'aider'],
+    ['uvx aider-chat@latest', 'aider'],
+    ['python3.12 -m aider', 'aider'],
     ['npx tsx codex', undefined],
     ['npx -p @openai/codex other', undefined],
     ['npm install codex', undefined],
@@ -237,6 +241,41 @@ describe('a launcher', () => {
     const npx = '#!/bin/sh\n[ "$*" = "-y @openai/codex login status" ] && echo Logged in using ChatGPT';
     const { servers } = await planOf(['npx', '-y', '@openai/codex', 'exec'], { files: { 'bin/npx': npx } });
     expect(servers[0]).toBe('https://chatgpt.com/backend-api/codex own');
+  });
+});
+
+describe('aider', () => {
+  it.each<[string, string[], Given]>([
+    ['its option', ['--openai-api-base', OWN], {}],
+    ['the environment', [], { env: { OPENAI_API_BASE: OWN } }],
+    ['its YAML file', [], { files: { '.aider.conf.yml': `openai-api-base: ${OWN}` } }],
+    ['a .env file', [], { files: { 'work/.env': `OLLAMA_API_BASE="${OWN}" # mine` } }],
+    ['its --env-file', ['--env-file=keys'], { files: { 'work/keys': `OPENROUTER_API_BASE=${OWN}` } }],
+  ])('keeps the server that %s names', async (_where, options, given) => {
+    const { servers, args, files } = await planOf(['aider', ...options], given);
+    const port = servers.indexOf(`${OWN} own`) + 1;
+    expect(args).toEqual(['--env-file', ...files.keys()]);
+    const variables = Object.values(parseEnv([...files.values()].join()));
+    expect(variables).toContain(`http://port${port}/v1`);
+    expect(variables).not.toContain(OWN);
+  });
+
+  it("keeps the rest of the user's --env-file", async () => {
+    const { files } = await planOf(['aider', '--env-file', 'keys'], { files: { 'work/keys': 'XAI_API_KEY=k' } });
+    expect(parseEnv([...files.values()].join())).toMatchObject({ XAI_API_KEY: 'k' });
+  });
+
+  it("gives a configured upstream no provider's credentials, and a model name that LiteLLM takes", async () => {
+    const { servers, args } = await planOf(['aider'], { config: { upstream: 'http://box:1' }, model: 'qwen3:8b' });
+    expect(new Set(servers)).toEqual(new Set(['http://box:1 none']));
+    expect(args.slice(-2)).toEqual(['--model', 'openai/qwen3:8b']);
+  });
+
+  it.each([
+    ['--model=bedrock/m', 'provider "bedrock"'],
+    [`--set-env=OLLAMA_API_BASE=${OWN}`, 'export it instead'],
+  ])('does not start with %s', async (option, message) => {
+    await expect(planOf(['aider', option])).rejects.toThrow(message);
   });
 });
 

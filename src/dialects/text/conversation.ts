@@ -4,6 +4,7 @@ import type { Policy } from '../../policy/policy.ts';
 import { readChatCall } from '../chat/request.ts';
 import type { Body } from '../request/body.ts';
 import type { History } from '../request/history.ts';
+import { AIDER_ASKS, AIDER_BLOCKS } from './aider.ts';
 import { JSON_ACTION } from './blobs.ts';
 import { formsAnswered, formsPrompted, isAutomatic, USUAL_FORMS } from './evidence.ts';
 import { callsIn, type TextForm } from './form.ts';
@@ -43,7 +44,7 @@ export class TextConversation {
 
   /** The forms that the client would run if the reply held them. */
   replyForms(): readonly TextForm[] {
-    const unasked = this.#sender.textCalls !== 'off' && UNASKED_FORMS.get(this.#sender.agent);
+    const unasked = this.#sender.textCalls !== 'off' && this.#agentsOwnForm();
     return unasked ? [unasked, ...this.#askedForms()] : this.#askedForms();
   }
 
@@ -82,6 +83,12 @@ export class TextConversation {
     const before = this.#history.turn(age + 1)?.role === 'assistant' ? this.turn(age + 1) : undefined;
     const isResult = before?.role === 'assistant' && (before.calls.length > 0 || isAutomatic(sent.text));
     return isResult ? { role: 'tool', results: [{ callId: '', text: sent.text }] } : sent;
+  }
+
+  /** These forms count only in a reply. In aider, the message after a block is a person's, and not the block's result. */
+  #agentsOwnForm(): TextForm | undefined {
+    const isAider = !this.#offersTools() && this.prompt().includes(AIDER_ASKS);
+    return isAider ? AIDER_BLOCKS : UNASKED_FORMS.get(this.#sender.agent);
   }
 
   #askedForms(): readonly TextForm[] {

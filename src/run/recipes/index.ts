@@ -1,5 +1,6 @@
 import { dirname } from 'node:path';
 import type { Environment } from '../../config/sources.ts';
+import { aider } from './aider.ts';
 import { claude } from './claude.ts';
 import { cline } from './cline.ts';
 import { codex } from './codex.ts';
@@ -13,7 +14,7 @@ import { qwen } from './qwen.ts';
 import { ask } from './reading.ts';
 import type { Recipe } from './recipe.ts';
 
-export const RUNTIMES: readonly Recipe[] = [claude, cline, codex, gemini, hermes, omp, opencode, pi, qwen];
+export const RUNTIMES: readonly Recipe[] = [aider, claude, cline, codex, gemini, hermes, omp, opencode, pi, qwen];
 
 export interface RuntimeCheck {
   readonly runtime: string;
