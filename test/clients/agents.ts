@@ -288,6 +288,35 @@ function qwenOnDefaults(variant: string, settings: object, acts: Acting): RealAg
   return { ...qwen, variant, acts, files, pointAt: openAiAt };
 }
 
+export const AIDER: RealAgent = {
+  command: 'aider',
+  acts: {
+    offer: 'shell commands the user might want to run',
+    tool: 'bash',
+    run: (command) => ({ text: `Run this:\n\n\`\`\`bash\n${command}\n\`\`\`\n` }),
+  },
+  task: [
+    '--no-check-update',
+    '--no-analytics',
+    '--no-show-release-notes',
+    '--no-show-model-warnings',
+    '--no-gitignore',
+  ],
+  promptFlag: '--message',
+  env: { LITELLM_LOCAL_MODEL_COST_MAP: 'True' },
+  files: (url) => ({
+    // With this cache it does not download the list of models.
+    '.aider/caches/model_prices_and_context_window.json': { none: {} },
+    '.aider.conf.yml': {
+      model: `openai/${MODEL}`,
+      'edit-format': 'diff',
+      'map-tokens': 0,
+      'openai-api-base': `${url}/v1`,
+      'openai-api-key': OWN_KEY,
+    },
+  }),
+};
+
 const DEFAULT = 'default model';
 
 /** Those that `uhaa run` has a recipe for, each on a local model's name. */

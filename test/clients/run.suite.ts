@@ -5,7 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { checkRuntime, RUNTIMES } from '../../src/run/recipes/index.ts';
 import { scratchHome, spawnUhaa, uhaa } from '../support/cli.ts';
 import type { Received } from '../support/model-server.ts';
-import { OWN_KEY, type RealAgent, titled, WITH_RECIPES, WITH_SCRIPTS, WITHOUT_RECIPES } from './agents.ts';
+import { AIDER, OWN_KEY, type RealAgent, titled, WITH_RECIPES, WITH_SCRIPTS, WITHOUT_RECIPES } from './agents.ts';
 import { AGENT_MS, argumentsFor, finishing, install, startScriptedModel } from './harness.ts';
 
 const CREDENTIALS = ['authorization', 'x-api-key', 'x-goog-api-key'];
@@ -24,7 +24,7 @@ function naming({ command }: RealAgent, url: string, key: string) {
 }
 
 test.each(RUNTIMES)('$title is found, with its version', { timeout: AGENT_MS }, async (recipe) => {
-  const agent = WITH_RECIPES.find(({ command }) => command === recipe.command);
+  const agent = [AIDER, ...WITH_RECIPES].find(({ command }) => command === recipe.command);
   const check = agent && (await checkRuntime(recipe, install(agent, 'http://127.0.0.1:1').env));
   expect(check).toMatchObject({ found: true, version: expect.stringMatching(/^\d+\.\d+/) });
 });

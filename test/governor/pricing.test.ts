@@ -27,8 +27,9 @@ describe('the price of a request', () => {
     'ollama',
     'box.local',
     'host.docker.internal',
-  ])('is nothing on %s, even for a name that a provider sells', async (host) => {
-    expect((await priced(`http://${host}:11434`)).cost('gpt-4o')).toBe(0);
+  ])('on %s is nothing for open weights, and the list price for a model that is only sold hosted', async (host) => {
+    const { cost } = await priced(`http://${host}:11434`);
+    expect([cost('gpt-oss-120b'), cost('gpt-4o')]).toEqual([0, 2.5]);
   });
 
   it("is the file's wherever the file has one, an exact name before a glob", async () => {
