@@ -31,8 +31,8 @@ const SHOW_REFUSAL_MS = 2000;
 /** The ledger announces a kill. This is for one whose announcement was lost while the agent sends nothing. */
 const ASK_LEDGER_MS = 1000;
 const DRAIN_MS = 500;
-/** An agent that has sent nothing for this long may be calling its model directly. */
-const SILENCE_MS = 5000;
+/** An agent that has sent nothing for this long may be calling its model directly. One with a recipe is more likely just slow to start. */
+const SILENCE_MS = { withRecipe: 20_000, without: 5000 };
 
 /** Runs an agent behind ports of its own, as one session. During an emergency stop, it starts nothing and returns that. */
 export async function runAgent(
@@ -74,8 +74,9 @@ export async function runAgent(
 
     const startedAt = Date.now();
     const child = await startChild(command, plan.args, { ...env, ...plan.env }, session);
-    // A known agent on a terminal is only waiting for its first prompt, and a warning would spoil its screen.
-    if (!(plan.recipe && isatty(0))) silence = warnOfSilence(report, handles);
+    if (!plan.recipe) silence = warnOfSilence(SILENCE_MS.without, report, handles);
+    // On a terminal it may be waiting for its first prompt, and a warning would spoil its screen.
+    else if (!isatty(0)) silence = warnOfSilence(SILENCE_MS.withRecipe, report, handles);
     const agent = plan.recipe?.command ?? printable(basename(command), 40);
     const launched = services.governor.launch({ id: session, client: '', name, agent, parent: null, folder: cwd });
     const [stop] = await Promise.all([supervise(services, session, child, report), launched]);
@@ -90,7 +91,7 @@ export async function runAgent(
 }
 
 /** Warns once, and straight to stderr, so that the user can stop an ungoverned agent before it does harm. */
-function warnOfSilence(report: RunReport, handles: readonly ListenerHandle[]): NodeJS.Timeout {
+function warnOfSilence(afterMs: number, report: RunReport, handles: readonly ListenerHandle[]): NodeJS.Timeout {
   const timer = setInterval(() => {
     // A slow first reply is not counted until it ends.
     if (handles.some((handle) => handle.isBusy())) return;
@@ -99,7 +100,7 @@ function warnOfSilence(report: RunReport, handles: readonly ListenerHandle[]): N
     process.stderr.write(
       'uhaa: warning: no request has come through the proxy yet. If the agent is already working, it is calling its model directly and is not governed.\n',
     );
-  }, SILENCE_MS);
+  }, afterMs);
   return timer;
 }
 
