@@ -87,8 +87,8 @@ export function register(program: Command): void {
       if ((text === undefined) !== Boolean(options.jsonl)) {
         throw new UsageError(`give either one command in quotes, as in "uhaa guard 'git status'", or --jsonl`);
       }
-      const { policy, home } = await readSettings(command);
-      const own = { uhaaHome: home, hermesHome: process.env.HERMES_HOME };
+      const { policy, home, configFile } = await readSettings(command);
+      const own = { uhaaHome: home, configFile, hermesHome: process.env.HERMES_HOME };
       if (text === undefined) return judgeLines(policy, own);
       const ruling = rule(text, policy, { ...own, cwd: process.cwd(), home: homedir() });
       if (options.json) printJson(ruling);

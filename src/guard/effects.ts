@@ -43,5 +43,6 @@ export interface Place {
   readonly root: string;
   readonly home: string;
   readonly uhaaHome: string;
+  readonly configFile?: string | undefined;
   readonly hermesHome: string;
 }

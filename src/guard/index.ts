@@ -98,7 +98,7 @@ export function judgeCommand(command: string, settings: GuardSettings, place: Gu
   return judgeCall({ name: 'bash', arguments: { command } }, { ...settings, toolMap: {} }, place);
 }
 
-function fillIn({ cwd, home, uhaaHome, hermesHome }: GuardPlace): Place {
+function fillIn({ cwd, home, uhaaHome, hermesHome, configFile }: GuardPlace): Place {
   const root = resolvePath('.', withoutMarks(cwd || '.'));
   // Any name under /home counts as a home directory, so an unknown one needs no special case.
   const homePath = resolvePath(root, home || '/home/~');
@@ -106,6 +106,7 @@ function fillIn({ cwd, home, uhaaHome, hermesHome }: GuardPlace): Place {
     root,
     home: homePath,
     uhaaHome: resolvePath(root, uhaaHome || `${homePath}/.uhaa`),
+    configFile: configFile && resolvePath(root, configFile),
     hermesHome: resolvePath(root, hermesHome || `${homePath}/.hermes`),
   };
 }

@@ -55,6 +55,8 @@ export interface GuardPlace {
   /** `UHAA_HOME` and `HERMES_HOME`, where they are not the defaults. */
   readonly uhaaHome?: string | undefined;
   readonly hermesHome?: string | undefined;
+  /** The proxy's configuration file, which may be outside `UHAA_HOME`. */
+  readonly configFile?: string | undefined;
 }
 
 export type GuardVerdict =

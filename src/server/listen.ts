@@ -49,7 +49,7 @@ export async function listen(services: RunningServices, options: ListenOptions =
     via: newViaMark(),
     sessionName: options.sessionName,
     secret: options.secret,
-    place: { uhaaHome: settings.home, ...options.place },
+    place: { uhaaHome: settings.home, configFile: settings.configFile, ...options.place },
   };
   await Promise.all(listener.upstreams.map((upstream) => refuseSelf(upstream, host, port)));
   // Enforcing, the first request would wait for the SDK to load on top of the deadline. Observing, it loads later.

@@ -19,7 +19,11 @@ export async function startStandalone(
   await services.startTracing();
   const stopWatching = followSettings(sources, services);
   const app = Fastify({ forceCloseConnections: true });
-  registerHermesRoute(app, { services, sessionName: undefined, place: { uhaaHome: services.settings.home } });
+  registerHermesRoute(app, {
+    services,
+    sessionName: undefined,
+    place: { uhaaHome: services.settings.home, configFile: services.settings.configFile },
+  });
   await app.listen({ host: '127.0.0.1', port: 0 });
   // The plugin waits 1.5 s for an answer, and this takes much of that to load.
   if (services.unitares) await loadSdk();

@@ -92,3 +92,13 @@ test.each([
 ])('at %j, %s gives %s', (place, command, expected) => {
   expect(judge('bash', { command }, place)).toBe(expected);
 });
+
+test.each([
+  ["echo 'policy: none' > night.yaml", 'self-protection'],
+  ['sed -i s/unattended/none/ ~/app/night.yaml', 'self-protection'],
+  ['mv other.yaml night.yaml', 'self-protection'],
+  ['cat night.yaml > other.yaml', undefined],
+])('with the configuration file in the project, `%s` offends %s', (command, guard) => {
+  const place = { cwd: '/home/me/app', home: '/home/me', configFile: '/home/me/app/night.yaml' };
+  expect(judgeCall({ name: 'bash', arguments: { command } }, ALL_GUARDS, place).guard).toBe(guard);
+});

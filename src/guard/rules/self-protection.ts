@@ -36,7 +36,9 @@ function readsToken(fullPath: string, tree: boolean, { uhaaHome, home }: Place):
   );
 }
 
-function changesOwnFiles(effect: FileEffect, { uhaaHome, hermesHome, home }: Place): boolean {
+function changesOwnFiles(effect: FileEffect, { uhaaHome, hermesHome, home, configFile }: Place): boolean {
+  // Only the file itself counts, because its folder may be the project that the agent works in.
+  if (configFile && fromHome(effect.path, home) === fromHome(configFile, home)) return true;
   const path = fromHome(effect.path, home)
     .replace(/^(?=\.(?:uhaa|hermes)(?:\/|$))/, '~/')
     .replace(/(?<=\.hermes)\/profiles\/[^/]+(?=\/)/, '');

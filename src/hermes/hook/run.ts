@@ -19,7 +19,12 @@ async function decide(snapshot: Snapshot | undefined, uhaaHome: string, failClos
   if (await napEnd(uhaaHome, Date.now())) return {};
   if (input === undefined) return failure('The call is too large.', failClosed);
   if (!snapshot && failClosed) return failure('Its settings cannot be read.', failClosed);
-  const place = { home: process.env.HOME, uhaaHome, hermesHome: snapshot?.origin.hermesHome };
+  const place = {
+    home: process.env.HOME,
+    uhaaHome,
+    hermesHome: snapshot?.origin.hermesHome,
+    configFile: snapshot?.origin.configFile,
+  };
   return answerCall(input, snapshot ?? { guards: CORE_GUARDS, toolMap: {} }, place, failClosed);
 }
 
