@@ -38,7 +38,7 @@ describe('uhaa run -- aider', { timeout: AGENT_MS }, () => {
     ['ollama', 'OLLAMA_API_BASE', ''],
     ['anthropic', 'ANTHROPIC_API_BASE', ''],
     ['openai', 'OPENAI_API_BASE', '/v1'],
-    ['deepseek', 'DEEPSEEK_API_BASE', '/beta'],
+    ['deepseek', 'DEEPSEEK_API_BASE', '/v1'],
     ['gemini', 'GEMINI_API_BASE', '/v1beta'],
   ])('is not handed a hard reset by the %s server in its .env file', async (provider, variable, path) => {
     const { model, cwd, start, read } = await withUncommittedWork(RESET);
