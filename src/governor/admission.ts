@@ -1,4 +1,3 @@
-import { printable } from '../base/text.ts';
 import { budgetsOf, capsSpending, isCapped, PERIODS, type Spend, shareUsed } from '../policy/budget.ts';
 import type { Decision, Refusal, StandInWriter } from '../policy/decision.ts';
 import { NO_USAGE, type RequestFacts } from '../policy/facts.ts';
@@ -23,26 +22,16 @@ export interface Applicant {
   readonly flaw?: string | undefined;
   /** For replay, in place of the history that the ledger does not keep. */
   readonly recorded?: RecordedHistory;
-  /** Set where the request is ours to send on. Only then is it routed, reserved for, and put to UNITARES. */
-  readonly sender?: Sender;
+  /** How its upstream prices it. Set where it is ours to send on: only then is it reserved for, and put to UNITARES. */
+  readonly destination?: PriceContext | undefined;
+  /** Set if the router chose its model. */
+  readonly route?: Route | undefined;
   /** Set where the request can be answered with a call. */
   readonly standIn?: StandInWriter;
 }
 
-/** What only the wire can do for a request. A Failure that it throws ends the request. */
-export interface Sender {
-  /** Chooses a model, if the request leaves that to us. `mayAskModel` says whether another may be asked for advice. */
-  route(mayAskModel: () => boolean): Promise<Route> | undefined;
-  /** Chooses the upstream, and says how it prices. */
-  chooseUpstream(): PriceContext;
-  /** The same beforehand, unless the model is yet to be chosen or no upstream has it. */
-  likelyUpstream(): PriceContext | undefined;
-  isAbandoned(): boolean;
-}
-
-export interface Route extends Pick<Decision, 'reason' | 'evidence'> {
-  readonly model: string;
-}
+/** Why the router chose a model. */
+export type Route = Pick<Decision, 'reason' | 'evidence'>;
 
 interface Parts {
   readonly decider: Decider;
@@ -52,14 +41,15 @@ interface Parts {
   readonly kills: Kills;
 }
 
+export interface Admission extends Readonly<Record<'completion' | 'embedding', PhaseRunner<Applicant>[]>> {
+  isHeldBack(context: SessionContext): Promise<boolean>;
+}
+
 /** What is reserved for the reply of a request that sets no limit on it. */
 const ASSUMED_OUTPUT = 4096;
 
 /** The phases of admitting a request, in the table's order, and those of them that cover embeddings. */
-export function admissionPhases(
-  around: Surroundings,
-  { decider, registry, budgets, loops, kills }: Parts,
-): Record<'completion' | 'embedding', PhaseRunner<Applicant>[]> {
+export function admissionPhases(around: Surroundings, { decider, registry, budgets, loops, kills }: Parts): Admission {
   const startedAt = Date.now();
   const phases: Record<keyof AdmissionFacts, PhaseRunner<Applicant>> = {
     request: (context, { flaw }) => decider.apply(context, 'request', { flaw }),
@@ -76,7 +66,8 @@ export function admissionPhases(
     halt(context) {
       const { ledger } = around;
       return (
-        ledger.controls.haltOn(context.client.name) && ledger.refreshControls().then(() => decider.halted(context))
+        ledger.controls.haltOn(context.client.name) &&
+        ledger.refreshControls().then(() => context.refusal ?? decider.halted(context))
       );
     },
 
@@ -90,23 +81,31 @@ export function admissionPhases(
       return checkSession(context, standIn);
     },
 
-    client: (context, { sender }) =>
-      PERIODS.some((period) => capsSpending(context.client[period])) ? checkClient(context, sender) : undefined,
+    client: (context, { destination }) =>
+      PERIODS.some((period) => capsSpending(context.client[period])) ? checkClient(context, destination) : undefined,
 
-    model(context, { request, sender }) {
-      const routing = sender?.route(() => !context.enforcing || !around.unitares?.standingBlock(context.subject));
-      const check = (): Refusal | undefined => checkModels(context, request);
-      return routing ? routing.then((route) => takeRoute(context, route)).then(check) : check();
+    model(context, { request, route }) {
+      if (route)
+        decider.record(context, {
+          rule: 'route',
+          effect: 'routed',
+          by: 'router',
+          reason: route.reason,
+          evidence: route.evidence,
+        });
+      const { model } = context;
+      return model === undefined
+        ? undefined
+        : decider.apply(context, 'model', { model, others: () => request.otherModels() });
     },
 
-    reservation(context, { request, sender }) {
-      const priceContext = sender?.chooseUpstream();
-      if (!sender || !priceContext || !context.enforcing || !isCapped(context.client)) return undefined;
-      return reserve(context, mostItCosts(context, request, priceContext), sender);
+    reservation(context, { request, destination }) {
+      if (!destination || !context.enforcing || !isCapped(context.client)) return undefined;
+      return reserve(context, mostItCosts(context, request, destination), destination);
     },
 
-    unitares(context, { request, sender }) {
-      if (!request.generates || !sender || sender.isAbandoned()) return undefined;
+    unitares(context, { request, destination }) {
+      if (!request.generates || !destination || context.signal.aborted) return undefined;
       const ask = (): Promise<Refusal | undefined> | undefined => around.unitares && askUnitares(context, request);
       if (!blockFromBeforeRestart(context)) return ask();
       // An operator may have lifted it a moment ago.
@@ -124,15 +123,15 @@ export function admissionPhases(
     return session.isRun ? undefined : blocks.find((block) => block.at < startedAt && covers(block.session));
   }
 
+  function sessionFacts(context: SessionContext): AdmissionFacts['session'] {
+    const { session, lineage } = context;
+    return { chains: loops.chainsOf(context), activeMs: session.activeMs, depth: lineage.length - 1, lineage };
+  }
+
   /** A limit that this process thinks is reached may have been lifted by another, so it looks before it stops. */
   function checkSession(context: SessionContext, standIn?: StandInWriter): ReturnType<PhaseRunner<Applicant>> {
-    const { session, lineage } = context;
-    const facts = (): AdmissionFacts['session'] => ({
-      chains: loops.chainsOf(context),
-      activeMs: session.activeMs,
-      depth: session.depth,
-      lineage,
-    });
+    const { lineage } = context;
+    const facts = (): AdmissionFacts['session'] => sessionFacts(context);
     const apply = (): Refusal | undefined => decider.apply(context, 'session', facts());
     const steer = (): Refusal | undefined => {
       const finding = decider.findingIn(context, 'session', facts());
@@ -142,39 +141,48 @@ export function admissionPhases(
     // With nothing found, all that is left to record is what a grant let through.
     if (!decider.findingIn(context, 'session', facts()))
       return lineage.some(({ grants }) => grants.length > 0) ? apply() : undefined;
-    return registry.syncAll(lineage).then(() => decider.killedMeanwhile(context) ?? steer() ?? apply());
+    return registry.syncAll(lineage).then(() => context.refusal ?? steer() ?? apply());
   }
 
-  async function checkClient(context: SessionContext, sender: Sender | undefined): Promise<Refusal | undefined> {
-    const { client, model = '' } = context;
-    for (const period of PERIODS.filter((each) => capsSpending(client[each]))) {
-      const { spent, isEstimate } = await budgets.spentBy(client.name, period);
-      const place = shareUsed({ usd: client[period].usd }, spent) >= 1 ? sender?.likelyUpstream() : undefined;
-      if (place) context.mustBeFree = isFree(around.pricing, model, place);
-      const facts = {
-        name: client.name,
-        period,
-        cap: context.mustBeFree ? { tokens: client[period].tokens } : client[period],
-        spent,
-        isEstimate,
-      };
+  async function checkClient(
+    context: SessionContext,
+    destination: PriceContext | undefined,
+  ): Promise<Refusal | undefined> {
+    for (const facts of await clientFacts(context, destination)) {
       const refusal = decider.apply(context, 'client', facts);
       if (refusal) return refusal;
     }
     return undefined;
   }
 
-  function takeRoute(context: SessionContext, { model, reason, evidence }: Route): void {
-    decider.record(context, { rule: 'route', effect: 'routed', by: 'router', reason, evidence });
-    context.model = model;
-    context.session.model = printable(model);
+  /** One set of facts for each period that has a cap. A spent dollar cap does not hold back a model that is free. */
+  async function clientFacts(context: SessionContext, destination?: PriceContext): Promise<AdmissionFacts['client'][]> {
+    const { client, model = '' } = context;
+    const facts: AdmissionFacts['client'][] = [];
+    for (const period of PERIODS.filter((each) => capsSpending(client[each]))) {
+      const { spent, isEstimate } = await budgets.spentBy(client.name, period);
+      const { usd, tokens } = client[period];
+      if (destination && shareUsed({ usd }, spent) >= 1)
+        context.mustBeFree = isFree(around.pricing, model, destination);
+      facts.push({
+        name: client.name,
+        period,
+        cap: context.mustBeFree ? { tokens } : client[period],
+        spent,
+        isEstimate,
+      });
+    }
+    return facts;
   }
 
-  function checkModels(context: SessionContext, request: RequestFacts): Refusal | undefined {
-    const { model } = context;
-    return model === undefined
-      ? undefined
-      : decider.apply(context, 'model', { model, others: () => request.otherModels() });
+  async function isHeldBack(context: SessionContext): Promise<boolean> {
+    const { session, lineage, client, subject } = context;
+    await kills.obey(lineage);
+    if (lineage.some(({ isKilled }) => isKilled) || around.ledger.controls.haltOn(client.name)) return true;
+    if (!context.enforcing) return false;
+    if (session.stop || blockFromBeforeRestart(context) || around.unitares?.standingBlock(subject)) return true;
+    if (decider.findingIn(context, 'session', sessionFacts(context))) return true;
+    return (await clientFacts(context)).some((facts) => decider.findingIn(context, 'client', facts));
   }
 
   function mostItCosts({ model = '', client }: SessionContext, request: RequestFacts, place: PriceContext): Spend {
@@ -186,15 +194,19 @@ export function admissionPhases(
   }
 
   /** Waits while only other reservations are in the way. Meanwhile the budget may be spent, or the session killed. */
-  async function reserve(context: SessionContext, amount: Spend, sender: Sender): Promise<Refusal | undefined> {
+  async function reserve(
+    context: SessionContext,
+    amount: Spend,
+    destination: PriceContext,
+  ): Promise<Refusal | undefined> {
     const since = Date.now();
-    while (!sender.isAbandoned()) {
+    while (!context.signal.aborted) {
       const answer = await budgets.reserve(context, context.mustBeFree ? { ...amount, usd: 0 } : amount, since, () =>
         decider.passUnchecked(context),
       );
       if (answer !== 'look-again') return decider.apply(context, 'reservation', { isReserved: answer === 'reserved' });
-      const stop = decider.standingStop(context) ?? decider.halted(context);
-      const refusal = stop ?? (await checkSession(context)) ?? (await checkClient(context, sender));
+      const stop = context.refusal ?? decider.standingStop(context);
+      const refusal = stop ?? (await checkSession(context)) ?? (await checkClient(context, destination));
       if (refusal) return refusal;
     }
     return undefined;
@@ -210,15 +222,15 @@ export function admissionPhases(
 
   const inOrder = (rules = RULES): PhaseRunner<Applicant>[] => phasesInOrder(phases, rules).map((name) => phases[name]);
   return {
-    completion: [...inOrder(), (context) => decider.killedMeanwhile(context)],
+    isHeldBack,
+    completion: inOrder(),
     embedding: [
       async (context) => {
         if (context.lineage.some(({ isKilled }) => isKilled)) await registry.syncAll(context.lineage);
         await kills.obey(context.lineage);
-        return undefined;
+        return context.lineage.some(({ isKilled }) => isKilled) ? decider.standingStop(context) : undefined;
       },
       ...inOrder(RULES.filter(({ coversEmbeddings }) => coversEmbeddings)),
-      (context) => decider.killedMeanwhile(context),
     ],
   };
 }

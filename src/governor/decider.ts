@@ -3,8 +3,8 @@ import type { Decision, Effect, Finding, Refusal, StandIn, StandInWriter } from 
 import type { ToolCall } from '../policy/facts.ts';
 import type { Policy } from '../policy/policy.ts';
 import { refusalFor } from '../policy/refusal.ts';
-import { type ListedRule, RULES, ruleThatStops } from '../policy/rules/index.ts';
-import type { Facts, Objection, Phase, RuleIn } from '../policy/rules/rule.ts';
+import { activeRules, type ListedRule, ruleThatStops } from '../policy/rules/index.ts';
+import type { Facts, Objection, Phase } from '../policy/rules/rule.ts';
 import type { Surroundings } from './services.ts';
 import type { SessionContext } from './sessions/context.ts';
 import { type Digest, keyedDigest } from './sessions/digest.ts';
@@ -29,8 +29,9 @@ export class Decider {
 
   /** The rules of one phase, in order, up to the first that refuses. */
   apply<Now extends Phase>(context: SessionContext, phase: Now, facts: Facts[Now]): Refusal | undefined {
-    for (const rule of RULES) {
-      const objection = objectionOf(rule, phase, facts, context.client.policy);
+    const { policy } = context.client;
+    for (const rule of activeRules(policy, phase)) {
+      const objection = rule.check(facts, policy);
       const refusal = objection && this.#decide(context, rule, objection);
       if (refusal) return refusal;
     }
@@ -39,8 +40,9 @@ export class Decider {
 
   /** The first objection of a phase that no grant lifts. It leaves no trace. */
   findingIn<Now extends Phase>(context: SessionContext, phase: Now, facts: Facts[Now]): Ruling | undefined {
-    for (const rule of RULES) {
-      const objection = objectionOf(rule, phase, facts, context.client.policy);
+    const { policy } = context.client;
+    for (const rule of activeRules(policy, phase)) {
+      const objection = rule.check(facts, policy);
       if (objection && effectOf(context, rule, objection) !== 'warned') return { ...objection, code: rule.code, rule };
     }
     return undefined;
@@ -69,11 +71,6 @@ export class Decider {
     return (
       inherited ?? (stop && (enforcing || killed) ? refusalFor(stop, session, ruleThatStops(stop.code)) : undefined)
     );
-  }
-
-  /** For the end of a wait, during which an order may have come. */
-  killedMeanwhile(context: SessionContext): Refusal | undefined {
-    return context.lineage.some(({ isKilled }) => isKilled) ? this.standingStop(context) : this.halted(context);
   }
 
   halted(context: SessionContext): Refusal | undefined {
@@ -136,21 +133,12 @@ export class Decider {
       // No approval can help a reply of a stopped session.
       const waiting =
         effect === 'stopped' ? session.contexts.filter((each) => each.isWaiting && each.session === session) : [];
-      for (const { onKill } of waiting) onKill?.(refusalFor({ ...objection, code }, session, rule));
+      for (const each of waiting) each.abort(refusalFor({ ...objection, code }, session, rule));
     }
     // An operator may answer with a grant, which the next request should not miss by coming before the poll.
     if (effect === 'refused') for (const each of context.lineage) each.syncedAt = 0;
     return effect === 'stopped' || effect === 'refused' ? refusalFor({ ...objection, code }, session, rule) : undefined;
   }
-}
-
-function objectionOf<Now extends Phase>(
-  rule: ListedRule,
-  phase: Now,
-  facts: Facts[Now],
-  policy: Policy,
-): Objection | undefined {
-  return rule.phase === phase ? (rule as RuleIn<Now>).check(facts, policy) : undefined;
 }
 
 function effectOf(context: SessionContext, rule: ListedRule, { isFinal }: Objection): Effect {

@@ -5,7 +5,7 @@ import { NO_SPEND } from '../policy/budget.ts';
 import type { Refusal } from '../policy/decision.ts';
 import { NO_USAGE, type RequestFacts, type Sighting } from '../policy/facts.ts';
 import { refusalIn } from '../policy/refusal.ts';
-import { type Applicant, admissionPhases } from './admission.ts';
+import { type Admission, type Applicant, admissionPhases } from './admission.ts';
 import { Budgets } from './budgets/budgets.ts';
 import { CallJudge } from './calls/call-judge.ts';
 import { clientWithName } from './clients.ts';
@@ -53,7 +53,7 @@ export class Governor {
   readonly #kills: Kills;
   readonly #loops: LoopWatch;
   readonly #calls: CallJudge;
-  readonly #admission: ReturnType<typeof admissionPhases>;
+  readonly #admission: Admission;
   readonly #judgement: ReturnType<typeof judgementPhases>;
 
   /** `sessionsKept` bounds those in memory. The ledger has the rest. */
@@ -109,6 +109,11 @@ export class Governor {
     this.#registry.enter(context);
     this.#noteSessions(context);
     return context;
+  }
+
+  /** Whether a stop, a block or a spent budget stands in the way already. It records nothing. */
+  isHeldBack(context: SessionContext): Promise<boolean> {
+    return this.#admission.isHeldBack(context).catch(() => true);
   }
 
   /** May the request go to a model? */

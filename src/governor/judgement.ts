@@ -69,7 +69,7 @@ export function judgementPhases(
 
   const reply = phasesInOrder(phases).map((name) => phases[name]);
   return {
-    reply: [...reply, (context) => decider.killedMeanwhile(context)],
+    reply,
     hostCall: [
       (context, { refused }) => decider.standingStop(context) ?? decider.halted(context) ?? refused,
       ...reply,

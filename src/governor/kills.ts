@@ -44,9 +44,9 @@ export class Kills {
 
   /** Cuts its replies if an emergency stop covers it, and ends it if it is a run. */
   halt(session: Session): void {
-    for (const context of session.contexts.filter((each) => each.session === session && each.onKill)) {
+    for (const context of session.contexts.filter((each) => each.session === session && !each.signal.aborted)) {
       const refusal = this.#decider.halted(context);
-      if (refusal) context.onKill?.(refusal);
+      if (refusal) context.abort(refusal);
     }
     if (session.isRun && !session.isKilled) this.#decider.halted(this.#contextOf(session));
   }
@@ -60,5 +60,5 @@ export class Kills {
 export function cutReplies({ id, stop, contexts }: Session): void {
   if (!stop) return;
   const inherited = { ...stop, evidence: { ancestor: id } };
-  for (const { session, onKill } of [...contexts]) onKill?.(refusalFor(inherited, session));
+  for (const context of [...contexts]) context.abort(refusalFor(inherited, context.session));
 }

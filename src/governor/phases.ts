@@ -20,12 +20,13 @@ export async function runPhases<Input>(
     let refusal: Refusal | undefined;
     try {
       const found = phase(context, input);
-      refusal = found instanceof Promise ? await found : found;
+      // A kill may have come during the wait.
+      refusal = found instanceof Promise ? ((await found) ?? context.refusal) : found;
     } catch (error) {
       if (error instanceof Failure) throw error;
       refusal = decider.threw(context, error);
     }
     if (refusal) return refusal;
   }
-  return undefined;
+  return context.refusal;
 }

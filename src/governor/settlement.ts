@@ -15,7 +15,7 @@ import type { Digest } from './sessions/digest.ts';
 export interface Settlement
   extends Pick<RequestRecord, 'at' | 'dialect' | 'upstream' | 'firstByteMs' | 'status' | 'outcome'> {
   readonly request: RequestFacts;
-  readonly route?: string | null;
+  readonly route?: string | null | undefined;
   readonly traceHeaders?: TraceHeaders;
   /** Unset if no upstream was chosen. */
   readonly priceContext: PriceContext | undefined;
@@ -64,19 +64,7 @@ function callsToRecord(calls: readonly Action[]): readonly Action[] {
 
 export function rowOf(
   context: SessionContext,
-  {
-    at,
-    dialect,
-    route = null,
-    upstream,
-    firstByteMs,
-    status,
-    outcome,
-    request,
-    priceContext,
-    reply,
-    refusal,
-  }: Settlement,
+  { at, dialect, route, upstream, firstByteMs, status, outcome, request, priceContext, reply, refusal }: Settlement,
   { calls, mark, endedAt }: Pick<RequestRecord, 'calls' | 'mark'> & { readonly endedAt: number },
   pricing: Pick<Pricing, 'cost'>,
 ): RequestRecord {
@@ -91,7 +79,7 @@ export function rowOf(
     ancestors: lineage.slice(1).map(({ id }) => id),
     client: client.name,
     dialect,
-    route,
+    route: route ?? null,
     upstream,
     model: recordedName(model),
     servedModel: recordedName(servedModel) || null,

@@ -2,12 +2,13 @@ import type { IncomingMessage } from 'node:http';
 import type { Dispatcher } from 'undici';
 import type { Client, UpstreamSettings } from '../config/settings.ts';
 import type { DialectRequest } from '../dialects/request/request.ts';
-import type { Dialect } from '../dialects/types.ts';
+import type { Applicant, Route } from '../governor/admission.ts';
 import type { Services } from '../governor/services.ts';
 import type { SessionContext } from '../governor/sessions/context.ts';
+import type { Settlement } from '../governor/settlement.ts';
 import type { GuardPlace } from '../guard/types.ts';
 import type { Refusal } from '../policy/decision.ts';
-import type { ReplyFacts } from '../policy/facts.ts';
+import type { RequestFacts } from '../policy/facts.ts';
 import type { RequestRecord } from '../store/types.ts';
 import type { BodyReader, ReceivedBody } from './body/body.ts';
 import type { Target } from './edge/target.ts';
@@ -36,21 +37,46 @@ export interface Incoming {
   readonly target: Target;
   readonly client: Client;
   readonly reply: ClientReply;
+  /** Set where the body had to be read to tell what kind of request it is. */
+  readonly body?: ReceivedBody;
+}
+
+/** What is known of a request that the proxy sends on. */
+export interface SentRequest extends RequestFacts {
+  /** The name by which its upstream is chosen. */
+  readonly routingModel: string;
+  /** Its body with the reply's usage asked for, or undefined where the reply will carry that anyway. */
+  askingForUsage?(): Buffer | undefined;
 }
 
 /** A governed request, as it travels through the five phases. */
-export interface Exchange extends Incoming {
+export interface Exchange<Request extends SentRequest = DialectRequest> extends Incoming {
   readonly at: number;
-  readonly dialect: Dialect;
+  readonly kind: Pick<RequestKind<Request>, 'name' | 'routeName'>;
   /** Replaced, with the body and the target, only when the router fills in the model. */
-  request: DialectRequest;
+  request: Request;
   body: ReceivedBody;
   target: Target;
   readonly context: SessionContext;
   /** What was thrown while the request was read or its session sought. Unless it is a Failure, the request goes on. */
   readonly fault: unknown;
-  /** Chosen at admission. */
+  /** Set once the request is admitted. */
   upstream: Upstream | undefined;
+}
+
+/** The parts of the five phases in which completions, embeddings and unread routes differ. Each is a file in `kinds`. */
+export interface RequestKind<Request extends SentRequest> {
+  readonly name: RequestRecord['dialect'];
+  /** For an unread route: its method and path, as the ledger records them. */
+  readonly routeName?: string;
+  /** The session of the requests that name none. Without it, each request's session is inferred. */
+  readonly sharedSession?: string;
+  read(incoming: Incoming, body: ReceivedBody): Request;
+  /** Chooses a model, if the request leaves that to us. */
+  route?(exchange: Exchange<Request>): Promise<Route> | undefined;
+  admit(exchange: Exchange<Request>, applicant: Applicant): Refusal | Promise<Refusal | undefined>;
+  refuse(exchange: Exchange<Request>, refusal: Refusal): Ending;
+  forwardAndWatch(exchange: Exchange<Request>): Promise<Ending>;
 }
 
 export interface Ending {
@@ -59,6 +85,6 @@ export interface Ending {
   readonly status?: number | null;
   readonly refusal?: Refusal | undefined;
   /** Set if the model was set to work, with what had come of its reply by the end. */
-  readonly facts?: ReplyFacts | undefined;
+  readonly facts?: Settlement['reply'];
   readonly firstByteAt?: number | undefined;
 }

@@ -1,18 +1,12 @@
 import type { Dispatcher } from 'undici';
 import { Failure } from '../base/failure.ts';
-import type { DialectRequest } from '../dialects/request/request.ts';
 import { isFree } from '../governor/budgets/pricing.ts';
 import { isCapped } from '../policy/budget.ts';
-import type { Exchange, Incoming } from './exchange.ts';
+import type { Exchange, SentRequest } from './exchange.ts';
 import { addressTo } from './upstream/headers.ts';
 import { isGatewayError, type Upstream, upstreamFor } from './upstream/upstream.ts';
 
 type Controller = Dispatcher.DispatchController;
-
-/** What is sent, and the request's own record of where it went. */
-export interface Outgoing extends Incoming, Pick<Exchange, 'body' | 'context' | 'upstream'> {
-  readonly request: Pick<DialectRequest, 'routingModel' | 'model' | 'askingForUsage'>;
-}
 
 const SUPERSEDED = new Error('the request is sent again');
 
@@ -24,34 +18,37 @@ export class Forwarding {
   upstream: Upstream;
   /** The proxy asked for a usage chunk that the client did not. */
   askedForUsage = false;
-  readonly #outgoing: Outgoing;
+  readonly #exchange: Exchange<SentRequest>;
+  /** A route that we cannot read gets no key of ours and no fallback, and its reply may be compressed. */
+  readonly #isRead: boolean;
   readonly #fallbacks: Upstream[];
   /** A fallback at any other origin gets none of the client's credentials. */
   readonly #firstOrigin: string;
 
-  constructor(outgoing: Outgoing) {
-    const { listener, request, context } = outgoing;
-    this.#outgoing = outgoing;
-    this.upstream = outgoing.upstream ?? upstreamFor(listener.upstreams, request.routingModel);
+  constructor(exchange: Exchange<SentRequest>) {
+    const { listener, request, context } = exchange;
+    this.#exchange = exchange;
+    this.upstream = exchange.upstream ?? upstreamFor(listener.upstreams, request.routingModel);
+    this.#isRead = exchange.kind.name !== 'unread';
     this.#firstOrigin = this.upstream.origin;
-    this.#fallbacks = this.upstream.fallbacks.filter(
+    this.#fallbacks = (this.#isRead ? this.upstream.fallbacks : []).filter(
       ({ priceContext }) => !context.mustBeFree || isFree(listener.services.pricing, request.model, priceContext),
     );
   }
 
   start(handler: Dispatcher.DispatchHandler, mayAskForUsage = true): void {
-    const { listener, raw, request, body, context, reply } = this.#outgoing;
+    const { listener, raw, request, body, context, reply } = this.#exchange;
     const { upstream } = this;
     const takesUsage = upstream.takesUsage.get(request.model);
     const needsUsage = context.enforcing && isCapped(context.client) && takesUsage !== false;
-    const withUsage = needsUsage && mayAskForUsage ? request.askingForUsage() : undefined;
+    const withUsage = needsUsage && mayAskForUsage ? request.askingForUsage?.() : undefined;
     const bytes = withUsage ?? body.raw;
-    const { origin, path, headers } = addressTo(upstream, this.#outgoing, {
-      lendKey: true,
+    const { origin, path, headers } = addressTo(upstream, this.#exchange, {
+      lendKey: this.#isRead,
       isDiverted: upstream.origin !== this.#firstOrigin,
     });
-    headers['accept-encoding'] = 'identity';
-    headers['content-length'] = String(bytes.length);
+    if (this.#isRead) headers['accept-encoding'] = 'identity';
+    if (raw.method !== 'GET') headers['content-length'] = String(bytes.length);
     if (withUsage || !body.isEncoded) delete headers['content-encoding'];
     this.askedForUsage = withUsage !== undefined;
 
@@ -96,14 +93,14 @@ export class Forwarding {
   #fallBack(cause: string): boolean {
     const next = this.#fallbacks.shift();
     if (!next) return false;
-    const { listener, context } = this.#outgoing;
+    const { listener, context } = this.#exchange;
     const [from, to] = [this.upstream.settings.name, next.settings.name];
     listener.services.log.warn(
       { session: context.session.id },
       `${from} failed (${cause}), so the request goes to ${to}`,
     );
     this.upstream = next;
-    this.#outgoing.upstream = next;
+    this.#exchange.upstream = next;
     return true;
   }
 }

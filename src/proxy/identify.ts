@@ -1,53 +1,52 @@
 import { ownTurn } from '../base/pace.ts';
-import { CHARS_PER_TOKEN } from '../dialects/reply/tally.ts';
-import { DialectRequest } from '../dialects/request/request.ts';
-import type { Dialect } from '../dialects/types.ts';
+import type { Arrival } from '../governor/governor.ts';
 import type { SessionContext } from '../governor/sessions/context.ts';
 import { agentOf, sessionNames } from '../governor/sessions/names.ts';
-import { LARGE_BYTES, type ReceivedBody } from './body/body.ts';
-import type { Exchange, Incoming } from './exchange.ts';
-
-const NOTHING = Buffer.alloc(0);
+import { LARGE_BYTES, NO_BODY } from './body/body.ts';
+import type { Exchange, Incoming, RequestKind, SentRequest } from './exchange.ts';
 
 /** Reads the request and finds its session. Whatever goes wrong is kept as `fault`, so that there is an exchange to settle. */
-export async function identify(incoming: Incoming, dialect: Dialect): Promise<Exchange> {
+export async function identify<Request extends SentRequest>(
+  incoming: Incoming,
+  kind: RequestKind<Request>,
+): Promise<Exchange<Request>> {
   const { listener, raw, target, client, reply } = incoming;
   const { governor } = listener.services;
-  const agent = agentOf(raw.headers['user-agent']);
 
-  let body: ReceivedBody = { raw: NOTHING, decoded: NOTHING };
+  let body = NO_BODY;
   let at: number | undefined;
-  let request: DialectRequest | undefined;
+  let request: Request | undefined;
   let context: SessionContext;
   let fault: unknown;
   try {
-    body = await listener.bodies.read(raw, reply.raw);
+    body = incoming.body ?? (await listener.bodies.read(raw, reply.raw));
     at = Date.now();
-    request = new DialectRequest(dialect, target, body.decoded ?? body.raw, {
-      textCalls: client.policy.textCalls,
-      agent,
-    });
+    request = kind.read(incoming, body);
     // Scanning a large body and parsing its newest turns each take long enough for other traffic to go in between.
-    if (request.inputEstimate * CHARS_PER_TOKEN > LARGE_BYTES) await ownTurn();
-    context = await governor.open({
-      client,
-      agent,
-      names: namesOf(incoming, request.sessionHint),
-      request,
-      model: request.model,
-    });
+    if (body.raw.length > LARGE_BYTES || body.isEncoded) await ownTurn();
+    context = await governor.open(arrivalOf(incoming, kind, request));
   } catch (error) {
     fault = error;
+    const arrival = arrivalOf(incoming, kind, undefined);
     // If the request was read, then it was the search for its session that threw, and it gets a new one.
-    context = await governor.open({ client, agent, names: request ? [] : namesOf(incoming), model: request?.model });
-    request ??= new DialectRequest(dialect, target, NOTHING);
+    context = await governor.open(request ? { ...arrival, names: [], model: request.model } : arrival);
+    request ??= kind.read(incoming, NO_BODY);
   }
   at ??= Date.now();
   reply.headers['x-uhaa-session'] = context.session.id;
-  return { listener, raw, target, client, reply, at, dialect, request, body, context, fault, upstream: undefined };
+  if (reply.isOver) context.abort();
+  else reply.raw.once('close', () => reply.raw.writableFinished || context.abort());
+  return { listener, raw, target, client, reply, at, kind, request, body, context, fault, upstream: undefined };
 }
 
-/** Its session's name, then its ancestors'. */
-export function namesOf({ listener, raw }: Incoming, hint?: string): string[] {
-  return listener.sessionName ? [listener.sessionName] : sessionNames(raw.headers, hint);
+function arrivalOf(
+  { listener, raw, client }: Incoming,
+  { sharedSession }: { readonly sharedSession?: string },
+  request: SentRequest | undefined,
+): Arrival {
+  const names = listener.sessionName ? [listener.sessionName] : sessionNames(raw.headers, request?.sessionHint);
+  const arrival = { client, agent: agentOf(raw.headers['user-agent']), names, request, model: request?.model };
+  if (sharedSession === undefined || names.length > 0) return arrival;
+  // The shared session never ends, so a budget for one session would stop all its requests for good.
+  return { ...arrival, names: [sharedSession], client: { ...client, policy: { ...client.policy, budget: {} } } };
 }

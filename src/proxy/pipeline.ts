@@ -1,23 +1,22 @@
 import { asFailure, Failure } from '../base/failure.ts';
-import type { Dialect } from '../dialects/types.ts';
 import { admit } from './admit.ts';
-import type { Ending, Incoming } from './exchange.ts';
-import { Forwarding } from './forward.ts';
+import type { Ending, Incoming, RequestKind, SentRequest } from './exchange.ts';
 import { identify } from './identify.ts';
-import { ignoresMessages, refuse } from './reply/refuse.ts';
 import { settle } from './settle.ts';
-import { watch } from './watch.ts';
 
-/** The life of a request that generates text. However it ends, it is settled, once. */
-export async function govern(incoming: Incoming, dialect: Dialect): Promise<void> {
-  const exchange = await identify(incoming, dialect);
+/** The life of every request that sets a model to work. However it ends, it is settled, once. */
+export async function govern<Request extends SentRequest>(
+  incoming: Incoming,
+  kind: RequestKind<Request>,
+): Promise<void> {
+  const exchange = await identify(incoming, kind);
   let ending: Ending = { outcome: 'abandoned' };
   try {
     // The body was too large or too slow, or there was no memory for it.
     if (exchange.fault instanceof Failure) throw exchange.fault;
-    const refusal = await admit(exchange);
-    if (refusal) ending = refuse(exchange, refusal, ignoresMessages(exchange.request, refusal));
-    else if (!exchange.reply.isOver) ending = await watch(exchange, new Forwarding(exchange));
+    const refusal = await admit(exchange, kind);
+    if (refusal) ending = kind.refuse(exchange, refusal);
+    else if (!exchange.reply.isOver) ending = await kind.forwardAndWatch(exchange);
   } catch (error) {
     if (!exchange.reply.isOver) ending = { outcome: 'failed' };
     exchange.reply.fail(asFailure(error, incoming.listener.services.log));

@@ -1,24 +1,24 @@
-import type { TraceHeaders } from '../governor/events.ts';
-import type { Ending, Exchange, Incoming } from './exchange.ts';
+import type { Ending, Exchange, SentRequest } from './exchange.ts';
 
 /** Has the governor charge the session, write the ledger and report. The reply has gone by now, and nothing here waits. */
-export function settle(exchange: Exchange, { outcome, status, refusal, facts, firstByteAt }: Ending): void {
-  const { listener, at, dialect, request, context, upstream, reply, raw } = exchange;
+export function settle(
+  exchange: Exchange<SentRequest>,
+  { outcome, status, refusal, facts, firstByteAt }: Ending,
+): void {
+  const { listener, at, kind, request, context, upstream, reply, raw } = exchange;
+  const { traceparent, tracestate } = raw.headers;
   listener.services.governor.settle(context, {
     at,
-    dialect: dialect.name,
+    dialect: kind.name,
+    route: kind.routeName,
     upstream: upstream?.settings.name ?? null,
     firstByteMs: firstByteAt === undefined ? null : firstByteAt - at,
     status: status !== undefined ? status : reply.raw.headersSent ? reply.raw.statusCode : null,
     outcome,
     request,
-    traceHeaders: traceHeadersOf(raw),
+    traceHeaders: { traceparent, tracestate },
     priceContext: upstream?.priceContext,
     reply: facts,
     refusal,
   });
-}
-
-export function traceHeadersOf({ headers: { traceparent, tracestate } }: Incoming['raw']): TraceHeaders {
-  return { traceparent, tracestate };
 }

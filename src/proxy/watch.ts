@@ -58,11 +58,8 @@ export async function watch(exchange: Exchange, forwarding: Forwarding): Promise
 
 function holderOf({ request, context, reply }: Exchange, { status, hold, outlet }: Begun, { kind }: RelayEnd): Holder {
   return {
-    isLost: () => kind !== 'whole' || status >= 300 || reply.isOver,
-    keepWaiting() {
-      outlet.keepWaiting();
-      return new Promise((resolve) => (reply.isOver ? resolve() : reply.raw.once('close', resolve)));
-    },
+    isWhole: kind === 'whole' && status < 300 && !reply.isOver,
+    keepWaiting: () => outlet.keepWaiting(),
     standIn: request.standInWriter(context.client.policy.toolMap, hold.reader),
   };
 }

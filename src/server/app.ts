@@ -17,13 +17,14 @@ import {
   requiresKeys,
   takeClientKey,
 } from '../proxy/edge/access.ts';
-import { embed } from '../proxy/edge/embeddings.ts';
 import { HaltGate } from '../proxy/edge/halts.ts';
 import { registerPassThrough } from '../proxy/edge/pass-through.ts';
 import { notTheRun, takeSecret } from '../proxy/edge/run-secret.ts';
 import { isEmbedding, READS_ONLY, readTarget, type Target } from '../proxy/edge/target.ts';
 import { isWebSocket, ProxyMessage, routeUpgrades, tunnel } from '../proxy/edge/websocket.ts';
 import type { Incoming, Listener } from '../proxy/exchange.ts';
+import { completion } from '../proxy/kinds/completion.ts';
+import { embedding } from '../proxy/kinds/embedding.ts';
 import { govern } from '../proxy/pipeline.ts';
 import { ClientReply } from '../proxy/reply/client-reply.ts';
 
@@ -35,7 +36,7 @@ const HEAD_WITHIN_MS = 10_000;
 /** The statuses by which we turn away load. */
 const SHED_WITH = new Set([408, 413, 503]);
 
-/** Every request is one of five kinds: our own, governed, for embeddings, a WebSocket, or passed through. */
+/** Every request is our own, a completion, a request for embeddings, a WebSocket, or passed through. */
 export function createApp(
   listener: Listener,
   metrics: Metrics,
@@ -115,8 +116,8 @@ export function createApp(
         if (incoming && isWebSocket(request.raw)) {
           halts.admit(incoming);
           tunnel(incoming).catch(failed);
-        } else if (incoming && dialect) govern(incoming, dialect).catch(failed);
-        else if (incoming && embeds) embed(incoming).catch(failed);
+        } else if (incoming && dialect) govern(incoming, completion(dialect)).catch(failed);
+        else if (incoming && embeds) govern(incoming, embedding).catch(failed);
         else if (incoming) {
           passing.set(request, incoming);
           request.headers = { 'content-type': 'application/octet-stream' };

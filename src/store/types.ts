@@ -130,7 +130,7 @@ export interface CallRecord {
 export interface RequestRecord {
   readonly at: number;
   readonly session: string;
-  /** The ancestors whose `spent` grows with it: the nearest ones, and always the topmost. */
+  /** Its session's ancestors, whose `spent` grows with it, the parent first. */
   readonly ancestors: readonly string[];
   readonly client: string;
   /** `hermes` is traffic that the host's plugin reported and that never passed the proxy. */

@@ -34,13 +34,13 @@ describe('sub-agents that nest without end', () => {
     expect(replay.interventions).toMatchObject([{ effect: 'refused', code: 'loop' }]);
   });
 
-  it('go on under a grant to the topmost', async () => {
+  it('go on under a grant to the topmost, but never past 32 deep', async () => {
     const { proxy } = await startGoverned({});
     const [top] = await nest(proxy, 0, 11);
     const terms = { symptoms: ['loop'], durationMs: 60_000, reason: 'a deep task' };
     await proxy.services.ledger.query((store) => grantSymptoms(store, top.id, terms));
     await expect.poll(async () => (await askAt(proxy, 11)).refusal).toBeNull();
-    expect((await nest(proxy, 12, 40)).filter(({ refusal }) => refusal)).toEqual([]);
+    expect((await nest(proxy, 12, 34)).map(({ refusal }) => refusal)).toEqual([...Array(21).fill(null), 'loop']);
   });
 });
 
@@ -58,9 +58,9 @@ describe('at any depth', () => {
 
   it('a kill in the middle of the line holds those below it', async () => {
     const { proxy } = await startGoverned({ policy: { loop: false } });
-    const line = await nest(proxy, 0, 40);
+    const line = await nest(proxy, 0, 30);
     await proxy.services.ledger.query((store) => killSession(store, proxy.home, line[3].id, 'enough'));
-    await expect.poll(async () => (await askAt(proxy, 40)).refusal).toBe('manual_kill');
+    await expect.poll(async () => (await askAt(proxy, 30)).refusal).toBe('manual_kill');
     expect((await askAt(proxy, 2)).refusal).toBeNull();
   });
 });

@@ -78,6 +78,15 @@ describe('with a classifier', () => {
     expect(new Set((await proxy.requests()).map(({ session }) => session)).size).toBe(1);
   });
 
+  it('is not asked for a request that a spent budget refuses', async () => {
+    const config = { router, mode: 'enforce', policy: { budget: { tokens: 1 } } };
+    const { classifier, proxy } = await startRouter(config, saying('Hello!'));
+    const ask = (body: string) => send(proxy.url, CHAT, { body, headers: { 'x-uhaa-session': 's' } });
+    await ask(chatBody({ model: 'small' }));
+    expect((await ask(AUTO)).headers['x-uhaa-refusal']).toBe('token_runaway');
+    expect(classifier.received).toEqual([]);
+  });
+
   it.each(MODES)('reports the question to UNITARES once in %s mode', async (mode) => {
     const unitares = await startUnitares();
     onTestFinished(() => unitares.stop());

@@ -121,3 +121,12 @@ it("is not lent the upstream's key", async () => {
   expect(model.received).toHaveLength(1);
   expect(JSON.stringify(model.received[0]?.headers)).not.toContain('upstream-key');
 });
+
+it('a request for embeddings that is too large has a row, as one for a completion does', async () => {
+  const { proxy } = await start({ limits: { body: '1KB' } });
+  for (const path of ['/v1/embeddings', '/v1/chat/completions'])
+    await ask(proxy, path, { input: 'word '.repeat(1000) });
+  await expect
+    .poll(proxy.requests)
+    .toMatchObject(['embeddings', 'chat'].map((dialect) => ({ dialect, status: 413, outcome: 'failed' })));
+});

@@ -34,8 +34,8 @@ export class DialectRequest implements RequestFacts {
   readonly previousReplyId: string | undefined;
   readonly conversationId: string | undefined;
   readonly sender: Sender;
+  readonly dialect: Dialect;
 
-  readonly #dialect: Dialect;
   readonly #body: Body;
   readonly #history: History;
   readonly #conversation: TextConversation;
@@ -49,7 +49,7 @@ export class DialectRequest implements RequestFacts {
 
   constructor(dialect: Dialect, url: RequestUrl, text: BodyText, sender: Sender = { textCalls: 'off', agent: null }) {
     const body = new Body(text);
-    this.#dialect = dialect;
+    this.dialect = dialect;
     this.#body = body;
     this.sender = sender;
     this.#path = url.path;
@@ -119,7 +119,7 @@ export class DialectRequest implements RequestFacts {
 
   /** The refusal as an assistant message, streamed if and only if the request was. */
   refusal(refusal: Refusal, replaced?: ReplyReader): LocalReply {
-    const writer = this.#dialect.writer(this.#asked());
+    const writer = this.dialect.writer(this.#asked());
     const reply = replaced?.soFar() ?? { id: undefined, model: this.model, usage: NO_USAGE };
     if (!this.stream) return jsonReply(200, writer.document(refusal, reply));
     return { status: 200, contentType: STREAM_TYPES[this.#form.framing], body: writer.ending(refusal, reply) };
@@ -146,7 +146,7 @@ export class DialectRequest implements RequestFacts {
   }
 
   readReply(options: ReadOptions = {}): ReplyReader {
-    return new ReplyReader(this.#dialect, this.#asked(), this.#conversation.replyForms(), options);
+    return new ReplyReader(this.dialect, this.#asked(), this.#conversation.replyForms(), options);
   }
 
   /** The decoded body with usage asked for, or undefined where the reply will carry it anyway. */

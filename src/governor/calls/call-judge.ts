@@ -13,12 +13,12 @@ import { grantsFor, useUp } from './grants.ts';
 import { type Flagged, Inspector } from './inspector.ts';
 import { Questions } from './questions.ts';
 
-/** What only the wire can do with a reply that it holds. */
+/** A reply that the wire holds. */
 export interface Holder {
-  /** The reply broke off or its client has left, so no call of it can be delivered. */
-  isLost(): boolean;
-  /** Keeps the client waiting. Settles if it leaves. */
-  keepWaiting(): Promise<void>;
+  /** False if the reply broke off, so that no call of it can be delivered. */
+  readonly isWhole: boolean;
+  /** Keeps the client's connection alive through a long wait. */
+  keepWaiting(): void;
   readonly standIn: StandInWriter;
 }
 
@@ -41,7 +41,7 @@ export class CallJudge {
   async judge(context: SessionContext, { calls, place, holder }: ReplyToJudge): Promise<Refusal | undefined> {
     const { flagged, remember } = await this.#inspector.inspect(context, calls, place);
     const refusal = flagged.length > 0 ? await this.#decide(context, flagged, calls, holder) : undefined;
-    if (refusal || (context.enforcing && holder?.isLost())) return refusal;
+    if (refusal || (context.enforcing && isLost(context, holder))) return refusal;
     remember();
     this.#endRowOfBlocks(context);
     return undefined;
@@ -49,7 +49,7 @@ export class CallJudge {
 
   /** A request beside the work, as for a title, has no shell and ends no row of blocks. */
   noteAnswer(context: SessionContext, holder: Holder | undefined): void {
-    if (context.session.loopState.blocks?.running && holder?.isLost() === false && holder.standIn('', () => true))
+    if (context.session.loopState.blocks?.running && !isLost(context, holder) && holder?.standIn('', () => true))
       this.#endRowOfBlocks(context);
   }
 
@@ -64,9 +64,8 @@ export class CallJudge {
     holder: Holder | undefined,
   ): Promise<Refusal | undefined> {
     const { enforcing, client } = context;
-    const killed = enforcing ? this.#decider.killedMeanwhile(context) : undefined;
-    const isLost = enforcing && (killed !== undefined || holder?.isLost() === true);
-    const barred = isLost ? flagged : await this.#withoutGrants(context, flagged);
+    const isMoot = enforcing && isLost(context, holder);
+    const barred = isMoot ? flagged : await this.#withoutGrants(context, flagged);
     const [first] = barred.filter(({ finding }) => finding.isFinal).concat(barred);
     if (!first || !enforcing) {
       this.#record(context, barred, 'would_refuse');
@@ -80,7 +79,7 @@ export class CallJudge {
 
     let answer: Answer | undefined;
     const asked: { question?: string } = {};
-    if (client.policy.onBlock === 'ask' && !first.finding.isFinal && !isLost) {
+    if (client.policy.onBlock === 'ask' && !first.finding.isFinal && !isMoot) {
       answer = holder ? await this.#ask(context, barred, calls, holder, asked) : 'unasked';
     }
     if (answer === 'approved') {
@@ -88,7 +87,7 @@ export class CallJudge {
       return undefined;
     }
     const steered =
-      isLost || answer === 'left' || answer === 'stopped' ? undefined : this.#steer(context, first, holder, answer);
+      isMoot || answer === 'left' || answer === 'stopped' ? undefined : this.#steer(context, first, holder, answer);
     this.#record(context, barred, steered?.standIn ? 'replaced' : 'refused', answer, { ...asked, ...together(barred) });
     // An operator may answer with a grant, which the next request should not miss by coming before the poll.
     for (const session of context.lineage) session.syncedAt = 0;
@@ -96,8 +95,7 @@ export class CallJudge {
     const withheld = withOutcome(first.finding, 'refused', answer);
     const evidence = { ...withheld.evidence, ...together(barred) };
     const refusal = refusalFor({ ...first.finding, ...withheld, evidence }, context.session);
-    const standing =
-      answer === 'stopped' ? this.#decider.standingStop(context) : this.#decider.killedMeanwhile(context);
+    const standing = (answer === 'stopped' ? this.#decider.standingStop(context) : undefined) ?? context.refusal;
     const stop = standing ?? steered?.stop?.();
     return stop ?? (steered?.standIn ? { ...refusal, standIn: steered.standIn } : refusal);
   }
@@ -125,9 +123,6 @@ export class CallJudge {
   ): Promise<Answer> {
     const { session, client } = context;
     const findings = barred.map(({ finding }) => finding);
-    const stopped = new Promise<Answer>((resolve) => {
-      context.onKill = () => resolve('stopped');
-    });
     const question = {
       session: session.id,
       tool: [...new Set(findings.map(({ evidence }) => evidence.tool))].join(', '),
@@ -139,11 +134,12 @@ export class CallJudge {
       this.#questions.ask(question, (id) => {
         asked.question = id;
         this.#record(context, barred.slice(0, 1), 'asked', undefined, { ...asked, ...together(barred) });
-        return Promise.race([stopped, holder.keepWaiting().then((): Answer => 'left')]);
+        holder.keepWaiting();
+        return new Promise((resolve) => context.onAbort((refusal) => resolve(refusal ? 'stopped' : 'left')));
       }),
     );
-    if (this.#decider.standingStop(context)) return 'stopped';
-    return holder.isLost() ? 'left' : answer;
+    if (context.refusal || this.#decider.standingStop(context)) return 'stopped';
+    return context.signal.aborted ? 'left' : answer;
   }
 
   /** Counts a block that the agent goes on from. A host gives the model the refusal as the call's result. */
@@ -188,6 +184,11 @@ export class CallJudge {
       );
     }
   }
+}
+
+/** The reply broke off, its client has left, or its session is killed. */
+function isLost({ signal }: SessionContext, holder: Holder | undefined): boolean {
+  return signal.aborted || holder?.isWhole === false;
 }
 
 function guardsOf(flagged: readonly Flagged[]): string[] {

@@ -33,10 +33,11 @@ export class SessionContext {
   ungoverned = false;
   /** Its reply is held for a person. */
   isWaiting = false;
-  /** Set while a reply is in flight, to cut it short. */
-  onKill: ((refusal: Refusal) => void) | undefined;
+  /** What it was aborted with, if that was a kill or a stop. */
+  refusal: Refusal | undefined;
   /** Looks a tool up among those that the request offers. */
   offered: Toolbox['offered'];
+  readonly #aborter = new AbortController();
   readonly #read = new Map<ToolCall, readonly Action[]>();
 
   constructor(lineage: Lineage, client: Client, enforcing: boolean) {
@@ -44,6 +45,24 @@ export class SessionContext {
     this.lineage = lineage;
     this.client = client;
     this.enforcing = enforcing;
+  }
+
+  /** Aborts when the session is killed or the client hangs up, whichever comes first. */
+  get signal(): AbortSignal {
+    return this.#aborter.signal;
+  }
+
+  /** With no refusal, it is the client that has hung up. */
+  abort(refusal?: Refusal): void {
+    if (this.signal.aborted) return;
+    this.refusal = refusal;
+    this.#aborter.abort(refusal ?? 'the client hung up');
+  }
+
+  /** Calls the listener at once if the signal has aborted already. */
+  onAbort(listener: (refusal: Refusal | undefined) => void): void {
+    if (this.signal.aborted) listener(this.refusal);
+    else this.signal.addEventListener('abort', () => listener(this.refusal));
   }
 
   /** The session as UNITARES knows it. An inferred one has the process's identity. */

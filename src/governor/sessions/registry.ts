@@ -1,20 +1,19 @@
 import { Lru } from '../../base/lru.ts';
 import { printable } from '../../base/text.ts';
+import { DEEPEST } from '../../policy/rules/runaways.ts';
 import type { Ledger } from '../../store/types.ts';
 import type { Surroundings } from '../services.ts';
 import type { SessionContext } from './context.ts';
 import { looksLikeSessionId, namedSessionId, newSessionId } from './digest.ts';
-import { type Heritage, passedOn, storedHeritage } from './heritage.ts';
 import { Session, type SessionIdentity } from './session.ts';
 
-/** A session, then its parent, and so on up. Of a long line's upper part, it has only those that matter. */
+/** A session, then its parent, and so on up. */
 export type Lineage = readonly [Session, ...Session[]];
 
 export type Caller = Pick<SessionIdentity, 'client' | 'agent'>;
 
 const SESSIONS_KEPT = 2000;
 const STOPS_KEPT = 1000;
-const NEAREST_WALKED = 16;
 /** Orders arrive by themselves. This only bounds how long another process's spending goes unseen. */
 const TRUSTED_FOR_MS = 2000;
 
@@ -43,7 +42,6 @@ export class Registry {
       for (const session of ids.flatMap((id) => this.find(id) ?? [])) {
         // Should this read fail, the session's next request tries again.
         session.syncedAt = 0;
-        session.heritage &&= { ...session.heritage, isStale: true };
         void this.#sync(session);
       }
     });
@@ -88,16 +86,12 @@ export class Registry {
     const session = await this.#current(caller, id);
     const lineage: [Session, ...Session[]] = [session];
     const isNew = (other: string | null): other is string => other !== null && !lineage.some(({ id }) => id === other);
-    let last = session;
-    while (isNew(last.identity.parent) && lineage.length < NEAREST_WALKED) {
+    // One more than is allowed, so that the rule on nesting sees it.
+    for (let last = session; isNew(last.identity.parent) && lineage.length <= DEEPEST + 1; ) {
       last = await this.#current(caller, last.identity.parent);
       lineage.push(last);
     }
-    const above = isNew(last.identity.parent) ? await this.#heritageOf(caller, last, last.identity.parent) : undefined;
-    session.depth = lineage.length - 1 + (above?.depth ?? 0);
-    if (!above) return lineage;
-    const distant = [...above.granted, above.top].filter(isNew);
-    return [...lineage, ...(await Promise.all(distant.map((each) => this.#current(caller, each))))];
+    return lineage;
   }
 
   enter(context: SessionContext): void {
@@ -162,22 +156,6 @@ export class Registry {
     const [session, above] = await Promise.all([this.#current(caller, id), this.withId(caller, parent)]);
     if (session.identity.parent === null && !above.includes(session))
       session.identity = { ...session.identity, parent };
-  }
-
-  /** A line grows by one at a time, so the store is asked only after a restart or an order, or on another replica. */
-  async #heritageOf(caller: Caller, session: Session, parentId: string): Promise<Heritage> {
-    let { heritage } = session;
-    if (!heritage) {
-      const parent = await this.#current(caller, parentId);
-      heritage = passedOn(parentId, parent.grants.length > 0, parent.heritage);
-    }
-    // A top that has a parent is only as far as this process has seen.
-    const top = await this.#current(caller, heritage.top);
-    if (heritage.isStale || top.identity.parent !== null) {
-      heritage = (await storedHeritage(this.#ledger, session.id)) ?? heritage;
-    }
-    session.heritage = heritage;
-    return heritage;
   }
 
   /** A client may send back the id that a reply gave it, but only its own. */

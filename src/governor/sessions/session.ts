@@ -4,7 +4,6 @@ import type { Budget } from '../../policy/policy.ts';
 import type { Grant, SessionRecord, SessionUpdate, Stop } from '../../store/types.ts';
 import { type LoopState, NO_LOOP_STATE, withCountsReset } from '../loops/loop-state.ts';
 import type { SessionContext } from './context.ts';
-import type { Heritage } from './heritage.ts';
 
 export type SessionIdentity = Pick<SessionUpdate, 'id' | 'client' | 'name' | 'agent' | 'parent' | 'folder'>;
 
@@ -26,10 +25,6 @@ export class Session implements Account {
   identity: SessionIdentity;
   startedAt: number;
   lastSeenAt: number;
-  /** How many ancestors it had when it was last looked up. */
-  depth = 0;
-  /** Set once a lineage has been cut at this session. */
-  heritage: Heritage | undefined;
   model = '';
   epoch = 0;
   activeMs = 0;

@@ -11,6 +11,7 @@ const WHEN_THEY_END = 'Try again when they end.';
 export const activeTime = {
   code: 'wall_clock',
   phase: 'session',
+  isOn: ({ budget }) => budget.timeMs !== undefined,
   check({ activeMs }, { budget: { timeMs: capMs } }) {
     if (capMs === undefined || activeMs < capMs) return undefined;
     return {

@@ -5,7 +5,7 @@ import { loop } from './loop.ts';
 import { allowedModel, attestation } from './models.ts';
 import { emergencyStop, kill, outage, unitares } from './outside.ts';
 import { readableReply, readableRequest } from './readable.ts';
-import type { Phase, Rule } from './rule.ts';
+import type { Phase, Rule, RuleIn } from './rule.ts';
 import { endlessReply, nesting } from './runaways.ts';
 
 const TABLE = [
@@ -60,6 +60,19 @@ export function ruleThatStops(code: RefusalCode): ListedRule {
 /** The phases that `steps` has a key for, in the order of their rules. */
 export function phasesInOrder<Some extends Phase>(steps: Readonly<Record<Some, unknown>>, rules = RULES): Some[] {
   return [...new Set(rules.map(({ phase }) => phase))].filter((phase): phase is Some => phase in steps);
+}
+
+const rulesByPolicy = new WeakMap<Policy, ReadonlyMap<Phase, readonly ListedRule[]>>();
+
+/** The rules of one phase that this policy turns on, in order. */
+export function activeRules<Now extends Phase>(policy: Policy, phase: Now): readonly (ListedRule & RuleIn<Now>)[] {
+  let byPhase = rulesByPolicy.get(policy);
+  if (!byPhase) {
+    const active = RULES.filter((rule) => rule.isOn?.(policy) ?? true);
+    byPhase = new Map(active.map(({ phase: each }) => [each, active.filter((rule) => rule.phase === each)]));
+    rulesByPolicy.set(policy, byPhase);
+  }
+  return (byPhase.get(phase) ?? []) as (ListedRule & RuleIn<Now>)[];
 }
 
 const descriptions = new WeakMap<Policy, readonly string[]>();

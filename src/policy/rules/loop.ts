@@ -7,6 +7,7 @@ export const LOOP_STOP_THAT_HOLDS = 3;
 export const loop = {
   code: 'loop',
   phase: 'session',
+  isOn: (policy) => Boolean(policy.loop),
   check: ({ chains }, { loop }) => (loop ? chains.map((steps) => checkLoop(loop, steps)).find(Boolean) : undefined),
   effect: 'stop',
   decidedBy: 'policy',

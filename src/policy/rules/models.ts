@@ -5,6 +5,7 @@ import { RUN_ENDS, type Rule } from './rule.ts';
 export const allowedModel = {
   code: 'model_not_allowed',
   phase: 'model',
+  isOn: ({ models }) => models.allow !== null,
   check({ model, others }, { models }) {
     if (models.allow === null) return undefined;
     // With only a list of models, as in a batch, no server falls back on a model of its own choosing.
@@ -31,8 +32,9 @@ export const allowedModel = {
 export const attestation = {
   code: 'route_mismatch',
   phase: 'served',
+  isOn: ({ models }) => models.attest,
   check({ asked, served }, { models }) {
-    if (!models.attest || isSameModel(models, asked, served)) return undefined;
+    if (isSameModel(models, asked, served)) return undefined;
     return {
       // The served name comes from the reply, so it stays out of what the client is shown.
       reason: `another model answered in place of "${printable(asked)}"`,

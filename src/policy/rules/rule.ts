@@ -100,6 +100,8 @@ export interface RuleIn<Now extends Phase> {
   /** Stable: clients, the ledger and grants know the rule by it. Rules may share one. */
   readonly code: string;
   readonly phase: Now;
+  /** Whether the policy turns the rule on. A rule without this is always checked. */
+  isOn?(policy: Policy): boolean;
   check(facts: Facts[Now], policy: Policy): Objection | undefined;
   /** A stop ends the session. A refusal is of this request alone. */
   readonly effect: 'stop' | 'refuse';

@@ -5,6 +5,8 @@ import type { RefusedSession, Rule } from './rule.ts';
 // Both limits grow with `loop.repeats`, which is 5 by default.
 const DEPTH_PER_REPEAT = 2;
 const CHARACTERS_PER_REPEAT = 2000;
+/** No setting or grant allows more ancestors, since each request walks them all to find their kills and budgets. */
+export const DEEPEST = 32;
 
 function grantCommand({ id }: RefusedSession): string {
   return `\`uhaa grant ${id} --symptoms loop --duration 10m --reason WHY\``;
@@ -13,24 +15,28 @@ function grantCommand({ id }: RefusedSession): string {
 export const nesting = {
   ...loop,
   phase: 'session',
+  isOn: () => true,
   check({ depth }, policy) {
-    const limit = DEPTH_PER_REPEAT * (policy.loop?.repeats ?? Infinity);
+    const isFinal = depth > DEEPEST;
+    const limit = isFinal ? DEEPEST : DEPTH_PER_REPEAT * (policy.loop?.repeats ?? Infinity);
     if (depth <= limit) return undefined;
     return {
       reason: `sub-agents are nested ${depth} deep, and the limit is ${limit}`,
       evidence: { kind: 'nesting', depth, limit },
+      isFinal,
     };
   },
   effect: 'refuse',
   describe: () => [],
   fixedWording: 'Sub-agents are nested too deeply. Do the work without another, or allow it with "uhaa grant".',
-  wayOut: (_objection, session) =>
-    `Do the work without another sub-agent. An operator can allow this one with ${grantCommand(session)}.`,
+  wayOut: ({ isFinal }, session) =>
+    `Do the work without another sub-agent.${isFinal ? '' : ` An operator can allow this one with ${grantCommand(session)}.`}`,
 } as const satisfies Rule;
 
 export const endlessReply = {
   ...nesting,
   phase: 'repetition',
+  isOn: loop.isOn,
   check({ characters }, policy) {
     const limit = CHARACTERS_PER_REPEAT * (policy.loop?.repeats ?? Infinity);
     if (characters < limit) return undefined;

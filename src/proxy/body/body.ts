@@ -15,6 +15,7 @@ export interface ReceivedBody {
   readonly isEncoded?: true;
 }
 
+export const NO_BODY: ReceivedBody = { raw: Buffer.alloc(0), decoded: Buffer.alloc(0) };
 export const LARGE_BYTES = 1024 * 1024;
 const SLOW_CHECK_MS = 10_000;
 const LEAST_BYTES_PER_CHECK = 10_000;

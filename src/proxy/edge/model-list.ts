@@ -3,7 +3,7 @@ import { namesModel } from '../../policy/models.ts';
 import type { Incoming } from '../exchange.ts';
 import { addressTo } from '../upstream/headers.ts';
 import { namedModels } from '../upstream/ranking.ts';
-import { firstListing, type Upstream } from '../upstream/upstream.ts';
+import { type Upstream, upstreamOf } from '../upstream/upstream.ts';
 
 const LIST_DEADLINE_MS = 5000;
 const LARGEST_LIST = 16 * 1024 * 1024;
@@ -16,7 +16,7 @@ export async function sendModelList(incoming: Incoming): Promise<void> {
   const lists = await Promise.all(
     listener.upstreams.map(async (upstream) => {
       const listed = await fetchList(incoming, upstream, listKey);
-      return listed.filter((entry) => firstListing(listener.upstreams, String(entry[nameKey])) === upstream);
+      return listed.filter((entry) => upstreamOf(listener.upstreams, String(entry[nameKey])) === upstream);
     }),
   );
   const entries = lists.flat();

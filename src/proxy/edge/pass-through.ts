@@ -5,14 +5,17 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type { Dispatcher } from 'undici';
 import { asFailure, Failure, tooLarge } from '../../base/failure.ts';
 import { readModelRequest } from '../../dialects/index.ts';
-import { isQuietRoute, readUnknownGet, readUnknownPost } from '../../dialects/unread.ts';
+import { isQuietRoute, readUnknownGet, readUnknownPost, routeName } from '../../dialects/unread.ts';
+import type { RequestFacts } from '../../policy/facts.ts';
+import type { ReceivedBody } from '../body/body.ts';
 import type { Incoming, Listener } from '../exchange.ts';
+import { unread } from '../kinds/unread.ts';
+import { govern } from '../pipeline.ts';
 import { addressTo, type Headers, headersForClient } from '../upstream/headers.ts';
 import { type Upstream, upstreamFor } from '../upstream/upstream.ts';
 import type { HaltGate } from './halts.ts';
 import { sendModelList } from './model-list.ts';
 import { isModelList, READS_ONLY } from './target.ts';
-import { admitUnread } from './unread.ts';
 
 /** These name a model, but are no reason to spend an upstream's key. */
 const ABOUT_A_MODEL = /\/(?:api\/show|count_tokens|input_tokens|rerank)$|:(?:count|compute)tokens$/;
@@ -61,12 +64,23 @@ async function passOn(incoming: Incoming, fastifyReply: FastifyReply, halts: Hal
     return fastifyReply.hijack();
   }
 
+  const namesModel = raw.method === 'POST' && ABOUT_A_MODEL.test(target.route);
+  // A POST that might ask a model for something is read whole, to see whether it does.
+  const mayGenerate = raw.method === 'POST' && !namesModel && !isQuiet(incoming);
+  const received = namesModel || mayGenerate ? await listener.bodies.read(raw, reply.raw) : undefined;
+  const generation = namesModel ? undefined : generationIn(incoming, received);
+  if (generation) {
+    fastifyReply.hijack();
+    await govern({ ...incoming, body: received }, unread(generation, routeName(raw.method ?? '', target.route)));
+    return fastifyReply;
+  }
+
+  const model = namesModel ? readModelRequest(target, received?.decoded ?? Buffer.alloc(0)).routingModel : '';
+  const upstream = upstreamFor(listener.upstreams, model);
+  const body = received?.raw ?? streamed(incoming);
+  if (reply.isOver) return fastifyReply.hijack();
   const clientGone = new AbortController();
   reply.raw.once('close', () => clientGone.abort());
-  const namesModel = raw.method === 'POST' && ABOUT_A_MODEL.test(target.route);
-  const { upstream, body } = await (namesModel ? routeByModel(incoming) : sendToFirst(incoming));
-  if (reply.isOver) return fastifyReply.hijack();
-  // Only now, so that what looks like generation is refused by the governor, and has its row.
   if (!READS_ONLY.has(raw.method)) halts.admit(incoming);
   const lendKey = listsModels || (raw.method === 'GET' && GEMINIS_MODELS.test(target.route));
   const { path, headers } = addressTo(upstream, incoming, { lendKey });
@@ -105,22 +119,14 @@ function relay(
   }
 }
 
-async function routeByModel(incoming: Incoming): Promise<{ upstream: Upstream; body: Buffer }> {
-  const { listener, raw, reply } = incoming;
-  const body = await listener.bodies.read(raw, reply.raw);
-  const request = readModelRequest(incoming.target, body.decoded ?? Buffer.alloc(0));
-  return { upstream: upstreamFor(listener.upstreams, request.routingModel), body: body.raw };
+function isQuiet({ raw, target }: Incoming): boolean {
+  return isQuietRoute(target.route) || FILE_TYPE.test(raw.headers['content-type'] ?? '');
 }
 
-/** A POST that might ask a model for something is read whole, to see whether it does. */
-async function sendToFirst(incoming: Incoming): Promise<{ upstream: Upstream; body: Buffer | Readable | null }> {
-  const { listener, raw, target, reply } = incoming;
-  const isQuiet = isQuietRoute(target.route) || FILE_TYPE.test(raw.headers['content-type'] ?? '');
-  const body = raw.method === 'POST' && !isQuiet ? await listener.bodies.read(raw, reply.raw) : undefined;
-  const fetches = raw.method === 'GET' ? readUnknownGet(target) : undefined;
-  const request = body ? readUnknownPost(target, target.route, body.decoded ?? body.raw) : fetches;
-  if (request) await admitUnread(incoming, request);
-  return { upstream: listener.upstreams[0], body: body?.raw ?? streamed(incoming) };
+/** Undefined unless the request looks like generation. */
+function generationIn({ raw, target }: Incoming, body: ReceivedBody | undefined): RequestFacts | undefined {
+  if (body) return readUnknownPost(target, target.route, body.decoded ?? body.raw);
+  return raw.method === 'GET' ? readUnknownGet(target) : undefined;
 }
 
 function streamed({ listener, raw, target }: Incoming): Readable | null {

@@ -3,10 +3,13 @@ import type { Socket } from 'node:net';
 import { type Duplex, pipeline } from 'node:stream';
 import type { FastifyInstance } from 'fastify';
 import { refused } from '../../base/failure.ts';
+import { routeName } from '../../dialects/unread.ts';
 import { bareRequest } from '../../policy/facts.ts';
-import type { Incoming } from '../exchange.ts';
+import { NO_BODY } from '../body/body.ts';
+import type { Ending, Exchange, Incoming, SentRequest } from '../exchange.ts';
+import { unread } from '../kinds/unread.ts';
+import { govern } from '../pipeline.ts';
 import { addressTo, type Headers, headersForClient } from '../upstream/headers.ts';
-import { admitUnread } from './unread.ts';
 
 const GEMINI_LIVE = /bidigenerate\w+$/;
 const offersUpgrade = new WeakSet<IncomingMessage>();
@@ -51,16 +54,30 @@ export function routeUpgrades(app: FastifyInstance): void {
 
 /** A WebSocket is joined to the first upstream, unread. While enforcing, a route that has plain HTTP too must use that. */
 export async function tunnel(incoming: Incoming): Promise<void> {
-  const { listener, raw, target, reply } = incoming;
+  const { listener, target } = incoming;
   if (target.dialect && listener.services.settings.mode === 'enforce') {
     // Codex falls back to HTTP on 426, and gives up on 400.
     throw refused('ambiguous_request', 'A WebSocket cannot be governed. Set the client to use plain HTTP.', 426);
   }
-  if (target.dialect || GEMINI_LIVE.test(target.route)) {
-    await admitUnread(incoming, { ...bareRequest('', 0), generates: false });
-    if (reply.isOver) return;
-  }
+  if (!target.dialect && !GEMINI_LIVE.test(target.route)) return connect(incoming);
+  const kind = unread({ ...bareRequest('', 0), generates: false }, routeName('GET', target.route));
+  return govern({ ...incoming, body: NO_BODY }, { ...kind, forwardAndWatch: connectUntilClosed });
+}
 
+function connectUntilClosed(exchange: Exchange<SentRequest>): Promise<Ending> {
+  const { context, reply } = exchange;
+  connect(exchange);
+  return new Promise((resolve) => {
+    reply.raw.once('finish', () => resolve({ outcome: 'failed' }));
+    context.onAbort((refusal) => {
+      resolve({ outcome: refusal ? 'refused' : 'abandoned', refusal });
+      reply.raw.destroy();
+    });
+  });
+}
+
+function connect(incoming: Incoming): void {
+  const { listener, raw, reply } = incoming;
   const [upstream] = listener.upstreams;
   const options = { ...addressTo(upstream, incoming, { lendKey: false }), method: 'GET', upgrade: 'websocket' };
   listener.dispatcher.dispatch(options, {

@@ -12,11 +12,7 @@ export function ignoresMessages(request: RequestFacts, { code }: Refusal): boole
 }
 
 /** Answers in place of a reply that has not begun. */
-export function refuse(
-  { listener, dialect, request, body, reply }: Exchange,
-  refusal: Refusal,
-  asError = false,
-): Ending {
+export function refuse({ listener, request, body, reply }: Exchange, refusal: Refusal, asError = false): Ending {
   if (refusal.standIn) {
     reply.send(request.refusal(refusal));
     return { outcome: 'replaced', refusal };
@@ -27,7 +23,7 @@ export function refuse(
   if (asError || isMalformed || listener.services.settings.refusal === 'error') {
     reply.headers['x-should-retry'] = 'false';
     reply.send(
-      dialect.error(
+      request.dialect.error(
         400,
         refusal.code,
         isMalformed ? refusal.text : prefixOf(refusal.code) + fixedWording(refusal.code, refusal.fixedWording),

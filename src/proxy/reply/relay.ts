@@ -62,12 +62,12 @@ export class Relay implements Dispatcher.DispatchHandler {
     this.#exchange = exchange;
     this.#forwarding = forwarding;
     this.#onEnd = onEnd;
-    exchange.context.onKill = (refusal) => {
+    exchange.context.onAbort((refusal) => {
       this.#refusal ??= refusal;
-      this.#report({ kind: 'refused' });
-    };
-    // A client that has had all of a reply of known length may leave a moment before the transfer ends.
-    exchange.reply.raw.once('close', () => this.begun?.outlet.hasSentAll || this.#end({ kind: 'abandoned' }));
+      if (refusal) this.#report({ kind: 'refused' });
+      // A client that has had all of a reply of known length may leave a moment before the transfer ends.
+      else if (!this.begun?.outlet.hasSentAll) this.#end({ kind: 'abandoned' });
+    });
   }
 
   onRequestStart(source: Dispatcher.DispatchController): void {

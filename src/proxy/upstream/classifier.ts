@@ -30,7 +30,7 @@ export async function classify(exchange: Exchange, router: Router, candidates: r
   const aside: Exchange = {
     ...exchange,
     at: Date.now(),
-    dialect: chat,
+    kind: { name: chat.name },
     request,
     context: await listener.services.governor.open({ beside: context, model: router.classifier }),
   };

@@ -1,4 +1,5 @@
 import { Failure } from '../../base/failure.ts';
+import { printable } from '../../base/text.ts';
 import { abridged } from '../../dialects/request/abridge.ts';
 import { DialectRequest } from '../../dialects/request/request.ts';
 import type { Route } from '../../governor/admission.ts';
@@ -7,9 +8,9 @@ import { classify } from './classifier.ts';
 import { rankModels } from './ranking.ts';
 
 /** Fills in `model: "auto"`, in the body or the URL, and changes nothing else. */
-export async function route(exchange: Exchange, mayAskModel: boolean): Promise<Route> {
-  const { listener, context, request, dialect, target } = exchange;
-  const { settings } = listener.services;
+export async function route(exchange: Exchange): Promise<Route> {
+  const { listener, context, request, target } = exchange;
+  const { settings, governor } = listener.services;
   const fitting = rankModels(listener.upstreamSettings, context.client.policy.models, request);
   const dead = await Promise.all(listener.upstreams.map(async (each) => (await each.seemsDead()) && each.settings));
   const alive = fitting.filter(({ upstream }) => !dead.includes(upstream));
@@ -21,8 +22,9 @@ export async function route(exchange: Exchange, mayAskModel: boolean): Promise<R
     throw new Failure(400, 'no_model_fits', message);
   }
 
+  // The classifier reads the task and costs money, so it is not asked for a request that will be refused.
   const advice =
-    settings.router && candidates.length > 1 && mayAskModel
+    settings.router && candidates.length > 1 && !(await governor.isHeldBack(context))
       ? await classify(exchange, settings.router, candidates)
       : undefined;
   const chosen = advice?.taken ?? first;
@@ -30,9 +32,10 @@ export async function route(exchange: Exchange, mayAskModel: boolean): Promise<R
   exchange.target = { ...target, path };
   const decoded = await abridged(body);
   exchange.body = { raw: body, decoded };
-  exchange.request = new DialectRequest(dialect, exchange.target, decoded, request.sender);
+  exchange.request = new DialectRequest(request.dialect, exchange.target, decoded, request.sender);
+  context.model = chosen.model;
+  context.session.model = printable(chosen.model);
   return {
-    model: chosen.model,
     reason: `chose ${chosen.model}: ${advice?.taken ? "the classifier's advice" : 'the cheapest that fits'}`,
     evidence: {
       model: chosen.model,

@@ -44,16 +44,20 @@ export function createUpstreams(
   return upstreams;
 }
 
-export function firstListing(upstreams: readonly Upstream[], model: string): Upstream | undefined {
-  return upstreams.find(({ settings }) => settings.models.some((glob) => namesModel(glob, model)));
+/** The first upstream that lists the model. A request that names no model goes to the first of all. */
+export function upstreamOf(upstreams: readonly Upstream[], model: string): Upstream | undefined {
+  return upstreams.find(({ settings }) => model === '' || settings.models.some((glob) => namesModel(glob, model)));
 }
 
-/** A request that names no model goes to the first upstream. */
-export function upstreamFor(upstreams: readonly Upstream[], model: string): Upstream {
-  const listing = model === '' ? upstreams[0] : firstListing(upstreams, model);
-  if (listing) return listing;
+export function noUpstreamFor(model: string): Failure {
   const message = `No upstream lists the model "${printable(model)}". Add it to the models of one of the upstreams.`;
-  throw new Failure(404, 'model_not_found', message);
+  return new Failure(404, 'model_not_found', message);
+}
+
+export function upstreamFor(upstreams: readonly Upstream[], model: string): Upstream {
+  const upstream = upstreamOf(upstreams, model);
+  if (!upstream) throw noUpstreamFor(model);
+  return upstream;
 }
 
 export class Upstream {

@@ -112,15 +112,6 @@ export async function familyOf(db: Queryable, id: string): Promise<string[]> {
   return [id, ...rows.map((row) => row.id)];
 }
 
-/** The session and all its ancestors, in no order, each with its parent and its number of standing grants. */
-export function lineOf(db: Queryable, id: string): Promise<{ id: string; parent: string | null; grants: number }[]> {
-  return db.read(sql`
-    WITH RECURSIVE line (id, parent) AS (
-      SELECT id, parent FROM uhaa_sessions WHERE id = ${id}
-      UNION SELECT above.id, above.parent FROM uhaa_sessions AS above JOIN line ON above.id = line.parent
-    ) SELECT id, parent, (SELECT count(*) FROM uhaa_grants WHERE session = line.id AND ${isStanding()}) AS grants FROM line`);
-}
-
 function isStanding(): Sql {
   return sql`revoked_at IS NULL AND expires_at > ${Date.now()}`;
 }

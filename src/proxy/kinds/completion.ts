@@ -1,0 +1,41 @@
+import { DialectRequest } from '../../dialects/request/request.ts';
+import type { Dialect } from '../../dialects/types.ts';
+import { agentOf } from '../../governor/sessions/names.ts';
+import type { RequestKind } from '../exchange.ts';
+import { Forwarding } from '../forward.ts';
+import { ignoresMessages, refuse } from '../reply/refuse.ts';
+import { wantsRouting } from '../upstream/ranking.ts';
+import { route } from '../upstream/router.ts';
+import { watch } from '../watch.ts';
+
+/** A request for text or tool calls, in a dialect whose reply we read and judge. */
+export function completion(dialect: Dialect): RequestKind<DialectRequest> {
+  return {
+    name: dialect.name,
+
+    read: ({ raw, target, client }, body) =>
+      new DialectRequest(dialect, target, body.decoded ?? body.raw, {
+        textCalls: client.policy.textCalls,
+        agent: agentOf(raw.headers['user-agent']),
+      }),
+
+    route: (exchange) =>
+      wantsRouting(exchange.request.model, exchange.listener.upstreamSettings) ? route(exchange) : undefined,
+
+    admit({ listener, context, request, body, fault }, applicant) {
+      const { governor } = listener.services;
+      // What was left out may be the prompt that says which of a reply's text is run.
+      const unread = request.lacksText &&
+        !request.flaw && { cause: 'the request has over 8 MB of text, and not all is read' };
+      const refusal = unread && governor.skipCheck(context, unread);
+      if (refusal) return refusal;
+      const flaw = body.decoded ? request.flaw?.reason : 'its Content-Encoding is unknown, or the data is broken';
+      const standIn = request.standInWriter(context.client.policy.toolMap);
+      return governor.admit(context, { ...applicant, flaw: fault === undefined ? flaw : undefined, standIn });
+    },
+
+    refuse: (exchange, refusal) => refuse(exchange, refusal, ignoresMessages(exchange.request, refusal)),
+
+    forwardAndWatch: (exchange) => watch(exchange, new Forwarding(exchange)),
+  };
+}
