@@ -5,6 +5,7 @@ import type { Adapter } from './adapter/types.ts';
 import { type Clock, systemClock } from './clock.ts';
 import { Identities } from './identities.ts';
 import type { Identity } from './identity.ts';
+import { Finding, Outcome, resolutionOf } from './pacing/records.ts';
 import type { Label } from './transport/identity-client.ts';
 import { type Log, ServerHealth } from './transport/server-health.ts';
 import type {
@@ -82,8 +83,11 @@ export function createGovernance(
       return block ? Promise.resolve(block) : identityOf(subject).ask(essentials(completion));
     },
     blocks: () => identities.blocks(),
-    file: (incident) => senderFor(incident.session).addErrand((errands) => errands.addIncident(incident)),
-    resolve: (finding, session) => senderFor(session).addErrand((errands) => errands.addResolution(finding)),
+    file(incident) {
+      senderFor(incident.session).send(new Finding(incident));
+      senderFor(incident.session).send(Outcome.ofIncident(incident));
+    },
+    resolve: (finding, session) => senderFor(session).send(resolutionOf(finding)),
     report: (completion, subject) => identityOf(subject).report(essentials(completion)),
     standingBlock(subject) {
       const own = subject && identities.find(subject.id);

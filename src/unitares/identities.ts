@@ -97,7 +97,7 @@ export class Identities {
     await within(deadlineMs / 3, drain('draining'), clock);
     await within((2 * deadlineMs) / 3, drain('hurrying'), clock);
     void drain('stopped');
-    if (this.#all().some(({ hasErrands }) => hasErrands))
+    if (this.#all().some(({ hasRecords }) => hasRecords))
       log.warn({}, 'some findings or outcomes were not sent to UNITARES');
     const unreported = this.pending;
     if (unreported > 0) log.warn({ unreported }, 'Stopping with reports that UNITARES has not recorded');

@@ -1,30 +1,31 @@
-import { Backlog } from './pacing/backlog.ts';
-import { type Errand, Errands } from './pacing/errands.ts';
-import { checkInArguments, type Report, type ReportBatch, sizeOf } from './pacing/reports.ts';
+import { CheckIn, type Note, type Report, ROUTINE } from './pacing/check-in.ts';
+import type { Message } from './pacing/message.ts';
+import { Outbox } from './pacing/outbox.ts';
 import { NORMAL_PACE, TokenBucket } from './pacing/token-bucket.ts';
-import { Waiters } from './pacing/waiters.ts';
 import { IdentityClient, type Label, type Predecessor } from './transport/identity-client.ts';
 import type { CallFailure } from './transport/reply.ts';
 import type { ServerHealth } from './transport/server-health.ts';
 import type { NoVerdict, Verdict } from './types.ts';
 import { VerdictState } from './verdict-state.ts';
 
-export interface Profile extends Label {
+interface Profile extends Label {
   /** The process's own identity. It keeps trying with no traffic, and so notices the end of an outage. */
   readonly resident?: boolean;
   /** For the log only. */
   readonly session?: string;
   /** The predecessor's UUID, where one is known by the time of onboarding. */
-  readonly predecessor?: (() => Promise<Predecessor | undefined>) | undefined;
+  predecessor?: (() => Promise<Predecessor | undefined>) | undefined;
 }
 
+const STATUS_CHECK: Note = { summary: 'uhaa-proxy: status check', complexity: ROUTINE };
 const FIRST_RETRY_MS = 500;
 const LONGEST_PAUSE_MS = { resident: 10_000, session: 600_000 };
 const LOSSES_BEFORE_SLOWING = 3;
-/** Steady traffic always has a report to send. Reports fold, so giving up a turn loses none. */
-const ERRANDS_YIELD_FOR_MS = 20_000;
 
-/** One UNITARES identity. It makes one call at a time, paced by a token bucket, and backs off when calls fail. */
+/**
+ * One UNITARES identity. Whatever it has to say goes into its outbox. One loop empties the outbox, a call at a time,
+ * as fast as the token bucket allows, and backs off when calls fail.
+ */
 export class Identity {
   readonly verdictState: VerdictState;
   /** Settles when an onboarding in flight does. */
@@ -33,20 +34,16 @@ export class Identity {
   readonly #server: ServerHealth;
   readonly #profile: Profile;
   readonly #client: IdentityClient;
-  readonly #waiters: Waiters;
   readonly #bucket = new TokenBucket();
-  readonly #backlog = new Backlog();
-  readonly #errands = new Errands();
-  readonly #onIdle: (() => void)[] = [];
-  #predecessor: Profile['predecessor'];
+  readonly #outbox = new Outbox();
+  /** The check-in of each request that waits for a verdict, and the function that answers the request. */
+  readonly #requests = new Map<CheckIn, (answer: Verdict | NoVerdict) => void>();
   /** `draining` ignores the token bucket, and `hurrying` also folds all that is left into one check-in. */
   #mode: 'running' | 'draining' | 'hurrying' | 'stopped' = 'running';
   #pendingAction: 'onboard' | 'release' | undefined;
-  #busy = false;
-  #sending: ReportBatch | undefined;
-  #timer: { readonly at: number; readonly cancel: () => void } | undefined;
+  #loop: Promise<void> | undefined;
+  #cancelTimer: (() => void) | undefined;
   #attemptedAt = 0;
-  #errandsYieldUntil = 0;
   /** The server did not take what the latest call carried, so the next one waits. */
   #wasTurnedAway = false;
   /** Failures in a row, and the kind of the latest. */
@@ -57,65 +54,60 @@ export class Identity {
   constructor(server: ServerHealth, profile: Profile) {
     this.#server = server;
     this.#profile = profile;
-    this.#predecessor = profile.predecessor;
     this.#client = new IdentityClient(server);
     this.verdictState = new VerdictState(server);
-    this.#waiters = new Waiters(server, this.verdictState, (report) => this.report(report));
-    this.usedAt = server.clock.now();
+    this.usedAt = this.#now;
   }
 
   get uuid(): string | null {
     return this.#client.uuid;
   }
 
+  /** The number of reports that the server has not recorded. */
   get pending(): number {
-    return this.#backlog.size + sizeOf(this.#sending);
+    return this.#outbox.checkIns.reduce((sum, { size }) => sum + size, 0);
   }
 
-  get hasErrands(): boolean {
-    return !this.#errands.isEmpty;
+  /** Some findings or outcomes are unsent. */
+  get hasRecords(): boolean {
+    return this.#outbox.messages.length > this.#outbox.checkIns.length;
   }
 
   /** Forgetting it would lose no report and lift no block. */
   get isDisposable(): boolean {
-    return !this.#busy && !this.#hasWork && this.#errands.isEmpty && !this.verdictState.isBlocked;
+    return !this.#loop && !this.#hasWork && !this.verdictState.isBlocked;
+  }
+
+  send(message: Message): void {
+    this.#outbox.add(message, this.#calls, this.#now);
+    this.touch();
   }
 
   report(report: Report): void {
-    const now = this.#use();
-    this.#backlog.add(report, this.#bucket.available(now));
-    this.#schedule(now);
+    this.send(this.#checkInFor(report));
   }
 
   /** Reports and returns the verdict. A request that is blocked never reaches the model, so its report is dropped. */
   ask(report: Report): Promise<Verdict | NoVerdict> {
-    const now = this.#use();
     this.#server.isConsulted = true;
-    if (this.#mode === 'running' && this.#bucket.available(now) > 0 && this.verdictState.isWorthWaiting) {
-      const answer = this.#waiters.add(report);
-      this.#schedule(now);
-      return answer;
+    if (this.#mode === 'running' && this.#calls > 0 && this.verdictState.isWorthWaiting) {
+      return this.#awaitVerdict(this.#checkInFor(report));
     }
     const answer = this.verdictState.current;
-    if (answer.action !== 'block') this.#backlog.add(report, this.#bucket.available(now));
-    this.#schedule(now);
+    if (answer.action === 'block') this.touch();
+    else this.report(report);
     return Promise.resolve(answer);
   }
 
-  addErrand(add: (errands: Errands) => void): void {
-    if (this.#errands.isEmpty) this.#errandsYieldUntil = this.#use() + ERRANDS_YIELD_FOR_MS;
-    add(this.#errands);
-    this.#schedule(this.#use());
-  }
-
-  /** Another's request depends on its verdict, so its probes must not slow down. */
+  /** Marks it as in use, which keeps its retries and status checks frequent. */
   touch(): void {
-    this.#schedule(this.#use());
+    this.usedAt = this.#now;
+    void this.wake();
   }
 
   /** Onboards without waiting for something to report. */
   open(): Promise<void> {
-    this.#use();
+    this.usedAt = this.#now;
     this.#pendingAction = this.#client.isOpen ? undefined : 'onboard';
     return this.#client.isOpen ? Promise.resolve() : this.wake();
   }
@@ -129,197 +121,184 @@ export class Identity {
   /** Sends what is left, and gives up when it is turned away. */
   drain(mode: 'draining' | 'hurrying' | 'stopped'): Promise<void> {
     if (this.#mode !== 'stopped') this.#mode = mode;
-    if (mode === 'stopped') this.#waiters.answerAll({ action: 'unavailable', reason: 'The adapter is closed' });
+    if (mode === 'stopped') this.#answerAll({ action: 'unavailable', reason: 'The adapter is closed' });
     return this.wake();
   }
 
-  /** Does whatever is due. Resolves when nothing more is due at once. */
+  /** Runs the loop if a call is due, and otherwise sets a timer for the next one. Resolves when none is due. */
   wake(): Promise<void> {
-    const idle = new Promise<void>((resolve) => this.#onIdle.push(resolve));
-    this.#schedule(this.#server.clock.now());
-    return idle;
+    if (this.#loop) return this.#loop;
+    this.#cancelTimer?.();
+    const waitMs = this.#dueAt() - this.#now;
+    if (waitMs <= 0) this.#loop = this.#runLoop();
+    else if (waitMs < Infinity) this.#cancelTimer = this.#server.clock.after(waitMs, () => void this.wake());
+    return this.#loop ?? Promise.resolve();
   }
 
-  #use(): number {
-    this.usedAt = this.#server.clock.now();
-    return this.usedAt;
+  get #now(): number {
+    return this.#server.clock.now();
   }
 
-  get #hasReports(): boolean {
-    return this.#backlog.size > 0 || this.#waiters.size > 0;
+  /** The number of calls that the token bucket allows now. */
+  get #calls(): number {
+    return this.#bucket.available(this.#now);
   }
 
   get #hasWork(): boolean {
-    return this.#hasReports || this.#hasErrand || this.#pendingAction !== undefined;
+    return this.#outbox.messages.length > 0 || this.#pendingAction !== undefined;
   }
 
-  get #hasErrand(): boolean {
-    const now = this.#server.clock.now();
-    return this.#mode === 'running' ? this.#errands.readyAt(now) <= now : !this.#errands.isEmpty;
-  }
-
-  /** Under a block, errands and pending actions wait. */
-  get #hasSomethingToSend(): boolean {
-    return this.verdictState.isBlocked ? this.#hasReports : this.#hasWork;
+  get #hasReports(): boolean {
+    return this.#outbox.checkIns.length > 0;
   }
 
   /**
-   * A call is due even with nothing to send: a blocked identity sends a status check, to hear of its resume.
-   * The server counts that as a check-in, so none is sent while observing, where no request waits on the answer.
+   * A status check is how a blocked identity hears of its resume, and the process's of the end of an outage. The server
+   * counts it as a check-in, so none is sent unless a request or a message depends on the answer.
    */
-  get #needsProbe(): boolean {
+  get #needsStatusCheck(): boolean {
     const { isConsulted, isDown, trouble } = this.#server;
     const { resident = false } = this.#profile;
+    if (this.verdictState.isBlocked) return isConsulted || this.#hasWork;
     if (resident && !this.#client.isOpen) return (trouble ?? this.verdictState.trouble) !== undefined;
-    return isConsulted && (this.verdictState.isBlocked || (resident && isDown));
+    return resident && isConsulted && isDown;
   }
 
-  #dueAt(now: number): number {
+  #dueAt(): number {
     if (this.#mode === 'stopped') return Infinity;
-    if (this.#waiters.size > 0) return now;
-    if (this.#mode !== 'running') return this.#hasSomethingToSend ? now : Infinity;
-    if (!this.#hasWork && !this.#needsProbe) return Math.max(now + 1, this.#errands.readyAt(now));
-    // An errand or a probe waits for two tokens, so that one is left for a request that needs a verdict.
-    const allowedAt = this.#bucket.readyAt(this.#hasReports ? 1 : 2, now);
-    if (this.#hasSomethingToSend && !this.#wasTurnedAway) return allowedAt;
-    return Math.max(allowedAt, this.#attemptedAt + this.#pauseMs());
+    if (this.#requests.size > 0) return 0;
+    const workAt = this.#workReadyAt();
+    if (this.#mode !== 'running') return workAt;
+    const retryAt = this.#attemptedAt + this.#pauseMs();
+    const sendAt = this.#wasTurnedAway ? Math.max(workAt, retryAt) : workAt;
+    // With no report to send, a call waits for two tokens, so that one is left for a request that needs a verdict.
+    const allowedAt = this.#bucket.readyAt(this.#hasReports ? 1 : 2, this.#now);
+    return Math.max(allowedAt, Math.min(sendAt, this.#needsStatusCheck ? retryAt : Infinity));
   }
 
-  /** The time between retries or probes. It grows while nobody uses the identity: 6 s after a quiet minute. */
+  /** Under a block, only check-ins are sent. */
+  #workReadyAt(): number {
+    if (this.verdictState.isBlocked) return this.#hasReports ? 0 : Infinity;
+    if (this.#pendingAction || (this.#mode !== 'running' && this.#hasWork)) return 0;
+    return this.#outbox.readyAt(this.#now);
+  }
+
+  /** The time between retries or status checks. It grows while nobody uses the identity: 6 s after a quiet minute. */
   #pauseMs(): number {
     const longest = LONGEST_PAUSE_MS[this.#profile.resident ? 'resident' : 'session'];
-    const pause = Math.min(
-      longest,
-      Math.max(NORMAL_PACE.intervalMs, Math.floor((this.#attemptedAt - this.usedAt) / 10)),
-    );
+    const quietMs = this.#attemptedAt - this.usedAt;
+    const pause = Math.min(longest, Math.max(NORMAL_PACE.intervalMs, Math.floor(quietMs / 10)));
     return this.#failures > 0 ? Math.min(pause, FIRST_RETRY_MS * 2 ** (this.#failures - 1)) : pause;
   }
 
-  #schedule(now: number): void {
-    if (this.#busy) return;
-    const at = this.#dueAt(now);
-    if (at !== this.#timer?.at || at <= now) {
-      this.#timer?.cancel();
-      this.#timer = undefined;
-    }
-    if (at <= now) {
-      this.#busy = true;
-      this.#server.concurrency.add({ isUrgent: () => this.#waiters.size > 0, run: () => this.#run() });
-      return;
-    }
-    if (at !== Infinity) this.#timer ??= { at, cancel: this.#server.clock.after(at - now, () => this.#onTimer()) };
-    while (this.#onIdle.length > 0) this.#onIdle.pop()?.();
-  }
-
-  #onTimer(): void {
-    this.#timer = undefined;
-    this.#schedule(this.#server.clock.now());
-  }
-
-  async #run(): Promise<void> {
-    if (this.#mode !== 'stopped') await this.#step();
-    this.#busy = false;
-    this.#attemptedAt = this.#server.clock.now();
-    this.#schedule(this.#attemptedAt);
+  async #runLoop(): Promise<void> {
+    const isUrgent = (): boolean => this.#requests.size > 0;
+    do {
+      await this.#server.concurrency.run(() => this.#step(), isUrgent);
+      this.#attemptedAt = this.#now;
+    } while (this.#dueAt() <= this.#now);
+    this.#loop = undefined;
+    await this.wake();
   }
 
   async #step(): Promise<void> {
-    if (this.#pendingAction === 'release' && !this.#hasReports && !this.#hasErrand && !this.verdictState.isBlocked) {
-      this.#pendingAction = undefined;
-      // Older servers have no such action, and presence lapses by itself, so the answer does not matter.
-      if (this.#client.isOpen) await this.#client.send('agent', { action: 'release_presence' });
-      return;
-    }
-    if (!this.#client.isOpen) {
+    if (this.#mode === 'stopped') return;
+    const isOnlyReleasing = this.#pendingAction === 'release' && this.#outbox.messages.length === 0;
+    if (!this.#client.isOpen && !isOnlyReleasing) {
       this.onboarding = this.#onboard();
       await this.onboarding;
       if (!this.#client.isOpen) return;
       // Onboarding may work while check-ins fail, so where one follows, its result decides whether the server is well.
-      if (!this.#hasReports) return this.#succeeded(false);
+      if (!this.#hasReports && this.#requests.size === 0) return this.#succeeded(false);
     }
-    const now = this.#server.clock.now();
-    const yields = this.#hasReports && (this.#waiters.size > 0 || now < this.#errandsYieldUntil);
-    const isErrandsTurn = this.#hasErrand && !yields && !this.verdictState.isBlocked;
-    const errand = isErrandsTurn && this.#errands.take(now, this.#mode !== 'running');
-    if (errand) this.#errandsYieldUntil = now + ERRANDS_YIELD_FOR_MS;
-    return errand ? this.#runErrand(errand) : this.#checkIn();
+    const { isBlocked, isStranded } = this.verdictState;
+    const calls = this.#mode === 'hurrying' ? 0 : this.#calls;
+    const state = { isBlocked, isClosing: this.#mode !== 'running' };
+    // With the binding lost, the server would file reports under another agent.
+    const message = isStranded ? undefined : this.#outbox.next(calls, this.#now, state);
+    if (message) return message instanceof CheckIn ? this.#checkIn(message) : this.#record(message);
+    if (this.#pendingAction !== 'release' || isBlocked) return this.#checkIn(this.#checkInFor(STATUS_CHECK));
+    this.#pendingAction = undefined;
+    // Version 2.19 has no such action, and presence lapses by itself, so the answer does not matter.
+    if (this.#client.isOpen) await this.#client.send('agent', { action: 'release_presence' });
   }
 
   async #onboard(): Promise<void> {
-    const predecessor = this.uuid ? { uuid: this.uuid, reason: 'explicit' as const } : await this.#predecessor?.();
-    const failure = await this.#client.open(this.#profile, predecessor);
+    const { name, session, predecessor } = this.#profile;
+    const parent = this.uuid ? { uuid: this.uuid, reason: 'explicit' as const } : await predecessor?.();
+    const failure = await this.#client.open(this.#profile, parent);
     if (this.#pendingAction === 'onboard') this.#pendingAction = undefined;
     if (failure) {
-      this.#bucket.spend(this.#server.clock.now());
+      this.#bucket.spend(this.#now);
       return this.#failed(failure, false);
     }
     // The closure keeps the parent identity in memory, and through it every ancestor.
-    this.#predecessor = undefined;
-    const { name, session } = this.#profile;
-    this.#server.log.info(
-      { identity: this.uuid, session, parent: predecessor?.uuid },
-      `UNITARES gave ${name} an identity`,
-    );
+    this.#profile.predecessor = undefined;
+    this.#server.log.info({ identity: this.uuid, session, parent: parent?.uuid }, `UNITARES gave ${name} an identity`);
   }
 
-  async #checkIn(): Promise<void> {
-    const { clock, deadlineMs } = this.#server;
-    const startedAt = clock.now();
-    const batch = this.#nextBatch(this.#mode === 'hurrying' ? 0 : this.#bucket.available(startedAt));
+  async #checkIn(checkIn: CheckIn): Promise<void> {
+    const startedAt = this.#now;
     this.#bucket.spend(startedAt);
-    this.#sending = batch;
-    const reply = await this.#client.checkIn(
-      checkInArguments(batch, { model: this.#profile.model, mode: this.#server.mode?.() }),
-    );
-    this.#sending = undefined;
-
-    const recorded = reply.kind === 'verdict' ? !reply.held : reply.recorded;
-    if (batch && !recorded && !this.#waiters.giveBack(batch)) this.#backlog.restore(batch);
-    const late = clock.now() - startedAt >= deadlineMs;
+    const reply = await this.#client.checkIn(checkIn.toArguments());
+    const late = this.#now - startedAt >= this.#server.deadlineMs;
+    if (reply.kind === 'verdict' ? !reply.held : reply.recorded) this.#outbox.remove(checkIn, this.#now);
     this.#server.emit({ type: 'checkin', outcome: reply.kind === 'verdict' ? reply.action : 'error' });
     if (reply.kind !== 'verdict') return this.#failed(reply, late);
 
-    const wasBlocked = this.verdictState.isBlocked;
     this.#losses = 0;
     this.#succeeded(late);
-    const verdict = this.verdictState.answered(reply, this.uuid ?? '', late);
     if (reply.held) this.#turnedAway();
-    else if (wasBlocked) this.#errands.goOn();
-    this.#waiters.share(verdict, this.#bucket.available(clock.now()) > 0);
-  }
-
-  #nextBatch(calls: number): ReportBatch | undefined {
-    // With the binding lost, the server would file reports under another agent.
-    if (this.verdictState.isStranded) return undefined;
-    // A waiting request goes first, but the last token is the backlog's, which steady traffic would otherwise starve.
-    if (calls > 1) return this.#waiters.lend() ?? this.#backlog.take(calls);
-    return this.#backlog.take(calls) ?? this.#waiters.lend();
-  }
-
-  async #runErrand({ tool, args, putBack, done }: Errand): Promise<void> {
-    const { clock, log } = this.#server;
-    this.#bucket.spend(clock.now());
-    const reply = await this.#client.send(tool, args);
-    if (reply.kind !== 'done' && reply.kind !== 'error') {
-      putBack();
-      return this.#failed(reply, false);
+    const verdict = this.verdictState.answered(reply, this.uuid ?? '', late);
+    // One verdict answers all who wait, except that an agent's own account is judged on its text if a call is left.
+    const canCallAgain = verdict.action !== 'block' && this.#calls > 0;
+    const unsent = this.#outbox.checkIns;
+    for (const [own, answer] of this.#requests) {
+      if (!(own.isExplicit && canCallAgain && unsent.includes(own))) answer(verdict);
     }
+  }
+
+  async #record(message: Message): Promise<void> {
+    this.#bucket.spend(this.#now);
+    const reply = await this.#client.send(message.tool, message.toArguments());
+    if (reply.kind !== 'done' && reply.kind !== 'error') return this.#failed(reply, false);
     this.#succeeded(false);
     if (reply.kind === 'error' && reply.isPassing) {
-      putBack();
-      this.#errands.postpone(clock.now());
-      if (this.#mode !== 'running') this.#turnedAway();
-      return;
+      return this.#mode === 'running' ? this.#outbox.postpone(this.#now) : this.#turnedAway();
     }
-    this.#errands.goOn();
+    this.#outbox.remove(message, this.#now);
     if (reply.kind === 'error') {
-      log.warn(
-        { identity: this.uuid, reason: reply.reason },
-        `UNITARES refused ${tool === 'record_result' ? 'an outcome' : 'a finding'}`,
-      );
+      const what = message.tool === 'record_result' ? 'an outcome' : 'a finding';
+      this.#server.log.warn({ identity: this.uuid, reason: reply.reason }, `UNITARES refused ${what}`);
     }
-    const event = done?.(reply.kind === 'done' ? reply.id : undefined);
+    const event = message.toEvent?.(reply.kind === 'done' ? reply.id : undefined);
     if (event) this.#server.emit(event);
+  }
+
+  #checkInFor(report: Report): CheckIn {
+    return new CheckIn(report, { model: this.#profile.model, mode: this.#server.mode?.() });
+  }
+
+  #awaitVerdict(checkIn: CheckIn): Promise<Verdict | NoVerdict> {
+    return new Promise((resolve) => {
+      const cancelDeadline = this.#server.startDeadline((reason) => {
+        const noVerdict = this.verdictState.failed({ kind: 'unreachable', reason }, true);
+        this.#requests.get(checkIn)?.(this.verdictState.block ?? noVerdict);
+      });
+      this.#requests.set(checkIn, (answer) => {
+        cancelDeadline();
+        this.#requests.delete(checkIn);
+        checkIn.isAwaited = false;
+        if (answer.action === 'block') this.#outbox.remove(checkIn, this.#now);
+        resolve(answer);
+      });
+      checkIn.isAwaited = true;
+      this.send(checkIn);
+    });
+  }
+
+  #answerAll(answer: Verdict | NoVerdict): void {
+    for (const respond of this.#requests.values()) respond(answer);
   }
 
   #succeeded(late: boolean): void {
@@ -336,8 +315,7 @@ export class Identity {
 
   #failed(failure: CallFailure, late: boolean): void {
     if (this.#mode === 'stopped') return;
-    const now = this.#server.clock.now();
-    if (failure.kind === 'binding_lost' && this.#rebind(now)) return;
+    if (failure.kind === 'binding_lost' && this.#rebind()) return;
     if (failure.kind === 'error' && failure.recorded) this.#wasTurnedAway = false;
     else this.#turnedAway();
     const isNews = ++this.#failures === 1 || failure.kind !== this.#failureKind;
@@ -345,8 +323,8 @@ export class Identity {
     const answer = this.verdictState.failed(failure, late);
 
     if (failure.kind === 'rate_limit' || failure.kind === 'loop') {
-      if (failure.kind === 'loop') this.#bucket.slowDown(now);
-      else this.#bucket.empty(now);
+      if (failure.kind === 'loop') this.#bucket.slowDown(this.#now);
+      else this.#bucket.empty(this.#now);
       this.#server.answered(late);
       // Being told to slow down is no outage: as with an empty bucket, the latest verdict holds.
       if (isNews && this.verdictState.verdict) this.verdictState.reached();
@@ -357,11 +335,11 @@ export class Identity {
       // One identity's lasting error, while others are answered, is not a new outage each time.
       this.#server.failed(failure.kind, failure.reason);
     }
-    this.#waiters.answerAll(this.verdictState.block ?? answer);
+    this.#answerAll(this.verdictState.block ?? answer);
   }
 
   /** Says whether a new identity is taken at once, in time for the requests that are waiting. */
-  #rebind(now: number): boolean {
+  #rebind(): boolean {
     this.#losses++;
     this.verdictState.unbound();
     if (!this.verdictState.isBlocked) {
@@ -371,7 +349,7 @@ export class Identity {
       this.#pendingAction ??= 'onboard';
     }
     // Each try may mint an identity on the server.
-    if (this.verdictState.isBlocked || this.#losses >= LOSSES_BEFORE_SLOWING) this.#bucket.slowDown(now);
-    return this.#bucket.available(now) > 0;
+    if (this.verdictState.isBlocked || this.#losses >= LOSSES_BEFORE_SLOWING) this.#bucket.slowDown(this.#now);
+    return this.#calls > 0;
   }
 }

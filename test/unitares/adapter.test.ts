@@ -90,14 +90,14 @@ test('outcomes survive an outage, are sent as counts, and come before the releas
   const { adapter, unitares, changes } = await host({}, { presence: true });
   await adapter.startSession('s');
   await unitares.stop();
-  for (const status of ['ok', 'ok', 'error'] as const) adapter.outcome('s', 'bash', status);
+  for (const status of ['error', 'ok', 'ok'] as const) adapter.outcome('s', 'bash', status);
   await expect.poll(changes).toEqual(['outage']);
   await unitares.start();
   await adapter.close();
 
   expect(unitares.outcomes.map(({ summary, args }) => [summary, args.detail])).toEqual([
-    ['task_completed', { tool_name: 'bash', status: 'ok', count: 2 }],
     ['task_failed', { tool_name: 'bash', status: 'error', count: 1 }],
+    ['task_completed', { tool_name: 'bash', status: 'ok', count: 2 }],
   ]);
   const own = unitares.calls.filter((call) => call.args.client_session_id === unitares.identities[0].binding);
   expect(own.at(-1)?.tool).toBe('agent');

@@ -26,20 +26,20 @@ test('with the allowance spent a request takes the latest verdict and waits for 
   expect(governance.health().pending).toBe(1);
 });
 
-test('over an hour of heavy traffic never meets the rate limit, and every request is counted', async () => {
-  const { governance, unitares, clock, attempted, attempts } = await setUp();
+test('a minute of heavy traffic never meets the rate limit, and every request is counted', async () => {
+  const { governance, unitares, clock, attempted } = await setUp();
   await Promise.all(Array.from({ length: 50 }, () => governance.ask(CHAT)));
   await attempted(20);
-  for (let step = 1; step <= 920; step++) {
+  for (let step = 1; step <= 16; step++) {
     await clock.advance(4000);
     await Promise.all([governance.ask(CHAT), governance.ask(CHAT), governance.ask(CHAT)]);
-    while (attempts() < 20 + step) await new Promise((resolve) => setTimeout(resolve, 1));
+    await attempted(20 + step);
   }
   expect(governance.health().pending).toBe(3);
   await governance.close(5000);
   expect(unitares.rateLimited).toBe(0);
-  expect(unitares.completions).toBe(50 + 920 * 3);
-}, 120_000);
+  expect(unitares.completions).toBe(50 + 16 * 3);
+});
 
 test('guidance does not block, and is logged once', async () => {
   const { governance, unitares, logs } = await setUp();

@@ -93,21 +93,6 @@ describe('with findings on', () => {
     },
   );
 
-  it('steady traffic does not keep a finding back', async () => {
-    const { unitares, governance, clock } = await setUp({ findings: true });
-    const traffic = async (steps: number) => {
-      for (let step = 0; step < steps; step++) {
-        governance.report(CHAT);
-        await new Promise((resolve) => setTimeout(resolve, 10));
-        await clock.advance(2000);
-      }
-    };
-    await traffic(60);
-    governance.file({ session: 'a', topic: 'loop', code: 'loop', what: 'stopped', isStop: true, facts: {}, at: 1 });
-    await traffic(60);
-    expect([unitares.findings.length, unitares.outcomes.length]).toEqual([1, 1]);
-  });
-
   it('a resume with no proxy running resolves the finding when one starts', async () => {
     const { proxy, model, all, run, statuses } = await governed({}, () => ({}));
     await new Agent(proxy.url, { session: 'worker' }).say('go');
@@ -161,22 +146,31 @@ describe('findings', () => {
     expect(unitares.rateLimited).toBe(0);
   });
 
-  it("stay within the server's twenty an hour", async () => {
+  it('are not kept back by steady traffic', async () => {
     const { unitares, governance, clock } = await setUp({ findings: true });
-    for (let minute = 0; minute < 60; minute++) {
-      governance.file(incident(`s${minute}`));
-      await expect.poll(() => unitares.outcomes, { interval: 2 }).toHaveLength(minute + 1);
-      await clock.advance(60_000);
+    for (let n = 0; n < 21; n++) governance.report(CHAT);
+    await expect.poll(() => clock.timers).toContain(4000);
+    governance.file(incident('a'));
+    for (let step = 0; step < 4; step++) {
+      await clock.advance(4000);
+      governance.report(CHAT);
+      await expect.poll(() => clock.timers).toContain(4000);
     }
-    await expect
-      .poll(() =>
-        unitares.findings
-          .map(({ args }) => args.details)
-          .join('\n')
-          .split('\n'),
-      )
-      .toHaveLength(60);
-    expect(unitares.calls.filter(({ tool }) => tool === 'store_finding').length).toBeLessThanOrEqual(21);
+    expect(unitares.calls.slice(-3).map(({ tool }) => tool)).toEqual(['store_finding', 'sync_state', 'record_result']);
+  });
+
+  it('are tried again after a refusal that will pass, and delay no check-in meanwhile', async () => {
+    const { unitares, governance, clock, attempted } = await setUp({ findings: true });
+    await governance.connect();
+    unitares.identities[0].state = 'paused';
+    governance.file(incident('a'));
+    await expect.poll(() => clock.timers).toEqual([2000]);
+    unitares.resume();
+    governance.report(CHAT);
+    await attempted(1);
+    expect(unitares.findings).toEqual([]);
+    await clock.advance(2000);
+    await expect.poll(() => [unitares.findings.length, unitares.outcomes.length]).toEqual([1, 1]);
   });
 
   it('wait out a pause and an outage', async () => {

@@ -38,7 +38,7 @@ export class ManualClock implements Clock {
 /** Governance against a stand-in, both on one manual clock. */
 export async function setUp(
   settings: Partial<UnitaresSettings> = {},
-  options: StandInOptions & { path?: string } = {},
+  options: StandInOptions & { path?: string; mode?: () => string } = {},
 ) {
   const clock = new ManualClock();
   const unitares = await startUnitares({ now: clock.now, ...options });
@@ -50,10 +50,16 @@ export async function setUp(
     pino({}, { write: (line) => void logs.push(line) }),
     (event) => void events.push(event),
     clock,
+    options.mode,
   );
   onTestFinished(async () => {
+    // With no time to close in, nothing that a test left unsent is sent.
+    let isClosed = false;
+    void governance.close(0).then(() => {
+      isClosed = true;
+    });
+    while (!isClosed) await clock.advance(0);
     await unitares.stop();
-    await governance.close(1000);
   });
   const attempts = () => events.filter((event) => event.type === 'checkin').length;
   return {

@@ -2,7 +2,8 @@ import { within } from '../../base/deadline.ts';
 import { printable } from '../../base/text.ts';
 import type { Identities } from '../identities.ts';
 import type { Identity } from '../identity.ts';
-import { MAX_AFFERENTS, type Note, ROUTINE } from '../pacing/reports.ts';
+import { MAX_AFFERENTS, type Note, ROUTINE } from '../pacing/check-in.ts';
+import { Outcome } from '../pacing/records.ts';
 import { loadSdk } from '../transport/channel.ts';
 import type { Label } from '../transport/identity-client.ts';
 import type { ServerHealth } from '../transport/server-health.ts';
@@ -50,8 +51,7 @@ export function adapterFor(
       return { action: 'block', message: `[uhaa] No tool may run without a verdict. ${answer.reason}` };
     },
     report: (session, summary, measures) => identityOf(session).report(noteOf(summary, measures)),
-    outcome: (session, tool, status) =>
-      identityOf(session).addErrand((errands) => errands.addToolOutcome(printable(tool), status)),
+    outcome: (session, tool, status) => identityOf(session).send(Outcome.ofTool(printable(tool), status)),
     close: (limitMs = 5_000) => identities.close(limitMs),
   };
 }

@@ -1,32 +1,22 @@
-interface Job {
-  /** A request is waiting on it. */
-  isUrgent(): boolean;
-  /** Must not reject. */
-  run(): Promise<void>;
-}
-
 /** Every agent shares the server's pool of database connections, and a flood of check-ins exhausts it. */
 const MAX_IN_FLIGHT = 4;
 
-/** Caps the calls in flight across all identities. Each identity queues one job at most. */
+/** Caps the calls in flight across all identities. Each identity waits for one turn at most. */
 export class ConcurrencyLimit {
-  readonly #queue: Job[] = [];
+  readonly #waiting: { isUrgent(): boolean; start(): void }[] = [];
   #running = 0;
 
-  add(job: Job): void {
-    this.#queue.push(job);
-    this.#next();
+  /** `isUrgent` says that a request is waiting on the work, which then goes before other work. */
+  async run(work: () => Promise<void>, isUrgent: () => boolean): Promise<void> {
+    if (this.#running < MAX_IN_FLIGHT) this.#running++;
+    else await new Promise<void>((start) => this.#waiting.push({ isUrgent, start }));
+    await work().finally(() => this.#passOn());
   }
 
-  #next(): void {
-    if (this.#running >= MAX_IN_FLIGHT) return;
-    const urgent = this.#queue.findIndex((job) => job.isUrgent());
-    const [job] = this.#queue.splice(Math.max(urgent, 0), 1);
-    if (!job) return;
-    this.#running++;
-    void job.run().finally(() => {
-      this.#running--;
-      this.#next();
-    });
+  #passOn(): void {
+    const urgent = this.#waiting.findIndex((each) => each.isUrgent());
+    const [next] = this.#waiting.splice(Math.max(urgent, 0), 1);
+    if (next) next.start();
+    else this.#running--;
   }
 }

@@ -34,10 +34,6 @@ export class TokenBucket {
     this.#fullAt = Math.max(this.#fullAt, now) + this.#pace(now).intervalMs;
   }
 
-  refund(): void {
-    this.#fullAt -= this.#usual.intervalMs;
-  }
-
   empty(now: number): void {
     const { burst, intervalMs } = this.#pace(now);
     this.#fullAt = now + burst * intervalMs;

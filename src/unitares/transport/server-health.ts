@@ -3,7 +3,7 @@ import type { UnitaresSettings } from '../../config/settings.ts';
 import type { Clock } from '../clock.ts';
 import { ConcurrencyLimit } from '../pacing/concurrency-limit.ts';
 import type { GovernanceEvent, NoVerdict } from '../types.ts';
-import type { Tool } from './channel.ts';
+import { loadSdk, type Tool } from './channel.ts';
 import { Endpoint } from './endpoint.ts';
 import type { CallFailure } from './reply.ts';
 
@@ -36,6 +36,7 @@ export class ServerHealth {
   readonly #onEvent: (event: GovernanceEvent) => void;
   readonly #logged = new Set<string>();
   #outage: Outage | undefined;
+  /** Changes with each answer and each failure. */
   #version = 0;
 
   constructor(settings: UnitaresSettings, log: Log, onEvent: (event: GovernanceEvent) => void, clock: Clock) {
@@ -66,9 +67,22 @@ export class ServerHealth {
     return this.isDown && this.#outage?.cause === 'unreachable';
   }
 
-  /** Changes with each answer and each failure. */
-  get version(): number {
-    return this.#version;
+  /** Calls `onLate` once a request has waited too long for its verdict. Returns a function that cancels. */
+  startDeadline(onLate: (reason: string) => void): () => void {
+    const start = (): (() => void) => {
+      const version = this.#version;
+      return this.clock.after(this.deadlineMs, () => {
+        const reason =
+          `UNITARES at ${this.endpoint.address} gave no verdict within ${this.deadlineMs} ms; ` +
+          'check the server, or raise unitares.deadline';
+        // Requests that wait together count as one failure, and a server that has answered meanwhile is only busy.
+        if (this.#version === version) this.failed('late', reason);
+        onLate(reason);
+      });
+    };
+    // Loading our own code does not count against the server's deadline.
+    const started = loadSdk().then(start, start);
+    return () => void started.then((cancel) => cancel());
   }
 
   answered(late: boolean): void {
