@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
+import { isDeepStrictEqual } from 'node:util';
 import { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js';
 import { CallToolRequestSchema, ListToolsRequestSchema } from '@modelcontextprotocol/sdk/types.js';
@@ -18,6 +19,8 @@ export interface StandInOptions {
   strict?: boolean;
   /** Has presence release, as servers after 2.19 do. */
   presence?: boolean;
+  /** Remembers each `idempotency_key` with its content, as version 4.0 does. */
+  checkpoints?: boolean;
   tools?: string[];
   /** Which of `/mcp/` and `/mcp` it serves, and the status that it gives the other. */
   route?: string;
@@ -56,7 +59,9 @@ const ERRORS = {
   lock: refusal('LOCK_TIMEOUT', 'The identity is locked'),
   loop: refusal('RESOURCE_LOCKED', 'Cooling down after a loop', { error_type: 'loop_detected' }),
   pool: refusal('CONNECTION_ERROR', 'No database connection is free'),
-  // These three are as later servers' source has them.
+  // The rest are as later servers' source has them.
+  replay: { success: true, checkpoint: { status: 'accepted', idempotent_replay: true } },
+  conflict: refusal('CHECKPOINT_KEY_CONFLICT', 'The key belongs to other content'),
   unassessed: { success: true, checkpoint: { status: 'accepted', assessment: { status: 'not_requested' } } },
   assessment: refusal('CHECKPOINT_ASSESSMENT_FAILED', 'Accepted, but not assessed'),
   lookup: { success: true, status: 'identity_required', surface_context: { identity_resolution: 'failed' } },
@@ -84,6 +89,8 @@ export class UnitaresStandIn {
   refuseHost = false;
   /** Every check-in gets this error, or this body in place of a verdict. */
   failWith: keyof typeof ERRORS | object | undefined;
+  /** Tools run, but the connection is cut before their answer. */
+  losesAnswers = false;
   /** Takes over the HTTP exchange. */
   intercept: ((request: IncomingMessage, response: ServerResponse) => void) | undefined;
   readonly #options: StandInOptions;
@@ -207,7 +214,9 @@ export class UnitaresStandIn {
       this.inFlight--;
       if (request.socket.destroyed) return { content: [] };
       if (!tools.includes(name)) return { isError: true, content: [{ type: 'text', text: `Unknown tool: ${name}` }] };
-      return { content: [{ type: 'text', text: JSON.stringify(this.#call(name, args)) }] };
+      const answer = JSON.stringify(this.#call(name, args));
+      if (this.losesAnswers) request.socket.destroy();
+      return { content: [{ type: 'text', text: answer }] };
     });
     const transport = new StreamableHTTPServerTransport({
       sessionIdGenerator: undefined,
@@ -258,6 +267,9 @@ export class UnitaresStandIn {
     if (this.failWith) return typeof this.failWith === 'string' ? ERRORS[this.failWith] : this.failWith;
     if (identity.state === 'paused') return refusal('AGENT_PAUSED', 'The agent is paused');
     if (identity.state === 'archived') return refusal('AGENT_ARCHIVED', 'The agent is archived');
+    const hasSameKey = ({ args }: Recorded) => args.idempotency_key === record.args.idempotency_key;
+    const earlier = this.#options.checkpoints && this.checkins.find(hasSameKey);
+    if (earlier) return isDeepStrictEqual(earlier.args, record.args) ? ERRORS.replay : ERRORS.conflict;
     this.checkins.push(record);
     let decision = { action: 'proceed', sub_action: 'approve', reason: 'Risk is low' };
     if (this.#guidance) decision = { action: 'proceed', sub_action: 'guide', reason: this.#guidance };

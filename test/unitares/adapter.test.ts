@@ -145,3 +145,9 @@ test('neither ending a session nor compacting it escapes its block', async () =>
   expect(await adapter.gate('b', 'bash')).toMatchObject({ action: 'block' });
   expect(unitares.identities).toHaveLength(1);
 });
+
+test('a closed gate lets a tool run when the server accepts the check-in with no assessment', async () => {
+  const { adapter, unitares } = await host({ onError: 'closed' });
+  unitares.failWith = { success: true, checkpoint: { status: 'accepted' } };
+  expect(await adapter.gate('s', 'bash')).toBeNull();
+});

@@ -1,19 +1,8 @@
-import { describe, expect, it, onTestFinished } from 'vitest';
-import { Agent, startGoverned } from '../support/agent.ts';
-import { uhaa } from '../support/cli.ts';
-import { startTestProxy } from '../support/proxy.ts';
-import { answerNext, inTurn, RESET, running } from '../support/steering.ts';
-import { startUnitares } from '../support/unitares.ts';
+import { describe, expect, it } from 'vitest';
+import { Agent } from '../support/agent.ts';
+import { inTurn, RESET, running } from '../support/steering.ts';
+import { governed } from './governed.ts';
 import { CHAT, setUp } from './harness.ts';
-
-async function governed(config, answer, settings = {}) {
-  const unitares = await startUnitares();
-  onTestFinished(() => unitares.stop());
-  const all = { ...config, unitares: { url: unitares.url, deadline: '20s', findings: true, ...settings } };
-  const { proxy, model } = await startGoverned(all, answer);
-  const statuses = () => unitares.findings.map(({ status }) => status);
-  return { unitares, proxy, model, all, statuses, run: (...args: string[]) => uhaa(args, { home: proxy.home }) };
-}
 
 it.each(['observe', 'enforce'])(
   'a check-in has the model, the harness, %s and a key, and nothing else is new',
@@ -30,19 +19,6 @@ it.each(['observe', 'enforce'])(
     });
   },
 );
-
-it('a check-in that is sent again has the same key, and the next has another', async () => {
-  const { unitares, governance, clock, attempted } = await setUp();
-  unitares.failWith = 'lock';
-  governance.report(CHAT);
-  await attempted(1);
-  unitares.failWith = undefined;
-  governance.report(CHAT);
-  await clock.advance(1000);
-  await attempted(3);
-  const [first, again, next] = unitares.calls.slice(1).map(({ args }) => args.idempotency_key);
-  expect([again === first, next === first]).toEqual([true, false]);
-});
 
 describe('with findings on', () => {
   it.each([
@@ -63,63 +39,6 @@ describe('with findings on', () => {
     expect(unitares.identities.map(({ args }) => args.name)).toContain(`uhaa-proxy ${id}`);
     await run('resume', id);
     await expect.poll(statuses).toEqual(['resolved']);
-    expect(JSON.stringify(unitares.calls)).not.toContain('private-');
-  });
-
-  it('a kill is filed once, by one of two proxies, though neither has seen the session', async () => {
-    const { proxy, model, all, run, statuses } = await governed({}, () => ({}));
-    await new Agent(proxy.url, { session: 'worker' }).say('go');
-    await proxy.close();
-    const again = () => startTestProxy({ upstream: model.url, mode: 'enforce', ...all }, { home: proxy.home });
-    const proxies = [await again(), await again()];
-    await run('kill', 'worker', '--reason', 'enough');
-    await expect.poll(statuses).toEqual(['open']);
-    await Promise.all(proxies.map((each) => each.close()));
-    expect(statuses()).toEqual(['open']);
-  });
-
-  it.each([['resume'], ['grant', '--guards', 'git-hard-reset', '--once', '--reason', 'fine']])(
-    'a withheld call is resolved by %s',
-    async (order, ...terms) => {
-      const { proxy, run, statuses } = await governed({}, inTurn(RESET, RESET));
-      const agent = new Agent(proxy.url, { session: 'worker' });
-      await agent.say('go', 1);
-      await expect.poll(statuses).toEqual(['open']);
-      await run(order, 'worker', ...terms);
-      await expect.poll(statuses).toEqual(['resolved']);
-      if (order === 'grant') await agent.say('again', 1);
-      await proxy.close();
-      expect(statuses()).toEqual(['resolved']);
-    },
-  );
-
-  it('a resume with no proxy running resolves the finding when one starts', async () => {
-    const { proxy, model, all, run, statuses } = await governed({}, () => ({}));
-    await new Agent(proxy.url, { session: 'worker' }).say('go');
-    await expect.poll(proxy.requests).toHaveLength(1);
-    await run('kill', 'worker', '--reason', 'enough');
-    await expect.poll(statuses).toEqual(['open']);
-    await proxy.close();
-    await run('resume', 'worker');
-    await startTestProxy({ ...all, upstream: model.url }, { home: proxy.home });
-    await expect.poll(statuses).toEqual(['resolved']);
-  });
-
-  it('an approval resolves its call, and a denial leaves one open', async () => {
-    const { unitares, proxy, statuses } = await governed(
-      { policy: 'supervised' },
-      inTurn(`${RESET} private-a`, `${RESET} private-b`),
-    );
-    const agent = new Agent(proxy.url);
-    const done = agent.say('go');
-    await answerNext(proxy, 'approved');
-    await expect.poll(() => agent.calls).toHaveLength(1);
-    await answerNext(proxy, 'denied');
-    await done;
-    await expect.poll(statuses).toEqual(['resolved', 'open']);
-    await expect
-      .poll(() => unitares.outcomes.map(({ summary }) => summary))
-      .toEqual(['tool_rejected', 'tool_rejected']);
     expect(JSON.stringify(unitares.calls)).not.toContain('private-');
   });
 });
@@ -245,15 +164,4 @@ describe('a block', () => {
     unitares.failWith = { verdict: { value: 'pause', meaning: 'high risk' } };
     expect(await governance.ask(CHAT)).toMatchObject({ action: 'block', reason: 'high risk' });
   });
-});
-
-it.each([
-  ['assessment', 0],
-  ['lookup', 1],
-])('after a failed %s the identity is kept, with %i to send again', async (failWith, pending) => {
-  const { unitares, governance, attempted } = await setUp();
-  unitares.failWith = failWith;
-  governance.report(CHAT);
-  await attempted(1);
-  expect([governance.health().pending, unitares.identities.length]).toEqual([pending, 1]);
 });

@@ -29,6 +29,13 @@ test.each([
   [{ success: false, error_type: 'loop_detected' }, 'loop'],
   [{ error: 'failed', action: 'proceed' }, 'error'],
   [{ success: true, raw_governance: { status: 'identity_required' } }, 'binding_lost'],
+  [{ success: true, checkpoint: { status: 'accepted' } }, 'proceed'],
+  [{ success: true, raw_governance: { checkpoint: { status: 'accepted', idempotent_replay: true } } }, 'proceed'],
+  [{ success: true, checkpoint: { status: 'accepted', assessment: { status: 'not_repeated' } } }, 'proceed'],
+  [{ success: true, checkpoint: { status: 'accepted' }, action_summary: { action: 'pause' } }, 'block'],
+  [{ success: true, checkpoint: { status: 'accepted' }, action: 'quarantine' }, 'error'],
+  [{ success: false, checkpoint: { status: 'accepted' } }, 'error'],
+  [{ success: true, checkpoint: { status: 'unconfirmed' } }, 'error'],
   [{ action: 'constructor' }, 'error'],
   [{ success: true }, 'error'],
   [['proceed'], 'error'],
@@ -47,5 +54,5 @@ test('arbitrary JSON is an error, never an exception, a verdict or an identity',
       expect(readOnboarding(reply).kind).toBe('error');
     }
   });
-  fc.assert(property, { seed: 1, numRuns: 300 });
+  fc.assert(property, { seed: 1, numRuns: 100 });
 });

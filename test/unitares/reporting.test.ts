@@ -179,3 +179,53 @@ test('closing gives up on a silent server at the deadline, says what was lost an
   expect(changes()).toEqual([]);
   expect((await governance.ask(CHAT)).action).toBe('unavailable');
 });
+
+test('a check-in that is sent again has the same key, and the next has another', async () => {
+  const { unitares, governance, clock, attempted } = await setUp();
+  unitares.failWith = 'lock';
+  governance.report(CHAT);
+  await attempted(1);
+  unitares.failWith = undefined;
+  governance.report(CHAT);
+  await clock.advance(1000);
+  await attempted(3);
+  const [first, again, next] = unitares.calls.slice(1).map(({ args }) => args.idempotency_key);
+  expect([again === first, next === first]).toEqual([true, false]);
+});
+
+test.each([
+  ['assessment', 0],
+  ['conflict', 0],
+  ['lookup', 1],
+])('after the error %s the identity is kept, with %i to send again', async (failWith, pending) => {
+  const { unitares, governance, attempted } = await setUp();
+  unitares.failWith = failWith;
+  governance.report(CHAT);
+  await attempted(1);
+  expect([governance.health().pending, unitares.identities.length]).toEqual([pending, 1]);
+});
+
+test.each(['observe', 'enforce'])(
+  'a check-in whose answer was lost is recorded once and ends the outage, with the mode then set to %s',
+  async (laterMode) => {
+    let mode = 'observe';
+    const { governance, unitares, clock, attempted, changes } = await setUp(
+      {},
+      { checkpoints: true, mode: () => mode },
+    );
+    await governance.connect();
+    unitares.losesAnswers = true;
+    governance.report(CHAT);
+    await attempted(1);
+    unitares.losesAnswers = false;
+    mode = laterMode;
+    await clock.advance(500);
+    await attempted(2);
+
+    expect(governance.health()).toMatchObject({ state: 'ok', pending: 0 });
+    expect(changes()).toEqual(['outage', 'recovered']);
+    expect(unitares.completions).toBe(1);
+    expect((await governance.ask(CHAT)).action).toBe('proceed');
+    expect(unitares.checkins[1].args.provenance_context.governance_mode).toBe(laterMode);
+  },
+);

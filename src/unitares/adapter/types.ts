@@ -31,7 +31,10 @@ export interface Measures {
   readonly afferents?: Readonly<Record<string, number>> | undefined;
 }
 
-/** UNITARES for an agent host. Each method takes the host's own id for the session, which is never sent. None rejects. */
+/**
+ * UNITARES for an agent host. Each method takes the host's own id for the session, which is never sent. None rejects.
+ * Servers after 3.5 store the first 500 characters of each summary, so keep secrets out of it.
+ */
 export interface Adapter {
   /** Gives the session an identity and returns its UUID, or null if there is none yet. Safe to repeat. */
   startSession(session: string, options?: SessionOptions): Promise<string | null>;

@@ -32,6 +32,8 @@ const HOLDS = new Map<unknown, 'paused' | 'archived'>([
   ['AGENT_ARCHIVED', 'archived'],
 ]);
 const PASSING_CODES: readonly unknown[] = ['AGENT_PAUSED', 'LOCK_TIMEOUT', 'CONNECTION_ERROR', 'TIMEOUT'];
+/** After these errors the server has the check-in. A conflict means that it has one with the same key. */
+const RECORDED_CODES: readonly unknown[] = ['CHECKPOINT_ASSESSMENT_FAILED', 'CHECKPOINT_KEY_CONFLICT'];
 const ACTIONS = new Map<unknown, Verdict['action']>([
   ...['pause', 'reject', 'block', 'stop'].map((word) => [word, 'block'] as const),
   ...['guide', 'caution'].map((word) => [word, 'guide'] as const),
@@ -46,9 +48,10 @@ export function readVerdict(result: unknown): VerdictReply | CallFailure {
   const failure = readFailure(result);
   if (failure) return failure;
 
-  // With assessment off, the server holds nobody whose check-in it accepts.
-  const isUnassessed = isAccepted(top, body) && asObject(checkpointOf(top, body).assessment).status === 'not_requested';
-  const action = ACTIONS.get(finalAction(top, body)?.toLowerCase()) ?? (isUnassessed ? 'proceed' : undefined);
+  // The server refuses a paused identity before it accepts a check-in. So an accepted one is not held, even if it has
+  // no verdict because assessment is off or because the server already had it.
+  const word = finalAction(top, body) ?? (isAccepted(top, body) ? 'proceed' : '');
+  const action = ACTIONS.get(word.toLowerCase());
   if (!action) return { kind: 'error', reason: 'its reply held no verdict', recorded: true };
   const parts = [top.action_summary, top.state_summary, body.decision, body, body.policy_evaluation];
   const guided = firstText(...parts.map((part) => asObject(part).sub_action))?.toLowerCase() === 'guide';
@@ -82,7 +85,7 @@ export function readFailure(result: unknown): CallFailure | undefined {
     const reason = firstText(top.error, isError && text) ?? 'it refused the call';
     if (top.error_type === 'loop_detected') return { kind: 'loop', reason };
     if (top.error_code === 'RATE_LIMIT_EXCEEDED') return { kind: 'rate_limit', reason };
-    if (top.error_code === 'CHECKPOINT_ASSESSMENT_FAILED' || isAccepted(top, body))
+    if (RECORDED_CODES.includes(top.error_code) || isAccepted(top, body))
       return { kind: 'error', reason, recorded: true };
     // Findings have a limit of their own, with no code.
     const isPassing = PASSING_CODES.includes(top.error_code) || /rate limit/i.test(reason);
@@ -103,12 +106,8 @@ export function readReceipt(result: unknown): CallFailure | { readonly kind: 'do
   return readFailure(result) ?? { kind: 'done', id: firstText(body.discovery_id, top.discovery_id) };
 }
 
-function checkpointOf(top: Json, body: Json): Json {
-  return asObject(top.checkpoint ?? body.checkpoint);
-}
-
 function isAccepted(top: Json, body: Json): boolean {
-  return checkpointOf(top, body).status === 'accepted';
+  return asObject(top.checkpoint ?? body.checkpoint).status === 'accepted';
 }
 
 /** From the most to the least authoritative: a policy's recommendation counts only where nothing says what was done. */
