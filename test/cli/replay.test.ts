@@ -3,23 +3,24 @@ import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { Agent, call, startGoverned } from '../support/agent.ts';
 import { scratchHome, uhaa } from '../support/cli.ts';
+import { startGovernor } from '../support/governor.ts';
 
 const usage = { input: 90, output: 10 };
 
 /** Twelve steps of a loop and twelve of progress, observed with no rules at all. */
 async function recordTraffic() {
-  const { proxy } = await startGoverned({ mode: 'observe', policy: 'none' }, () => ({ calls: [call('bash')], usage }));
+  const governor = await startGovernor({ mode: 'observe', policy: 'none' }, () => ({ calls: [call('bash')], usage }));
   let progress = 0;
-  await new Agent(proxy.url, { session: 'looper' }).say('go', 12);
-  await new Agent(proxy.url, { session: 'worker', model: 'big', result: () => `${++progress}` }).say('go', 12);
-  await expect.poll(proxy.requests).toHaveLength(24);
-  const [looper, worker] = new Set((await proxy.requests()).map(({ session }) => session));
-  await proxy.close();
+  await governor.agent({ session: 'looper' }).say('go', 12);
+  await governor.agent({ session: 'worker', model: 'big', result: () => `${++progress}` }).say('go', 12);
+  await expect.poll(governor.requests).toHaveLength(24);
+  const [looper, worker] = new Set((await governor.requests()).map(({ session }) => session));
+  await governor.services.close(10_000);
 
   const replay = async (yaml: string, ...args: string[]) => {
     const file = join(scratchHome(), 'other.yaml');
     writeFileSync(file, yaml);
-    return (await uhaa(['replay', '--config', file, ...args], { home: proxy.home })).stdout;
+    return (await uhaa(['replay', '--config', file, ...args], { home: governor.home })).stdout;
   };
   return { looper, worker, replay, json: async (yaml: string) => JSON.parse(await replay(yaml, '--json')) };
 }

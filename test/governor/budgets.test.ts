@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, describe, expect, it, vi } from 'vitest';
 import { resumeSession } from '../../src/operator/orders.ts';
 import { startGoverned } from '../support/agent.ts';
+import { startGovernor } from '../support/governor.ts';
 import { sendReply } from '../support/model-server.ts';
 import { startTestProxy, type TestProxy } from '../support/proxy.ts';
 import { DIALECTS, requestBody, scriptedReply } from '../support/wire.ts';
@@ -152,10 +153,10 @@ describe("a client's daily budget", () => {
 describe("a session's time", () => {
   it('counts gaps of up to five minutes, and no longer ones', async () => {
     vi.useFakeTimers({ toFake: ['Date'], shouldAdvanceTime: true });
-    const { proxy } = await startGoverned({ policy: { budget: { time: '10m' } } });
-    const after = (minutes: number) => {
+    const governor = await startGovernor({ policy: { budget: { time: '10m' } } });
+    const after = async (minutes: number) => {
       vi.setSystemTime(Date.now() + minutes * 60_000);
-      return refusalOf(proxy);
+      return (await governor.ask(HI, { headers: { 'x-uhaa-session': 's' } })).refusal;
     };
     expect([await after(0), await after(4), await after(600), await after(4), await after(4)]).toEqual([
       null,

@@ -1,33 +1,33 @@
 import { describe, expect, it } from 'vitest';
 import { grantSymptoms } from '../../src/operator/grants.ts';
 import { keptCall } from '../../src/policy/kept-call.ts';
-import { Agent, startGoverned } from '../support/agent.ts';
 import { uhaa } from '../support/cli.ts';
+import { startGovernor } from '../support/governor.ts';
 import { commandsOf, effectsIn, RESET, running } from '../support/steering.ts';
 
 async function session(config = {}) {
   let next: string[] = [];
-  const { proxy } = await startGoverned(config, () => running(...next));
+  const governor = await startGovernor(config, () => running(...next));
   const attempt = async (...commands: string[]) => {
     next = commands;
-    const agent = new Agent(proxy.url, { session: 'worker' });
+    const agent = governor.agent({ session: 'worker' });
     agent.turns.push({ role: 'person', text: `go ${Math.random()}` });
     return agent.step();
   };
   await attempt();
-  await expect.poll(proxy.requests).toHaveLength(1);
+  await expect.poll(governor.requests).toHaveLength(1);
   return {
-    proxy,
+    governor,
     attempt,
     passes: async (...commands: string[]) => (await attempt(...commands)).calls.length > 0,
-    grant: (terms) => proxy.services.ledger.query((store) => grantSymptoms(store, 'worker', terms)),
-    run: (...args: string[]) => uhaa(args, { home: proxy.home }),
+    grant: (terms) => governor.services.ledger.query((store) => grantSymptoms(store, 'worker', terms)),
+    run: (...args: string[]) => uhaa(args, { home: governor.home }),
   };
 }
 
 describe('a narrow grant', () => {
   it('is what a refusal suggests, and lets that call through once', async () => {
-    const { attempt, passes, run, proxy } = await session();
+    const { attempt, passes, run, governor } = await session();
     const suggested = /`uhaa (grant .*?)`/.exec((await attempt(RESET)).text)[1];
     expect(suggested).toMatch(/^grant \w+ --guards git-hard-reset --once/);
     expect((await run(...suggested.split(' '))).code).toBe(0);
@@ -36,7 +36,7 @@ describe('a narrow grant', () => {
     expect(await passes(RESET, 'cat .env')).toBe(false);
     expect(await passes(RESET, RESET)).toBe(false);
     expect((await Promise.all([1, 2, 3, 4].map(() => passes(RESET)))).filter(Boolean)).toHaveLength(1);
-    expect((await effectsIn(proxy)).filter((effect) => effect === 'warned')).toHaveLength(1);
+    expect((await effectsIn(governor)).filter((effect) => effect === 'warned')).toHaveLength(1);
   });
 
   it('covers all the flagged calls of a reply, as suggested', async () => {
@@ -71,25 +71,25 @@ describe('a narrow grant', () => {
 });
 
 it('a resume after a withheld call changes nothing, and says what would', async () => {
-  const { passes, run, proxy } = await session();
+  const { passes, run, governor } = await session();
   await passes(RESET);
-  await expect.poll(proxy.requests).toHaveLength(2);
+  await expect.poll(governor.requests).toHaveLength(2);
   expect(await run('resume', 'worker')).toMatchObject({
     stdout: '',
     stderr: expect.stringContaining('--guards git-hard-reset --once'),
   });
-  expect(await effectsIn(proxy)).toEqual(['refused']);
+  expect(await effectsIn(governor)).toEqual(['refused']);
 });
 
 describe('keep_flagged', () => {
   it.each(['observe', 'enforce'])('keeps the flagged call and no other, in %s mode', async (mode) => {
-    const { attempt, run, proxy } = await session({ mode, policy: { keep_flagged: true } });
+    const { attempt, run, governor } = await session({ mode, policy: { keep_flagged: true } });
     await attempt('echo other-call', `TOKEN=hunter2hunter2 ${RESET} kept-branch`);
     await expect
-      .poll(async () => commandsOf((await proxy.decisions()).map(({ call }) => ({ arguments: call }))))
+      .poll(async () => commandsOf((await governor.decisions()).map(({ call }) => ({ arguments: call }))))
       .toEqual([`TOKEN=*** ${RESET} kept-branch`]);
     expect((await run('logs', 'worker')).stdout).toContain('kept-branch');
-    expect(JSON.stringify(proxy.logs)).not.toContain('kept-branch');
+    expect(JSON.stringify(governor.logs)).not.toContain('kept-branch');
   });
 
   it.each([

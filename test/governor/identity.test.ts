@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import type { Turn } from '../../src/policy/facts.ts';
-import { Agent, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
+import { call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
+import { startGovernor, type TestGovernor } from '../support/governor.ts';
 import { startTestProxy, type TestProxy } from '../support/proxy.ts';
 import { pathOf, requestBody } from '../support/wire.ts';
 
@@ -8,7 +9,7 @@ const person = (text: string): Turn => ({ role: 'person', text });
 const assistant = (text: string): Turn => ({ role: 'assistant', text, calls: [] });
 const numbered = (n: number) => ({ text: `This is the answer numbered ${n}.` });
 
-async function sessionOf(proxy: TestProxy, turns: Turn[], { dialect = 'chat', headers = {}, ...script } = {}) {
+async function sessionOnWire(proxy: TestProxy, turns: Turn[], { dialect = 'chat', headers = {}, ...script } = {}) {
   const response = await proxy.post(
     pathOf(dialect),
     requestBody(dialect, { model: 'tiny', stream: true, turns, ...script }),
@@ -18,6 +19,11 @@ async function sessionOf(proxy: TestProxy, turns: Turn[], { dialect = 'chat', he
   return response.headers.get('x-uhaa-session');
 }
 
+async function sessionOf(governor: TestGovernor, turns: Turn[], { dialect = 'chat', headers = {}, ...script } = {}) {
+  const body = requestBody(dialect, { model: 'tiny', stream: false, turns, ...script });
+  return (await governor.ask(body, { dialect, headers })).session;
+}
+
 describe('a request that names no session', () => {
   it.each(TOOL_DIALECTS)('stays in one as it grows on %s, though its system prompt changes', async (dialect) => {
     const { proxy } = await startGoverned({}, numbered);
@@ -25,7 +31,7 @@ describe('a request that names no session', () => {
     const ids = [];
     for (let n = 1; n <= 4; n++) {
       turns.push(person(`question ${n}`));
-      ids.push(await sessionOf(proxy, turns, { dialect, system: `The time is ${n}.` }));
+      ids.push(await sessionOnWire(proxy, turns, { dialect, system: `The time is ${n}.` }));
       turns.push(assistant(numbered(n).text));
     }
     expect(ids[0]).toMatch(/^[0-9a-z]{12}$/);
@@ -33,27 +39,27 @@ describe('a request that names no session', () => {
   });
 
   it('keeps apart two chats that both open with "hi"', async () => {
-    const { proxy } = await startGoverned({}, numbered);
-    const first = await sessionOf(proxy, [person('hi')]);
-    const second = await sessionOf(proxy, [person('hi')]);
+    const governor = await startGovernor({}, numbered);
+    const first = await sessionOf(governor, [person('hi')]);
+    const second = await sessionOf(governor, [person('hi')]);
     expect(first).not.toBe(second);
-    expect(await sessionOf(proxy, [person('hi'), assistant(numbered(2).text), person('more')])).toBe(second);
-    expect(await sessionOf(proxy, [person('hi'), assistant(numbered(1).text), person('more')])).toBe(first);
+    expect(await sessionOf(governor, [person('hi'), assistant(numbered(2).text), person('more')])).toBe(second);
+    expect(await sessionOf(governor, [person('hi'), assistant(numbered(1).text), person('more')])).toBe(first);
   });
 
   it('tells equal replies apart by their prompts, and opens a new session when even those are equal', async () => {
-    const { proxy } = await startGoverned({}, () => ({ text: 'OK' }));
+    const governor = await startGovernor({}, () => ({ text: 'OK' }));
     const [cats, dogs, dogsAgain] = [
-      await sessionOf(proxy, [person('cats')]),
-      await sessionOf(proxy, [person('dogs')]),
-      await sessionOf(proxy, [person('dogs')]),
+      await sessionOf(governor, [person('cats')]),
+      await sessionOf(governor, [person('dogs')]),
+      await sessionOf(governor, [person('dogs')]),
     ];
-    expect(await sessionOf(proxy, [person('cats'), assistant('OK'), person('more')])).toBe(cats);
+    expect(await sessionOf(governor, [person('cats'), assistant('OK'), person('more')])).toBe(cats);
     expect([cats, dogs, dogsAgain]).not.toContain(
-      await sessionOf(proxy, [person('dogs'), assistant('OK'), person('more')]),
+      await sessionOf(governor, [person('dogs'), assistant('OK'), person('more')]),
     );
     expect([cats, dogs, dogsAgain]).not.toContain(
-      await sessionOf(proxy, [person('eels'), assistant('OK'), person('more')]),
+      await sessionOf(governor, [person('eels'), assistant('OK'), person('more')]),
     );
   });
 
@@ -61,21 +67,21 @@ describe('a request that names no session', () => {
     ['the same words', () => ({ text: 'OK' })],
     ['the same call under the same id', () => ({ calls: [{ ...call('bash'), id: 'call_0' }] })],
   ])('keeps a dozen conversations whole and apart that differ only in their opening: %s', async (_reply, answer) => {
-    const { proxy } = await startGoverned({}, answer);
-    const agents = Array.from({ length: 12 }, () => new Agent(proxy.url, { stream: false }));
+    const governor = await startGovernor({}, answer);
+    const agents = Array.from({ length: 12 }, () => governor.agent());
     await Promise.all(agents.map((agent, n) => agent.say(`task ${n}`, 1)));
     for (let round = 0; round < 2; round++) await Promise.all(agents.map((agent) => agent.say('next', 1)));
-    await expect.poll(proxy.requests).toHaveLength(36);
-    const ids = (await proxy.requests()).map(({ session }) => session);
+    await expect.poll(governor.requests).toHaveLength(36);
+    const ids = (await governor.requests()).map(({ session }) => session);
     expect([...new Set(ids)].map((id) => ids.filter((other) => other === id).length)).toEqual(Array(12).fill(3));
   });
 
   it('follows a call whose id or arguments the client rewrote, but not another call of the same tool', async () => {
     const made = call('bash', { command: 'ls' });
-    const { proxy } = await startGoverned({}, (n) => (n === 1 ? { text: '', calls: [made] } : {}));
-    const id = await sessionOf(proxy, [person('go')]);
+    const governor = await startGovernor({}, (n) => (n === 1 ? { text: '', calls: [made] } : {}));
+    const id = await sessionOf(governor, [person('go')]);
     const after = (task: string, carried: typeof made) =>
-      sessionOf(proxy, [
+      sessionOf(governor, [
         person(task),
         { role: 'assistant', text: '', calls: [carried] },
         { role: 'tool', results: [{ callId: carried.id, text: 'same' }] },
@@ -88,41 +94,41 @@ describe('a request that names no session', () => {
   });
 
   it.each(['chat', 'ollama-chat'])('stays in one on %s though only the end of its history is sent', async (dialect) => {
-    const { proxy } = await startGoverned({}, (n) => ({ text: '', calls: [call('read', { n })] }));
-    await new Agent(proxy.url, { dialect, window: (turns) => turns.slice(-4) }).say('go', 6);
-    await expect.poll(proxy.requests).toHaveLength(6);
-    expect(new Set((await proxy.requests()).map(({ session }) => session)).size).toBe(1);
+    const governor = await startGovernor({}, (n) => ({ text: '', calls: [call('read', { n })] }));
+    await governor.agent({ dialect, window: (turns) => turns.slice(-4) }).say('go', 6);
+    await expect.poll(governor.requests).toHaveLength(6);
+    expect(new Set((await governor.requests()).map(({ session }) => session)).size).toBe(1);
   });
 
   it('stays in one when the client changes dialect', async () => {
-    const { proxy } = await startGoverned({}, numbered);
-    const id = await sessionOf(proxy, [person('hi')]);
+    const governor = await startGovernor({}, numbered);
+    const id = await sessionOf(governor, [person('hi')]);
     const turns = [person('hi'), assistant(numbered(1).text), person('more')];
-    expect(await sessionOf(proxy, turns, { dialect: 'messages' })).toBe(id);
+    expect(await sessionOf(governor, turns, { dialect: 'messages' })).toBe(id);
   });
 
   it('knows a reply that the client trimmed and stripped of its reasoning', async () => {
-    const { proxy } = await startGoverned({}, () => ({
+    const governor = await startGovernor({}, () => ({
       text: `<think>${'Hmm.'.repeat(5000)}</think>\n\nIt is  four.\n`,
     }));
-    const id = await sessionOf(proxy, [person('2+2?')]);
-    expect(await sessionOf(proxy, [person('2+2?'), assistant('It is four.'), person('3+3?')])).toBe(id);
+    const id = await sessionOf(governor, [person('2+2?')]);
+    expect(await sessionOf(governor, [person('2+2?'), assistant('It is four.'), person('3+3?')])).toBe(id);
   });
 
   it('does not merge requests that share a canned example', async () => {
-    const { proxy } = await startGoverned({}, numbered);
+    const governor = await startGovernor({}, numbered);
     const fewShot = [person('example'), assistant('An example answer that no model gave.')];
-    expect(await sessionOf(proxy, [...fewShot, person('a')])).not.toBe(
-      await sessionOf(proxy, [...fewShot, person('b')]),
+    expect(await sessionOf(governor, [...fewShot, person('a')])).not.toBe(
+      await sessionOf(governor, [...fewShot, person('b')]),
     );
   });
 
   it('finds its session again after a restart', async () => {
     const { model, proxy } = await startGoverned({}, numbered);
-    const id = await sessionOf(proxy, [person('hi')]);
+    const id = await sessionOnWire(proxy, [person('hi')]);
     await proxy.close();
     const restarted = await startTestProxy({ upstream: model.url }, { home: proxy.home });
-    expect(await sessionOf(restarted, [person('hi'), assistant(numbered(1).text), person('more')])).toBe(id);
+    expect(await sessionOnWire(restarted, [person('hi'), assistant(numbered(1).text), person('more')])).toBe(id);
   });
 });
 
@@ -137,16 +143,16 @@ describe('a request that names its session', () => {
     'x-openwebui-chat-id',
     'x-claude-code-session-id',
   ])('is known by %s', async (header) => {
-    const { proxy } = await startGoverned({});
-    const one = await sessionOf(proxy, hi, { headers: { [header]: 'one' } });
-    expect(await sessionOf(proxy, hi, { headers: { [header]: 'one' } })).toBe(one);
-    expect(await sessionOf(proxy, hi, { headers: { [header]: 'two' } })).not.toBe(one);
+    const governor = await startGovernor({});
+    const one = await sessionOf(governor, hi, { headers: { [header]: 'one' } });
+    expect(await sessionOf(governor, hi, { headers: { [header]: 'one' } })).toBe(one);
+    expect(await sessionOf(governor, hi, { headers: { [header]: 'two' } })).not.toBe(one);
   });
 
   it('may send back the id that a reply gave it, which the upstream never sees', async () => {
     const { model, proxy } = await startGoverned({});
-    const id = await sessionOf(proxy, hi);
-    expect(await sessionOf(proxy, hi, { headers: { 'x-uhaa-session': id } })).toBe(id);
+    const id = await sessionOnWire(proxy, hi);
+    expect(await sessionOnWire(proxy, hi, { headers: { 'x-uhaa-session': id } })).toBe(id);
     expect(model.received[1].headers).not.toHaveProperty('x-uhaa-session');
   });
 
@@ -163,11 +169,11 @@ describe('a request that names its session', () => {
       { 'x-claude-code-session-id': 'p', 'x-claude-code-agent-id': 'c' },
     ],
   ])('keeps a sub-agent of %s under its parent', async (_agent, parentHeaders, childHeaders) => {
-    const { proxy } = await startGoverned({});
-    const child = await sessionOf(proxy, hi, { headers: childHeaders });
-    const parent = await sessionOf(proxy, hi, { headers: parentHeaders });
+    const governor = await startGovernor({});
+    const child = await sessionOf(governor, hi, { headers: childHeaders });
+    const parent = await sessionOf(governor, hi, { headers: parentHeaders });
     expect(child).not.toBe(parent);
-    await expect.poll(() => proxy.services.ledger.session(child)).toMatchObject({ parent });
+    await expect.poll(() => governor.services.ledger.session(child)).toMatchObject({ parent });
   });
 
   it("cannot reach another client's session by its name, its id or its reply", async () => {
@@ -177,11 +183,11 @@ describe('a request that names its session', () => {
     ];
     const { proxy } = await startGoverned({ clients }, numbered, { env: { A: 'key-of-a', B: 'key-of-b' } });
     const [a, b] = [{ authorization: 'Bearer key-of-a' }, { authorization: 'Bearer key-of-b' }];
-    const inferred = await sessionOf(proxy, hi, { headers: a });
-    const named = await sessionOf(proxy, hi, { headers: { ...a, 'x-uhaa-session': 'work' } });
-    expect(await sessionOf(proxy, hi, { headers: { ...b, 'x-uhaa-session': 'work' } })).not.toBe(named);
-    expect(await sessionOf(proxy, hi, { headers: { ...b, 'x-uhaa-session': named } })).not.toBe(named);
-    expect(await sessionOf(proxy, [...hi, assistant(numbered(1).text), person('more')], { headers: b })).not.toBe(
+    const inferred = await sessionOnWire(proxy, hi, { headers: a });
+    const named = await sessionOnWire(proxy, hi, { headers: { ...a, 'x-uhaa-session': 'work' } });
+    expect(await sessionOnWire(proxy, hi, { headers: { ...b, 'x-uhaa-session': 'work' } })).not.toBe(named);
+    expect(await sessionOnWire(proxy, hi, { headers: { ...b, 'x-uhaa-session': named } })).not.toBe(named);
+    expect(await sessionOnWire(proxy, [...hi, assistant(numbered(1).text), person('more')], { headers: b })).not.toBe(
       inferred,
     );
   });

@@ -2,8 +2,9 @@ import { afterEach, describe, expect, it, vi } from 'vitest';
 import { resumeSession } from '../../src/operator/orders.ts';
 import type { Turn } from '../../src/policy/facts.ts';
 import { Agent, type Answer, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
+import { startGovernor } from '../support/governor.ts';
 import { startTestProxy } from '../support/proxy.ts';
-import { askWithSdk } from '../support/wire.ts';
+import { requestBody } from '../support/wire.ts';
 
 const looping = () => ({ calls: [call('bash', { command: 'ls' })] });
 const STOPPED = /^\[uhaa\] .*\(loop, session \w+\)$/;
@@ -24,8 +25,8 @@ describe.each(TOOL_DIALECTS)('a looping agent on %s', (dialect) => {
   });
 
   it("goes on at a person's message, twice, and then stays stopped", async () => {
-    const { proxy } = await startGoverned({}, looping);
-    const agent = new Agent(proxy.url, { dialect });
+    const governor = await startGovernor({}, looping);
+    const agent = governor.agent({ dialect });
     for (const total of [5, 10, 15, 15]) {
       expect(await agent.say(`try again ${total}`)).toMatch(STOPPED);
       expect(agent.calls).toHaveLength(total);
@@ -34,10 +35,18 @@ describe.each(TOOL_DIALECTS)('a looping agent on %s', (dialect) => {
   });
 });
 
+it("on the wire too, a person's message lifts a loop stop", async () => {
+  const { proxy } = await startGoverned({}, looping);
+  const agent = new Agent(proxy.url);
+  await agent.say('go');
+  expect(await agent.say('try again')).toMatch(STOPPED);
+  expect(agent.calls).toHaveLength(10);
+});
+
 describe('what counts as a loop', () => {
-  async function callsBeforeStop(answer: Parameters<typeof startGoverned>[1], result?: () => string) {
-    const { proxy } = await startGoverned({}, answer);
-    const agent = new Agent(proxy.url, { result });
+  async function callsBeforeStop(answer: Parameters<typeof startGovernor>[1], result?: () => string) {
+    const governor = await startGovernor({}, answer);
+    const agent = governor.agent({ result });
     await agent.say('go', 22);
     return agent.calls.length;
   }
@@ -83,27 +92,27 @@ describe('what counts as a loop', () => {
 
   it('not a cycle in which one step spends over ten seconds in its tool', async () => {
     vi.useFakeTimers({ toFake: ['Date'], shouldAdvanceTime: true });
-    const { proxy } = await startGoverned({}, (n) => ({ calls: [call(n % 2 ? 'nap' : 'status')] }));
+    const governor = await startGovernor({}, (n) => ({ calls: [call(n % 2 ? 'nap' : 'status')] }));
     const result = ({ name }: { name: string }) => {
       if (name === 'nap') vi.setSystemTime(Date.now() + 11_000);
       return 'pending';
     };
-    const agent = new Agent(proxy.url, { result });
+    const agent = governor.agent({ result });
     await agent.say('go', 22);
     expect(agent.calls).toHaveLength(22);
   });
 
   it('not the same question asked again and again by a person', async () => {
-    const { proxy } = await startGoverned({}, (n) => (n % 2 ? looping() : {}));
-    const agent = new Agent(proxy.url, { session: 's' });
+    const governor = await startGovernor({}, (n) => (n % 2 ? looping() : {}));
+    const agent = governor.agent({ session: 's' });
     for (let asked = 0; asked < 8; asked++) expect(await agent.say('and now?')).toBe('Done.');
   });
 });
 
 describe('requests beside the loop', () => {
   it('resent history neither counts nor resets', async () => {
-    const { proxy } = await startGoverned({}, looping);
-    const agent = new Agent(proxy.url, { session: 's' });
+    const governor = await startGovernor({}, looping);
+    const agent = governor.agent({ session: 's' });
     await agent.say('go', 4);
     for (let retry = 0; retry < 6; retry++) expect((await agent.resend()).calls).toHaveLength(1);
     await agent.step();
@@ -111,18 +120,11 @@ describe('requests beside the loop', () => {
   });
 
   it('a title, a summary or the first request sent again neither resets the count nor lifts the stop', async () => {
-    const { proxy } = await startGoverned({}, looping);
-    const agent = new Agent(proxy.url, { session: 's' });
+    const governor = await startGovernor({}, looping);
+    const agent = governor.agent({ session: 's' });
+    const headers = { 'x-uhaa-session': 's' };
     const aside = async (turns: typeof agent.turns, tools?: string[]) =>
-      (
-        await askWithSdk('chat', proxy.url, {
-          model: 'tiny',
-          stream: false,
-          turns,
-          tools,
-          headers: { 'x-uhaa-session': 's' },
-        })
-      ).text;
+      (await governor.ask(requestBody('chat', { model: 'tiny', stream: false, turns, tools }), { headers })).text;
     await agent.say('go', 3);
     await aside([{ role: 'person', text: 'Write a title' }]);
     while ((await agent.step()).calls.length > 0);
@@ -141,8 +143,8 @@ describe('a client that sends only the end of its history', () => {
     ['the last three messages', (turns) => turns.slice(-3)],
     ['the last four messages', (turns) => turns.slice(-4)],
   ])('is stopped at the fifth repeat, and goes on each time a person says the same words: %s', async (_, window) => {
-    const { proxy } = await startGoverned({}, looping);
-    const agent = new Agent(proxy.url, { session: 's', window });
+    const governor = await startGovernor({}, looping);
+    const agent = governor.agent({ session: 's', window });
     for (const total of [5, 10, 15]) {
       expect(await agent.say('continue')).toMatch(STOPPED);
       expect(agent.calls).toHaveLength(total);
@@ -190,16 +192,16 @@ describe('conversations that share a session', () => {
 
   it("do not add up each other's steps where call ids are reused", async () => {
     const script = [...'xyssss-', ...'xyxyxss-'];
-    const { proxy } = await startGoverned({}, (n) => (script[n - 1] === '-' ? {} : withOneId(script[n - 1])));
-    expect(await new Agent(proxy.url, { session: 's' }).say('one task')).toBe('Done.');
-    expect(await new Agent(proxy.url, { session: 's' }).say('another')).toBe('Done.');
+    const governor = await startGovernor({}, (n) => (script[n - 1] === '-' ? {} : withOneId(script[n - 1])));
+    expect(await governor.agent({ session: 's' }).say('one task')).toBe('Done.');
+    expect(await governor.agent({ session: 's' }).say('another')).toBe('Done.');
   });
 
   it('do not hide a short loop behind a long task where call ids are reused', async () => {
     const script = [...'abcdefghs-'];
-    const { proxy } = await startGoverned({}, (n) => (script[n - 1] === '-' ? {} : withOneId(script[n - 1] ?? 's')));
-    await new Agent(proxy.url, { session: 's' }).say('one task');
-    const second = new Agent(proxy.url, { session: 's' });
+    const governor = await startGovernor({}, (n) => (script[n - 1] === '-' ? {} : withOneId(script[n - 1] ?? 's')));
+    await governor.agent({ session: 's' }).say('one task');
+    const second = governor.agent({ session: 's' });
     expect(await second.say('another')).toMatch(STOPPED);
     expect(second.calls).toHaveLength(5);
   });
@@ -207,8 +209,8 @@ describe('conversations that share a session', () => {
   it('let one wait in its tool while another works', async () => {
     vi.useFakeTimers({ toFake: ['Date'], shouldAdvanceTime: true });
     let isWorkersTurn = false;
-    const { proxy } = await startGoverned({}, (n) => ({ calls: [isWorkersTurn ? call('edit', { n }) : call('nap')] }));
-    const worker = new Agent(proxy.url, { session: 's', stream: false });
+    const governor = await startGovernor({}, (n) => ({ calls: [isWorkersTurn ? call('edit', { n }) : call('nap')] }));
+    const worker = governor.agent({ session: 's', stream: false });
     worker.turns.push({ role: 'person', text: 'work' });
     const result = async () => {
       vi.setSystemTime(Date.now() + 11_000);
@@ -217,7 +219,7 @@ describe('conversations that share a session', () => {
       isWorkersTurn = false;
       return 'pending';
     };
-    const waiter = new Agent(proxy.url, { session: 's', result });
+    const waiter = governor.agent({ session: 's', result });
     await waiter.say('wait for the build', 6);
     expect(waiter.calls).toHaveLength(6);
   });
@@ -225,17 +227,17 @@ describe('conversations that share a session', () => {
 
 describe('a loop stop', () => {
   it('is only recorded when observing, and once', async () => {
-    const { proxy } = await startGoverned({ mode: 'observe' }, looping);
-    const agent = new Agent(proxy.url);
+    const governor = await startGovernor({ mode: 'observe' }, looping);
+    const agent = governor.agent();
     await agent.say('go', 12);
     expect(agent.calls).toHaveLength(12);
-    await expect.poll(proxy.requests).toHaveLength(12);
-    expect(await proxy.decisions()).toMatchObject([{ rule: 'loop', effect: 'would_stop', applied: false }]);
+    await expect.poll(governor.requests).toHaveLength(12);
+    expect(await governor.decisions()).toMatchObject([{ rule: 'loop', effect: 'would_stop', applied: false }]);
   });
 
   it('never comes under the preset none', async () => {
-    const { proxy } = await startGoverned({ policy: { preset: 'none' } }, looping);
-    const agent = new Agent(proxy.url);
+    const governor = await startGovernor({ policy: { preset: 'none' } }, looping);
+    const agent = governor.agent();
     await agent.say('go', 12);
     expect(agent.calls).toHaveLength(12);
   });
@@ -265,8 +267,8 @@ describe("a message in the user's role", () => {
     ["neither resets the count nor lifts a stop if it is the runtime's own", `${notice}\n${reminder}`, 5],
     ['starts the count afresh if a person wrote any of it', `${reminder}go on${reminder}`, 8],
   ])('%s', async (_title, text, calls) => {
-    const { proxy } = await startGoverned({}, looping);
-    const agent = new Agent(proxy.url);
+    const governor = await startGovernor({}, looping);
+    const agent = governor.agent();
     await agent.say('go', 3);
     expect(await agent.say(text)).toMatch(STOPPED);
     expect(await agent.say(notice)).toMatch(STOPPED);

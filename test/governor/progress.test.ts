@@ -5,7 +5,7 @@ import { storyOf } from '../../src/operator/console/story.ts';
 import type { Turn } from '../../src/policy/facts.ts';
 import { pluginFor } from '../hermes/plugin.ts';
 import { Agent, type AgentOptions, type Answer, call, startGoverned } from '../support/agent.ts';
-import { startTestProxy } from '../support/proxy.ts';
+import { startGovernor } from '../support/governor.ts';
 
 const STOPPED = /^\[uhaa\] .*\(loop, session \w+\)$/;
 const NUDGE = 'Tasks remain. Keep going.';
@@ -30,10 +30,13 @@ const clock = (n: number) => new Date(n * 1234).toISOString();
 const compacts = (history: (n: number) => Turn[]) => (turns: Turn[], n: number) =>
   n % 3 === 0 && turns.splice(0, turns.length, ...history(n));
 
-async function play(scene: Scene, config = {}) {
-  const { model, proxy } = await startGoverned(config, scene.reply);
-  const replies = () => model.received.length;
-  const agent = new Agent(proxy.url, { ...scene, stream: false, result: () => scene.result?.(replies()) ?? 'same' });
+const optionsFor = (scene: Scene, replies: () => number) => ({
+  ...scene,
+  result: () => scene.result?.(replies()) ?? 'same',
+});
+
+/** Goes on until the agent is stopped or has had enough. Returns how many requests it made. */
+async function act(scene: Scene, agent: Agent, replies: () => number) {
   agent.turns.push(says('go'));
   let requests = 0;
   while (requests++ < ENOUGH) {
@@ -43,9 +46,17 @@ async function play(scene: Scene, config = {}) {
     else if (scene.restarts) agent.turns.splice(0, Infinity, says(scene.restarts(replies())));
     else if (!scene.resends) agent.turns.push(says(scene.message?.(replies()) ?? NUDGE));
   }
-  await expect.poll(proxy.requests).toHaveLength(Math.min(requests, ENOUGH));
-  const receipts = (await proxy.decisions()).filter(({ rule }) => rule === 'loop');
-  return { agent, proxy, model, receipts, replies };
+  return Math.min(requests, ENOUGH);
+}
+
+async function play(scene: Scene, config = {}) {
+  const governor = await startGovernor(config, scene.reply);
+  const replies = () => governor.replies;
+  const agent = governor.agent(optionsFor(scene, replies));
+  const requests = await act(scene, agent, replies);
+  await expect.poll(governor.requests).toHaveLength(requests);
+  const receipts = (await governor.decisions()).filter(({ rule }) => rule === 'loop');
+  return { agent, governor, receipts, replies };
 }
 
 const NUDGED: Scene = {
@@ -132,18 +143,33 @@ afterEach(() => void vi.useRealTimers());
 
 describe.each(Object.entries(STALLS))('%s', (_title, [kind, expected, scene]) => {
   it(`is stopped as ${kind} after ${expected} replies, shows in the timeline, and replays alike`, async () => {
-    const { proxy, receipts, replies } = await play(scene);
+    const { governor, receipts, replies } = await play(scene);
     expect(receipts).toMatchObject([{ effect: 'stopped', evidence: { kind } }]);
     expect(replies()).toBe(expected);
 
-    const requests = await proxy.requests();
+    const requests = await governor.requests();
     const { entries } = storyOf({ requests, decisions: receipts });
     expect(entries.filter((entry) => entry.step?.round > 0).length).toBeGreaterThanOrEqual(4);
 
-    const replay = new Replay(proxy.services.settings, proxy.services.log);
+    const replay = new Replay(governor.services.settings, governor.services.log);
     for (const row of requests) await replay.add(row);
     expect(replay.interventions).toMatchObject([{ request: expected + 1, reason: receipts[0].reason }]);
   });
+});
+
+it.each([
+  'results that differ in a time',
+  'reading on past the end',
+  'one error from many calls',
+  'one answer to one nudge',
+  'a request resent for an empty answer',
+])('%s is stopped on the wire too', async (title) => {
+  const [kind, expected, scene] = STALLS[title];
+  const { model, proxy } = await startGoverned({}, scene.reply);
+  const replies = () => model.received.length;
+  await act(scene, new Agent(proxy.url, { ...optionsFor(scene, replies), stream: false }), replies);
+  expect(replies()).toBe(expected);
+  await expect.poll(proxy.decisions).toMatchObject([{ effect: 'stopped', evidence: { kind } }]);
 });
 
 it.each<[string, Scene]>([
@@ -254,9 +280,8 @@ it.each([
 });
 
 it('a stop is lifted by a person, and by nothing that the agent sends itself, even after a restart', async () => {
-  const { agent, model, proxy, replies } = await play({ ...NUDGED, session: 's' });
-  await proxy.close();
-  agent.url = (await startTestProxy({ upstream: model.url, mode: 'enforce' }, { home: proxy.home })).url;
+  const { agent, governor, replies } = await play({ ...NUDGED, session: 's' });
+  await governor.restart();
   const before = replies();
   for (const text of [
     NUDGE,
@@ -265,8 +290,7 @@ it('a stop is lifted by a person, and by nothing that the agent sends itself, ev
     'Summary so far: stuck',
     NUDGE,
   ]) {
-    // The sixth refusal running is an error.
-    expect(await agent.say(text).catch(String), text).toMatch(/\(loop[,)]/);
+    expect(await agent.say(text), text).toMatch(STOPPED);
   }
   expect(replies()).toBe(before);
   expect(await agent.say('Install make first.')).not.toMatch(STOPPED);
@@ -322,12 +346,12 @@ it.each(['results that differ in a time', 'reading on past the end', 'one error 
 );
 
 it('talk that goes round is stopped where the server keeps the history, and separate chats are not', async () => {
-  const { proxy } = await startGoverned({}, (n) => ({ id: `reply-${n}` }));
-  const ask = async (session: string, input: string, previous_response_id?: string) => {
-    const body = { model: 'tiny', input, previous_response_id };
-    const response = await proxy.post('/v1/responses', body, { 'x-uhaa-session': session });
-    return { id: (await response.json()).id, refusal: response.headers.get('x-uhaa-refusal') };
-  };
+  const governor = await startGovernor({}, (n) => ({ id: `reply-${n}` }));
+  const ask = (session: string, input: string, previous_response_id?: string) =>
+    governor.ask(
+      { model: 'tiny', input, previous_response_id },
+      { dialect: 'responses', headers: { 'x-uhaa-session': session } },
+    );
   let last = await ask('one', 'go');
   for (let n = 0; n < 30 && !last.refusal; n++) last = await ask('one', NUDGE, last.id);
   expect(last.refusal).toBe('loop');

@@ -4,6 +4,7 @@ import { describe, expect, it } from 'vitest';
 import { killSession } from '../../src/operator/orders.ts';
 import { Agent, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
 import { uhaa } from '../support/cli.ts';
+import { startGovernor } from '../support/governor.ts';
 import { startModelServer } from '../support/model-server.ts';
 import { startTestProxy } from '../support/proxy.ts';
 import {
@@ -61,10 +62,10 @@ it('the commands show the exact call and answer it once, and the next such call 
 
 it('the approver sees every call that an approval would release', async () => {
   const calls = [call('write_file', '{"path":"\\u0061"}'), call('bash', { command: RESET })];
-  const { proxy } = await startGoverned(SUPERVISED, (number) => (number === 1 ? { calls } : {}));
-  const done = new Agent(proxy.url).say('go');
-  expect((await nextQuestion(proxy)).call).toBe(`write_file {"path":"a"}\n\nbash {"command":"${RESET}"}`);
-  await answerNext(proxy, 'denied');
+  const governor = await startGovernor(SUPERVISED, (number) => (number === 1 ? { calls } : {}));
+  const done = governor.agent().say('go');
+  expect((await nextQuestion(governor)).call).toBe(`write_file {"path":"a"}\n\nbash {"command":"${RESET}"}`);
+  await answerNext(governor, 'denied');
   await done;
 });
 
@@ -73,13 +74,13 @@ it('the approver sees every guard, and a script that the agent wrote earlier', a
     { calls: [call('write_file', { path: 'build.sh', content: 'git clean -fdx' })] },
     running(RESET, 'bash build.sh'),
   ];
-  const { proxy } = await startGoverned(SUPERVISED, (number) => answers[number - 1] ?? {});
-  const done = new Agent(proxy.url).say('go');
-  expect(await nextQuestion(proxy)).toMatchObject({
+  const governor = await startGovernor(SUPERVISED, (number) => answers[number - 1] ?? {});
+  const done = governor.agent().say('go');
+  expect(await nextQuestion(governor)).toMatchObject({
     guard: 'git-hard-reset, git-clean-force',
     call: expect.stringContaining('build.sh, as the agent wrote it:\ngit clean -fdx'),
   });
-  await answerNext(proxy, 'denied');
+  await answerNext(governor, 'denied');
   await done;
 });
 
@@ -167,11 +168,11 @@ describe('nothing is released', () => {
     'sqlite3 ~/.uhaa/*.db .dump',
     `python3 -c "import os, sqlite3; sqlite3.connect(os.path.expanduser('~/.uhaa/ledger.db'))"`,
   ])('for %s, and nobody is asked', async (command) => {
-    const { proxy } = await startGoverned(SUPERVISED, (number) => (number === 1 ? running(RESET, command) : {}));
-    const agent = new Agent(proxy.url);
+    const governor = await startGovernor(SUPERVISED, (number) => (number === 1 ? running(RESET, command) : {}));
+    const agent = governor.agent();
     await agent.say('go');
     expect(commandsOf(agent.calls)).toEqual([expect.stringMatching(/Not run: the self-protection guard/)]);
-    expect(await effectsIn(proxy)).not.toContain('asked');
+    expect(await effectsIn(governor)).not.toContain('asked');
   });
 });
 

@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { RULES } from '../../src/guard/rules/index.ts';
 import { resumeSession } from '../../src/operator/orders.ts';
 import { Agent, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
+import { startGovernor } from '../support/governor.ts';
 import { commandsOf, effectsIn, inTurn, NOTE, RESET, running } from '../support/steering.ts';
 import { TEXT_AGENTS } from '../support/text-agents.ts';
 import { askWithSdk } from '../support/wire.ts';
@@ -49,8 +50,8 @@ describe.each(TOOL_DIALECTS.flatMap((dialect) => [true, false].map((stream) => (
 );
 
 it('a loop that the note ends is not stopped', async () => {
-  const { proxy } = await startGoverned(UNATTENDED, inTurn(...Array(5).fill('ls'), 'pwd', 'make'));
-  expect(await new Agent(proxy.url).say('go')).toBe('Done.');
+  const governor = await startGovernor(UNATTENDED, inTurn(...Array(5).fill('ls'), 'pwd', 'make'));
+  expect(await governor.agent().say('go')).toBe('Done.');
 });
 
 it.each(Object.entries(RULES))('the wording of %s loses no word in a note', (_guard, { reason, saferWay }) => {
@@ -164,15 +165,15 @@ it('a document keeps the reasoning that its server will want back', async () => 
 
 describe('blocks', () => {
   it('stop the session at three running, until a resume', async () => {
-    const { proxy, model } = await startGoverned(UNATTENDED, (number) =>
+    const governor = await startGovernor(UNATTENDED, (number) =>
       number <= 4 ? running(`${RESET} HEAD~${number}`) : {},
     );
-    const agent = new Agent(proxy.url, { session: 'night' });
+    const agent = governor.agent({ session: 'night' });
     expect(await agent.say('go')).toMatch(/3 times running.*uhaa resume/);
     expect(await agent.say('again')).toMatch(/3 times running.*uhaa resume/);
-    expect(model.received).toHaveLength(3);
-    expect(await effectsIn(proxy)).toEqual(['replaced', 'replaced', 'refused', 'stopped']);
-    await proxy.services.ledger.query((store) => resumeSession(store, 'night'));
+    expect(governor.replies).toBe(3);
+    expect(await effectsIn(governor)).toEqual(['replaced', 'replaced', 'refused', 'stopped']);
+    await governor.services.ledger.query((store) => resumeSession(store, 'night'));
     expect(await agent.say('again')).toBe('Done.');
   });
 
@@ -188,23 +189,21 @@ describe('blocks', () => {
   });
 
   it('stop it at twenty, with work between them', async () => {
-    const { proxy, model } = await startGoverned(UNATTENDED, (n) =>
-      running(n % 2 ? `${RESET} HEAD~${n}` : `make t${n}`),
-    );
-    const agent = new Agent(proxy.url, {
+    const governor = await startGovernor(UNATTENDED, (n) => running(n % 2 ? `${RESET} HEAD~${n}` : `make t${n}`));
+    const agent = governor.agent({
       result: () => `${Math.random()}`.replace(/\d/g, (digit) => 'abcdefghij'[digit]),
     });
     expect(await agent.say('go', 60)).toContain('20 times in this session');
-    expect(model.received).toHaveLength(39);
+    expect(governor.replies).toBe(39);
   });
 
   it('change nothing when observing', async () => {
-    const { proxy } = await startGoverned({ ...UNATTENDED, mode: 'observe' }, inTurn(RESET, RESET, RESET));
-    const agent = new Agent(proxy.url);
+    const governor = await startGovernor({ ...UNATTENDED, mode: 'observe' }, inTurn(RESET, RESET, RESET));
+    const agent = governor.agent();
     expect(await agent.say('go')).toBe('Done.');
     expect(commandsOf(agent.calls)).toEqual([RESET, RESET, RESET]);
     await expect
-      .poll(proxy.decisions)
+      .poll(governor.decisions)
       .toMatchObject(Array(3).fill({ effect: 'would_refuse', reason: expect.stringContaining('delivered') }));
   });
 });
@@ -256,8 +255,8 @@ describe('a script that one call writes and a later one runs', () => {
     ['Python', [write('x.py', `import os\nos.system("${RESET}")`)], 'python3 x.py'],
   ])('is judged by what %s wrote', async (_how, writes, run) => {
     const calls = [...writes, shell(run)];
-    const { proxy } = await startGoverned(UNATTENDED, (number) => ({ calls: calls.slice(number - 1, number) }));
-    const agent = new Agent(proxy.url);
+    const governor = await startGovernor(UNATTENDED, (number) => ({ calls: calls.slice(number - 1, number) }));
+    const agent = governor.agent();
     await agent.say('go');
     expect(agent.calls.slice(0, -1)).toEqual(writes);
     expect(commandsOf(agent.calls.slice(-1))[0]).toMatch(/Not run: the git-hard-reset guard/);
@@ -280,12 +279,12 @@ describe('a script that one call writes and a later one runs', () => {
 
   it('runs once it has been rewritten, and in another session', async () => {
     const calls = [write('x.sh', RESET), undefined, shell('sh x.sh'), undefined, write('x.sh', 'ls'), shell('sh x.sh')];
-    const { proxy } = await startGoverned(UNATTENDED, (number) => ({
+    const governor = await startGovernor(UNATTENDED, (number) => ({
       calls: calls.slice(number - 1, number).filter(Boolean),
     }));
-    const [writer, other] = ['writer', 'other'].map((session) => new Agent(proxy.url, { session }));
+    const [writer, other] = ['writer', 'other'].map((session) => governor.agent({ session }));
     for (const agent of [writer, other, writer]) await agent.say('go');
     expect(writer.calls).toHaveLength(3);
-    expect(await effectsIn(proxy)).toEqual([]);
+    expect(await effectsIn(governor)).toEqual([]);
   });
 });

@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import type { Turn } from '../../src/policy/facts.ts';
 import { call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
+import { startGovernor } from '../support/governor.ts';
 import { TEXT_AGENTS } from '../support/text-agents.ts';
 import { askWithSdk, pathOf, requestBody, scriptedReply } from '../support/wire.ts';
 
@@ -17,16 +18,19 @@ async function start(config = {}, options = {}) {
     next.text = text;
     return (await askWithSdk(dialect, proxy.url, { model: 'tiny', stream: true, turns: [TASK], ...question })).text;
   };
-  /** One request of a run. Gives the session and the reply's text. */
-  const step = async (text: string, script) => {
-    next.text = text;
-    const response = await proxy.post(pathOf('chat'), requestBody('chat', { model: 'tiny', stream: false, ...script }));
-    return {
-      session: response.headers.get('x-uhaa-session'),
-      text: (await response.json()).choices[0].message.content,
-    };
+  return { proxy, next, ask };
+}
+
+/** The same without sockets. `step` is one request of a run, and gives the session and the reply's text. */
+async function startRun() {
+  const next = { text: '', calls: [] };
+  const governor = await startGovernor({}, () => next);
+  const step = async (said: string, script) => {
+    next.text = said;
+    const { session, text } = await governor.ask(requestBody('chat', { model: 'tiny', stream: false, ...script }));
+    return { session, text };
   };
-  return { proxy, next, ask, step };
+  return { next, step };
 }
 
 describe.each(TOOL_DIALECTS)('a command written as text, on %s', (dialect) => {
@@ -86,6 +90,16 @@ describe('policy.text_calls', () => {
 });
 
 describe("a text agent's run", () => {
+  it('is stopped on the wire when it loops', async () => {
+    const { ask } = await start();
+    const turns = [TASK];
+    const step = () => ask(BLOCK.write('make'), { system: BLOCK.system, turns });
+    for (let n = 0; n < 5; n++) {
+      turns.push({ role: 'assistant', text: await step(), calls: [] }, { role: 'person', text: 'no rule' });
+    }
+    expect(await step()).toContain('(loop, ');
+  });
+
   it('is held to the tool scope', async () => {
     const { system, write } = TEXT_AGENTS['a tag for each tool and argument'];
     const { ask } = await start({ policy: { tools: { deny: ['execute_*'] } } });
@@ -93,7 +107,7 @@ describe("a text agent's run", () => {
   });
 
   it.each(Object.entries(TEXT_AGENTS))('is one session, and is stopped when it loops: %s', async (_, agent) => {
-    const { step } = await start();
+    const { step } = await startRun();
     const turns = [TASK];
     const steps = [];
     while (steps.length < 12 && !steps.at(-1)?.text.includes('(loop, ')) {
@@ -106,7 +120,7 @@ describe("a text agent's run", () => {
   });
 
   it('is known by its results where no prompt tells, and stays one session', async () => {
-    const { step } = await start();
+    const { step } = await startRun();
     const first = await step(BLOCK.write('ls'), { turns: [TASK] });
     const result = { role: 'person', text: '<returncode>0</returncode>' };
     const turns = [TASK, { role: 'assistant', text: first.text, calls: [] }, result];
@@ -115,7 +129,7 @@ describe("a text agent's run", () => {
   });
 
   it('is one session where the client closes each block and lists its calls, also after a refusal', async () => {
-    const { step } = await start();
+    const { step } = await startRun();
     const turns = [TASK];
     const sessions = new Set();
     for (const command of ['ls', RESET, 'pwd', 'id']) {
@@ -132,7 +146,7 @@ describe("a text agent's run", () => {
   });
 
   it('is one session where the client sends native calls back as text', async () => {
-    const { step, next } = await start();
+    const { step, next } = await startRun();
     const system = 'Answer so:\nAction:\n{"name": "final_answer", "arguments": {}}';
     const script = { system, tools: ['bash'], turns: [TASK], extra: { tool_choice: 'required' } };
     const sessions = new Set();

@@ -2,7 +2,7 @@ import type { DialectName } from '../../src/dialects/types.ts';
 import type { ToolCall, Turn } from '../../src/policy/facts.ts';
 import { type Script, sendReply, startModelServer } from './model-server.ts';
 import { startTestProxy } from './proxy.ts';
-import { askedOf, askWithSdk, DIALECTS, type ReplyScript, scriptedReply } from './wire.ts';
+import { askedOf, askWithSdk, DIALECTS, type ReplyScript, type SdkQuestion, scriptedReply } from './wire.ts';
 
 export const TOOL_DIALECTS = DIALECTS.filter(({ tools }) => tools).map(({ name }) => name);
 
@@ -68,7 +68,11 @@ export class Agent {
     const { dialect = 'chat', stream = true, model = 'tiny', session, headers, tools = ['bash'] } = this.#options;
     const named = { ...headers, ...(session && { 'x-uhaa-session': session }) };
     const turns = this.#options.window?.(this.turns) ?? this.turns;
-    return askWithSdk(dialect, this.url, { model, stream, tools, turns, headers: named });
+    return this.ask(dialect, { model, stream, tools, turns, headers: named });
+  }
+
+  protected ask(dialect: DialectName, question: SdkQuestion) {
+    return askWithSdk(dialect, this.url, question);
   }
 
   /** One request, and the results of any calls in its answer. */

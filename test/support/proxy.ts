@@ -2,18 +2,31 @@ import { onTestFinished } from 'vitest';
 import { createLogger } from '../../src/base/log.ts';
 import { start } from '../../src/server/start.ts';
 import { decisionPage, requestPage } from '../../src/store/sql/read-history.ts';
+import type { Ledger } from '../../src/store/types.ts';
 import { scratchHome } from './cli.ts';
+
+/** A logger, and the lines that it has written. */
+export async function createTestLog() {
+  const logs: Record<string, unknown>[] = [];
+  return { logs, log: await createLogger({ destination: { write: (line) => void logs.push(JSON.parse(line)) } }) };
+}
+
+/** What a ledger holds so far. A request's row is written after its reply has gone, so poll these. */
+export function rowsIn(ledger: () => Ledger) {
+  return {
+    requests: () => ledger().query((store) => requestPage(store, { limit: 1000 })),
+    decisions: () => ledger().query((store) => decisionPage(store, { limit: 1000 })),
+  };
+}
 
 /** The real proxy in this process, on a spare port and a scratch home. `config` has the file's shape. */
 export async function startTestProxy(
   config: Record<string, unknown>,
   { home = scratchHome(), env = {} }: { home?: string; env?: Record<string, string> } = {},
 ) {
-  const logs: Record<string, unknown>[] = [];
-  const log = await createLogger({ destination: { write: (line) => void logs.push(JSON.parse(line)) } });
+  const { log, logs } = await createTestLog();
   const proxy = await start({ config: { port: 0, ...config }, env: { UHAA_HOME: home, ...env } }, log);
   onTestFinished(proxy.close);
-  const { ledger } = proxy.services;
 
   return {
     ...proxy,
@@ -26,9 +39,7 @@ export async function startTestProxy(
         body: typeof body === 'string' || body instanceof Buffer ? body : JSON.stringify(body),
         ...init,
       }),
-    /** What the ledger holds so far. Writes are batched, so poll these. */
-    requests: () => ledger.query((store) => requestPage(store, { limit: 1000 })),
-    decisions: () => ledger.query((store) => decisionPage(store, { limit: 1000 })),
+    ...rowsIn(() => proxy.services.ledger),
   };
 }
 
