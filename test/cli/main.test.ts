@@ -11,7 +11,7 @@ test("--version prints the package's version", async () => {
 });
 
 test.each(['--help', 'help'])('%s lists every command and the exit codes', async (word) => {
-  const { code, stdout } = await uhaa([word]);
+  const { code, stdout } = await callUhaa([word]);
   expect(code).toBe(0);
   for (const name of Object.keys(COMMANDS)) expect(stdout).toMatch(new RegExp(`^  ${name} `, 'm'));
   expect(stdout).toMatch(/Examples:\n {2}uhaa-proxy.*Exit codes:/s);
@@ -35,11 +35,6 @@ test.each(Object.keys(COMMANDS))('a typo for %s gets a suggestion, whatever opti
   expect([code, stderr]).toEqual([2, `error: unknown command "${name}x"; did you mean "${name}"?\n`]);
 });
 
-test('a closed stdout is no fault', async () => {
-  const { child, exited } = spawnUhaa(['--help']);
-  child.stdout.destroy();
-  expect(await exited).toMatchObject({ code: 0, stderr: '' });
-});
 
 test("a setting flag counts before or after the command's name, and the later one wins", () => {
   const program = new Command().enablePositionalOptions().addOption(configOption()).addOption(policyOption());

@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { Agent, call, startGoverned } from '../support/agent.ts';
 import { scratchHome, uhaa } from '../support/cli.ts';
 import { startGovernor } from '../support/governor.ts';
@@ -75,6 +75,8 @@ describe('uhaa replay', () => {
     expect(text).toMatch(new RegExp(`${looper} +stopped +loop +request 6 +700 tokens`));
     expect(text).toContain('stopped 1 session and saved 700 tokens');
     expect(text).toMatch(/Not replayed.*guard_block/);
-    expect(await replay('policy: default', '--since', '1ms')).toContain('Replayed 0 requests');
+    vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 120_000 });
+    onTestFinished(() => void vi.useRealTimers());
+    expect(await replay('policy: default', '--since', '1m')).toContain('Replayed 0 requests');
   });
 });

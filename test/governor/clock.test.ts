@@ -1,3 +1,5 @@
+import { Store } from '../../src/store/store.ts';
+import { startGovernor, type TestGovernor } from '../support/governor.ts';
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { TrustedClock } from '../../src/store/trusted-clock.ts';
 import { Agent, startGoverned } from '../support/agent.ts';
@@ -26,12 +28,15 @@ it('a night asleep with a reply in flight is not active time', async () => {
 });
 
 it('the time budget runs on while the clock is behind', async () => {
-  const { proxy } = await startGoverned({ policy: { budget: { time: '1s' } } });
-  const agent = new Agent(proxy.url, { session: 'worker' });
+  vi.useFakeTimers({ toFake: ['performance'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const agent = (await startGovernor({ policy: { budget: { time: '1m' } } })).agent({ session: 'worker' });
   await agent.say('go');
   shiftClock(-HOUR);
-  let turn = 0;
-  await expect.poll(() => agent.say(`task ${turn++}`), { interval: 400 }).toContain('wall_clock');
+  vi.advanceTimersByTime(40_000);
+  expect(await agent.say('task 1')).toBe('Done.');
+  vi.advanceTimersByTime(40_000);
+  expect(await agent.say('task 2')).toContain('wall_clock');
 });
 
 it('a start with the clock 400 days ahead prunes nothing', async () => {
@@ -39,10 +44,11 @@ it('a start with the clock 400 days ahead prunes nothing', async () => {
   await new Agent(proxy.url).say('go');
   await proxy.close();
   shiftClock(400 * 24 * HOUR);
+  const prune = vi.spyOn(Store.prototype, 'prune');
   const later = await startTestProxy({ upstream: model.url }, { home: proxy.home });
   await new Agent(later.url).say('go');
-  await new Promise((resolve) => setTimeout(resolve, 500));
-  expect(await later.requests()).toHaveLength(2);
+  await expect.poll(() => prune.mock.settledResults.at(-1)).toEqual({ type: 'fulfilled', value: false });
+  await expect.poll(later.requests).toHaveLength(2);
 });
 
 it('a clock that jumps ahead is believed after an hour', () => {

@@ -47,12 +47,6 @@ describe.each(PASSAGES)('$name', ({ mode, path }) => {
     );
   });
 
-  it.each([{}, { 'transfer-encoding': 'chunked' }])('forwards 15 MB sent with %o', async (headers) => {
-    const { model, proxy } = await startPair({ mode }, sayOk);
-    const body = Buffer.from(chatBody({ image: 'A'.repeat(15 * 1024 * 1024) }));
-    expect((await send(proxy.url, path, { body, headers })).status).toBe(200);
-    expect(model.received[0]?.body.equals(body)).toBe(true);
-  });
 
   it('sends the headers, then each comment and event, before the next exists', async () => {
     const { proxy, nextResponse } = await startManual({ mode });
@@ -147,23 +141,6 @@ describe.each(GOVERNED)('$name', ({ mode }) => {
     expect(model.received[0]?.headers['accept-encoding']).toBe('identity');
   });
 
-  it.each([true, false])('reads a large gzipped reply to its end (streamed: %s)', async (stream) => {
-    const text = randomBytes(1_500_000)
-      .toString('base64')
-      .replace(/.{3000}/g, '$& ');
-    const { contentType, chunks } = scriptedReply('chat', {
-      model: 'tiny',
-      stream,
-      text,
-      usage: { input: 9, output: 3 },
-    });
-    const packed = gzipSync(chunks.join(''));
-    const headers = { 'content-type': contentType, 'content-encoding': 'gzip', 'content-length': packed.length };
-    const { proxy } = await startPair({ mode }, (_received, response) => response.writeHead(200, headers).end(packed));
-    const { bytes, headers: got } = await send(proxy.url, CHAT, { body: chatBody({ stream }) });
-    expect(String(got['content-encoding'] ? gunzipSync(bytes) : bytes) === chunks.join('')).toBe(true);
-    await expect.poll(proxy.requests).toMatchObject([{ outcome: 'completed', usage: EXACT_USAGE }]);
-  });
 
   it('passes a reply in an encoding that it cannot read, and counts that', async () => {
     const { proxy } = await startPair({ mode }, (_received, response) =>

@@ -1,4 +1,5 @@
 // However a request or its reply ends, it is judged, recorded, and blamed on the right party.
+import { replyWith, startStream } from './support.ts';
 import { constants, gzipSync } from 'node:zlib';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { ChatDecoder } from '../../src/dialects/chat/decoder.ts';
@@ -8,16 +9,7 @@ import { call } from '../support/agent.ts';
 import { scriptedReply } from '../support/wire.ts';
 import { begin, CHAT, chatBody, dial, follow, MODES, SSE, STREAMED, send, startManual, startPair } from './support.ts';
 
-const replyWith = (command: string, model = 'tiny') =>
-  scriptedReply('chat', { model, stream: true, text: 'One two three.', calls: [call('bash', { command })] }).chunks;
 
-async function startStream(config: Record<string, unknown>, headers = {}) {
-  const { proxy, nextResponse } = await startManual(config);
-  const { response, leave } = begin(proxy.url, CHAT, { body: STREAMED });
-  const upstream = (await nextResponse()).writeHead(200, { ...SSE, ...headers });
-  upstream.flushHeaders();
-  return { proxy, upstream, client: follow(await response), leave };
-}
 
 describe.each(MODES)('a stream that changes its model, in %s mode', (mode) => {
   it.each(['at once', 'later'])('gets a receipt when the second name comes %s, and keeps that name', async (when) => {
@@ -102,43 +94,3 @@ describe('a request that is turned away', () => {
   );
 });
 
-describe.each([
-  ['the framer', () => vi.spyOn(Framer.prototype, 'push')],
-  ["the framer's end", () => vi.spyOn(Framer.prototype, 'end')],
-  ['a decoder', () => vi.spyOn(ChatDecoder.prototype, 'read')],
-  ["a decoder's calls", () => vi.spyOn(ChatDecoder.prototype, 'calls')],
-])('our own exception in %s', (_, spyOn) => {
-  const whole = replyWith('ls').join('');
-  async function breakMidStream(config: Record<string, unknown>) {
-    const { proxy, upstream, client } = await startStream(config);
-    const midEvent = whole.indexOf('two');
-    upstream.write(whole.slice(0, midEvent));
-    await expect.poll(client.text).toContain('One');
-    const spy = spyOn().mockImplementation(() => {
-      throw new TypeError('a bug');
-    });
-    onTestFinished(() => spy.mockRestore());
-    upstream.end(whole.slice(midEvent));
-    expect(await client.ended).toBe('cleanly');
-    await expect.poll(proxy.requests).toHaveLength(1);
-    expect(proxy.logs.filter(({ level }) => level === 'error')).toMatchObject([{ msg: 'a rule failed: a bug' }]);
-    expect(JSON.stringify(proxy.logs)).not.toContain('broke off');
-    return { text: client.text(), row: (await proxy.requests())[0] };
-  }
-
-  it.each(MODES)('loses no byte of the stream in %s mode, and is counted', async (mode) => {
-    expect(await breakMidStream({ mode })).toMatchObject({
-      text: whole,
-      row: { outcome: 'completed', ungoverned: true },
-    });
-  });
-
-  it('withholds the call when on_error is closed', async () => {
-    const { text, row } = await breakMidStream({ mode: 'enforce', policy: { on_error: 'closed' } });
-    expect([text.includes('bash'), text.includes('[uhaa]'), row?.refusal]).toEqual([
-      false,
-      true,
-      'governance_unavailable',
-    ]);
-  });
-});

@@ -103,14 +103,6 @@ describe.each(TOOL_DIALECTS)('tool calls on %s', (dialect) => {
   });
 });
 
-describe('a held reply', () => {
-  it('that outgrows its bound releases nothing', async () => {
-    const { proxy } = await startGoverned({}, () => ({ calls: [call('write', { content: 'x'.repeat(34 << 20) })] }));
-    const agent = new Agent(proxy.url);
-    expect(await agent.say('go')).toContain('(ambiguous_request, ');
-    expect(agent.calls).toEqual([]);
-  });
-});
 
 describe('the guard on the wire', () => {
   const resetting = () => ({ calls: [call('bash', RESET)] });

@@ -1,8 +1,9 @@
+import { scriptedReply } from '../support/wire.ts';
 import { once } from 'node:events';
 import { type IncomingMessage, type OutgoingHttpHeaders, request, type ServerResponse } from 'node:http';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { onTestFinished } from 'vitest';
-import { answering } from '../support/agent.ts';
+import { answering, call } from '../support/agent.ts';
 import { type CliOptions, spawnUhaa } from '../support/cli.ts';
 import { type Script, startModelServer } from '../support/model-server.ts';
 import { startTestProxy } from '../support/proxy.ts';
@@ -127,3 +128,16 @@ export async function startProgram(upstream: string, args: string[] = [], option
   const [, url = ''] = await program.waitFor(/listening on (\S+)/);
   return { ...program, url };
 }
+
+export const replyWith = (command: string, model = 'tiny') =>
+  scriptedReply('chat', { model, stream: true, text: 'One two three.', calls: [call('bash', { command })] }).chunks;
+
+/** A stream whose head has reached the client. The test writes the rest. */
+export async function startStream(config: Record<string, unknown>, headers = {}) {
+  const { proxy, nextResponse } = await startManual(config);
+  const { response, leave } = begin(proxy.url, CHAT, { body: STREAMED });
+  const upstream = (await nextResponse()).writeHead(200, { ...SSE, ...headers });
+  upstream.flushHeaders();
+  return { proxy, upstream, client: follow(await response), leave };
+}
+

@@ -5,4 +5,3 @@ import { storeContract } from './store.contract.ts';
 
 storeContract(newSqlitePlace);
 ledgerContract(newSqlitePlace);
-processContract(newSqlitePlace);

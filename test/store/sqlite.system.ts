@@ -1,0 +1,4 @@
+import { newSqlitePlace } from './fixtures.ts';
+import { processContract } from './process.contract.ts';
+
+processContract(newSqlitePlace);
