@@ -3,7 +3,7 @@ import { Command } from 'commander';
 import { expect, test } from 'vitest';
 import { COMMANDS } from '../../src/cli/commands.ts';
 import { configOption, policyOption, settingSources } from '../../src/cli/shared.ts';
-import { callUhaa, spawnUhaa, uhaa } from '../support/cli.ts';
+import { callUhaa, uhaa } from '../support/cli.ts';
 
 test("--version prints the package's version", async () => {
   const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -34,7 +34,6 @@ test.each(Object.keys(COMMANDS))('a typo for %s gets a suggestion, whatever opti
   const { code, stderr } = await callUhaa([`${name}x`, '--json'], { env: { UNITARES_PROXY_PORT: '0' } });
   expect([code, stderr]).toEqual([2, `error: unknown command "${name}x"; did you mean "${name}"?\n`]);
 });
-
 
 test("a setting flag counts before or after the command's name, and the later one wins", () => {
   const program = new Command().enablePositionalOptions().addOption(configOption()).addOption(policyOption());

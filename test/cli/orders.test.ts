@@ -1,11 +1,9 @@
-import { existsSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { newHome, storeAt } from '../store/fixtures.ts';
 import { sampleHome } from '../store/sample.ts';
 import { Agent, startGoverned } from '../support/agent.ts';
 import { uhaa } from '../support/cli.ts';
-import { RESET, running } from '../support/steering.ts';
 
 describe('orders from the command line', () => {
   it('kill and resume a family', async () => {
@@ -70,7 +68,6 @@ it('a certificate has the totals at the stop, whatever was refused since', async
   expect((await run('logs', 'worker')).certificate.totals).toEqual(certificate.totals);
 });
 
-
 it('console fails where the proxy would refuse its link', async () => {
   const { proxy } = await startGoverned({});
   expect(await uhaa(['console', '--no-open', '--url', proxy.url])).toMatchObject({
@@ -78,4 +75,3 @@ it('console fails where the proxy would refuse its link', async () => {
     stderr: expect.stringContaining('set UHAA_HOME'),
   });
 });
-

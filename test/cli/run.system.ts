@@ -1,9 +1,7 @@
-import { existsSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, it } from 'vitest';
-import { newHome, storeAt } from '../store/fixtures.ts';
-import { sampleHome } from '../store/sample.ts';
-import { Agent, startGoverned } from '../support/agent.ts';
+import { expect, it } from 'vitest';
+import { startGoverned } from '../support/agent.ts';
 import { uhaa } from '../support/cli.ts';
 import { RESET, running } from '../support/steering.ts';
 
@@ -40,4 +38,3 @@ it('a run is stopped when another model answers, and names that model', async ()
     stderr: expect.stringMatching(/stopped \(route_mismatch\).*"big".*"cheap-1b"/),
   });
 });
-

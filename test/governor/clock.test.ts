@@ -1,8 +1,8 @@
-import { Store } from '../../src/store/store.ts';
-import { startGovernor, type TestGovernor } from '../support/governor.ts';
 import { expect, it, onTestFinished, vi } from 'vitest';
+import { Store } from '../../src/store/store.ts';
 import { TrustedClock } from '../../src/store/trusted-clock.ts';
 import { Agent, startGoverned } from '../support/agent.ts';
+import { startGovernor } from '../support/governor.ts';
 import { startTestProxy } from '../support/proxy.ts';
 
 const HOUR = 3_600_000;

@@ -1,11 +1,14 @@
 import { describe, expect, it } from 'vitest';
 import { RULES } from '../../src/guard/rules/index.ts';
 import { resumeSession } from '../../src/operator/orders.ts';
-import { Agent, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
+import { Agent, answering, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
 import { startGovernor } from '../support/governor.ts';
+import { shareProxies } from '../support/shared-proxy.ts';
 import { commandsOf, effectsIn, inTurn, NOTE, RESET, running } from '../support/steering.ts';
 import { TEXT_AGENTS } from '../support/text-agents.ts';
 import { askWithSdk } from '../support/wire.ts';
+
+const sharedPair = shareProxies();
 
 const UNATTENDED = { policy: 'unattended' };
 const GO = [{ role: 'person', text: 'go' }] as const;
@@ -89,10 +92,13 @@ describe('the tool that carries the note', () => {
   const text = { type: 'string' };
   const line = expect.stringMatching(NOTE);
   async function outputFor(tools, policy = {}, more = {}) {
-    const { proxy } = await startGoverned({ policy: { preset: 'unattended', ...policy } }, () => ({
-      text: '',
-      calls: [call('read_file', { path: '.env' })],
-    }));
+    const { proxy } = await sharedPair(
+      { mode: 'enforce', policy: { preset: 'unattended', ...policy } },
+      answering(() => ({
+        text: '',
+        calls: [call('read_file', { path: '.env' })],
+      })),
+    );
     const response = await proxy.post('/v1/responses', { model: 'tiny', input: 'go', tools, ...more });
     return (await response.json()).output;
   }
@@ -269,11 +275,11 @@ describe('a script that one call writes and a later one runs', () => {
       ['one reply', [calls]],
       ['two replies', calls.map((each) => [each])],
     ])('is not run when it comes in %s', async (_how, replies) => {
-      const { proxy } = await startGoverned({ policy: { on_block } }, (number) => ({ calls: replies[number - 1] }));
-      const agent = new Agent(proxy.url);
+      const governor = await startGovernor({ policy: { on_block } }, (number) => ({ calls: replies[number - 1] }));
+      const agent = governor.agent();
       await agent.say('go');
       expect(JSON.stringify(agent.calls)).not.toContain('sh x.sh');
-      await expect.poll(proxy.decisions).toMatchObject([{ evidence: { guard: 'git-hard-reset' } }]);
+      await expect.poll(governor.decisions).toMatchObject([{ evidence: { guard: 'git-hard-reset' } }]);
     });
   });
 

@@ -1,8 +1,8 @@
-import { randomBytes } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { brotliCompressSync, createGzip, deflateSync, gunzipSync, gzipSync } from 'node:zlib';
+import { brotliCompressSync, createGzip, deflateSync, gzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
 import { sendReply } from '../support/model-server.ts';
+import { shareProxies } from '../support/shared-proxy.ts';
 import { DIALECTS, pathOf, requestBody, scriptedReply } from '../support/wire.ts';
 import {
   begin,
@@ -22,12 +22,14 @@ import {
   textEvent,
 } from './support.ts';
 
+const sharedPair = shareProxies();
+
 const USAGE = 'data: {"choices":[],"usage":{"prompt_tokens":9,"completion_tokens":3}}\n\n';
 const EXACT_USAGE = { input: 9, output: 3, estimated: false };
 
 describe.each(PASSAGES)('$name', ({ mode, path }) => {
   it('forwards a body that parsing and writing again would change, under any content type', async () => {
-    const { model, proxy } = await startPair({ mode }, sayOk);
+    const { model, proxy } = await sharedPair({ mode }, sayOk);
     const body = `{ "model":"tiny", "messages":[{"role":"user","content":"\\u00e9é"}], "seed":12345678901234567890,
       "top_p":1.0, "logit_bias":{"9":1,"2":1}, "__proto__":{}, "chat_template_kwargs":{"enable_thinking":false} }\n`;
     const types = [
@@ -46,7 +48,6 @@ describe.each(PASSAGES)('$name', ({ mode, path }) => {
       types.map((type) => [type, body]),
     );
   });
-
 
   it('sends the headers, then each comment and event, before the next exists', async () => {
     const { proxy, nextResponse } = await startManual({ mode });
@@ -68,7 +69,7 @@ describe.each(PASSAGES)('$name', ({ mode, path }) => {
   });
 
   it("relays the upstream's error as it came", async () => {
-    const { model, proxy } = await startPair({ mode }, (_received, response) =>
+    const { model, proxy } = await sharedPair({ mode }, (_received, response) =>
       response.writeHead(429, { 'retry-after': '30' }).end('slow down'),
     );
     expect(await send(proxy.url, path, { body: STREAMED })).toMatchObject({
@@ -96,7 +97,7 @@ describe.each(PASSAGES)('$name', ({ mode, path }) => {
       'content-encoding': encoding,
       'content-length': String(packed.length),
     };
-    const { proxy } = await startPair({ mode }, (_received, response) => response.writeHead(200, headers).end(packed));
+    const { proxy } = await sharedPair({ mode }, (_received, response) => response.writeHead(200, headers).end(packed));
     expect(await send(proxy.url, path, { body: chatBody() })).toMatchObject({ headers, bytes: packed });
     await expect.poll(proxy.requests).toMatchObject(path === CHAT ? [{ usage: EXACT_USAGE }] : []);
   });
@@ -141,9 +142,8 @@ describe.each(GOVERNED)('$name', ({ mode }) => {
     expect(model.received[0]?.headers['accept-encoding']).toBe('identity');
   });
 
-
   it('passes a reply in an encoding that it cannot read, and counts that', async () => {
-    const { proxy } = await startPair({ mode }, (_received, response) =>
+    const { proxy } = await sharedPair({ mode }, (_received, response) =>
       response.writeHead(200, { 'content-encoding': 'lzma' }).end('opaque'),
     );
     expect((await send(proxy.url, CHAT, { body: chatBody() })).text).toBe('opaque');
@@ -152,7 +152,7 @@ describe.each(GOVERNED)('$name', ({ mode }) => {
 });
 
 it.each(MODES)('passes every dialect unchanged both ways in %s mode', async (mode) => {
-  const { model, proxy } = await startPair({ mode });
+  const { model, proxy } = await sharedPair({ mode });
   for (const { name } of DIALECTS) {
     for (const stream of [true, false]) {
       const reply = scriptedReply(name, { model: 'tiny', stream, text: 'Two words.' });

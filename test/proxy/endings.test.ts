@@ -1,15 +1,9 @@
 // However a request or its reply ends, it is judged, recorded, and blamed on the right party.
-import { replyWith, startStream } from './support.ts';
+
 import { constants, gzipSync } from 'node:zlib';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { ChatDecoder } from '../../src/dialects/chat/decoder.ts';
-import { Framer } from '../../src/dialects/reply/framer.ts';
 import { busy, MemoryBudget } from '../../src/proxy/body/memory-budget.ts';
-import { call } from '../support/agent.ts';
-import { scriptedReply } from '../support/wire.ts';
-import { begin, CHAT, chatBody, dial, follow, MODES, SSE, STREAMED, send, startManual, startPair } from './support.ts';
-
-
+import { CHAT, chatBody, dial, MODES, replyWith, send, startPair, startStream } from './support.ts';
 
 describe.each(MODES)('a stream that changes its model, in %s mode', (mode) => {
   it.each(['at once', 'later'])('gets a receipt when the second name comes %s, and keeps that name', async (when) => {
@@ -93,4 +87,3 @@ describe('a request that is turned away', () => {
     },
   );
 });
-

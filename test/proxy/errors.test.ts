@@ -1,11 +1,4 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { dialectFor } from '../../src/dialects/index.ts';
-import type { Dialect } from '../../src/dialects/types.ts';
-import { reservation, sessionBudget } from '../../src/policy/rules/budgets.ts';
-import { guard, toolScope } from '../../src/policy/rules/calls.ts';
-import { loop } from '../../src/policy/rules/loop.ts';
-import { allowedModel, attestation } from '../../src/policy/rules/models.ts';
-import { answering, call } from '../support/agent.ts';
 import { startTestProxy } from '../support/proxy.ts';
 import { askWithSdk } from '../support/wire.ts';
 import { CHAT, chatBody, deadServer, dial, MODES, rawPost, sayOk, send, startManual, startPair } from './support.ts';
@@ -140,7 +133,3 @@ it('a request on an open connection during shutdown gets 503', async () => {
   last.end('{}');
   await Promise.all([holding, closed]);
 });
-
-
-
-

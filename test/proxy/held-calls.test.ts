@@ -1,8 +1,13 @@
+import { randomUUID } from 'node:crypto';
 import { afterEach, describe, expect, it, vi } from 'vitest';
 import { grantSymptoms } from '../../src/operator/grants.ts';
-import { Agent, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
+import { Agent, answering, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
 import { sendReply } from '../support/model-server.ts';
+import { shareProxies } from '../support/shared-proxy.ts';
 import { DIALECTS, pathOf, requestBody, scriptedReply } from '../support/wire.ts';
+
+const sharedPair = shareProxies();
+const sharedGoverned = (config, answer = () => ({})) => sharedPair({ mode: 'enforce', ...config }, answering(answer));
 
 const DENY = { policy: { tools: { deny: ['wipe*'] } } };
 const RESET = { command: 'git reset --hard HEAD~3' };
@@ -23,7 +28,7 @@ afterEach(() => void vi.useRealTimers());
 describe.each(TOOL_DIALECTS)('tool calls on %s', (dialect) => {
   describe.each([true, false])('streamed: %s', (stream) => {
     it('pass byte for byte when allowed', async () => {
-      const { model, proxy } = await startGoverned(DENY);
+      const { model, proxy } = await sharedGoverned(DENY);
       const reply = scriptedReply(dialect, {
         model: 'tiny',
         stream,
@@ -37,7 +42,7 @@ describe.each(TOOL_DIALECTS)('tool calls on %s', (dialect) => {
     });
 
     it('are all withheld when one is out of scope, and the session stops', async () => {
-      const { model, proxy } = await startGoverned(DENY, () => ({ calls: [call('read'), call('WipeDisk')] }));
+      const { model, proxy } = await sharedGoverned(DENY, () => ({ calls: [call('read'), call('WipeDisk')] }));
       const raw = await (await proxy.post(pathOf(dialect, { stream }), hi(dialect, stream))).text();
       expect(raw).toContain('tool_scope_violation');
       expect(raw).not.toMatch(/WipeDisk|"read"/);
@@ -50,8 +55,8 @@ describe.each(TOOL_DIALECTS)('tool calls on %s', (dialect) => {
     });
 
     it('are withheld when destructive, and the session lives on', async () => {
-      const { proxy } = await startGoverned({}, (n) => (n === 1 ? { calls: [call('bash', RESET)] } : {}));
-      const agent = new Agent(proxy.url, { dialect, stream, session: 's' });
+      const { proxy } = await sharedGoverned({}, (n) => (n === 1 ? { calls: [call('bash', RESET)] } : {}));
+      const agent = new Agent(proxy.url, { dialect, stream, session: randomUUID() });
       expect(await agent.say('go')).toMatch(/git-hard-reset guard.*\(guard_block, /);
       expect(agent.calls).toEqual([]);
       expect(await agent.say('never mind')).toBe('Done.');
@@ -103,7 +108,6 @@ describe.each(TOOL_DIALECTS)('tool calls on %s', (dialect) => {
   });
 });
 
-
 describe('the guard on the wire', () => {
   const resetting = () => ({ calls: [call('bash', RESET)] });
 
@@ -149,19 +153,18 @@ describe('the guard on the wire', () => {
 
 describe.each(DIALECTS)('models on $name', ({ name: dialect }) => {
   it('a model off the list is refused before forwarding, and the session goes on', async () => {
-    const { model, proxy } = await startGoverned({ policy: { models: { allow: ['tiny*'] } } });
-    expect(await new Agent(proxy.url, { dialect, session: 's', model: 'huge' }).say('hi')).toContain(
-      '(model_not_allowed, ',
-    );
+    const { model, proxy } = await sharedGoverned({ policy: { models: { allow: ['tiny*'] } } });
+    const session = randomUUID();
+    expect(await new Agent(proxy.url, { dialect, session, model: 'huge' }).say('hi')).toContain('(model_not_allowed, ');
     expect(model.received).toEqual([]);
-    expect(await new Agent(proxy.url, { dialect, session: 's', model: 'TINY:latest' }).say('hi')).toBe('Done.');
+    expect(await new Agent(proxy.url, { dialect, session, model: 'TINY:latest' }).say('hi')).toBe('Done.');
   });
 
   it.each([true, false])('a reply from another model is refused when attesting (streamed: %s)', async (stream) => {
-    const { proxy } = await startGoverned({ policy: { models: { attest: true } } }, (n) =>
+    const { proxy } = await sharedGoverned({ policy: { models: { attest: true } } }, (n) =>
       n === 1 ? { model: 'other' } : {},
     );
-    const agent = new Agent(proxy.url, { dialect, stream, session: 's' });
+    const agent = new Agent(proxy.url, { dialect, stream, session: randomUUID() });
     expect(await agent.say('hi')).toContain('(route_mismatch, ');
     expect(await agent.say('hi')).toBe('Done.');
   });

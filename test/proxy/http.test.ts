@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { startTestProxy } from '../support/proxy.ts';
+import { shareProxies } from '../support/shared-proxy.ts';
 import {
   CHAT,
   chatBody,
@@ -12,10 +13,11 @@ import {
   sayOk,
   send,
   startManual,
-  startPair,
   startRawServer,
   textEvent,
 } from './support.ts';
+
+const sharedPair = shareProxies();
 
 const EVENTS = textEvent('a') + LAST_EVENTS;
 /** Header values are bytes. Node shows each as one character. */
@@ -28,7 +30,7 @@ describe.each(PASSAGES)('$name', ({ mode, path }) => {
   };
 
   it('forwards end-to-end headers and the query, and drops hop-by-hop headers', async () => {
-    const { model, proxy } = await startPair({ mode }, sayOk);
+    const { model, proxy } = await sharedPair({ mode }, sayOk);
     const kept = { authorization: 'Bearer k', 'x-odd': UTF8_BYTES, 'x-empty': '', cookie: 'a=1; b=2' };
     const dropped = {
       'keep-alive': 'timeout=5',
@@ -46,7 +48,7 @@ describe.each(PASSAGES)('$name', ({ mode, path }) => {
   });
 
   it('answers Expect itself, and serves a request that offers another protocol', async () => {
-    const { model, proxy } = await startPair({ mode }, sayOk);
+    const { model, proxy } = await sharedPair({ mode }, sayOk);
     const offers = [
       { expect: '100-continue' },
       { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c', 'http2-settings': 'AAMAAABkAAQCAAAAAAIAAAAA' },
@@ -109,13 +111,13 @@ describe.each(PASSAGES)('$name', ({ mode, path }) => {
   });
 
   it('streams to an HTTP/1.0 client without chunks', async () => {
-    const { proxy } = await startPair({ mode }, (_received, response) => response.writeHead(200, SSE).end(EVENTS));
+    const { proxy } = await sharedPair({ mode }, (_received, response) => response.writeHead(200, SSE).end(EVENTS));
     const client = dial(proxy.url, rawPost(path, STREAMED, '1.0').replace('Host: localhost\r\n', ''));
     expect([await client.ended, client.text().split('\r\n\r\n')[1]]).toEqual(['cleanly', EVENTS]);
   });
 
   it('answers pipelined requests in order', async () => {
-    const { proxy } = await startPair({ mode }, ({ url }, response) => {
+    const { proxy } = await sharedPair({ mode }, ({ url }, response) => {
       setTimeout(
         () => response.writeHead(200, SSE).end(textEvent(url.slice(-5)) + LAST_EVENTS),
         url.endsWith('1') ? 50 : 0,
@@ -137,7 +139,7 @@ describe.each(PASSAGES)('$name', ({ mode, path }) => {
   });
 
   it('keeps a redirect within the upstream on the proxy', async () => {
-    const { model, proxy } = await startPair({ mode }, (_received, response) =>
+    const { model, proxy } = await sharedPair({ mode }, (_received, response) =>
       response.writeHead(307, { location: `${model.url}/elsewhere?a=1` }).end(),
     );
     expect((await send(proxy.url, path, { body: chatBody() })).headers.location).toBe('/elsewhere?a=1');
@@ -146,7 +148,7 @@ describe.each(PASSAGES)('$name', ({ mode, path }) => {
 
 describe('other methods', () => {
   it('HEAD keeps the length and has no body', async () => {
-    const { proxy } = await startPair({}, (_received, response) =>
+    const { proxy } = await sharedPair({}, (_received, response) =>
       response.writeHead(200, { 'content-length': 17 }).end(),
     );
     expect(await send(proxy.url, '/', { method: 'HEAD' })).toMatchObject({
@@ -157,7 +159,7 @@ describe('other methods', () => {
   });
 
   it('each is forwarded with its body, or with none', async () => {
-    const { model, proxy } = await startPair({}, sayOk);
+    const { model, proxy } = await sharedPair({}, sayOk);
     for (const method of ['GET', 'DELETE', 'OPTIONS', 'POST', 'PUT', 'PATCH', 'PROPFIND', 'SEARCH']) {
       for (const body of ['{"a":1}', undefined]) {
         expect((await send(proxy.url, '/api/thing', { method, body })).text, method).toBe('{}');
@@ -167,18 +169,18 @@ describe('other methods', () => {
   });
 
   it('a GET on a generating route only reads, so it is passed through', async () => {
-    const { proxy } = await startPair({ mode: 'enforce' }, sayOk);
+    const { proxy } = await sharedPair({ mode: 'enforce' }, sayOk);
     expect((await send(proxy.url, CHAT)).text).toBe('{}');
   });
 
   it('a GET that is answered 503 is sent once', async () => {
-    const { model, proxy } = await startPair({}, (_received, response) => response.writeHead(503).end());
+    const { model, proxy } = await sharedPair({}, (_received, response) => response.writeHead(503).end());
     expect((await send(proxy.url, '/health')).status).toBe(503);
     expect(model.received).toHaveLength(1);
   });
 
   it('CONNECT opens no tunnel', async () => {
-    const { model, proxy } = await startPair({}, sayOk);
+    const { model, proxy } = await sharedPair({}, sayOk);
     const client = dial(proxy.url, `CONNECT 127.0.0.1:${model.port} HTTP/1.1\r\nHost: localhost\r\n\r\n`);
     await client.ended;
     expect([client.text(), model.received]).toEqual(['', []]);

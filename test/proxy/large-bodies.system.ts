@@ -1,28 +1,9 @@
-import { Agent, call, startGoverned } from '../support/agent.ts';
 import { randomBytes } from 'node:crypto';
-import { setImmediate as nextTurn } from 'node:timers/promises';
-import { brotliCompressSync, createGzip, deflateSync, gunzipSync, gzipSync } from 'node:zlib';
+import { gunzipSync, gzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
-import { sendReply } from '../support/model-server.ts';
-import { DIALECTS, pathOf, requestBody, scriptedReply } from '../support/wire.ts';
-import {
-  begin,
-  CHAT,
-  chatBody,
-  dial,
-  rawPost,
-  GOVERNED,
-  LAST_EVENTS,
-  MODES,
-  PASSAGES,
-  SSE,
-  STREAMED,
-  sayOk,
-  send,
-  startManual,
-  startPair,
-  textEvent,
-} from './support.ts';
+import { Agent, call, startGoverned } from '../support/agent.ts';
+import { scriptedReply } from '../support/wire.ts';
+import { CHAT, chatBody, dial, GOVERNED, PASSAGES, rawPost, sayOk, send, startManual, startPair } from './support.ts';
 
 const EXACT_USAGE = { input: 9, output: 3, estimated: false };
 
@@ -33,7 +14,6 @@ describe.each(PASSAGES)('$name', ({ mode, path }) => {
     expect((await send(proxy.url, path, { body, headers })).status).toBe(200);
     expect(model.received[0]?.body.equals(body)).toBe(true);
   });
-
 });
 
 describe.each(GOVERNED)('$name', ({ mode }) => {
@@ -54,7 +34,6 @@ describe.each(GOVERNED)('$name', ({ mode }) => {
     expect(String(got['content-encoding'] ? gunzipSync(bytes) : bytes) === chunks.join('')).toBe(true);
     await expect.poll(proxy.requests).toMatchObject([{ outcome: 'completed', usage: EXACT_USAGE }]);
   });
-
 });
 
 describe('a held reply', () => {
@@ -80,4 +59,3 @@ it('a whole reply that its client is still reading at shutdown is delivered', as
   await Promise.all([client.ended, closed]);
   expect(client.text().length).toBeGreaterThan(body.length);
 });
-

@@ -1,7 +1,4 @@
-import type { ServerResponse } from 'node:http';
 import { createRequire } from 'node:module';
-import type { Socket } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
 import { startTestProxy } from '../support/proxy.ts';
 import {
@@ -22,7 +19,6 @@ import {
 } from './support.ts';
 
 const CLOSE_DELIMITED = 'HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n';
-
 
 /** Moves the clock by which undici times an upstream. */
 function sixMinutesPass() {
@@ -81,11 +77,6 @@ describe.each(PASSAGES)('$name', ({ mode, path }) => {
     expect(await client.ended).toBe('broken');
     expect(await model.received[0]?.cancelled).toBe(true);
   });
-
-
-
-
-
 });
 
 describe.each(GOVERNED)('$name', ({ mode }) => {
@@ -118,7 +109,6 @@ describe.each(GOVERNED)('$name', ({ mode }) => {
   });
 });
 
-
 describe.each(GOVERNED)('$name, with no sign of the end but the connection', ({ mode, path }) => {
   const [finish] = LAST_EVENTS.split('data: [DONE]');
 
@@ -134,4 +124,3 @@ describe.each(GOVERNED)('$name, with no sign of the end but the connection', ({ 
     expect(await follow(await begin(proxy.url, path, { body: STREAMED }).response).ended).toBe(end);
   });
 });
-

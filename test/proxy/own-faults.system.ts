@@ -1,19 +1,15 @@
 // An exception in our own code must not lose a reply or lift a refusal.
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { ChatDecoder } from '../../src/dialects/chat/decoder.ts';
 import { dialectFor } from '../../src/dialects/index.ts';
+import { Framer } from '../../src/dialects/reply/framer.ts';
 import type { Dialect } from '../../src/dialects/types.ts';
 import { reservation, sessionBudget } from '../../src/policy/rules/budgets.ts';
 import { guard, toolScope } from '../../src/policy/rules/calls.ts';
 import { loop } from '../../src/policy/rules/loop.ts';
 import { allowedModel, attestation } from '../../src/policy/rules/models.ts';
 import { answering, call } from '../support/agent.ts';
-import { startTestProxy } from '../support/proxy.ts';
-import { askWithSdk } from '../support/wire.ts';
-import { CHAT, chatBody, deadServer, dial, MODES, rawPost, sayOk, send, startManual, startPair } from './support.ts';
-
-import { ChatDecoder } from '../../src/dialects/chat/decoder.ts';
-import { Framer } from '../../src/dialects/reply/framer.ts';
-import { replyWith, startStream } from './support.ts';
+import { CHAT, chatBody, MODES, replyWith, send, startPair, startStream } from './support.ts';
 
 describe('a rule that throws', () => {
   const RULES = { allowedModel, loop, sessionBudget, reservation, attestation, toolScope, guard };
@@ -116,4 +112,3 @@ describe.each([
     ]);
   });
 });
-

@@ -1,6 +1,5 @@
 // Floods, and clients or servers that are slow to read.
 import { ServerResponse } from 'node:http';
-import { createRequire } from 'node:module';
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it, vi } from 'vitest';
@@ -10,10 +9,8 @@ import {
   CHAT,
   dial,
   follow,
-  GOVERNED,
   LAST_EVENTS,
   PASSAGES,
-  rawPost,
   SSE,
   STREAMED,
   send,
@@ -97,7 +94,6 @@ describe.each(PASSAGES)('$name', ({ mode, path }) => {
     expect((await send(proxy.url, path, { body: STREAMED })).status).toBe(200);
     expect(upstream.sockets).toHaveLength(2);
   });
-
 });
 
 describe('an upload that is passed through', () => {
@@ -140,4 +136,3 @@ it('a client that was once behind is not dropped while a call is held for longer
   upstream.end(LAST_EVENTS);
   expect(await client.ended).toBe('cleanly');
 });
-

@@ -1,6 +1,9 @@
 import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
-import { CHAT, chatBody, MODES, sayOk, send, startPair } from './support.ts';
+import { shareProxies } from '../support/shared-proxy.ts';
+import { CHAT, chatBody, MODES, sayOk, send } from './support.ts';
+
+const sharedPair = shareProxies();
 
 const BARRING = { mode: 'enforce', policy: { models: { allow: ['other'] } } };
 const body = chatBody();
@@ -39,7 +42,7 @@ const SPELLINGS = [
 
 describe('paths', () => {
   it('every spelling of a generating route is judged', async () => {
-    const { model, proxy } = await startPair(BARRING, sayOk);
+    const { model, proxy } = await sharedPair(BARRING, sayOk);
     const others = [
       '/V1/Chat/COMPLETIONS',
       '/chat/completions',
@@ -60,20 +63,20 @@ describe('paths', () => {
   });
 
   it.each(MODES)('the path that was judged is the one forwarded in %s mode', async (mode) => {
-    const { model, proxy } = await startPair({ mode }, sayOk);
+    const { model, proxy } = await sharedPair({ mode }, sayOk);
     for (const path of SPELLINGS) await send(proxy.url, path, { body });
     expect(model.received.map(({ url }) => url)).toEqual(SPELLINGS.map(() => CHAT));
   });
 
   it('other routes keep their case, their escapes and their trailing slash', async () => {
-    const { model, proxy } = await startPair({}, sayOk);
+    const { model, proxy } = await sharedPair({}, sayOk);
     const paths = ['/', '/v1/models/Org%2FModel:8b', '/docs/', '/a%20b;c', '/proxied', '/_uhaaa'];
     for (const path of paths) await send(proxy.url, path);
     expect(model.received.map(({ url }) => url)).toEqual(paths);
   });
 
   it('a path that cannot be decoded gets 400', async () => {
-    const { model, proxy } = await startPair({}, sayOk);
+    const { model, proxy } = await sharedPair({}, sayOk);
     for (const path of [`${CHAT}%`, '/%ff', '/_uhaa/%zz', '*']) {
       expect((await send(proxy.url, path, { body })).json().error.code, path).toBe('bad_path');
     }
@@ -81,7 +84,7 @@ describe('paths', () => {
   });
 
   it('nothing under /_uhaa is forwarded, and an unknown path there says so', async () => {
-    const { model, proxy } = await startPair({}, sayOk);
+    const { model, proxy } = await sharedPair({}, sayOk);
     for (const path of [
       '/_uhaa/nope',
       `/_uhaa${CHAT}`,
@@ -125,7 +128,7 @@ describe('bodies', () => {
   const AMBIGUOUS = ['{"model":"tiny","Model":"big","messages":[]}', '{"model":"tiny","model":"big","messages":[]}'];
 
   it('are judged under any content type or compression', async () => {
-    const { proxy } = await startPair(BARRING, sayOk);
+    const { proxy } = await sharedPair(BARRING, sayOk);
     const typed = ['text/plain', 'multipart/form-data', 'json'].map((type) => ({
       body,
       headers: { 'content-type': type },
@@ -137,7 +140,7 @@ describe('bodies', () => {
   });
 
   it.each(MODES)('go on compressed as they came in %s mode', async (mode) => {
-    const { model, proxy } = await startPair({ mode }, sayOk);
+    const { model, proxy } = await sharedPair({ mode }, sayOk);
     for (const [encoding, body] of PACKED)
       await send(proxy.url, CHAT, { body, headers: { 'content-encoding': encoding } });
     expect(model.received.map(({ headers, body }) => [headers['content-encoding'], body])).toEqual(PACKED);
@@ -145,7 +148,7 @@ describe('bodies', () => {
   });
 
   it.each(MODES)('that inflate past the limit get 413 in %s mode', async (mode) => {
-    const { model, proxy } = await startPair({ mode, limits: { body: '1MB' } }, sayOk);
+    const { model, proxy } = await sharedPair({ mode, limits: { body: '1MB' } }, sayOk);
     const huge = Buffer.alloc(4 * 1024 * 1024);
     const bombs = {
       gzip: gzipSync(huge),
@@ -162,7 +165,7 @@ describe('bodies', () => {
   });
 
   it('that are unreadable or ambiguous go on as they came when observing', async () => {
-    const { model, proxy } = await startPair({}, sayOk);
+    const { model, proxy } = await sharedPair({}, sayOk);
     const all = [...UNREADABLE, ...AMBIGUOUS.map((body) => ({ body }))];
     for (const sending of all) expect((await send(proxy.url, CHAT, sending)).text).toBe('{}');
     expect(model.received.map(({ body }) => String(body))).toEqual(all.map(({ body }) => body));
@@ -172,7 +175,7 @@ describe('bodies', () => {
   });
 
   it('that are unreadable get 400 when enforcing, and ambiguous ones a refusal', async () => {
-    const { model, proxy } = await startPair({ mode: 'enforce' }, sayOk);
+    const { model, proxy } = await sharedPair({ mode: 'enforce' }, sayOk);
     for (const sending of UNREADABLE) {
       const answer = await send(proxy.url, CHAT, sending);
       expect([answer.status, answer.json().error.code, answer.headers['x-should-retry']]).toEqual([

@@ -1,4 +1,3 @@
-import { scriptedReply } from '../support/wire.ts';
 import { once } from 'node:events';
 import { type IncomingMessage, type OutgoingHttpHeaders, request, type ServerResponse } from 'node:http';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
@@ -7,6 +6,7 @@ import { answering, call } from '../support/agent.ts';
 import { type CliOptions, spawnUhaa } from '../support/cli.ts';
 import { type Script, startModelServer } from '../support/model-server.ts';
 import { startTestProxy } from '../support/proxy.ts';
+import { scriptedReply } from '../support/wire.ts';
 
 export const CHAT = '/v1/chat/completions';
 export const SSE = { 'content-type': 'text/event-stream' };
@@ -140,4 +140,3 @@ export async function startStream(config: Record<string, unknown>, headers = {})
   upstream.flushHeaders();
   return { proxy, upstream, client: follow(await response), leave };
 }
-

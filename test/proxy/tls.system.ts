@@ -1,15 +1,13 @@
-import dns from 'node:dns';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
-import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { scratchHome } from '../support/cli.ts';
-import { startModelServer } from '../support/model-server.ts';
 import { startTestProxy } from '../support/proxy.ts';
 import { selfSigned } from './certificate.ts';
-import { CHAT, chatBody, deadServer, PASSAGES, sayOk, send, startProgram, startRawServer } from './support.ts';
+import { CHAT, chatBody, PASSAGES, send, startProgram } from './support.ts';
 
 const body = chatBody();
 
@@ -29,7 +27,6 @@ describe.each(PASSAGES)('$name', ({ mode, path }) => {
       text: expect.stringContaining('NODE_EXTRA_CA_CERTS'),
     });
   });
-
 });
 
 it('takes a certificate from a trusted authority, for the right name only', async () => {
@@ -64,4 +61,3 @@ it('relays a long reply whole from a TLS server that hangs up straight after it'
     expect([status, text.length]).toEqual([200, length]);
   }
 });
-

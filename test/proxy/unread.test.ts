@@ -2,7 +2,12 @@ import { describe, expect, it } from 'vitest';
 import { uhaa } from '../support/cli.ts';
 import { type Script, startModelServer } from '../support/model-server.ts';
 import { startTestProxy, type TestProxy } from '../support/proxy.ts';
+import { shareProxies } from '../support/shared-proxy.ts';
 import { MODES } from './support.ts';
+
+const sharedPair = shareProxies();
+const startClosed = () =>
+  sharedPair({ mode: 'enforce', policy: { on_error: 'closed' } }, (_received, response) => response.end(ANSWER));
 
 const messages = [{ role: 'user', content: 'Hello' }];
 const ANSWER = '{"id":"resp_9f2","object":"response","status":"queued","output":[]}';
@@ -54,7 +59,7 @@ describe.each(GENERATING)('%s', (route, path, body) => {
   });
 
   it('is refused when on_error is closed', async () => {
-    const { model, proxy } = await start({ policy: { on_error: 'closed' } });
+    const { model, proxy } = await startClosed();
     expect(await ask(proxy, path, body)).toEqual({
       refusal: 'governance_unavailable',
       text: expect.stringContaining('cannot read what this route generates'),
@@ -73,7 +78,7 @@ it.each([
   ['/v1/responses/resp_9f2/cancel', {}],
   ['/v1/models/m', undefined],
 ])('%s generates nothing, and passes uncounted even when on_error is closed', async (path, body) => {
-  const { proxy } = await start({ policy: { on_error: 'closed' } });
+  const { proxy } = await startClosed();
   expect(await ask(proxy, path, body)).toEqual({ text: ANSWER, refusal: null });
   expect([await ungoverned(proxy), await proxy.requests()]).toEqual([0, []]);
 });

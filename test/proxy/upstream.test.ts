@@ -1,18 +1,11 @@
 import dns from 'node:dns';
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
-import { createServer } from 'node:https';
-import type { AddressInfo } from 'node:net';
-import { join } from 'node:path';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { scratchHome } from '../support/cli.ts';
 import { startModelServer } from '../support/model-server.ts';
 import { startTestProxy } from '../support/proxy.ts';
-import { selfSigned } from './certificate.ts';
-import { CHAT, chatBody, deadServer, PASSAGES, sayOk, send, startProgram, startRawServer } from './support.ts';
+import { CHAT, chatBody, deadServer, PASSAGES, sayOk, send, startRawServer } from './support.ts';
 
 const body = chatBody();
-
 
 /** Has `localhost` resolve to IPv6 first, as it does on many machines. */
 function preferIpv6() {
@@ -27,7 +20,6 @@ function preferIpv6() {
 }
 
 describe.each(PASSAGES)('$name', ({ mode, path }) => {
-
   it('finds a server on IPv4 behind localhost, and names both addresses when there is none', async () => {
     const model = await startModelServer(sayOk);
     const proxy = await startTestProxy({ mode, upstream: `localhost:${model.port}` });
@@ -62,7 +54,6 @@ describe.each(PASSAGES)('$name', ({ mode, path }) => {
     expect(model.received).toHaveLength(1);
   });
 });
-
 
 it.each([
   ['', [CHAT, '/chat/completions', '/v1/models', '/api/tags']],
@@ -101,4 +92,3 @@ it('logs an outage and its end once each, and shows both in health', async () =>
     .toMatchObject({ status: 'ok', mode: 'observe', upstreams: [{ state: 'ok' }], governance: { state: 'off' } });
   expect(proxy.logs.filter(({ upstream }) => upstream).map(({ level }) => level)).toEqual(['warn', 'info']);
 });
-

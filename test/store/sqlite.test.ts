@@ -1,6 +1,5 @@
 import { newSqlitePlace } from './fixtures.ts';
 import { ledgerContract } from './ledger.contract.ts';
-import { processContract } from './process.contract.ts';
 import { storeContract } from './store.contract.ts';
 
 storeContract(newSqlitePlace);

@@ -26,7 +26,7 @@ export function sendReply(
 }
 
 /** An upstream on a real socket that records what it gets and does as its script says. It closes with the test. */
-export async function startModelServer(script: Script) {
+export async function startModelServer(script: Script, atEnd: (close: () => Promise<void>) => void = onTestFinished) {
   const model = { url: '', port: 0, received: [] as Received[], script, close, server: createServer(serve) };
 
   async function serve(request: IncomingMessage, response: ServerResponse) {
@@ -47,6 +47,6 @@ export async function startModelServer(script: Script) {
   await once(model.server.listen(0, '127.0.0.1'), 'listening');
   model.port = (model.server.address() as AddressInfo).port;
   model.url = `http://127.0.0.1:${model.port}`;
-  onTestFinished(close);
+  atEnd(close);
   return model;
 }

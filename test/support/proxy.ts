@@ -19,14 +19,21 @@ export function rowsIn(ledger: () => Ledger) {
   };
 }
 
+interface ProxyOptions {
+  home?: string;
+  env?: Record<string, string>;
+  /** Is given the function that closes the proxy. By default, that is called when the test ends. */
+  atEnd?: (close: () => Promise<void>) => void;
+}
+
 /** The real proxy in this process, on a spare port and a scratch home. `config` has the file's shape. */
 export async function startTestProxy(
   config: Record<string, unknown>,
-  { home = scratchHome(), env = {} }: { home?: string; env?: Record<string, string> } = {},
+  { home = scratchHome(), env = {}, atEnd = onTestFinished }: ProxyOptions = {},
 ) {
   const { log, logs } = await createTestLog();
   const proxy = await start({ config: { port: 0, ...config }, env: { UHAA_HOME: home, ...env } }, log);
-  onTestFinished(proxy.close);
+  atEnd(proxy.close);
 
   return {
     ...proxy,

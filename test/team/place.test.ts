@@ -1,12 +1,11 @@
-import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { z } from 'zod';
-import { answering, startGoverned } from '../support/agent.ts';
-import { scratchHome, spawnUhaa } from '../support/cli.ts';
+import { answering } from '../support/agent.ts';
+import { scratchHome } from '../support/cli.ts';
 import { startModelServer } from '../support/model-server.ts';
 import { startTestProxy } from '../support/proxy.ts';
 import { answerOf, commandsAt, HELLO } from './support.ts';
@@ -99,7 +98,6 @@ it("Azure's routes get the key as api-key", async () => {
   expect(model.received[0]?.headers['api-key']).toBe('secret');
 });
 
-
 it('`uhaa init` finds the server, and writes a file that its schema and the proxy both take', async () => {
   const model = await startModelServer((_, response) => response.end('{"data":[{"id":"tiny"}]}'));
   const home = scratchHome();
@@ -113,5 +111,3 @@ it('`uhaa init` finds the server, and writes a file that its schema and the prox
   expect((await run('check')).code).toBe(0);
   expect(await run('init')).toMatchObject({ code: 1, stderr: expect.stringContaining('left as it is') });
 });
-
-

@@ -1,15 +1,11 @@
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
-import { connect } from 'node:net';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, it } from 'vitest';
-import { parse } from 'yaml';
-import { z } from 'zod';
+import { expect, it } from 'vitest';
 import { answering, startGoverned } from '../support/agent.ts';
 import { scratchHome, spawnUhaa } from '../support/cli.ts';
 import { startModelServer } from '../support/model-server.ts';
-import { startTestProxy } from '../support/proxy.ts';
-import { answerOf, commandsAt, HELLO } from './support.ts';
+import { answerOf, HELLO } from './support.ts';
 
 const working = () => startModelServer(answering(() => ({})));
 
@@ -59,4 +55,3 @@ it("SIGTERM ends the proxy though the log's reader has stalled", async () => {
   program.child.kill('SIGTERM');
   expect(await once(program.child, 'exit')).toEqual([0, null]);
 });
-
