@@ -4,7 +4,6 @@ import { gemini, isGeminiRoute } from './gemini/index.ts';
 import { anthropicError, ollamaError, openAiError } from './local-reply.ts';
 import { messages } from './messages/index.ts';
 import { ollamaChat, ollamaGenerate } from './ollama.ts';
-import type { BodyText } from './request/abridge.ts';
 import { DialectRequest } from './request/request.ts';
 import { responses } from './responses/index.ts';
 import type { Dialect, LocalReply, RequestUrl } from './types.ts';
@@ -27,7 +26,7 @@ export function dialectFor(path: string): Dialect | undefined {
 }
 
 /** For a body that generates nothing, but names its model as a legacy completion does. */
-export function readModelRequest(url: RequestUrl, body: BodyText): DialectRequest {
+export function readModelRequest(url: RequestUrl, body: Buffer): DialectRequest {
   return new DialectRequest(completions, url, body);
 }
 

@@ -1,6 +1,5 @@
 // Requests that look like generation, on routes that no dialect reads.
 import { bareRequest, type RequestFacts } from '../policy/facts.ts';
-import type { BodyText } from './request/abridge.ts';
 import { Body } from './request/body.ts';
 import { modelInPath, NamedModels } from './request/models.ts';
 import { estimateInput } from './request/request.ts';
@@ -24,14 +23,13 @@ export function isQuietRoute(route: string): boolean {
 }
 
 /** Undefined unless it looks like generation: by its route, or by having a prompt or too much to tell. */
-export function readUnknownPost(url: RequestUrl, route: string, text: BodyText): RequestFacts | undefined {
+export function readUnknownPost(url: RequestUrl, route: string, text: Buffer): RequestFacts | undefined {
   const body = new Body(text);
   const models = new NamedModels(url, body);
   const messageCount = body.list('messages').count;
   const namesModel = models.first !== '' || models.others.length > 0 || body.has('model');
   const isPrompted = [...PROMPT_KEYS, ...(namesModel ? TEXT_KEYS : [])].some((key) => body.has(key));
-  const isPartlyRead = body.outline.isFull || body.abridgement?.isCutShort;
-  if (!isPrompted && !isPartlyRead && !GENERATING_ROUTE.test(route)) return undefined;
+  if (!isPrompted && !body.outline.isFull && !GENERATING_ROUTE.test(route)) return undefined;
   return {
     ...bareRequest(models.first, messageCount),
     previousReplyId: body.string('previous_response_id'),

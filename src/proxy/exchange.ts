@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Dispatcher } from 'undici';
 import type { Client, UpstreamSettings } from '../config/settings.ts';
+import type { Edit } from '../dialects/request/edits.ts';
 import type { DialectRequest } from '../dialects/request/request.ts';
 import type { Applicant, Route } from '../governor/admission.ts';
 import type { Services } from '../governor/services.ts';
@@ -45,17 +46,19 @@ export interface Incoming {
 export interface SentRequest extends RequestFacts {
   /** The name by which its upstream is chosen. */
   readonly routingModel: string;
-  /** Its body with the reply's usage asked for, or undefined where the reply will carry that anyway. */
-  askingForUsage?(): Buffer | undefined;
+  /** The edits that ask for the reply's usage. There are none if the reply will carry it anyway. */
+  usageEdits?(): Edit[];
+  /** Its decoded body with its own edits and these. Undefined if there is nothing to change. */
+  edited?(more: readonly Edit[]): Buffer | undefined;
 }
 
 /** A governed request, as it travels through the five phases. */
 export interface Exchange<Request extends SentRequest = DialectRequest> extends Incoming {
   readonly at: number;
   readonly kind: Pick<RequestKind<Request>, 'name' | 'routeName'>;
-  /** Replaced, with the body and the target, only when the router fills in the model. */
+  /** Replaced, with the target, only when the router fills in the model. */
   request: Request;
-  body: ReceivedBody;
+  readonly body: ReceivedBody;
   target: Target;
   readonly context: SessionContext;
   /** What was thrown while the request was read or its session sought. Unless it is a Failure, the request goes on. */

@@ -41,16 +41,18 @@ export class Forwarding {
     const { upstream } = this;
     const takesUsage = upstream.takesUsage.get(request.model);
     const needsUsage = context.enforcing && isCapped(context.client) && takesUsage !== false;
-    const withUsage = needsUsage && mayAskForUsage ? request.askingForUsage?.() : undefined;
-    const bytes = withUsage ?? body.raw;
+    const usageEdits = needsUsage && mayAskForUsage ? (request.usageEdits?.() ?? []) : [];
+    const withUsage = usageEdits.length > 0;
+    const edited = request.edited?.(usageEdits);
+    const bytes = edited ?? body.raw;
     const { origin, path, headers } = addressTo(upstream, this.#exchange, {
       lendKey: this.#isRead,
       isDiverted: upstream.origin !== this.#firstOrigin,
     });
     if (this.#isRead) headers['accept-encoding'] = 'identity';
     if (raw.method !== 'GET') headers['content-length'] = String(bytes.length);
-    if (withUsage || !body.isEncoded) delete headers['content-encoding'];
-    this.askedForUsage = withUsage !== undefined;
+    if (edited || !body.isEncoded) delete headers['content-encoding'];
+    this.askedForUsage = withUsage;
 
     let state: 'waiting' | 'answered' | 'superseded' = 'waiting';
     const again = (source: Controller | undefined, next: () => void): void => {

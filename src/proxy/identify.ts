@@ -1,8 +1,9 @@
+import { asFailure } from '../base/failure.ts';
 import { ownTurn } from '../base/pace.ts';
 import type { Arrival } from '../governor/governor.ts';
 import type { SessionContext } from '../governor/sessions/context.ts';
 import { agentOf, sessionNames } from '../governor/sessions/names.ts';
-import { LARGE_BYTES, NO_BODY } from './body/body.ts';
+import { LARGE_BYTES, NO_BODY, type ReceivedBody } from './body/body.ts';
 import type { Exchange, Incoming, RequestKind, SentRequest } from './exchange.ts';
 
 /** Reads the request and finds its session. Whatever goes wrong is kept as `fault`, so that there is an exchange to settle. */
@@ -11,9 +12,9 @@ export async function identify<Request extends SentRequest>(
   kind: RequestKind<Request>,
 ): Promise<Exchange<Request>> {
   const { listener, raw, target, client, reply } = incoming;
-  const { governor } = listener.services;
+  const { governor, log } = listener.services;
 
-  let body = NO_BODY;
+  let body: ReceivedBody | undefined;
   let at: number | undefined;
   let request: Request | undefined;
   let context: SessionContext;
@@ -26,13 +27,15 @@ export async function identify<Request extends SentRequest>(
     if (body.raw.length > LARGE_BYTES || body.isEncoded) await ownTurn();
     context = await governor.open(arrivalOf(incoming, kind, request));
   } catch (error) {
-    fault = error;
+    // Without its body, a request cannot go on.
+    fault = body ? error : asFailure(error, log);
     const arrival = arrivalOf(incoming, kind, undefined);
     // If the request was read, then it was the search for its session that threw, and it gets a new one.
     context = await governor.open(request ? { ...arrival, names: [], model: request.model } : arrival);
     request ??= kind.read(incoming, NO_BODY);
   }
   at ??= Date.now();
+  body ??= NO_BODY;
   reply.headers['x-uhaa-session'] = context.session.id;
   if (reply.isOver) context.abort();
   else reply.raw.once('close', () => reply.raw.writableFinished || context.abort());

@@ -91,7 +91,7 @@ function withWholeCalls(facts: ReplyFacts): ReplyFacts {
 function whyUnreadable({ kind }: RelayEnd, begun: Begun | undefined): string | undefined {
   if (kind === 'too-large') return 'is larger than the 32 MB that can be held';
   if (kind !== 'whole' || !begun?.hold.reader.unreadable) return undefined;
-  return begun.hold.reader.skipped ? 'is too large or intricate to read' : 'holds a tool call that cannot be read';
+  return begun.hold.reader.skipped ? 'is too large to read' : 'holds a tool call that cannot be read';
 }
 
 function outcomeOf({ kind }: RelayEnd, begun: Begun | undefined, facts: ReplyFacts): Ending['outcome'] {

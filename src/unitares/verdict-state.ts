@@ -6,7 +6,7 @@ const NOT_YET: NoVerdict = { action: 'unavailable', reason: 'UNITARES has given 
 
 const STRANDED =
   'UNITARES blocked this identity and then lost its binding, so a resume cannot be seen; ' +
-  'restart the proxy to take a new identity';
+  'to take a new identity, restart the proxy and run `uhaa resume --all`';
 
 /** Where one identity stands with the server: its latest verdict, and whether that still counts. */
 export class VerdictState {
@@ -53,7 +53,7 @@ export class VerdictState {
     const { identity, reason = 'no reason given', archived } = this.block;
     const lift =
       archived || this.#isStranded
-        ? 'No resume lifts that. Restart the proxy, which then takes a new identity.'
+        ? 'UNITARES cannot lift that. Restart the proxy, which then takes a new identity, and run `uhaa resume --all`.'
         : `To lift it: \`${this.#server.endpoint.resumeCommand(identity)}\``;
     return { identity, reason, lift };
   }

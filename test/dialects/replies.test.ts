@@ -256,3 +256,28 @@ describe('bounds', () => {
     expect(reader.facts().calls[0]?.arguments.length).toBeLessThan(16 * 1024 * 1024);
   });
 });
+
+describe('an unstreamed reply', () => {
+  const said = { tool_calls: [{ id: 'c', function: { name: 'bash', arguments: '{"command":"好"}' } }] };
+  const document = { choices: [{ message: said }] };
+
+  it.each([
+    ['one line', JSON.stringify(document)],
+    ['many lines', `${JSON.stringify(document, null, 2)}\n`],
+    ['a document after spaces', ` \n${JSON.stringify(document)}`],
+    ['several documents', `{}\n${JSON.stringify(document)}\n`],
+    ['a stream after all', delta(said)],
+  ])('that is %s has its call found and its bytes kept, however it is cut', (_name, reply) => {
+    const property = fc.property(cuts(reply), (chunks) => {
+      const read = readWhole('chat', chunks, { ...HOLD, stream: false });
+      expect(read).toMatchObject({ passed: '', held: reply, calls: [{ name: 'bash' }] });
+    });
+    fc.assert(property, { ...SEEDED, numRuns: 10 });
+  });
+
+  it('that is too large to read is held, since it may have a call', () => {
+    const chunks = ['{"a":"', 'x'.repeat(MAX_FRAME_BYTES), '"}'];
+    const { passed, held, unreadable } = readWhole('chat', chunks, { ...HOLD, stream: false });
+    expect([passed, held === chunks.join(''), unreadable]).toEqual(['', true, true]);
+  });
+});

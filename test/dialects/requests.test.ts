@@ -46,7 +46,7 @@ describe.each(DIALECTS)('a request in $name', ({ name, tools }) => {
       fc.property(object, fc.nat(300), (members, length) => {
         for (const text of [JSON.stringify(members), JSON.stringify(members).slice(0, length)]) {
           const request = readRequest(name, text);
-          [turnsOf(request), request.toolNames(), request.askingForUsage(), request.withModel('x')].join();
+          [turnsOf(request), request.toolNames(), request.withModel('x').edited(request.usageEdits())].join();
           expect(request.refusal(REFUSAL).body).toContain('[uhaa]');
         }
       }),
@@ -257,16 +257,26 @@ describe('an edited body', () => {
     ['{"stream":true,', undefined],
     ['{"stream":false}', undefined],
   ])('asks for usage where that is needed and safe: %s', (body, edited) => {
-    expect(readRequest('chat', body).askingForUsage()?.toString()).toBe(edited);
+    const request = readRequest('chat', body);
+    expect(request.edited(request.usageEdits())?.toString()).toBe(edited);
   });
 
   it('asks for usage in no dialect that gives it anyway', () => {
-    const asking = DIALECTS.filter(({ name }) => readRequest(name, { stream: true }).askingForUsage());
+    const asking = DIALECTS.filter(({ name }) => readRequest(name, { stream: true }).usageEdits().length > 0);
     expect(asking.map(({ name }) => name)).toEqual(['chat', 'completions']);
   });
 
   it('keeps every other byte when its model changes', () => {
     const around = (model: string) => `{ "seed": 12345678901234567890, "model" : ${model}, "x": {"model": "auto"} }`;
-    expect(readRequest('chat', around('"auto"')).withModel('a"b').body.toString()).toBe(around('"a\\"b"'));
+    expect(readRequest('chat', around('"auto"')).withModel('a"b').edited([])?.toString()).toBe(around('"a\\"b"'));
+  });
+
+  it('takes a new model and a request for usage together, wherever their members lie', () => {
+    const request = readRequest('chat', '{"é":1.0,"stream_options": { },"stream":true,"model":"auto"}').withModel('ü');
+    expect(request.model).toBe('ü');
+    expect(String(request.edited(request.usageEdits()))).toBe(
+      '{"é":1.0,"stream_options": {"include_usage":true },"stream":true,"model":"ü"}',
+    );
+    expect(() => request.edited([{ start: 0, end: 100, text: '' }])).toThrow('overlap');
   });
 });

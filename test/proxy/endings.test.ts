@@ -74,16 +74,11 @@ describe('a request that is turned away', () => {
     [CHAT, '/v1/embeddings'].map((path) => [Number(status), path]),
   );
 
-  it.each(cases)(
-    'with %i on %s is logged and counted, and has a row if it would have generated',
-    async (status, path) => {
-      const { proxy } = await startPair({ limits: { body: '2KB' } });
-      await TROUBLES[status](proxy.url, path);
-      await expect
-        .poll(proxy.requests)
-        .toMatchObject(path === CHAT ? [{ status, outcome: 'failed', ungoverned: false }] : []);
-      expect(proxy.logs).toContainEqual(expect.objectContaining({ level: 'warn', status }));
-      expect((await proxy.services.metrics.render()).text).toMatch(/^uhaa_rejections_total\{code="\w+"\} 1$/m);
-    },
-  );
+  it.each(cases)('with %i on %s is logged and counted, and has a row', async (status, path) => {
+    const { proxy } = await startPair({ limits: { body: '2KB' } });
+    await TROUBLES[status](proxy.url, path);
+    await expect.poll(proxy.requests).toMatchObject([{ status, outcome: 'failed', ungoverned: false }]);
+    expect(proxy.logs).toContainEqual(expect.objectContaining({ level: 'warn', status }));
+    expect((await proxy.services.metrics.render()).text).toMatch(/^uhaa_rejections_total\{code="\w+"\} 1$/m);
+  });
 });

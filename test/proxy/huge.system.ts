@@ -6,15 +6,13 @@ const listing = { mode: 'enforce', policy: { models: { allow: ['small*'] } } };
 const messages = (count: number, length = 400) => Array(count).fill({ role: 'user', content: 'x '.repeat(length / 2) });
 const refusalOf = (response: Response) => response.headers.get('x-uhaa-refusal');
 
-it('forwards a request of huge images whole and governed, but counts one whose text is not all read', async () => {
+it('forwards a request of huge images or text whole, and governs it', async () => {
   const { proxy, model } = await startPair({ mode: 'enforce', policy: { on_error: 'closed' } }, sayOk);
   const content = [{ type: 'image_url', image_url: { url: `data:image/png;base64,${'QUJD'.repeat(3 * MB)}` } }];
   const pictured = { model: 'm', messages: [{ role: 'user', content }] };
   expect(refusalOf(await proxy.post(CHAT, pictured))).toBeNull();
-  expect(refusalOf(await proxy.post(CHAT, { model: 'm', messages: messages(1, 9 * MB) }))).toBe(
-    'governance_unavailable',
-  );
-  expect(model.received.map(({ body }) => body.toString() === JSON.stringify(pictured))).toEqual([true]);
+  expect(refusalOf(await proxy.post(CHAT, { model: 'm', messages: messages(1, 20 * MB) }))).toBeNull();
+  expect(model.received.map(({ body }) => body.toString() === JSON.stringify(pictured))).toEqual([true, false]);
 });
 
 it("finds a model hidden in the middle of a huge request's list of names", async () => {
@@ -26,13 +24,11 @@ it("finds a model hidden in the middle of a huge request's list of names", async
 });
 
 it.each([
-  ['bytes', () => messages(41_000)],
-  ['values', () => Array(1_000_001).fill(0)],
-])('admits a request on an unread route whose prompt has too many %s to see', async (_what, prompt) => {
+  ['very many bytes', () => messages(41_000), 'model_not_allowed'],
+  ['too many values', () => Array(1_000_001).fill(0), 'ambiguous_request'],
+])('refuses a barred model on an unread route, behind a prompt of %s', async (_what, prompt, refusal) => {
   const { proxy, model } = await startPair(listing, sayOk);
-  expect(refusalOf(await proxy.post('/api/v1/chat', { model: 'costly', messages: prompt() }))).toBe(
-    'ambiguous_request',
-  );
+  expect(refusalOf(await proxy.post('/api/v1/chat', { messages: prompt(), model: 'costly' }))).toBe(refusal);
   expect(model.received).toEqual([]);
 });
 

@@ -90,8 +90,6 @@ describe('a request', () => {
   });
 });
 
-const MANY_KEYS = Array.from({ length: 200_000 }, (_, key) => `"${key}":0`).join();
-
 describe('a reply', () => {
   it('that is held takes room, and gets 503 when there is none', async () => {
     withMemory(16 * MB);
@@ -115,7 +113,6 @@ describe('a reply', () => {
     ['ls', undefined],
     ['git reset --hard', 'guard_block'],
   ])('with millions of token probabilities has its call of `%s` judged', async (command, refusal) => {
-    // Brackets and quotes in a token must not end the part that is passed over.
     const tokens = Array(150_000).fill({ token: ']}"\\', logprob: -0.5, bytes: [93, 125, 34, 92] });
     const call = { id: 'c', function: { name: 'bash', arguments: JSON.stringify({ command }) } };
     const choice = { logprobs: { content: tokens }, message: { tool_calls: [call] } };
@@ -123,12 +120,6 @@ describe('a reply', () => {
     const { proxy } = await startPair(enforcing, (_, response) => response.end(reply));
     const { headers, text } = await send(proxy.url, CHAT, { body: chatBody() });
     expect([headers['x-uhaa-refusal'], text === reply]).toEqual([refusal, !refusal]);
-  });
-
-  it('that quotes a long log is passed on, for all its colons', async () => {
-    const reply = JSON.stringify({ choices: [{ message: { content: '12:00:01 n: 7\n'.repeat(100_000) } }] });
-    const { proxy } = await startPair(enforcing, (_, response) => response.end(reply));
-    expect((await send(proxy.url, CHAT, { body: chatBody() })).text === reply).toBe(true);
   });
 
   it('that inflates to nothing is not held without end', async () => {
@@ -142,21 +133,21 @@ describe('a reply', () => {
   });
 
   it.each([
-    ['millions of values', `data: {"choices":[${'{},'.repeat(MB)}{}]}\n\n`],
-    ['200,000 keys', `data: {${MANY_KEYS}}\n\n`],
-    ['probabilities that never close', `data: {"logprobs":[${'{},'.repeat(MB)}\n${callEvent('{}')}`],
-    ...['\n', '\r'].map((end) => [
-      `a call between comments that open and close probabilities, with ${JSON.stringify(end)}`,
-      `id: 1\n: "logprobs":[${end}${callEvent('{}').trim()}${end}:${'{},'.repeat(MB)}]\n\n`,
-    ]),
-    ['a call on a line of its own in broken probabilities', `{"logprobs":[\n{"tool_calls":[]}\n${'{},'.repeat(MB)}]`],
-    ['a call in a document of probabilities', `{"logprobs":[\n\n${callEvent('{}')}: ${'{},'.repeat(MB)}{}]}`],
-    ['200,000 keys in arguments, with escaped quotes', callEvent(`{${MANY_KEYS}}`).replaceAll('\\"', '\\u0022')],
+    ['over 16 MB', callEvent('x'.repeat(16 * MB))],
     ['a call among countless broken lines', `${'data: x\n'.repeat(1000)}${callEvent('{}')}`],
   ])('with an event of %s is withheld unread', async (_, event) => {
     const { proxy } = await startPair(enforcing, (_, response) => response.writeHead(200, SSE).end(event));
     const { text } = await send(proxy.url, CHAT, { body: STREAMED });
     expect(text).toContain('ambiguous_request');
+    expect(text).not.toContain('tool_calls');
+  });
+
+  it.each(['\n', '\r'])('with a call between long comments that end in %j has it judged', async (end) => {
+    const event = `id: 1\n: "logprobs":[${end}${callEvent('{}').trim()}${end}:${'{},'.repeat(MB)}]\n\n`;
+    const config = { ...enforcing, policy: { tools: { deny: ['*'] } } };
+    const { proxy } = await startPair(config, (_, response) => response.writeHead(200, SSE).end(event));
+    const { text } = await send(proxy.url, CHAT, { body: STREAMED });
+    expect(text).toContain('tool_scope_violation');
     expect(text).not.toContain('tool_calls');
   });
 
@@ -170,7 +161,7 @@ describe('a reply', () => {
     );
     it.each([
       ['tool_scope_violation', ''],
-      ['ambiguous_request', ',{}'.repeat(MB)],
+      ['ambiguous_request', ' '.repeat(16 * MB)],
     ])('is withheld as %s', async (code, rest) => {
       const config = { ...enforcing, policy: { tools: { deny: ['denied'] } } };
       const { proxy } = await startPair(config, (_, response) => response.end(wrap(line, rest)));

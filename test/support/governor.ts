@@ -15,12 +15,6 @@ import { createTestLog, rowsIn } from './proxy.ts';
 import { pathOf, requestBody, type SdkQuestion, scriptedReply } from './wire.ts';
 
 const PRICE_CONTEXT = { isFree: true, url: undefined };
-const SENDER = {
-  route: () => undefined,
-  chooseUpstream: () => PRICE_CONTEXT,
-  likelyUpstream: () => PRICE_CONTEXT,
-  isAbandoned: () => false,
-};
 
 /**
  * An enforcing governor with a real ledger and a scripted model. `config` has the file's shape, and `answer` gets the
@@ -68,7 +62,11 @@ export async function startGovernor(config: object, answer: (number: number) => 
 
     const names = sessionNames(headers, request.sessionHint);
     const context = await governor.open({ client, agent: null, names, request, model });
-    let refusal = await governor.admit(context, { request, sender: SENDER, standIn: request.standInWriter(toolMap) });
+    let refusal = await governor.admit(context, {
+      request,
+      destination: PRICE_CONTEXT,
+      standIn: request.standInWriter(toolMap),
+    });
     let reply: ReplyFacts | undefined;
     if (!refusal) {
       const script = { model, stream: false, text: 'Done.', ...(await answer(++self.replies)) };
@@ -77,7 +75,7 @@ export async function startGovernor(config: object, answer: (number: number) => 
       reader.end();
       reply = reader.facts();
       const standIn = request.standInWriter(toolMap, reader);
-      const holder = { isLost: () => false, keepWaiting: () => new Promise<void>(() => {}), standIn };
+      const holder = { isWhole: true, keepWaiting: () => new Promise<void>(() => {}), standIn };
       refusal = await governor.judgeReply(context, { ...reply, place: { uhaaHome: home }, holder });
     }
     const outcome = refusal ? (refusal.standIn ? 'replaced' : 'refused') : 'completed';

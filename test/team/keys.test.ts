@@ -78,7 +78,7 @@ describe('an emergency stop', () => {
       const { proxy, model } = await startGoverned({ mode });
       const { run, addKey } = commandsAt(proxy);
       const [ann, bob] = [await addKey('ann'), await addKey('bob')];
-      await expect.poll(() => answerOf(proxy.url, bob)).toBe(200);
+      await expect.poll(() => proxy.services.ledger.controls.keys).toHaveLength(2);
       const { script } = model;
       model.script = (_, response) =>
         response

@@ -143,8 +143,8 @@ describe('a block', () => {
     await new Agent(proxy.url).say('go');
     unitares.archive();
     const refusal = await new Agent(proxy.url).say('go');
-    expect(refusal).toMatch(/archived.*restart the proxy/);
-    expect(refusal).not.toMatch(/paused|resume/);
+    expect(refusal).toMatch(/archived.*restart the proxy, and then use "uhaa resume --all"/);
+    expect(refusal).not.toContain('paused');
     await expect.poll(async () => (await run('fleet')).stdout).toContain('Restart the proxy');
     await proxy.close();
     expect((await run('fleet')).stdout).not.toContain('blocked');

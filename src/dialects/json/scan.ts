@@ -34,14 +34,14 @@ export const CLOSE_ARRAY = 0x5d;
 export const CLOSE_OBJECT = 0x7d;
 const TO_CLOSER = 2;
 const COMMA = 0x2c;
-export const COLON = 0x3a;
+const COLON = 0x3a;
 const MINUS = 0x2d;
 const PLUS = 0x2b;
 const DOT = 0x2e;
 const ZERO = 0x30;
 const LOWER_CASE = 0x20;
 const LOWER_E = 0x65;
-export const LOWER_U = 0x75;
+const LOWER_U = 0x75;
 
 function byteSet(characters: string): Uint8Array {
   const set = new Uint8Array(256);

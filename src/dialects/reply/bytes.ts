@@ -1,11 +1,16 @@
 const EMPTY: Buffer = Buffer.alloc(0);
 
-/** Bytes gathered by copying, so that a million tiny chunks cost no more than their sum and pin no socket buffer. */
+/** Gathers bytes. A lone chunk is kept as it is. More are copied, so that a million tiny ones cost only their sum. */
 export class ByteQueue {
   length = 0;
   #store = EMPTY;
 
   add(bytes: Buffer): void {
+    if (this.length === 0) {
+      this.#store = bytes;
+      this.length = bytes.length;
+      return;
+    }
     const length = this.length + bytes.length;
     if (length > this.#store.length) {
       const larger = Buffer.allocUnsafe(Math.max(length, 2 * this.#store.length));
@@ -17,7 +22,7 @@ export class ByteQueue {
   }
 
   peek(): Buffer {
-    return this.#store.subarray(0, this.length);
+    return this.length === this.#store.length ? this.#store : this.#store.subarray(0, this.length);
   }
 
   take(): Buffer {

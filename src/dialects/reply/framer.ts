@@ -3,7 +3,6 @@ import { OPEN_ARRAY, OPEN_OBJECT } from '../json/scan.ts';
 import type { Framing } from '../types.ts';
 import { ItemBoundaries, itemData } from './array.ts';
 import { ByteQueue } from './bytes.ts';
-import { Census, UNCOUNTED_BYTES } from './census.ts';
 import { EventBoundaries, eventData } from './sse.ts';
 
 /** A larger event, line or document is relayed or held, but not read. */
@@ -37,8 +36,6 @@ export class Framer {
   readonly #expected: Framing | undefined;
   #boundaries: EventBoundaries | ItemBoundaries | undefined;
   readonly #partial = new ByteQueue();
-  /** Of the frame in `#partial`, once it is large. */
-  #census: Census | undefined;
   #oversized = false;
   #firstLine = true;
 
@@ -69,7 +66,7 @@ export class Framer {
       const end = this.#frameEnd(chunk, from);
       const piece = start === 0 && end === chunk.length ? chunk : chunk.subarray(start, end < 0 ? undefined : end);
       if (this.#oversized || this.#partial.length + piece.length > MAX_FRAME_BYTES) this.#skip(piece, end >= 0);
-      else if (end < 0) this.#gather(piece);
+      else if (end < 0) this.#partial.add(piece);
       else this.#complete(piece);
       if (end < 0) return;
       start = from = end;
@@ -97,18 +94,7 @@ export class Framer {
     return lineEnd < 0 ? -1 : lineEnd + 1;
   }
 
-  #gather(piece: Buffer): void {
-    this.#partial.add(piece);
-    if (this.#partial.length > UNCOUNTED_BYTES) this.#ownCensus().count(this.#partial.peek());
-  }
-
-  #ownCensus(): Census {
-    this.#census ??= new Census(this.#mayBeReadByLine);
-    return this.#census;
-  }
-
   #skip(piece: Buffer, isLast: boolean): void {
-    this.#census = undefined;
     this.#oversized = !isLast;
     if (this.#partial.length > 0) this.#onFrame({ bytes: this.#partial.take(), events: [], oversized: true });
     this.#onFrame({ bytes: piece, events: [], oversized: true });
@@ -128,16 +114,11 @@ export class Framer {
   }
 
   #read(bytes: Buffer): Frame {
-    const parsable = bytes.length > UNCOUNTED_BYTES ? this.#ownCensus().parsable(bytes) : bytes;
-    this.#census = undefined;
-    if (!parsable) return { bytes, events: [], oversized: true };
-    const text = parsable.toString();
+    const text = bytes.toString();
     const data = this.framing === 'array' ? itemData(text) : (this.framing === 'sse' ? eventData(text) : text).trim();
     const events = eventsIn(data);
     if (events)
       return this.#mayBeReadByLine && LINE_BREAK.test(data) ? withLines(bytes, events, data) : { bytes, events };
-    // Only in sound JSON is it certain what was left out.
-    if (parsable !== bytes) return { bytes, events: [], oversized: true };
     const lines = data.split('\n', MAX_LINES_TRIED + 1).map((line) => line.trim());
     if (lines.length > MAX_LINES_TRIED) return { bytes, events: [], garbled: data };
     const parsed = lines.map((line) => (lines.length > 1 ? eventsIn(line) : undefined));

@@ -5,6 +5,7 @@ import type { Replaced } from '../stand-in/index.ts';
 import type { TextForm } from '../text/form.ts';
 import { TextScanner } from '../text/scanner.ts';
 import type { Asked, Decoder, Dialect, ReplySoFar, Writer } from '../types.ts';
+import { DocumentCollector } from './document.ts';
 import { type Frame, Framer } from './framer.ts';
 import { Tally } from './tally.ts';
 import { totalUsage } from './usage.ts';
@@ -32,20 +33,24 @@ export class ReplyReader {
   readonly #options: ReadOptions;
   readonly #tally: Tally;
   readonly #decoder: Decoder;
-  readonly #writer: Writer;
-  readonly #framer: Framer;
+  readonly #dialect: Dialect;
+  readonly #framer: Framer | DocumentCollector;
+  /** Follows what a stream's client has been sent. An unstreamed reply needs none. */
+  readonly #writer: Writer | undefined;
   #modelSent: string | undefined;
   #textSent = 0;
   #firstCall: Json | undefined;
   #ended = false;
 
   constructor(dialect: Dialect, asked: Asked, forms: readonly TextForm[], options: ReadOptions) {
-    this.#framer = new Framer((frame) => this.#read(frame), asked.stream ? asked.framing : undefined);
+    const onFrame = (frame: Frame): void => this.#read(frame);
+    this.#framer = asked.stream ? new Framer(onFrame, asked.framing) : new DocumentCollector(onFrame);
+    this.#dialect = dialect;
     this.#asked = asked;
     this.#options = options;
     this.#tally = new Tally(forms.length > 0 ? new TextScanner(forms) : undefined);
     this.#decoder = dialect.decoder(this.#tally);
-    this.#writer = dialect.writer(asked);
+    this.#writer = asked.stream ? dialect.writer(asked) : undefined;
   }
 
   /** `possible`: the text ends in what may become a call, such as `<inv`. */
@@ -75,7 +80,7 @@ export class ReplyReader {
 
   /** The stream's own last event has gone to the client. */
   get hasSentEnd(): boolean {
-    return this.#writer.ended;
+    return this.#writer?.ended ?? false;
   }
 
   get usage(): Usage {
@@ -116,13 +121,13 @@ export class ReplyReader {
   noteSent(frame: Frame): void {
     this.#modelSent = this.#tally.model;
     this.#textSent = this.#tally.textLength;
-    for (const event of frame.events) this.#writer.sent(event, frame.bytes.length);
+    for (const event of frame.events) this.#writer?.sent(event, frame.bytes.length);
   }
 
   /** Ends what the client has been sent, normally, with the refusal as text. */
   ending(refusal: Refusal): string {
-    if (this.#asked.stream) return this.#writer.ending(refusal, this.soFar());
-    return JSON.stringify(this.#writer.document(refusal, this.soFar()));
+    if (this.#writer) return this.#writer.ending(refusal, this.soFar());
+    return JSON.stringify(this.#dialect.writer(this.#asked).document(refusal, this.soFar()));
   }
 
   /** What a stand-in for its calls must know of it. */
@@ -135,7 +140,7 @@ export class ReplyReader {
 
   /** What only keeps the client waiting. Undefined where the reply is not of the kind that was asked for. */
   keepAlive(): string | undefined {
-    if (this.#asked.stream) return this.isStream ? this.#writer.keepAlive(this.soFar()) : undefined;
+    if (this.#writer) return this.isStream ? this.#writer.keepAlive(this.soFar()) : undefined;
     return this.#ended && this.#framer.framing !== 'sse' ? ' ' : undefined;
   }
 

@@ -1,10 +1,8 @@
 import { asFields, foldKey, isAbsent, type Json } from '../../base/json.ts';
 import type { RequestFacts } from '../../policy/facts.ts';
 import { OPEN_OBJECT, QUOTE } from '../json/scan.ts';
-import { Abridgement, type BodyText, MOST_READ } from './abridge.ts';
+import type { Edit } from './edits.ts';
 import { type Member, Outline } from './outline.ts';
-
-const TOO_LONG = `the body has more than ${MOST_READ / 2 ** 20} MB outside its long strings`;
 
 /** A list in the body whose items are parsed one at a time. */
 export interface List {
@@ -24,16 +22,14 @@ export class Body {
   flaw: RequestFacts['flaw'];
   readonly bytes: Buffer;
   readonly outline: Outline;
-  /** Set where `bytes` are not all that was sent. */
-  readonly abridgement: Abridgement | undefined;
   readonly #root: Body;
 
-  constructor(text: BodyText, root?: Body) {
-    this.abridgement = text instanceof Abridgement ? text : root?.abridgement;
-    this.bytes = text instanceof Abridgement ? text.bytes : text;
-    this.outline = new Outline(this.bytes);
+  /** With `root`, the bytes are those of an object inside that body. */
+  constructor(bytes: Buffer, root?: Body) {
+    this.bytes = bytes;
+    this.outline = new Outline(bytes);
     this.#root = root ?? this;
-    const reason = this.abridgement?.isCutShort ? TOO_LONG : this.outline.fault;
+    const reason = this.outline.fault;
     if (reason) this.#root.flaw ??= { kind: 'malformed', reason };
   }
 
@@ -115,27 +111,15 @@ export class Body {
     return { count: member?.itemCount ?? 0, fromStart, fromEnd, holding };
   }
 
-  /** The same bytes but for one member, set under every spelling that it has, or added in front. */
-  with(key: string, json: Buffer): Buffer {
+  /** The edits to the whole request that set a member, under every spelling that it has, or add it in front. */
+  editsToSet(key: string, json: string): Edit[] {
+    const offset = this.bytes.byteOffset - this.#root.bytes.byteOffset;
     const twins = this.outline.members.get(key) ?? [];
-    const pieces: Buffer[] = [];
-    let copied = 0;
-    if (!this.outline.fault && !twins.some((twin) => twin.key === key)) {
-      copied = this.bytes.indexOf(OPEN_OBJECT) + 1;
-      const separator = this.outline.members.size > 0 ? ',' : '';
-      pieces.push(this.sent(0, copied), Buffer.from(`"${key}":${json}${separator}`));
-    }
-    for (const twin of twins) {
-      pieces.push(this.sent(copied, twin.start), json);
-      copied = twin.end;
-    }
-    return Buffer.concat([...pieces, this.sent(copied)]);
-  }
-
-  /** These bytes as they were sent, with nothing left out. */
-  sent(start = 0, end = this.bytes.length): Buffer {
-    const part = this.bytes.subarray(start, end);
-    return this.abridgement?.restore(part) ?? part;
+    const edits = twins.map(({ start, end }) => ({ start: offset + start, end: offset + end, text: json }));
+    if (this.outline.fault || twins.some((twin) => twin.key === key)) return edits;
+    const front = offset + this.bytes.indexOf(OPEN_OBJECT) + 1;
+    const separator = this.outline.members.size > 0 ? ',' : '';
+    return [{ start: front, end: front, text: `"${key}":${json}${separator}` }, ...edits];
   }
 
   ambiguous(reason: string): void {

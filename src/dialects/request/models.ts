@@ -2,7 +2,6 @@
 import { unescape as unescapePath } from 'node:querystring';
 import { foldKey, isObject } from '../../base/json.ts';
 import type { RequestUrl } from '../types.ts';
-import { CUT_MARK } from './abridge.ts';
 import type { Body } from './body.ts';
 
 /** In each, the group is the name. */
@@ -73,8 +72,9 @@ export class NamedModels {
   readonly #keys: readonly string[];
   #others: readonly string[] | undefined;
 
-  constructor({ path, query }: RequestUrl, body: Body) {
-    const inBody = body.string('model') ?? '';
+  constructor({ path, query }: RequestUrl, body: Body, chosenModel?: string) {
+    const named = body.string('model') ?? '';
+    const inBody = chosenModel ?? named;
     const inPath = modelInPath(path);
     // Azure goes by the deployment alone. But upstreams list models, not deployments.
     const isAzure = AZURE_PATH.test(path);
@@ -95,8 +95,7 @@ export class NamedModels {
       ...new URLSearchParams(this.#query).getAll('model'),
       ...this.#keys.flatMap((key) => this.#namesUnder(key)),
     ];
-    const readable = (name: string): string => (name.includes(CUT_MARK) ? UNREAD : name.trim());
-    this.#others = [...new Set(names.map(readable))].filter((name) => name && name !== this.first);
+    this.#others = [...new Set(names.map((name) => name.trim()))].filter((name) => name && name !== this.first);
     return this.#others;
   }
 

@@ -241,7 +241,7 @@ export class Outline implements JsonVisitor {
 }
 
 /** For a long string under this key, whose opening quote is at `start`. */
-export function isMedia(key: string, bytes: Buffer, start: number): boolean {
+function isMedia(key: string, bytes: Buffer, start: number): boolean {
   return MEDIA_KEYS.has(key) && BASE64_START.test(bytes.toString('latin1', start, start + MEDIA_MIN_BYTES));
 }
 

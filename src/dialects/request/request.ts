@@ -8,8 +8,8 @@ import { CHARS_PER_TOKEN } from '../reply/tally.ts';
 import { type Means, standInWriter } from '../stand-in/index.ts';
 import { type Sender, TextConversation } from '../text/conversation.ts';
 import type { Asked, Dialect, LocalReply, RequestUrl } from '../types.ts';
-import type { BodyText } from './abridge.ts';
 import { Body, type List } from './body.ts';
+import { applyEdits, type Edit } from './edits.ts';
 import type { History } from './history.ts';
 import { modelInPath, NamedModels, pathWithModel } from './models.ts';
 import { type ListedTool, toolsIn } from './tools.ts';
@@ -18,6 +18,7 @@ import { type ListedTool, toolsIn } from './tools.ts';
 const TOKENS_PER_MEDIUM = 1000;
 const LONGEST_USER_ID = 4096;
 const SPECIMEN_TURNS = 12;
+const UNKNOWN_SENDER: Sender = { textCalls: 'off', agent: null };
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson', array: 'application/json' };
 
 /** A request as its dialect reads it, and all that can be written in answer to it. No body makes it throw. */
@@ -33,27 +34,31 @@ export class DialectRequest implements RequestFacts {
   readonly sessionHint: string | undefined;
   readonly previousReplyId: string | undefined;
   readonly conversationId: string | undefined;
-  readonly sender: Sender;
+  readonly url: RequestUrl;
   readonly dialect: Dialect;
 
+  readonly #sender: Sender;
   readonly #body: Body;
   readonly #history: History;
   readonly #conversation: TextConversation;
   readonly #toolLists: readonly List[];
   readonly #addedTools: (() => readonly Json[]) | undefined;
   readonly #models: NamedModels;
-  readonly #path: string;
+  /** Made to the body wherever it is sent. */
+  readonly #edits: readonly Edit[];
   readonly #form: Pick<Asked, 'framing' | 'isEnveloped' | 'streamsUsage'>;
   #offered: Map<string, ListedTool> | undefined;
   #firstFound: ListedTool | undefined;
 
-  constructor(dialect: Dialect, url: RequestUrl, text: BodyText, sender: Sender = { textCalls: 'off', agent: null }) {
-    const body = new Body(text);
+  /** `chosenModel` takes the place of the body's `model`. */
+  constructor(dialect: Dialect, url: RequestUrl, bytes: Buffer, sender = UNKNOWN_SENDER, chosenModel?: string) {
+    const body = new Body(bytes);
     this.dialect = dialect;
     this.#body = body;
-    this.sender = sender;
-    this.#path = url.path;
-    this.#models = new NamedModels(url, body);
+    this.#sender = sender;
+    this.url = url;
+    this.#edits = chosenModel === undefined ? [] : body.editsToSet('model', JSON.stringify(chosenModel));
+    this.#models = new NamedModels(url, body, chosenModel);
     this.model = this.#models.first;
 
     const own = dialect.readRequest(body, url);
@@ -84,11 +89,6 @@ export class DialectRequest implements RequestFacts {
 
   opening(): string {
     return this.#history.opening();
-  }
-
-  /** Some of its text was too long to read. */
-  get lacksText(): boolean {
-    return (this.#body.abridgement?.textLeftOut ?? 0) > 0;
   }
 
   get routingModel(): string {
@@ -149,20 +149,27 @@ export class DialectRequest implements RequestFacts {
     return new ReplyReader(this.dialect, this.#asked(), this.#conversation.replyForms(), options);
   }
 
-  /** The decoded body with usage asked for, or undefined where the reply will carry it anyway. */
-  askingForUsage(): Buffer | undefined {
-    if (!this.stream || this.#form.streamsUsage || this.flaw) return undefined;
+  /** The edits that ask for the reply's usage. There are none if the reply will carry it anyway. */
+  usageEdits(): Edit[] {
+    if (!this.stream || this.#form.streamsUsage || this.flaw) return [];
     const given = this.#body.object('stream_options');
-    if (!given && !isAbsent(this.#body.value('stream_options'))) return undefined;
-    const options = given ?? new Body(Buffer.from('{}'));
-    return this.#body.with('stream_options', options.with('include_usage', Buffer.from('true')));
+    if (given) return given.editsToSet('include_usage', 'true');
+    const isUnset = isAbsent(this.#body.value('stream_options'));
+    return isUnset ? this.#body.editsToSet('stream_options', '{"include_usage":true}') : [];
   }
 
-  /** The path and the decoded body, with only the model's name changed. */
-  withModel(model: string): { path: string; body: Buffer } {
-    const isInBody = this.#body.has('model') || modelInPath(this.#path) === '';
-    const body = isInBody ? this.#body.with('model', Buffer.from(JSON.stringify(model))) : this.#body.sent();
-    return { path: pathWithModel(this.#path, model), body };
+  /** The same request for another model, which replaces the name in its path, its body or both. */
+  withModel(model: string): DialectRequest {
+    const { path, query } = this.url;
+    const isInBody = this.#body.has('model') || modelInPath(path) === '';
+    const url = { path: pathWithModel(path, model), query };
+    return new DialectRequest(this.dialect, url, this.#body.bytes, this.#sender, isInBody ? model : undefined);
+  }
+
+  /** The decoded body with the chosen model and these further edits. Undefined if there is nothing to change. */
+  edited(more: readonly Edit[]): Buffer | undefined {
+    if (this.#edits.length + more.length === 0) return undefined;
+    return applyEdits(this.#body.bytes, [...this.#edits, ...more]);
   }
 
   #tools(): ReadonlyMap<string, ListedTool> {
@@ -180,8 +187,8 @@ export class DialectRequest implements RequestFacts {
   }
 }
 
-export function estimateInput({ bytes, abridgement, outline: { media } }: Body): number {
-  const textBytes = bytes.length - media.bytes + (abridgement?.textLeftOut ?? 0);
+export function estimateInput({ bytes, outline: { media } }: Body): number {
+  const textBytes = bytes.length - media.bytes;
   return Math.ceil(textBytes / CHARS_PER_TOKEN) + media.count * TOKENS_PER_MEDIUM;
 }
 

@@ -57,7 +57,7 @@ export const outage = {
   wayOut: () => 'Mend that, or set on_error to open.',
 } as const satisfies Rule;
 
-const NEW_IDENTITY = 'That is for good. An operator can restart the proxy, and then use "uhaa resume --all".';
+const NEW_IDENTITY = 'That is permanent. An operator can restart the proxy, and then use "uhaa resume --all".';
 const INHERITED = 'The proxy has restarted since, so only "uhaa resume --all" can lift that.';
 
 export const unitares = {

@@ -1,12 +1,18 @@
+import { constants } from 'node:buffer';
 import type { Transform } from 'node:stream';
-import { createBrotliDecompress, createGunzip, createInflate } from 'node:zlib';
+import { promisify } from 'node:util';
+import zlib from 'node:zlib';
+import { errorCode } from '../../base/errors.ts';
+import { tooLarge } from '../../base/failure.ts';
 
-const DECODERS = new Map<string, (options: { chunkSize: number }) => Transform>([
-  ['gzip', createGunzip],
-  ['x-gzip', createGunzip],
-  ['deflate', createInflate],
-  ['br', createBrotliDecompress],
+const GZIP = { whole: promisify(zlib.gunzip), stream: zlib.createGunzip };
+const DECODERS = new Map([
+  ['gzip', GZIP],
+  ['x-gzip', GZIP],
+  ['deflate', { whole: promisify(zlib.inflate), stream: zlib.createInflate }],
+  ['br', { whole: promisify(zlib.brotliDecompress), stream: zlib.createBrotliDecompress }],
 ]);
+const INFLATED_AT_A_TIME = 256 * 1024;
 
 /** Undefined for a body that is sent as it is. */
 export function encodingOf(header: unknown): string | undefined {
@@ -15,6 +21,19 @@ export function encodingOf(header: unknown): string | undefined {
   return encoding === '' || encoding === 'identity' ? undefined : encoding;
 }
 
-export function decoderFor(encoding: string, chunkSize = 16 * 1024): Transform | undefined {
-  return DECODERS.get(encoding)?.({ chunkSize });
+/** For a reply, which is decoded as it arrives. */
+export function decoderFor(encoding: string): Transform | undefined {
+  return DECODERS.get(encoding)?.stream();
+}
+
+/** For a request. Returns undefined if the encoding is unknown or the data broken, and throws a Failure past the limit. */
+export async function inflate(raw: Buffer, encoding: string, limit: number): Promise<Buffer | undefined> {
+  if (encoding === 'zstd') return (await import('./zstd.ts')).inflateZstd(raw, limit);
+  const maxOutputLength = Math.min(limit, constants.MAX_LENGTH);
+  try {
+    return await DECODERS.get(encoding)?.whole(raw, { maxOutputLength, chunkSize: INFLATED_AT_A_TIME });
+  } catch (error) {
+    if (errorCode(error) === 'ERR_BUFFER_TOO_LARGE') throw tooLarge(limit);
+    return undefined;
+  }
 }

@@ -24,11 +24,6 @@ export function completion(dialect: Dialect): RequestKind<DialectRequest> {
 
     admit({ listener, context, request, body, fault }, applicant) {
       const { governor } = listener.services;
-      // What was left out may be the prompt that says which of a reply's text is run.
-      const unread = request.lacksText &&
-        !request.flaw && { cause: 'the request has over 8 MB of text, and not all is read' };
-      const refusal = unread && governor.skipCheck(context, unread);
-      if (refusal) return refusal;
       const flaw = body.decoded ? request.flaw?.reason : 'its Content-Encoding is unknown, or the data is broken';
       const standIn = request.standInWriter(context.client.policy.toolMap);
       return governor.admit(context, { ...applicant, flaw: fault === undefined ? flaw : undefined, standIn });

@@ -2,7 +2,6 @@ import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:
 import type { Failure } from '../../base/failure.ts';
 import { errorFor } from '../../dialects/index.ts';
 import type { LocalReply } from '../../dialects/types.ts';
-import { flowInTurns } from '../body/in-turns.ts';
 import { isPagesHost, pageAddress, sandbox } from './pages.ts';
 
 const LINGER_MS = 5000;
@@ -63,7 +62,7 @@ export class ClientReply {
     const { raw } = this;
     const request = raw.req;
     if (!request.complete) {
-      flowInTurns(request.unpipe());
+      request.unpipe().resume();
       setTimeout(() => request.complete || request.socket.destroy(), LINGER_MS).unref();
     }
     if (request.complete || raw.shouldKeepAlive || !this.#hasLength) {

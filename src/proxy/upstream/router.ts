@@ -1,7 +1,5 @@
 import { Failure } from '../../base/failure.ts';
 import { printable } from '../../base/text.ts';
-import { abridged } from '../../dialects/request/abridge.ts';
-import { DialectRequest } from '../../dialects/request/request.ts';
 import type { Route } from '../../governor/admission.ts';
 import type { Exchange } from '../exchange.ts';
 import { classify } from './classifier.ts';
@@ -28,11 +26,8 @@ export async function route(exchange: Exchange): Promise<Route> {
       ? await classify(exchange, settings.router, candidates)
       : undefined;
   const chosen = advice?.taken ?? first;
-  const { path, body } = request.withModel(chosen.model);
-  exchange.target = { ...target, path };
-  const decoded = await abridged(body);
-  exchange.body = { raw: body, decoded };
-  exchange.request = new DialectRequest(request.dialect, exchange.target, decoded, request.sender);
+  exchange.request = request.withModel(chosen.model);
+  exchange.target = { ...target, path: exchange.request.url.path };
   context.model = chosen.model;
   context.session.model = printable(chosen.model);
   return {
