@@ -147,6 +147,8 @@ describe('a block', () => {
     expect(refusal).not.toContain('paused');
     await expect.poll(async () => (await run('fleet')).stdout).toContain('Restart the proxy');
     await proxy.close();
+    expect((await run('fleet')).stdout).toMatch(/blocked.*uhaa resume --all/);
+    await run('resume', '--all');
     expect((await run('fleet')).stdout).not.toContain('blocked');
   });
 
