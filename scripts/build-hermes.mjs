@@ -1,5 +1,5 @@
 // Bundles the guard hook into one file, which `uhaa hook hermes install` copies, and packs the Python plugin.
-import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
 const notices = ['acorn', 'unbash'].map((name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`)}`);
@@ -20,7 +20,3 @@ await build({
 for (const file of ['__init__.py', 'plugin.yaml']) {
   cpSync(`src/hermes/plugin/${file}`, `dist/hermes/plugin/${file}`);
 }
-
-// Hooks installed by version 0.1 have this path in their settings, and import it to follow changes to the policy.
-mkdirSync('dist/hosts/hermes/setup', { recursive: true });
-writeFileSync('dist/hosts/hermes/setup/take-snapshot.js', "export * from '../../../hermes/setup/take-snapshot.js';\n");

@@ -5,6 +5,16 @@ import { errorCode } from './errors.ts';
 export const PRIVATE_FOLDER = 0o700;
 export const PRIVATE_FILE = 0o600;
 
+/** Returns undefined if the file does not exist, as when another process has just removed it. */
+export function unlessMissing<Result>(useFile: () => Result): Result | undefined {
+  try {
+    return useFile();
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ENOTDIR') return undefined;
+    throw error;
+  }
+}
+
 /**
  * Replaces a file whole or not at all. An old file keeps its permissions, and a new one is private.
  * Without `flush` it does not wait for the disk, so a power cut may lose it.

@@ -3,6 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { parseJson } from '../../src/base/json.ts';
 import { MAX_DEPTH, scanJson } from '../../src/dialects/json/scan.ts';
 import { Body } from '../../src/dialects/request/body.ts';
+import { applyEdits } from '../../src/dialects/request/edits.ts';
 
 const MANY = { seed: 1, numRuns: 3000 };
 
@@ -85,7 +86,8 @@ describe('a skimmed body', () => {
     fc.assert(
       fc.property(objects, fc.boolean(), (object, hasModel) => {
         const text = JSON.stringify(hasModel ? { ...object, model: 'old' } : object, null, 1);
-        const changed = new Body(Buffer.from(text)).with('model', Buffer.from('"new"'));
+        const body = new Body(Buffer.from(text));
+        const changed = applyEdits(body.bytes, body.editsToSet('model', '"new"'));
         expect(JSON.parse(changed.toString())).toEqual({ ...JSON.parse(text), model: 'new' });
       }),
       { ...MANY, numRuns: 200 },

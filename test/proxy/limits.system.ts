@@ -145,7 +145,8 @@ describe('a reply', () => {
   it.each(['\n', '\r'])('with a call between long comments that end in %j has it judged', async (end) => {
     const event = `id: 1\n: "logprobs":[${end}${callEvent('{}').trim()}${end}:${'{},'.repeat(MB)}]\n\n`;
     const config = { ...enforcing, policy: { tools: { deny: ['*'] } } };
-    const { proxy } = await startPair(config, (_, response) => response.writeHead(200, SSE).end(event));
+    const reply = `${event}data: [DONE]\n\n`;
+    const { proxy } = await startPair(config, (_, response) => response.writeHead(200, SSE).end(reply));
     const { text } = await send(proxy.url, CHAT, { body: STREAMED });
     expect(text).toContain('tool_scope_violation');
     expect(text).not.toContain('tool_calls');

@@ -15,7 +15,7 @@ describe('a rule that throws', () => {
   const RULES = { allowedModel, loop, sessionBudget, reservation, attestation, toolScope, guard };
   const PLACES = [...Object.keys(RULES), 'finding the session'];
   async function startBroken(place: string, on_error: string) {
-    const policy = { on_error, budget: { tokens: '1M' } };
+    const policy = { on_error, budget: { tokens: '1M' }, models: { allow: ['*'], attest: true } };
     const { proxy } = await startPair(
       { mode: 'enforce', policy },
       answering(() => ({ calls: [call('bash')] })),

@@ -141,6 +141,7 @@ describe('a kill', () => {
     expect(await agent.say('go')).toContain('enough');
     lock.exec('ROLLBACK');
     await expect.poll(() => json('fleet')).toMatchObject([{ state: 'stopped' }]);
+    await expect.poll(() => proxy.services.ledger.controls.hasWaitingOrders).toBe(false);
     await run('resume', 'worker');
     expect(await agent.say('go')).toBe('Done.');
   });

@@ -75,12 +75,15 @@ describe('after an upgrade from a release with a controls file', { timeout: 180_
     return expectControlsToHold(mainIn(release), { home }, async () => {
       const lock = new Database(join(home, 'ledger.db'));
       lock.exec('BEGIN IMMEDIATE');
-      return () => lock.exec('ROLLBACK').close();
+      return () => {
+        lock.exec('ROLLBACK');
+        lock.close();
+      };
     });
   });
 
   it('its keys, emergency stop and kills hold on PostgreSQL', async () => {
-    const place = await newPlace();
+    const place = { ...(await newPlace()), home: scratchHome() };
     await expectControlsToHold(mainIn(release), place, async () => {
       const refuseWrites = 'ALTER TABLE uhaa_controls ADD CONSTRAINT refuse CHECK (false) NOT VALID';
       await run(place.store, refuseWrites);

@@ -39,6 +39,7 @@ export class Registry {
     this.#recent = new Lru(sessionsKept);
     this.#onKill = onKill;
     ledger.onChange((ids) => {
+      if (ledger.shared) for (const id of ids) if (!this.find(id)) void this.#rememberIfStopped(id);
       for (const session of ids.flatMap((id) => this.find(id) ?? [])) {
         // Should this read fail, the session's next request tries again.
         session.syncedAt = 0;
@@ -139,6 +140,16 @@ export class Registry {
     session.absorb(record, decisionsStored === session.decisionsMade, session.syncedAt);
     this.#keep(session);
     if (wasAlive && session.isKilled) this.#onKill(session);
+  }
+
+  /** Another replica's session may come here next, perhaps while the store is down. */
+  async #rememberIfStopped(id: string): Promise<void> {
+    const record = await this.#ledger.session(id);
+    if (!record?.stop || this.find(id)) return;
+    const { client, name, agent, parent } = record;
+    const session = new Session({ id, client, name, agent, parent }, this.#now());
+    session.absorb(record, true, Date.now());
+    this.#stopped.set(id, session);
   }
 
   async #current(caller: Caller, id: string): Promise<Session> {

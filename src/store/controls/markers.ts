@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { replaceFile } from '../../base/files.ts';
+import { replaceFile, unlessMissing } from '../../base/files.ts';
 import { SQLITE_ID, type StoreSettings, storeId } from '../home.ts';
 import { CONTROL, type Control, latestOf, parseControls, subjectOf } from './control.ts';
 
@@ -53,7 +53,7 @@ export function hasUsedPostgres(home: string): boolean {
 }
 
 function read(file: string): Control[] {
-  return existsSync(file) ? parseControls(readFileSync(file, 'utf8')) : [];
+  return parseControls(unlessMissing(() => readFileSync(file, 'utf8')) ?? '');
 }
 
 /** With no list, the file is removed. */

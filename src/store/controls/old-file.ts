@@ -2,6 +2,7 @@
 import { hash } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
+import { unlessMissing } from '../../base/files.ts';
 import type { StoreSettings } from '../home.ts';
 import { CONTROL, type Control, latestOf, parseControls, subjectOf } from './control.ts';
 import type { Outbox } from './outbox.ts';
@@ -13,13 +14,13 @@ function oldFile({ home, store }: StoreSettings): string {
 }
 
 function controlsIn(file: string): Control[] {
-  const latest = existsSync(file) ? [...latestOf(parseControls(readFileSync(file, 'utf8'))).values()] : [];
-  return latest.filter((control) => !control.name.startsWith('reply:'));
+  const text = unlessMissing(() => readFileSync(file, 'utf8')) ?? '';
+  return [...latestOf(parseControls(text)).values()].filter((control) => !control.name.startsWith('reply:'));
 }
 
 /** What may be obeyed before the store is read: this store's emergency stops, and any store's need for keys. */
 export function oldRestrictions(settings: StoreSettings): Control[] {
-  const files = existsSync(`${settings.home}/`) ? readdirSync(settings.home) : [];
+  const files = unlessMissing(() => readdirSync(settings.home)) ?? [];
   const all = files
     .filter((name) => /^controls.*\.jsonl$/.test(name))
     .flatMap((name) => controlsIn(join(settings.home, name)));
@@ -39,5 +40,6 @@ export function importOldFile(settings: StoreSettings, stored: readonly Control[
   // key that this store lacks shows that the file belongs to another user's store.
   const isIssue = (control: Control): boolean => control.value !== null && subjectOf(control, 'key') !== undefined;
   if (settings.store !== undefined && missing.some(isIssue)) return;
-  if (missing.every((order) => outbox.add(order))) renameSync(file, `${file}.imported`);
+  // Another process may be importing it at the same time. An order that is stored twice changes nothing.
+  if (missing.every((order) => outbox.add(order))) unlessMissing(() => renameSync(file, `${file}.imported`));
 }
