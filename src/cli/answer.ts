@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
 import { printable, sentence } from '../base/text.ts';
 import { answerQuestion, type PersonsAnswer } from '../operator/answers.ts';
-import type { CommandModule } from './commands.ts';
 import { configOption, examples, jsonOption, printJson } from './shared.ts';
 import { printLines } from './terminal.ts';
 import { withLedger } from './with-ledger.ts';
@@ -9,7 +8,7 @@ import { withLedger } from './with-ledger.ts';
 export const approve = answering('approve', 'approved', 'let a waiting call through, once');
 export const deny = answering('deny', 'denied', 'refuse a waiting call; the agent is told, and goes on');
 
-function answering(name: string, answer: PersonsAnswer, description: string): CommandModule {
+function answering(name: string, answer: PersonsAnswer, description: string): { register(program: Command): void } {
   const act = (id: string, { json }: { json?: true }, command: Command): Promise<void> =>
     withLedger(command, async (store) => {
       const question = await answerQuestion(store, id, answer);

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 
-export interface CommandModule {
+interface CommandModule {
   /** Adds the command with `program.command(name)`, so that it inherits the program's handling of errors. */
   register(program: Command): void;
 }

@@ -11,9 +11,9 @@ import type { Decider } from './decider.ts';
 import type { Kills } from './kills.ts';
 import type { LoopWatch, RecordedHistory } from './loops/loop-watch.ts';
 import type { PhaseRunner } from './phases.ts';
-import type { Surroundings } from './services.ts';
 import type { SessionContext } from './sessions/context.ts';
 import type { Registry } from './sessions/registry.ts';
+import type { Surroundings } from './surroundings.ts';
 
 /** A request that asks to go to a model. */
 export interface Applicant {

@@ -4,6 +4,7 @@ import { type Client, clientNamed, type Settings } from '../config/settings.ts';
 import type { IssuedKey } from '../store/controls/control.ts';
 import type { Controls } from '../store/controls/controls.ts';
 
+const listedClients = new WeakMap<Settings, ReadonlyMap<string, Client>>();
 const clientsOfKeys = new WeakMap<IssuedKey, { readonly settings: Settings; readonly client: Client }>();
 
 export function hashOfKey(key: string): string {
@@ -15,7 +16,13 @@ export function clientWithKey(settings: Settings, controls: Controls, key: strin
   // Digests are compared, so the time taken says nothing about a key.
   const digest = hashOfKey(key);
   const issued = controls.keyWithHash(digest);
-  return settings.clients.find((client) => hashOfKey(client.key) === digest) ?? (issued && clientOf(settings, issued));
+  return listedByHash(settings).get(digest) ?? (issued && clientOf(settings, issued));
+}
+
+function listedByHash(settings: Settings): ReadonlyMap<string, Client> {
+  const listed = listedClients.get(settings) ?? new Map(settings.clients.map((each) => [hashOfKey(each.key), each]));
+  listedClients.set(settings, listed);
+  return listed;
 }
 
 export function clientWithName(settings: Settings, controls: Controls, name = ''): Client {

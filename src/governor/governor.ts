@@ -14,13 +14,13 @@ import { type CallAboutToRun, judgementPhases, judgeSighting, type ReplyToJudge 
 import { cutReplies, Kills } from './kills.ts';
 import { LoopWatch } from './loops/loop-watch.ts';
 import { runPhases } from './phases.ts';
-import type { Surroundings } from './services.ts';
 import { SessionContext } from './sessions/context.ts';
 import { type Digest, keyedDigest } from './sessions/digest.ts';
-import { type Lineage, Registry } from './sessions/registry.ts';
+import { Registry } from './sessions/registry.ts';
 import { type Reply, ReplyIndex } from './sessions/replies.ts';
-import type { Session, SessionIdentity } from './sessions/session.ts';
+import type { Lineage, Session, SessionIdentity } from './sessions/session.ts';
 import { callRecords, rowOf, type Settlement } from './settlement.ts';
+import type { Surroundings } from './surroundings.ts';
 
 export interface Arrival {
   /** Unset for an agent's host, which has no key. It gets the terms of the client that the agent is on the wire. */

@@ -1,24 +1,20 @@
 import { within } from '../base/deadline.ts';
 import { pacer } from '../base/pace.ts';
-import type { GuardPlace } from '../guard/types.ts';
 import type { Refusal } from '../policy/decision.ts';
 import type { Sighting, ToolCall } from '../policy/facts.ts';
 import { isSameModel } from '../policy/models.ts';
 import { hasRules, phasesInOrder } from '../policy/rules/index.ts';
 import type { JudgementFacts } from '../policy/rules/rule.ts';
-import type { CallJudge, Holder } from './calls/call-judge.ts';
+import type { CallJudge, CallsToJudge } from './calls/call-judge.ts';
 import type { Decider } from './decider.ts';
 import type { PhaseRunner } from './phases.ts';
-import type { Surroundings } from './services.ts';
 import type { SessionContext } from './sessions/context.ts';
+import type { Surroundings } from './surroundings.ts';
 
 /** What is to be judged of a reply. What `judgeSoFar` was given as it came is left out. */
-export interface ReplyToJudge extends Sighting {
-  readonly calls: readonly ToolCall[];
+export interface ReplyToJudge extends Sighting, CallsToJudge {
   /** Completes "the reply …", if part of it could not be read. */
   readonly unreadable?: string | undefined;
-  readonly place?: GuardPlace;
-  readonly holder?: Holder;
 }
 
 /** A call that a host is about to run, some time after the reply that made it. */

@@ -1,10 +1,10 @@
 import { clientNamed } from '../config/settings.ts';
 import { refusalFor } from '../policy/refusal.ts';
 import type { Decider } from './decider.ts';
-import type { Surroundings } from './services.ts';
 import { SessionContext } from './sessions/context.ts';
 import type { Registry } from './sessions/registry.ts';
 import type { Session } from './sessions/session.ts';
+import type { Surroundings } from './surroundings.ts';
 
 /** Carries out emergency stops, and the kills that wait in the outbox while the ledger cannot take them. */
 export class Kills {
@@ -45,7 +45,7 @@ export class Kills {
   /** Cuts its replies if an emergency stop covers it, and ends it if it is a run. */
   halt(session: Session): void {
     for (const context of session.contexts.filter((each) => each.session === session && !each.signal.aborted)) {
-      const refusal = this.#decider.halted(context);
+      const refusal = this.#decider.halted(new SessionContext([session], context.client, true));
       if (refusal) context.abort(refusal);
     }
     if (session.isRun && !session.isKilled) this.#decider.halted(this.#contextOf(session));

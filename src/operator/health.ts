@@ -1,7 +1,7 @@
 import type { Settings } from '../config/settings.ts';
 import type { Listener } from '../proxy/exchange.ts';
 import type { UpstreamHealth } from '../proxy/upstream/upstream.ts';
-import type { LedgerHealth } from '../store/types.ts';
+import type { LedgerHealth } from '../store/ledger.ts';
 import type { GovernanceHealth } from '../unitares/types.ts';
 
 export interface Health {

@@ -1,5 +1,5 @@
+import type { Objection } from './objection.ts';
 import type { Budget, Policy } from './policy.ts';
-import type { Objection } from './rules/rule.ts';
 
 export interface Spend {
   readonly tokens: number;

@@ -1,6 +1,6 @@
 import type { ToolCall } from './facts.ts';
+import type { Evidence, Objection } from './objection.ts';
 import type { RefusalCode } from './rules/index.ts';
-import type { Evidence, Objection } from './rules/rule.ts';
 
 export type { Evidence, RefusalCode };
 

@@ -1,6 +1,6 @@
 import type { Likeness } from './facts.ts';
+import type { Objection } from './objection.ts';
 import type { LoopLimit } from './policy.ts';
-import type { Objection } from './rules/rule.ts';
 
 /** What a model did, and what came of it. Usually that is one round of tool calls with their results. */
 export interface Step extends Likeness {

@@ -1,6 +1,6 @@
 import { sentence } from '../base/text.ts';
 import type { Effect } from './decision.ts';
-import type { Objection } from './rules/rule.ts';
+import type { Objection } from './objection.ts';
 
 // What a receipt says of a flagged call, and what the model is told in its place. All of it is fixed wording.
 

@@ -2,7 +2,7 @@ import { isatty } from 'node:tty';
 import { printable } from '../base/text.ts';
 import type { RequestDetails } from '../governor/events.ts';
 import { type Decision, type Fate, fateOf, type RefusalCode } from '../policy/decision.ts';
-import type { Evidence } from '../policy/rules/rule.ts';
+import type { Evidence } from '../policy/objection.ts';
 import type { RequestRecord, SessionRecord } from '../store/types.ts';
 
 const WARNINGS_KEPT = 10;

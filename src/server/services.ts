@@ -11,8 +11,8 @@ import { logEvents } from '../operator/sinks/event-log.ts';
 import { keepFindings } from '../operator/sinks/findings.ts';
 import { Metrics } from '../operator/sinks/metrics.ts';
 import { keepNotifying } from '../operator/sinks/notify.ts';
-import { openLedger } from '../store/ledger.ts';
-import type { Ledger } from '../store/types.ts';
+import type { Ledger } from '../store/ledger.ts';
+import { openLedger } from '../store/queued-ledger.ts';
 import { createGovernance, type ProxyGovernance } from '../unitares/governance.ts';
 
 /** Wires a governor to its ledger, to UNITARES, and to those who listen to it. */

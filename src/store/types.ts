@@ -1,13 +1,11 @@
 import type { DialectName } from '../dialects/types.ts';
 import type { Action } from '../guard/actions/types.ts';
 import type { Period, Spend } from '../policy/budget.ts';
-import type { Decision, Evidence, Fate, RefusalCode } from '../policy/decision.ts';
+import type { Evidence, Fate, RefusalCode } from '../policy/decision.ts';
 import type { Usage } from '../policy/facts.ts';
 import type { Step } from '../policy/loop.ts';
 import type { Budget } from '../policy/policy.ts';
 import type { GrantableCode } from '../policy/rules/index.ts';
-import type { Controls } from './controls/controls.ts';
-import type { Store } from './store.ts';
 
 // Times are milliseconds since 1970. Only a question and a kept call hold conversation text.
 
@@ -182,48 +180,4 @@ export interface Slice extends Pick<Limit, 'scope' | 'key'> {
   readonly amount: Spend;
   readonly spent: Spend;
   readonly others: Spend;
-}
-
-export interface LedgerHealth {
-  readonly state: 'opening' | 'ok' | 'unavailable';
-  /** The cause and the fix. */
-  readonly detail: string | null;
-  readonly queued: number;
-  readonly dropped: number;
-}
-
-/**
- * The store as a running proxy uses it. No method throws or rejects. Writes are queued and land once, in order.
- * A read gives undefined when the store is down or slow, and it need not see writes that are still queued.
- */
-export interface Ledger {
-  /** True where replicas serve the same sessions, so that what is cached cannot be trusted. */
-  readonly shared: boolean;
-  /** The secret behind keyed digests. */
-  readonly digestKey: string;
-  /** Queued updates of one session are merged. */
-  noteSession(update: SessionUpdate): void;
-  noteRequest(request: RequestRecord): void;
-  /** Settles once the decision is stored or dropped. */
-  noteDecision(decision: Decision): Promise<void>;
-  /** Null for a session that the store does not have. */
-  session(id: string): Promise<SessionRecord | null | undefined>;
-  /** Waits for the writes that other processes have begun. */
-  awaitWrites(): Promise<void>;
-  /** The newest requests, 32 at most, whose mark has this `reply`. */
-  repliesLike(reply: string): Promise<readonly { session: string; context: string }[] | undefined>;
-  /** `since` is the start of a UTC day. */
-  spentSince(client: string, since: number): Promise<(Spend & { readonly isEstimate: boolean }) | undefined>;
-  /** Replaces this process's slices of these budgets, in one step across all processes. One call at a time. */
-  lease(claims: readonly Claim[]): Promise<readonly Slice[] | undefined>;
-  /** Another process's change is in these within half a second. */
-  readonly controls: Controls;
-  refreshControls(): Promise<void>;
-  /** Calls back, within half a second, with the sessions whose stop, grants or epoch any process has changed. */
-  onChange(listener: (sessions: readonly string[]) => void): void;
-  /** For the console and orders, after what is queued, on a connection that delays none of the above. It may reject. */
-  query<Result>(use: (store: Store) => Promise<Result>): Promise<Result>;
-  health(): LedgerHealth;
-  /** Writes what is queued, for at most the time given. */
-  close(deadlineMs: number): Promise<void>;
 }

@@ -1,8 +1,8 @@
 import { onTestFinished } from 'vitest';
 import { createLogger } from '../../src/base/log.ts';
 import { start } from '../../src/server/start.ts';
+import type { Ledger } from '../../src/store/ledger.ts';
 import { decisionPage, requestPage } from '../../src/store/sql/read-history.ts';
-import type { Ledger } from '../../src/store/types.ts';
 import { scratchHome } from './cli.ts';
 
 /** A logger, and the lines that it has written. */

@@ -10,17 +10,11 @@ import {
   startOfPeriod,
 } from '../../policy/budget.ts';
 import { DAY_MS } from '../../store/sql/totals.ts';
-import type { Surroundings } from '../services.ts';
 import type { SessionContext } from '../sessions/context.ts';
 import type { Registry } from '../sessions/registry.ts';
 import { type Account, greater } from '../sessions/session.ts';
+import type { Surroundings } from '../surroundings.ts';
 import { type Cap, Leases } from './leases.ts';
-
-/** What a request in flight has reserved. */
-export interface Reserved {
-  readonly amount: Spend;
-  readonly accounts: readonly Account[];
-}
 
 interface ClientAccount extends Account {
   readonly since: number;

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { addSpend, NO_SPEND, type Spend, shareUsed } from '../../policy/budget.ts';
-import type { Ledger, Limit } from '../../store/types.ts';
+import type { Ledger } from '../../store/ledger.ts';
+import type { Limit } from '../../store/types.ts';
 import { type Account, greater } from '../sessions/session.ts';
 
 export interface Cap extends Limit {

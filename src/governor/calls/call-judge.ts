@@ -1,14 +1,14 @@
+import type { GuardPlace } from '../../guard/types.ts';
 import type { Decision, Refusal, StandInWriter } from '../../policy/decision.ts';
 import type { ToolCall } from '../../policy/facts.ts';
 import { keptCall, shownCalls } from '../../policy/kept-call.ts';
 import { type Answer, type CallEffect, noteOnCall, withOutcome } from '../../policy/notes.ts';
+import type { Evidence } from '../../policy/objection.ts';
 import { refusalFor } from '../../policy/refusal.ts';
 import { guardsIn } from '../../policy/rules/calls.ts';
-import type { Evidence } from '../../policy/rules/rule.ts';
 import type { Decider } from '../decider.ts';
-import type { ReplyToJudge } from '../judgement.ts';
-import type { Surroundings } from '../services.ts';
 import type { SessionContext } from '../sessions/context.ts';
+import type { Surroundings } from '../surroundings.ts';
 import { grantsFor, useUp } from './grants.ts';
 import { type Flagged, Inspector } from './inspector.ts';
 import { Questions } from './questions.ts';
@@ -20,6 +20,12 @@ export interface Holder {
   /** Keeps the client's connection alive through a long wait. */
   keepWaiting(): void;
   readonly standIn: StandInWriter;
+}
+
+export interface CallsToJudge {
+  readonly calls: readonly ToolCall[];
+  readonly place?: GuardPlace;
+  readonly holder?: Holder;
 }
 
 const RECEIPTS_PER_REPLY = 16;
@@ -38,7 +44,7 @@ export class CallJudge {
     this.#questions = new Questions(around.ledger);
   }
 
-  async judge(context: SessionContext, { calls, place, holder }: ReplyToJudge): Promise<Refusal | undefined> {
+  async judge(context: SessionContext, { calls, place, holder }: CallsToJudge): Promise<Refusal | undefined> {
     const { flagged, remember } = await this.#inspector.inspect(context, calls, place);
     const refusal = flagged.length > 0 ? await this.#decide(context, flagged, calls, holder) : undefined;
     if (refusal || (context.enforcing && isLost(context, holder))) return refusal;

@@ -1,7 +1,8 @@
 import { within } from '../../base/deadline.ts';
 import type { Decision } from '../../policy/decision.ts';
-import type { Grant, Ledger } from '../../store/types.ts';
-import type { Lineage } from '../sessions/registry.ts';
+import type { Ledger } from '../../store/ledger.ts';
+import type { Grant } from '../../store/types.ts';
+import type { Lineage } from '../sessions/session.ts';
 
 const STORE_MS = 2000;
 

@@ -8,8 +8,8 @@ import { type WrittenFiles, withFiles } from '../../guard/written.ts';
 import type { Finding } from '../../policy/decision.ts';
 import type { ToolCall } from '../../policy/facts.ts';
 import type { Decider } from '../decider.ts';
-import type { Surroundings } from '../services.ts';
 import type { SessionContext } from '../sessions/context.ts';
+import type { Surroundings } from '../surroundings.ts';
 import { guardThread } from './guard-thread.ts';
 
 export interface Flagged {

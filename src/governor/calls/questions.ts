@@ -2,9 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { within } from '../../base/deadline.ts';
 import type { Answer } from '../../policy/notes.ts';
+import type { Ledger } from '../../store/ledger.ts';
 import { QUESTION_LEASE_MS, questionsById } from '../../store/sql/questions.ts';
 import type { Store } from '../../store/store.ts';
-import type { Ledger, Question } from '../../store/types.ts';
+import type { Question } from '../../store/types.ts';
 
 const MOST = { open: 100, inSession: 10, characters: 128 * 1024 };
 const POLL_MS = 200;

@@ -5,9 +5,7 @@ import type { Decision, Refusal, RefusalCode } from '../../policy/decision.ts';
 import type { ToolCall } from '../../policy/facts.ts';
 import type { Grant, StepRecord } from '../../store/types.ts';
 import type { Subject } from '../../unitares/types.ts';
-import type { Reserved } from '../budgets/budgets.ts';
-import type { Lineage } from './registry.ts';
-import type { Session } from './session.ts';
+import type { Lineage, Reserved, Session } from './session.ts';
 
 /** One request, or one event of a host's, in its session. The mode and the policy are those in force when it began. */
 export class SessionContext {

@@ -1,14 +1,11 @@
 import { Lru } from '../../base/lru.ts';
 import { printable } from '../../base/text.ts';
 import { DEEPEST } from '../../policy/rules/runaways.ts';
-import type { Ledger } from '../../store/types.ts';
-import type { Surroundings } from '../services.ts';
+import type { Ledger } from '../../store/ledger.ts';
+import type { Surroundings } from '../surroundings.ts';
 import type { SessionContext } from './context.ts';
 import { looksLikeSessionId, namedSessionId, newSessionId } from './digest.ts';
-import { Session, type SessionIdentity } from './session.ts';
-
-/** A session, then its parent, and so on up. */
-export type Lineage = readonly [Session, ...Session[]];
+import { type Lineage, Session, type SessionIdentity } from './session.ts';
 
 export type Caller = Pick<SessionIdentity, 'client' | 'agent'>;
 

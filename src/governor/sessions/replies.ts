@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Lru } from '../../base/lru.ts';
 import type { ReplyFacts, RequestFacts } from '../../policy/facts.ts';
-import type { Ledger, ReplyMark } from '../../store/types.ts';
+import type { Ledger } from '../../store/ledger.ts';
+import type { ReplyMark } from '../../store/types.ts';
 import type { Digest } from './digest.ts';
 import { type Carried, carriedBy, keysOf, markOfId, markOfReply, messageCountOf } from './reply-marks.ts';
 

@@ -1,9 +1,9 @@
+import type { Client } from '../../config/settings.ts';
 import { activePart, NO_SPEND, type Spend } from '../../policy/budget.ts';
-import type { RefusalCode } from '../../policy/decision.ts';
+import type { Refusal, RefusalCode } from '../../policy/decision.ts';
 import type { Budget } from '../../policy/policy.ts';
 import type { Grant, SessionRecord, SessionUpdate, Stop } from '../../store/types.ts';
 import { type LoopState, NO_LOOP_STATE, withCountsReset } from '../loops/loop-state.ts';
-import type { SessionContext } from './context.ts';
 
 export type SessionIdentity = Pick<SessionUpdate, 'id' | 'client' | 'name' | 'agent' | 'parent' | 'folder'>;
 
@@ -15,6 +15,24 @@ export interface Account {
   /** Some of its dollars are. */
   isEstimate: boolean;
   warnedOfCap: boolean;
+}
+
+/** What a request in flight has reserved. */
+export interface Reserved {
+  readonly amount: Spend;
+  readonly accounts: readonly Account[];
+}
+
+/** A session, then its parent, and so on up. */
+export type Lineage = readonly [Session, ...Session[]];
+
+/** What a session needs to know of a request that is in flight. */
+interface OpenRequest {
+  readonly session: Session;
+  readonly client: Client;
+  readonly isWaiting: boolean;
+  readonly signal: AbortSignal;
+  abort(refusal: Refusal): void;
 }
 
 const CLOCK_JUMP_MS = 5 * 60_000;
@@ -43,7 +61,7 @@ export class Session implements Account {
    * Those open in this session or below it. Not a Set: V8 links each table that a Set outgrows to the next, and
    * that chain keeps ended requests alive until a full collection.
    */
-  readonly contexts: SessionContext[] = [];
+  readonly contexts: OpenRequest[] = [];
   /** When the store was last asked about it. */
   syncedAt = 0;
   /** Decisions made here, and how many of them the store has. While they differ, its view of the stop is stale. */

@@ -2,7 +2,7 @@ import { createHmac, randomBytes } from 'node:crypto';
 import { within } from '../../base/deadline.ts';
 import type { Settings } from '../../config/settings.ts';
 import { isSameSecret } from '../../proxy/edge/access.ts';
-import type { Ledger } from '../../store/types.ts';
+import type { Ledger } from '../../store/ledger.ts';
 import { operatorToken } from '../tokens.ts';
 
 // A link ends up in terminals and the browser's history, so it carries a ticket and not the token.

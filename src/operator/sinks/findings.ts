@@ -1,6 +1,6 @@
 import type { Services } from '../../governor/services.ts';
 import { fateOf } from '../../policy/decision.ts';
-import type { Evidence } from '../../policy/rules/rule.ts';
+import type { Evidence } from '../../policy/objection.ts';
 import { settledFindings } from '../../store/sql/unitares.ts';
 import type { ProxyGovernance } from '../../unitares/governance.ts';
 import type { Incident } from '../../unitares/types.ts';

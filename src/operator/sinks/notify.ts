@@ -3,7 +3,8 @@ import { Lru } from '../../base/lru.ts';
 import type { Services } from '../../governor/services.ts';
 import { fateOf } from '../../policy/decision.ts';
 import { guardsIn } from '../../policy/rules/calls.ts';
-import type { Ledger, Stop } from '../../store/types.ts';
+import type { Ledger } from '../../store/ledger.ts';
+import type { Stop } from '../../store/types.ts';
 import { Webhook } from './webhook.ts';
 
 /** A shorter outage is a blip. */

@@ -2,7 +2,8 @@ import { matchesGlob } from '../../base/glob.ts';
 import { printable, sentence } from '../../base/text.ts';
 import { formatDuration } from '../../base/units.ts';
 import { LIMITS_GUARD } from '../../guard/types.ts';
-import { type Evidence, type Rule, untilResumed } from './rule.ts';
+import type { Evidence } from '../objection.ts';
+import { type Rule, untilResumed } from './rule.ts';
 
 export const toolScope = {
   code: 'tool_scope_violation',

@@ -1,5 +1,7 @@
 // What holds a session back from outside the policy: an operator, UNITARES, or a check that cannot be made.
-import { type Objection, RUN_ENDS, type Rule, resumeCommand } from './rule.ts';
+
+import type { Objection } from '../objection.ts';
+import { RUN_ENDS, type Rule, resumeCommand } from './rule.ts';
 
 /** Most kills are stops in the ledger already. This is for a sub-agent, and for a kill that the ledger could not take. */
 export const kill = {

@@ -3,21 +3,8 @@ import type { Examination } from '../../guard/index.ts';
 import type { GuardVerdict } from '../../guard/types.ts';
 import type { Period, Spend } from '../budget.ts';
 import type { Step } from '../loop.ts';
+import type { Objection } from '../objection.ts';
 import type { Budget, Policy } from '../policy.ts';
-
-/** Names and counts that back a finding. Never conversation text. */
-export type Evidence = Readonly<Record<string, string | number | boolean | readonly string[]>>;
-
-/** What a rule objects to. Whether that refuses anything depends on the mode and on grants. */
-export interface Objection {
-  /** The cause as one clause, fit to show to the client: it quotes no model output. */
-  readonly reason: string;
-  readonly evidence: Evidence;
-  /** No grant lifts this one, though its rule can be granted. */
-  readonly isFinal?: boolean;
-  /** In place of its rule's. */
-  readonly fixedWording?: string | undefined;
-}
 
 /** An emergency stop. It holds for sessions not yet begun too. */
 export interface Halt {

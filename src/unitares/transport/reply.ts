@@ -76,7 +76,7 @@ export function readOnboarding(result: unknown): Onboarded | CallFailure {
 }
 
 /** The refusal in any tool's result. Most have `isError: false`, and a lost binding even has `success: true`. */
-export function readFailure(result: unknown): CallFailure | undefined {
+function readFailure(result: unknown): CallFailure | undefined {
   const { text, isReadable, top, body } = unwrap(result);
   const isError = asObject(result).isError === true;
   // The tool ran and named no error, so to send the call again would only repeat it.
