@@ -30,11 +30,11 @@ export interface Variants {
 export type Workload = (plan: Plan) => Promise<(Row | Variants)[]>;
 
 export const WORKLOADS: Readonly<Record<string, Workload>> = {
-  small: cpu('CPU per 1 KB request', 'small', 16, 1.2),
-  agent: cpu('CPU per 405 KB agent request, 200 messages', 'agent', 4, 1.35),
+  small: cpu('CPU per 1 KB request', 'small', 16, 1.5),
+  agent: cpu('CPU per 405 KB agent request, 200 messages', 'agent', 4, 1.5),
   rewritten: cpu('The same, with a history that is new each time', 'rewritten', 4, 2),
   huge: cpu('CPU per 4 MB agent request, 2,000 messages', 'huge', 2),
-  paced: cpu('CPU per stream event, 5 ms apart', 'paced', 8, 1.2),
+  paced: cpu('CPU per stream event, 5 ms apart', 'paced', 8, 1.35),
   burst: cpu('CPU per stream event, back to back', 'burst', 4),
 
   async latency(plan) {

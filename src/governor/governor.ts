@@ -196,11 +196,10 @@ export class Governor {
     if (dialect !== 'embeddings') this.#loops.noteReply(context, { ...settlement, ...steered });
     const isInferred = session.identity.name === null && dialect !== 'embeddings';
     const mark = received && isInferred ? this.#replies.remember(client.name, session.id, request, received) : null;
-    const actions = context.actionsIn(reply?.calls ?? []);
     const row = rowOf(
       context,
       settlement,
-      { calls: callRecords(actions, context.offered, this.#digest), mark, endedAt: this.#around.now() },
+      { calls: callRecords(context, reply?.calls ?? [], this.#digest), mark, endedAt: this.#around.now() },
       pricing,
     );
     this.#budgets.charge(

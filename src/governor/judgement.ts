@@ -79,7 +79,7 @@ async function unfold(context: SessionContext, calls: readonly ToolCall[]): Prom
   const pace = pacer();
   for (const call of calls) {
     await pace();
-    context.actionsIn([call]);
+    context.parse(call);
   }
   await pace();
 }

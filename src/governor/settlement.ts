@@ -1,10 +1,9 @@
 import { asObject, parseJson } from '../base/json.ts';
 import { recordedName } from '../base/text.ts';
-import type { Action, OfferedTool, Toolbox } from '../guard/actions/types.ts';
+import type { Action, OfferedTool } from '../guard/actions/types.ts';
 import { budgetsOf } from '../policy/budget.ts';
 import type { Refusal } from '../policy/decision.ts';
-import { NO_USAGE, type ReplyFacts, type RequestFacts } from '../policy/facts.ts';
-import { essenceOfCall } from '../policy/step.ts';
+import { NO_USAGE, type ReplyFacts, type RequestFacts, type ToolCall } from '../policy/facts.ts';
 import type { CallRecord, RequestRecord } from '../store/types.ts';
 import type { PriceContext, Pricing } from './budgets/pricing.ts';
 import type { TraceHeaders } from './events.ts';
@@ -27,14 +26,20 @@ export interface Settlement
 const CALLS_RECORDED = 64;
 const TOOLS_RECORDED = 256;
 
-export function callRecords(actions: readonly Action[], offered: Toolbox['offered'], digest: Digest): CallRecord[] {
-  const kept = callsToRecord(actions);
-  return kept.map((action) => ({
-    name: recordedName(action.name),
-    digest: digest(essenceOfCall(action, kept.length)),
-    kind: action.kind ?? null,
-    argument: action.kind ? undefined : mainArgument(action, offered?.(action.name)),
-  }));
+export function callRecords(context: SessionContext, calls: readonly ToolCall[], digest: Digest): CallRecord[] {
+  const records: CallRecord[] = [];
+  const names = new Set<string>();
+  for (const parsed of calls.map((call) => context.parse(call))) {
+    for (const action of parsed.actions) {
+      // After the first calls, one of each further tool is enough, since replay judges their names.
+      if (records.length >= CALLS_RECORDED && (names.has(action.name) || names.size >= TOOLS_RECORDED)) continue;
+      names.add(action.name);
+      const mark = parsed.markOf(action, calls.length, digest);
+      const argument = action.kind ? undefined : mainArgument(action, context.offered?.(action.name));
+      records.push({ name: mark.name, digest: mark.digest, kind: action.kind ?? null, argument });
+    }
+  }
+  return records;
 }
 
 /** For a `tool_map` line. A model can put any text in a key, so it must be a short name, and one that the tool declares. */
@@ -47,19 +52,6 @@ function mainArgument(action: Action, tool: OfferedTool | undefined): string | u
     return typeof text === 'string' && isName(key) ? [{ key, length: text.length }] : [];
   });
   return texts.sort((a, b) => b.length - a.length)[0]?.key;
-}
-
-/** The first calls, and after those one of each further tool, since replay judges their names. */
-function callsToRecord(calls: readonly Action[]): readonly Action[] {
-  if (calls.length <= CALLS_RECORDED) return calls;
-  const kept = calls.slice(0, CALLS_RECORDED);
-  const names = new Set(kept.map(({ name }) => name));
-  for (const call of calls) {
-    if (names.size === TOOLS_RECORDED) break;
-    if (!names.has(call.name)) kept.push(call);
-    names.add(call.name);
-  }
-  return kept;
 }
 
 export function rowOf(

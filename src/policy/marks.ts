@@ -1,7 +1,6 @@
 // Reduces calls and results to the digests that the loop rule compares.
 
 import { recordedName } from '../base/text.ts';
-import type { Action } from '../guard/actions/types.ts';
 import type { Likeness, ToolCall } from './facts.ts';
 import {
   essenceOfCall,
@@ -13,7 +12,7 @@ import {
   withoutReferences,
 } from './step.ts';
 
-type Digest = (text: string) => string;
+export type Digest = (text: string) => string;
 
 /** A call with its text reduced to digests. */
 export interface CallMark {
@@ -26,12 +25,6 @@ export interface CallMark {
   readonly polls: boolean;
   /** The calls that it makes as a script or a batch. `digest` is set if it does nothing else. */
   readonly inner?: { readonly names: readonly string[]; readonly digest: string | undefined };
-}
-
-export interface Marking {
-  readonly digest: Digest;
-  /** Gives a call, and after it each call that it makes. */
-  unfold(call: ToolCall): readonly Action[];
 }
 
 export const CALLS_KEPT = 16;
@@ -50,20 +43,6 @@ export function markCall(call: ToolCall, callsInStep: number, digest: Digest): C
     shape: shape === essence ? undefined : digest(shape),
     polls: isPoll(call),
   };
-}
-
-/** A script counts as the calls that it makes, however it is worded. */
-export function withInnerCalls(mark: CallMark, [own, ...inner]: readonly Action[], digest: Digest): CallMark {
-  const marks = inner.slice(0, CALLS_COMPARED).map((action) => markCall(action, inner.length, digest));
-  if (marks.length === 0) return mark;
-  const names = marks.slice(0, CALLS_KEPT).map(({ name }) => name);
-  const polls = marks.some((each) => each.polls);
-  if (own?.kind !== 'calls' || inner.length > marks.length || inner.some(({ doubt }) => doubt)) {
-    return { ...mark, polls, inner: { names, digest: undefined } };
-  }
-  const exact = digest(marks.map((each) => each.digest).join());
-  const shape = digest(marks.map((each) => each.shape ?? each.digest).join());
-  return { ...mark, polls, shape, inner: { names, digest: exact } };
 }
 
 export function namesIn(calls: readonly CallMark[]): string[] {

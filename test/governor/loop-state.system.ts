@@ -4,6 +4,7 @@ import { NO_LOOP_STATE, withSteps } from '../../src/governor/loops/loop-state.ts
 import { keyedDigest } from '../../src/governor/sessions/digest.ts';
 import { bareRequest, type Turn } from '../../src/policy/facts.ts';
 import { checkLoop } from '../../src/policy/loop.ts';
+import { ParsedCall } from '../../src/policy/parsed-call.ts';
 
 const LIMIT = { repeats: 3, window: 9 };
 const digest = (text: string) => keyedDigest('key', text);
@@ -27,7 +28,10 @@ test('a loop is found, live and from the recorded steps, exactly when the steps 
         turns.push({ role: 'tool', results: [{ callId: id, text: 'same' }] });
         taken.push({ digest: event, call: event, tools: [event], waited: false });
       }
-      const advance = withSteps(loopState, requestOf(turns), LIMIT, { digest, unfold: () => [] });
+      const advance = withSteps(loopState, requestOf(turns), LIMIT, {
+        digest,
+        parse: (call) => new ParsedCall(call, { toolMap: {} }),
+      });
       loopState = advance.loopState;
       if (event === 'person' || event === 'retry') {
         expect(advance.added).toEqual([]);

@@ -48,7 +48,7 @@ export class Inspector {
     const pace = pacer();
     for (const call of calls) {
       const found = [];
-      for (const action of context.actionsIn([call])) {
+      for (const action of context.parse(call).actions) {
         await pace();
         const examination = await guardThread.judge(action, policy, place, withFiles(earlier, fresh));
         fresh = withFiles(fresh, examination.written);

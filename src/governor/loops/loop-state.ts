@@ -1,11 +1,11 @@
 import type { RequestFacts } from '../../policy/facts.ts';
 import { longestCycle, type Step, stepsRemembered } from '../../policy/loop.ts';
-import { CALLS_KEPT, type CallMark, type Marking } from '../../policy/marks.ts';
+import { CALLS_KEPT, type CallMark } from '../../policy/marks.ts';
 import type { LoopLimit } from '../../policy/policy.ts';
 import { WAITING_AFTER_MS } from '../../policy/step.ts';
 import type { StepRecord } from '../../store/types.ts';
 import type { Digest } from '../sessions/digest.ts';
-import { type KeyedStep, type SeenStep, StepReader } from './steps.ts';
+import { type KeyedStep, type Marking, type SeenStep, StepReader } from './steps.ts';
 
 interface ChainedStep extends KeyedStep {
   /** The message count of the request that ended in it, if that request was seen. */

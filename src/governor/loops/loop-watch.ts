@@ -1,15 +1,7 @@
 import type { Finding, Refusal, StandInWriter } from '../../policy/decision.ts';
 import { bareRequest, type RequestFacts, type Turn } from '../../policy/facts.ts';
 import { checkLoop, type Step, stepsRemembered } from '../../policy/loop.ts';
-import {
-  CALLS_COMPARED,
-  type CallMark,
-  deedOf,
-  digestOfAll,
-  markCall,
-  namesIn,
-  withInnerCalls,
-} from '../../policy/marks.ts';
+import { CALLS_COMPARED, type CallMark, deedOf, digestOfAll, namesIn } from '../../policy/marks.ts';
 import { noteOnLoop } from '../../policy/notes.ts';
 import { PRESETS } from '../../policy/presets.ts';
 import { refusalFor, refusalIn } from '../../policy/refusal.ts';
@@ -83,7 +75,7 @@ export class LoopWatch {
         ? withRecordedSteps(session.loopState, history.steps, limit)
         : withSteps(session.loopState, history, limit, {
             digest: this.#digest,
-            unfold: (call) => context.actionsIn([call]),
+            parse: (call) => context.parse(call),
           });
     const sinceNote = loopState.stepsSinceNote;
     session.loopState =
@@ -127,9 +119,7 @@ export class LoopWatch {
     const { loopState } = session;
     const calls = (reply?.calls ?? [])
       .slice(0, CALLS_COMPARED)
-      .map((call) =>
-        withInnerCalls(markCall(call, reply?.calls.length ?? 0, digest), context.actionsIn([call]), digest),
-      );
+      .map((call) => context.parse(call).mark(reply?.calls.length ?? 0, digest));
     const deadEnd = this.#deadEnd(settlement, calls);
     if (deadEnd) session.loopState = withDeadEnd(loopState, deadEnd, at, run);
     else if (calls.length > 0 && !refusal) session.loopState = withCalls(loopState, { calls, at, run });

@@ -6,14 +6,18 @@ import {
   digestOfAll,
   likenessFor,
   likenessOfAll,
-  type Marking,
   markCall,
   namesIn,
-  withInnerCalls,
 } from '../../policy/marks.ts';
 import { commandIn, isSummary, personsPart, withoutCounter } from '../../policy/message.ts';
+import type { ParsedCall } from '../../policy/parsed-call.ts';
 import { essenceOfResult, withoutNoise } from '../../policy/step.ts';
 import type { Digest } from '../sessions/digest.ts';
+
+export interface Marking {
+  readonly digest: Digest;
+  parse(call: ToolCall): ParsedCall;
+}
 
 export interface KeyedStep extends Step {
   /** Covers the call ids too, so where those are unique it tells a step sent again from a step taken again. */
@@ -87,14 +91,14 @@ export class StepReader {
   readonly #request: RequestFacts;
   readonly #unsent: Unsent;
   readonly #digest: Digest;
-  readonly #unfold: Marking['unfold'];
+  readonly #parse: Marking['parse'];
   readonly #steps: (SeenStep | undefined)[] = [];
   /** The age of the newest turn that is not read yet. */
   #next = 0;
   #unfoldsLeft = MOST_UNFOLDED;
 
-  constructor(request: RequestFacts, unsent: Unsent, { digest, unfold }: Marking) {
-    this.#unfold = unfold;
+  constructor(request: RequestFacts, unsent: Unsent, { digest, parse }: Marking) {
+    this.#parse = parse;
     this.#request = request;
     this.#unsent = unsent;
     this.#digest = digest;
@@ -180,7 +184,7 @@ export class StepReader {
 
   #unfolded(mark: CallMark, call: ToolCall | undefined): CallMark {
     if (!call || call.arguments.length > LONGEST_UNFOLDED || this.#unfoldsLeft-- <= 0) return mark;
-    return withInnerCalls(mark, this.#unfold(call), this.#digest);
+    return this.#parse(call).withInnerCalls(mark, this.#digest);
   }
 
   #unsentCalls([result]: readonly ToolResult[]): readonly CallMark[] {

@@ -1,8 +1,8 @@
 import type { Client } from '../../config/settings.ts';
-import { actionsOf } from '../../guard/actions/index.ts';
 import type { Action, Toolbox } from '../../guard/actions/types.ts';
 import type { Decision, Refusal, RefusalCode } from '../../policy/decision.ts';
 import type { ToolCall } from '../../policy/facts.ts';
+import { ParsedCall } from '../../policy/parsed-call.ts';
 import type { Grant, StepRecord } from '../../store/types.ts';
 import type { Subject } from '../../unitares/types.ts';
 import type { Lineage, Reserved, Session } from './session.ts';
@@ -36,7 +36,7 @@ export class SessionContext {
   /** Looks a tool up among those that the request offers. */
   offered: Toolbox['offered'];
   readonly #aborter = new AbortController();
-  readonly #read = new Map<ToolCall, readonly Action[]>();
+  readonly #parsed = new Map<ToolCall, ParsedCall>();
 
   constructor(lineage: Lineage, client: Client, enforcing: boolean) {
     this.session = lineage[0];
@@ -69,15 +69,16 @@ export class SessionContext {
     return name === null ? undefined : { id, parent, ancestors: this.lineage.slice(1).map((each) => each.id) };
   }
 
-  /** What calls come to, worked out once for the rules and the ledger. Replay's are actions already. */
-  actionsIn(calls: readonly (ToolCall | Action)[]): readonly Action[] {
-    return calls.flatMap((call) => {
-      if ('operations' in call) return call;
-      const toolbox = { toolMap: this.client.policy.toolMap, offered: this.offered };
-      const actions = this.#read.get(call) ?? actionsOf(call, toolbox);
-      this.#read.set(call, actions);
-      return actions;
-    });
+  /** Reads a call once, however many rules ask. */
+  parse(call: ToolCall | Action): ParsedCall {
+    const toolbox = { toolMap: this.client.policy.toolMap, offered: this.offered };
+    const parsed = this.#parsed.get(call) ?? new ParsedCall(call, toolbox);
+    this.#parsed.set(call, parsed);
+    return parsed;
+  }
+
+  actionsIn(calls: readonly ToolCall[]): readonly Action[] {
+    return calls.flatMap((call) => this.parse(call).actions);
   }
 
   /** The time that a person takes is not the agent's. */
