@@ -14,7 +14,7 @@ export default defineConfig(({ mode }) => ({
     unstubEnvs: true,
     unstubGlobals: true,
     // Most tests spend their time waiting on sockets and child processes.
-    maxWorkers: mode === 'suite' ? undefined : '200%',
+    maxWorkers: mode === 'suite' ? undefined : '100%',
     testTimeout: 30_000,
     hookTimeout: 30_000,
     expect: { poll: { timeout: 10_000, interval: 20 } },

@@ -34,6 +34,7 @@ export class TextConversation {
   readonly #turns = new Map<number, Turn>();
   #defined: ReadonlySet<string | undefined> | undefined;
   #forms: readonly TextForm[] | undefined;
+  #system: string | undefined;
 
   constructor(body: Body, history: History, offersTools: () => boolean, sender: Sender) {
     this.#body = body;
@@ -50,13 +51,13 @@ export class TextConversation {
 
   /** Where the forms may be shown by example. */
   prompt(): string {
-    return `${systemPrompt(this.#body)}\n${this.#history.opening()}`;
+    return `${this.#systemPrompt()}\n${this.#history.opening()}`;
   }
 
   /** An agent that runs Python lists its tools as functions in its prompt. */
   definesTool(name: string): boolean {
     if (this.#askedForms().length === 0) return false;
-    this.#defined ??= new Set(Array.from(systemPrompt(this.#body).matchAll(/\bdef (\w+)\(/g), ([, each]) => each));
+    this.#defined ??= new Set(Array.from(this.#systemPrompt().matchAll(/\bdef (\w+)\(/g), ([, each]) => each));
     return this.#defined.has(name);
   }
 
@@ -67,6 +68,11 @@ export class TextConversation {
       this.#turns.get(age) ?? (sent.role === 'assistant' ? this.#withCalls(sent) : this.#asAnswer(sent, age));
     this.#turns.set(age, turn);
     return turn;
+  }
+
+  #systemPrompt(): string {
+    this.#system ??= systemPrompt(this.#body);
+    return this.#system;
   }
 
   #withCalls(sent: Turn & { role: 'assistant' }): Turn {
@@ -104,7 +110,7 @@ export class TextConversation {
   }
 
   #formsShown(): readonly TextForm[] {
-    const prompted = formsPrompted(systemPrompt(this.#body), () => this.#history.opening());
+    const prompted = formsPrompted(this.#systemPrompt(), () => this.#history.opening());
     return [...prompted, ...formsAnswered(this.#history, (said) => callsIn(said, prompted).length > 0)];
   }
 
@@ -115,7 +121,7 @@ export class TextConversation {
   #formsBesideTools(): readonly TextForm[] {
     const body = this.#body;
     const insists = body.value('tool_choice') === 'required' || body.has('stop') || body.has('stop_sequences');
-    return insists && /\nAction:\s*\{/.test(systemPrompt(body)) ? [JSON_ACTION] : [];
+    return insists && /\nAction:\s*\{/.test(this.#systemPrompt()) ? [JSON_ACTION] : [];
   }
 }
 

@@ -5,7 +5,7 @@ import type { RequestKind } from '../exchange.ts';
 import { Forwarding } from '../forward.ts';
 import { ignoresMessages, refuse } from '../reply/refuse.ts';
 import { wantsRouting } from '../upstream/ranking.ts';
-import { route } from '../upstream/router.ts';
+import { routeAuto } from '../upstream/router.ts';
 import { watch } from '../watch.ts';
 
 /** A request for text or tool calls, in a dialect whose reply we read and judge. */
@@ -20,13 +20,19 @@ export function completion(dialect: Dialect): RequestKind<DialectRequest> {
       }),
 
     route: (exchange) =>
-      wantsRouting(exchange.request.model, exchange.listener.upstreamSettings) ? route(exchange) : undefined,
+      wantsRouting(exchange.request.model, exchange.listener.upstreamSettings) ? routeAuto(exchange) : undefined,
 
-    admit({ listener, context, request, body, fault }, applicant) {
+    admit({ listener, context, request, body, fault }, { route, destination }) {
       const { governor } = listener.services;
       const flaw = body.decoded ? request.flaw?.reason : 'its Content-Encoding is unknown, or the data is broken';
       const standIn = request.standInWriter(context.client.policy.toolMap);
-      return governor.admit(context, { ...applicant, flaw: fault === undefined ? flaw : undefined, standIn });
+      return governor.admit(context, {
+        request,
+        route,
+        destination,
+        flaw: fault === undefined ? flaw : undefined,
+        standIn,
+      });
     },
 
     refuse: (exchange, refusal) => refuse(exchange, refusal, ignoresMessages(exchange.request, refusal)),

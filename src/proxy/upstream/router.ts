@@ -6,7 +6,7 @@ import { classify } from './classifier.ts';
 import { rankModels } from './ranking.ts';
 
 /** Fills in `model: "auto"`, in the body or the URL, and changes nothing else. */
-export async function route(exchange: Exchange): Promise<Route> {
+export async function routeAuto(exchange: Exchange): Promise<Route> {
   const { listener, context, request, target } = exchange;
   const { settings, governor } = listener.services;
   const fitting = rankModels(listener.upstreamSettings, context.client.policy.models, request);
