@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
 import { buildWhenNeeded } from './test/support/build.ts';
 
@@ -14,7 +15,7 @@ export default defineConfig(({ mode }) => ({
     unstubEnvs: true,
     unstubGlobals: true,
     // Most tests spend their time waiting on sockets and child processes.
-    maxWorkers: mode === 'suite' ? undefined : '100%',
+    maxWorkers: mode === 'suite' ? undefined : availableParallelism() + 1,
     testTimeout: 30_000,
     hookTimeout: 30_000,
     expect: { poll: { timeout: 10_000, interval: 20 } },

@@ -58,8 +58,10 @@ class ReusedWorker extends EventEmitter {
     });
   }
 
-  postMessage(message: unknown) {
-    this.#port.postMessage(message);
+  /** No test here cuts the power, so none need wait for the disk. */
+  postMessage(job) {
+    const isAboutFlushing = job.query?.text.startsWith('PRAGMA synchronous');
+    this.#port.postMessage(isAboutFlushing ? { ...job, query: { text: 'PRAGMA synchronous = OFF', values: [] } } : job);
   }
 
   ref() {

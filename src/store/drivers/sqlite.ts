@@ -92,7 +92,7 @@ export class SqliteDatabase implements Database {
   }
 
   async adopt(isDurable: boolean): Promise<void> {
-    for (const setting of [...PRAGMAS, `synchronous = ${isDurable ? 'FULL' : 'NORMAL'}`])
+    for (const setting of [`synchronous = ${isDurable ? 'FULL' : 'NORMAL'}`, ...PRAGMAS])
       await this.read(raw(`PRAGMA ${setting}`));
   }
 
