@@ -133,6 +133,7 @@ describe('a reply', () => {
   });
 
   it.each([
+    ['millions of values', `data: {"choices":[${'{},'.repeat(2 * MB)}{}]}\n\n`],
     ['over 16 MB', callEvent('x'.repeat(16 * MB))],
     ['a call among countless broken lines', `${'data: x\n'.repeat(1000)}${callEvent('{}')}`],
   ])('with an event of %s is withheld unread', async (_, event) => {

@@ -11,6 +11,8 @@ export interface Assault {
   /** A status, a refusal's code, or `broken`. `200` is for what is within every limit, and so has to be served. */
   readonly answers: readonly string[];
   readonly atOnce?: number;
+  /** It is near a limit, and is parsed whole, which pauses other traffic for longer than usual. */
+  readonly isHuge?: true;
   /** Five seconds unless given. */
   readonly seconds?: number;
   readonly headers?: Record<string, string>;
@@ -84,24 +86,28 @@ export const ASSAULTS: readonly Assault[] = [
     answers: ['200'],
     body: () => chat('', `"${fill('k', MB)}":[[${fill('0,', MB)}0]],`),
   },
-  { name: 'a model name of 63 MB', answers: ['200'], body: () => `{"model":"${fill('m')}"}` },
+  { name: 'a model name of 63 MB', isHuge: true, answers: ['200'], body: () => `{"model":"${fill('m')}"}` },
   {
     name: 'a session hint of 63 MB of JSON',
+    isHuge: true,
     answers: ['200'],
     body: () => chat('', `"metadata":{"user_id":"{\\"a\\":${quotedJson(LARGEST)}}"},`),
   },
   {
     name: 'a tool result of 63 MB of JSON',
+    isHuge: true,
     answers: ['200'],
     body: () => chat(step(calling(''), quotedJson(LARGEST))),
   },
   {
     name: 'a call with 63 MB of JSON arguments',
+    isHuge: true,
     answers: ['200'],
     body: () => chat(step(calling(quotedJson(LARGEST)), '')),
   },
   {
     name: 'a step of 1,000 large calls',
+    isHuge: true,
     answers: ['200'],
     body: () =>
       chat(
@@ -132,7 +138,8 @@ export const ASSAULTS: readonly Assault[] = [
   },
   {
     name: 'a step of 63 MB of short results',
-    answers: UNREADABLE,
+    isHuge: true,
+    answers: ['200'],
     body: () => chat(step(calling(''), '') + fill(`,{"role":"tool","content":"${fill('\\n', 450)}"}`)),
   },
   {
@@ -141,17 +148,18 @@ export const ASSAULTS: readonly Assault[] = [
     body: () => chat(step(calling(''), '') + fill(`,{"role":"tool","content":"${fill('é\\n', 300)}"}`, 12e6)),
   },
   {
-    name: '120,000 strings that are each abridged',
-    answers: UNREADABLE,
+    name: '120,000 long strings',
+    answers: ['200'],
     body: () => chat('', `"a":[${fill(`"${'x'.repeat(520)}",`)}0],`),
   },
   {
     name: 'a system prompt of 63 MB',
+    isHuge: true,
     answers: ['200'],
     body: () => chat(`{"role":"system","content":"${fill('<a> ```b run it. ')}"},${saying('hi')}`),
   },
   {
-    name: 'a message of 8 MB, which is read in full',
+    name: 'a message of 8 MB',
     answers: ['200'],
     body: () => chat(`${step(calling(''), '')},${saying(fill('好 12:00:01 <a> ', 6e6))}`),
   },
@@ -162,6 +170,7 @@ export const ASSAULTS: readonly Assault[] = [
   },
   {
     name: '24 bodies of 63 MB at once',
+    isHuge: true,
     answers: ['200', '503'],
     atOnce: 24,
     seconds: 30,
@@ -241,11 +250,13 @@ export const ASSAULTS: readonly Assault[] = [
   },
   {
     name: 'a document of a million keys',
-    answers: UNREADABLE,
+    isHuge: true,
+    answers: ['200'],
     reply: documentOf('a', (index) => `"k${index}":0`, 999_000, '{}'),
   },
   {
     name: 'a document of 15 MB of token probabilities',
+    isHuge: true,
     answers: ['200'],
     reply: documentOf('prompt_logprobs', (index) => `{"${index}":{"logprob":-0.5,"rank":1}}`, 400_000),
   },

@@ -60,15 +60,9 @@ describe.each(RELEASES)('after an upgrade from %s', { timeout: 180_000 }, (commi
     expect(existsSync(script)).toBe(false);
     expect(machine.read('hermes/config.yaml')).not.toContain('uhaa-hook');
   });
-});
 
-// Earlier releases had no issued keys or emergency stops.
-describe('after an upgrade from a release with a controls file', { timeout: 180_000 }, () => {
-  let release: string;
-  beforeAll(() => {
-    release = buildRelease('503f1bc');
-    return () => rmSync(release, { recursive: true });
-  }, 300_000);
+  // The tests below are of the controls file, as its last release wrote it.
+  if (!commit.startsWith('503f1bc')) return;
 
   it('its keys, emergency stop and kills hold on SQLite', () => {
     const home = scratchHome();

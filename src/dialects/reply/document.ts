@@ -1,7 +1,7 @@
 import { isObject, parseJson } from '../../base/json.ts';
 import { OPEN_OBJECT } from '../json/scan.ts';
 import { ByteQueue } from './bytes.ts';
-import { type Frame, Framer, MAX_FRAME_BYTES } from './framer.ts';
+import { type Frame, Framer, hasTooManyValues, MAX_FRAME_BYTES } from './framer.ts';
 
 /**
  * Collects an unstreamed reply and parses it once, at its end. A reply that is not one JSON object goes to a Framer,
@@ -36,7 +36,8 @@ export class DocumentCollector implements Pick<Framer, keyof Framer> {
   }
 
   end(): void {
-    const document = this.#collected.length > 0 && parseJson(this.#collected.peek().toString());
+    const bytes = this.#collected.peek();
+    const document = bytes.length > 0 && !hasTooManyValues(bytes) && parseJson(bytes.toString());
     if (isObject(document)) this.#onFrame({ bytes: this.#collected.take(), events: [document] });
     else this.#handOver().end();
   }

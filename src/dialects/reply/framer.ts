@@ -1,5 +1,5 @@
 import { isObject, type Json, parseJson } from '../../base/json.ts';
-import { OPEN_ARRAY, OPEN_OBJECT } from '../json/scan.ts';
+import { COMMA, OPEN_ARRAY, OPEN_OBJECT } from '../json/scan.ts';
 import type { Framing } from '../types.ts';
 import { ItemBoundaries, itemData } from './array.ts';
 import { ByteQueue } from './bytes.ts';
@@ -7,6 +7,9 @@ import { EventBoundaries, eventData } from './sse.ts';
 
 /** A larger event, line or document is relayed or held, but not read. */
 export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
+
+/** Nor is one with more values, which would take seconds to parse. They are counted by their commas. */
+const MAX_FRAME_VALUES = 2_000_000;
 
 /** Of a broken event. Each try at parsing one that fails is slow. */
 const MAX_LINES_TRIED = 100;
@@ -114,6 +117,7 @@ export class Framer {
   }
 
   #read(bytes: Buffer): Frame {
+    if (hasTooManyValues(bytes)) return { bytes, events: [], oversized: true };
     const text = bytes.toString();
     const data = this.framing === 'array' ? itemData(text) : (this.framing === 'sse' ? eventData(text) : text).trim();
     const events = eventsIn(data);
@@ -125,6 +129,13 @@ export class Framer {
     const garbled = lines.filter((_, position) => !parsed[position]).join('\n');
     return { bytes, events: parsed.flatMap((found) => found ?? []), garbled };
   }
+}
+
+export function hasTooManyValues(bytes: Buffer): boolean {
+  if (bytes.length <= MAX_FRAME_VALUES) return false;
+  let commas = 0;
+  for (let at = 0; at < bytes.length; at++) if (bytes[at] === COMMA) commas++;
+  return commas > MAX_FRAME_VALUES;
 }
 
 /** Sound JSON of several lines, one of which may be an event by itself. */

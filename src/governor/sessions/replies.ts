@@ -18,7 +18,7 @@ interface KnownReply {
 const KEYS_KEPT = 6000;
 const CANDIDATES_KEPT = 8;
 /** Another replica begins to write a reply's row just after the reply ends. These pauses give it time to begin. */
-const REPLICA_LAG_MS = [5, 25];
+export const REPLICA_LAG_MS = [5, 25];
 
 /** Finds the session of a request that names none, by the reply that it carries as its newest assistant turn. */
 export class ReplyIndex {

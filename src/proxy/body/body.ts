@@ -3,7 +3,8 @@ import { Failure, tooLarge } from '../../base/failure.ts';
 import { ownTurn } from '../../base/pace.ts';
 import { encodingOf, inflate } from './encoding.ts';
 import { freeChunks } from './free-chunks.ts';
-import { MemoryBudget, type Reserve } from './memory-budget.ts';
+import { flowInTurns } from './in-turns.ts';
+import { busy, MemoryBudget, type Reserve } from './memory-budget.ts';
 
 export interface ReceivedBody {
   /** What is forwarded. */
@@ -21,6 +22,7 @@ const LEAST_BYTES_PER_CHECK = 10_000;
 /** Each piece is an object in memory, however few bytes it holds. */
 const MOST_PIECES = 250_000;
 const PIECE_OVERHEAD = 256;
+const LONGEST_WAIT_TO_INFLATE_MS = 5000;
 
 /** Reads request bodies whole, under a limit for each and a bound on all of them together. */
 export class BodyReader {
@@ -42,8 +44,10 @@ export class BodyReader {
     const encoding = encodingOf(request.headers['content-encoding']);
     if (!encoding) return { raw, decoded: raw };
 
+    const deadline = Date.now() + LONGEST_WAIT_TO_INFLATE_MS;
     const inflating = this.#inflating.then(async () => {
       await ownTurn();
+      if (Date.now() > deadline) throw busy();
       if (response.closed) throw brokeOff();
       const inflated = await inflate(raw, encoding, this.#limit);
       reserve(inflated?.length ?? 0);
@@ -87,7 +91,7 @@ function receive(request: IncomingMessage, limit: number, reserve: Reserve): Pro
       clearInterval(pace);
       request.off('data', onData).off('end', onEnd).off('close', onClose);
     };
-    request.on('data', onData).on('end', onEnd).on('close', onClose).resume();
+    flowInTurns(request.on('data', onData).on('end', onEnd).on('close', onClose));
   });
 }
 

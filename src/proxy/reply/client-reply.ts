@@ -2,6 +2,7 @@ import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:
 import type { Failure } from '../../base/failure.ts';
 import { errorFor } from '../../dialects/index.ts';
 import type { LocalReply } from '../../dialects/types.ts';
+import { flowInTurns } from '../body/in-turns.ts';
 import { isPagesHost, pageAddress, sandbox } from './pages.ts';
 
 const LINGER_MS = 5000;
@@ -62,7 +63,7 @@ export class ClientReply {
     const { raw } = this;
     const request = raw.req;
     if (!request.complete) {
-      request.unpipe().resume();
+      flowInTurns(request.unpipe());
       setTimeout(() => request.complete || request.socket.destroy(), LINGER_MS).unref();
     }
     if (request.complete || raw.shouldKeepAlive || !this.#hasLength) {
