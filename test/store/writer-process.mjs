@@ -1,7 +1,7 @@
 // A process that notes requests in one shared session. It prints its count whenever all of them are known to be stored.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pino } from 'pino';
-import { openLedger } from '../../dist/store/ledger.js';
+import { openLedger } from '../../dist/store/queued-ledger.js';
 
 const { settings, session, request, total } = JSON.parse(process.argv[2]);
 const ledger = openLedger(settings, pino(process.stderr));
