@@ -180,6 +180,7 @@ export function admissionPhases(around: Surroundings, { decider, registry, budge
     await kills.obey(lineage);
     if (lineage.some(({ isKilled }) => isKilled) || around.ledger.controls.haltOn(client.name)) return true;
     if (!context.enforcing) return false;
+    if (client.policy.onError === 'closed' && around.ledger.health().state !== 'ok') return true;
     if (session.stop || blockFromBeforeRestart(context) || around.unitares?.standingBlock(subject)) return true;
     if (decider.findingIn(context, 'session', sessionFacts(context))) return true;
     return (await clientFacts(context)).some((facts) => decider.findingIn(context, 'client', facts));

@@ -1,3 +1,4 @@
+import { Failure } from '../base/failure.ts';
 import type { Refusal } from '../policy/decision.ts';
 import type { Exchange, RequestKind, SentRequest } from './exchange.ts';
 import { noUpstreamFor, upstreamOf } from './upstream/upstream.ts';
@@ -14,6 +15,15 @@ export async function admit<Request extends SentRequest>(
   const routing = kind.route?.(exchange);
   const route = routing && (await routing);
   const { request } = exchange;
+  if (route instanceof Failure) {
+    // No model was chosen, so the list of models has nothing to judge. A stop is still told first.
+    context.model = undefined;
+    const stop = await kind.admit(exchange, { request });
+    context.model = request.model;
+    if (stop) return stop;
+    throw route;
+  }
+
   const upstream = upstreamOf(listener.upstreams, request.routingModel);
   const refusal = await kind.admit(exchange, { request, route, destination: upstream?.priceContext });
   if (refusal) return refusal;

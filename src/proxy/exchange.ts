@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { Dispatcher } from 'undici';
+import type { Failure } from '../base/failure.ts';
 import type { Client, UpstreamSettings } from '../config/settings.ts';
 import type { Edit } from '../dialects/request/edits.ts';
 import type { DialectRequest } from '../dialects/request/request.ts';
@@ -76,7 +77,7 @@ export interface RequestKind<Request extends SentRequest> {
   readonly sharedSession?: string;
   read(incoming: Incoming, body: ReceivedBody): Request;
   /** Chooses a model, if the request leaves that to us. */
-  route?(exchange: Exchange<Request>): Promise<Route> | undefined;
+  route?(exchange: Exchange<Request>): Promise<Route | Failure> | undefined;
   admit(exchange: Exchange<Request>, applicant: Applicant): Refusal | Promise<Refusal | undefined>;
   refuse(exchange: Exchange<Request>, refusal: Refusal): Ending;
   forwardAndWatch(exchange: Exchange<Request>): Promise<Ending>;

@@ -249,6 +249,7 @@ export class Identity {
     this.#losses = 0;
     this.#succeeded(late);
     if (reply.held) this.#turnedAway();
+    else if (this.verdictState.isBlocked) this.#outbox.endPostponement();
     const verdict = this.verdictState.answered(reply, this.uuid ?? '', late);
     // One verdict answers all who wait, except that an agent's own account is judged on its text if a call is left.
     const canCallAgain = verdict.action !== 'block' && this.#calls > 0;

@@ -40,6 +40,13 @@ it.each(MODES)('only the model changes in %s mode, and a receipt lists the alter
   await expect.poll(proxy.requests).toMatchObject(Array(2).fill({ model: 'small', upstream: 'free' }));
 });
 
+it('a stopped session is told of its stop, though no model fits its request', async () => {
+  const { proxy } = await startRouter({ mode: 'enforce', policy: { budget: { tokens: 1 } } });
+  const ask = (body: string) => send(proxy.url, CHAT, { body, headers: { 'x-uhaa-session': 's' } });
+  await ask(chatBody({ model: 'small' }));
+  expect((await ask(chatBody({ model: 'auto', max_tokens: 1e6 }))).headers['x-uhaa-refusal']).toBe('token_runaway');
+});
+
 it('picks the cheapest allowed model that fits the size and the tools', async () => {
   const { choice } = await startRouter({ policy: { models: { allow: ['small', 'wide-b', 'narrow', 'best'] } } });
   expect(await choice({ tools: TOOLS })).toBe('wide-b');
@@ -85,6 +92,12 @@ describe('with a classifier', () => {
     await ask(chatBody({ model: 'small' }));
     expect((await ask(AUTO)).headers['x-uhaa-refusal']).toBe('token_runaway');
     expect(classifier.received).toEqual([]);
+  });
+
+  it('is not asked for a request that is refused as ambiguous', async () => {
+    const { classifier, proxy } = await startRouter({ router, mode: 'enforce' }, saying('Hello!'));
+    const { headers } = await send(proxy.url, CHAT, { body: AUTO.replace('{', '{"stream":true,"stream":false,') });
+    expect([headers['x-uhaa-refusal'], classifier.received]).toEqual(['ambiguous_request', []]);
   });
 
   it.each(MODES)('reports the question to UNITARES once in %s mode', async (mode) => {

@@ -135,3 +135,10 @@ it('a request for embeddings that is too large has a row, as one for a completio
     .poll(proxy.requests)
     .toMatchObject(['embeddings', 'chat'].map((dialect) => ({ dialect, status: 413, outcome: 'failed' })));
 });
+
+it.each(['/v1/embeddings', '/api/v1/chat'])('a request to %s that is redirected costs nothing', async (path) => {
+  const { proxy, model } = await start({});
+  model.script = (_, response) => response.writeHead(307, { location: '/elsewhere' }).end();
+  await proxy.post(path, { model: 'm', input: 'Hello' }, {}, { redirect: 'manual' });
+  await expect.poll(proxy.requests).toMatchObject([{ status: 307, outcome: 'failed', usage: { input: 0 } }]);
+});

@@ -167,3 +167,16 @@ describe('a block', () => {
     expect(await governance.ask(CHAT)).toMatchObject({ action: 'block', reason: 'high risk' });
   });
 });
+
+it('a finding that was refused during a pause is filed as soon as the pause is seen to end', async () => {
+  const { unitares, governance } = await setUp({ findings: true });
+  await governance.connect();
+  unitares.identities[0].state = 'paused';
+  governance.file({ session: 'a', topic: 'loop', code: 'loop', what: 'stopped', isStop: true, facts: {}, at: 1 });
+  await expect.poll(() => unitares.calls.length).toBeGreaterThan(1);
+  expect(await governance.ask(CHAT)).toMatchObject({ action: 'block' });
+  unitares.resume();
+  // The test's clock stands still, so no delay ends by itself.
+  await governance.ask(CHAT);
+  await expect.poll(() => unitares.findings).toHaveLength(1);
+});

@@ -120,3 +120,14 @@ test("calls made as fast as the token bucket allows stay within the server's 60 
   }
   expect([mostWithin(MINUTE, times), mostWithin(HOUR, times)]).toEqual([34, 919]);
 });
+
+test('when closing, every check-in goes before a finding, which the server might refuse', () => {
+  const outbox = new Outbox();
+  for (const message of [finding('a'), chat('one'), chat('two')]) outbox.add(message, 20, 0);
+  const tools = [1, 2, 3].map(() => {
+    const message = outbox.next(20, 0, { isClosing: true });
+    outbox.remove(message, 0);
+    return message.tool;
+  });
+  expect(tools).toEqual(['sync_state', 'sync_state', 'store_finding']);
+});

@@ -91,7 +91,7 @@ export const unitares = {
   label: 'UNITARES block',
   fixedWording: 'Governance has paused this agent. An operator can resume it on the UNITARES server.',
   wayOut({ evidence }) {
-    if (evidence.inherited) return 'The proxy has restarted since, so only `uhaa resume --all` can lift that.';
+    if (evidence.inherited) return INHERITED;
     if (evidence.archived) return NEW_IDENTITY;
     return `An operator can resume identity ${evidence.identity} on the UNITARES server. \`uhaa fleet\` shows how.`;
   },

@@ -40,7 +40,7 @@ export function pipeReply(exchange: Exchange<SentRequest>): Promise<Piped> {
         context.onAbort(() => source.abort(new Error('the reply is no longer wanted')));
       },
       onResponseStart(_source, status, given) {
-        headers = status < 400 ? given : undefined;
+        headers = status < 300 ? given : undefined;
         if (!reply.isOver) reply.start(status, headersForClient(given, forwarding.upstream));
       },
       onResponseData(source, chunk) {

@@ -5,8 +5,8 @@ import type { Exchange } from '../exchange.ts';
 import { classify } from './classifier.ts';
 import { rankModels } from './ranking.ts';
 
-/** Fills in `model: "auto"`, in the body or the URL, and changes nothing else. */
-export async function routeAuto(exchange: Exchange): Promise<Route> {
+/** Fills in `model: "auto"`, in the body or the URL, and changes nothing else. Returns a Failure if no model fits. */
+export async function routeAuto(exchange: Exchange): Promise<Route | Failure> {
   const { listener, context, request, target } = exchange;
   const { settings, governor } = listener.services;
   const fitting = rankModels(listener.upstreamSettings, context.client.policy.models, request);
@@ -17,12 +17,13 @@ export async function routeAuto(exchange: Exchange): Promise<Route> {
   if (!first) {
     const message =
       'No allowed model fits this request. See `context` and `tools` in upstreams, and policy.models.allow.';
-    throw new Failure(400, 'no_model_fits', message);
+    return new Failure(400, 'no_model_fits', message);
   }
 
-  // The classifier reads the task and costs money, so it is not asked for a request that will be refused.
+  // The classifier reads the task and costs money, so it is not asked if the request is already known to be refused.
+  const isFlawed = context.enforcing && request.flaw !== undefined;
   const advice =
-    settings.router && candidates.length > 1 && !(await governor.isHeldBack(context))
+    settings.router && candidates.length > 1 && !isFlawed && !(await governor.isHeldBack(context))
       ? await classify(exchange, settings.router, candidates)
       : undefined;
   const chosen = advice?.taken ?? first;

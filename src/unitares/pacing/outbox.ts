@@ -51,7 +51,8 @@ export class Outbox {
 
   /**
    * The oldest message that may be sent. A check-in goes first if a request awaits it, and never waits behind more
-   * than one other message, because only a check-in shows a pause. When closing, nothing waits for its time.
+   * than one other message, because only a check-in shows a pause. When closing, nothing waits for its time,
+   * and all check-ins go first, because the first refusal ends the sending.
    */
   next(calls: number, now: number, { isBlocked = false, isClosing = false } = {}): Message | undefined {
     this.#foldToFit(calls, now);
@@ -59,7 +60,7 @@ export class Outbox {
     const { checkIns } = this;
     const awaited = checkIns.find(({ isAwaited }) => isAwaited);
     const oldest = this.messages.find((message) => isClosing || this.#readyAt(message, now) <= now);
-    const checkInOrOldest = this.#attempted[0] instanceof CheckIn ? oldest : (checkIns[0] ?? oldest);
+    const checkInOrOldest = this.#attempted[0] instanceof CheckIn && !isClosing ? oldest : (checkIns[0] ?? oldest);
     const message = awaited ?? (isBlocked ? checkIns[0] : checkInOrOldest);
     if (!message) return undefined;
     this.#attempted = [...new Set([message, ...this.#attempted])].slice(0, MAX_ATTEMPTED);
@@ -76,6 +77,12 @@ export class Outbox {
   postpone(now: number): void {
     this.#postponedUntil = now + this.#postponementMs;
     this.#postponementMs = Math.min(POSTPONEMENT_MS.longest, 2 * this.#postponementMs);
+  }
+
+  /** For when the cause of the refusals is known to have gone. */
+  endPostponement(): void {
+    this.#postponedUntil = 0;
+    this.#postponementMs = POSTPONEMENT_MS.first;
   }
 
   #readyAt(message: Message, now: number): number {

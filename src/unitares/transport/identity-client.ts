@@ -90,7 +90,10 @@ export class IdentityClient {
   }
 
   #call<Reply>(tool: Tool, args: McpArguments, read: (result: unknown) => Reply): Promise<Reply | CallFailure> {
-    return this.#channel.call(tool, { ...args, client_session_id: this.#credential }).then(read, unreachable);
+    return this.#channel
+      .call(tool, { ...args, client_session_id: this.#credential })
+      .then(read)
+      .catch(unreachable);
   }
 
   #explain(failure: CallFailure): CallFailure {
