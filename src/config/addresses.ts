@@ -12,7 +12,7 @@ function withScheme(text: string): string {
   if (/^([a-z][\w+.-]*:\/|https?[:/])/i.test(text)) return text;
   const [, host = '', port] = /^([^/:]*)(?::(\d+))?/.exec(text) ?? [];
   const nearby = !host.includes('.') || isIP(host) !== 0 || /\.(local|localhost|internal|lan)$/i.test(host);
-  return `${port === '443' || (port === undefined && !nearby) ? 'https' : 'http'}://${text}`;
+  return `${port === '443' || (port === '8443' && !nearby) || (port === undefined && !nearby) ? 'https' : 'http'}://${text}`;
 }
 
 function httpUrl(text: string): URL | undefined {

@@ -1,3 +1,4 @@
+import { UsageError } from '../base/errors.ts';
 // From checked keys to settings: the defaults, and the rules that concern more than one key.
 
 import { randomUUID } from 'node:crypto';
@@ -79,12 +80,18 @@ function resolvePolicy({ layer }: Context, path: KeyPath, base: Policy, keys: Po
   return policy;
 }
 
-function resolveUnitares({ sources, file, overrides }: Context): UnitaresSettings | undefined {
+function resolveUnitares({ sources, layer, file, overrides }: Context): UnitaresSettings | undefined {
   const url = overrides.unitares?.url ?? file.unitares?.url;
   if (url === undefined) return undefined;
+  const bearer = readSecret(sources.env, 'UNITARES_BEARER');
+  const written = overrides.unitares?.url ? sources.env.UNITARES_MCP_URL : asObject(layer.value).unitares;
+  if (bearer && isUnencryptedByOmission(url, written))
+    throw new UsageError(
+      'The UNITARES URL has no scheme; write https://, or http:// if UNITARES_BEARER may be sent unencrypted',
+    );
   return {
     url,
-    bearer: readSecret(sources.env, 'UNITARES_BEARER'),
+    bearer,
     identity: file.unitares?.identity ?? 'process',
     deadlineMs: file.unitares?.deadline ?? DEFAULT_DEADLINE_MS,
     onError: file.unitares?.on_error ?? 'open',
@@ -120,13 +127,16 @@ function resolveUpstreams(context: Context): UpstreamSettings[] {
   return upstreams;
 }
 
-/** A URL such as `api.example.com:8443` is read as http, which would send the key over the internet unencrypted. */
-function requireChosenScheme(layer: Layer, url: string, index: number): void {
+/** A URL such as `api.example.com:8080` is read as http, which would send a secret over the internet unencrypted. */
+function isUnencryptedByOmission(url: string, written: unknown): boolean {
   const { protocol, hostname } = new URL(url);
+  return protocol === 'http:' && !isPrivate(hostname) && !/http:/i.test(JSON.stringify(written) ?? '');
+}
+
+function requireChosenScheme(layer: Layer, url: string, index: number): void {
   const written = asObject([asObject(layer.value).upstreams].flat()[index]).url;
-  if (protocol === 'https:' || isPrivate(hostname) || /http:/i.test(String(written))) return;
   const problem = 'has no scheme; write https://, or http:// if its key may be sent unencrypted';
-  throw badSetting(layer, ['upstreams', index, 'url'], problem);
+  if (isUnencryptedByOmission(url, written)) throw badSetting(layer, ['upstreams', index, 'url'], problem);
 }
 
 function fallbackNamed({ layer, file }: Context, wanted: string, index: number): string {

@@ -1,5 +1,6 @@
 import { clientNamed } from '../config/settings.ts';
 import { refusalFor } from '../policy/refusal.ts';
+import { CONTROL } from '../store/controls/control.ts';
 import type { Decider } from './decider.ts';
 import { SessionContext } from './sessions/context.ts';
 import type { Registry } from './sessions/registry.ts';
@@ -38,6 +39,8 @@ export class Kills {
         if (reason === undefined) continue;
         this.#decider.apply(this.#contextOf(session), 'standing', { kill: { reason } });
         cutReplies(session);
+        // The ledger may never get this session's row, and without one it can store a kill only by the whole id.
+        ledger.controls.post(ledger.controls.revise(CONTROL.kill(session.id), reason));
       }
     });
   }

@@ -13,7 +13,7 @@ export interface Health {
   readonly ledger: LedgerHealth;
   /** `not_applied`: the file on disk is not what is in force. */
   readonly configuration: { readonly state: 'ok' | 'not_applied'; readonly detail: string | null };
-  /** Emergency stops in force. */
+  /** Emergency stops and UNITARES blocks in force. */
   readonly halted: number;
   /** Requests since start-up that passed without a check that they should have had. */
   readonly ungoverned: number;
@@ -28,7 +28,7 @@ export async function healthOf({ services, upstreams }: Listener): Promise<Healt
       state: services.settingsProblem ? 'not_applied' : 'ok',
       detail: services.settingsProblem,
     } as const,
-    halted: services.ledger.controls.halts.length,
+    halted: services.ledger.controls.halts.length + services.ledger.controls.blocks.length,
   };
   const states = [...parts.upstreams, parts.governance, parts.ledger].map(({ state }) => state);
   const isDown = states.some((state) => state === 'unreachable' || state === 'unavailable' || state === 'opening');

@@ -43,7 +43,8 @@ export async function findSession(store: Store, reference: string): Promise<Sess
   const wanted = reference.trim();
   if (wanted === '') throw new UsageError('No session was named. `uhaa fleet` lists their ids.');
   const exact = await store.session(wanted.toLowerCase());
-  if (exact) return exact;
+  // A row that only records a kill may have taken a name for an id, so a session of that name comes before it.
+  if (exact && (exact.name !== null || exact.totals.requests > 0)) return exact;
   const alike = await store.sessionsLike(wanted, MATCHES_SHOWN + 1);
   const named = alike.filter(({ name }) => name === wanted);
   const matches = named.length > 0 ? named : alike;

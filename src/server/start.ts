@@ -25,7 +25,7 @@ export async function start(sources: SettingSources, log: Logger): Promise<Start
   // The keys are read before anything is served, so that one revoked meanwhile never works.
   await services.ledger.refreshControls();
   const { settings, ledger } = services;
-  const isKeyless = !settings.keysRequired && !ledger.controls.keysOn && (ledger.controls.isKnown || !ledger.shared);
+  const isKeyless = !settings.keysRequired && !ledger.controls.keysOn && (ledger.controls.isRead || !ledger.shared);
   const exposure = isKeyless ? keyExposure(settings) : undefined;
   if (exposure) {
     await services.close(0);

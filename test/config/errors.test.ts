@@ -39,7 +39,7 @@ test.each([
     'line 3: upstreams[1].name gives the same value as upstreams[0]',
   ],
   ['clients:\n  - name: a\n    key_env: CI_KEY', 'line 3: clients[0].key_env names CI_KEY, which is not set'],
-  ['upstreams: [{name: a, url: "api.example.com:8443", key_env: A}]', 'upstreams[0].url has no scheme'],
+  ['upstreams: [{name: a, url: "api.example.com:8080", key_env: A}]', 'upstreams[0].url has no scheme'],
   ['port: 1\nport: 2', 'line 2: "port" is set twice'],
   ['mode:enforce', 'line 1: the configuration is "mode:enforce"; use "key: value" pairs'],
   ['policy:\n\tloop: off', 'line 2: the line is indented with a tab'],

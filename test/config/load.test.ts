@@ -228,3 +228,12 @@ describe('as people type and save it', () => {
     expect((await loadFile('notify: hooks.example.com/a?sig=b')).notify).toBe('https://hooks.example.com/a?sig=b');
   });
 });
+
+test('a secret is not sent unencrypted because a scheme was left out', async () => {
+  const load = (env: object, config = {}) => loadSettings({ env: { UNITARES_BEARER: 'secret', ...env }, config });
+  await expect(load({ UNITARES_MCP_URL: 'gov.example.com:8767' })).rejects.toThrow('has no scheme');
+  await expect(load({}, { unitares: { url: 'gov.example.com:8767' } })).rejects.toThrow('has no scheme');
+  for (const url of ['http://gov.example.com:8767', 'localhost:8767'])
+    expect((await load({}, { unitares: url })).unitares?.bearer).toBe('secret');
+  expect((await load({}, { upstream: 'api.example.com:8443' })).upstreams[0].url).toBe('https://api.example.com:8443');
+});

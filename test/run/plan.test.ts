@@ -377,3 +377,12 @@ it('tells whether a runtime is installed, and which version', async () => {
     { runtime: 'codex', found: false, version: null },
   ]);
 });
+
+it.each([
+  ['timeout -k 10 8h codex exec hi', 'timeout -k 10 8h codex'],
+  ['nohup nice -n 5 npx -y @openai/codex exec hi', 'nohup nice -n 5 npx -y @openai/codex'],
+])('finds the agent behind a wrapper, as in `%s`', (line, lead) => {
+  const [command, ...rest] = line.split(' ');
+  const { program, agent, args } = invocationOf(command, rest);
+  expect([program.join(' '), recipeFor(agent)?.command, args]).toEqual([lead, 'codex', ['exec', 'hi']]);
+});

@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'libsql';
@@ -5,7 +6,10 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { hashOfKey } from '../../src/governor/clients.ts';
 import { liftHaltOn, type OrderContext, orderHalt } from '../../src/operator/controls.ts';
 import { addKey, revokeKey, turnKeysOff } from '../../src/operator/keys.ts';
+import { findSession } from '../../src/operator/orders.ts';
 import { Controls } from '../../src/store/controls/controls.ts';
+import { Markers } from '../../src/store/controls/markers.ts';
+import { importOldFile } from '../../src/store/controls/old-file.ts';
 import { storeId } from '../../src/store/home.ts';
 import { StoreError } from '../../src/store/sql/sql.ts';
 import { Agent, answering, startGoverned } from '../support/agent.ts';
@@ -35,6 +39,29 @@ describe('keys', () => {
     await proxy.close();
     const moved = await startTestProxy({ upstream: model.url, store: UNREACHABLE }, { home: proxy.home });
     expect([await answerOf(moved.url), await answerOf(moved.url, ann), model.received]).toEqual([503, 503, []]);
+  });
+
+  it("stay required in one store when another's `keys off` removes the home's marker", async () => {
+    const { proxy, model } = await startGoverned({});
+    await issue(proxy, 'ann');
+    await proxy.close();
+    const staging = new Markers({ home: proxy.home, store: UNREACHABLE });
+    staging.noteKeys([{ name: 'keys', value: null, revision: Date.now() + 1000 }]);
+    expect(staging.keys).toEqual([]);
+    for (const content of ['not a database, by any means', undefined, undefined]) {
+      replaceLedger(proxy.home, content);
+      const restarted = await startTestProxy({ upstream: model.url }, { home: proxy.home });
+      expect(await answerOf(restarted.url)).toBe(content ? 503 : 401);
+      await restarted.close();
+    }
+  });
+
+  it('may have been turned on meanwhile, so a replica that cannot read them lends no key', async () => {
+    const model = await startModelServer(answering(() => ({})));
+    const home = scratchHome();
+    new Markers({ home, store: UNREACHABLE }).noteStops([]);
+    const config = { store: UNREACHABLE, upstreams: [{ name: 'paid', url: model.url, key_env: 'PAID' }] };
+    expect(await answerOf((await startTestProxy(config, { home, env: { PAID: 'secret' } })).url)).toBe(503);
   });
 
   it('are read before a proxy serves', async () => {
@@ -114,6 +141,39 @@ describe('an emergency stop', () => {
   });
 });
 
+describe('a kill that waits in the outbox', () => {
+  const waitingKill = (proxy: TestProxy, name: string) => {
+    const elsewhere = new Controls(proxy.services.settings);
+    elsewhere.post(elsewhere.revise(`kill:${name}`, 'enough'));
+  };
+
+  it('is stored for a session that the ledger never had', async () => {
+    const model = await startModelServer(answering(() => ({})));
+    const home = scratchHome();
+    replaceLedger(home, 'not a database, by any means');
+    const proxy = await startTestProxy({ upstream: model.url }, { home });
+    const worker = new Agent(proxy.url, { session: 'worker' });
+    await worker.say('go');
+    waitingKill(proxy, 'worker');
+    await expect.poll(() => worker.say('go')).toContain('enough');
+    await proxy.close();
+    replaceLedger(home);
+    const restarted = await startTestProxy({ upstream: model.url }, { home });
+    await expect.poll(() => restarted.services.ledger.controls.hasWaitingOrders).toBe(false);
+    worker.url = restarted.url;
+    expect(await worker.say('go')).toContain('enough');
+  });
+
+  it.each(['nightlybuild', 'databasetest'])('for the unknown name %s does not absorb a later kill', async (name) => {
+    const { proxy } = await startGoverned({});
+    waitingKill(proxy, name);
+    await expect.poll(() => readdirSync(join(proxy.home, 'outbox/sqlite'))).toEqual([]);
+    await proxy.services.governor.launch({ id: '0123456789ab', client: '', name, agent: null, parent: null });
+    const found = await proxy.services.ledger.query((store) => findSession(store, name));
+    expect(found).toMatchObject({ id: '0123456789ab', stop: null });
+  });
+});
+
 it('a ledger that is still opening is an outage', async () => {
   const { proxy, model } = await startGoverned({});
   await proxy.close();
@@ -159,4 +219,20 @@ it('the controls file of version 0.1 is imported once', async () => {
   }));
   expect(stored).toEqual({ controls: ['halt:bob', 'key:ann', 'keys'], stop: 'enough' });
   expect([existsSync(file), readFileSync(`${file}.imported`, 'utf8')]).toEqual([false, text]);
+});
+
+it("from an old file that has another store's orders, only revocations of this store's keys are imported", () => {
+  const home = scratchHome();
+  const file = join(home, `controls-${hash('sha256', '127.0.0.1:9/uhaa').slice(0, 12)}.jsonl`);
+  const stored = ['halt:', 'key:own'].map((name) => ({ name, value: '{}', revision: 1 }));
+  const importing = (orders: Record<string, string | null>) => {
+    const lines = Object.entries(orders).map(([name, value]) => JSON.stringify({ name, value, revision: 2 }));
+    writeFileSync(file, lines.join('\n'));
+    const added = [];
+    importOldFile({ home, store: UNREACHABLE }, stored, { add: ({ name }) => added.push(name) });
+    return [added, existsSync(file)];
+  };
+  expect(importing({ 'halt:': null })).toEqual([[], true]);
+  expect(importing({ 'key:other': '{}', 'key:own': null, 'halt:bob': 'a leak' })).toEqual([['key:own'], true]);
+  expect(importing({ 'key:own': null, 'halt:bob': 'a leak' })).toEqual([['key:own', 'halt:bob'], false]);
 });

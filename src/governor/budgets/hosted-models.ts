@@ -5,6 +5,8 @@ import { anyOf } from '../../base/patterns.ts';
 const HOSTED_ONLY = anyOf(
   /^claude-|^(?:opus|sonnet|haiku)(?:-\d|$)/,
   /^(?:ft:)?(?:gpt-(?:[3-9]|audio|chat|image|live|realtime)|chatgpt-|o[134](?:-|$)|codex-mini|computer-use)/,
+  // Gateways add prefixes of their own, as in `azure-gpt-4o` or `openai:gpt-5`.
+  /[-_:](?:claude-(?:opus|sonnet|haiku|\d)|gpt-[3-9]|gemini-\d|o[134]-(?:mini|pro))/,
   /^text-embedding-(?:3|ada|00\d)|^voyage-\d|^voyage-(?:code|context)/,
   /^gemini-|^grok-(?:[3-9]|code|build)|^sonar(?:-pro|-reasoning|-deep|$)/,
   /^nova-(?:\d-)?(?:micro|lite|pro|premier)|^titan-(?:text|embed)/,

@@ -40,7 +40,7 @@ export function keyExposure({ host, upstreams, allow }: Settings): string | unde
 /** Checks a request to a proxy that requires no keys, as far as this process knows. */
 export function checkKeyless({ services: { settings, ledger }, upstreamSettings, sessionName }: Listener): void {
   if (sessionName !== undefined || upstreamSettings.every(({ key }) => key === undefined)) return;
-  if (ledger.shared && !ledger.controls.isKnown) throw keysUnread();
+  if (ledger.shared && !ledger.controls.isRead) throw keysUnread();
   // Keys may have been turned off since the proxy started.
   const exposure = keyExposure(settings);
   if (exposure) throw new Failure(401, 'invalid_api_key', exposure, { 'www-authenticate': 'Bearer' });

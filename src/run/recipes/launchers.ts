@@ -37,7 +37,23 @@ const LAUNCHERS: readonly Launchers[] = [
   },
 ];
 
+/** Commands that run the rest of their line unchanged. `operands` counts their own, such as the time in `timeout 8h`. */
+const WRAPPERS = new Map([
+  ['timeout', { valued: ['-k', '--kill-after', '-s', '--signal'], operands: 1 }],
+  ['nice', { valued: ['-n', '--adjustment'], operands: 0 }],
+  ['nohup', { valued: [], operands: 0 }],
+  ['caffeinate', { valued: ['-t', '-w'], operands: 0 }],
+]);
+
 export function invocationOf(command: string, args: readonly string[]): Invocation {
+  const wrapper = WRAPPERS.get(programName(command));
+  const at = wrapper && operandsIn(args, wrapper.valued)[wrapper.operands];
+  if (at === undefined) return launchedBy(command, args);
+  const inner = invocationOf(args[at] ?? '', args.slice(at + 1));
+  return { ...inner, program: [command, ...args.slice(0, at), ...inner.program] };
+}
+
+function launchedBy(command: string, args: readonly string[]): Invocation {
   const launcher = programName(command).replace(/^python[\d.]+$/, 'python');
   for (const { commands, valued } of LAUNCHERS) {
     const operands = operandsIn(args, valued);

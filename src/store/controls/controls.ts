@@ -41,11 +41,6 @@ export class Controls {
     return Boolean(this.#inForce.get(CONTROL.keysOn)?.value);
   }
 
-  /** False if this home has never read this store, and so cannot tell whether it requires keys. */
-  get isKnown(): boolean {
-    return this.isRead || this.#home?.markers.hasSeenStore === true;
-  }
-
   get hasWaitingOrders(): boolean {
     return Boolean(this.#home?.outbox.orders.length);
   }

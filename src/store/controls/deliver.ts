@@ -6,7 +6,7 @@ import type { SessionUpdate } from '../types.ts';
 import { type Control, isNamedBy, subjectOf } from './control.ts';
 
 const CANDIDATES = 100;
-const WHOLE_ID = /^[a-z\d]{12}$/;
+const WHOLE_ID = /^[\da-hjkmnp-tv-z]{12}$/;
 
 /** Stores an order from the outbox. Doing so twice, or after a later order has replaced it, changes nothing. */
 export async function deliver(store: Store, order: Control): Promise<void> {

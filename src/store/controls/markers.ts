@@ -13,7 +13,7 @@ const STOPS_FOLDER = 'last-stops';
 export class Markers {
   /** One for the whole home, so that keys stay required when the ledger is lost or the store is changed. */
   readonly #keysFile: string;
-  /** One for each store. It is obeyed only until that store has been read. */
+  /** One for each store. Its stops are obeyed only until that store has been read. */
   readonly #stopsFile: string;
 
   constructor(settings: StoreSettings) {
@@ -21,29 +21,28 @@ export class Markers {
     this.#stopsFile = join(settings.home, STOPS_FOLDER, storeId(settings));
   }
 
+  /** The store's own copy is kept too, so that turning keys off in another store does not open this one. */
   get keys(): Control[] {
-    return read(this.#keysFile);
+    return [...read(this.#keysFile), ...this.stops.filter(({ name }) => name === CONTROL.keysOn)];
   }
 
   get stops(): Control[] {
     return read(this.#stopsFile);
   }
 
-  get hasSeenStore(): boolean {
-    return existsSync(this.#stopsFile);
-  }
-
   /** Only a later order to turn keys off removes the marker. */
   noteKeys(controls: readonly Control[]): void {
     const keys = latestOf(controls).get(CONTROL.keysOn);
-    if (keys && keys.revision > (this.keys[0]?.revision ?? 0)) write(this.#keysFile, keys.value ? [keys] : undefined);
+    const [marked] = read(this.#keysFile);
+    if (keys && keys.revision > (marked?.revision ?? 0)) write(this.#keysFile, keys.value ? [keys] : undefined);
   }
 
-  noteStops(controls: readonly Control[]): void {
-    const stops = controls.filter(
-      (each) => each.value && (subjectOf(each, 'halt') ?? subjectOf(each, 'block')) !== undefined,
-    );
-    if (!this.hasSeenStore || linesOf(stops) !== linesOf(this.stops)) write(this.#stopsFile, stops);
+  noteStops(stored: readonly Control[]): void {
+    const before = this.stops;
+    const keys = latestOf([...before, ...stored]).get(CONTROL.keysOn);
+    const stops = stored.filter((each) => (subjectOf(each, 'halt') ?? subjectOf(each, 'block')) !== undefined);
+    const standing = [...(keys ? [keys] : []), ...stops].filter(({ value }) => value);
+    if (!existsSync(this.#stopsFile) || linesOf(standing) !== linesOf(before)) write(this.#stopsFile, standing);
   }
 }
 

@@ -36,10 +36,22 @@ export function importOldFile(settings: StoreSettings, stored: readonly Control[
   if (!existsSync(file)) return;
   const revisions = new Map(stored.map(({ name, revision }) => [name, revision]));
   const missing = controlsIn(file).filter(({ name, revision }) => revision > (revisions.get(name) ?? 0));
-  // All users of one PostgreSQL database shared a file. A key was always stored before it was written there, so a
-  // key that this store lacks shows that the file belongs to another user's store.
-  const isIssue = (control: Control): boolean => control.value !== null && subjectOf(control, 'key') !== undefined;
-  if (settings.store !== undefined && missing.some(isIssue)) return;
+  // All users of one PostgreSQL database shared a file. An order that lets something in was always stored before it
+  // was written there, so one that this store lacks shows that the file has another store's orders.
+  if (settings.store !== undefined && missing.some(letsSomethingIn)) {
+    const revocations = missing.filter((order) => isOfKey(order) && order.value === null && revisions.has(order.name));
+    for (const order of revocations) outbox.add(order);
+    return;
+  }
   // Another process may be importing it at the same time. An order that is stored twice changes nothing.
   if (missing.every((order) => outbox.add(order))) unlessMissing(() => renameSync(file, `${file}.imported`));
+}
+
+function isOfKey(control: Control): boolean {
+  return subjectOf(control, 'key') !== undefined;
+}
+
+/** A resumed kill is not counted, since no ledger keeps kills as controls any more. */
+function letsSomethingIn(control: Control): boolean {
+  return isOfKey(control) ? control.value !== null : control.value === null && subjectOf(control, 'kill') === undefined;
 }

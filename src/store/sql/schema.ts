@@ -228,11 +228,11 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
         FROM uhaa_old_kills WHERE ${isNamed} AND coalesce(stop_code, '') <> 'manual_kill'`,
       `DELETE FROM uhaa_old_kills WHERE EXISTS (SELECT 1 FROM uhaa_sessions WHERE ${isNamed})`,
     ]),
-    // The control outlived a session that was pruned.
+    // The control outlived a session that was pruned. A reference with a character that no id has was a name.
     `INSERT INTO uhaa_sessions (id, client, model, started_at, last_seen_at, epoch, active_ms, requests, input_tokens,
         output_tokens, usd, unpriced, estimated, spent_tokens, spent_usd, stop_code, stop_at, stop_reason)
       SELECT reference, '', '', given_at, given_at, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 'manual_kill', given_at, reason
-      FROM uhaa_old_kills WHERE length(reference) = 12`,
+      FROM uhaa_old_kills WHERE length(reference) = 12 ${[...'ilou-'].map((other) => `AND reference NOT LIKE '%${other}%'`).join(' ')}`,
     'DROP TABLE uhaa_old_kills',
   ],
 ];
