@@ -1,5 +1,6 @@
 import { asFailure } from '../base/failure.ts';
 import { ownTurn } from '../base/pace.ts';
+import { CHARS_PER_TOKEN } from '../dialects/reply/tally.ts';
 import type { Arrival } from '../governor/governor.ts';
 import type { SessionContext } from '../governor/sessions/context.ts';
 import { agentOf, sessionNames } from '../governor/sessions/names.ts';
@@ -23,8 +24,12 @@ export async function identify<Request extends SentRequest>(
     body = incoming.body ?? (await listener.bodies.read(raw, reply.raw));
     at = Date.now();
     request = kind.read(incoming, body);
-    // Scanning a large body and parsing its newest turns each take long enough for other traffic to go in between.
-    if (body.raw.length > LARGE_BYTES || body.isEncoded) await ownTurn();
+    if (body.raw.length > LARGE_BYTES || body.isEncoded) {
+      // The rules make further copies of its text, though not of its media, so the text counts twice.
+      listener.bodies.memory.reserveFor(reply.raw)(request.inputEstimate * CHARS_PER_TOKEN);
+      // Scanning it and parsing its newest turns each take long enough for other traffic to go in between.
+      await ownTurn();
+    }
     context = await governor.open(arrivalOf(incoming, kind, request));
   } catch (error) {
     // Without its body, a request cannot go on.

@@ -73,9 +73,10 @@ describe('a request', () => {
     withMemory(32 * MB);
     const { proxy, nextResponse } = await startManual({ limits: { body: '3MB' } });
     const ask = (bytes: number) => send(proxy.url, CHAT, { body: chatBody().padEnd(bytes) });
-    const answers = [ask(2.3 * MB), ask(2.3 * MB), ask(2.3 * MB)];
+    // The text of each counts twice.
+    const answers = [ask(1.15 * MB), ask(1.15 * MB), ask(1.15 * MB)];
     const open = [await nextResponse(), await nextResponse(), await nextResponse()];
-    expect((await ask(2 * MB)).status).toBe(503);
+    expect((await ask(1.05 * MB)).status).toBe(503);
     answers.push(ask(MB / 2));
     for (const response of [...open, await nextResponse()]) response.end('{}');
     expect((await Promise.all(answers)).map(({ status }) => status)).toEqual([200, 200, 200, 200]);
