@@ -1,6 +1,7 @@
 import { hash, randomBytes } from 'node:crypto';
 import pg from 'pg';
-import { openStore, type StoreSettings } from '../../src/store/open.ts';
+import type { StoreSettings } from '../../src/store/home.ts';
+import { openStore } from '../../src/store/open.ts';
 import { requestsSince } from '../../src/store/sql/read-history.ts';
 import type { RequestRecord, SessionUpdate } from '../../src/store/types.ts';
 

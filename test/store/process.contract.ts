@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import type { StoreSettings } from '../../src/store/open.ts';
+import type { StoreSettings } from '../../src/store/home.ts';
 import { requestPage } from '../../src/store/sql/read-history.ts';
 import type { Store } from '../../src/store/store.ts';
 import { chartedRequests, DAY, type NewPlace, request, session, storeAt } from './fixtures.ts';
