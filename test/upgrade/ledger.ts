@@ -71,6 +71,24 @@ export async function expectUpgrade(releasedMain: string, place: Place) {
   expect(unnamed(await today.json('fleet'))).toMatchObject([{ id: unnamed(before.fleet)[0]?.id, requests: 3 }]);
 }
 
+/** Format 5 copies the table of usage, and binds a one-call grant to its call, which format 4 did not record. */
+export async function expectFormat4Upgrade(releasedMain: string, place: Place) {
+  const team = await startTeam(place);
+  const [released, today] = [programAt(releasedMain, place), programAt(MAIN, place)];
+  const proxy = await released.serve('enforce', team);
+  await team.say('guarded', 'destroy');
+  await team.say('batch-1', 'costly');
+  await proxy.stop();
+  await released.json('grant', 'guarded', '--guards', 'git-hard-reset', '--once');
+  const { grant } = await released.json('grant', 'guarded', '--guards', 'db-drop');
+  const usage = ['usage', '--by', 'client,model,agent,upstream,day', '--since', '2020-01-01'];
+  const before = await released.json(...usage);
+
+  expect(before).toHaveLength(2);
+  expect(await today.json(...usage)).toEqual(before);
+  expect((await today.json('logs', 'guarded')).session.grants).toEqual([grant]);
+}
+
 /** Returns how many calls a looping agent got before it was stopped. */
 async function fillLedger(program: Program, team: Team) {
   const observing = await program.serve('observe', team);

@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { scratchHome } from '../support/cli.ts';
 
-/** The commits that users have run. Add each release here: what it wrote must keep working. */
-export const RELEASES = ['8d3a602acfc9', '47307b83deb1', '3ecdbf0a01db', '503f1bc36bd8'];
+/** Commits that users have run, one for each of the ledger's released formats. What they wrote must keep working. */
+export const RELEASES = ['8d3a602acfc9', '47307b83deb1', '503f1bc36bd8', 'd85aa0277e5a'];
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 

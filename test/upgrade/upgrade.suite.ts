@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, rmSync, symlinkSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'libsql';
 import { beforeAll, describe, expect, it } from 'vitest';
@@ -7,8 +7,11 @@ import { scratchMachine, terminalCall } from '../hermes/machine.ts';
 import { newPlace, newUser, run } from '../store/postgres-place.ts';
 import { scratchHome, uhaa } from '../support/cli.ts';
 import { expectControlsToHold, expectStoresToStayApart } from './controls.ts';
-import { expectUpgrade } from './ledger.ts';
+import { expectFormat4Upgrade, expectUpgrade } from './ledger.ts';
 import { buildRelease, RELEASES, ROOT } from './releases.ts';
+
+/** The Hermes hook of these releases cannot follow a change of policy once the package is upgraded. */
+const DEAF_HOOKS = RELEASES.slice(0, 3);
 
 const mainIn = (folder: string) => join(folder, 'dist/cli/main.js');
 
@@ -32,7 +35,7 @@ describe.each(RELEASES)('after an upgrade from %s', { timeout: 180_000 }, (commi
   it('its PostgreSQL ledger opens whole, and its stops, grants and spend hold', async () =>
     expectUpgrade(mainIn(release), { ...(await newPlace()), home: scratchHome() }));
 
-  it('the Hermes hook that it installed still guards, asks to be installed again, and can be removed', async () => {
+  it('the Hermes hook that it installed still guards, says if it is out of date, and can be removed', async () => {
     const machine = scratchMachine();
     const { env } = machine;
     const folder = machine.path('package');
@@ -43,10 +46,10 @@ describe.each(RELEASES)('after an upgrade from %s', { timeout: 180_000 }, (commi
     const actions = () =>
       ['git reset --hard', 'npm publish', 'ls'].map((command) => machine.answer(terminalCall(command)).action);
     expect(actions()).toEqual(['block', undefined, undefined]);
-    const status = await machine.hook('status');
-    expect(status).toMatchObject({ code: 1, stdout: expect.stringMatching(/another version.*hermes install/) });
+    const [status, oldScript] = [await machine.hook('status'), readFileSync(machine.script(), 'utf8')];
     machine.write('uhaa/config.yaml', 'policy: {preset: strict, guards: {git-hard-reset: false}}\n');
-    expect(actions()).toEqual(['block', undefined, undefined]);
+    const isFollowed = !DEAF_HOOKS.includes(commit);
+    expect(actions()).toEqual(isFollowed ? [undefined, 'block', undefined] : ['block', undefined, undefined]);
 
     // Nonsense is blocked only if today's program finds the old hook's settings, which fail closed.
     const run = [join(folder, 'bin/uhaa.js'), 'hook', 'hermes', 'run'];
@@ -56,10 +59,24 @@ describe.each(RELEASES)('after an upgrade from %s', { timeout: 180_000 }, (commi
     expect(actions()).toEqual([undefined, 'block', undefined]);
 
     const script = machine.script();
+    expect(status).toMatchObject(
+      readFileSync(script, 'utf8') === oldScript
+        ? { code: 0 }
+        : { code: 1, stdout: expect.stringMatching(/another version.*hermes install/) },
+    );
     expect(await machine.hook('uninstall')).toMatchObject({ code: 0 });
     expect(existsSync(script)).toBe(false);
     expect(machine.read('hermes/config.yaml')).not.toContain('uhaa-hook');
   });
+
+  if (commit.startsWith('d85aa027')) {
+    it.each([
+      ['SQLite', async () => ({})],
+      ['PostgreSQL', newPlace],
+    ])('its usage is kept and its one-call grants end, on %s', async (_, placeOf) =>
+      expectFormat4Upgrade(mainIn(release), { ...(await placeOf()), home: scratchHome() }),
+    );
+  }
 
   // The tests below are of the controls file, as its last release wrote it.
   if (!commit.startsWith('503f1bc')) return;

@@ -235,6 +235,43 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
       FROM uhaa_old_kills WHERE length(reference) = 12 ${[...'ilou-'].map((other) => `AND reference NOT LIKE '%${other}%'`).join(' ')}`,
     'DROP TABLE uhaa_old_kills',
   ],
+  ({ key }) => [
+    'ALTER TABLE uhaa_requests ADD COLUMN masked TEXT',
+    'ALTER TABLE uhaa_requests ADD COLUMN user_id TEXT',
+    'ALTER TABLE uhaa_requests ADD COLUMN user_name TEXT',
+    'ALTER TABLE uhaa_sessions ADD COLUMN user_name TEXT',
+    `CREATE TABLE uhaa_users (id ${key} PRIMARY KEY, name TEXT NOT NULL, seen_at BIGINT NOT NULL)`,
+    'CREATE INDEX uhaa_users_by_time ON uhaa_users (seen_at)',
+    'ALTER TABLE uhaa_grants ADD COLUMN call TEXT',
+    // These grants do not say which call they were given for, so they could let any call through.
+    'UPDATE uhaa_grants SET revoked_at = expires_at WHERE once = 1 AND revoked_at IS NULL',
+    'ALTER TABLE uhaa_questions ADD COLUMN flagged_lines TEXT',
+    'ALTER TABLE uhaa_questions ADD COLUMN outcome TEXT',
+    'UPDATE uhaa_questions SET outcome = answer',
+    // SQLite cannot change a primary key, so the table is copied.
+    `CREATE TABLE uhaa_new_usage (
+      client TEXT NOT NULL,
+      model TEXT NOT NULL,
+      agent TEXT NOT NULL,
+      upstream TEXT NOT NULL,
+      day BIGINT NOT NULL,
+      requests BIGINT NOT NULL,
+      input_tokens BIGINT NOT NULL,
+      output_tokens BIGINT NOT NULL,
+      usd DOUBLE PRECISION NOT NULL,
+      unpriced BIGINT NOT NULL,
+      estimated BIGINT NOT NULL,
+      refused BIGINT NOT NULL,
+      ungoverned BIGINT NOT NULL,
+      user_id ${key} NOT NULL DEFAULT '',
+      PRIMARY KEY (client, day, model, agent, upstream, user_id)
+    )`,
+    `INSERT INTO uhaa_new_usage SELECT *, '' FROM uhaa_usage`,
+    'DROP TABLE uhaa_usage',
+    'ALTER TABLE uhaa_new_usage RENAME TO uhaa_usage',
+    'CREATE INDEX uhaa_usage_by_day ON uhaa_usage (day)',
+    'CREATE INDEX uhaa_usage_by_user ON uhaa_usage (user_id, client, day)',
+  ],
 ];
 
 export const FORMAT_VERSION = MIGRATIONS.length;

@@ -31,7 +31,7 @@ export function usageWrite(rows: Sql): Sql {
   return sql`INSERT INTO uhaa_usage AS kept (${COLUMNS})
     SELECT ${raw([...USAGE_FIELDS, ...COUNTS.map((count) => `sum(${count})`)].join(', '))}
     FROM (${rows}) AS added WHERE true GROUP BY ${raw(USAGE_FIELDS.join(', '))}
-    ON CONFLICT (client, day, model, agent, upstream)
+    ON CONFLICT (client, day, model, agent, upstream, user_id)
     DO UPDATE SET ${raw(COUNTS.map((count) => `${count} = kept.${count} + excluded.${count}`).join(', '))}`;
 }
 
