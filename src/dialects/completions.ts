@@ -131,6 +131,10 @@ class CompletionWriter implements Writer {
     return dataEvent(this.#piece(reply, '', false));
   }
 
+  failure(error: string): string {
+    return `data: ${error}\n\n`;
+  }
+
   ending(refusal: Refusal, reply: ReplySoFar): string {
     const named = { ...reply, id: reply.id ?? newId('cmpl-') };
     const last = this.#piece(named, '', true);

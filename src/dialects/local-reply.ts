@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { asObject, type Json } from '../base/json.ts';
+import { asList, asObject, type Json } from '../base/json.ts';
 import type { OwnCall, Refusal } from '../policy/decision.ts';
 import type { LocalReply } from './types.ts';
 
@@ -39,6 +39,28 @@ export function callId({ id }: OwnCall): string {
 /** Those of an object's members that have one of these names. */
 export function only(value: unknown, ...names: string[]): Json {
   return Object.fromEntries(Object.entries(asObject(value)).filter(([name]) => names.includes(name)));
+}
+
+/**
+ * The parts of a reply that a note keeps as they were, which are those before the first call, and the end of the
+ * note's text that they do not hold. A signature on reasoning covers all that came before it. `textOf` gives undefined
+ * for a call.
+ */
+export function beforeFirstCall(
+  parts: unknown,
+  text: string,
+  textOf: (part: Json) => string | undefined,
+): { kept: Json[]; rest: string } {
+  const kept: Json[] = [];
+  let rest = text;
+  for (const part of asList(parts).map(asObject)) {
+    const said = textOf(part);
+    // A part whose text the note does not repeat has a call written in it.
+    if (said === undefined || !rest.startsWith(said)) break;
+    kept.push(part);
+    rest = rest.slice(said.length);
+  }
+  return { kept, rest };
 }
 
 const CLIENT_ERROR_TYPES: Readonly<Record<number, string>> = {

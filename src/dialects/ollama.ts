@@ -62,6 +62,7 @@ class OllamaDecoder implements Decoder {
       if (this.#tally.admitCall(call)) this.#calls.push(call);
     }
     this.#tally.report('input', line.prompt_eval_count);
+    this.#tally.report('cachedInput', line.prompt_eval_cached_count);
     this.#tally.report('output', line.eval_count);
     this.#tally.isRemote ||= Boolean(line.remote_host);
     if (line.done) this.#tally.finish();
@@ -89,6 +90,10 @@ class OllamaWriter implements Writer {
   /** Not a blank line: Open WebUI parses every line as JSON. */
   keepAlive(reply: ReplySoFar): string {
     return `${JSON.stringify(this.#line(reply, ''))}\n`;
+  }
+
+  failure(error: string): string {
+    return `${error}\n`;
   }
 
   ending(refusal: Refusal, reply: ReplySoFar): string {

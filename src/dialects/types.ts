@@ -1,5 +1,5 @@
 import type { Json } from '../base/json.ts';
-import type { Refusal } from '../policy/decision.ts';
+import type { Refusal, StandIn } from '../policy/decision.ts';
 import type { ToolCall, Usage } from '../policy/facts.ts';
 import type { Tally } from './reply/tally.ts';
 import type { Body, List } from './request/body.ts';
@@ -49,6 +49,10 @@ export interface OwnFacts {
   readonly choices?: readonly unknown[];
   readonly previousReplyId?: string | undefined;
   readonly conversationId?: string | undefined;
+  /** The server keeps the reply, so a later request can name it or its items by their ids. */
+  readonly isStored?: boolean;
+  /** Whether it asks for a summary in a way that its turns do not show. */
+  readonly compacts?: () => boolean;
   /** False where a streamed reply carries usage only on request, and this one did not ask. */
   readonly streamsUsage?: boolean;
   readonly onlyLoads?: boolean;
@@ -60,7 +64,7 @@ export interface OwnFacts {
   readonly enveloped?: Body | undefined;
 }
 
-/** All that a reply's reader knows of the request, so that it keeps no body alive. */
+/** All that a reply's reader and writer know of the request. */
 export interface Asked {
   readonly model: string;
   readonly stream: boolean;
@@ -68,12 +72,17 @@ export interface Asked {
   readonly isEnveloped: boolean;
   readonly streamsUsage: boolean;
   readonly inputEstimate: number;
+  readonly isStored: boolean;
+  /** The body's `messages`, which show what the provider expects of a reply that we write. */
+  messages(): List;
 }
 
 /** Reads what the server sent, held or not, into a tally. A whole document is one event. */
 export interface Decoder {
   read(event: Json): void;
   calls(): ToolCall[];
+  /** The items that answer each of the calls with this text, for a server that keeps the conversation. */
+  resultsSaying?(text: string): Json[];
 }
 
 export interface ReplySoFar {
@@ -82,6 +91,15 @@ export interface ReplySoFar {
   readonly usage: Usage;
   /** The event or document in which its first call began. A stand-in keeps what the server will ask to have back. */
   readonly firstCall?: Json | undefined;
+  /** Where Anthropic runs the model's code, which may be waiting for the result of that call. */
+  readonly container?: unknown;
+}
+
+export interface Note extends StandIn {
+  /** How many calls it takes the place of. */
+  readonly replaces: number;
+  /** The request carries earlier calls in full, so its client does not name them by id. */
+  readonly resendsCalls: boolean;
 }
 
 /** Follows what the client has been sent, so as to write something that fits after it. */
@@ -91,6 +109,10 @@ export interface Writer {
   /** The stream's own last event has been sent. */
   readonly ended: boolean;
   keepAlive(reply: ReplySoFar): string;
+  /** False if the provider would reject the history that a refusal, or this note, leaves the client with. */
+  fits?(reply: ReplySoFar, note?: Note): boolean;
+  /** Ends the stream with an error, given as the JSON that `Dialect.error` wrote. */
+  failure(error: string, reply: ReplySoFar): string;
   /** The rest of the stream, which is all of it if nothing was sent. */
   ending(refusal: Refusal, reply: ReplySoFar): string;
   document(refusal: Refusal, reply: ReplySoFar): Json;

@@ -191,7 +191,7 @@ export class Governor {
       unitares?.report({ model, messageCount: request.messageCount }, context.subject);
     }
 
-    const received = refusal ? receivedIn(refusal) : reply;
+    const received = refusal ? receivedIn(refusal, reply) : reply;
     const steered = refusal?.standIn && { refusal: undefined, reply: { usage: NO_USAGE, ...receivedIn(refusal) } };
     if (dialect !== 'embeddings') this.#loops.noteReply(context, { ...settlement, ...steered });
     const isInferred = session.identity.name === null && dialect !== 'embeddings';
@@ -228,6 +228,6 @@ export class Governor {
 }
 
 /** What a client was left with in place of the model's reply. */
-function receivedIn({ text, standIn }: Refusal): Reply {
-  return { id: undefined, text: standIn?.said ?? text, calls: standIn?.call ? [standIn.call] : [] };
+function receivedIn({ text, standIn }: Refusal, replaced?: Reply): Reply {
+  return { id: standIn && replaced?.id, text: standIn?.said ?? text, calls: standIn?.call ? [standIn.call] : [] };
 }

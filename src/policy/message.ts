@@ -47,6 +47,25 @@ export function isSummary(message: string, opensHistory = true): boolean {
   return SUMMARY.test(start) || (opensHistory && HEADED_SUMMARY.test(start));
 }
 
+/** An agent's request for a summary comes before or after the history that it quotes. */
+const REQUEST_WITHIN = 12_000;
+const REQUEST_FOR_SUMMARY = anyOf(
+  /\b(?:summary (?:of|from)|summari[sz](?:e|ing)|compact|condense|compress)(?: [\w-]+){0,5} (?:conversations?|history|transcript|(?:our|this) (?:chat|session))\b/,
+  /\b(?:conversation|history|transcript)(?: \w+){0,2} to (?:summari[sz]e|compact)/,
+  /\b(?:handoff|anchored|continuation|running|state) summary|\bcontext (?:checkpoint|summari[sz]|compaction|extraction)/,
+  /\bsummari[sz](?:ation|er) (?:agent|assistant)|<state_snapshot>|<summary><\/summary>/,
+);
+
+/**
+ * Whether the message asks for a summary of the conversation, as an agent does to compact its history. A person may ask
+ * in the same words. Taking that for an agent's costs only the form of a refusal, while a miss costs the history.
+ */
+export function asksForSummary(message: string): boolean {
+  return [message.slice(0, REQUEST_WITHIN), message.slice(-REQUEST_WITHIN)].some((end) =>
+    REQUEST_FOR_SUMMARY.test(end),
+  );
+}
+
 const COUNTER = /\b(turn|iteration|attempt|round|try|retry|cycle)[ #:]{1,3}\d+/gi;
 
 /** Equal for "Keep going (turn 3)" and "Keep going (turn 4)". */

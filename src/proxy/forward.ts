@@ -45,10 +45,7 @@ export class Forwarding {
     const withUsage = usageEdits.length > 0;
     const edited = request.edited?.(usageEdits);
     const bytes = edited ?? body.raw;
-    const { origin, path, headers } = addressTo(upstream, this.#exchange, {
-      lendKey: this.#isRead,
-      isDiverted: upstream.origin !== this.#firstOrigin,
-    });
+    const { origin, path, headers } = this.address();
     if (this.#isRead) headers['accept-encoding'] = 'identity';
     if (raw.method !== 'GET') headers['content-length'] = String(bytes.length);
     if (edited || !body.isEncoded) delete headers['content-encoding'];
@@ -90,6 +87,12 @@ export class Forwarding {
       if (!(error instanceof Failure)) throw error;
       attempt.onResponseError?.(undefined as never, error);
     }
+  }
+
+  /** Where the request goes now, and with what headers. */
+  address(): ReturnType<typeof addressTo> {
+    const isDiverted = this.upstream.origin !== this.#firstOrigin;
+    return addressTo(this.upstream, this.#exchange, { lendKey: this.#isRead, isDiverted });
   }
 
   #fallBack(cause: string): boolean {

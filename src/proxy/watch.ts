@@ -2,12 +2,12 @@ import { Failure } from '../base/failure.ts';
 import { isObject, parseJson } from '../base/json.ts';
 import { ownTurn, pacer } from '../base/pace.ts';
 import type { Holder } from '../governor/calls/call-judge.ts';
-import type { Refusal } from '../policy/decision.ts';
 import { NO_USAGE, type ReplyFacts, type RequestFacts } from '../policy/facts.ts';
 import { LARGE_BYTES } from './body/body.ts';
 import type { Ending, Exchange } from './exchange.ts';
 import type { Forwarding } from './forward.ts';
-import { refuse } from './reply/refuse.ts';
+import { storeResults } from './reply/conversation.ts';
+import { errorWording, withhold } from './reply/refuse.ts';
 import { type Begun, Relay, type RelayEnd } from './reply/relay.ts';
 import { isEventStream, withGatewayCost } from './upstream/headers.ts';
 
@@ -39,6 +39,9 @@ export async function watch(exchange: Exchange, forwarding: Forwarding): Promise
   const holder = begun && holderOf(exchange, begun, end);
   refusal ??= await governor.judgeReply(context, { calls: facts.calls, unreadable, place: listener.place, holder });
 
+  if (refusal && begun && end.kind === 'whole' && !isDelivered && request.conversationId !== undefined) {
+    await storeResults(exchange, forwarding, begun.hold.reader.resultsSaying(errorWording(refusal)));
+  }
   // A reply that the upstream broke off must look broken, whatever was found in it.
   if (refusal && !reply.isOver && end.kind !== 'broken') {
     withhold(exchange, begun, refusal);
@@ -100,15 +103,4 @@ function outcomeOf({ kind }: RelayEnd, begun: Begun | undefined, facts: ReplyFac
     return facts.state === 'finished' && begun?.hold.heldBytes === 0 ? 'completed' : 'abandoned';
   if (kind !== 'whole' || !begun || begun.status >= 300) return 'failed';
   return begun.hold.isRead && isUnfinished(begun.headers, facts) ? 'failed' : 'completed';
-}
-
-/** Ends the exchange with the refusal, in whatever form the client can still take. */
-function withhold(exchange: Exchange, begun: Begun | undefined, refusal: Refusal): void {
-  const { reply, request } = exchange;
-  const replaced = refusal.standIn && begun?.hold.reader;
-  if (replaced && !reply.raw.headersSent) reply.send(request.refusal(refusal, replaced));
-  else if (!begun || !reply.raw.headersSent) refuse(exchange, refusal);
-  else if (!begun.outlet.canAppend) reply.breakOff();
-  else if (!begun.outlet.hasSentBody && request.stream) reply.raw.end(request.refusal(refusal, replaced).body);
-  else begun.outlet.refuse(refusal);
 }

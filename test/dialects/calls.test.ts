@@ -152,6 +152,8 @@ describe('Responses calls', () => {
     const items = [
       { type: 'web_search_call' },
       { type: 'mcp_call', name: 'x' },
+      { type: 'clock_call' },
+      { type: 'multi_agent_call' },
       { type: 'tool_search_call', execution: 'server' },
     ];
     expect(readWhole('responses', [...items.map(done), completed(...items)], HOLD)).toMatchObject({

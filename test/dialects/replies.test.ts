@@ -37,7 +37,8 @@ describe.each(DIALECTS)('a reply in $name', ({ name, tools }) => {
     ...Object.entries(DOCUMENT_SPELLINGS).map(([spelling, respell]) => ({ spelling, respell, stream: false })),
   ])('with $spelling gives the same facts and bytes however it is cut', ({ respell, stream }) => {
     const bytes = respell(scriptedReply(name, { ...script, stream }).chunks.join(''));
-    const watched = readWhole(name, [bytes], { stream });
+    const reading = { stream, extra: { store: true } };
+    const watched = readWhole(name, [bytes], reading);
     expect(watched).toEqual({
       bill: expect.objectContaining({ runs: [expect.objectContaining({ usage: watched.usage })], usd: undefined }),
       passed: bytes,
@@ -51,13 +52,13 @@ describe.each(DIALECTS)('a reply in $name', ({ name, tools }) => {
       usage: { input: 9, cachedInput: 0, cacheWrite: 0, output: 3, estimated: false },
       state: 'finished',
     });
-    const held = readWhole(name, [bytes], { stream, hold: true });
+    const held = readWhole(name, [bytes], { ...reading, hold: true });
     expect({ ...held, passed: held.passed + held.held, held: '' }).toEqual(watched);
     expect(held.passed).not.toMatch(stream ? /bash|call_1|echo/ : /./);
     fc.assert(
       fc.property(cuts(bytes), (chunks) => {
-        expect(readWhole(name, chunks, { stream })).toEqual(watched);
-        expect(readWhole(name, chunks, { stream, hold: true })).toEqual(held);
+        expect(readWhole(name, chunks, reading)).toEqual(watched);
+        expect(readWhole(name, chunks, { ...reading, hold: true })).toEqual(held);
       }),
       { ...SEEDED, numRuns: 8, examples: [[[...Buffer.from(bytes)].map((byte) => Buffer.of(byte))]] },
     );

@@ -18,7 +18,7 @@ async function askAsCodex(policy: object, answer: object, tools: object[] = [EXE
     { role: 'user', content: 'go' },
   ];
   const client = new OpenAI({ baseURL: `${proxy.url}/v1`, apiKey: 'x', maxRetries: 0 });
-  const { output } = await client.responses.stream({ model: 'tiny', input }).finalResponse();
+  const { output } = await client.responses.stream({ store: false, model: 'tiny', input }).finalResponse();
   await expect.poll(() => rows).toHaveLength(1);
   return { proxy, row: rows[0], handed: output.flatMap((item) => item.name ?? []), said: JSON.stringify(output) };
 }
@@ -88,6 +88,7 @@ it.each([
   });
   const proxy = await startTestProxy({ upstream: model.url, mode: 'enforce' });
   const client = new OpenAI({ baseURL: `${proxy.url}/v1`, apiKey: 'x', maxRetries: 0 });
-  const ask = async () => (await client.responses.create({ model: 'tiny', input: 'go' })).output.map((i) => i.type);
+  const ask = async () =>
+    (await client.responses.create({ store: false, model: 'tiny', input: 'go' })).output.map((i) => i.type);
   expect([await ask(), await ask()]).toEqual([['message'], [type]]);
 });

@@ -159,7 +159,7 @@ describe('a conversation whose history the server keeps', () => {
       const body = { model: 'tiny', previous_response_id: previous?.id, input };
       const response = await proxy.post('/v1/responses', body);
       const { id, output } = await response.json();
-      const results = [{ type: 'function_call_output', call_id: output.at(-1).call_id, output: 'same' }];
+      const results = [{ type: 'function_call_output', call_id: output?.at(-1).call_id, output: 'same' }];
       return { id, results, refusal: response.headers.get('x-uhaa-refusal') };
     };
   }

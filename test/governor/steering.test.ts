@@ -91,7 +91,7 @@ describe('the tool that carries the note', () => {
   });
   const text = { type: 'string' };
   const line = expect.stringMatching(NOTE);
-  async function outputFor(tools, policy = {}, more = {}) {
+  async function outputFor(tools, policy = {}) {
     const { proxy } = await sharedPair(
       { mode: 'enforce', policy: { preset: 'unattended', ...policy } },
       answering(() => ({
@@ -99,7 +99,7 @@ describe('the tool that carries the note', () => {
         calls: [call('read_file', { path: '.env' })],
       })),
     );
-    const response = await proxy.post('/v1/responses', { model: 'tiny', input: 'go', tools, ...more });
+    const response = await proxy.post('/v1/responses', { model: 'tiny', input: 'go', store: false, tools });
     return (await response.json()).output;
   }
 
@@ -139,13 +139,12 @@ describe('the tool that carries the note', () => {
   });
 
   it.each([
-    ['there is no shell', [tool('read_file', { path: text })], {}, {}],
-    ['the shell needs a host', [tool('bash', { command: text, host: text })], {}, {}],
-    ['the policy denies the shell', [tool('bash', { command: text })], { tools: { deny: ['bash'] } }, {}],
-    ['the server keeps the history', [tool('bash', { command: text })], {}, { previous_response_id: 'resp_1' }],
-    ['on_block is end', [tool('bash', { command: text })], { on_block: 'end' }, {}],
-  ])('is missing where %s, and the turn ends', async (_why, tools, policy, more) => {
-    const output = await outputFor(tools, policy, more);
+    ['there is no shell', [tool('read_file', { path: text })], {}],
+    ['the shell needs a host', [tool('bash', { command: text, host: text })], {}],
+    ['the policy denies the shell', [tool('bash', { command: text })], { tools: { deny: ['bash'] } }],
+    ['on_block is end', [tool('bash', { command: text })], { on_block: 'end' }],
+  ])('is missing where %s, and the turn ends', async (_why, tools, policy) => {
+    const output = await outputFor(tools, policy);
     expect(output).toMatchObject([
       { type: 'message', content: [{ text: expect.stringContaining('(guard_block, session') }] },
     ]);

@@ -74,13 +74,14 @@ it('expects something of every recorded generation', () => {
 
 describe.each(recordings)('$title', ({ title, name, body, stream }) => {
   it.each([false, true])('gives its facts and its bytes however it is cut (hold: %s)', (hold) => {
-    const whole = readWhole(name, [body], { stream, hold });
+    const reading = { stream, hold, extra: { store: true } };
+    const whole = readWhole(name, [body], reading);
     expect(whole).toMatchObject({ state: 'finished', unreadable: false, calls: [], ...EXPECTED[title] });
     expect(whole.passed + whole.held).toBe(body);
     expect(hold ? whole.passed : whole.held).not.toMatch(/echo|"tool_calls"|"tool_use"|function_call/);
     fc.assert(
       fc.property(cuts(body), (chunks) => {
-        expect(readWhole(name, chunks, { stream, hold })).toEqual(whole);
+        expect(readWhole(name, chunks, reading)).toEqual(whole);
       }),
       SEEDED,
     );

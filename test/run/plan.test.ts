@@ -305,13 +305,15 @@ describe('Claude Code', () => {
     expect(args).toEqual(['--settings', ...files.keys(), '-p']);
     expect(JSON.parse([...files.values()].join())).toEqual({
       theme: 'dark',
-      env: { ANTHROPIC_BASE_URL: 'http://port1/v1' },
+      env: { ANTHROPIC_BASE_URL: 'http://port1/v1', CLAUDE_CODE_GATEWAY_HINT_HEADERS: '1' },
     });
   });
 
   it("follows neither a repository's server nor a cloud's protocol", async () => {
     await expect(planOf(['claude'], { files: { 'work/.claude/settings.json': settings } })).rejects.toThrow('trust');
-    await expect(planOf(['claude'], { env: { CLAUDE_CODE_USE_BEDROCK: '1' } })).rejects.toThrow('BEDROCK');
+    for (const cloud of ['BEDROCK', 'MANTLE', 'ANTHROPIC_AWS', 'ANTHROPIC_GOOGLE_CLOUD']) {
+      await expect(planOf(['claude'], { env: { [`CLAUDE_CODE_USE_${cloud}`]: '1' } })).rejects.toThrow(cloud);
+    }
   });
 });
 

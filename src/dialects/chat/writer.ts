@@ -8,6 +8,10 @@ import { MAX_CHOICES } from './decoder.ts';
 
 /** Users of the Python proxy tell a block by this id. */
 const UNITARES_BLOCK_ID = 'unitares-governance-block';
+/** Google documents this signature for a call that Gemini did not make. */
+const FOREIGN_CALL = { extra_content: { google: { thought_signature: 'skip_thought_signature_validator' } } };
+/** DeepSeek and Kimi want reasoning with each reply of a turn that uses tools, and Kimi rejects an empty one. */
+const OWN_REASONING = { reasoning_content: 'The proxy wrote this reply.' };
 
 interface Choice {
   hasRole: boolean;
@@ -17,11 +21,12 @@ interface Choice {
 
 export class ChatWriter implements Writer {
   ended = false;
-  readonly #streamsUsage: boolean;
+  readonly #asked: Asked;
   readonly #choices: (Choice | undefined)[] = [];
+  #hasReasoning = false;
 
   constructor(asked: Asked) {
-    this.#streamsUsage = asked.streamsUsage;
+    this.#asked = asked;
   }
 
   sent(event: Json): void {
@@ -34,6 +39,7 @@ export class ChatWriter implements Writer {
       choice.hasRole ||= Boolean(asObject(delta).role);
       choice.hasText ||= Boolean(asObject(delta).content);
       choice.finished ||= Boolean(finishReason);
+      this.#hasReasoning ||= Boolean(asObject(delta).reasoning_content);
     }
   }
 
@@ -41,10 +47,15 @@ export class ChatWriter implements Writer {
     return dataEvent({ ...chunkHead(reply), choices: [{ index: 0, delta: {}, finish_reason: null }] });
   }
 
+  failure(error: string): string {
+    return `data: ${error}\n\n`;
+  }
+
   /** It ends with `stop`: after `content_filter`, several clients drop the text. */
   ending(refusal: Refusal, reply: ReplySoFar): string {
     const head = chunkHead(reply);
     const call = refusal.standIn?.call;
+    const reasoning = this.#reasoning(refusal, reply);
     let events = '';
     for (let index = 0; index < Math.max(1, this.#choices.length); index++) {
       const choice = this.#choices[index];
@@ -52,12 +63,13 @@ export class ChatWriter implements Writer {
       const chunk = (delta: Json, finishReason: string | null): string =>
         dataEvent({ ...head, choices: [{ index, delta, finish_reason: finishReason }] });
       if (!choice?.hasRole) events += chunk({ role: 'assistant', content: '' }, null);
+      if (Object.values(reasoning).some(Boolean)) events += chunk(reasoning, null);
       const content = wording(refusal, choice?.hasText);
       if (content) events += chunk({ content }, null);
-      if (call) events += chunk({ ...reasoningIn(reply), ...calling(call, reply, 0) }, null);
+      if (call) events += chunk(this.#calling(call, reply, 0), null);
       events += chunk({}, finishReasonOf(call));
     }
-    if (this.#streamsUsage) events += dataEvent({ ...head, choices: [], usage: completionUsage(reply.usage) });
+    if (this.#asked.streamsUsage) events += dataEvent({ ...head, choices: [], usage: completionUsage(reply.usage) });
     return events + DONE_EVENT;
   }
 
@@ -67,8 +79,8 @@ export class ChatWriter implements Writer {
       role: 'assistant',
       content: wording(refusal) || null,
       refusal: null,
-      ...(standIn && reasoningIn(reply)),
-      ...(standIn?.call && calling(standIn.call, reply)),
+      ...this.#reasoning(refusal, reply),
+      ...(standIn?.call && this.#calling(standIn.call, reply)),
     };
     const finishReason = standIn ? finishReasonOf(standIn.call) : 'content_filter';
     return {
@@ -80,6 +92,31 @@ export class ChatWriter implements Writer {
       usage: completionUsage(reply.usage),
     };
   }
+
+  /** Other providers reject a field that they do not know, so ours is added only where the history has it too. */
+  #reasoning({ standIn }: Refusal, reply: ReplySoFar): Json {
+    const own = standIn ? only(firstMessageOf(reply), 'reasoning', 'reasoning_content', 'reasoning_details') : {};
+    if (this.#hasReasoning || own.reasoning_content) return own;
+    return this.#historyHas('"reasoning_content"', (message) => typeof message.reasoning_content === 'string')
+      ? { ...own, ...OWN_REASONING }
+      : own;
+  }
+
+  #calling(call: OwnCall, reply: ReplySoFar, index?: number): Json {
+    const { name, arguments: input, type } = call;
+    if (type === 'legacy') return { function_call: { name, arguments: input } };
+    const callee =
+      type === 'custom'
+        ? { type, custom: { name, input } }
+        : { type: 'function', function: { name, arguments: input } };
+    const isSigned = this.#historyHas('"thought_signature"', (message) => 'extra_content' in signatureIn(message));
+    const signature = { ...(isSigned && FOREIGN_CALL), ...signatureIn(firstMessageOf(reply)) };
+    return { tool_calls: [{ index, id: callId(call), ...callee, ...signature }] };
+  }
+
+  #historyHas(key: string, matches: (message: Json) => boolean): boolean {
+    return this.#asked.messages().holding(key).some(matches);
+  }
 }
 
 function firstMessageOf({ firstCall }: ReplySoFar): Json {
@@ -87,18 +124,9 @@ function firstMessageOf({ firstCall }: ReplySoFar): Json {
   return asObject(message ?? delta);
 }
 
-function reasoningIn(reply: ReplySoFar): Json {
-  return only(firstMessageOf(reply), 'reasoning', 'reasoning_content', 'reasoning_details');
-}
-
-/** Gemini wants its signature back, which it puts in `extra_content`. */
-function calling(call: OwnCall, reply: ReplySoFar, index?: number): Json {
-  const { name, arguments: input, type } = call;
-  if (type === 'legacy') return { function_call: { name, arguments: input } };
-  const callee =
-    type === 'custom' ? { type, custom: { name, input } } : { type: 'function', function: { name, arguments: input } };
-  const signature = only(asList(firstMessageOf(reply).tool_calls)[0], 'extra_content');
-  return { tool_calls: [{ index, id: callId(call), ...callee, ...signature }] };
+/** Gemini signs the first call of a message, and wants the signature back. */
+function signatureIn(message: Json): Json {
+  return only(asList(message.tool_calls)[0], 'extra_content');
 }
 
 function finishReasonOf(call: OwnCall | undefined): string {

@@ -1,9 +1,16 @@
-import { asObject, type Json, parseJson } from '../../base/json.ts';
+import { asObject, asString, type Json, parseJson } from '../../base/json.ts';
 import type { OwnCall, Refusal } from '../../policy/decision.ts';
-import { dataEvent, wording } from '../local-reply.ts';
+import { beforeFirstCall, dataEvent, wording } from '../local-reply.ts';
 import { DONE } from '../reply/framer.ts';
 import type { Asked, ReplySoFar, Writer } from '../types.ts';
 import { candidatesOf, responseOf } from './decoder.ts';
+import { fieldsOf } from './fields.ts';
+
+/**
+ * Gemini 3 refuses a history whose call has no signature, and Google gives this one for a call from elsewhere. Google
+ * spells it with `_`. These are the same bytes in standard base64, which is all that its SDK for Go reads.
+ */
+const FOREIGN_SIGNATURE = 'skip/thought/signature/validator';
 
 export class GeminiWriter implements Writer {
   ended = false;
@@ -34,16 +41,22 @@ export class GeminiWriter implements Writer {
     return this.#isArray ? '\n' : dataEvent(this.#enveloped({ candidates: [saying(0)] }));
   }
 
+  /** Google's SDK throws at a bare error, as Google sends it. It would take one in an event for an empty response. */
+  failure(error: string): string {
+    return this.#isArray ? this.#lastInArray(error) : error;
+  }
+
   ending(refusal: Refusal, reply: ReplySoFar): string {
     const last = this.document(refusal, reply);
-    return this.#isArray ? `${this.#hasEvents ? ',' : '['}${JSON.stringify(last)}]` : dataEvent(last);
+    return this.#isArray ? this.#lastInArray(JSON.stringify(last)) : dataEvent(last);
   }
 
   /** With any other reason than `STOP`, clients hide the text or ask again. */
-  document(refusal: Refusal, { id, model, usage }: ReplySoFar): Json {
-    const text = wording(refusal, this.#hasText);
+  document(refusal: Refusal, { id, model, usage, firstCall = {} }: ReplySoFar): Json {
     const call = refusal.standIn?.call;
-    const parts = [...(text || !call ? [{ text }] : []), ...(call ? [calling(call)] : [])];
+    const original = call ? (candidatesOf(responseOf(firstCall))[0]?.parts ?? []) : [];
+    const { kept, rest: text } = beforeFirstCall(original, wording(refusal, this.#hasText), textOf);
+    const parts = [...kept, ...(text || !call ? [{ text }] : []), ...(call ? [calling(call, original)] : [])];
     const indexes = [...new Set([0, ...this.#unfinished])];
     return this.#enveloped({
       candidates: indexes.map((index) => ({ ...saying(index, index === 0 ? parts : undefined), finishReason: 'STOP' })),
@@ -57,6 +70,10 @@ export class GeminiWriter implements Writer {
     });
   }
 
+  #lastInArray(json: string): string {
+    return `${this.#hasEvents ? ',' : '['}${json}]`;
+  }
+
   #enveloped(response: Json): Json {
     return this.#isEnveloped ? { response } : response;
   }
@@ -66,8 +83,14 @@ function saying(index: number, parts: readonly Json[] = [{ text: '' }]): Json {
   return { content: { role: 'model', parts }, index };
 }
 
-/** Gemini 3 refuses a history whose call has no signature. This is the one that Google gives for a call from elsewhere. */
-function calling({ id, name, arguments: input }: OwnCall): Json {
+function textOf(part: Json): string | undefined {
+  const fields = fieldsOf(part);
+  if ('functioncall' in fields) return undefined;
+  return fields.thought ? '' : asString(fields.text);
+}
+
+function calling({ id, name, arguments: input }: OwnCall, original: readonly unknown[]): Json {
+  const replaced = original.map(fieldsOf).find((part) => part.functioncall);
   const functionCall = { id: id || undefined, name, args: parseJson(input) };
-  return { functionCall, thoughtSignature: 'skip_thought_signature_validator' };
+  return { functionCall, thoughtSignature: replaced?.thoughtsignature ?? FOREIGN_SIGNATURE };
 }

@@ -36,6 +36,7 @@ export class MessagesDecoder implements Decoder {
         this.#readDelta(asObject(event.delta), asCount(event.index));
         break;
       case 'message_delta':
+        this.#tally.container = asObject(event.delta).container ?? this.#tally.container;
         this.#readInput(asObject(event.usage));
         this.#tally.report('output', asObject(event.usage).output_tokens);
         break;
@@ -64,11 +65,12 @@ export class MessagesDecoder implements Decoder {
   /** The output count that a stream opens with is a placeholder, so it is not read here. */
   #readMessage(message: Json): void {
     this.#tally.identify(message.id, message.model);
+    this.#tally.container = message.container;
     this.#readInput(asObject(message.usage));
     for (const block of asList(message.content)) this.#readBlock(asObject(block), this.#blockCount);
   }
 
-  /** `server_tool_use` and `mcp_tool_use` are run by the server, and have been by the time we see them. */
+  /** `server_tool_use` and `mcp_tool_use` are run by the server, so there is nothing to withhold. */
   #readBlock(block: Json, index: number | undefined): void {
     const position = this.#blockCount++;
     this.#tally.addText(asString(block.text));

@@ -1,9 +1,11 @@
-import { asFields, asList, asString, contentText, type Json } from '../../base/json.ts';
+import { asFields, asList, asString, contentText, isObject, type Json } from '../../base/json.ts';
 import type { Turn } from '../../policy/facts.ts';
+import { asksForSummary } from '../../policy/message.ts';
 import { anthropicError } from '../local-reply.ts';
 import { toolCall } from '../reply/calls.ts';
+import type { Body, List } from '../request/body.ts';
 import { ListedHistory, personTurn, resultTurn } from '../request/history.ts';
-import type { Dialect } from '../types.ts';
+import type { Dialect, OwnFacts } from '../types.ts';
 import { MessagesDecoder } from './decoder.ts';
 import { MessagesWriter } from './writer.ts';
 
@@ -13,14 +15,29 @@ export const messages: Dialect = {
   route:
     /(?<!\/(?:threads|chat\/completions)\/[^/]+)\/messages$|\/anthropic\/models\/(?!count-tokens:)[^/]+:(?:stream)?rawpredict$/,
   framing: 'sse',
-  readRequest: (body) => ({
-    history: new ListedHistory(body.list('messages'), readMessage),
-    outputLimits: [body.value('max_tokens')],
-  }),
+  readRequest,
   decoder: (tally) => new MessagesDecoder(tally),
-  writer: () => new MessagesWriter(),
+  writer: (asked) => new MessagesWriter(asked),
   error: anthropicError,
 };
+
+function readRequest(body: Body): OwnFacts {
+  const list = body.list('messages');
+  const thread = body.object('thread');
+  return {
+    history: new ListedHistory(list, readMessage),
+    outputLimits: [body.value('max_tokens')],
+    isStored: thread !== undefined,
+    previousReplyId: thread?.string('previous_message_id') || undefined,
+    compacts: () => isObject(body.value('compaction')) || asksForSummary(lastUserText(list)),
+  };
+}
+
+/** Claude Code asks for its summary in the message that carries the last results, and that is no person's turn. */
+function lastUserText(list: List): string {
+  const message = [list.fromEnd(0), list.fromEnd(1)].find((each) => each?.role === 'user');
+  return contentText(message?.content, '\n');
+}
 
 function readMessage({ role, content }: Json): Turn | undefined {
   const blocks = asList(content).map(asFields);

@@ -1,7 +1,8 @@
 import { asCount, asList, asObject, asString, type Json, parseJson } from '../../base/json.ts';
 import type { Refusal } from '../../policy/decision.ts';
-import { callId, namedEvent, newId, wording } from '../local-reply.ts';
-import type { ReplySoFar, Writer } from '../types.ts';
+import { beforeFirstCall, callId, namedEvent, newId, only, wording } from '../local-reply.ts';
+import type { Asked, Note, ReplySoFar, Writer } from '../types.ts';
+import { ServerCalls } from './server-calls.ts';
 
 const MAX_OPEN_BLOCKS = 128;
 
@@ -11,16 +12,32 @@ export class MessagesWriter implements Writer {
   #blockCount = 0;
   /** llama.cpp opens a block before it closes the last. */
   readonly #open = new Set<number>();
+  readonly #serverCalls = new ServerCalls();
+  /** The newest block is thinking that has not had its signature. */
+  #isUnsigned = false;
+  readonly #asked: Asked;
+
+  constructor(asked: Asked) {
+    this.#asked = asked;
+  }
 
   sent(event: Json): void {
     const index = asCount(event.index) ?? 0;
     if (event.type === 'message_start') {
       this.#started = true;
-      this.#blockCount = asList(asObject(event.message).content).length;
+      const blocks = asList(asObject(event.message).content).map(asObject);
+      this.#blockCount = blocks.length;
+      for (const block of blocks) this.#serverCalls.add(block);
     } else if (event.type === 'content_block_start') {
+      const block = asObject(event.content_block);
       this.#blockCount++;
+      this.#serverCalls.add(block);
+      this.#isUnsigned = block.type === 'thinking';
       if (this.#open.size < MAX_OPEN_BLOCKS) this.#open.add(index);
+    } else if (event.type === 'content_block_delta') {
+      this.#isUnsigned &&= !asObject(event.delta).signature;
     } else if (event.type === 'content_block_stop') {
+      this.#isUnsigned = false;
       this.#open.delete(index);
     } else if (event.type === 'message_stop') {
       this.ended = true;
@@ -31,29 +48,62 @@ export class MessagesWriter implements Writer {
     return namedEvent('ping');
   }
 
+  fits(reply: ReplySoFar, note?: Note): boolean {
+    if (note?.call && reply.firstCall) {
+      // The turn stays open. But a thread, and code that the server runs, wait for a result for each of the calls.
+      const { type: caller = 'direct' } = asObject(replacedIn(reply)?.caller);
+      return note.replaces === 1 || (caller === 'direct' && !this.#asked.isStored);
+    }
+    const isCutInThinking = this.#isUnsigned && !reply.firstCall;
+    if (isCutInThinking || this.#asked.isStored) return false;
+    return !this.#serverCalls.areOpen(this.#asked.messages(), lateResults(reply));
+  }
+
+  failure(error: string): string {
+    return `event: error\ndata: ${error}\n\n`;
+  }
+
   ending(refusal: Refusal, reply: ReplySoFar): string {
     return [
       this.#started ? '' : namedEvent('message_start', { message: emptyMessage(reply) }),
       ...[...this.#open].map((open) => namedEvent('content_block_stop', { index: open })),
-      ...blocksOf(refusal).map((block, position) => streamed(block, this.#blockCount + position)),
-      namedEvent('message_delta', { delta: endOf(refusal), usage: { output_tokens: reply.usage.output } }),
+      ...blocksOf(wording(refusal), refusal, reply).map((block, position) =>
+        streamed(block, this.#blockCount + position),
+      ),
+      namedEvent('message_delta', { delta: endOf(refusal, reply), usage: { output_tokens: reply.usage.output } }),
       namedEvent('message_stop'),
     ].join('');
   }
 
   document(refusal: Refusal, reply: ReplySoFar): Json {
-    const original = refusal.standIn ? asList(reply.firstCall?.content) : [];
-    const thinking = original.filter((block) => asString(asObject(block).type).endsWith('thinking'));
-    return { ...emptyMessage(reply), content: [...thinking, ...blocksOf(refusal)], ...endOf(refusal) };
+    const text = wording(refusal);
+    const { kept, rest } = refusal.standIn
+      ? beforeFirstCall(reply.firstCall?.content, text, textOf)
+      : { kept: lateResults(reply), rest: text };
+    return { ...emptyMessage(reply), content: [...kept, ...blocksOf(rest, refusal, reply)], ...endOf(refusal, reply) };
   }
 }
 
+function textOf(block: Json): string | undefined {
+  return block.type === 'tool_use' ? undefined : asString(block.text);
+}
+
+/** The results that open a document, for calls that the server made in an earlier reply. */
+function lateResults({ firstCall }: ReplySoFar): Json[] {
+  return beforeFirstCall(firstCall?.content, '', (block) => (block.tool_use_id ? '' : undefined)).kept;
+}
+
+function replacedIn({ firstCall }: ReplySoFar): Json | undefined {
+  const blocks = [firstCall?.content_block, ...asList(asObject(firstCall?.message ?? firstCall).content)];
+  return blocks.map(asObject).find(({ type }) => type === 'tool_use');
+}
+
 /** The API refuses a history with a blank text block. */
-function blocksOf(refusal: Refusal): Json[] {
-  const text = wording(refusal);
-  const call = refusal.standIn?.call;
+function blocksOf(text: string, { standIn }: Refusal, reply: ReplySoFar): Json[] {
+  const call = standIn?.call;
   const use = call && { type: 'tool_use', id: callId(call), name: call.name, input: parseJson(call.arguments) };
-  return [...(text.trim() ? [{ type: 'text', text }] : []), ...(use ? [use] : [])];
+  const caller = only(replacedIn(reply), 'caller');
+  return [...(text.trim() ? [{ type: 'text', text }] : []), ...(use ? [{ ...use, ...caller }] : [])];
 }
 
 function streamed(block: Json, index: number): string {
@@ -68,8 +118,8 @@ function streamed(block: Json, index: number): string {
   );
 }
 
-function endOf({ standIn }: Refusal): Json {
-  return { stop_reason: standIn?.call ? 'tool_use' : 'end_turn', stop_sequence: null };
+function endOf({ standIn }: Refusal, { container }: ReplySoFar): Json {
+  return { stop_reason: standIn?.call ? 'tool_use' : 'end_turn', stop_sequence: null, container };
 }
 
 function emptyMessage({ id, model, usage }: ReplySoFar): Json {

@@ -4,7 +4,7 @@ import type { ReplyFacts, Sighting, Usage } from '../../policy/facts.ts';
 import type { Replaced } from '../stand-in/index.ts';
 import type { TextForm } from '../text/form.ts';
 import { TextScanner } from '../text/scanner.ts';
-import type { Asked, Decoder, Dialect, ReplySoFar, Writer } from '../types.ts';
+import type { Asked, Decoder, Dialect, LocalReply, Note, ReplySoFar, Writer } from '../types.ts';
 import { DocumentCollector } from './document.ts';
 import { type Frame, Framer } from './framer.ts';
 import { Tally } from './tally.ts';
@@ -98,11 +98,11 @@ export class ReplyReader {
   }
 
   facts(): ReplyFacts {
-    const { id, stored, model, text, hasMedia, state, scanner } = this.#tally;
+    const { id, model, text, hasMedia, state, scanner } = this.#tally;
     const bill = this.#tally.bill(this.#asked.inputEstimate);
     const calls = [...this.#decoder.calls(), ...(scanner?.calls() ?? [])];
     return {
-      id: stored ? id : undefined,
+      id: this.#asked.isStored ? id : undefined,
       servedModel: model,
       hasMedia,
       text,
@@ -124,8 +124,18 @@ export class ReplyReader {
     for (const event of frame.events) this.#writer?.sent(event, frame.bytes.length);
   }
 
-  /** Ends what the client has been sent, normally, with the refusal as text. */
-  ending(refusal: Refusal): string {
+  /** Whether the client can send back what it has had of the reply, if a refusal or this note ends it. */
+  fits(note?: Note): boolean {
+    return (this.#writer ?? this.#dialect.writer(this.#asked)).fits?.(this.soFar(), note) ?? true;
+  }
+
+  resultsSaying(text: string): Json[] {
+    return this.#decoder.resultsSaying?.(text) ?? [];
+  }
+
+  /** Ends what the client has been sent: with the error if there is one, or else normally, with the refusal as text. */
+  ending(refusal: Refusal, error?: LocalReply): string {
+    if (error) return this.#writer?.failure(error.body, this.soFar()) ?? error.body;
     if (this.#writer) return this.#writer.ending(refusal, this.soFar());
     return JSON.stringify(this.#dialect.writer(this.#asked).document(refusal, this.soFar()));
   }
@@ -177,6 +187,7 @@ export class ReplyReader {
 
   soFar(): ReplySoFar {
     const model = this.#modelSent ?? this.#asked.model;
-    return { id: this.#tally.id, model, usage: this.usage, firstCall: this.#firstCall };
+    const { id, container } = this.#tally;
+    return { id, model, usage: this.usage, firstCall: this.#firstCall, container };
   }
 }

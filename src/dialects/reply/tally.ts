@@ -21,8 +21,7 @@ type Figure = Exclude<keyof Usage, 'estimated'>;
 /** What a reply has said so far, in no dialect. */
 export class Tally {
   id: string | undefined;
-  /** The server keeps this reply, and a later request can name it. */
-  stored = false;
+  container: unknown;
   model: string | undefined;
   text = '';
   /** Of all the text, kept or not. */

@@ -2,6 +2,7 @@ import { asCount, asObject, asString, isAbsent, type Json, parseJson } from '../
 import type { OfferedTool } from '../../guard/actions/types.ts';
 import type { Refusal, StandInWriter } from '../../policy/decision.ts';
 import { NO_USAGE, type RequestFacts, type Turn } from '../../policy/facts.ts';
+import { asksForSummary } from '../../policy/message.ts';
 import { jsonReply } from '../local-reply.ts';
 import { type ReadOptions, ReplyReader } from '../reply/reader.ts';
 import { CHARS_PER_TOKEN } from '../reply/tally.ts';
@@ -46,7 +47,8 @@ export class DialectRequest implements RequestFacts {
   readonly #models: NamedModels;
   /** Made to the body wherever it is sent. */
   readonly #edits: readonly Edit[];
-  readonly #form: Pick<Asked, 'framing' | 'isEnveloped' | 'streamsUsage'>;
+  readonly #form: Pick<Asked, 'framing' | 'isEnveloped' | 'streamsUsage' | 'isStored'>;
+  readonly #compacts: (() => boolean) | undefined;
   #offered: Map<string, ListedTool> | undefined;
   #firstFound: ListedTool | undefined;
 
@@ -69,8 +71,9 @@ export class DialectRequest implements RequestFacts {
     this.choices = highestLimit(own.choices ?? []) ?? 1;
     this.previousReplyId = own.previousReplyId;
     this.conversationId = own.conversationId;
-    const { framing = dialect.framing, streamsUsage = true } = own;
-    this.#form = { framing, isEnveloped: own.enveloped !== undefined, streamsUsage };
+    const { framing = dialect.framing, streamsUsage = true, isStored = false } = own;
+    this.#form = { framing, isEnveloped: own.enveloped !== undefined, streamsUsage, isStored };
+    this.#compacts = own.compacts;
 
     this.#toolLists = [own.tools ?? body.list('tools'), body.list('functions')];
     this.#addedTools = own.addedTools;
@@ -117,22 +120,27 @@ export class DialectRequest implements RequestFacts {
     return offered ?? (this.#conversation.definesTool(name) ? { name, description: '', parameters: {} } : undefined);
   }
 
+  /** Whether the client will show a refusal that comes as a message, and can safely send it back. */
+  takesMessage(replaced = this.readReply()): boolean {
+    return !this.#wantsSummary() && replaced.fits();
+  }
+
   /** The refusal as an assistant message, streamed if and only if the request was. */
   refusal(refusal: Refusal, replaced?: ReplyReader): LocalReply {
     const writer = this.dialect.writer(this.#asked());
-    const reply = replaced?.soFar() ?? { id: undefined, model: this.model, usage: NO_USAGE };
+    const soFar = replaced?.soFar();
+    const own = { ...soFar, id: undefined, model: this.model, usage: NO_USAGE };
+    const reply = refusal.standIn && soFar ? soFar : own;
     if (!this.stream) return jsonReply(200, writer.document(refusal, reply));
     return { status: 200, contentType: STREAM_TYPES[this.#form.framing], body: writer.ending(refusal, reply) };
   }
 
-  /** A server that keeps the history has the model's own call there, and would not know ours. */
   standInWriter(toolMap: Means['toolMap'], replaced?: ReplyReader): StandInWriter {
     return (note, allows) => {
+      // A server that keeps the history has the model's own call there, and would not know ours.
       if (this.previousReplyId !== undefined || this.conversationId !== undefined) return undefined;
+      if (this.#wantsSummary()) return undefined;
       const reply = replaced?.asReplaced();
-      // The client may go on from the stored reply, and would owe a result for each of its calls.
-      if (reply && reply.calls.length > 1 && this.#body.value('store') === true && replaced?.facts().id)
-        return undefined;
       const recent = Array.from({ length: SPECIMEN_TURNS }, (_, age) => this.turn(age));
       const said = recent.filter((turn) => turn?.role === 'assistant');
       const means = {
@@ -141,7 +149,9 @@ export class DialectRequest implements RequestFacts {
         forms: this.#conversation.replyForms(),
         specimens: [...said, { text: this.#conversation.prompt(), calls: [] }],
       };
-      return standInWriter(means, reply)(note, allows);
+      const standIn = standInWriter(means, reply)(note, allows);
+      const facts = { replaces: reply?.calls.length ?? 0, resendsCalls: said.some(({ calls }) => calls.length > 0) };
+      return standIn && (replaced ?? this.readReply()).fits({ ...standIn, ...facts }) ? standIn : undefined;
     };
   }
 
@@ -172,6 +182,15 @@ export class DialectRequest implements RequestFacts {
     return applyEdits(this.#body.bytes, [...this.#edits, ...more]);
   }
 
+  /** An agent that compacts takes whatever comes back for the summary, and drops its history. */
+  #wantsSummary(): boolean {
+    const newest = this.#history.turn(0);
+    if (this.#compacts?.() || (newest?.role === 'person' && asksForSummary(newest.text))) return true;
+    // A summariser's instructions say so in their first line. Those for ordinary work may too, but come with tools.
+    const [role = ''] = this.offersTools ? [] : this.#conversation.prompt().split('\n', 1);
+    return asksForSummary(role);
+  }
+
   #tools(): ReadonlyMap<string, ListedTool> {
     if (this.#offered) return this.#offered;
     const [tools = [], functions = []] = this.#toolLists.map((list) => list.holding('{'));
@@ -183,7 +202,7 @@ export class DialectRequest implements RequestFacts {
 
   #asked(): Asked {
     const { model, stream, inputEstimate } = this;
-    return { model, stream, inputEstimate, ...this.#form };
+    return { model, stream, inputEstimate, ...this.#form, messages: () => this.#body.list('messages') };
   }
 }
 

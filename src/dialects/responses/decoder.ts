@@ -4,7 +4,7 @@ import { type Draft, withOtherReadings } from '../reply/calls.ts';
 import type { Tally } from '../reply/tally.ts';
 import { outputWithReasoning } from '../reply/usage.ts';
 import type { Decoder } from '../types.ts';
-import { callIn } from './items.ts';
+import { callIn, resultItem } from './items.ts';
 
 export const LAST_EVENTS = new Set(['response.completed', 'response.incomplete', 'response.failed']);
 
@@ -34,11 +34,12 @@ export class ResponsesDecoder implements Decoder {
   readonly #byKey = new Map<string | number, Streamed>();
   /** From `arguments.done` events and from the output of the whole response. */
   readonly #restated: ToolCall[] = [];
+  /** The type of each call's item, by the call's id. */
+  readonly #types = new Map<string, string>();
   #textSource: 'deltas' | 'items' | undefined;
 
   constructor(tally: Tally) {
     this.#tally = tally;
-    tally.stored = true;
   }
 
   read(event: Json): void {
@@ -68,6 +69,10 @@ export class ResponsesDecoder implements Decoder {
     );
   }
 
+  resultsSaying(text: string): Json[] {
+    return [...this.#types].map(([id, type]) => resultItem(type, id, text));
+  }
+
   #readItem(item: Json, index: number | undefined, isDone: boolean): void {
     for (const [type, unit] of PAID_TOOLS) {
       if (isDone && isPaidUse(item, type)) this.#tally.serverTools[unit] = (this.#tally.serverTools[unit] ?? 0) + 1;
@@ -75,6 +80,7 @@ export class ResponsesDecoder implements Decoder {
     if (isDone && this.#textSource !== 'deltas') this.#readText(item);
     const call = callIn(item);
     if (!call || !this.#tally.admitCall({ ...call, id: call.id + asString(item.id) })) return;
+    this.#types.set(call.id, asString(item.type));
     const keys = [asString(item.id), call.id, index ?? ''].filter((key) => key !== '');
     let streamed = isDone ? this.#find(keys) : undefined;
     if (!streamed || streamed.done) {
@@ -111,6 +117,7 @@ export class ResponsesDecoder implements Decoder {
       const call = callIn(item);
       if (!call || !this.#tally.admitCall(call)) continue;
       if (this.#streamed.length === 0) this.#tally.countOutput(call.arguments);
+      this.#types.set(call.id, asString(item.type));
       this.#restated.push(call);
     }
     const usage = asObject(response.usage);

@@ -1,7 +1,7 @@
-import { asCount, asList, asObject, asString, type Json, parseJson } from '../../base/json.ts';
+import { asCount, asList, asObject, asString, contentText, type Json, parseJson } from '../../base/json.ts';
 import type { OwnCall, Refusal } from '../../policy/decision.ts';
-import { COMMENT_EVENT, callId, namedEvent, newId, only, unixTime, wording } from '../local-reply.ts';
-import type { ReplySoFar, Writer } from '../types.ts';
+import { beforeFirstCall, COMMENT_EVENT, callId, namedEvent, newId, only, unixTime, wording } from '../local-reply.ts';
+import type { Asked, Note, ReplySoFar, Writer } from '../types.ts';
 import { LAST_EVENTS } from './decoder.ts';
 import { callIn } from './items.ts';
 import { itemJson, type SentItem, Snapshot } from './snapshot.ts';
@@ -11,6 +11,11 @@ export class ResponsesWriter implements Writer {
   #created = false;
   #sequence = -1;
   readonly #snapshot = new Snapshot();
+  readonly #asked: Asked;
+
+  constructor(asked: Asked) {
+    this.#asked = asked;
+  }
 
   sent(event: Json, size: number): void {
     this.#created ||= event.type === 'response.created';
@@ -24,6 +29,29 @@ export class ResponsesWriter implements Writer {
     if (!this.#created) return COMMENT_EVENT;
     const response = responseJson(reply, 'in_progress', this.#snapshot.items.map(itemJson));
     return namedEvent('response.in_progress', { sequence_number: this.#sequence, response });
+  }
+
+  fits(reply: ReplySoFar, note?: Note): boolean {
+    if (!this.#asked.isStored) {
+      // Reasoning that is cut short lacks its encrypted content, without which it cannot be sent back.
+      const newest = this.#snapshot.items.at(-1);
+      return Boolean(reply.firstCall) || newest?.fields.type !== 'reasoning' || newest.done;
+    }
+    // The client may name the reply or its items by id, so a note must have the ids of the one call that is stored.
+    if (!note?.call) return false;
+    const replaced = replacedIn(reply);
+    if (replaced && replaced.type !== callItem(note.call, reply).type) return false;
+    return note.replaces === 1 || note.resendsCalls;
+  }
+
+  /** OpenAI's SDKs throw at the first event. Codex reads the second, and retries it under any other code. */
+  failure(json: string, reply: ReplySoFar): string {
+    const error = asObject(asObject(parseJson(json)).error);
+    const failed = { ...responseJson(reply, 'failed', []), error: { code: 'invalid_prompt', message: error.message } };
+    return (
+      namedEvent('error', { ...only(error, 'code', 'message', 'param'), error, sequence_number: this.#sequence + 1 }) +
+      namedEvent('response.failed', { response: failed, sequence_number: this.#sequence + 2 })
+    );
   }
 
   /** It ends as completed: Codex retries a response that failed or is incomplete. */
@@ -41,24 +69,31 @@ export class ResponsesWriter implements Writer {
     // To close a call is to have it run.
     for (const [index, item] of items.entries()) if (!item.done && !callIn(item.fields)) close(item, index, send);
     const output = items.filter((item) => item.done).map(itemJson);
-    const own = itemsOf(refusal, reply);
+    const own = itemsOf(wording(refusal), refusal, reply);
     for (const item of own) (item.type === 'message' ? sendMessage : sendCall)(item, items.length, send);
     send('response.completed', { response: responseJson(reply, 'completed', [...output, ...own]) });
     return events;
   }
 
   document(refusal: Refusal, reply: ReplySoFar): Json {
-    const original = refusal.standIn ? asList(reply.firstCall?.output).map(asObject) : [];
-    const reasoning = original.filter(({ type }) => type === 'reasoning');
-    return responseJson(reply, 'completed', [...reasoning, ...itemsOf(refusal, reply)]);
+    const { kept, rest } = beforeFirstCall(refusal.standIn && reply.firstCall?.output, wording(refusal), textOf);
+    return responseJson(reply, 'completed', [...kept, ...itemsOf(rest, refusal, reply)]);
   }
 }
 
 type Send = (type: string, data: Json) => void;
 
-function itemsOf(refusal: Refusal, reply: ReplySoFar): Json[] {
-  const text = wording(refusal);
-  const call = refusal.standIn?.call;
+function textOf(item: Json): string | undefined {
+  if (callIn(item)) return undefined;
+  return item.type === 'message' ? contentText(item.content) : '';
+}
+
+function replacedIn({ firstCall }: ReplySoFar): Json | undefined {
+  return [firstCall?.item, ...asList(firstCall?.output)].map(asObject).find(callIn);
+}
+
+function itemsOf(text: string, { standIn }: Refusal, reply: ReplySoFar): Json[] {
+  const call = standIn?.call;
   return [...(text ? [messageItem(text)] : []), ...(call ? [callItem(call, reply)] : [])];
 }
 
@@ -85,14 +120,14 @@ function sendCall(item: Json, index: number, send: Send): void {
 }
 
 /** It takes the replaced item's id where it can: OpenAI wants a reasoning item back with the item that followed it. */
-function callItem(call: OwnCall, { firstCall }: ReplySoFar): Json {
+function callItem(call: OwnCall, reply: ReplySoFar): Json {
   const { name, arguments: input, type: tool } = call;
   const namespace = call.namespace === 'functions' ? undefined : call.namespace;
   let own: Json = { id: newId('fc_'), type: 'function_call', name, namespace, arguments: input };
   if (tool === 'custom') own = { id: newId('ctc_'), type: 'custom_tool_call', name, namespace, input };
   if (tool.endsWith('shell'))
     own = { id: newId(tool === 'shell' ? 'sh_' : 'lsh_'), type: `${tool}_call`, action: parseJson(input) };
-  const replaced = [firstCall?.item, ...asList(firstCall?.output)].map(asObject).find(callIn);
+  const replaced = replacedIn(reply);
   return {
     ...own,
     ...(replaced?.type === own.type && only(replaced, 'id')),

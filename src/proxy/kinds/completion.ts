@@ -3,7 +3,7 @@ import type { Dialect } from '../../dialects/types.ts';
 import { agentOf } from '../../governor/sessions/names.ts';
 import type { RequestKind } from '../exchange.ts';
 import { Forwarding } from '../forward.ts';
-import { ignoresMessages, refuse } from '../reply/refuse.ts';
+import { refuse } from '../reply/refuse.ts';
 import { wantsRouting } from '../upstream/ranking.ts';
 import { routeAuto } from '../upstream/router.ts';
 import { watch } from '../watch.ts';
@@ -35,7 +35,7 @@ export function completion(dialect: Dialect): RequestKind<DialectRequest> {
       });
     },
 
-    refuse: (exchange, refusal) => refuse(exchange, refusal, ignoresMessages(exchange.request, refusal)),
+    refuse,
 
     forwardAndWatch: (exchange) => watch(exchange, new Forwarding(exchange)),
   };

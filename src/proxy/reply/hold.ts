@@ -2,6 +2,7 @@ import { ByteQueue } from '../../dialects/reply/bytes.ts';
 import type { Frame } from '../../dialects/reply/framer.ts';
 import type { ReplyReader } from '../../dialects/reply/reader.ts';
 import type { DialectRequest } from '../../dialects/request/request.ts';
+import type { LocalReply } from '../../dialects/types.ts';
 import type { Refusal } from '../../policy/decision.ts';
 import type { Sighting } from '../../policy/facts.ts';
 
@@ -130,13 +131,13 @@ export class Hold {
     return this.release();
   }
 
-  /** Drops what was kept, and ends the stream with the refusal. Empty once the stream's own end has gone. */
-  refuse(refusal: Refusal): string {
+  /** Drops what was kept, and ends the stream with the refusal or its error. Empty once the stream's own end has gone. */
+  refuse(refusal: Refusal, error?: LocalReply): string {
     const ready = this.#takeOutgoing()?.toString() ?? '';
     const isOver = this.reader.hasSentEnd || this.#state === 'released' || this.#state === 'refused';
     this.#state = 'refused';
     this.#held.take();
-    return isOver ? ready : ready + this.reader.ending(refusal);
+    return isOver ? ready : ready + this.reader.ending(refusal, error);
   }
 
   /** Undefined where the reply has no place for one. */

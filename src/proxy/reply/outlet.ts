@@ -1,4 +1,5 @@
 import type { OutgoingHttpHeaders } from 'node:http';
+import type { LocalReply } from '../../dialects/types.ts';
 import type { Refusal } from '../../policy/decision.ts';
 import { isEventStream } from '../upstream/headers.ts';
 import type { ClientReply } from './client-reply.ts';
@@ -109,8 +110,8 @@ export class Outlet {
     if (raw.writableLength > 0) raw.setTimeout(this.#stallMs);
   }
 
-  refuse(refusal: Refusal): void {
-    this.#client.raw.end(this.#hold.refuse(refusal));
+  refuse(refusal: Refusal, error?: LocalReply): void {
+    this.#client.raw.end(this.#hold.refuse(refusal, error));
   }
 
   #sendHead(length?: number): void {

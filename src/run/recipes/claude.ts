@@ -5,7 +5,9 @@ import { ANTHROPIC } from './ports.ts';
 import { type Fields, fieldsAt, jsonIn, parseJson, readFields, textAt } from './reading.ts';
 import type { Launch, Recipe } from './recipe.ts';
 
-const CLOUDS = ['CLAUDE_CODE_USE_BEDROCK', 'CLAUDE_CODE_USE_VERTEX', 'CLAUDE_CODE_USE_FOUNDRY'];
+const CLOUDS = ['BEDROCK', 'VERTEX', 'FOUNDRY', 'MANTLE', 'ANTHROPIC_AWS', 'ANTHROPIC_GOOGLE_CLOUD'].map(
+  (cloud) => `CLAUDE_CODE_USE_${cloud}`,
+);
 /** Side requests and sub-agents ask for these, which another server does not have. */
 const TIERS = ['HAIKU', 'SONNET', 'OPUS'].map((tier) => `ANTHROPIC_DEFAULT_${tier}_MODEL`);
 
@@ -25,6 +27,8 @@ export const claude: Recipe = {
     const models = model ? ['ANTHROPIC_MODEL', ...(own || ports.isDirected(ANTHROPIC) ? TIERS : [])] : [];
     const env = {
       ANTHROPIC_BASE_URL: base.url,
+      // It then marks a request for a summary, which must not be answered with a refusal's text.
+      CLAUDE_CODE_GATEWAY_HINT_HEADERS: '1',
       ...(isMoved && { ANTHROPIC_CUSTOM_HEADERS: '' }),
       ...Object.fromEntries(models.map((name) => [name, model])),
     };
@@ -45,7 +49,7 @@ function baseUrlInSettings({ env, cwd, home }: Launch, given: Fields): string | 
   const project = { ...read(cwd, '.claude', 'settings.json'), ...read(cwd, '.claude', 'settings.local.json') };
   const all = { ...env, ...user, ...project, ...fieldsAt(given, 'env') };
   const cloud = CLOUDS.find((name) => /^(?:1|true|yes|on)$/i.test(String(all[name])));
-  if (cloud) throw new UsageError(`with ${cloud}, Claude Code speaks a protocol that the proxy cannot read; unset it`);
+  if (cloud) throw new UsageError(`with ${cloud}, Claude Code goes to that cloud and not through the proxy; unset it`);
 
   const url = textAt(all, ANTHROPIC.variable);
   if (url === textAt(env, ANTHROPIC.variable)) return undefined;

@@ -12,6 +12,11 @@ export interface SdkAnswer {
   calls: ToolCall[];
 }
 
+/** With the reply as the SDK gives it, in the form that a client keeps for its history. */
+export interface WholeAnswer extends SdkAnswer {
+  kept?: object;
+}
+
 interface Asking {
   origin: string;
   model: string;
@@ -25,7 +30,12 @@ interface Asking {
  * Asks through the dialect's real SDK, with its stream helper where it has one, and no retries. `baseUrl` has no `/v1`.
  * Each SDK is loaded on first use, which spares most test files a second.
  */
-export function askWithSdk(name: DialectName, baseUrl: string, question: SdkQuestion): Promise<SdkAnswer> {
+export async function askWithSdk(name: DialectName, baseUrl: string, question: SdkQuestion): Promise<SdkAnswer> {
+  const { text, calls } = await askForWhole(name, baseUrl, question);
+  return { text, calls };
+}
+
+export function askForWhole(name: DialectName, baseUrl: string, question: SdkQuestion): Promise<WholeAnswer> {
   const { model, stream, headers = {} } = question;
   return CLIENTS[name]({
     origin: baseUrl.replace(/\/$/, ''),
@@ -36,7 +46,7 @@ export function askWithSdk(name: DialectName, baseUrl: string, question: SdkQues
   });
 }
 
-const CLIENTS: Record<DialectName, (asking: Asking) => Promise<SdkAnswer>> = {
+const CLIENTS: Record<DialectName, (asking: Asking) => Promise<WholeAnswer>> = {
   async chat(asking) {
     const { completions } = (await openAi(asking)).chat;
     const { body, stream } = asking;
@@ -47,7 +57,7 @@ const CLIENTS: Record<DialectName, (asking: Asking) => Promise<SdkAnswer>> = {
         ? { id: call.id, name: call.custom.name, arguments: call.custom.input }
         : { id: call.id, name: call.function.name, arguments: call.function.arguments },
     );
-    return { text: message?.content ?? '', calls };
+    return { text: message?.content ?? '', calls, kept: message };
   },
 
   async completions(asking) {
@@ -58,9 +68,11 @@ const CLIENTS: Record<DialectName, (asking: Asking) => Promise<SdkAnswer>> = {
   async responses(asking) {
     const { responses } = await openAi(asking);
     const { body, stream } = asking;
-    const { output } = stream ? await responses.stream(body).finalResponse() : await responses.create(body);
+    const kept = stream ? await responses.stream(body).finalResponse() : await responses.create(body);
+    const { output } = kept;
     const parts = output.flatMap((item) => (item.type === 'message' ? item.content : []));
     return {
+      kept,
       text: parts.map((part) => (part.type === 'output_text' ? part.text : '')).join(''),
       calls: output.flatMap((item) =>
         item.type === 'function_call' ? [{ id: item.call_id, name: item.name, arguments: item.arguments }] : [],
@@ -72,8 +84,10 @@ const CLIENTS: Record<DialectName, (asking: Asking) => Promise<SdkAnswer>> = {
     const { Anthropic } = await import('@anthropic-ai/sdk');
     const options = { baseURL: origin, apiKey: 'test', authToken: null, maxRetries: 0, defaultHeaders: headers };
     const { messages } = new Anthropic(options);
-    const { content } = stream ? await messages.stream(body).finalMessage() : await messages.create(body);
+    const kept = stream ? await messages.stream(body).finalMessage() : await messages.create(body);
+    const { content } = kept;
     return {
+      kept,
       text: content.map((block) => (block.type === 'text' ? block.text : '')).join(''),
       calls: content.flatMap((block) =>
         block.type === 'tool_use' ? [{ id: block.id, name: block.name, arguments: JSON.stringify(block.input) }] : [],
@@ -85,6 +99,7 @@ const CLIENTS: Record<DialectName, (asking: Asking) => Promise<SdkAnswer>> = {
     const messages = (await piecesOf(await (await ollama(asking)).chat(asking.body))).map((line) => line.message);
     const calls = messages.flatMap((message) => message.tool_calls ?? []);
     return {
+      kept: { role: 'assistant', content: messages.map((message) => message.content).join(''), tool_calls: calls },
       text: messages.map((message) => message.content).join(''),
       calls: calls.map((call) => ({
         id: (call as { id?: string }).id ?? '',
@@ -107,6 +122,7 @@ const CLIENTS: Record<DialectName, (asking: Asking) => Promise<SdkAnswer>> = {
     const pieces = await piecesOf(await (stream ? models.generateContentStream(asked) : models.generateContent(asked)));
     const parts = pieces.flatMap((piece) => piece.candidates?.[0]?.content?.parts ?? []);
     return {
+      kept: { role: 'model', parts },
       text: parts.map((part) => (part.thought ? '' : (part.text ?? ''))).join(''),
       calls: parts.flatMap(({ functionCall: call }) =>
         call ? [{ id: call.id ?? '', name: call.name ?? '', arguments: JSON.stringify(call.args) }] : [],

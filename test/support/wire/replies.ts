@@ -17,6 +17,12 @@ export interface ReplyScript {
   usage?: { input: number; output: number } | null;
   /** The same fixed id unless given. */
   id?: string;
+  /** What comes before the text: blocks of Messages, items of Responses, or further members of a chat message. */
+  before?: readonly Json[];
+  /** Further members of each call, for chat and Messages. */
+  onCall?: Json;
+  /** Where Anthropic runs the model's code. */
+  container?: Json | null;
 }
 
 export interface ScriptedReply {
@@ -52,7 +58,7 @@ const WRITERS: Record<DialectName, (script: Script) => string[] | Json> = {
 
 export function scriptedReply(name: DialectName, script: ReplyScript): ScriptedReply {
   const { calls = [], usage = { input: 10, output: 5 }, id = 'scripted-1', freeText = false } = script;
-  const reply = WRITERS[name]({ ...script, calls, usage, id, freeText });
+  const reply = WRITERS[name]({ before: [], onCall: {}, container: null, ...script, calls, usage, id, freeText });
   if (!Array.isArray(reply)) return { contentType: 'application/json', chunks: [JSON.stringify(reply)] };
   return { contentType: name.startsWith('ollama') ? 'application/x-ndjson' : 'text/event-stream', chunks: reply };
 }
@@ -73,19 +79,22 @@ function openAiStream(script: Script, head: Json, choices: Json[]) {
 }
 
 function chat(script: Script) {
-  const { id, model, text, calls } = script;
+  const { id, model, text, calls, before, onCall } = script;
+  const entryOf = (call: ToolCall) => ({ ...chatCall(call), ...onCall });
   const head = { id, object: 'chat.completion', created: CREATED, model };
   const finish = { finish_reason: calls.length > 0 ? 'tool_calls' : 'stop' };
   if (!script.stream) {
-    const message = { role: 'assistant', content: text, ...(calls.length > 0 && { tool_calls: calls.map(chatCall) }) };
+    const message = { role: 'assistant', content: text, ...(calls.length > 0 && { tool_calls: calls.map(entryOf) }) };
+    Object.assign(message, ...before);
     return { ...head, choices: [{ index: 0, message, ...finish }], ...openAiUsage(script) };
   }
   const fragments = calls.flatMap((call, index) => [
-    { index, ...chatCall({ ...call, arguments: '' }) },
+    { index, ...entryOf({ ...call, arguments: '' }) },
     ...halves(call.arguments).map((half) => ({ index, function: { arguments: half } })),
   ]);
   return openAiStream(script, { ...head, object: 'chat.completion.chunk' }, [
     { delta: { role: 'assistant', content: '' } },
+    ...before.map((delta) => ({ delta })),
     ...words(text).map((content) => ({ delta: { content } })),
     ...fragments.map((fragment) => ({ delta: { tool_calls: [fragment] } })),
     { delta: {}, ...finish },
@@ -99,20 +108,20 @@ function completions(script: Script) {
   return openAiStream(script, head, [...words(text).map((text) => ({ text })), { text: '', finish_reason: 'stop' }]);
 }
 
-function responses({ id, model, stream, text, calls, usage, freeText }: Script) {
+function responses({ id, model, stream, text, calls, usage, freeText, before }: Script) {
   const [key, streamed] = freeText ? ['input', 'custom_tool_call_input'] : ['arguments', 'function_call_arguments'];
   const itemOf = (call: ToolCall) =>
     freeText
       ? { type: 'custom_tool_call', call_id: call.id, name: call.name, input: call.arguments }
       : functionCallItem(call);
   const part = { type: 'output_text', text, annotations: [] };
-  const message = { id: 'msg_1', type: 'message', role: 'assistant', status: 'completed', content: [part] };
-  const callItems = calls.map((call, index) => ({ id: `fc_${index}`, ...itemOf(call), status: 'completed' }));
+  const message = { id: `msg_${id}`, type: 'message', role: 'assistant', status: 'completed', content: [part] };
+  const callItems = calls.map((call, index) => ({ id: `fc_${id}_${index}`, ...itemOf(call), status: 'completed' }));
   const head = { id, object: 'response', created_at: CREATED, model };
   const response = {
     ...head,
     status: 'completed',
-    output: [...(text ? [message] : []), ...callItems],
+    output: [...before, ...(text ? [message] : []), ...callItems],
     usage: usage && {
       input_tokens: usage.input,
       output_tokens: usage.output,
@@ -130,6 +139,13 @@ function responses({ id, model, stream, text, calls, usage, freeText }: Script) 
       { type: 'response.output_item.done', ...place, item },
     );
   };
+  for (const item of before) {
+    const thoughts = ((item.summary ?? []) as { text: string }[]).flatMap(({ text }, index) => [
+      { type: 'response.reasoning_summary_part.added', summary_index: index, part: { type: 'summary_text', text: '' } },
+      ...words(text).map((delta) => ({ type: 'response.reasoning_summary_text.delta', summary_index: index, delta })),
+    ]);
+    addItem(item, { summary: [], encrypted_content: undefined }, thoughts);
+  }
   if (text) {
     const inside = [
       { type: 'response.content_part.added', part: { ...part, text: '' } },
@@ -153,31 +169,51 @@ function responses({ id, model, stream, text, calls, usage, freeText }: Script) 
   return events.map((event, sequence) => named({ ...event, sequence_number: sequence }));
 }
 
-function messages({ id, model, stream, text, calls, usage }: Script) {
+function messages({ id, model, stream, text, calls, usage, before, onCall, container }: Script) {
   const head = { id, type: 'message', role: 'assistant', model };
-  const stop = { stop_reason: calls.length > 0 ? 'tool_use' : 'end_turn', stop_sequence: null };
+  const stop = {
+    stop_reason: calls.length > 0 ? 'tool_use' : 'end_turn',
+    stop_sequence: null,
+    ...(container && { container }),
+  };
   const input = usage && { input_tokens: usage.input };
   const output = usage && { output_tokens: usage.output };
-  if (!stream) return { ...head, content: anthropicContent(text, calls), ...stop, usage: { ...input, ...output } };
+  if (!stream) {
+    const said = anthropicContent(text, calls).map((block) =>
+      block.type === 'text' ? block : { ...block, ...onCall },
+    );
+    return { ...head, content: [...before, ...said], ...stop, usage: { ...input, ...output } };
+  }
 
   const textBlock = {
     opening: { type: 'text', text: '' },
     deltas: words(text).map((text) => ({ type: 'text_delta', text })),
   };
   const callBlocks = calls.map((call) => ({
-    opening: { type: 'tool_use', id: call.id, name: call.name, input: {} },
+    opening: { type: 'tool_use', id: call.id, name: call.name, input: {}, ...onCall },
     deltas: halves(call.arguments).map((half) => ({ type: 'input_json_delta', partial_json: half })),
   }));
   return [
     { type: 'message_start', message: { ...head, content: [], stop_reason: null, usage: { ...input } } },
-    ...[...(text ? [textBlock] : []), ...callBlocks].flatMap(({ opening, deltas }, index) => [
-      { type: 'content_block_start', index, content_block: opening },
-      ...deltas.map((delta) => ({ type: 'content_block_delta', index, delta })),
-      { type: 'content_block_stop', index },
-    ]),
+    ...[...before.map(streamedBlock), ...(text ? [textBlock] : []), ...callBlocks].flatMap(
+      ({ opening, deltas }, index) => [
+        { type: 'content_block_start', index, content_block: opening },
+        ...deltas.map((delta) => ({ type: 'content_block_delta', index, delta })),
+        { type: 'content_block_stop', index },
+      ],
+    ),
     { type: 'message_delta', delta: stop, usage: { ...output } },
     { type: 'message_stop' },
   ].map(named);
+}
+
+function streamedBlock(block: Json) {
+  if (block.type !== 'thinking') return { opening: block, deltas: [] };
+  const thoughts = words(String(block.thinking)).map((thinking) => ({ type: 'thinking_delta', thinking }));
+  return {
+    opening: { type: 'thinking', thinking: '', signature: '' },
+    deltas: [...thoughts, { type: 'signature_delta', signature: block.signature }],
+  };
 }
 
 function ollama(

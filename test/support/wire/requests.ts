@@ -36,6 +36,7 @@ function ownMembers(name: DialectName, { turns, system, tools }: RequestScript):
       return {
         ...(system !== undefined && { instructions: system }),
         input: turns.flatMap(inputItems),
+        store: false,
         ...offered((name) => ({ type: 'function', name, parameters: SCHEMA })),
       };
     case 'messages':
