@@ -10,6 +10,7 @@ const LAYERS = [
   'dialects',
   'config',
   'store',
+  'journal',
   'unitares',
   'governor',
   'proxy',

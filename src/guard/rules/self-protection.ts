@@ -30,6 +30,8 @@ function readsToken(fullPath: string, tree: boolean, { uhaaHome, home }: Place):
   return directories(uhaaHome, '~/.uhaa', home).some(
     (directory) =>
       TOKENS.some((token) => names(path, `${directory}/${token}`)) ||
+      // It holds copies of other projects' files, `.env` included.
+      namesOrIsBelow(path, `${directory}/journal`) ||
       ((tree || path.endsWith(DESCENDANTS)) && names(wholeDirectory(path), directory)) ||
       // With the working directory unknown, the default name alone is evidence enough.
       /(?:^|\/)\.uhaa\/token$/.test(path),
@@ -68,7 +70,7 @@ function liftsControl(args: readonly string[]): boolean {
   // A run in another's session has that session's grants.
   if (command === 'run') return args.some((arg) => /^--session(?:=|$)/.test(arg));
   if (command === 'keys') return rest.some((word) => among(word, 'add revoke off'));
-  if (command !== 'hook') return among(command, 'resume grant console pending approve deny init');
+  if (command !== 'hook') return among(command, 'resume grant console pending approve deny init undo');
   // Installing again replaces the hook's policy with whichever the caller names.
   return rest.some((word) => among(word, 'install uninstall nap'));
 }

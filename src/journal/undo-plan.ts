@@ -1,0 +1,119 @@
+import { UserError } from '../base/errors.ts';
+import { storedIds } from './contents.ts';
+import { type Journal, listJournals } from './journal.ts';
+import { Scanner } from './scanner.ts';
+import {
+  type Change,
+  changesBetween,
+  type Entry,
+  isSame,
+  isWithin,
+  nameOf,
+  parentsOf,
+  pathIn,
+  type Tree,
+  whyLeftOut,
+} from './tree.ts';
+import { planRepository, type RepositoryPlan } from './undo-repository.ts';
+import { isDraft } from './writer.ts';
+
+export const CHANGED_SINCE = 'changed since the last snapshot';
+
+export interface UndoOrder {
+  /** The step to go back to just before. By default, the start. */
+  readonly before?: number | undefined;
+  /** Paths in the tree. By default, everything. */
+  readonly paths?: readonly string[];
+  readonly force?: boolean | undefined;
+}
+
+export interface UndoPlan {
+  readonly journal: Journal;
+  /** The folder as it is now. */
+  readonly now: Tree;
+  readonly changes: readonly Change[];
+  /** Paths that differ from the snapshot and will stay as they are, each with the reason. */
+  readonly left: ReadonlyMap<string, string>;
+  readonly repositories: readonly RepositoryPlan[];
+}
+
+/** Works out what an undo would do. It changes nothing in the project. */
+export async function planUndo(journal: Journal, { before, paths = [''], force }: UndoOrder = {}): Promise<UndoPlan> {
+  const start = journal.snapshot('start');
+  const target = before === undefined ? start : journal.snapshot(before);
+  const last = journal.snapshot('last');
+  const now = await scanAgain(journal);
+  const unknown = paths.find((path) => ![target.tree, last.tree, now].some((tree) => tree.has(path)));
+  if (unknown !== undefined) throw new UserError(`"${nameOf(unknown)}" is in neither the folder nor its snapshots`);
+
+  const stored = await storedIds(journal.store);
+  const isOurs = recogniser(journal, last.tree);
+  const isChosen = (path: string): boolean => paths.some((chosen) => isWithin(path, chosen));
+  const isNeeded = (path: string): boolean =>
+    now.get(path)?.kind !== 'folder' && paths.some((chosen) => isWithin(chosen, path) && target.tree.has(chosen));
+  const changes = new Map<string, Entry | null>();
+  const left = new Map<string, string>();
+  for (const [path, wanted] of changesBetween(now, target.tree)) {
+    if (!isChosen(path) && !isNeeded(path)) continue;
+    // What is inside a folder that was left out, then or now, is unknown.
+    if (parentsOf(path).some((parent) => whyLeftOut(target.tree.get(parent)) ?? whyLeftOut(now.get(parent)))) continue;
+    const present = now.get(path);
+    // `planRepository` brings a repository back.
+    if (wanted?.kind === 'repository') continue;
+    const leftOut = whyLeftOut(present) ?? whyLeftOut(wanted);
+    if (leftOut) left.set(path, `not in the snapshots: ${leftOut}`);
+    else if (wanted?.id && !stored.has(wanted.id)) left.set(path, 'that version was not kept');
+    else if (force || isOurs(path, present)) changes.set(path, wanted);
+    else left.set(path, CHANGED_SINCE);
+  }
+  dropImpossible(changes, left, now);
+
+  const repositories: RepositoryPlan[] = [];
+  for (const repository of journal.header.repositories) {
+    const { folder } = journal.header;
+    if (!isChosen(pathIn(folder, repository.top) ?? '') && !isChosen(pathIn(folder, repository.common) ?? '')) continue;
+    repositories.push(await planRepository(journal, repository, [start, target, last], force));
+  }
+  return { journal, now, changes: [...changes], left, repositories };
+}
+
+/** It leaves out the same folders as the run did. */
+function scanAgain({ header, home, store, moments }: Journal): Promise<Tree> {
+  const scanner = new Scanner(header.folder, home, store);
+  for (const [path, entry] of moments.flatMap(({ changes = [] }) => changes)) {
+    if (entry?.kind === 'folder' || entry?.kind === 'generated') scanner.isGenerated.set(path, entry.kind !== 'folder');
+  }
+  return scanner.scan();
+}
+
+/** Tells whether a path is as the run or an earlier undo of it left it. Anything else may be a person's work. */
+function recogniser(journal: Journal, last: Tree): (path: string, present: Entry | undefined) => boolean {
+  const undos = listJournals(journal.home).filter(({ header }) => header.undoes === journal.header.id);
+  const written = [...undos, ...(journal.header.undoes ? [journal] : [])].map(({ moments, header }) => ({
+    changes: new Map(moments[1]?.changes),
+    isFinished: header.ending !== undefined,
+  }));
+  return (path, present) =>
+    isSame(present, last.get(path)) ||
+    isDraft(path) ||
+    written.some(({ changes, isFinished }) => {
+      // An undo that was killed may have removed a path without replacing it, or not yet set a folder's mode.
+      const isHalfDone =
+        !isFinished && (!present || (present.kind === 'folder' && changes.get(path)?.kind === 'folder'));
+      return changes.has(path) && (isHalfDone || isSame(present, changes.get(path) ?? undefined));
+    });
+}
+
+/** A folder that still holds something cannot go, and nothing can be put where there is no folder. */
+function dropImpossible(changes: Map<string, Entry | null>, left: Map<string, string>, now: Tree): void {
+  const staying = [...now.keys()].filter((path) => changes.get(path) !== null);
+  const occupied = new Set(staying.flatMap(parentsOf));
+  for (const [path, wanted] of changes) {
+    const [parent] = parentsOf(path);
+    const parentAfter = parent !== undefined && (changes.has(parent) ? changes.get(parent) : now.get(parent));
+    if (occupied.has(path) && wanted?.kind !== 'folder') left.set(path, 'it holds something that stays');
+    else if (wanted && parentAfter !== false && parentAfter?.kind !== 'folder')
+      left.set(path, 'its folder is not there');
+    if (left.has(path)) changes.delete(path);
+  }
+}
