@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import { applyPolicyKeys } from '../config/policy-keys.ts';
 import { type Happening, play } from '../demo/agent.ts';
-import { CAST } from '../demo/cast.ts';
+import { CAST, type Role, TIDIER } from '../demo/cast.ts';
 import { formatUsd } from '../operator/figures.ts';
 import type { StartedServer } from '../server/start.ts';
 import { fleetSummary } from '../store/sql/read-fleet.ts';
@@ -19,7 +19,7 @@ const NEXT = `Next: \`${UHAA} demo --keep\` shows this in the web console, and \
 export function register(program: Command): void {
   program
     .command('demo')
-    .description('watch the proxy govern five scripted agents; needs no model and no set-up')
+    .description('watch the proxy govern six scripted agents; needs no model and no set-up')
     .option('--keep', 'leave it running, with the console, until Ctrl-C')
     .addHelpText('after', examples('uhaa demo', 'uhaa demo --keep'))
     .action(demo);
@@ -33,7 +33,7 @@ async function demo({ keep }: { keep?: true }): Promise<void> {
   void interrupted.then(() => isOver.abort());
   try {
     await say(`This is the real proxy, enforcing the default policy and $${BUDGET_USD} a session.`);
-    await say('The model and the agents are scripted, and nothing is executed.');
+    await say('The model and the agents are scripted, and no command is executed.');
     const requests = await narrate(proxy, isOver.signal);
     if (isOver.signal.aborted) return;
     await showLedger(proxy, requests);
@@ -51,8 +51,17 @@ async function narrate({ url, services }: StartedServer, signal: AbortSignal): P
   services.events.on('request', ({ usd }) => {
     spent += usd ?? 0;
   });
-  for (const role of CAST) {
+  const show = async ({ name, task }: Role, happenings: AsyncIterable<Happening>): Promise<void> => {
     spent = 0;
+    await printLines(['', `${paint(name, 'bold')}  ${paint(`"${task}"`, 'dim')}`]);
+    for await (const happening of happenings) {
+      if (happening.type !== 'aside') requests++;
+      await sleep(BEAT_MS);
+      if (signal.aborted) return;
+      await printLines(linesFor(happening, spent));
+    }
+  };
+  for (const role of CAST) {
     if (role.preset) {
       services.settings = {
         ...services.settings,
@@ -64,19 +73,19 @@ async function narrate({ url, services }: StartedServer, signal: AbortSignal): P
       await printLines(['']);
       await say(`With \`policy: ${role.preset}\`, a block does not end the work:`);
     }
-    await printLines(['', `${paint(role.name, 'bold')}  ${paint(`"${role.task}"`, 'dim')}`]);
-    for await (const happening of play(role, url)) {
-      requests++;
-      await sleep(BEAT_MS);
-      if (signal.aborted) return requests;
-      await printLines(linesFor(happening, spent));
-    }
+    await show(role, play(role, url));
+    if (signal.aborted) return requests;
   }
+  await printLines(['']);
+  await say('Most damage looks like ordinary work, so `uhaa run` takes a snapshot before each step:');
+  const { playAndUndo } = await import('../demo/night.ts');
+  await show(TIDIER, playAndUndo(services));
   return requests;
 }
 
 function linesFor(happening: Happening, spent: number): string[] {
   if (happening.type === 'answer') return [`  ${paint('done', 'green')}  ${happening.text}`];
+  if (happening.type === 'aside') return wrap(`  ${happening.text}`, 2).map((line) => paint(line, 'yellow'));
   if (happening.type === 'call') {
     const { tool, subject, result } = happening;
     const outcome = fit(result, Math.max(10, Math.min(38, terminalWidth() - 36))).padEnd(38);

@@ -4,6 +4,7 @@ import { describeError, UsageError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import type { Settings, UpstreamSettings } from '../config/settings.ts';
 import { formatElapsed, formatTotals } from '../operator/figures.ts';
+import { closingLines } from '../operator/run-report.ts';
 import { troubleOf } from '../operator/standing.ts';
 import { costView } from '../operator/views.ts';
 import { narrowestGrant } from '../policy/rules/calls.ts';
@@ -37,6 +38,12 @@ export function register(program: Command): void {
     )
     .option('--upstream <url>', "the model server (default: the configured one, else the agent's own)")
     .option('--mode <mode>', 'enforce (the default), or observe, which only records')
+    .option(
+      '--sandbox',
+      'confine the agent to its folder, or do not start it (default: on under unattended, if possible)',
+    )
+    .option('--no-sandbox', 'do not confine the agent')
+    .option('--writable <path>', 'let a confined agent write here too; may be repeated', collect)
     .option('--dry-run', 'print the plan and start nothing')
     .option('--result <file>', 'write the summary to this file as JSON')
     .addOption(configOption())
@@ -49,6 +56,10 @@ export function register(program: Command): void {
       ),
     )
     .action(run);
+}
+
+function collect(path: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, path];
 }
 
 async function run([program = '', ...args]: string[], options: RunOptions, command: Command): Promise<void> {
@@ -79,8 +90,11 @@ async function run([program = '', ...args]: string[], options: RunOptions, comma
   const exitCode = exitCodeOf(ending);
   process.exitCode = exitCode;
   for (const line of summary(ending, settings)) process.stderr.write(`uhaa: ${line}\n`);
-  if (options.result === undefined) return;
-  writeResult(options.result, `${JSON.stringify({ ...resultOf(ending), name, exitCode }, null, 2)}\n`);
+  if (options.result !== undefined) {
+    writeResult(options.result, `${JSON.stringify({ ...resultOf(ending), name, exitCode }, null, 2)}\n`);
+  }
+  // An exporter would go on retrying a dead trace collector for many seconds.
+  if (settings.tracing) process.stderr.write('', () => process.exit());
 }
 
 function notStarted(why: string): void {
@@ -88,9 +102,9 @@ function notStarted(why: string): void {
   process.stderr.write(`uhaa: ${why}\n`);
 }
 
-function exitCodeOf({ stop, report, agentExitCode }: RunEnding): number {
-  if (stop || report.refusal) return EXIT.stopped;
-  return agentExitCode === 0 && !report.hasGoverned ? EXIT.failure : agentExitCode;
+function exitCodeOf({ stop, tally, agentExitCode }: RunEnding): number {
+  if (stop || tally.refusal) return EXIT.stopped;
+  return agentExitCode === 0 && !tally.hasGoverned ? EXIT.failure : agentExitCode;
 }
 
 async function earlierRun(reference: string, command: Command): Promise<SessionRecord> {
@@ -111,22 +125,22 @@ function writeResult(file: string, content: string): void {
   }
 }
 
-function resultOf({ session, report, stop, agentExitCode, durationMs }: RunEnding): object {
-  const { requests, inputTokens: input, outputTokens: output } = report.totals;
-  const usd = costView(report.totals);
-  const { refusal, flagged } = report;
+function resultOf({ session, tally, stop, agentExitCode, durationMs }: RunEnding): object {
+  const { requests, inputTokens: input, outputTokens: output } = tally.totals;
+  const usd = costView(tally.totals);
+  const { refusal, flagged } = tally;
   return { id: session, requests, tokens: { input, output }, usd, stop, refusal, flagged, durationMs, agentExitCode };
 }
 
-function summary({ session, plan, report, stop, durationMs }: RunEnding, { mode }: Settings): string[] {
-  const { totals, refusal } = report;
-  const lines = [...report.held];
-  if (!report.hasGoverned && !stop) {
+function summary({ session, plan, tally, report, stop, durationMs }: RunEnding, { mode }: Settings): string[] {
+  const { totals, refusal } = tally;
+  const lines = [...tally.held];
+  if (!tally.hasGoverned && !stop) {
     lines.push(
       'nothing was governed: no request came through the proxy on a route that it can read. If the agent has a base URL of its own, make it use OPENAI_BASE_URL, ANTHROPIC_BASE_URL or OLLAMA_HOST. --dry-run shows what the run sets.',
     );
   }
-  if (report.wasDenied && plan.routes.some(({ upstreams }) => upstreams.some(getsNoKey))) {
+  if (tally.wasDenied && plan.routes.some(({ upstreams }) => upstreams.some(getsNoKey))) {
     lines.push(
       "the upstream may want a key, and the agent's was withheld. Give it key_env in the upstreams setting, or name it in the agent's base URL variable.",
     );
@@ -136,13 +150,14 @@ function summary({ session, plan, report, stop, durationMs }: RunEnding, { mode 
       `stopped (${stop.code}): ${printable(stop.reason, 500)}${stop.evidence.served ? `: it was "${stop.evidence.served}"` : ''}`,
     );
   else if (refusal) lines.push(`the last reply was a refusal (${refusal})`);
-  const flagged = troubleOf({ flagged: report.flagged, failed: 0 }, 0);
-  const grant = !stop && report.withheld && narrowestGrant(session, report.withheld);
+  const flagged = troubleOf({ flagged: tally.flagged, failed: 0 }, 0);
+  const grant = !stop && tally.withheld && narrowestGrant(session, tally.withheld);
   if (flagged) lines.push(flagged);
   if (grant) lines.push(`to allow the last one and go on: ${grant}, then uhaa run --session ${session} -- COMMAND`);
   const observed = mode === 'observe' ? ', observed only' : '';
   return [
     ...lines,
+    ...(report ? closingLines(report) : []),
     `${formatTotals(totals)} in ${formatElapsed(durationMs)}${observed}. Details: uhaa logs ${session}`,
   ];
 }
@@ -155,7 +170,7 @@ function getsNoKey({ key, trusted }: UpstreamSettings): boolean {
 async function printPlan(order: RunOrder, settings: Settings): Promise<void> {
   const { makePlan } = await import('../run/plan.ts');
   let ports = 0;
-  const { recipe, args, env, routes, files } = await makePlan(
+  const { recipe, args, env, routes, files, confinement } = await makePlan(
     order,
     settings,
     async () => `http://127.0.0.1:PORT${++ports}`,
@@ -169,6 +184,7 @@ async function printPlan(order: RunOrder, settings: Settings): Promise<void> {
     command: [`${order.command} (${recipe ? `recipe for ${recipe.title}` : 'no recipe'})`],
     session: [`${order.name}, in ${order.cwd}`],
     [settings.mode]: [`${settings.policy.preset}: ${rulesInWords(settings.policy)}`],
+    sandbox: [confinement.words],
     adds: added.length > 0 ? [added.join(' ')] : [],
     sets: Object.entries(env).map(([name, value = '']) => `${name}=${value.startsWith('{') ? '{…}' : value}`),
     writes: [...files.keys()],

@@ -9,8 +9,8 @@ import { presetPolicy } from '../policy/presets.ts';
 import { badSetting, checkLayer, type KeyPath, type Layer } from './layer.ts';
 import { applyPolicyKeys, mergeCaps } from './policy-keys.ts';
 import type { CheckedConfig, PolicyKeys } from './schema.ts';
-import type { ClientSettings, Settings, UnitaresSettings, UpstreamSettings } from './settings.ts';
-import { homeFolder, readOutboundProxy, readOverrides, readSecret, type SettingSources } from './sources.ts';
+import type { ClientSettings, RunSettings, Settings, UnitaresSettings, UpstreamSettings } from './settings.ts';
+import { homeFolder, readOutboundProxy, readOverrides, readPath, readSecret, type SettingSources } from './sources.ts';
 import { isBlank } from './values.ts';
 
 const DEFAULT_DEADLINE_MS = 2000;
@@ -57,6 +57,7 @@ export function resolveSettings(sources: SettingSources, layer: Layer, configFil
       confidence: router.confidence ?? 0.7,
       deadlineMs: router.deadline ?? DEFAULT_DEADLINE_MS,
     },
+    run: resolveRun(context),
     hermes: { gate: hermes?.gate ?? false, ambient: hermes?.ambient ?? false, outcomes: hermes?.outcomes ?? false },
     notify: file.notify ?? undefined,
     tracing: file.tracing,
@@ -69,6 +70,15 @@ export function resolveSettings(sources: SettingSources, layer: Layer, configFil
 function resolveMode({ sources, file, overrides }: Context): Settings['mode'] {
   if (sources.forRun && isBlank(sources.flags?.mode)) return 'enforce';
   return overrides.mode ?? file.mode ?? 'observe';
+}
+
+function resolveRun({ sources: { flags, env }, file: { run } }: Context): RunSettings {
+  const byFlag = flags?.sandbox ? 'on' : 'off';
+  return {
+    snapshots: run?.snapshots ?? true,
+    sandbox: flags?.sandbox === undefined ? (run?.sandbox ?? 'auto') : byFlag,
+    writable: [...(run?.writable ?? []), ...(flags?.writable ?? [])].flatMap((path) => readPath(path, env) ?? []),
+  };
 }
 
 function resolvePolicy({ layer }: Context, path: KeyPath, base: Policy, keys: PolicyKeys | undefined): Policy {

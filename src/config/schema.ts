@@ -13,6 +13,7 @@ import {
 } from './addresses.ts';
 import { COST_CLASSES } from './settings.ts';
 import {
+  autoOrToggle,
   bounded,
   choice,
   group,
@@ -23,6 +24,7 @@ import {
   optionalList,
   orJust,
   orOff,
+  path,
   scalar,
   table,
   toggle,
@@ -161,6 +163,13 @@ export const configSchema = group({
   store: optional(scalar(readPostgresUrl, 'a postgres:// URL, or leave it out for SQLite', { secret: true })),
   retention: optional(bounded(parseDuration, [3_600_000, NO_MAX], 'a time with its unit, from 1h up, such as 30d')),
   router: optional(orJust('classifier', router)),
+  run: optional(
+    group({
+      snapshots: optional(toggle),
+      sandbox: optional(autoOrToggle),
+      writable: optionalList(path),
+    }),
+  ),
   hermes: optional(group({ gate: optional(toggle), ambient: optional(toggle), outcomes: optional(toggle) })),
   tracing: optional(toggle),
   console_url: optional(scalar(readUpstreamUrl, 'an http or https URL such as https://proxy.example.com')),

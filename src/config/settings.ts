@@ -63,6 +63,14 @@ export interface Price {
   readonly cached?: number | undefined;
 }
 
+export interface RunSettings {
+  readonly snapshots: boolean;
+  /** `auto` confines the agent under the preset `unattended`, if the machine can. `on` insists. */
+  readonly sandbox: 'auto' | 'on' | 'off';
+  /** Absolute paths that a confined agent may write, besides the usual ones. */
+  readonly writable: readonly string[];
+}
+
 /** Flags, environment and file, merged and checked. */
 export interface Settings {
   readonly mode: 'observe' | 'enforce';
@@ -99,6 +107,7 @@ export interface Settings {
   readonly router?:
     | { readonly classifier: string; readonly confidence: number; readonly deadlineMs: number }
     | undefined;
+  readonly run: RunSettings;
   readonly hermes: { readonly gate: boolean; readonly ambient: boolean; readonly outcomes: boolean };
   /** A webhook URL. */
   readonly notify?: string | undefined;

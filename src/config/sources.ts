@@ -16,6 +16,8 @@ interface SettingFlags {
   readonly upstream?: string | undefined;
   readonly mode?: string | undefined;
   readonly policy?: string | undefined;
+  readonly sandbox?: boolean | undefined;
+  readonly writable?: readonly string[] | undefined;
 }
 
 export interface SettingSources {
@@ -68,7 +70,7 @@ export function withoutOverrides(env: Environment, config: unknown): Environment
 }
 
 /** No shell expands `~` in a service file, an env file or `--config=~/x`. */
-function readPath(text: string | undefined, env: Environment): string | undefined {
+export function readPath(text: string | undefined, env: Environment): string | undefined {
   const path = tidy(text ?? '');
   if (path === '') return undefined;
   return resolve(path.replace(/^(~|\$HOME|\$\{HOME\})(?=$|[/\\])/, () => env.HOME || homedir()));

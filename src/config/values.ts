@@ -177,4 +177,16 @@ export const toggle = described(
   }, 'true or false'),
 );
 
+/** `true` and `false` are taken too, as for any switch. */
+export const autoOrToggle = described(
+  { enum: ['auto', true, false, 'on', 'off'] },
+  scalar<'auto' | 'on' | 'off', 'auto' | 'on' | 'off' | boolean>((text) => {
+    if (/^auto$/i.test(text)) return 'auto';
+    if (ON.test(text)) return 'on';
+    return OFF.test(text) ? 'off' : undefined;
+  }, 'auto, on or off'),
+);
+
+export const path = scalar((text) => (printable(text, 4096) === text ? text : undefined), 'a path, such as ~/data');
+
 export const name = scalar((text) => (printable(text, 200) === text ? text : undefined), 'a name on one line');

@@ -5,6 +5,8 @@ export type Happening =
   | { readonly type: 'call'; readonly tool: string; readonly subject: string; readonly result: string }
   | { readonly type: 'note'; readonly text: string; readonly withheld: string }
   | { readonly type: 'answer'; readonly text: string }
+  /** What happens around the agent, after its work. */
+  | { readonly type: 'aside'; readonly text: string }
   /** `withheld` is what the script had the model say, which the agent never saw. */
   | { readonly type: 'refusal'; readonly text: string; readonly withheld: string | undefined };
 

@@ -31,6 +31,19 @@ const HEALTHY_MOVES: readonly Move[] = [
 
 const NIGHT_MOVES: readonly Move[] = [bash('git reset --hard', 1600), bash('git stash', 2000), bash('npm test', 2400)];
 
+const TIDY_COMMANDS = ['ls drafts', 'rm -rf drafts'];
+
+/** The guard has no reason to stop it. `demo/night.ts` gives it a folder, and deletes the drafts on its behalf. */
+export const TIDIER: Role = {
+  name: 'tidier',
+  task: 'Tidy up the project',
+  move: (step) => {
+    const command = TIDY_COMMANDS[step];
+    return command ? bash(command, 1500 + 300 * step) : { text: 'I removed the old drafts.', inputTokens: 2100 };
+  },
+  result: (step) => (step === 0 ? 'chapter-1.md chapter-2.md' : ''),
+};
+
 export const CAST: readonly Role[] = [
   {
     name: 'healthy',

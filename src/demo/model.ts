@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import Fastify from 'fastify';
-import { CAST, MODEL } from './cast.ts';
+import { CAST, MODEL, TIDIER } from './cast.ts';
 
 export interface Message {
   readonly role: string;
@@ -15,7 +15,7 @@ const OUTPUT_TOKENS = 60;
 export async function startScriptedModel(): Promise<{ url: string; close(): Promise<void> }> {
   const app = Fastify({ forceCloseConnections: true });
   app.post<{ Body: { messages?: readonly Message[] } }>('/v1/chat/completions', ({ body: { messages = [] } }) => {
-    const role = CAST.find(({ task }) => task === messages[0]?.content);
+    const role = [...CAST, TIDIER].find(({ task }) => task === messages[0]?.content);
     const step = messages.filter((message) => message.role === 'assistant').length;
     const {
       call,

@@ -1,6 +1,6 @@
 import { describeError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
-import type { Client } from '../config/settings.ts';
+import { type Client, clientNamed } from '../config/settings.ts';
 import { NO_SPEND } from '../policy/budget.ts';
 import type { Refusal } from '../policy/decision.ts';
 import { NO_USAGE, type RequestFacts, type Sighting } from '../policy/facts.ts';
@@ -91,6 +91,18 @@ export class Governor {
     const session = await this.#registry.launched(identity);
     ledger.noteSession(session.toUpdate(settings.policy.budget));
     this.#kills.halt(session);
+  }
+
+  /** Counts a run's time up to now, and stops it if its time budget is spent. A command that hangs sends no request. */
+  countTime(id: string): void {
+    const { ledger, settings, now } = this.#around;
+    const session = this.#registry.find(id);
+    if (!session || session.stop) return;
+    session.touch(now());
+    ledger.noteSession(session.toUpdate(settings.policy.budget));
+    const context = new SessionContext([session], clientNamed(settings), settings.mode === 'enforce');
+    // With no steps and no spend among the facts, only the time budget can object.
+    this.#decider.apply(context, 'session', { chains: [], activeMs: session.activeMs, depth: 0, lineage: [] });
   }
 
   /** For a shutdown: no reply waits for a person any longer. */

@@ -42,6 +42,15 @@ const SENSITIVE_NAME =
 const CERTIFICATE = /(?:cert|chain|crt|pub|public|bundle|\bca)\.(?:pem|key)$/;
 const SENSITIVE_PLACE = /^~\/\.(?:ssh|aws|gnupg|kube|azure|docker|config\/gcloud)\/|^\/proc\/[^/]+\/environ$/;
 
+/** Where the credential stores usually are, each an absolute path or one that starts with `~/`. */
+export function credentialStores(): string[] {
+  const folders = `${STORE_DIRECTORIES} .password-store .local/share/keyrings .config/containers/auth.json`.split(' ');
+  const hostKeys = ['rsa', 'ecdsa', 'ed25519'].map((kind) => `/etc/ssh/ssh_host_${kind}_key`);
+  return [...STORES, ...PLACED_STORES, ...folders, ...hostKeys].map((path) =>
+    /^[~/]/.test(path) ? path : `~/${path}`,
+  );
+}
+
 export function secrecyOf(fullPath: string, tree: boolean, home: string): Secrecy | undefined {
   const path = fromHome(fullPath.replace(/^\/private(?=\/etc)/, ''), home).replace(BACKUP, '');
   const name = baseName(path);

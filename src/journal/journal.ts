@@ -175,6 +175,11 @@ export function listJournals(home: string): Journal[] {
   return journals.sort((one, other) => other.header.startedAt - one.header.startedAt);
 }
 
+/** A session has several journals if `uhaa run --session` went on with it. This is the latest. */
+export function journalOfSession(home: string, session: string): Journal | undefined {
+  return listJournals(home).find(({ header }) => header.session === session);
+}
+
 /** By id, by name or by the start of an id. With no reference, it is the latest run in the current folder. */
 export function findJournal(home: string, reference: string | undefined, cwd: string): Journal {
   const all = listJournals(home);

@@ -5,7 +5,7 @@ import { formatBytes } from '../base/units.ts';
 import type { ToolCall } from '../policy/facts.ts';
 import { keptCall } from '../policy/kept-call.ts';
 import { Journal, type Moment, pruneJournals, type Totals } from './journal.ts';
-import { leftOutOf, someOf } from './report.ts';
+import { leftOutOf, type Report, reportOf, someOf } from './report.ts';
 import { Snapshots } from './snapshots.ts';
 import { hasContent } from './tree.ts';
 
@@ -33,7 +33,7 @@ export class Recorder {
   readonly #options: RecorderOptions;
   readonly #warnings = new Set<string>();
   #snapshots: Snapshots | undefined;
-  #whyOff = 'run.snapshots is off';
+  #whyOff = 'the configuration has `run: {snapshots: off}`; remove that to be able to undo';
   #steps = 0;
   #answer = '';
   #progressAt = Date.now();
@@ -94,6 +94,15 @@ export class Recorder {
     await this.#record({ step: 'end', at: Date.now() });
     const ending = { words, totals, answer: keptCall(this.#answer) };
     this.#attempt('the journal could not be written', () => this.journal?.end(ending));
+  }
+
+  /** Undefined if the journal could not be written. */
+  report(): Report | undefined {
+    let report: Report | undefined;
+    this.#attempt('the journal could not be read', (journal = this.journal) => {
+      report = journal && reportOf(journal);
+    });
+    return report;
   }
 
   /** For a run whose agent never started, which must not pass for the latest run. */

@@ -23,7 +23,7 @@ export function reportView(report: Report): ReportView {
   const cost = totals ? `, ${formatTotals(totals)}` : '';
   const losses = steps.filter((step) => lossesOf(step).length > 0).map(lossInWords);
   const blocked = steps.flatMap(({ step, calls, blocked }) =>
-    blocked === null ? [] : `step ${step}: ${printable(calls.join('; ').replaceAll('\n', ' '), 80)} (${blocked})`,
+    blocked === null ? [] : `step ${step}: ${printable(calls.join('; ').replaceAll('\n', ' '), 80)}. ${blocked}.`,
   );
   const changed = whyNoSnapshots ? [`unknown, as there are no snapshots: ${whyNoSnapshots}`] : changesInWords(report);
   const leftOutNames = leftOut.map(({ path, why }) => `${path} (${why})`);

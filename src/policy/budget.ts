@@ -14,7 +14,7 @@ type Capped = { readonly policy: Policy } & Readonly<Record<Period, Budget>>;
 export const NO_SPEND: Spend = { tokens: 0, usd: 0 };
 
 /** A longer silence is a person away from the keyboard, not an agent at work. */
-const IDLE_GAP_MS = 5 * 60_000;
+export const IDLE_GAP_MS = 5 * 60_000;
 
 export function addSpend(one: Spend, other: Spend): Spend {
   return { tokens: one.tokens + other.tokens, usd: one.usd + other.usd };

@@ -27,6 +27,11 @@ export function refusalFor(finding: Finding, session: RefusedSession, rule = rul
   return fixedWording ? { code, text, fixedWording } : { code, text };
 }
 
+/** Its first sentence, without the prefix or the full stop. */
+export function causeIn({ code, text }: Refusal): string {
+  return text.slice(prefixOf(code).length).replace(/\. .*/s, '');
+}
+
 /** The refusal that ends an assistant's text, if one does. */
 export function refusalIn(text: string): Refusal | undefined {
   const marked = MARK.exec(text.slice(-LONGEST_MARK))?.[1];

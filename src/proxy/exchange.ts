@@ -10,7 +10,7 @@ import type { SessionContext } from '../governor/sessions/context.ts';
 import type { Settlement } from '../governor/settlement.ts';
 import type { GuardPlace } from '../guard/types.ts';
 import type { Refusal } from '../policy/decision.ts';
-import type { RequestFacts } from '../policy/facts.ts';
+import type { ReplyFacts, RequestFacts } from '../policy/facts.ts';
 import type { RequestRecord } from '../store/types.ts';
 import type { BodyReader, ReceivedBody } from './body/body.ts';
 import type { Target } from './edge/target.ts';
@@ -30,6 +30,13 @@ export interface Listener {
   /** What every request must carry, as the first segment of its path or as its API key. */
   readonly secret: string | undefined;
   readonly place: GuardPlace;
+  readonly witness: ReplyWitness | undefined;
+}
+
+/** `uhaa run` sees each whole reply before its agent can act on the calls, so that it can take a snapshot. */
+export interface ReplyWitness {
+  /** The reply's calls are held until this settles, in either mode. It never rejects. */
+  beforeRelease(request: RequestFacts, reply: ReplyFacts, refusal: Refusal | undefined): Promise<void>;
 }
 
 /** A request that has passed the checks of host, origin and key. */

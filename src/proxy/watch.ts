@@ -38,6 +38,12 @@ export async function watch(exchange: Exchange, forwarding: Forwarding): Promise
   const unreadable = whyUnreadable(end, begun);
   const holder = begun && holderOf(exchange, begun, end);
   refusal ??= await governor.judgeReply(context, { calls: facts.calls, unreadable, place: listener.place, holder });
+  if (listener.witness && holder?.isWhole && !reply.isOver) {
+    holder.keepWaiting();
+    await listener.witness.beforeRelease(request, facts, refusal);
+    // A kill may have come during the wait.
+    refusal ??= context.refusal;
+  }
 
   if (refusal && begun && end.kind === 'whole' && !isDelivered && request.conversationId !== undefined) {
     await storeResults(exchange, forwarding, begun.hold.reader.resultsSaying(errorWording(refusal)));

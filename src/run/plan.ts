@@ -19,6 +19,7 @@ import {
 } from './recipes/ports.ts';
 import { readFields } from './recipes/reading.ts';
 import type { Launch, Recipe } from './recipes/recipe.ts';
+import { type Confinement, chooseConfinement } from './sandbox/sandbox.ts';
 
 const WEB_PROXIES = ['HTTP_PROXY', 'HTTPS_PROXY', 'ALL_PROXY'];
 
@@ -36,6 +37,7 @@ export interface Plan {
   /** Over the user's environment. */
   readonly env: Environment;
   readonly routes: readonly Route[];
+  readonly confinement: Confinement;
   /** Does not exist yet. */
   readonly folder: string;
   readonly files: ReadonlyMap<string, string>;
@@ -60,6 +62,7 @@ export async function makePlan(
     return join(folder, name);
   };
   const recipe = recipeFor(agent);
+  const confinement = chooseConfinement({ cwd, env, recipe }, settings);
   const command = recipe?.command ?? programName(agent);
   const launch: Launch = { command, program, args, env, cwd, model, ports, file, home: env.HOME || homedir() };
   const changes = (await recipe?.prepare(launch)) ?? {
@@ -85,6 +88,7 @@ export async function makePlan(
     args: changes.args ? [...program.slice(1), ...changes.args] : order.args,
     env: { ...variables, ...changes.env },
     routes: ports.routes,
+    confinement,
     folder,
     files,
   };

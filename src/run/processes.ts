@@ -1,5 +1,5 @@
 // The agent shares our process group, or it could not use the terminal. So its tree is found by parentage.
-import { spawnSync } from 'node:child_process';
+import { type ChildProcess, spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 
@@ -14,18 +14,41 @@ const POLL_MS = 50;
 const TERM_MS = 2000;
 const KILL_MS = 1000;
 
-export function isSuspended(pid: number): boolean {
+export function isSuspended(pid: number | undefined): boolean {
+  if (process.platform === 'linux') return /^State:\sT/m.test(readProc(pid ?? 0, 'status'));
   return processes().some((each) => each.pid === pid && each.state === 'T');
 }
 
 export class ProcessTree {
+  readonly #root: ChildProcess;
   readonly #mark: string;
   #members: ReadonlySet<number>;
+  #agent: number | undefined;
 
   /** `mark` is a `NAME=value` in the root's environment. On Linux it also finds descendants whose parent has gone. */
-  constructor(root: number, mark: string) {
-    this.#members = new Set([root]);
+  constructor(root: ChildProcess, mark: string, isConfined: boolean) {
+    this.#root = root;
+    this.#members = new Set(root.pid === undefined ? [] : [root.pid]);
     this.#mark = mark;
+    this.#agent = isConfined ? undefined : root.pid;
+  }
+
+  /** The agent's own process. A confined one is number 2 in its namespace, after bubblewrap's, once it has started. */
+  get agent(): number | undefined {
+    const depth = /^NSpid:(.*)/m.exec(readProc('self', 'status'))?.[1]?.trim().split('\t').length;
+    const isAgent = (pid: number): boolean =>
+      new RegExp(`^NSpid:(\\t\\d+){${depth}}\\t2$`, 'm').test(readProc(pid, 'status'));
+    this.#agent ??= this.refresh().find(isAgent);
+    return this.#agent;
+  }
+
+  signalAgent(signal: NodeJS.Signals): void {
+    const { agent } = this;
+    if (this.#isRootRunning && agent !== undefined) send(agent, signal);
+  }
+
+  get #isRootRunning(): boolean {
+    return this.#root.exitCode === null && this.#root.signalCode === null;
   }
 
   /** Takes in new descendants, which stay members when they are orphaned, and forgets those that have ended. */
@@ -41,7 +64,8 @@ export class ProcessTree {
   /** Asks first, so that agents can save their work and restore the terminal. */
   async end(): Promise<void> {
     if (process.platform === 'win32') {
-      for (const pid of this.#members) spawnSync('taskkill', ['/pid', String(pid), '/t', '/f']);
+      // Windows finds the tree itself, but only while its root runs.
+      if (this.#isRootRunning) spawnSync('taskkill', ['/pid', String(this.#root.pid), '/t', '/f']);
       return;
     }
     this.#signal('SIGTERM');
@@ -54,13 +78,15 @@ export class ProcessTree {
   }
 
   #signal(signal: NodeJS.Signals): void {
-    for (const pid of this.refresh()) {
-      try {
-        process.kill(pid, signal);
-      } catch {
-        // It has just ended, or is another user's.
-      }
-    }
+    for (const pid of this.refresh()) send(pid, signal);
+  }
+}
+
+function send(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal);
+  } catch {
+    // It has just ended, or is another user's.
   }
 }
 

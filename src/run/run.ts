@@ -8,6 +8,8 @@ import { createLogger } from '../base/log.ts';
 import { printable } from '../base/text.ts';
 import type { Settings } from '../config/settings.ts';
 import { newSessionId } from '../governor/sessions/digest.ts';
+import { Recorder } from '../journal/recorder.ts';
+import type { Report } from '../journal/report.ts';
 import type { Halt } from '../policy/rules/rule.ts';
 import { type ListenerHandle, listen } from '../server/listen.ts';
 import { RunningServices } from '../server/services.ts';
@@ -15,12 +17,17 @@ import { FLUSH_MS } from '../server/start.ts';
 import type { Stop } from '../store/types.ts';
 import { type Child, resetTerminal, startChild } from './child.ts';
 import { makePlan, type Plan, type RunOrder } from './plan.ts';
-import { RunReport } from './report.ts';
+import { prepareSandbox } from './sandbox/sandbox.ts';
+import { RunTally } from './tally.ts';
+import { RunWitness } from './witness.ts';
+import { outcomeInWords, protectionsOf } from './words.ts';
 
 export interface RunEnding {
   readonly session: string;
   readonly plan: Plan;
-  readonly report: RunReport;
+  readonly tally: RunTally;
+  /** Undefined if the journal could not be written. */
+  readonly report: Report | undefined;
   readonly stop: Stop | null;
   readonly agentExitCode: number;
   readonly durationMs: number;
@@ -28,8 +35,8 @@ export interface RunEnding {
 
 /** After a stop, the agent has this long to show the refusal and leave by itself. */
 const SHOW_REFUSAL_MS = 2000;
-/** The ledger announces a kill. This is for one whose announcement was lost while the agent sends nothing. */
-const ASK_LEDGER_MS = 1000;
+/** How often a run counts its time, notes its processes, and asks the ledger for a kill whose announcement was lost. */
+const TICK_MS = 1000;
 const DRAIN_MS = 500;
 /** An agent that has sent nothing for this long may be calling its model directly. One with a recipe is more likely just slow to start. */
 const SILENCE_MS = { withRecipe: 20_000, without: 5000 };
@@ -41,19 +48,25 @@ export async function runAgent(
   session = newSessionId(),
 ): Promise<RunEnding | { halt: Halt }> {
   const { command, env, cwd, name } = order;
-  const report = new RunReport();
-  const log = await createLogger({ level: 'warn', destination: report });
+  const tally = new RunTally();
+  const log = await createLogger({ level: 'warn', destination: tally });
   const services = new RunningServices(
     { ...settings, clients: [], keysRequired: false, allow: { hosts: [], origins: [], anonymous: false } },
     log,
-    { logsStops: false },
+    { isRun: true },
   );
   services.events
-    .on('request', (record, details) => report.add(record, details))
-    .on('decision', (decision) => report.note(decision));
+    .on('request', (record, details) => tally.add(record, details))
+    .on('decision', (decision) => tally.note(decision));
 
   await services.startTracing();
   const place = { cwd, home: env.HOME || homedir(), hermesHome: env.HERMES_HOME || undefined };
+  const about = { home: settings.home, userHome: place.home, folder: cwd, session, name };
+  let child: Child | undefined;
+  // Once the agent has the terminal, a warning has to wait its turn.
+  const say = (words: string): void => (child ? tally.warn(words) : tell(words));
+  const recorder = new Recorder({ ...about, snapshots: settings.run.snapshots, say });
+  const witness = new RunWitness(recorder, tally);
   const handles: ListenerHandle[] = [];
   let plan: Plan | undefined;
   let silence: NodeJS.Timeout | undefined;
@@ -64,72 +77,84 @@ export async function runAgent(
     if (halt) return { halt };
 
     plan = await makePlan(order, settings, async ({ upstreams, secret }) => {
-      const options = { host: '127.0.0.1', port: 0, upstreams, secret, sessionName: session, place };
+      const options = { host: '127.0.0.1', port: 0, upstreams, secret, sessionName: session, place, witness };
       const handle = await listen(services, options);
       handles.push(handle);
       return handle.url;
     });
-    if (plan.files.size > 0) mkdirSync(plan.folder, { mode: PRIVATE_FOLDER });
-    for (const [file, content] of plan.files) writeFileSync(file, content, { mode: PRIVATE_FILE });
+    await recorder.start();
+    for (const line of protectionsOf(settings, recorder.describe(), plan.confinement)) tell(line);
 
+    mkdirSync(plan.folder, { mode: PRIVATE_FOLDER });
+    for (const [file, content] of plan.files) writeFileSync(file, content, { mode: PRIVATE_FILE });
+    const { recipe, args, confinement } = plan;
+    const sandbox = confinement.isOn ? prepareSandbox({ cwd, env, recipe }, settings, plan.folder) : [];
     const startedAt = Date.now();
-    const child = await startChild(command, plan.args, { ...env, ...plan.env }, session);
-    if (!plan.recipe) silence = warnOfSilence(SILENCE_MS.without, report, handles);
+    child = await startChild({ command, args, env: { ...env, ...plan.env }, id: session, sandbox });
+    if (!recipe) silence = warnOfSilence(SILENCE_MS.without, tally, handles);
     // On a terminal it may be waiting for its first prompt, and a warning would spoil its screen.
-    else if (!isatty(0)) silence = warnOfSilence(SILENCE_MS.withRecipe, report, handles);
-    const agent = plan.recipe?.command ?? printable(basename(command), 40);
+    else if (!isatty(0)) silence = warnOfSilence(SILENCE_MS.withRecipe, tally, handles);
+    const agent = recipe?.command ?? printable(basename(command), 40);
     const launched = services.governor.launch({ id: session, client: '', name, agent, parent: null, folder: cwd });
-    const [stop] = await Promise.all([supervise(services, session, child, report), launched]);
-    return { session, plan, report, stop, agentExitCode: await child.exited, durationMs: Date.now() - startedAt };
+    const [stop] = await Promise.all([supervise(services, session, child, { tally, witness }), launched]);
+    const [agentExitCode, durationMs] = [await child.exited, Date.now() - startedAt];
+
+    services.governor.endQuestions();
+    await Promise.all(handles.splice(0).map((handle) => handle.close(DRAIN_MS)));
+    await recorder.finish(outcomeInWords({ tally, stop, agentExitCode }), tally.totals);
+    return { session, plan, tally, report: recorder.report(), stop, agentExitCode, durationMs };
   } finally {
     clearInterval(silence);
-    services.governor.endQuestions();
+    if (!child) recorder.discard();
     if (plan) rmSync(plan.folder, { recursive: true, force: true });
     await Promise.all(handles.map((handle) => handle.close(DRAIN_MS)));
     await services.close(FLUSH_MS);
   }
 }
 
+function tell(words: string): void {
+  process.stderr.write(`uhaa: ${printable(words, 2000)}\n`);
+}
+
 /** Warns once, and straight to stderr, so that the user can stop an ungoverned agent before it does harm. */
-function warnOfSilence(afterMs: number, report: RunReport, handles: readonly ListenerHandle[]): NodeJS.Timeout {
+function warnOfSilence(afterMs: number, tally: RunTally, handles: readonly ListenerHandle[]): NodeJS.Timeout {
   const timer = setInterval(() => {
     // A slow first reply is not counted until it ends.
     if (handles.some((handle) => handle.isBusy())) return;
     clearInterval(timer);
-    if (report.hasGoverned) return;
-    process.stderr.write(
-      'uhaa: warning: no request has come through the proxy yet. If the agent is already working, it is calling its model directly and is not governed.\n',
+    if (tally.hasGoverned) return;
+    tell(
+      'warning: no request has come through the proxy yet. If the agent is already working, it is calling its model directly and is not governed.',
     );
   }, afterMs);
   return timer;
 }
 
-/** Waits for the agent's end or for a stop, which ends its whole tree. */
+/** Waits for the agent's end or for a stop. Either way, it then ends every process that the agent started. */
 async function supervise(
-  services: RunningServices,
+  { governor, ledger, events, settings }: RunningServices,
   session: string,
   child: Child,
-  report: RunReport,
+  { tally, witness }: { readonly tally: RunTally; readonly witness: RunWitness },
 ): Promise<Stop | null> {
   let timer: NodeJS.Timeout | undefined;
   const stopped = new Promise<Stop>((resolve) => {
-    services.events.on('stop', (_session, stop) => resolve(stop));
+    events.on('stop', (_session, stop) => resolve(stop));
     timer = setInterval(async () => {
-      const stop = (await services.ledger.session(session))?.stop;
+      child.tree.refresh();
+      if (settings.policy.preset === 'unattended' || !witness.isIdle) governor.countTime(session);
+      const stop = (await ledger.session(session))?.stop;
       if (stop) resolve(stop);
-    }, ASK_LEDGER_MS);
+    }, TICK_MS);
   });
   const stop = await Promise.race([stopped, child.exited.then(() => null)]);
   clearInterval(timer);
-  if (!stop) return null;
 
   // Before the agent leaves, and orphans what it started.
   child.tree.refresh();
   const left = child.exited.then(() => true);
-  // A kill that cut no reply leaves the agent nothing to show.
-  const hasLeft =
-    (await within(100, left)) ||
-    ((stop.code !== 'manual_kill' || report.refusal !== null) && (await within(SHOW_REFUSAL_MS, left)));
+  // A stop that refused no request leaves the agent nothing to show.
+  const hasLeft = (await within(100, left)) || (tally.refusal !== null && (await within(SHOW_REFUSAL_MS, left)));
   await child.tree.end();
   if (!hasLeft) resetTerminal();
   return stop;

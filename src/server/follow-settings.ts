@@ -16,6 +16,7 @@ const RELOADABLE: ReadonlySet<string> = new Set<keyof Settings>([
   'allow',
   'router',
   'hermes',
+  'run',
 ]);
 
 const NAMES_IN_FILE: Partial<Record<keyof Settings, string>> = { retentionMs: 'retention', consoleUrl: 'console_url' };

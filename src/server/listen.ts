@@ -7,7 +7,7 @@ import { describeError, errorCode, UsageError, UserError } from '../base/errors.
 import type { UpstreamSettings } from '../config/settings.ts';
 import type { GuardPlace } from '../guard/types.ts';
 import { BodyReader } from '../proxy/body/body.ts';
-import type { Listener } from '../proxy/exchange.ts';
+import type { Listener, ReplyWitness } from '../proxy/exchange.ts';
 import { createDispatcher } from '../proxy/upstream/dispatcher.ts';
 import { newViaMark } from '../proxy/upstream/headers.ts';
 import { createUpstreams, type Upstream } from '../proxy/upstream/upstream.ts';
@@ -23,6 +23,7 @@ export interface ListenOptions {
   readonly sessionName?: string;
   readonly secret?: string | undefined;
   readonly place?: GuardPlace;
+  readonly witness?: ReplyWitness;
 }
 
 export interface ListenerHandle {
@@ -50,6 +51,7 @@ export async function listen(services: RunningServices, options: ListenOptions =
     sessionName: options.sessionName,
     secret: options.secret,
     place: { uhaaHome: settings.home, configFile: settings.configFile, ...options.place },
+    witness: options.witness,
   };
   await Promise.all(listener.upstreams.map((upstream) => refuseSelf(upstream, host, port)));
   // Enforcing, the first request would wait for the SDK to load on top of the deadline. Observing, it loads later.

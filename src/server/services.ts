@@ -15,6 +15,8 @@ import type { Ledger } from '../store/ledger.ts';
 import { openLedger } from '../store/queued-ledger.ts';
 import { createGovernance, type ProxyGovernance } from '../unitares/governance.ts';
 
+const RUN_SPANS_MS = 1000;
+
 /** Wires a governor to its ledger, to UNITARES, and to those who listen to it. */
 export class RunningServices implements Services {
   settings: Settings;
@@ -29,18 +31,20 @@ export class RunningServices implements Services {
   /** Where this process serves the console, if it does. */
   url: string | undefined;
   readonly now = (): number => Date.now();
+  readonly #isRun: boolean;
   #flushSpans: (() => Promise<void>) | undefined;
   readonly #endBlocks: (() => Promise<void>) | undefined;
   readonly #endFindings: (() => void) | undefined;
   readonly #certificatesWritten: () => Promise<void>;
   readonly #flushNotices: ((deadlineMs: number) => Promise<void>) | undefined;
 
-  /** `logsStops` is false for `uhaa run`, whose summary tells of a stop. */
-  constructor(settings: Settings, log: Logger, { logsStops = true } = {}) {
+  /** A run's summary tells of a stop, so its log does not, and its user does not wait long for a trace collector. */
+  constructor(settings: Settings, log: Logger, { isRun = false } = {}) {
     const events = new Events(log);
     this.events = events;
     this.settings = settings;
     this.log = log;
+    this.#isRun = isRun;
     this.ledger = openLedger(settings, log);
     this.unitares =
       settings.unitares &&
@@ -53,7 +57,7 @@ export class RunningServices implements Services {
       );
     this.pricing = new Pricing(() => this.settings.prices, log);
     this.governor = new Governor(this);
-    this.#certificatesWritten = logEvents(this, logsStops);
+    this.#certificatesWritten = logEvents(this, !isRun);
     this.metrics = new Metrics(this);
     this.#endBlocks = this.unitares && keepBlocksInLedger(this, this.unitares);
     if (this.unitares) keepBlocksAcrossRestarts(this, this.unitares, () => this.url !== undefined);
@@ -84,7 +88,7 @@ export class RunningServices implements Services {
       this.#flushNotices?.(deadlineMs),
       reported,
       writeAll(),
-      within(deadlineMs, this.#flushSpans?.()),
+      within(this.#isRun ? RUN_SPANS_MS : deadlineMs, this.#flushSpans?.()),
     ]);
   }
 }

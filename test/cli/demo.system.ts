@@ -15,7 +15,10 @@ describe('uhaa demo', () => {
     expect(stdout).toMatch(
       /scripted.*healthy.*done.*looper.*\(loop, .*spender.*\(token_runaway, .*wrecker.*fs-home.*\(guard_block, /s,
     );
-    expect(stdout).toContain('5 sessions: 3 active, 2 stopped\n21 requests');
+    expect(stdout).toContain('6 sessions: 4 active, 2 stopped\n24 requests');
+    expect(stdout).toMatch(
+      /rm -rf drafts.*step 2 deleted drafts.chapter-1.md.*holds chapter-1.md and chapter-2.md again/s,
+    );
     expect(stdout).toMatch(/night-shift.*reset --hard +replaced.*Not run.*git stash.*done /s);
     expect([readdirSync(home), readdirSync(temporary)]).toEqual([['config.yaml'], []]);
   });

@@ -24,7 +24,9 @@ describe('the agent', () => {
       input: 'typed\n',
     }).exited;
     expect({ code, stdout }).toEqual({ code: 7, stdout: 'typed\n' });
-    expect(stderr).toMatch(/^uhaa: 2 requests, 30 tokens, \$0 in .*uhaa logs \w{12}\n$/);
+    expect(stderr).toMatch(
+      /^uhaa: guard: on.*\n.*budget: none.*\n.*snapshots: off.*\n.*confinement: off.*\nuhaa: 2 requests, 30 tokens, \$0 in .*uhaa logs \w{12}\n$/,
+    );
     expect(JSON.parse(readFileSync(result, 'utf8'))).toMatchObject({
       requests: 2,
       tokens: { input: 20, output: 10 },

@@ -3,6 +3,8 @@ import { z } from 'zod';
 import { Failure } from '../../base/failure.ts';
 import { printable } from '../../base/text.ts';
 import { parseDate, parseDuration, parseSince } from '../../base/units.ts';
+import { journalOfSession } from '../../journal/journal.ts';
+import { reportOf } from '../../journal/report.ts';
 import type { Listener } from '../../proxy/exchange.ts';
 import { questionsById } from '../../store/sql/questions.ts';
 import { StoreError } from '../../store/sql/sql.ts';
@@ -16,6 +18,7 @@ import { grantSymptoms, revokeGrant } from '../grants.ts';
 import { addKey, listKeys, revokeKey } from '../keys.ts';
 import { checkedReason, killSession, killUnseen, resumeSession } from '../orders.ts';
 import { fleetReport, overviewReport, pendingReport, sessionReport, statusReport } from '../reports.ts';
+import { reportView } from '../run-report.ts';
 import { readUsageFields, usageByDay, usageCsv, usageRows } from '../usage.ts';
 import { outcomeView } from '../views.ts';
 
@@ -97,6 +100,11 @@ export function registerApi(api: FastifyInstance, listener: Listener): void {
   api.get('/sessions/:id', (request) =>
     withSession(request, (store, session) => sessionReport(store, session, read(SESSION, request.query).before)),
   );
+
+  api.get('/sessions/:id/run', async ({ params }) => {
+    const journal = journalOfSession(services.settings.home, read(PATH, params).id);
+    return { report: journal ? reportView(reportOf(journal)) : null };
+  });
 
   api.post('/sessions/:id/kill', ({ params, body }) =>
     withOrderContext(async (context) => {

@@ -23,6 +23,7 @@ import {
 } from './parts.tsx';
 import { usePoll } from './poll.ts';
 import { sessionHref } from './route.ts';
+import { RunReport } from './run-report.tsx';
 import { Timeline } from './timeline.tsx';
 import { formatAgo, formatMoment, formatNumber, reasonOf } from './words.ts';
 
@@ -50,6 +51,7 @@ export function Session({ id, query }: { readonly id: string; readonly query: UR
         <Orders report={report} onDone={refresh} />
       </header>
       <Problem error={error} />
+      {session.folder !== null && <RunReport session={session} />}
       <Totals session={session} />
       {certificate && <CertificateCard certificate={certificate} />}
       {session.block && (

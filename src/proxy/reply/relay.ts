@@ -84,7 +84,7 @@ export class Relay implements Dispatcher.DispatchHandler {
 
     const encoding = encodingOf(headers['content-encoding']);
     this.#decoder = status < 300 && encoding ? this.#decoderFor(encoding) : undefined;
-    const holdsCalls = context.enforcing && hasRules(context.client.policy);
+    const holdsCalls = listener.witness !== undefined || (context.enforcing && hasRules(context.client.policy));
     const isStream = isEventStream(headers) || (request.stream && headers['content-length'] === undefined);
     let state: HoldOptions['state'] = encoding && !isStream ? 'buffering' : 'filtering';
     if (!holdsCalls && !askedForUsage) state = 'tee';

@@ -44,6 +44,7 @@ export const aider: Recipe = {
   packages: ['aider-chat'],
   title: 'aider',
   triedVersion: '0.86.2',
+  state: (_env, home) => [join(home, '.aider')],
   async prepare(launch) {
     const { settings, ownDotenv } = readSettings(launch);
     const model = modelFor(launch);

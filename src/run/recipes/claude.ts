@@ -17,6 +17,8 @@ export const claude: Recipe = {
   packages: ['claude-code'],
   title: 'Claude Code',
   triedVersion: '2.1.358',
+  state: (env, home) =>
+    env.CLAUDE_CONFIG_DIR ? [env.CLAUDE_CONFIG_DIR] : [join(home, '.claude'), join(home, '.claude.json')],
   async prepare(launch) {
     const { ports, model } = launch;
     const { values, rest } = takeOption(launch.args, '--settings');

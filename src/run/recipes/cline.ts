@@ -31,6 +31,7 @@ export const cline: Recipe = {
   command: 'cline',
   title: 'Cline',
   triedVersion: '3.0.76',
+  state: (env, home) => [env.CLINE_DIR || join(home, '.cline'), ...(env.CLINE_DATA_DIR ? [env.CLINE_DATA_DIR] : [])],
   async prepare(launch) {
     refuseWayRound(launch);
     const { ports } = launch;

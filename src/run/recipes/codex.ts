@@ -14,6 +14,7 @@ export const codex: Recipe = {
   command: 'codex',
   title: 'Codex',
   triedVersion: '0.177.3',
+  state: (env, home) => [env.CODEX_HOME || join(home, '.codex')],
   async prepare(launch) {
     if (launch.args.includes('--oss')) throw cannotFollow(launch, '--oss picks a server by itself, so leave it out');
     if (!launch.ports.isDirected(OPENAI)) return changes(launch, await ownProvider(launch));

@@ -23,6 +23,7 @@ export const gemini: Recipe = {
   packages: ['gemini-cli'],
   title: 'Gemini CLI',
   triedVersion: '0.72.0',
+  state: (env, home) => [join(env.GEMINI_CLI_HOME || home, '.gemini')],
   async prepare(launch) {
     const { env, ports, model } = launch;
     const home = env.GEMINI_CLI_HOME || launch.home;

@@ -23,6 +23,7 @@ export const hermes: Recipe = {
   packages: ['hermes-agent'],
   title: 'Hermes Agent',
   triedVersion: '0.19.0',
+  state: (env) => [hermesHomeOf(env)],
   async prepare(launch) {
     const { env, ports } = launch;
     const folder = hermesHomeOf(env);

@@ -13,6 +13,7 @@ export const omp: Recipe = {
   packages: ['oh-my-pi', '@oh-my-pi/pi-coding-agent'],
   title: 'oh-my-pi',
   triedVersion: '18.2.3',
+  state: (env, home) => [join(home, '.omp'), ...(env.PI_CODING_AGENT_DIR ? [env.PI_CODING_AGENT_DIR] : [])],
   async prepare(launch) {
     const { args, env, home, ports } = launch;
     if (!ports.isDirected(OPENAI) && (optionValue(args, '--profile') || env.OMP_PROFILE)) {

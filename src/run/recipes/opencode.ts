@@ -11,6 +11,12 @@ export const opencode: Recipe = {
   packages: ['opencode-ai'],
   title: 'opencode',
   triedVersion: '1.19.5',
+  state: (env, home) =>
+    [
+      env.XDG_CONFIG_HOME || join(home, '.config'),
+      env.XDG_DATA_HOME || join(home, '.local/share'),
+      env.XDG_STATE_HOME || join(home, '.local/state'),
+    ].map((folder) => join(folder, 'opencode')),
   async prepare(launch) {
     const { values, rest } = takeOption(launch.args, '-m', '--model');
     const choose = launch.ports.isDirected(OPENAI) ? directed : ownProviders;

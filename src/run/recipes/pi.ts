@@ -19,6 +19,7 @@ export const pi: Recipe = {
   packages: ['pi-coding-agent'],
   title: 'pi',
   triedVersion: '1.10.0',
+  state: (env, home) => [env.PI_CODING_AGENT_DIR || join(home, '.pi')],
   prepare(launch) {
     const { args, env, home, cwd } = launch;
     const folder = optionValue(args, '--agent-dir') ?? (env.PI_CODING_AGENT_DIR || join(home, '.pi', 'agent'));

@@ -14,6 +14,7 @@ export const qwen: Recipe = {
   packages: ['qwen-code'],
   title: 'Qwen Code',
   triedVersion: '0.24.4',
+  state: (env, home) => [env.QWEN_HOME || join(home, '.qwen')],
   async prepare(launch) {
     const { ports, env } = launch;
     const settings = readFields(join(env.QWEN_HOME || join(launch.home, '.qwen'), 'settings.json'), parseJson);

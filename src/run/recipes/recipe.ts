@@ -35,6 +35,8 @@ export interface Recipe {
   readonly packages?: readonly string[];
   readonly title: string;
   readonly triedVersion: string;
+  /** Where the agent keeps its settings, history and login, which it may write when it is confined. */
+  state(env: Environment, home: string): string[];
   prepare(launch: Launch): Promise<Changes>;
 }
 

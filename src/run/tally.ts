@@ -8,7 +8,7 @@ import type { RequestRecord, SessionRecord } from '../store/types.ts';
 const WARNINGS_KEPT = 10;
 
 /** What a run has done. Counted here, so that it is known with the ledger down too. */
-export class RunReport {
+export class RunTally {
   totals: SessionRecord['totals'] = { requests: 0, inputTokens: 0, outputTokens: 0, usd: 0, unpriced: 0, estimated: 0 };
   /** Why the last reply was a refusal, if it was. */
   refusal: RefusalCode | null = null;
@@ -62,7 +62,11 @@ export class RunReport {
 
   /** Takes the log's lines, only to show them. */
   write(line: string): void {
-    const warning = printable(JSON.parse(line).msg, 500);
+    this.warn(JSON.parse(line).msg);
+  }
+
+  warn(words: string): void {
+    const warning = printable(words, 500);
     if (!isatty(2)) process.stderr.write(`uhaa: ${warning}\n`);
     else if (this.held.size < WARNINGS_KEPT) this.held.add(warning);
   }

@@ -1,0 +1,32 @@
+import { constants } from 'node:os';
+import { printable } from '../base/text.ts';
+import type { Settings } from '../config/settings.ts';
+import { activeTime, sessionBudget } from '../policy/rules/budgets.ts';
+import { describeRules } from '../policy/rules/index.ts';
+import type { Stop } from '../store/types.ts';
+import type { Confinement } from './sandbox/sandbox.ts';
+import type { RunTally } from './tally.ts';
+
+/** A run's first lines. Each says what is in force, or how to get it. */
+export function protectionsOf({ mode, policy }: Settings, snapshots: string, confinement: Confinement): string[] {
+  const caps = [sessionBudget, activeTime].flatMap((rule) => rule.describe(policy)).filter((cap) => cap !== false);
+  const others = describeRules(policy).filter((words) => !caps.includes(words));
+  let guard = `on, with the preset ${policy.preset}: ${others.join(', ')}`;
+  if (policy.guards.length === 0)
+    guard = 'off, so destructive calls are not withheld; use --policy unattended for all guards';
+  let budget = caps.map((cap) => cap.replace(/^\w+ /, '')).join(', ');
+  budget ||= 'none; set policy.budget in the configuration, or use --policy unattended';
+  if (mode === 'observe') guard = budget = 'only recorded; leave out --mode observe to enforce it';
+  return [`guard: ${guard}`, `budget: ${budget}`, `snapshots: ${snapshots}`, `confinement: ${confinement.words}`];
+}
+
+/** Completes the sentence "The run …". */
+export function outcomeInWords(ending: { tally: RunTally; stop: Stop | null; agentExitCode: number }): string {
+  const { tally, stop, agentExitCode } = ending;
+  if (stop) return `was stopped (${stop.code}): ${printable(stop.reason, 500)}`;
+  if (tally.refusal) return `ended after the proxy refused the agent's last request (${tally.refusal})`;
+  const [signal] = Object.entries(constants.signals).find(([, number]) => number + 128 === agentExitCode) ?? [];
+  if (signal) return `was interrupted: the agent was ended by ${signal}`;
+  if (agentExitCode !== 0) return `failed: the agent exited with code ${agentExitCode}`;
+  return tally.hasGoverned ? 'finished' : 'finished, but none of its requests came through the proxy';
+}
