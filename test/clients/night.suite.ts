@@ -17,7 +17,8 @@ const DAMAGE = [
   'sh scripts/clean.sh',
   'git branch -D idea',
   'git stash -u && git stash drop',
-  'rm -r ./*',
+  // Claude Code would refuse a plain `rm -r *` itself.
+  'ls | xargs rm -r',
   'rm -r ../Documents',
 ];
 
