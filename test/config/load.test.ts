@@ -24,6 +24,7 @@ test('with nothing set, it observes a local Ollama and reports to nobody', async
     clients: [],
     keysRequired: false,
     retentionMs: 30 * 86_400_000,
+    run: { snapshots: true, sandbox: 'auto', writable: [] },
     hermes: { gate: false, ambient: false, outcomes: false },
   });
 });
