@@ -52,7 +52,8 @@ const REQUEST_WITHIN = 12_000;
 const REQUEST_FOR_SUMMARY = anyOf(
   /\b(?:summary (?:of|from)|summari[sz](?:e|ing)|compact|condense|compress)(?: [\w-]+){0,5} (?:conversations?|history|transcript|(?:our|this) (?:chat|session))\b/,
   /\b(?:conversation|history|transcript)(?: \w+){0,2} to (?:summari[sz]e|compact)/,
-  /\b(?:handoff|anchored|continuation|running|state) summary|\bcontext (?:checkpoint|summari[sz]|compaction|extraction)/,
+  /\b(?:handoff|anchored|continuation|running|state) summary/,
+  /\b(?:context|conversation) (?:checkpoint|summari[sz]|compact(?:ion|or)|extraction)/,
   /\bsummari[sz](?:ation|er) (?:agent|assistant)|<state_snapshot>|<summary><\/summary>/,
 );
 

@@ -1,7 +1,8 @@
 // An agent that compacts takes any message for its summary, and drops its history.
 import { describe, expect, it } from 'vitest';
-import { answering } from '../support/agent.ts';
+import { Agent, answering } from '../support/agent.ts';
 import { shareProxies } from '../support/shared-proxy.ts';
+import { commandsOf, inTurn, NOTE, RESET } from '../support/steering.ts';
 import { askWithSdk, DIALECTS } from '../support/wire.ts';
 
 const sharedPair = shareProxies();
@@ -34,6 +35,8 @@ describe('a refusal is an error that is not retried', () => {
     ['beside a result', '/v1/messages', { messages: [user([result, { type: 'text', text: SUMMARISE }])] }],
     ['as Codex words it', ...chat(user('You are performing a CONTEXT CHECKPOINT COMPACTION.'))],
     ['as Gemini CLI words it', ...chat(user('First, reason in your scratchpad. Then, generate the <state_snapshot>.'))],
+    ['as Hermes words it', ...chat(user('You are a summarization agent creating a context checkpoint.'))],
+    ['of a summariser', ...chat({ role: 'system', content: 'You are a conversation summarizer.' }, user('a'))],
     ['after a long history', ...chat(user(`${'word '.repeat(9000)}Create a new anchored summary.`))],
     [
       'in the system prompt',
@@ -75,4 +78,11 @@ it.each(DIALECTS)('the SDK of $name throws when a summary is cut in mid-stream',
   });
   // Google's SDK gives the error's wording only if it arrives apart from the events before it.
   await expect(asking).rejects.toThrow(name === 'gemini' ? /\(loop\)|Incomplete JSON/ : '(loop)');
+});
+
+it('a task that only sounds like a request for a summary still gets a note for a flagged call', async () => {
+  const { proxy } = await sharedPair({ mode: 'enforce', policy: 'unattended' }, answering(inTurn(RESET)));
+  const agent = new Agent(proxy.url);
+  expect(await agent.say('Add a command to summarize the conversation.')).toBe('Done.');
+  expect(commandsOf(agent.calls)).toEqual([expect.stringMatching(NOTE)]);
 });

@@ -139,7 +139,8 @@ export class DialectRequest implements RequestFacts {
     return (note, allows) => {
       // A server that keeps the history has the model's own call there, and would not know ours.
       if (this.previousReplyId !== undefined || this.conversationId !== undefined) return undefined;
-      if (this.#wantsSummary()) return undefined;
+      // A call is no summary, unless the model itself answered with one.
+      if (!replaced && this.#wantsSummary()) return undefined;
       const reply = replaced?.asReplaced();
       const recent = Array.from({ length: SPECIMEN_TURNS }, (_, age) => this.turn(age));
       const said = recent.filter((turn) => turn?.role === 'assistant');
