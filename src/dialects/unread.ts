@@ -5,12 +5,12 @@ import { modelInPath, NamedModels } from './request/models.ts';
 import { estimateInput } from './request/request.ts';
 import type { RequestUrl } from './types.ts';
 
-/** Batches, an assistant's runs, Bedrock and others, whose bodies have no one shape. */
+/** Batches, an assistant's runs, Bedrock, Codex's web search and others, whose bodies have no one shape. */
 const GENERATING_ROUTE =
-  /\/batches$|:batchgeneratecontent$|\/threads\/(?:[^/]+\/)?runs(?:\/[^/]+\/submit_tool_outputs)?$|\/(?:invoke|converse|generate|predictions|interactions)[a-z_-]*$/;
-/** These manage a model, or only count, rate, index or store a prompt. */
+  /\/batches$|\/alpha\/search$|:batchgeneratecontent$|\/threads\/(?:[^/]+\/)?runs(?:\/[^/]+\/submit_tool_outputs)?$|\/(?:invoke|converse|generate|predictions|interactions)[a-z_-]*$/;
+/** These manage a model, or only tokenise, count, rate, index or store a prompt. */
 const QUIET_ROUTE =
-  /(?:\/(?:api\/(?:show|create|pull|push|copy|blobs\/.*)|(?:de)?tokenize|apply-template|embed\w*|moderations|classify|score|pooling|rerank(?:ing)?|cachedcontents|assistants)|[/:](?:count|input|compute)[_-]?tokens(?::rawpredict)?)$/;
+  /(?:\/(?:api\/(?:show|create|pull|push|copy|blobs\/.*)|(?:de)?tokenize|apply-template|(?:completions|messages|responses)\/(?:de)?render|embed\w*|moderations|classify|score|pooling|rerank(?:ing)?|cachedcontents|assistants)|[/:](?:count|input|compute)[_-]?tokens(?::rawpredict)?)$/;
 /** What a model wrote while nobody was connected. */
 const FETCHING_ROUTE = /\/(?:responses|interactions)\/([^/]+)$|\/batches\/[^/]+\/results$/i;
 const PROMPT_KEYS = ['messages', 'prompt', 'inputs', 'text_input'];

@@ -8,6 +8,8 @@ import { isGatewayError, type Upstream, upstreamFor } from './upstream/upstream.
 
 type Controller = Dispatcher.DispatchController;
 
+/** Codex searches the web through its provider. We cannot read the reply, but stops and budgets hold the request. */
+const CODEX_SEARCH = /^(?:\/v1|\/backend-api\/codex)?\/alpha\/search$/;
 const SUPERSEDED = new Error('the request is sent again');
 
 /**
@@ -19,8 +21,9 @@ export class Forwarding {
   /** The proxy asked for a usage chunk that the client did not. */
   askedForUsage = false;
   readonly #exchange: Exchange<SentRequest>;
-  /** A route that we cannot read gets no key of ours and no fallback, and its reply may be compressed. */
+  /** A route that we cannot read gets no fallback, and its reply may be compressed. */
   readonly #isRead: boolean;
+  readonly lendsKey: boolean;
   readonly #fallbacks: Upstream[];
   /** A fallback at any other origin gets none of the client's credentials. */
   readonly #firstOrigin: string;
@@ -30,6 +33,7 @@ export class Forwarding {
     this.#exchange = exchange;
     this.upstream = exchange.upstream ?? upstreamFor(listener.upstreams, request.routingModel);
     this.#isRead = exchange.kind.name !== 'unread';
+    this.lendsKey = this.#isRead || CODEX_SEARCH.test(exchange.target.path);
     this.#firstOrigin = this.upstream.origin;
     this.#fallbacks = (this.#isRead ? this.upstream.fallbacks : []).filter(
       ({ priceContext }) => !context.mustBeFree || isFree(listener.services.pricing, request.model, priceContext),
@@ -47,6 +51,8 @@ export class Forwarding {
     const bytes = edited ?? body.raw;
     const { origin, path, headers } = this.address();
     if (this.#isRead) headers['accept-encoding'] = 'identity';
+    // With this header, llama.cpp generates on after we hang up, and replays the whole reply to whoever asks.
+    if (context.enforcing) delete headers['x-conversation-id'];
     if (raw.method !== 'GET') headers['content-length'] = String(bytes.length);
     if (edited || !body.isEncoded) delete headers['content-encoding'];
     this.askedForUsage = withUsage;
@@ -92,7 +98,7 @@ export class Forwarding {
   /** Where the request goes now, and with what headers. */
   address(): ReturnType<typeof addressTo> {
     const isDiverted = this.upstream.origin !== this.#firstOrigin;
-    return addressTo(this.upstream, this.#exchange, { lendKey: this.#isRead, isDiverted });
+    return addressTo(this.upstream, this.#exchange, { lendKey: this.lendsKey, isDiverted });
   }
 
   #fallBack(cause: string): boolean {

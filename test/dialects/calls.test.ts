@@ -162,6 +162,11 @@ describe('Responses calls', () => {
     });
   });
 
+  it('include a request to approve an MCP tool, which runs once the client agrees', () => {
+    const item = { type: 'mcp_approval_request', id: 'mcpr_1', name: 'drop_table', arguments: '{}' };
+    expect(heldCalls('responses', [done(item), completed(item)])).toEqual(['drop_table {}']);
+  });
+
   it('are unreadable when arguments come for no item', () => {
     expect(readWhole('responses', [more('{}')], HOLD)).toMatchObject({ passed: '', unreadable: true });
   });

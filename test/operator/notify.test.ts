@@ -78,6 +78,15 @@ test('a thousand stops make one message, which is sent before the proxy ends', a
   expect(texts()[0]).toContain('980 more');
 });
 
+test("long notices are spread over messages that are within Discord's limit, and none is lost", async () => {
+  const { proxy, texts, said, stop } = await notifying();
+  const sessions = Array.from({ length: 20 }, (_, n) => `s${n}-${(n === 0 ? '&' : 'x').repeat(n === 0 ? 700 : 60)}`);
+  for (const session of sessions) stop(session);
+  await proxy.close();
+  expect(Math.max(...texts().map(({ length }) => length))).toBeLessThanOrEqual(2000);
+  expect(said().match(/^\[uhaa\] Session s\d+/gm)).toEqual(sessions.map((_, n) => `[uhaa] Session s${n}`));
+});
+
 test('a webhook that hangs delays neither a request nor the end', async () => {
   const { hook, proxy, stop } = await notifying();
   hook.script = () => {};

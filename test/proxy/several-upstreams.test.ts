@@ -88,7 +88,7 @@ it('embeddings pass when observing, and what enforcing would have refused is rec
     .toMatchObject([{ rule: 'model_not_allowed', effect: 'would_refuse', evidence: { model: 'org/big' } }]);
 });
 
-it("an upstream's key is lent to governed routes, model lists and embeddings, and to nothing else", async () => {
+it("an upstream's key is lent to governed routes, model lists, embeddings and Codex's search, and to nothing else", async () => {
   const hosted = await serving();
   const proxy = await startTestProxy(
     { upstreams: [{ name: 'hosted', url: hosted.url, key_env: 'KEY' }] },
@@ -100,6 +100,7 @@ it("an upstream's key is lent to governed routes, model lists and embeddings, an
     'GET /v1/models',
     'GET /v1/files%2f..%2fmodels',
     'POST /v1/keys;/..;/embeddings',
+    'POST /v1/alpha/search',
   ];
   const others = [
     `GET ${CHAT}`,
@@ -109,13 +110,50 @@ it("an upstream's key is lent to governed routes, model lists and embeddings, an
     'DELETE /v1/models/x',
     'GET /v1/models/../keys',
     'POST /v1/messages/batches',
+    'POST /v1/keys;/..;/alpha/search',
   ];
   for (const line of [...lent, ...others]) {
     const [method, path = ''] = line.split(' ');
     await send(proxy.url, path, { method, body: method === 'POST' ? chatBody() : undefined });
   }
   const withKey = hosted.received.filter(({ headers }) => JSON.stringify(headers).includes(KEY));
-  expect(withKey.map(({ url }) => url)).toEqual([CHAT, '/v1/embeddings', '/v1/models', '/v1/models', '/v1/embeddings']);
+  expect(withKey.map(({ url }) => url)).toEqual([
+    CHAT,
+    '/v1/embeddings',
+    '/v1/models',
+    '/v1/models',
+    '/v1/embeddings',
+    '/v1/alpha/search',
+  ]);
+});
+
+it('a provider that wants the key on a route that is not lent it is answered for, with the reason', async () => {
+  const hosted = await startModelServer((_received, response) => response.writeHead(401).end('Wrong key.'));
+  const proxy = await startTestProxy(
+    { upstreams: [{ name: 'hosted', url: hosted.url, key_env: 'KEY' }] },
+    { env: { KEY } },
+  );
+  const body = chatBody();
+  const notLent = [
+    await send(proxy.url, '/v1/conversations', { body: '{}' }),
+    await send(proxy.url, '/v1/messages/count_tokens', { body }),
+    await send(proxy.url, '/v1/responses/resp_1'),
+    await send(proxy.url, '/v1/realtime', { headers: { connection: 'upgrade', upgrade: 'websocket' } }),
+  ];
+  for (const { status, json } of notLent) expect([status, json().error.code]).toEqual([403, 'key_not_lent']);
+  const lent = [await send(proxy.url, CHAT, { body }), await send(proxy.url, '/v1/models')];
+  for (const { status, text } of lent) expect([status, text]).toEqual([401, 'Wrong key.']);
+});
+
+it("Anthropic's OAuth token goes only as a bearer", async () => {
+  const hosted = await serving();
+  const proxy = await startTestProxy(
+    { upstreams: [{ name: 'hosted', url: hosted.url, key_env: 'KEY' }] },
+    { env: { KEY: 'sk-ant-oat01-token' } },
+  );
+  await send(proxy.url, '/v1/messages', { body: chatBody(), headers: { 'anthropic-version': '2023-06-01' } });
+  const [{ headers }] = hosted.received;
+  expect([headers.authorization, headers['x-api-key']]).toEqual(['Bearer sk-ant-oat01-token', undefined]);
 });
 
 it("an Anthropic client's request carries the key where Anthropic reads it", async () => {

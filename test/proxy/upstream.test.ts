@@ -62,6 +62,10 @@ it.each([
   ['/api/v1', [`/api${CHAT}`, `/api${CHAT}`, '/api/v1/models', '/api/api/tags']],
   ['/llm', [`/llm${CHAT}`, '/llm/chat/completions', '/llm/v1/models', '/llm/api/tags']],
   [
+    '/backend-api/codex',
+    ['chat/completions', 'chat/completions', 'models', 'api/tags'].map((route) => `/backend-api/codex/${route}`),
+  ],
+  [
     '/v1beta/openai',
     [
       '/v1beta/openai/chat/completions',
@@ -76,6 +80,16 @@ it.each([
   for (const path of [CHAT, '/chat/completions']) await send(proxy.url, path, { body });
   for (const path of ['/v1/models', '/api/tags']) await send(proxy.url, path);
   expect(model.received.map(({ url }) => url)).toEqual(expected);
+});
+
+it.each([
+  ['enforce', undefined],
+  ['observe', 'chat-1'],
+])('in %s mode, llama.cpp gets %s as the id under which it would replay a reply', async (mode, id) => {
+  const model = await startModelServer(sayOk);
+  const proxy = await startTestProxy({ mode, upstream: model.url });
+  await send(proxy.url, CHAT, { body, headers: { 'X-Conversation-Id': 'chat-1' } });
+  expect(model.received.map(({ headers }) => headers['x-conversation-id'])).toEqual([id]);
 });
 
 it('logs an outage and its end once each, and shows both in health', async () => {

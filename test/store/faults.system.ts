@@ -5,6 +5,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { ledgerFile } from '../../src/store/home.ts';
 import { openStore } from '../../src/store/open.ts';
 import { fleetSummary } from '../../src/store/sql/read-fleet.ts';
+import { scratchHome, uhaa } from '../support/cli.ts';
 import { decision, ledgerAt, newHome, openedLedger, request, session, storeAt, write } from './fixtures.ts';
 import { countedOnce, spawnWriter } from './process.contract.ts';
 
@@ -161,4 +162,15 @@ describe('the home', () => {
     expect(ledgerAt({ home }).digestKey).toBe(digestKey);
     expect(ledgerAt({ home: newHome() }).digestKey).not.toBe(digestKey);
   });
+});
+
+it('a machine for which libsql has no build is told so, and offered PostgreSQL', async () => {
+  const preload = join(scratchHome(), 'arm.cjs');
+  writeFileSync(
+    preload,
+    "Object.defineProperty(process, 'arch', { value: 'arm64' === process.arch ? 'x64' : 'arm64' });",
+  );
+  const { code, stderr } = await uhaa(['keys', 'add', 'someone'], { env: { NODE_OPTIONS: `--require "${preload}"` } });
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/libsql.*has no build.*PostgreSQL/)]);
+  expect(stderr).not.toContain('permissions');
 });

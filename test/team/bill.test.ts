@@ -282,3 +282,18 @@ it('a burst of embeddings keeps to a daily cap, and a kill stops them', async ()
   await commandsAt(other.proxy).run('kill', 'embeddings', '--reason', 'enough');
   await expect.poll(() => answerOf(other.proxy.url, {}, { model: 'e' }, '/v1/embeddings')).toBe('manual_kill');
 });
+
+it.each([
+  ['ultrafast', 9, true],
+  ['default', 1.5, false],
+  ['yet-to-be-invented', 1.5, true],
+])('the tier %s costs $%d, and is marked if that is an estimate', async (service_tier, usd, estimated) => {
+  const { charge } = await billing(chat(counts(100_000, 10_000), { service_tier }));
+  expect(await charge('gpt-6-astra')).toMatchObject({ usd: expect.closeTo(usd), usage: { estimated } });
+});
+
+it("Ollama's cached input has the cached price", async () => {
+  const reply = { message: { content: 'ok' }, done: true, prompt_eval_count: 1e6, prompt_eval_cached_count: 900_000 };
+  const { charge } = await billing(reply, { config: { prices: { mine: { input: 1, cached: 0.1, output: 0 } } } });
+  expect((await charge('mine', '/api/chat')).usd).toBeCloseTo(0.19);
+});

@@ -1,5 +1,4 @@
 import { readFileSync } from 'node:fs';
-import { connect } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
@@ -67,25 +66,28 @@ describe('a fallback', () => {
 
 it('HTTP_PROXY carries hosted upstreams and the webhook, and never a local address', async () => {
   const [model, gateway] = [await working(), await working()];
-  const tunnels: string[] = [];
-  gateway.server.on('connect', ({ url }, client) => {
-    tunnels.push(url ?? '');
-    const server = connect(model.port, '127.0.0.1', () => client.write('HTTP/1.1 200 OK\r\n\r\n'));
-    for (const end of [client, server]) end.on('error', () => {});
-    client.pipe(server).pipe(client);
-  });
+  // Like Squid, this proxy makes no tunnel to port 80.
+  gateway.script = (received, ...rest) => model.script({ ...received, url: new URL(received.url).pathname }, ...rest);
+  const proxied = () => gateway.received.map(({ url }) => url);
   const upstreams = [
     { name: 'local', url: model.url, models: ['tiny'] },
     { name: 'hosted', url: 'http://models.invalid' },
   ];
   const config = { mode: 'enforce', upstreams, notify: 'http://hooks.invalid/x', policy: { budget: { tokens: 1 } } };
   const proxy = await startTestProxy(config, { env: { HTTP_PROXY: gateway.url.replace('http://', '') } });
-  expect([await answerOf(proxy.url), tunnels]).toEqual([200, []]);
+  expect([await answerOf(proxy.url), proxied()]).toEqual([200, []]);
   const hosted = () => answerOf(proxy.url, { 'x-uhaa-session': 's' }, { ...HELLO, model: 'big' });
   expect([await hosted(), await hosted()]).toEqual([200, 'token_runaway']);
-  await expect.poll(() => tunnels).toEqual(['models.invalid:80', 'hooks.invalid:80']);
+  await expect.poll(proxied).toEqual(['http://models.invalid/v1/chat/completions', 'http://hooks.invalid/x']);
   expect((await (await fetch(`${proxy.url}/_uhaa/health`)).json()).status).toBe('ok');
   await proxy.close();
+});
+
+it('an upstream behind HTTP_PROXY is given limits.timeout', async () => {
+  const gateway = await startModelServer(() => {});
+  const config = { upstream: 'http://models.invalid', limits: { timeout: '50ms' } };
+  const proxy = await startTestProxy(config, { env: { HTTP_PROXY: gateway.url } });
+  expect(await answerOf(proxy.url)).toBe(504);
 });
 
 it("Azure's routes get the key as api-key", async () => {

@@ -29,7 +29,13 @@ const SAMPLE = { input_tokens: 100_000, output_tokens: 10_000 };
 // The library has no rates for these. Anthropic's fast mode costs six times as much on Opus 4.6 and 4.7, and twice since.
 const FAST_MODE = { early: 6, later: 2 };
 const US_ONLY = 1.1;
-const PRIORITY_GUESS = 2;
+/** How many times the standard price a tier costs, where the library has no rates for it. Any other is taken as standard. */
+const TIER_GUESSES = new Map([
+  ['priority', 2],
+  ['fast', 2],
+  ['ultrafast', 6],
+]);
+const STANDARD_TIER = /^(?:default|auto|standard|on_demand)$/;
 
 /** The bundled prices. It is loaded at first use, so those who run only local models never pay for that. */
 export class Catalogue {
@@ -78,8 +84,8 @@ export class Catalogue {
       this.#price(listing, { ...this.#details(run), ...totals }, tier) ?? this.#price(listing, totals, tier);
     const usd = priced(serviceTier);
     if (usd === undefined) return undefined;
-    if ((serviceTier === 'priority' || serviceTier === 'fast') && usd === priced()) {
-      return { usd: usd * PRIORITY_GUESS, isEstimate: true };
+    if (serviceTier && !STANDARD_TIER.test(serviceTier) && usd === priced()) {
+      return { usd: usd * (TIER_GUESSES.get(serviceTier) ?? 1), isEstimate: true };
     }
     const { speed, inference_geo: region } = runs[0]?.report?.fields ?? {};
     const fast = speed === 'fast' ? FAST_MODE[/4[.-][67]/.test(listing.id) ? 'early' : 'later'] : 1;

@@ -9,6 +9,8 @@ import { createDispatcher } from '../../proxy/upstream/dispatcher.ts';
 
 const MAX_LINES = 20;
 const MAX_LINE_LENGTH = 800;
+/** Discord takes Slack's format, but refuses a longer message. */
+const MAX_MESSAGE_LENGTH = 2000;
 const TIMEOUT_MS = 5000;
 const ATTEMPTS = 3;
 const LONGEST_WAIT_MS = 10 * 60_000;
@@ -54,17 +56,20 @@ export class Webhook {
     // Leaves the request's path.
     await sleep(0);
     for (let gapMs = GAP_MS.first; this.#lines.length > 0; gapMs = Math.min(gapMs * 2, GAP_MS.longest)) {
-      await this.#deliver(await this.#takeText());
+      for (const [index, text] of inMessages(await this.#takeLines()).entries()) {
+        if (index > 0) await this.#pause(GAP_MS.first);
+        await this.#deliver(text);
+      }
       await this.#pause(gapMs);
     }
     this.#sending = undefined;
   }
 
-  async #takeText(): Promise<string> {
+  async #takeLines(): Promise<string[]> {
     const more = this.#leftOut > 0 ? [`…and ${this.#leftOut} more. See \`uhaa fleet\`.`] : [];
     this.#leftOut = 0;
     const lines = await Promise.all(this.#lines.splice(0).map((line) => line()));
-    return [...lines, ...more].map((line) => `[uhaa] ${escapeForSlack(printable(line, MAX_LINE_LENGTH))}`).join('\n');
+    return [...lines, ...more].map((line) => `[uhaa] ${escapeForSlack(printable(line, MAX_LINE_LENGTH))}`);
   }
 
   async #deliver(text: string): Promise<void> {
@@ -110,6 +115,17 @@ export class Webhook {
   #pause(ms: number): Promise<void> {
     return sleep(ms, undefined, { signal: this.#closing.signal, ref: false }).catch(() => {});
   }
+}
+
+function inMessages(lines: readonly string[]): string[] {
+  const messages: string[] = [];
+  for (const line of lines) {
+    const last = messages.at(-1);
+    if (last && `${last}\n${line}`.length <= MAX_MESSAGE_LENGTH) messages[messages.length - 1] = `${last}\n${line}`;
+    // Escaping can make even one line too long.
+    else messages.push(line.slice(0, MAX_MESSAGE_LENGTH));
+  }
+  return messages;
 }
 
 /** `Retry-After` is in seconds, or a date. */

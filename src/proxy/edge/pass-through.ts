@@ -92,7 +92,11 @@ async function passOn(incoming: Incoming, fastifyReply: FastifyReply, halts: Hal
     onResponse: (_request, _reply, answer) => {
       fastifyReply.hijack();
       upstream.answered(answer.statusCode);
-      relay(incoming, upstream, answer as unknown as UpstreamResponse);
+      const failure = lendKey ? undefined : upstream.missedKey(answer.statusCode);
+      const response = answer as unknown as UpstreamResponse;
+      if (!failure) return relay(incoming, upstream, response);
+      response.stream.on('error', () => {}).destroy();
+      reply.fail(failure);
     },
     onError: (_reply, { error: { cause } }) => {
       fastifyReply.hijack();

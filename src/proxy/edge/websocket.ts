@@ -83,8 +83,12 @@ function connect(incoming: Incoming): void {
   listener.dispatcher.dispatch(options, {
     onRequestStart: (source) => reply.raw.once('close', () => source.abort(new Error('the client left'))),
     onRequestUpgrade: (_source, _status, headers, server) => join(raw.socket, server, headers),
-    onResponseStart: (_source, status, headers) => reply.start(status, headersForClient(headers, upstream)),
-    onResponseData: (_source, chunk) => reply.raw.write(chunk),
+    onResponseStart(_source, status, headers) {
+      const failure = upstream.missedKey(status);
+      if (failure) reply.fail(failure);
+      else reply.start(status, headersForClient(headers, upstream));
+    },
+    onResponseData: (_source, chunk) => reply.isOver || reply.raw.write(chunk),
     onResponseEnd: () => reply.raw.end(),
     onResponseError: (_source, error) => reply.isOver || reply.fail(upstream.failed(error)),
   });

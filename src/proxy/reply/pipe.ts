@@ -41,7 +41,9 @@ export function pipeReply(exchange: Exchange<SentRequest>): Promise<Piped> {
       },
       onResponseStart(_source, status, given) {
         headers = status < 300 ? given : undefined;
-        if (!reply.isOver) reply.start(status, headersForClient(given, forwarding.upstream));
+        const failure = forwarding.lendsKey ? undefined : forwarding.upstream.missedKey(status);
+        if (failure) reply.fail(failure);
+        else if (!reply.isOver) reply.start(status, headersForClient(given, forwarding.upstream));
       },
       onResponseData(source, chunk) {
         if (start.length < EDGE_BYTES) start += chunk.toString('latin1', 0, EDGE_BYTES);

@@ -17,7 +17,11 @@ export function createDispatcher(timeoutMs: number, proxy?: OutboundProxy): Disp
         keepAliveTimeout: String(origin).startsWith('https:') ? 4000 : 900,
       }),
   });
-  return proxy ? new Proxying(direct, { ...timeouts, ...proxy }) : direct;
+  if (!proxy) return direct;
+  // Proxies such as Squid tunnel only to port 443, so plain HTTP goes as an ordinary proxied request. undici leaves the
+  // timeouts out of the pool that it makes for those.
+  const factory = (origin: string | URL, options: object): Dispatcher => new Pool(origin, { ...options, ...timeouts });
+  return new Proxying(direct, { ...proxy, factory, proxyTunnel: false });
 }
 
 /** Local addresses are never sent to the proxy, whatever `NO_PROXY` says. */

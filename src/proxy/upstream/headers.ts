@@ -73,7 +73,8 @@ export function headersForUpstream(
   else headers.authorization = `Bearer ${key}`;
   // Azure takes a bearer for an Entra token, which is a JWT.
   if (isAzures && !key.startsWith('eyJ')) headers['api-key'] = key;
-  if (from['anthropic-version'] !== undefined) headers['x-api-key'] = key;
+  // Anthropic tries this header first, and does not take an OAuth token in it.
+  if (from['anthropic-version'] !== undefined && !key.startsWith('sk-ant-oat')) headers['x-api-key'] = key;
   return headers;
 }
 

@@ -99,7 +99,8 @@ export class Upstream {
   pathFor(path: string): string {
     const base = this.#base;
     if (base === '' || path.startsWith(`${base}/`)) return path;
-    const isVersioned = /\/v\d[^/]*(?:\/|$)/.test(base);
+    // ChatGPT has its routes directly under `/backend-api/codex`, which so takes the place of a version.
+    const isVersioned = /\/v\d[^/]*(?:\/|$)|\/backend-api\/codex$/.test(base);
     const version = GOOGLE_VERSION.exec(path)?.[0];
     if (version) {
       // The client's version takes the place of one that ends the URL, as the two may have different fields.
@@ -122,6 +123,15 @@ export class Upstream {
     if (this.#fault !== null) this.#log.info({ upstream: this.settings.name }, `${this.origin} is answering again`);
     this.#fault = null;
     this.#failedAt = isGatewayError(status) ? performance.now() : Number.NEGATIVE_INFINITY;
+  }
+
+  /** For a request that was not lent this upstream's key. Its own answer would send the user looking for a wrong key. */
+  missedKey(status: number): Failure | undefined {
+    if (this.settings.key === undefined || (status !== 401 && status !== 403)) return undefined;
+    const message =
+      `The upstream ${this.settings.name} turned this request down, and it was sent with no key. The proxy lends the key in ` +
+      'key_env only for generation that it can read, embeddings and model lists. For this route, call the provider with a key of your own.';
+    return new Failure(403, 'key_not_lent', message);
   }
 
   /** Explains a failed exchange to the client, and to the log once for each outage. */

@@ -1,6 +1,6 @@
 // What an agent's own files, and the agent itself, say about its set-up.
-import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
+import spawn from 'cross-spawn';
 import { type ParseError, parse as parseJsonc } from 'jsonc-parser';
 import { errorCode, UsageError, UserError } from '../../base/errors.ts';
 import type { Environment } from '../../config/sources.ts';
@@ -10,6 +10,7 @@ export type Fields = Readonly<Record<string, unknown>>;
 
 /** Long enough for a launcher such as `npx` to download the agent first. */
 const ANSWER_MS = 120_000;
+const LONGEST_ANSWER = 64 * 1024 ** 2;
 
 export function fieldsAt(value: unknown, ...path: string[]): Fields {
   const found = valueAt(value, path);
@@ -66,12 +67,28 @@ export function ask(
   ...args: string[]
 ): Promise<ProgramOutput> {
   const [command, ...lead] = program;
-  const options = { env, timeout: ANSWER_MS, killSignal: 'SIGKILL', maxBuffer: 64 * 1024 ** 2 } as const;
+  // On Windows, npm installs a program as a `.cmd` file, which Node will not start by itself.
+  const child = spawn(command, [...lead, ...args], { env, stdio: ['ignore', 'pipe', 'pipe'] });
+  const output = { stdout: '', stderr: '' };
   return new Promise((resolve) => {
-    const child = execFile(command, [...lead, ...args], options, (error, stdout, stderr) =>
-      resolve({ found: errorCode(error) !== 'ENOENT', ok: !error, stdout, stderr }),
-    );
-    child.stdin?.end();
+    const end = (ok: boolean, error?: Error): void => {
+      clearTimeout(timer);
+      resolve({ found: errorCode(error) !== 'ENOENT', ok, ...output });
+    };
+    // A process that it started may keep its output open after it has been ended.
+    const giveUp = (): void => {
+      child.kill('SIGKILL');
+      child.stdout?.destroy();
+      child.stderr?.destroy();
+    };
+    const timer = setTimeout(giveUp, ANSWER_MS);
+    for (const name of ['stdout', 'stderr'] as const) {
+      child[name]?.setEncoding('utf8').on('data', (text: string) => {
+        output[name] += text;
+        if (output[name].length > LONGEST_ANSWER) giveUp();
+      });
+    }
+    child.on('error', (error) => end(false, error)).on('close', (code) => end(code === 0));
   });
 }
 

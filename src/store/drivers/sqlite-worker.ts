@@ -11,11 +11,20 @@ export type WorkerJob =
 export type WorkerReply =
   { readonly result: unknown } | { readonly failure: { readonly code: string; readonly message: string } };
 
-const Sqlite: typeof Libsql = createRequire(import.meta.url)('libsql');
 const file: string = workerData;
 // libsql frees a statement late, so each is prepared once. The texts are ours, and few.
 const prepared = new Map<string, Libsql.Statement>();
 let opened: { readonly connection: Libsql.Database; readonly inode: number } | undefined;
+
+/** libsql is a native module, and has no build for some machines, such as Windows on Arm. */
+function loadSqlite(): typeof Libsql {
+  try {
+    return createRequire(import.meta.url)('libsql');
+  } catch (error) {
+    const [message] = (error as Error).message.split('\n');
+    throw Object.assign(new Error(message), { code: 'NO_BUILD' });
+  }
+}
 
 function statementFor(connection: Libsql.Database, text: string): Libsql.Statement {
   const statement = prepared.get(text) ?? connection.prepare(text);
@@ -44,7 +53,7 @@ function transact(connection: Libsql.Database, statements: readonly Sql[]): bool
 }
 
 function perform(job: WorkerJob): unknown {
-  opened ??= { inode: statSync(file).ino, connection: new Sqlite(file) };
+  opened ??= { inode: statSync(file).ino, connection: new (loadSqlite())(file) };
   if (job.kind === 'read') return statementFor(opened.connection, job.query.text).all(bound(job.query));
   // SQLite would go on writing to a file that has been deleted.
   if (statSync(file).ino !== opened.inode) throw new Error('the file was replaced');

@@ -140,6 +140,12 @@ export class SqliteDatabase implements Database {
 
   #explain(code: string, message: string): StoreError {
     const ledger = `The ledger ${this.place}`;
+    if (code === 'NO_BUILD') {
+      return new StoreError(
+        'unreachable',
+        `${ledger} cannot be opened, because libsql, the SQLite library, has no build installed for ${process.platform} on ${process.arch} (${message}). To keep the ledger in PostgreSQL instead, set store to its URL.`,
+      );
+    }
     if (isLocked(code)) {
       return new StoreError('blocked', `${ledger} is locked by another program. Close that program's transaction.`);
     }
