@@ -30,6 +30,8 @@ export const ollamaGenerate: Dialect = {
       history: promptHistory(body, 'prompt'),
       outputLimits: outputLimits(body),
       onlyLoads: !body.hasText('prompt') && !body.hasText('suffix'),
+      // The client would keep the reply's `context` as its history, and only the server can make one.
+      keepsReplyAsHistory: () => body.list('context').count > 0,
     };
   },
   writer: () => new OllamaWriter((response) => ({ response })),

@@ -51,8 +51,8 @@ export interface OwnFacts {
   readonly conversationId?: string | undefined;
   /** The server keeps the reply, so a later request can name it or its items by their ids. */
   readonly isStored?: boolean;
-  /** Whether it asks for a summary in a way that its turns do not show. */
-  readonly compacts?: () => boolean;
+  /** Whether the reply takes the place of the client's history, as a summary does, where the turns do not show that. */
+  readonly keepsReplyAsHistory?: () => boolean;
   /** False where a streamed reply carries usage only on request, and this one did not ask. */
   readonly streamsUsage?: boolean;
   readonly onlyLoads?: boolean;

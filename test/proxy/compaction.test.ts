@@ -45,6 +45,11 @@ describe('a refusal is an error that is not retried', () => {
   ])('for a summary that is asked for %s', async (_how, path, body, headers) => {
     expect(await refusalOf(path, body, headers)).toEqual([400, 'false']);
   });
+
+  it("for a client whose history is the context of Ollama's last reply", async () => {
+    expect(await refusalOf('/api/generate', { prompt: 'hi', context: [1, 2] })).toEqual([400, 'false']);
+    expect(await refusalOf('/api/generate', { prompt: 'hi', context: [] })).toEqual([200, null]);
+  });
 });
 
 describe('a refusal is a message', () => {

@@ -29,7 +29,7 @@ function readRequest(body: Body): OwnFacts {
     outputLimits: [body.value('max_tokens')],
     isStored: thread !== undefined,
     previousReplyId: thread?.string('previous_message_id') || undefined,
-    compacts: () => isObject(body.value('compaction')) || asksForSummary(lastUserText(list)),
+    keepsReplyAsHistory: () => isObject(body.value('compaction')) || asksForSummary(lastUserText(list)),
   };
 }
 

@@ -48,7 +48,7 @@ export class DialectRequest implements RequestFacts {
   /** Made to the body wherever it is sent. */
   readonly #edits: readonly Edit[];
   readonly #form: Pick<Asked, 'framing' | 'isEnveloped' | 'streamsUsage' | 'isStored'>;
-  readonly #compacts: (() => boolean) | undefined;
+  readonly #keepsReplyAsHistory: (() => boolean) | undefined;
   #offered: Map<string, ListedTool> | undefined;
   #firstFound: ListedTool | undefined;
 
@@ -73,7 +73,7 @@ export class DialectRequest implements RequestFacts {
     this.conversationId = own.conversationId;
     const { framing = dialect.framing, streamsUsage = true, isStored = false } = own;
     this.#form = { framing, isEnveloped: own.enveloped !== undefined, streamsUsage, isStored };
-    this.#compacts = own.compacts;
+    this.#keepsReplyAsHistory = own.keepsReplyAsHistory;
 
     this.#toolLists = [own.tools ?? body.list('tools'), body.list('functions')];
     this.#addedTools = own.addedTools;
@@ -122,7 +122,7 @@ export class DialectRequest implements RequestFacts {
 
   /** Whether the client will show a refusal that comes as a message, and can safely send it back. */
   takesMessage(replaced = this.readReply()): boolean {
-    return !this.#wantsSummary() && replaced.fits();
+    return !this.#replacesHistory() && replaced.fits();
   }
 
   /** The refusal as an assistant message, streamed if and only if the request was. */
@@ -140,7 +140,7 @@ export class DialectRequest implements RequestFacts {
       // A server that keeps the history has the model's own call there, and would not know ours.
       if (this.previousReplyId !== undefined || this.conversationId !== undefined) return undefined;
       // A call is no summary, unless the model itself answered with one.
-      if (!replaced && this.#wantsSummary()) return undefined;
+      if (!replaced && this.#replacesHistory()) return undefined;
       const reply = replaced?.asReplaced();
       const recent = Array.from({ length: SPECIMEN_TURNS }, (_, age) => this.turn(age));
       const said = recent.filter((turn) => turn?.role === 'assistant');
@@ -184,9 +184,9 @@ export class DialectRequest implements RequestFacts {
   }
 
   /** An agent that compacts takes whatever comes back for the summary, and drops its history. */
-  #wantsSummary(): boolean {
+  #replacesHistory(): boolean {
     const newest = this.#history.turn(0);
-    if (this.#compacts?.() || (newest?.role === 'person' && asksForSummary(newest.text))) return true;
+    if (this.#keepsReplyAsHistory?.() || (newest?.role === 'person' && asksForSummary(newest.text))) return true;
     // A summariser's instructions say so in their first line. Those for ordinary work may too, but come with tools.
     const [role = ''] = this.offersTools ? [] : this.#conversation.prompt().split('\n', 1);
     return asksForSummary(role);

@@ -15,7 +15,7 @@ export function readResponsesRequest(body: Body, { path }: RequestUrl): OwnFacts
     previousReplyId,
     conversationId,
     isStored: body.value('store') !== false || Boolean(previousReplyId ?? conversationId),
-    compacts: () => /\/compact$/i.test(path) || body.list('input').fromEnd(0)?.type === 'compaction_trigger',
+    keepsReplyAsHistory: () => /\/compact$/i.test(path) || body.list('input').fromEnd(0)?.type === 'compaction_trigger',
   };
 }
 
