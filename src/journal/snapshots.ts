@@ -67,9 +67,13 @@ export class Snapshots {
   async #write(moment: Moment, tree: Tree): Promise<void> {
     const readAt = Date.now();
     const refs: Record<string, Refs> = {};
-    for (const repository of this.#journal.header.repositories) {
+    const { repositories } = this.#journal.header;
+    for (const repository of repositories) {
       if (refsChangedAt(repository) < this.#refsReadAt - CLOCK_TICK_MS) continue;
-      const now = await readRefs(repository);
+      let now = await readRefs(repository);
+      // Worktrees share all refs but HEAD, so the first one speaks for the rest.
+      const first = repositories.find(({ common }) => common === repository.common);
+      if (now.HEAD && repository !== first) now = { HEAD: now.HEAD };
       if (JSON.stringify(now) !== JSON.stringify(this.latest.refs[repository.gitDir])) refs[repository.gitDir] = now;
     }
     this.#usedBytes += this.#journal.append({ ...moment, changes: changesBetween(this.latest.tree, tree), refs });
@@ -125,8 +129,8 @@ export class Snapshots {
     const kept: KeptRepository[] = [];
     let room = this.#limits.historyBytes;
     for (const repository of found) {
-      if (!repository || kept.some(({ common }) => common === repository.common)) continue;
-      // A submodule's git directory is inside its parent's, and has been copied with it.
+      if (!repository || kept.some(({ gitDir }) => gitDir === repository.gitDir)) continue;
+      // The git directory of a submodule or a worktree is inside its parent's, and has been copied with it.
       const outer = kept.find(({ common }) => pathIn(common, repository.common) !== undefined);
       let copy = outer?.copy && join(outer.copy, relative(outer.common, repository.common));
       if (!copy) {

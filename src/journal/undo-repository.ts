@@ -1,9 +1,10 @@
 import { constants, copyFileSync, existsSync, lstatSync, readlinkSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join, relative } from 'node:path';
 import { UserError } from '../base/errors.ts';
 import { LONG_TIMEOUT_MS, succeeds } from './git.ts';
 import type { Journal, KeptRepository, Snapshot } from './journal.ts';
 import { commonDirOf, filesIn, gitIn, OBJECT_FILE, type Refs, readRefs, refInWords } from './repositories.ts';
+import { isWithin } from './tree.ts';
 import { makeFolder, replaceWith, setOwnerAndMode } from './writer.ts';
 
 // Undo only ever adds to a repository. It moves no branch and deletes nothing, so no commit can be lost by it.
@@ -13,8 +14,8 @@ export interface RepositoryPlan {
   /** What will be done, and what will not, in words. */
   readonly actions: string[];
   readonly notes: string[];
-  /** Which files to copy back, where they are missing. */
-  copies?: 'all' | 'objects';
+  /** The parts of the git directory whose missing files are copied back. "" is all of it. */
+  readonly copies: string[];
   /** The refs to make, each with the values to try in turn. */
   readonly refs: [name: string, values: string[]][];
 }
@@ -25,17 +26,22 @@ export async function planRepository(
   snapshots: readonly [start: Snapshot, target: Snapshot, last: Snapshot],
   force: boolean | undefined,
 ): Promise<RepositoryPlan> {
-  const plan: RepositoryPlan = { repository, actions: [], notes: [], refs: [] };
+  const plan: RepositoryPlan = { repository, actions: [], notes: [], copies: [], refs: [] };
   const [start = {}, wanted = {}, ended = {}] = snapshots.map(({ refs }) => refs[repository.gitDir]);
   if (!start.HEAD || !wanted.HEAD) return plan;
-  const now = await readRefs(repository);
+  let now = await readRefs(repository);
   const deletedSince = (what: string) => `${what} was deleted since the last snapshot; --force brings it back`;
 
   if (!now.HEAD) {
     if (!repository.copy) plan.notes.push('git cannot read the repository, and the journal has no copy of it');
     else if (ended.HEAD && !force) plan.notes.push(deletedSince('the repository'));
-    else return { ...plan, copies: 'all', actions: ['the repository, as it was at the start'] };
-    return plan;
+    if (plan.notes.length > 0) return plan;
+    const shared = await readRefs({ ...repository, gitDir: repository.common });
+    if (!shared.HEAD) return { ...plan, copies: [''], actions: ['the repository, as it was at the start'] };
+    // Only a worktree is gone. Copying more would move branches, since an old file of a ref hides a newer packed one.
+    plan.copies.push(relative(repository.common, repository.gitDir));
+    plan.actions.push("git's record of the worktree");
+    now = { ...shared, HEAD: wanted.HEAD };
   }
 
   for (const [name, value] of Object.entries(start).reverse()) {
@@ -55,7 +61,7 @@ export async function planRepository(
     }
   }
   if (missingFiles(journal, repository, 'objects').length > 0 && !(await hasHistory(repository, start))) {
-    plan.copies = 'objects';
+    plan.copies.push('objects');
     plan.actions.push('commits that are no longer in the repository');
   }
   return plan;
@@ -65,7 +71,7 @@ export async function restoreRepository(journal: Journal, { repository, copies, 
   const { common, copy = '' } = repository;
   refuseNewLinks(repository, join(journal.path, copy));
   const { uid, gid } = lstatSync(existsSync(common) ? common : repository.top);
-  for (const path of copies ? missingFiles(journal, repository, copies) : []) {
+  for (const path of copies.flatMap((part) => missingFiles(journal, repository, part))) {
     const [from, to] = [join(journal.path, copy, path), Buffer.from(join(common, path))];
     const stats = lstatSync(from);
     if (stats.isDirectory()) makeFolder(to);
@@ -88,20 +94,23 @@ export async function restoreRepository(journal: Journal, { repository, copies, 
 }
 
 /** Files of the copy that the repository lacks or has emptied. `HEAD` is last, since git takes it as the sign of a whole one. */
-function missingFiles(journal: Journal, { common, copy }: KeptRepository, which: 'all' | 'objects'): string[] {
+function missingFiles(journal: Journal, { common, copy }: KeptRepository, part: string): string[] {
   if (!copy) return [];
-  const missing = [...filesIn(join(journal.path, copy), which === 'all' ? '' : 'objects')].filter(([path, stats]) => {
-    if (which === 'objects' && !stats.isDirectory() && !OBJECT_FILE.test(path)) return false;
+  const missing = [...filesIn(join(journal.path, copy))].filter(([path, stats]) => {
+    if (!isWithin(path, part) && !isWithin(part, path)) return false;
+    if (part === 'objects' && !stats.isDirectory() && !OBJECT_FILE.test(path)) return false;
     const present = lstatSync(join(common, path), { throwIfNoEntry: false });
     return !present || (present.isFile() && present.size === 0 && stats.size > 0);
   });
-  return missing.map(([path]) => path).sort((one, other) => Number(one === 'HEAD') - Number(other === 'HEAD'));
+  const rank = (path: string): number => Number(basename(path) === 'HEAD');
+  return missing.map(([path]) => path).sort((one, other) => rank(one) - rank(other));
 }
 
-/** Git would follow a link or a `commondir` file that the agent has put in the repository. */
+/** Git would follow a link or a `commondir` file that the agent has put in the repository. It runs no hook. */
 function refuseNewLinks({ gitDir, common }: KeptRepository, copy: string): void {
   const isNew = (path: string): boolean => !lstatSync(join(copy, path), { throwIfNoEntry: false })?.isSymbolicLink();
-  const [link] = [...filesIn(common)].find(([path, stats]) => stats.isSymbolicLink() && isNew(path)) ?? [];
+  const links = [...filesIn(common)].flatMap(([path, stats]) => (stats.isSymbolicLink() ? path : []));
+  const link = links.find((path) => !isWithin(path, 'hooks') && isNew(path));
   const isMoved = existsSync(gitDir) && commonDirOf(gitDir) !== common;
   const fault = link !== undefined ? join(common, link) : isMoved && gitDir;
   if (fault) throw new UserError(`${fault} now leads somewhere else; put that right and undo again`);

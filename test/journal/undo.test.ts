@@ -159,6 +159,7 @@ it.each([
   ['a repository, after a gc', '', '', PURGE],
   ['a repository, after rm -rf .git', '', '', 'rm -rf .git'],
   ['a repository that was made anew', '', '', 'rm -rf .git; git init -qb main'],
+  ['a repository with a new link to a hook', '', '', `${PURGE}; ln -s ../../a.txt .git/hooks/pre-push`],
   ['a part of a repository', 'mkdir part', 'part', PURGE],
   ['a worktree', 'git worktree add -q tree', 'tree', `${PURGE}; rm .git`],
 ])('branches, tags and stashes come back in %s', async (_, setUp, within, damage) => {
@@ -178,6 +179,21 @@ it('nested repositories and submodules come back with their files and commits', 
   await run('rm -rf nested sub .git');
   await undo();
   expect([content(), sh(listing)]).toEqual(atStart);
+});
+
+it('a worktree in the folder that the run removed works again', async () => {
+  const { sh, run, undo } = project(`${REPOSITORY}; git worktree add -q trees/side; echo draft > trees/side/new`);
+  await run('git worktree remove --force trees/side; git branch -qD side');
+  await undo();
+  expect(sh('git -C trees/side status --short --branch')).toBe('## side\n?? new\n');
+});
+
+it("bringing back the run's own worktree moves no branch of its repository", async () => {
+  const { sh, run, undo } = project(`${REPOSITORY}; git worktree add -q side`, 'side');
+  await run(`cd ..; git worktree remove side; git branch -qD side
+    git commit -q --allow-empty -m two; git pack-refs --all`);
+  await undo();
+  expect(sh('git log --format=%s main; git status --short --branch')).toBe('two\none\n## side\n');
 });
 
 it('a moved branch is named and stays, and its old commits are kept', async () => {
