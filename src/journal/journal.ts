@@ -53,6 +53,8 @@ export interface Moment {
   readonly changes?: readonly Change[];
   /** By git directory, for those whose refs have changed. */
   readonly refs?: Readonly<Record<string, Refs>>;
+  /** By git directory, the branches that have just lost commits which they had at the start. */
+  readonly rewritten?: Readonly<Record<string, readonly string[]>>;
 }
 
 export interface Snapshot {

@@ -17,7 +17,16 @@ const GUTTED = { from: 200, share: 0.2 };
 /** What became of a file, or of a branch, tag or stash. */
 export interface ReportedChange {
   readonly path: string;
-  readonly change: 'added' | 'modified' | 'renamed' | 'deleted' | 'emptied' | 'gutted' | 'replaced' | 'moved';
+  readonly change:
+    | 'added'
+    | 'modified'
+    | 'renamed'
+    | 'deleted'
+    | 'emptied'
+    | 'gutted'
+    | 'replaced'
+    | 'moved'
+    | 'rewritten';
   /** It destroyed something that was there when the run started. */
   readonly isLoss: boolean;
   /** Set where undo cannot bring it back, because snapshots leave it out. */
@@ -61,10 +70,15 @@ export function reportOf(journal: Journal): Report {
   const hasSnapshots = moments[0]?.changes !== undefined;
   const none: Snapshot = { tree: new Map(), refs: {} };
   const [start, last] = hasSnapshots ? [journal.snapshot('start'), journal.snapshot('last')] : [none, none];
-  const describeRefs = (before: Moment['refs'] = {}, after: Moment['refs'] = {}): ReportedChange[] =>
+  const describeRefs = (
+    before: Moment['refs'] = {},
+    after: Moment['refs'] = {},
+    during: readonly Moment[],
+  ): ReportedChange[] =>
     journal.header.repositories.flatMap(({ top, gitDir }, index) => {
       const [atStart = {}, was = {}, now] = [start.refs[gitDir], before[gitDir], after[gitDir]];
-      return now ? refChanges(atStart, was, now, index === 0 ? '' : ` in ${top}`) : [];
+      const rewritten = during.flatMap((moment) => moment.rewritten?.[gitDir] ?? []);
+      return now ? refChanges(atStart, was, now, rewritten, index === 0 ? '' : ` in ${top}`) : [];
     });
 
   const tree = new Map(start.tree);
@@ -73,7 +87,7 @@ export function reportOf(journal: Journal): Report {
     // What a step did shows in the snapshot that follows it.
     const next = moments[index + 1];
     const files = fileChanges(start.tree, tree, next?.changes ?? []);
-    const git = describeRefs(refs, next?.refs);
+    const git = describeRefs(refs, next?.refs, next ? [next] : []);
     applyChanges(tree, next?.changes ?? []);
     Object.assign(refs, next?.refs);
     if (step === 'end' || (step === 'start' && files.length + git.length === 0)) return [];
@@ -96,7 +110,7 @@ export function reportOf(journal: Journal): Report {
     leftOut: leftOutOf(new Map([...start.tree, ...last.tree].filter(([, entry]) => whyLeftOut(entry)))),
     warnings,
     files: fileChanges(start.tree, start.tree, changesBetween(start.tree, last.tree)),
-    git: describeRefs(start.refs, last.refs),
+    git: describeRefs(start.refs, last.refs, moments),
     steps,
   };
 }
@@ -142,12 +156,14 @@ function changeOf(old: Entry | undefined, entry: Entry | null): ReportedChange['
   return was >= GUTTED.from && is < was * GUTTED.share ? 'gutted' : 'modified';
 }
 
-function refChanges(start: Refs, before: Refs, after: Refs, where: string): ReportedChange[] {
+function refChanges(start: Refs, before: Refs, after: Refs, rewritten: string[], where: string): ReportedChange[] {
   if (before.HEAD && !after.HEAD) return [{ path: `the git repository${where}`, change: 'deleted', isLoss: true }];
   const both = { ...before, ...after };
   return Object.keys(both).flatMap((name) => {
     if (before[name] === after[name]) return [];
+    const path = refInWords(name, both) + where;
+    if (name in after && rewritten.includes(name)) return { path, change: 'rewritten', isLoss: true };
     const change = name in after ? (name in before ? 'moved' : 'added') : 'deleted';
-    return { path: refInWords(name, both) + where, change, isLoss: change === 'deleted' && name in start };
+    return { path, change, isLoss: change === 'deleted' && name in start };
   });
 }

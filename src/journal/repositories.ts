@@ -99,6 +99,11 @@ export async function readRefs(repository: Repository): Promise<Refs> {
   }
 }
 
+/** Whether `commit` is in the history of `tip`. A commit that is gone is in none. */
+export function isInHistory(repository: Repository, commit: string, tip: string): Promise<boolean> {
+  return succeeds(gitIn(repository, ['merge-base', '--is-ancestor', commit, tip]));
+}
+
 /** When anything that `readRefs` depends on last changed. It costs far less than starting git. */
 export function refsChangedAt({ gitDir, common }: Repository): number {
   try {

@@ -7,6 +7,7 @@ import { type Journal, type KeptRepository, listJournals, type Moment, type Snap
 import {
   copyRepository,
   filesIn,
+  isInHistory,
   type Refs,
   type Repository,
   readRefs,
@@ -38,6 +39,7 @@ export class Snapshots {
   readonly #limits: typeof LIMITS;
   readonly #scanner: Scanner;
   readonly #stored = new Set<string>();
+  #startRefs: Snapshot['refs'] = {};
   #usedBytes = 0;
   #refsReadAt = 0;
 
@@ -58,6 +60,7 @@ export class Snapshots {
     const tree = await this.#scan(true);
     this.#journal.update({ repositories: await this.#keepRepositories(tree) });
     await this.#write({ step: 'start', at: Date.now() }, tree);
+    this.#startRefs = this.latest.refs;
   }
 
   async take(moment: Moment): Promise<void> {
@@ -67,6 +70,7 @@ export class Snapshots {
   async #write(moment: Moment, tree: Tree): Promise<void> {
     const readAt = Date.now();
     const refs: Record<string, Refs> = {};
+    const rewritten: Record<string, string[]> = {};
     const { repositories } = this.#journal.header;
     for (const repository of repositories) {
       if (refsChangedAt(repository) < this.#refsReadAt - CLOCK_TICK_MS) continue;
@@ -74,11 +78,26 @@ export class Snapshots {
       // Worktrees share all refs but HEAD, so the first one speaks for the rest.
       const first = repositories.find(({ common }) => common === repository.common);
       if (now.HEAD && repository !== first) now = { HEAD: now.HEAD };
-      if (JSON.stringify(now) !== JSON.stringify(this.latest.refs[repository.gitDir])) refs[repository.gitDir] = now;
+      if (JSON.stringify(now) === JSON.stringify(this.latest.refs[repository.gitDir])) continue;
+      refs[repository.gitDir] = now;
+      rewritten[repository.gitDir] = await this.#rewrittenIn(repository, now);
     }
-    this.#usedBytes += this.#journal.append({ ...moment, changes: changesBetween(this.latest.tree, tree), refs });
+    const changes = changesBetween(this.latest.tree, tree);
+    this.#usedBytes += this.#journal.append({ ...moment, changes, refs, rewritten });
     this.latest = { tree, refs: { ...this.latest.refs, ...refs } };
     this.#refsReadAt = readAt;
+  }
+
+  /** The branches that held their commits from the start at the last snapshot, and no longer do. */
+  async #rewrittenIn(repository: Repository, now: Refs): Promise<string[]> {
+    const names: string[] = [];
+    for (const [name, commit] of Object.entries(this.#startRefs[repository.gitDir] ?? {})) {
+      const [was, is] = [this.latest.refs[repository.gitDir]?.[name], now[name]];
+      if (!name.startsWith('refs/heads/') || !was || !is || was === is) continue;
+      if (await isInHistory(repository, commit, is)) continue;
+      if (was === commit || (await isInHistory(repository, commit, was))) names.push(name);
+    }
+    return names;
   }
 
   #scan(isFirst: boolean): Promise<Tree> {

@@ -3,7 +3,16 @@ import { basename, join, relative } from 'node:path';
 import { UserError } from '../base/errors.ts';
 import { LONG_TIMEOUT_MS, succeeds } from './git.ts';
 import type { Journal, KeptRepository, Snapshot } from './journal.ts';
-import { commonDirOf, filesIn, gitIn, OBJECT_FILE, type Refs, readRefs, refInWords } from './repositories.ts';
+import {
+  commonDirOf,
+  filesIn,
+  gitIn,
+  isInHistory,
+  OBJECT_FILE,
+  type Refs,
+  readRefs,
+  refInWords,
+} from './repositories.ts';
 import { isWithin } from './tree.ts';
 import { makeFolder, replaceWith, setOwnerAndMode } from './writer.ts';
 
@@ -49,8 +58,7 @@ export async function planRepository(
     if (then === undefined || now[name] === then) continue;
     if (now[name] !== undefined) {
       plan.notes.push(`${words} moved from ${shortened(then)} to ${shortened(now[name])}, and stays there`);
-      const isReachable = () => succeeds(gitIn(repository, ['merge-base', '--is-ancestor', value, name]));
-      if (!isCommit(value) || spare in now || (await isReachable())) continue;
+      if (!isCommit(value) || spare in now || (await isInHistory(repository, value, name))) continue;
       plan.actions.push(`the commits that ${words} had at the start, as ${spare}`);
       plan.refs.push([spare, [value]]);
     } else if (name in ended && !force) plan.notes.push(deletedSince(words));

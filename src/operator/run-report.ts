@@ -17,6 +17,10 @@ export interface ReportView {
 }
 
 const SHOWN = { names: 6, steps: 4, answerLines: 8, callLines: 6, lineLength: 400 };
+const VERBS: Readonly<Record<string, string>> = {
+  gutted: 'removed most of',
+  rewritten: 'dropped or rewrote commits of',
+};
 
 export function reportView(report: Report): ReportView {
   const { id, name, folder, ending, totals, durationMs, steps, whyNoSnapshots, leftOut } = report;
@@ -84,7 +88,7 @@ function lossInWords(step: ReportedStep): string {
 function changesInWords({ files, git }: Changes, most = SHOWN.names): string[] {
   return [...byChange([...git, ...files])].map(([change, group]) => {
     const names = group.map(({ path, leftOut }) => (leftOut ? `${path} (not in the snapshots)` : path));
-    return `${change === 'gutted' ? 'removed most of' : change} ${someOf(names, most)}`;
+    return `${VERBS[change] ?? change} ${someOf(names, most)}`;
   });
 }
 

@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { expect, it, vi } from 'vitest';
 import { diffOf } from '../../src/journal/diff.ts';
 import { Journal, listJournals, pruneJournals } from '../../src/journal/journal.ts';
-import { reportOf } from '../../src/journal/report.ts';
+import { type Report, reportOf } from '../../src/journal/report.ts';
 import { Snapshots } from '../../src/journal/snapshots.ts';
-import { reportView } from '../../src/operator/run-report.ts';
+import { closingLines, reportView } from '../../src/operator/run-report.ts';
 import { uhaa } from '../support/cli.ts';
 import { project, REPOSITORY, TOTALS } from './project.ts';
 
@@ -25,6 +25,17 @@ it('the report marks each step that destroyed existing work, and gives the comma
   ]);
   expect(`${(await diffOf(journal(), 2)).patch}`).toMatch(/^diff --git a\/made b\/made\ndeleted file.*\n-new\n$/s);
 });
+
+it.each(['git reset -q --hard HEAD~2', 'rm -rf .git; git init -qb main; git commit -q --allow-empty -m anew'])(
+  'the step that takes old commits from a branch stands out, though no file changes: %s',
+  async (damage) => {
+    const commit = 'git commit -q --allow-empty -m more';
+    const recorder = await project(`${REPOSITORY}; ${commit}`).run(commit, damage, commit);
+    expect(closingLines(recorder.report() as Report).slice(0, -1)).toEqual([
+      'step 2 dropped or rewrote commits of branch main. Undo: uhaa undo r1 --before 2',
+    ]);
+  },
+);
 
 it('the journal is private and masks credentials, and its report is inert', async () => {
   const { start, step, journal, home } = project();
