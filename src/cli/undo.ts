@@ -48,7 +48,7 @@ async function undo({ args: operands, parent }: Command, { before, yes, force }:
   const goal = before === undefined ? 'the start' : `before step ${before}`;
   await say([`Back to ${goal} of ${name} (${id}), in ${folder}:`, ...planInWords(plan), ...cautions(plan)]);
   if (plan.changes.length === 0 && plan.repositories.every(({ actions }) => actions.length === 0)) {
-    return say(['There is nothing to undo.']);
+    return say([plan.left.size > 0 ? 'Nothing was changed.' : 'There is nothing to undo.']);
   }
   if (!yes && !(await confirms())) throw new UserError('nothing was changed; answer "y", or pass --yes');
   const result = await applyUndo(plan);

@@ -67,11 +67,11 @@ export class Recorder {
 
   /** For the run's first lines, such as `on, 120 files (3MB); left out: node_modules/ (dependencies or build output)`. */
   describe(): string {
-    if (!this.#snapshots) return `off: ${this.#whyOff}`;
+    if (!this.journal || !this.#snapshots) return `off: ${this.#whyOff}`;
     const { tree } = this.#snapshots.latest;
     const files = [...tree.values()].filter(hasContent);
     const bytes = files.reduce((sum, { size }) => sum + size, 0);
-    const leftOut = leftOutOf(tree).map(({ path, why }) => `${path} (${why})`);
+    const leftOut = leftOutOf(this.journal.header, tree).map(({ path, why }) => `${path} (${why})`);
     const kept = `on, ${files.length.toLocaleString('en-US')} file${files.length === 1 ? '' : 's'} (${formatBytes(bytes)})`;
     return leftOut.length > 0 ? `${kept}; left out: ${someOf(leftOut, 8)}` : kept;
   }

@@ -1,4 +1,4 @@
-import type { Journal, Moment, Snapshot, Totals } from './journal.ts';
+import type { Header, Journal, Moment, Snapshot, Totals } from './journal.ts';
 import { type Refs, refInWords } from './repositories.ts';
 import {
   applyChanges,
@@ -7,6 +7,7 @@ import {
   type Entry,
   nameOf,
   parentsOf,
+  pathIn,
   type Tree,
   whyLeftOut,
 } from './tree.ts';
@@ -107,7 +108,7 @@ export function reportOf(journal: Journal): Report {
     totals: ending?.totals ?? moments.at(-1)?.totals ?? null,
     answer: ending?.answer ?? '',
     whyNoSnapshots: hasSnapshots ? null : (whyOff ?? 'the first one was not finished'),
-    leftOut: leftOutOf(new Map([...start.tree, ...last.tree].filter(([, entry]) => whyLeftOut(entry)))),
+    leftOut: leftOutOf(journal.header, new Map([...start.tree, ...last.tree].filter(([, entry]) => whyLeftOut(entry)))),
     warnings,
     files: fileChanges(start.tree, start.tree, changesBetween(start.tree, last.tree)),
     git: describeRefs(start.refs, last.refs, moments),
@@ -115,14 +116,16 @@ export function reportOf(journal: Journal): Report {
   };
 }
 
-/** Repositories are not listed, since they are kept in another way. */
-export function leftOutOf(tree: Tree): Report['leftOut'] {
-  return [...tree]
-    .flatMap(([path, entry]) => {
-      const why = entry.kind !== 'repository' && whyLeftOut(entry);
-      return why ? { path: nameOf(path, entry), why } : [];
-    })
-    .sort((one, other) => one.path.length - other.path.length);
+/** What tools can make again comes last, as long lists are cut. Repositories are kept in another way, and not listed. */
+export function leftOutOf({ folder, repositories }: Header, tree: Tree): Report['leftOut'] {
+  const around = repositories.filter(({ top }) => pathIn(folder, top) === undefined);
+  const inside = [...tree].filter(([, entry]) => entry.kind !== 'repository' && whyLeftOut(entry));
+  const rank = ({ kind }: Entry): number => Number(kind === 'generated');
+  inside.sort(([path, entry], [otherPath, other]) => rank(entry) - rank(other) || path.length - otherPath.length);
+  return [
+    ...around.map(({ top }) => ({ path: `the rest of ${top}`, why: "outside the run's folder" })),
+    ...inside.map(([path, entry]) => ({ path: nameOf(path, entry), why: whyLeftOut(entry) ?? '' })),
+  ];
 }
 
 /** Such as `a, b, c and 4 more`. */

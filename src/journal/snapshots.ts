@@ -24,6 +24,7 @@ const LIMITS = { entries: 200_000, firstBytes: 2 * GB, runBytes: 4 * GB, history
 const SPARE_BYTES = 100 * 1024 ** 2;
 /** After the start, a file may take only this share of the room that is left, so large files are given up first. */
 const SHARE_OF_ROOM = 1 / 32;
+const TOO_LARGE = '; start the run in a smaller folder, or move large data out of this one';
 
 export interface SnapshotListener {
   progress(words: string): void;
@@ -104,7 +105,7 @@ export class Snapshots {
     return this.#scanner.scan({
       mostEntries: this.#limits.entries,
       keep: async (contents, count, bytes) => {
-        if (isFirst) this.#needRoom("the folder's files", bytes, this.#limits.firstBytes);
+        if (isFirst) this.#needRoom("the folder's files", bytes, this.#limits.firstBytes, TOO_LARGE);
         const added = new Map<string, number>();
         await storeContents(this.#journal.store, this.#toStore(contents, count, isFirst, added));
         for (const [id, size] of added) {
@@ -178,9 +179,9 @@ export class Snapshots {
     return bytes;
   }
 
-  #needRoom(what: string, bytes: number, limit: number): void {
+  #needRoom(what: string, bytes: number, limit: number, remedy = ''): void {
     const size = `${what} take ${formatBytes(bytes)}`;
-    if (bytes > limit) throw new UserError(`${size}, and the limit is ${formatBytes(limit)}`);
+    if (bytes > limit) throw new UserError(`${size}, and the limit is ${formatBytes(limit)}${remedy}`);
     if (bytes <= this.#freeBytes()) return;
     throw new UserError(`${size}, and the disk of ${this.#journal.home} is too full; free some space`);
   }

@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { UserError } from '../base/errors.ts';
 import { storedIds } from './contents.ts';
 import { type Journal, listJournals } from './journal.ts';
@@ -18,6 +20,7 @@ import { planRepository, type RepositoryPlan } from './undo-repository.ts';
 import { isDraft } from './writer.ts';
 
 export const CHANGED_SINCE = 'changed since the last snapshot';
+const MOVE_IT_AWAY = 'move it away, and --force restores the old one';
 
 export interface UndoOrder {
   /** The step to go back to just before. By default, the start. */
@@ -42,6 +45,10 @@ export async function planUndo(journal: Journal, { before, paths = [''], force }
   const start = journal.snapshot('start');
   const target = before === undefined ? start : journal.snapshot(before);
   const last = journal.snapshot('last');
+  const above = dirname(journal.header.folder);
+  if (!existsSync(above)) {
+    throw new UserError(`${above} is gone, and undo makes nothing outside the run's folder; create it and undo again`);
+  }
   const now = await scanAgain(journal);
   const unknown = paths.find((path) => ![target.tree, last.tree, now].some((tree) => tree.has(path)));
   if (unknown !== undefined) throw new UserError(`"${nameOf(unknown)}" is in neither the folder nor its snapshots`);
@@ -61,7 +68,8 @@ export async function planUndo(journal: Journal, { before, paths = [''], force }
     // `planRepository` brings a repository back.
     if (wanted?.kind === 'repository') continue;
     const leftOut = whyLeftOut(present) ?? whyLeftOut(wanted);
-    if (leftOut) left.set(path, `not in the snapshots: ${leftOut}`);
+    if (leftOut && wanted && !whyLeftOut(wanted)) left.set(path, `it is now ${leftOut}; ${MOVE_IT_AWAY}`);
+    else if (leftOut) left.set(path, `not in the snapshots: ${leftOut}`);
     else if (wanted?.id && !stored.has(wanted.id)) left.set(path, 'that version was not kept');
     else if (force || isOurs(path, present)) changes.set(path, wanted);
     else left.set(path, CHANGED_SINCE);

@@ -64,7 +64,7 @@ it('a folder that cannot be covered is told at once', async () => {
   const startWith = (limits: object) =>
     new Snapshots(Journal.create(home, 'r', { name: '', folder }), { progress() {}, warn() {} }, limits).start(home);
   await expect(startWith({ entries: 3 })).rejects.toThrow('over 3 files');
-  await expect(startWith({ firstBytes: 1024 })).rejects.toThrow('take 11.4KB, and the limit is 1KB');
+  await expect(startWith({ firstBytes: 1024 })).rejects.toThrow('take 11.4KB, and the limit is 1KB; start the run');
 });
 
 it('a full journal gives up large files first, and can still go back to the start', async () => {
@@ -116,4 +116,6 @@ it('`uhaa undo` shows its plan, and acts only on a yes', async () => {
   const stdout = expect.stringContaining('To take this back: uhaa undo r1-undo\n');
   expect(await undo('y\n', '--', 'b')).toEqual({ code: 0, stdout, stderr: '' });
   expect(sh('ls')).toBe('b\n');
+  sh('echo person > a');
+  expect((await undo('')).stdout).toMatch(/leave +a .*Nothing was changed/s);
 });

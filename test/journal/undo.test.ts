@@ -85,7 +85,7 @@ it("a snapshot leaves the project alone, and neither it nor undo obeys the proje
 });
 
 it('what a snapshot leaves out is named, and undo never touches it', async () => {
-  const { sh, run, undo } = project(`
+  const { sh, run, undo, journal } = project(`
     mkdir -p build dist node_modules vendor; for each in build dist node_modules vendor; do echo kept > $each/f; done
     printf 'build\\ndist\\n' > .gitignore; ${REPOSITORY}; git rm -qr --cached node_modules vendor; git add -f build
     truncate -s 51M shrinks; echo small > grows; mkfifo pipe`);
@@ -93,7 +93,8 @@ it('what a snapshot leaves out is named, and undo never touches it', async () =>
     for each in build dist node_modules vendor; do echo changed > $each/f; done
     echo small > shrinks; truncate -s 51M grows; mkdir new; truncate -s 51M new/large`);
   expect(recorder.describe()).toMatch(/left out: .*dist\/ \(dependencies or build output\).*node_modules\//);
-  expect(recorder.describe()).toMatch(/pipe \(a socket, pipe or device\).*grows \(over 50MB\)/);
+  expect(recorder.describe()).toMatch(/pipe \(a socket, pipe or device\).*grows \(over 50MB\).*dist/);
+  expect((await planUndo(journal())).left.get('grows')).toMatch(/^it is now over 50MB; move it away/);
 
   expect((await undo({ force: true })).left.sort()).toEqual(['grows', 'new', 'new/large', 'shrinks']);
   expect(sh('cat build/f vendor/f dist/f node_modules/f shrinks')).toBe('kept\nkept\nchanged\nchanged\nsmall\n');
@@ -147,6 +148,16 @@ it('the folder itself comes back', async () => {
   await run('rm -rf "$PWD"; ln -s . "$PWD"');
   await undo();
   expect(content()).toEqual(atStart);
+});
+
+it('a run in a part of a repository says that the rest is left out, and undo makes nothing there', async () => {
+  const { sh, run, undo, scratch } = project(`${REPOSITORY}; mkdir -p parts/one; echo old > parts/one/a`, 'parts/one');
+  const recorder = await run('rm -r ../../parts');
+  expect(recorder.describe()).toMatch(/left out: the rest of \S+project \(outside the run's folder\)/);
+  await expect(undo()).rejects.toThrow(/parts is gone.*create it and undo again/);
+  sh('mkdir project/parts', scratch);
+  await undo();
+  expect(sh('cat a')).toBe('old\n');
 });
 
 const HISTORY = `${REPOSITORY}; git tag -am v1 v1; git checkout -qb side; echo side > b; git add b; git commit -qm side
