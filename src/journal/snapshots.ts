@@ -40,6 +40,7 @@ export class Snapshots {
   readonly #limits: typeof LIMITS;
   readonly #scanner: Scanner;
   readonly #stored = new Set<string>();
+  readonly #rewritten = new Set<string>();
   #startRefs: Snapshot['refs'] = {};
   #usedBytes = 0;
   #refsReadAt = 0;
@@ -89,14 +90,16 @@ export class Snapshots {
     this.#refsReadAt = readAt;
   }
 
-  /** The branches that held their commits from the start at the last snapshot, and no longer do. */
+  /** The branches that no longer hold their commits from the start. Each is named once in a run. */
   async #rewrittenIn(repository: Repository, now: Refs): Promise<string[]> {
     const names: string[] = [];
     for (const [name, commit] of Object.entries(this.#startRefs[repository.gitDir] ?? {})) {
       const [was, is] = [this.latest.refs[repository.gitDir]?.[name], now[name]];
-      if (!name.startsWith('refs/heads/') || !was || !is || was === is) continue;
-      if (await isInHistory(repository, commit, is)) continue;
-      if (was === commit || (await isInHistory(repository, commit, was))) names.push(name);
+      if (!name.startsWith('refs/heads/') || !is || was === is) continue;
+      const key = join(repository.gitDir, name);
+      if (this.#rewritten.has(key) || (await isInHistory(repository, commit, is))) continue;
+      this.#rewritten.add(key);
+      names.push(name);
     }
     return names;
   }

@@ -57,7 +57,8 @@ export async function planRepository(
     const [words, then, spare] = [refInWords(name, start), wanted[name], spareName(journal, name)];
     if (then === undefined || now[name] === then) continue;
     if (now[name] !== undefined) {
-      plan.notes.push(`${words} moved from ${shortened(then)} to ${shortened(now[name])}, and stays there`);
+      const wayBack = name.startsWith('refs/heads/') ? `; on it, \`git reset ${shortened(then)}\` moves it back` : '';
+      plan.notes.push(`${words} moved from ${shortened(then)} to ${shortened(now[name])}, and stays there${wayBack}`);
       if (!isCommit(value) || spare in now || (await isInHistory(repository, value, name))) continue;
       plan.actions.push(`the commits that ${words} had at the start, as ${spare}`);
       plan.refs.push([spare, [value]]);

@@ -210,7 +210,9 @@ it("bringing back the run's own worktree moves no branch of its repository", asy
 it('a moved branch is named and stays, and its old commits are kept', async () => {
   const { sh, run, undo } = project(REPOSITORY);
   await run('git commit -q --amend -m two; git reflog expire --expire=now --all; git gc -q --prune=now');
-  expect((await undo()).notes).toEqual([expect.stringMatching(/^branch main moved from \w{12} to \w{12}/)]);
+  expect((await undo()).notes).toEqual([
+    expect.stringMatching(/^branch main moved from (\w{12}) to \w{12}.*git reset \1/),
+  ]);
   expect(sh('git log --format=%s main; git log --format=%s refs/uhaa/r1/heads/main')).toBe('two\none\n');
 });
 
