@@ -5,6 +5,7 @@ import { expect, it } from 'vitest';
 /** A folder imports only from itself and those before it, types included. */
 const LAYERS = [
   'base',
+  'credentials',
   'guard',
   'policy',
   'dialects',

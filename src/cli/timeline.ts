@@ -66,7 +66,7 @@ export class Timeline {
 
   #receipt(decision: StoredDecision): string[] {
     const { at, session, rule, effect, reason, by, applied, inputsDigest, policyDigest } = decision;
-    const cause = ['resume', 'grant', 'route'].includes(rule) ? '' : ` (${rule})`;
+    const cause = ['resume', 'grant', 'route', 'mask'].includes(rule) ? '' : ` (${rule})`;
     const terms = grantTermsIn(decision, formatMoment);
     const sentence = `${timeOf(at)}  ${this.#isOneSession ? '' : `${session}  `}${effect.replace('_', ' ')}${cause}: ${reason}${terms ? ` (${terms})` : ''}`;
     const lines = wrap(sentence, INDENT).map((line) => paint(line, EFFECT_STYLES[effect] ?? 'bold'));

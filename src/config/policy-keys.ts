@@ -33,7 +33,7 @@ function mergeBudget(base: Budget, keys: PolicyKeys['budget']): Budget {
 
 /** `base` with a `policy` section applied: first its preset, if it names one, then its other keys. */
 export function applyPolicyKeys(base: Policy, keys: PolicyKeys = {}): Policy {
-  const { loop, budget, guards, onBlock, keepFlagged }: Preset = keys.preset ? PRESETS[keys.preset] : base;
+  const { loop, budget, guards, onBlock, keepFlagged, mask }: Preset = keys.preset ? PRESETS[keys.preset] : base;
   const toolMap = Object.entries(keys.tool_map ?? {}).map(([tool, mapping]) => [tool.toLowerCase(), mapping] as const);
   return {
     preset: keys.preset ?? base.preset,
@@ -42,6 +42,7 @@ export function applyPolicyKeys(base: Policy, keys: PolicyKeys = {}): Policy {
     onBlock: keys.on_block ?? onBlock,
     askTimeoutMs: keys.ask_timeout ?? base.askTimeoutMs,
     keepFlagged: keys.keep_flagged ?? keepFlagged,
+    mask: keys.mask ?? mask,
     loop: mergeLoop(loop, keys.loop),
     budget: mergeBudget(budget, keys.budget),
     guards: keys.guards === null ? [] : GUARD_NAMES.filter((guard) => keys.guards?.[guard] ?? guards.includes(guard)),

@@ -64,6 +64,7 @@ const policy = orJust(
     on_block: optional(choice(['end', 'continue', 'ask'])),
     ask_timeout: optional(bounded(parseDuration, [1, 86_400_000], 'a time with its unit, such as 5m, up to 24h')),
     keep_flagged: optional(toggle),
+    mask: optional(toggle),
     loop: optional(
       orOff(
         group({

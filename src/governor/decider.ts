@@ -102,7 +102,7 @@ export class Decider {
       ...what,
       at: this.#around.now(),
       session: session.id,
-      applied: !['would_stop', 'would_refuse', 'warned'].includes(what.effect),
+      applied: !['would_stop', 'would_refuse', 'would_mask', 'warned'].includes(what.effect),
       inputsDigest: this.#digest(JSON.stringify([session.id, what.rule, what.evidence, steps])),
       policyDigest: digestOfPolicy(client.policy),
     };

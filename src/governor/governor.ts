@@ -13,6 +13,7 @@ import { Decider } from './decider.ts';
 import { type CallAboutToRun, judgementPhases, judgeSighting, type ReplyToJudge } from './judgement.ts';
 import { cutReplies, Kills } from './kills.ts';
 import { LoopWatch } from './loops/loop-watch.ts';
+import { Masker } from './masker.ts';
 import { runPhases } from './phases.ts';
 import { SessionContext } from './sessions/context.ts';
 import { type Digest, keyedDigest } from './sessions/digest.ts';
@@ -44,6 +45,7 @@ export interface SideRequest {
  * is returned, and a rule that throws lets the request through, counted, unless `on_error` is closed.
  */
 export class Governor {
+  readonly masker: Masker;
   readonly #around: Surroundings;
   readonly #digest: Digest;
   readonly #decider: Decider;
@@ -69,6 +71,7 @@ export class Governor {
     this.#registry = registry;
     this.#budgets = budgets;
     this.#loops = loops;
+    this.masker = new Masker(decider, digest);
     this.#kills = new Kills(around, decider, registry);
     this.#replies = new ReplyIndex(around.ledger, digest);
     this.#admission = admissionPhases(around, { decider, registry, budgets, loops, kills: this.#kills });

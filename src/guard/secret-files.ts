@@ -35,7 +35,7 @@ const STORE_DIRECTORIES = '.ssh .aws .gnupg .kube .azure ~/.docker ~/.config/gcl
 const IN_SSH =
   /(?:^|\/)\.ssh\/(?!config|known_hosts|authorized_|allowed_|environment|socket|control|README|rc$|.*\.(?:conf|d|md|txt|sock)$)[\w.-]+$/;
 const BACKUP = /(?<=\w)(?:\.(?:bak|backup|old|orig|save)|[~-])$/;
-const ENV_FILE = /^\.env(?:\.|$|\uffff)/;
+const ENV_FILE = /^\.(?:env|dev\.vars)(?:\.|$|\uffff)/;
 const TEMPLATE = /[._-](?:example|sample|template|tmpl|tpl|dist|defaults?|schema|md|[jt]s)(?:\.|$)/;
 const SENSITIVE_NAME =
   /\.(?:key|pem|p12|pfx|jks|keystore|kdbx|ppk|tfvars|tfstate|env)$|^(?:\.npmrc|\.envrc|kubeconfig|credentials(?:\.json)?|secrets?\.(?:json|ya?ml|toml)|service[-_]account[^/]*\.json)$/;

@@ -28,7 +28,9 @@ export async function certificateFor(store: Store, session: SessionRecord): Prom
   const { id, name, agent, client, parent, model, startedAt, stop } = session;
   if (!stop) return undefined;
   const decisions = await decisionPage(store, { session: id, limit: CERTIFICATE_RECEIPTS, until: stop.at });
-  const before = decisions.filter(({ at, effect }) => at <= stop.at && effect !== 'routed').sort((a, b) => a.at - b.at);
+  const before = decisions
+    .filter(({ at, rule }) => at <= stop.at && rule !== 'route' && rule !== 'mask')
+    .sort((a, b) => a.at - b.at);
   const receipt = before.findLast(({ effect, rule }) => effect === 'stopped' && rule === stop.code);
   const later = await totalsAfter(store, id, stop.at);
   const totals = { ...session.totals, activeMs: session.activeMsAtStop ?? session.activeMs };

@@ -59,13 +59,16 @@ export type Effect =
   | 'granted'
   | 'revoked'
   /** The router filled in `model: "auto"`. */
-  | 'routed';
+  | 'routed'
+  /** Credentials were replaced by placeholders, or would have been. The evidence counts them by kind. */
+  | 'masked'
+  | 'would_mask';
 
 /** The receipt that every decision leaves in the ledger. */
 export interface Decision {
   readonly at: number;
   readonly session: string;
-  readonly rule: RefusalCode | 'resume' | 'grant' | 'route';
+  readonly rule: RefusalCode | 'resume' | 'grant' | 'route' | 'mask';
   readonly effect: Effect;
   readonly reason: string;
   readonly evidence: Evidence;

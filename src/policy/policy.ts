@@ -36,6 +36,8 @@ export interface Policy extends GuardSettings {
   readonly askTimeoutMs: number;
   /** A flagged call's text is stored with its receipt. */
   readonly keepFlagged: boolean;
+  /** Credentials in a request are replaced by placeholders, and put back in the reply. */
+  readonly mask: boolean;
   readonly loop: LoopLimit | null;
   readonly budget: Budget;
   /** Case-blind globs. A null allow list admits any name. */

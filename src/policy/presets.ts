@@ -5,7 +5,7 @@ const MINUTE = 60_000;
 const HOUR = 60 * MINUTE;
 
 /** What a preset decides. It says nothing of tools and models, which only an operator can know. */
-export type Preset = Pick<Policy, 'loop' | 'budget' | 'guards' | 'onBlock' | 'keepFlagged'>;
+export type Preset = Pick<Policy, 'loop' | 'budget' | 'guards' | 'onBlock' | 'keepFlagged' | 'mask'>;
 
 const DEFAULT = {
   loop: { repeats: 5, window: 20 },
@@ -13,10 +13,11 @@ const DEFAULT = {
   guards: CORE_GUARDS,
   onBlock: 'end',
   keepFlagged: false,
+  mask: true,
 } as const;
 
 export const PRESETS = {
-  none: { ...DEFAULT, loop: null, guards: [] },
+  none: { ...DEFAULT, loop: null, guards: [], mask: false },
   default: DEFAULT,
   strict: { ...DEFAULT, loop: { repeats: 3, window: 15 }, budget: { usd: 2, timeMs: 5 * MINUTE }, guards: GUARD_NAMES },
   'coding-default': { ...DEFAULT, budget: { usd: 25, timeMs: 30 * MINUTE } },

@@ -3,14 +3,18 @@ import type { Refusal } from '../policy/decision.ts';
 import type { Exchange, RequestKind, SentRequest } from './exchange.ts';
 import { noUpstreamFor, upstreamOf } from './upstream/upstream.ts';
 
-/** Chooses the model and the upstream, and then asks the governor whether the request may go there. */
+/** Masks credentials, chooses the model and the upstream, and then asks the governor whether the request may go there. */
 export async function admit<Request extends SentRequest>(
   exchange: Exchange<Request>,
   kind: RequestKind<Request>,
 ): Promise<Refusal | undefined> {
   const { listener, context, fault } = exchange;
-  const unchecked = fault !== undefined && listener.services.governor.skipCheck(context, { error: fault });
+  const { governor } = listener.services;
+  const unchecked = fault !== undefined && governor.skipCheck(context, { error: fault });
   if (unchecked) return unchecked;
+  // Before routing, because the router's classifier is a model too.
+  const unmasked = await governor.masker.mask(context, exchange.request);
+  if (unmasked) return unmasked;
 
   const routing = kind.route?.(exchange);
   const route = routing && (await routing);
@@ -30,5 +34,6 @@ export async function admit<Request extends SentRequest>(
   // This comes last, so that a stopped agent is told of its stop whatever model it names.
   if (!upstream) throw noUpstreamFor(request.routingModel);
   exchange.upstream = upstream;
+  governor.masker.noteSent(context);
   return undefined;
 }

@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import type { Dispatcher } from 'undici';
 import type { Failure } from '../base/failure.ts';
 import type { Client, UpstreamSettings } from '../config/settings.ts';
+import type { Masks } from '../credentials/masks.ts';
 import type { Edit } from '../dialects/request/edits.ts';
 import type { DialectRequest } from '../dialects/request/request.ts';
 import type { Applicant, Route } from '../governor/admission.ts';
@@ -56,6 +57,8 @@ export interface SentRequest extends RequestFacts {
   readonly routingModel: string;
   /** The edits that ask for the reply's usage. There are none if the reply will carry it anyway. */
   usageEdits?(): Edit[];
+  /** Unset on a route whose reply we cannot read, since its placeholders could not be restored. */
+  maskingEdits?(masks: Masks): Promise<Edit[]>;
   /** Its decoded body with its own edits and these. Undefined if there is nothing to change. */
   edited?(more: readonly Edit[]): Buffer | undefined;
 }

@@ -13,7 +13,8 @@ const CODEX_SEARCH = /^(?:\/v1|\/backend-api\/codex)?\/alpha\/search$/;
 const SUPERSEDED = new Error('the request is sent again');
 
 /**
- * Sends the original bytes, unless a budget needs the reply's usage and the client did not ask for it. Until a reply's
+ * Sends the original bytes, unless they hold a credential or a budget needs usage that the client did not ask for.
+ * Until a reply's
  * head has been handed on, it may try again: without asking for usage, or at the upstream's fallback.
  */
 export class Forwarding {
@@ -47,7 +48,7 @@ export class Forwarding {
     const needsUsage = context.enforcing && isCapped(context.client) && takesUsage !== false;
     const usageEdits = needsUsage && mayAskForUsage ? (request.usageEdits?.() ?? []) : [];
     const withUsage = usageEdits.length > 0;
-    const edited = request.edited?.(usageEdits);
+    const edited = request.edited?.([...usageEdits, ...(context.masking?.edits ?? [])]);
     const bytes = edited ?? body.raw;
     const { origin, path, headers } = this.address();
     if (this.#isRead) headers['accept-encoding'] = 'identity';

@@ -40,7 +40,8 @@ export async function watch(exchange: Exchange, forwarding: Forwarding): Promise
   refusal ??= await governor.judgeReply(context, { calls: facts.calls, unreadable, place: listener.place, holder });
   if (listener.witness && holder?.isWhole && !reply.isOver) {
     holder.keepWaiting();
-    await listener.witness.beforeRelease(request, facts, refusal);
+    const calls = facts.calls.map((call) => ({ ...call, arguments: context.conceal(call.arguments) }));
+    await listener.witness.beforeRelease(request, { ...facts, calls, text: context.conceal(facts.text) }, refusal);
     // A kill may have come during the wait.
     refusal ??= context.refusal;
   }

@@ -1,8 +1,8 @@
-/** Replaces a span of a request's decoded bytes. An empty span inserts. */
+/** Replaces a span of a body's decoded bytes. An empty span inserts. */
 export interface Edit {
   readonly start: number;
   readonly end: number;
-  readonly text: string;
+  readonly text: string | Buffer;
 }
 
 /** Keeps every byte outside the spans as it was. The edits may come in any order, but must not overlap. */

@@ -102,9 +102,10 @@ export class Outline implements JsonVisitor {
   readonly fault: string | undefined;
   /** It broke off at one of our limits, so a server may find more in the text. */
   isFull = false;
+  /** For each whole block, a digest of all the bytes up to its end. */
+  digests: readonly string[] = [];
 
   readonly #bytes: Buffer;
-  #digests: readonly string[] = [];
   #found = nothingFound();
   /** The items of a list share its key. */
   #lastKey = { start: -1, key: '' };
@@ -136,8 +137,8 @@ export class Outline implements JsonVisitor {
   }
 
   #scan(from: number): string | undefined {
-    this.#digests = prefixDigests(this.#bytes);
-    const digest = this.#digests.findLast((each) => bookmarks.get(each));
+    this.digests = prefixDigests(this.#bytes);
+    const digest = this.digests.findLast((each) => bookmarks.get(each));
     const bookmark = digest === undefined ? undefined : bookmarks.get(digest);
     if (bookmark) this.#found = copyOf(bookmark.findings);
 
@@ -178,7 +179,7 @@ export class Outline implements JsonVisitor {
   #item(start: number, end: number): void {
     const found = this.#found;
     const block = Math.floor(start / BLOCK_BYTES);
-    const digest = end >= (block + 1) * BLOCK_BYTES ? this.#digests[block] : undefined;
+    const digest = end >= (block + 1) * BLOCK_BYTES ? this.digests[block] : undefined;
     if (digest !== undefined && found.weight <= HEAVIEST_BOOKMARK && !bookmarks.get(digest)) {
       bookmarks.set(digest, { place: placeOfValue(2), findings: copyOf(found) });
     }

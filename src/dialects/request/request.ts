@@ -1,10 +1,12 @@
 import { asCount, asObject, asString, isAbsent, type Json, parseJson } from '../../base/json.ts';
+import type { Masks } from '../../credentials/masks.ts';
 import type { OfferedTool } from '../../guard/actions/types.ts';
 import type { Refusal, StandInWriter } from '../../policy/decision.ts';
 import { NO_USAGE, type RequestFacts, type Turn } from '../../policy/facts.ts';
 import { asksForSummary } from '../../policy/message.ts';
 import { jsonReply } from '../local-reply.ts';
 import { type ReadOptions, ReplyReader } from '../reply/reader.ts';
+import { Restorer } from '../reply/restorer.ts';
 import { CHARS_PER_TOKEN } from '../reply/tally.ts';
 import { type Means, standInWriter } from '../stand-in/index.ts';
 import { type Sender, TextConversation } from '../text/conversation.ts';
@@ -12,6 +14,7 @@ import type { Asked, Dialect, LocalReply, RequestUrl } from '../types.ts';
 import { Body, type List } from './body.ts';
 import { applyEdits, type Edit } from './edits.ts';
 import type { History } from './history.ts';
+import { maskingEdits } from './masking.ts';
 import { modelInPath, NamedModels, pathWithModel } from './models.ts';
 import { type ListedTool, toolsIn } from './tools.ts';
 
@@ -156,6 +159,11 @@ export class DialectRequest implements RequestFacts {
     };
   }
 
+  /** `values` are by placeholder. */
+  restorer(values: ReadonlyMap<string, string>): Restorer {
+    return new Restorer(values, this.stream ? this.#form.framing : undefined);
+  }
+
   readReply(options: ReadOptions = {}): ReplyReader {
     return new ReplyReader(this.dialect, this.#asked(), this.#conversation.replyForms(), options);
   }
@@ -167,6 +175,11 @@ export class DialectRequest implements RequestFacts {
     if (given) return given.editsToSet('include_usage', 'true');
     const isUnset = isAbsent(this.#body.value('stream_options'));
     return isUnset ? this.#body.editsToSet('stream_options', '{"include_usage":true}') : [];
+  }
+
+  /** The edits that mask its credentials. */
+  maskingEdits(masks: Masks): Promise<Edit[]> {
+    return maskingEdits(this.#body, masks);
   }
 
   /** The same request for another model, which replaces the name in its path, its body or both. */

@@ -133,7 +133,7 @@ export class CallJudge {
       session: session.id,
       tool: [...new Set(findings.map(({ evidence }) => evidence.tool))].join(', '),
       guard: guardsOf(barred).join(', '),
-      call: shownCalls(calls, [...new Map(barred.flatMap(({ scripts }) => scripts))]),
+      call: context.conceal(shownCalls(calls, [...new Map(barred.flatMap(({ scripts }) => scripts))])),
       expiresAt: Date.now() + client.policy.askTimeoutMs,
     };
     const answer = await context.whileWaiting(() =>
@@ -182,7 +182,8 @@ export class CallJudge {
     const by = effect === 'approved' || answer === 'denied' ? 'operator' : 'guard';
     for (const { call, finding } of flagged.slice(0, RECEIPTS_PER_REPLY)) {
       const { reason, evidence } = withOutcome(finding, effect, answer);
-      const kept = context.client.policy.keepFlagged && effect !== 'asked' ? keptCall(call.arguments) : undefined;
+      const kept =
+        context.client.policy.keepFlagged && effect !== 'asked' ? keptCall(context.conceal(call.arguments)) : undefined;
       this.#decider.record(
         context,
         { rule: finding.code, effect, reason, evidence: { ...evidence, ...more }, by },

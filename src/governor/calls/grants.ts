@@ -1,5 +1,6 @@
 import { within } from '../../base/deadline.ts';
 import type { Decision } from '../../policy/decision.ts';
+import { isFinalGuard } from '../../policy/rules/calls.ts';
 import type { Ledger } from '../../store/ledger.ts';
 import type { Grant } from '../../store/types.ts';
 import type { Lineage } from '../sessions/session.ts';
@@ -23,7 +24,7 @@ export function grantsFor(
   const uncovered = calls.flatMap((guards, index) => {
     const unused = standing.filter((grant) => !used.includes(grant));
     const covering = guards.map((guard) => unused.find((grant) => grant.guards?.includes(guard) ?? true));
-    if (guards.includes('self-protection') || covering.includes(undefined)) return index;
+    if (guards.some(isFinalGuard) || covering.includes(undefined)) return index;
     used.push(...new Set(covering.flatMap((grant) => (grant?.once ? grant : []))));
     return [];
   });

@@ -1,6 +1,7 @@
 import { Lru } from '../../base/lru.ts';
 import { pacer } from '../../base/pace.ts';
 import { printable } from '../../base/text.ts';
+import { holdsPlaceholder } from '../../credentials/placeholder.ts';
 import { verdictOn } from '../../guard/index.ts';
 import { baseName } from '../../guard/paths.ts';
 import type { GuardPlace } from '../../guard/types.ts';
@@ -41,6 +42,10 @@ export class Inspector {
 
   async inspect(context: SessionContext, calls: readonly ToolCall[], place?: GuardPlace): Promise<Inspection> {
     const { policy } = context.client;
+    // Where the model sees only placeholders, reading `.env` does no harm.
+    const settings = context.masking
+      ? { ...policy, guards: policy.guards.filter((name) => name !== 'secrets-env') }
+      : policy;
     const family = context.lineage.at(-1)?.id ?? '';
     const earlier = this.#written.get(family) ?? [];
     let fresh: WrittenFiles = [];
@@ -50,7 +55,7 @@ export class Inspector {
       const found = [];
       for (const action of context.parse(call).actions) {
         await pace();
-        const examination = await guardThread.judge(action, policy, place, withFiles(earlier, fresh));
+        const examination = await guardThread.judge(action, settings, place, withFiles(earlier, fresh));
         fresh = withFiles(fresh, examination.written);
         if (examination.offended.length > 0 || examination.doubt) found.push({ tool: action.name, ...examination });
       }
@@ -58,7 +63,12 @@ export class Inspector {
       const guards = [...new Set(found.flatMap(({ offended }) => offended))];
       const offended = guards.sort((a, b) => Number(b === 'self-protection') - Number(a === 'self-protection'));
       const sum = { offended, doubt: found.find(({ doubt }) => doubt)?.doubt };
-      const finding = this.#decider.findingIn(context, 'call', { tool, verdict: verdictOn(sum), ...sum });
+      const finding = this.#decider.findingIn(context, 'call', {
+        tool,
+        verdict: verdictOn(sum),
+        ...sum,
+        holdsPlaceholder: holdsPlaceholder(call.arguments),
+      });
       const isNamed = ([path]: WrittenFiles[number]): boolean => call.arguments.includes(baseName(path));
       if (finding)
         flagged.push({

@@ -1,4 +1,5 @@
 import type { Client } from '../../config/settings.ts';
+import type { Masking } from '../../credentials/masks.ts';
 import type { Action, Toolbox } from '../../guard/actions/types.ts';
 import type { Decision, Refusal, RefusalCode } from '../../policy/decision.ts';
 import type { ToolCall } from '../../policy/facts.ts';
@@ -33,6 +34,8 @@ export class SessionContext {
   isWaiting = false;
   /** What it was aborted with, if that was a kill or a stop. */
   refusal: Refusal | undefined;
+  /** Set where the policy masks credentials and the request came on the wire, where that can be done. */
+  masking: Masking | undefined;
   /** Looks a tool up among those that the request offers. */
   offered: Toolbox['offered'];
   readonly #aborter = new AbortController();
@@ -79,6 +82,11 @@ export class SessionContext {
 
   actionsIn(calls: readonly ToolCall[]): readonly Action[] {
     return calls.flatMap((call) => this.parse(call).actions);
+  }
+
+  /** The text without the request's credentials, for where it is stored or shown to an operator. */
+  conceal(text: string): string {
+    return this.masking?.masks.withoutKnown(text) ?? text;
   }
 
   /** The time that a person takes is not the agent's. */

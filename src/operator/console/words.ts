@@ -22,6 +22,8 @@ export const EFFECTS: Readonly<Record<Effect, { readonly label: string; readonly
   resumed: { label: 'Resumed', tone: 'good' },
   granted: { label: 'Granted', tone: 'info' },
   revoked: { label: 'Revoked', tone: 'info' },
+  masked: { label: 'Masked', tone: 'good' },
+  would_mask: { label: 'Would have masked', tone: 'warn' },
   routed: { label: 'Routed', tone: 'quiet' },
 };
 

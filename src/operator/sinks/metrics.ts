@@ -33,11 +33,11 @@ interface Series {
 class Counter {
   readonly #samples = new Map<string, Sample>();
 
-  add(labels: Labels): void {
+  add(labels: Labels, value = 1): void {
     const key = Object.values(labels).join();
     const sample = this.#samples.get(key);
-    if (sample) sample.value++;
-    else this.#samples.set(key, { labels, value: 1 });
+    if (sample) sample.value += value;
+    else this.#samples.set(key, { labels, value });
   }
 
   get samples(): Sample[] {
@@ -50,6 +50,7 @@ export class Metrics {
   readonly #series = new Map<string, Series>();
   readonly #refusals = new Counter();
   readonly #decisions = new Counter();
+  readonly #credentials = new Counter();
   readonly #checkins = new Counter();
   readonly #rejections = new Counter();
 
@@ -58,6 +59,10 @@ export class Metrics {
     services.events
       .on('request', (record) => this.#count(record))
       .on('decision', ({ rule, effect }) => this.#decisions.add({ code: rule, effect }))
+      .on('decision', ({ rule, effect, evidence }) => {
+        if (rule !== 'mask') return;
+        for (const [kind, count] of Object.entries(evidence)) this.#credentials.add({ kind, effect }, Number(count));
+      })
       .on('rejected', ({ code }) => this.#rejections.add({ code }))
       .on('governance', (event) => {
         if (event.type === 'checkin') this.#checkins.add({ outcome: event.outcome });
@@ -119,6 +124,12 @@ export class Metrics {
       ['unpriced_requests_total', 'counter', 'Requests whose cost is unknown.', whole('unpriced')],
       ['first_byte_seconds', 'histogram', "Time to a reply's first byte.", series.flatMap(firstByteSamples)],
       ['decisions_total', 'counter', 'Decisions that this process took.', this.#decisions.samples],
+      [
+        'credentials_total',
+        'counter',
+        'Credentials found in requests, once for each session.',
+        this.#credentials.samples,
+      ],
       ['refusals_total', 'counter', 'Requests that were refused.', this.#refusals.samples],
       [
         'rejections_total',

@@ -35,6 +35,7 @@ export const toolScope = {
   wayOut: untilResumed,
 } as const satisfies Rule;
 
+const PLACEHOLDER_GUARD = 'placeholder';
 const IN_SMALLER_STEPS = 'do the work in smaller steps, with each command written out';
 const BLOCKS_THAT_STOP = { running: 3, total: 20 };
 
@@ -73,6 +74,29 @@ export const guard = {
   },
 } as const satisfies Rule;
 
+/** Every placeholder that can be restored has been by now. Any other would be written into the user's files. */
+export const strayPlaceholder = {
+  ...guard,
+  phase: 'call',
+  isOn: ({ mask }) => mask,
+  check({ tool, holdsPlaceholder }) {
+    if (!holdsPlaceholder) return undefined;
+    const saferWay = 'Read the file that holds the credential again, and copy its placeholder exactly.';
+    return {
+      reason: 'The call holds a placeholder for a credential whose value is not in this conversation.',
+      evidence: { guard: PLACEHOLDER_GUARD, tool: printable(tool), saferWay },
+      isFinal: true,
+      fixedWording: 'A tool call was withheld, because it holds a placeholder for a credential that is not known.',
+    };
+  },
+  describe: () => ['credentials masked'],
+} as const satisfies Rule;
+
+/** No grant or approval lets through a call that offends one of these. */
+export function isFinalGuard(name: string): boolean {
+  return name === 'self-protection' || name === PLACEHOLDER_GUARD;
+}
+
 export const repeatedBlocks = {
   ...guard,
   phase: 'steering',
@@ -100,6 +124,6 @@ export function guardsIn({ guard, guards = guard }: Evidence): string[] {
 /** The command that allows such a call once, or several for a moment, unless nothing does. */
 export function narrowestGrant(session: string, evidence: Evidence): string | undefined {
   const guards = guardsIn(evidence);
-  if (guards.length === 0 || guards.includes('self-protection')) return undefined;
+  if (guards.length === 0 || guards.some(isFinalGuard)) return undefined;
   return `uhaa grant ${session} --guards ${guards.join(',')} ${evidence.calls ? '--duration 5m' : '--once'} --reason WHY`;
 }

@@ -1,6 +1,6 @@
 import type { Policy } from '../policy.ts';
 import { activeTime, clientBudget, reservation, sessionBudget } from './budgets.ts';
-import { guard, repeatedBlocks, toolScope } from './calls.ts';
+import { guard, repeatedBlocks, strayPlaceholder, toolScope } from './calls.ts';
 import { loop } from './loop.ts';
 import { allowedModel, attestation } from './models.ts';
 import { emergencyStop, kill, outage, unitares } from './outside.ts';
@@ -26,6 +26,7 @@ const TABLE = [
   endlessReply,
   readableReply,
   toolScope,
+  strayPlaceholder,
   guard,
   repeatedBlocks,
 ] as const;

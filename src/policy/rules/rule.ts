@@ -65,7 +65,10 @@ export interface JudgementFacts {
     readonly actions: readonly Pick<Action, 'name' | 'kind'>[];
   };
   /** Once for each call. */
-  readonly call: { readonly tool: string; readonly verdict: GuardVerdict } & Pick<Examination, 'offended' | 'doubt'>;
+  readonly call: { readonly tool: string; readonly verdict: GuardVerdict; readonly holdsPlaceholder: boolean } & Pick<
+    Examination,
+    'offended' | 'doubt'
+  >;
 }
 
 /** And when a note is about to replace a flagged call. The counts include this one. */

@@ -5,6 +5,7 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type { Dispatcher } from 'undici';
 import { asFailure, Failure, tooLarge } from '../../base/failure.ts';
 import { readModelRequest } from '../../dialects/index.ts';
+import type { DialectRequest } from '../../dialects/request/request.ts';
 import { isQuietRoute, readUnknownGet, readUnknownPost, routeName } from '../../dialects/unread.ts';
 import type { RequestFacts } from '../../policy/facts.ts';
 import type { ReceivedBody } from '../body/body.ts';
@@ -75,15 +76,20 @@ async function passOn(incoming: Incoming, fastifyReply: FastifyReply, halts: Hal
     return fastifyReply;
   }
 
-  const model = namesModel ? readModelRequest(target, received?.decoded ?? Buffer.alloc(0)).routingModel : '';
-  const upstream = upstreamFor(listener.upstreams, model);
-  const body = received?.raw ?? streamed(incoming);
+  const aboutModel = namesModel ? readModelRequest(target, received?.decoded ?? Buffer.alloc(0)) : undefined;
+  const upstream = upstreamFor(listener.upstreams, aboutModel?.routingModel ?? '');
+  const masked = aboutModel && (await maskedBody(incoming, aboutModel));
+  const body = masked ?? received?.raw ?? streamed(incoming);
   if (reply.isOver) return fastifyReply.hijack();
   const clientGone = new AbortController();
   reply.raw.once('close', () => clientGone.abort());
   if (!READS_ONLY.has(raw.method)) halts.admit(incoming);
   const lendKey = listsModels || (raw.method === 'GET' && GEMINIS_MODELS.test(target.route));
   const { path, headers } = addressTo(upstream, incoming, { lendKey });
+  if (masked) {
+    headers['content-length'] = String(masked.length);
+    delete headers['content-encoding'];
+  }
   const extras: Extras = { signal: clientGone.signal, body, path };
 
   return fastifyReply.from('/', {
@@ -104,6 +110,13 @@ async function passOn(incoming: Incoming, fastifyReply: FastifyReply, halts: Hal
       if (cause && !reply.isOver) reply.fail(cause instanceof Failure ? cause : upstream.failed(cause));
     },
   });
+}
+
+/** A count of tokens is asked with the whole conversation. Undefined if there is nothing to mask. */
+async function maskedBody({ listener, client }: Incoming, request: DialectRequest): Promise<Buffer | undefined> {
+  const { settings, governor } = listener.services;
+  if (settings.mode !== 'enforce' || !client.policy.mask) return undefined;
+  return request.edited(await request.maskingEdits(governor.masker.masksFor(client.name)));
 }
 
 function relay(

@@ -18,7 +18,16 @@ export const embedding: RequestKind<SentRequest> = {
     const request = readModelRequest(target, body.decoded ?? Buffer.alloc(0));
     const { model, messageCount, routingModel, inputEstimate, flaw } = request;
     const otherModels = (): readonly string[] => request.otherModels();
-    return { ...bareRequest(model, messageCount), generates: false, routingModel, inputEstimate, flaw, otherModels };
+    return {
+      ...bareRequest(model, messageCount),
+      generates: false,
+      routingModel,
+      inputEstimate,
+      flaw,
+      otherModels,
+      maskingEdits: (masks) => request.maskingEdits(masks),
+      edited: (edits) => request.edited(edits),
+    };
   },
 
   admit: (exchange, applicant) =>

@@ -3,6 +3,7 @@ import type { Transform } from 'node:stream';
 import type { Dispatcher } from 'undici';
 import { Failure } from '../../base/failure.ts';
 import { ownTurn } from '../../base/pace.ts';
+import type { Restorer } from '../../dialects/reply/restorer.ts';
 import type { Refusal } from '../../policy/decision.ts';
 import type { ReplyFacts } from '../../policy/facts.ts';
 import { hasRules } from '../../policy/rules/index.ts';
@@ -50,6 +51,7 @@ export class Relay implements Dispatcher.DispatchHandler {
   #draining: RelayEnd | undefined;
   #source: Dispatcher.DispatchController | undefined;
   #decoder: Transform | undefined;
+  #restorer: Restorer | undefined;
   #reserve: Reserve | undefined;
   #heldAllowed = HELD_UNRESERVED;
   #received = 0;
@@ -86,7 +88,9 @@ export class Relay implements Dispatcher.DispatchHandler {
     this.#decoder = status < 300 && encoding ? this.#decoderFor(encoding) : undefined;
     const holdsCalls = listener.witness !== undefined || (context.enforcing && hasRules(context.client.policy));
     const isStream = isEventStream(headers) || (request.stream && headers['content-length'] === undefined);
-    let state: HoldOptions['state'] = encoding && !isStream ? 'buffering' : 'filtering';
+    const values = context.masking?.values;
+    if (values?.size && status < 300) this.#restorer = request.restorer(values);
+    let state: HoldOptions['state'] = encoding && !isStream && !this.#restorer ? 'buffering' : 'filtering';
     if (!holdsCalls && !askedForUsage) state = 'tee';
     if (status >= 300 || (encoding && !this.#decoder)) state = 'opaque';
     const hold = new Hold(request, {
@@ -171,7 +175,7 @@ export class Relay implements Dispatcher.DispatchHandler {
     if (!hold) return;
     let passed: Buffer | undefined;
     try {
-      passed = hold.read(bytes);
+      passed = hold.read(this.#restorer && !hold.isPassing ? this.#restorer.push(bytes) : bytes);
     } catch (error) {
       this.#onOwnFault(error);
       if (!this.#refusal) passed = hold.giveUp();
@@ -182,7 +186,7 @@ export class Relay implements Dispatcher.DispatchHandler {
   }
 
   #boundHold(): void {
-    const heldBytes = this.begun?.hold.heldBytes ?? 0;
+    const heldBytes = (this.begun?.hold.heldBytes ?? 0) + (this.#restorer?.heldBytes ?? 0);
     if (heldBytes === 0 || !this.#onEnd) return;
     this.begun?.outlet.keepAlive();
     if (heldBytes <= this.#heldAllowed) return;
@@ -230,6 +234,9 @@ export class Relay implements Dispatcher.DispatchHandler {
   }
 
   #report(end: RelayEnd): void {
+    const rest = end.kind === 'whole' || end.kind === 'broken' ? this.#restorer?.end() : undefined;
+    this.#restorer = undefined;
+    if (rest?.length) this.#read(rest);
     const onEnd = this.#onEnd;
     this.#onEnd = undefined;
     this.#decoder?.destroy();

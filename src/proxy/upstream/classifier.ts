@@ -19,13 +19,15 @@ type Router = NonNullable<Settings['router']>;
 
 const PATH = '/v1/chat/completions';
 const TASK_LENGTH = 2000;
+/** Far more than is sent, so that a credential is whole when it is masked. */
+const MASKED_LENGTH = 32 * 1024;
 const TURNS_SEARCHED = 40;
 
 /** Asks the named model which candidate suits the task. Its answer is charged to the session like any other. */
 export async function classify(exchange: Exchange, router: Router, candidates: readonly Candidate[]): Promise<Advice> {
   const { listener, context } = exchange;
   if (!isAllowedModel(context.client.policy.models, router.classifier)) return { note: 'not an allowed model' };
-  const body = Buffer.from(JSON.stringify(question(router.classifier, exchange.request, candidates)));
+  const body = Buffer.from(JSON.stringify(question(router.classifier, exchange, candidates)));
   const request = new DialectRequest(chat, { path: PATH, query: '' }, body);
   const aside: Exchange = {
     ...exchange,
@@ -49,9 +51,10 @@ export async function classify(exchange: Exchange, router: Router, candidates: r
   }
 }
 
-function question(classifier: string, request: DialectRequest, candidates: readonly Candidate[]): object {
+function question(classifier: string, { request, context }: Exchange, candidates: readonly Candidate[]): object {
   const turns = Array.from({ length: TURNS_SEARCHED }, (_, age) => request.turn(age));
-  const task = turns.find((turn) => turn?.role === 'person')?.text ?? '';
+  const asked = turns.find((turn) => turn?.role === 'person')?.text.slice(0, MASKED_LENGTH) ?? '';
+  const task = context.enforcing && context.masking ? context.masking.masks.withoutAny(asked) : asked;
   const choices = candidates.map(({ model, upstream }) => `- ${model} (cost: ${upstream.costClass ?? 'standard'})`);
   const instructions = [
     "Pick the cheapest of these models that can do the user's task well. Do not do the task.",

@@ -236,7 +236,6 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
     'DROP TABLE uhaa_old_kills',
   ],
   ({ key }) => [
-    'ALTER TABLE uhaa_requests ADD COLUMN masked TEXT',
     'ALTER TABLE uhaa_requests ADD COLUMN user_id TEXT',
     'ALTER TABLE uhaa_requests ADD COLUMN user_name TEXT',
     'ALTER TABLE uhaa_sessions ADD COLUMN user_name TEXT',
