@@ -93,6 +93,9 @@ export function register(program: Command): void {
       const ruling = rule(text, policy, { ...own, cwd: process.cwd(), home: homedir() });
       if (options.json) printJson(ruling);
       else explain(ruling);
+      if (!options.json && ruling.guard === 'secrets-env' && policy.mask) {
+        process.stdout.write('Only the Hermes hook blocks this. The proxy allows it, and masks the secrets.\n');
+      }
       if (ruling.verdict === 'block') process.exitCode = EXIT.failure;
     });
 }

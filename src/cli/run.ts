@@ -3,6 +3,7 @@ import { type Command, Option } from 'commander';
 import { describeError, UsageError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import type { Settings, UpstreamSettings } from '../config/settings.ts';
+import { countInWords } from '../credentials/words.ts';
 import { formatElapsed, formatTotals } from '../operator/figures.ts';
 import { closingLines } from '../operator/run-report.ts';
 import { troubleOf } from '../operator/standing.ts';
@@ -152,6 +153,7 @@ function summary({ session, plan, tally, report, stop, durationMs }: RunEnding, 
   else if (refusal) lines.push(`the last reply was a refusal (${refusal})`);
   const flagged = troubleOf({ flagged: tally.flagged, failed: 0 }, 0);
   const grant = !stop && tally.withheld && narrowestGrant(session, tally.withheld);
+  if (Object.keys(tally.masked).length > 0) lines.push(`masked ${countInWords(tally.masked)}`);
   if (flagged) lines.push(flagged);
   if (grant) lines.push(`to allow the last one and go on: ${grant}, then uhaa run --session ${session} -- COMMAND`);
   const observed = mode === 'observe' ? ', observed only' : '';

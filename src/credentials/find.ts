@@ -32,7 +32,7 @@ const END_OF_LINE = /[,;.]?(?:[ \t|│]*(?:$|[\r\n#]|\\+[nr])|\\*["'`])/y;
 const START_OF_NAME = /(?<=((?:(?!(?<=\\)[nrt])[\w.-]){0,60}))/y;
 const OPENING_QUOTE = new RegExp(QUOTE, 'y');
 const SCHEME = /(?:bearer|basic|token) /iy;
-const BARE_VALUE = /(?:[^\s"'`\\]|["'](?=[\w!@#$%^&*])|\\+u[\da-f]{4}|\\+(?![nrt"'\\\s]|$)){1,8192}/y;
+const BARE_VALUE = /(?:[^\s\p{Cc}"'`\\]|["'](?=[\w!@#$%^&*])|\\+(?![nrt"'\\\s]|u00[01]|$)){1,8192}/uy;
 const LONGEST_VALUE = 8192;
 const USUAL_VALUE = 200;
 

@@ -1,7 +1,7 @@
 // A placeholder holds only letters, digits and underscores, so no file format, shell or JSON needs to escape it.
 
 export const PREFIX = 'UHAA_SECRET_';
-export const PLACEHOLDER = /UHAA_SECRET_[A-Z_]{1,30}_[\da-f]{12}/g;
+export const PLACEHOLDER = /UHAA_SECRET_(?:(?!UHAA_)[A-Z_]){1,30}_[\da-f]{12}/g;
 /** Also one that a model has shortened or put in another case. */
 const LIKE_A_PLACEHOLDER = /uhaa_secret_\w{1,30}_[\da-f]{4}/i;
 const UNFINISHED = /UHAA_SECRET_[A-Z_]{0,31}[\da-f]{0,11}$/;

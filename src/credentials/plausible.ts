@@ -42,7 +42,7 @@ export function isPlausible(value: string, kind: NameKind, writing: Writing): bo
   if (writing === 'literal')
     return kind === 'password' || (value.length >= 8 && !/^(?:\d+|[A-Z]+(?:_[A-Z]+)+)$/.test(value));
 
-  if (writing === 'bare' && IDENTIFIER.test(value) && NAMES_ITSELF.test(value) && !/\d\d/.test(value)) return false;
+  if (writing === 'bare' && IDENTIFIER.test(value) && NAMES_ITSELF.test(value) && !/\d\d$/.test(value)) return false;
   const isMixed = /[a-z]/i.test(value) && /\d|\w[!@#$%^&]/.test(value);
   if (isMixed) return value.length >= SHORTEST_MIXED[kind];
   // A phrase such as `correct-horse-battery`, which cannot be a variable's name.

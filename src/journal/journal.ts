@@ -20,6 +20,16 @@ export interface KeptRepository extends Repository {
   readonly copy?: string | undefined;
 }
 
+export interface Ending {
+  readonly at: number;
+  /** Completes the sentence "The run …". */
+  readonly words: string;
+  readonly totals?: Totals;
+  readonly answer?: string;
+  /** How many credentials of each kind were kept from the model. */
+  readonly masked?: Readonly<Record<string, number>>;
+}
+
 /** The content of `run.json`. An undo has a journal too, and that is how it can be undone. */
 export interface Header {
   readonly format: number;
@@ -36,7 +46,7 @@ export interface Header {
   readonly repositories: readonly KeptRepository[];
   /** What could not be kept, in sentences. */
   readonly warnings: readonly string[];
-  readonly ending?: { readonly at: number; readonly words: string; readonly totals?: Totals; readonly answer?: string };
+  readonly ending?: Ending;
   /** The journal's size on disk, once it has ended. */
   readonly bytes?: number;
 }
@@ -105,7 +115,7 @@ export class Journal {
     return line.length;
   }
 
-  end(ending: Omit<NonNullable<Header['ending']>, 'at'>): void {
+  end(ending: Omit<Ending, 'at'>): void {
     this.update({ ending: { at: Date.now(), ...ending }, bytes: this.measure() });
   }
 

@@ -4,7 +4,7 @@ import { isObject, parseJson } from '../base/json.ts';
 import { formatBytes } from '../base/units.ts';
 import type { ToolCall } from '../policy/facts.ts';
 import { keptCall } from '../policy/kept-call.ts';
-import { Journal, type Moment, pruneJournals, type Totals } from './journal.ts';
+import { type Ending, Journal, type Moment, pruneJournals, type Totals } from './journal.ts';
 import { leftOutOf, type Report, reportOf, someOf } from './report.ts';
 import { Snapshots } from './snapshots.ts';
 import { hasContent } from './tree.ts';
@@ -90,9 +90,9 @@ export class Recorder {
   }
 
   /** Call it once the agent's processes are gone. `words` says how the run ended. */
-  async finish(words: string, totals: Totals): Promise<void> {
+  async finish(words: string, totals: Totals, masked: Ending['masked'] = {}): Promise<void> {
     await this.#record({ step: 'end', at: Date.now() });
-    const ending = { words, totals, answer: keptCall(this.#answer) };
+    const ending = { words, totals, masked, answer: keptCall(this.#answer) };
     this.#attempt('the journal could not be written', () => this.journal?.end(ending));
   }
 

@@ -59,6 +59,7 @@ export interface Report extends Changes {
   readonly ending: string;
   readonly totals: Totals | null;
   readonly answer: string;
+  readonly masked: Readonly<Record<string, number>>;
   readonly whyNoSnapshots: string | null;
   readonly leftOut: readonly { readonly path: string; readonly why: string }[];
   readonly warnings: readonly string[];
@@ -107,6 +108,7 @@ export function reportOf(journal: Journal): Report {
     ending: ending?.words ?? (journal.isGoing ? 'is still going' : cutOff),
     totals: ending?.totals ?? moments.at(-1)?.totals ?? null,
     answer: ending?.answer ?? '',
+    masked: ending?.masked ?? {},
     whyNoSnapshots: hasSnapshots ? null : (whyOff ?? 'the first one was not finished'),
     leftOut: leftOutOf(journal.header, new Map([...start.tree, ...last.tree].filter(([, entry]) => whyLeftOut(entry)))),
     warnings,

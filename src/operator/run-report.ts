@@ -1,4 +1,5 @@
 import { printable } from '../base/text.ts';
+import { countInWords } from '../credentials/words.ts';
 import { type Changes, type Report, type ReportedChange, type ReportedStep, someOf } from '../journal/report.ts';
 import { formatCount, formatElapsed, formatTotals } from './figures.ts';
 
@@ -38,6 +39,7 @@ export function reportView(report: Report): ReportView {
     { label: 'Changed', lines: changed.length > 0 ? changed : ['nothing'] },
     { label: 'Destroyed', lines: firstOf(losses, SHOWN.steps, 'step'), isAlarming: true },
     { label: 'Blocked', lines: firstOf(blocked, SHOWN.steps, 'step') },
+    { label: 'Masked', lines: Object.keys(report.masked).length > 0 ? [countInWords(report.masked)] : [] },
     { label: 'Left out', lines: leftOut.length > 0 ? [someOf(leftOutNames, 20)] : [] },
     { label: 'Warnings', lines: firstOf(report.warnings, SHOWN.steps, 'warning'), isAlarming: true },
     { label: 'Answer', lines: firstOf(report.answer.split('\n').filter(Boolean), SHOWN.answerLines, 'line') },

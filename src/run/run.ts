@@ -101,7 +101,7 @@ export async function runAgent(
 
     services.governor.endQuestions();
     await Promise.all(handles.splice(0).map((handle) => handle.close(DRAIN_MS)));
-    await recorder.finish(outcomeInWords({ tally, stop, agentExitCode }), tally.totals);
+    await recorder.finish(outcomeInWords({ tally, stop, agentExitCode }), tally.totals, tally.masked);
     return { session, plan, tally, report: recorder.report(), stop, agentExitCode, durationMs };
   } finally {
     clearInterval(silence);

@@ -13,6 +13,8 @@ export class RunTally {
   /** Why the last reply was a refusal, if it was. */
   refusal: RefusalCode | null = null;
   readonly flagged: Record<Fate, number> = { withheld: 0, replaced: 0, approved: 0, delivered: 0 };
+  /** How many credentials of each kind were kept from the model. */
+  readonly masked: Record<string, number> = {};
   /** The evidence against the last call that ended a turn. */
   withheld: Evidence | undefined;
   /** At least one request came on a route that the proxy can read. */
@@ -50,6 +52,9 @@ export class RunTally {
 
   note(decision: Decision): void {
     const { effect, evidence } = decision;
+    for (const [kind, count] of effect === 'masked' ? Object.entries(evidence) : []) {
+      this.masked[kind] = (this.masked[kind] ?? 0) + Number(count);
+    }
     const fate = fateOf(decision);
     if (fate) this.flagged[fate]++;
     if (fate === 'withheld') this.withheld = evidence;
