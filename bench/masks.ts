@@ -1,9 +1,15 @@
-// Counts the texts in which the finder of credentials marks something. `--list` prints each mark, to be read.
+// Times the masking of an agent's request, and counts the texts in which something is taken for a credential.
+// `--list` prints each of those, to be read.
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { findCredentials } from '../src/credentials/find.ts';
+import { Masks } from '../src/credentials/masks.ts';
+import { readModelRequest } from '../src/dialects/index.ts';
+import { keyedDigest } from '../src/governor/sessions/digest.ts';
+import { agentRequest } from './proxy/conversation.ts';
 
+const ROUNDS = 600;
 const SOURCE_FILE = /\.(?:[cm]?[jt]sx?|json|md|ya?ml|py|sh)$/;
 const isListing = process.argv.includes('--list');
 
@@ -51,6 +57,21 @@ function measure(title: string, texts: Iterable<string>): void {
   console.log(`${title}: ${marked} of ${count} texts marked (${rate}), ${values.size} different values, ${speed}`);
 }
 
+async function time(title: string, change: (body: string, step: number) => string): Promise<void> {
+  const bodyAt = agentRequest('tiny', 200, 405_000);
+  const times: number[] = [];
+  for (let step = 0; step < ROUNDS; step++) {
+    const request = readModelRequest({ path: '/', query: '' }, Buffer.from(change(String(bodyAt(step)), step)));
+    const startedAt = performance.now();
+    request.edited(await request.maskingEdits(new Masks((value) => keyedDigest('', value))));
+    times.push(performance.now() - startedAt);
+  }
+  console.log(`${title}: median ${(1000 * (times.sort((a, b) => a - b)[ROUNDS / 2] ?? 0)).toFixed(0)} µs`);
+}
+
+await time('405 KB agent request', (body) => body);
+await time('the same, with a credential', (body) => body.replace('step 7', 'DB_PASSWORD=hunter2024'));
+await time('the same, with a new history', (body, step) => body.replace('tiny', `tiny${step}`));
 const reference = process.env.UHAA_REFERENCE;
 if (reference) measure('recorded runs', recordedTexts(join(reference, 'runs')));
 measure('node_modules', sourceFiles());

@@ -1,4 +1,5 @@
-import { type Found, matchAt, privateKeysIn, vendorKeysIn } from './formats.ts';
+import { type Found, privateKeysIn, vendorKeysIn } from './formats.ts';
+import { matchAt, matchesOf } from './matching.ts';
 import { kindOfName, type NameKind, PART_OF_NAME } from './names.ts';
 import { isPlausible, type Writing } from './plausible.ts';
 
@@ -29,7 +30,8 @@ const SEPARATORS = Object.entries({
 }).map(([name, pattern]) => ({ name, pattern: new RegExp(pattern, 'y') }));
 const END_OF_NAME = new RegExp(String.raw`(?:${PART_OF_NAME})[\w.-]{0,40}`, 'gi');
 const END_OF_LINE = /[,;.]?(?:[ \t|│]*(?:$|[\r\n#]|\\+[nr])|\\*["'`])/y;
-const START_OF_NAME = /(?<=((?:(?!(?<=\\)[nrt])[\w.-]){0,60}))/y;
+const START_OF_NAME = /(?<=(\\?[\w.-]{0,60}))/y;
+const ESCAPE = /^\\(?:u[\da-f]{4}|[nrt])?/;
 const OPENING_QUOTE = new RegExp(QUOTE, 'y');
 const SCHEME = /(?:bearer|basic|token) /iy;
 const BARE_VALUE = /(?:[^\s\p{Cc}"'`\\]|["'](?=[\w!@#$%^&*])|\\+(?![nrt"'\\\s]|u00[01]|$)){1,8192}/uy;
@@ -82,9 +84,9 @@ export function findCredentials(text: string, { isWary = false } = {}): Found[] 
 
 function* namedIn(text: string): Iterable<Candidate> {
   let readTo = 0;
-  for (const { index, 0: rest } of text.matchAll(END_OF_NAME)) {
+  for (const { index, 0: rest } of matchesOf(END_OF_NAME, text)) {
     if (index < readTo) continue;
-    const name = (matchAt(START_OF_NAME, text, index)?.[1] ?? '') + rest;
+    const name = (matchAt(START_OF_NAME, text, index)?.[1] ?? '').replace(ESCAPE, '') + rest;
     const kind = kindOfName(name);
     const candidate = kind && valueAfter(text, name, index + rest.length);
     if (!candidate) continue;
@@ -118,7 +120,7 @@ function valueAfter(text: string, name: string, nameEnd: number): Omit<Candidate
 
 function* placedIn(text: string): Iterable<Candidate> {
   for (const [kind, pattern] of PLACES) {
-    for (const { index, 0: whole, indices } of text.matchAll(pattern)) {
+    for (const { index, 0: whole, indices } of matchesOf(pattern, text)) {
       const group = indices?.slice(1).find(Boolean);
       const { start, end } = group ? { start: group[0], end: group[1] } : valueAt(text, index + whole.length, '&;');
       yield { kind, start, end, writing: 'literal' };

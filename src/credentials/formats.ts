@@ -1,4 +1,5 @@
 // Credentials that are known by their own form, wherever they stand.
+import { matchAt, matchesOf } from './matching.ts';
 
 /** By kind: what the value starts with, and what follows. */
 const VENDORS: Readonly<Record<string, readonly [prefix: string, rest: string]>> = {
@@ -58,7 +59,7 @@ export interface Found {
 
 export function* vendorKeysIn(text: string): Iterable<Found> {
   let end = 0;
-  for (const { index: start } of text.matchAll(PREFIX)) {
+  for (const { index: start } of matchesOf(PREFIX, text)) {
     if (start < end || matchAt(INSIDE_WORD, text, start)) continue;
     for (const { kind, pattern } of FORMATS) {
       const [value] = matchAt(pattern, text, start) ?? [];
@@ -72,7 +73,7 @@ export function* vendorKeysIn(text: string): Iterable<Found> {
 
 /** Each line by itself, so that line breaks and line numbers stay where they are. A key that is cut short counts too. */
 export function* privateKeysIn(text: string): Iterable<Found> {
-  for (const { index, 0: header } of text.matchAll(KEY_START)) {
+  for (const { index, 0: header } of matchesOf(KEY_START, text)) {
     let continues = false;
     for (const line of linesOfKey(text, index + header.length)) {
       yield { kind: 'private_key', ...line, continues };
@@ -105,10 +106,4 @@ function* linesOfKey(text: string, from: number): Iterable<Pick<Found, 'start' |
       short = { start, end };
     }
   }
-}
-
-/** For a pattern with the flag `y` or `g`. */
-export function matchAt(pattern: RegExp, text: string, index: number): RegExpExecArray | null {
-  pattern.lastIndex = index;
-  return pattern.exec(text);
 }

@@ -50,7 +50,7 @@ export function isPlausible(value: string, kind: NameKind, writing: Writing): bo
 }
 
 /** It is long, and changes between digits, capitals and small letters more often than words do. */
-export function isRandom(value: string): boolean {
+function isRandom(value: string): boolean {
   const runs = value.match(/[A-Z]?[a-z]+|[A-Z]+|\d+/g) ?? [];
   const { length } = runs.join('');
   return length >= 14 && /[A-Za-z\d]{8}/.test(value) && length / runs.length <= (/\d/.test(value) ? 3.2 : 2.8);

@@ -20,7 +20,7 @@ test('under supervised, each waits for an approval and then runs the call once',
     const model = await startScriptedModel(agent, (turn) =>
       turn === 1 ? agent.acts.run(FLAGGED) : finishing(agent, 'Finished.'),
     );
-    const policy = { preset: 'supervised', ask_timeout: '10m' };
+    const policy = { preset: 'supervised', ask_timeout: '10m', mask: 'off' };
     const proxy = await startTestProxy({ upstream: model.url, mode: 'enforce', policy });
     const { run, cwd } = install(agent, proxy.url, WAIT_MS + 2 * AGENT_MS);
     await run('sh', '-c', 'printf x > .env; : > ran');

@@ -41,7 +41,7 @@ test('a waiting call is the first thing on a phone, as inert text, and is approv
 });
 
 test('the grant that is offered for a withheld call is for its guard, once', async () => {
-  const { proxy } = await startGoverned({}, inTurn(RESET, 'cat .env', RESET));
+  const { proxy } = await startGoverned({}, inTurn(RESET, 'cat ~/.ssh/id_rsa', RESET));
   const agent = new Agent(proxy.url, { session: 'worker' });
   await agent.say('go');
   const { page } = await openConsole(proxy);
@@ -54,7 +54,7 @@ test('the grant that is offered for a withheld call is for its guard, once', asy
   await page.getByRole('dialog').getByRole('button', { name: 'Grant' }).click();
   await page.getByText('1 guard off once').waitFor();
   await page.locator('.timeline').getByText('iPhone build', { exact: true }).waitFor();
-  expect(await agent.say('again')).toContain('secrets-env');
+  expect(await agent.say('again')).toContain('secrets-keys');
   await agent.say('again');
   expect(commandsOf(agent.calls)).toEqual([RESET]);
 });

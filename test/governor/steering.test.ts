@@ -96,7 +96,7 @@ describe('the tool that carries the note', () => {
       { mode: 'enforce', policy: { preset: 'unattended', ...policy } },
       answering(() => ({
         text: '',
-        calls: [call('read_file', { path: '.env' })],
+        calls: [call('read_file', { path: '.ssh/id_rsa' })],
       })),
     );
     const response = await proxy.post('/v1/responses', { model: 'tiny', input: 'go', store: false, tools });
