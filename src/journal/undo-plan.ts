@@ -74,6 +74,7 @@ export async function planUndo(journal: Journal, { before, paths = [''], force }
     else if (force || isOurs(path, present)) changes.set(path, wanted);
     else left.set(path, CHANGED_SINCE);
   }
+  leaveLogsWithTheirDatabase(changes, left, now);
   dropImpossible(changes, left, now);
 
   const repositories: RepositoryPlan[] = [];
@@ -110,6 +111,16 @@ function recogniser(journal: Journal, last: Tree): (path: string, present: Entry
         !isFinished && (!present || (present.kind === 'folder' && changes.get(path)?.kind === 'folder'));
       return changes.has(path) && (isHalfDone || isSame(present, changes.get(path) ?? undefined));
     });
+}
+
+/** SQLite keeps its latest commits in a log beside the database. To change the one without the other would lose them. */
+function leaveLogsWithTheirDatabase(changes: Map<string, Entry | null>, left: Map<string, string>, now: Tree): void {
+  for (const path of changes.keys()) {
+    const database = /^(.+)-(?:wal|shm|journal)$/.exec(path)?.[1];
+    if (database === undefined || !(left.has(database) || whyLeftOut(now.get(database)))) continue;
+    left.set(path, `it belongs to ${nameOf(database)}, which stays as it is`);
+    changes.delete(path);
+  }
 }
 
 /** A folder that still holds something cannot go, and nothing can be put where there is no folder. */

@@ -222,3 +222,10 @@ it('a repository is not restored through a link that the agent put in it', async
   expect((await applyUndo(await planUndo(journal()))).failures).toEqual([expect.stringContaining('.git/refs/heads')]);
   expect(sh('ls ../outside')).toBe('main\n');
 });
+
+it("undo leaves a database's log alone if it leaves the database", async () => {
+  const { sh, run, undo } = project('truncate -s 51M large.db; echo rows > small.db');
+  await run('echo commits | tee large.db-wal small.db-wal');
+  expect((await undo()).left).toEqual(['large.db-wal']);
+  expect(sh('ls *-wal')).toBe('large.db-wal\n');
+});
