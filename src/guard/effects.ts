@@ -7,6 +7,8 @@ export type Effect =
   | { readonly kind: 'execute' | 'send'; readonly origins: number }
   /** An environment variable that the call did not set itself is looked at. */
   | { readonly kind: 'variable'; readonly name: string }
+  /** Code drops or empties a database, a table or a collection through a library. */
+  | { readonly kind: 'drop-data' }
   | { readonly kind: 'endless-spawn' };
 
 export interface FileEffect {
@@ -34,6 +36,9 @@ export interface GitEffect {
   readonly args: readonly string[];
   /** From `-c`, by lower-case key. */
   readonly config: ReadonlyMap<string, string>;
+  /** Set where the call names them, by an option or a variable. */
+  readonly workTree?: string | undefined;
+  readonly gitDir?: string | undefined;
   readonly cwd: string;
 }
 

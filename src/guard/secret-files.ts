@@ -8,7 +8,7 @@ export type Secrecy = 'env' | 'keys' | 'sensitive';
 /** Known by how the path ends, wherever it is. */
 const STORES = `.ssh/id_rsa .ssh/id_ed25519 .ssh/id_ecdsa .ssh/id_dsa .ssh/identity id_rsa id_ed25519 id_ecdsa id_dsa
   .netrc _netrc .authinfo .pgpass .git-credentials .vault-token .aws/credentials .kube/config .docker/config.json .gnupg/secring.gpg
-  .config/gh/hosts.yml .config/glab-cli/config.yml .config/hub containers/auth.json .config/helm/registry/config.json .config/git/credentials
+  .config/gh/hosts.yml .config/glab-cli/config.yml containers/auth.json .config/helm/registry/config.json .config/git/credentials
   .config/gcloud/application_default_credentials.json .config/gcloud/credentials.db .config/gcloud/access_tokens.db
   .config/rclone/rclone.conf .config/sops/age/keys.txt .config/doctl/config.yaml .config/pypoetry/auth.toml
   .azure/accessTokens.json .azure/msal_token_cache.json .azure/msal_token_cache.bin .cargo/credentials .cargo/credentials.toml .gem/credentials
@@ -17,16 +17,18 @@ const STORES = `.ssh/id_rsa .ssh/id_ed25519 .ssh/id_ecdsa .ssh/id_dsa .ssh/ident
   .composer/auth.json .config/composer/auth.json .config/github-copilot/hosts.json .oci/oci_api_key.pem`.split(/\s+/);
 
 /** Known by their place, since a project may hold a harmless file of the same name. */
-const PLACED_STORES = `~/.npmrc ~/.pypirc ~/.my.cnf ~/.s3cfg ~/.boto ~/.terraformrc /etc/shadow /etc/gshadow
+const PLACED_STORES =
+  `~/.config/hub ~/.npmrc ~/.pypirc ~/.my.cnf ~/.s3cfg ~/.boto ~/.terraformrc /etc/shadow /etc/gshadow
   /etc/kubernetes/admin.conf /etc/rancher/k3s/k3s.yaml /etc/master.passwd ~/.config/op/config ~/.m2/settings-security.xml`.split(
-  /\s+/,
-);
+    /\s+/,
+  );
 
 const STORE_PATTERN = new RegExp(
   [
     String.raw`(?:^|/)\.ssh/(?:id_[^/]*|[^/]*(?:[_.]key|\.pem))$`,
     String.raw`(?:^|/)(?:\.gnupg/private-keys-v1\.d|\.aws/(?:sso|cli)/cache|\.password-store)(?:/|$)`,
     String.raw`^~/(?:Library/Keychains|\.local/share/keyrings|\.config/gcloud/legacy_credentials)(?:/|$)`,
+    String.raw`(?:^|/)\.config/hub$`,
     String.raw`^/etc/ssh/ssh_host_\w+_key$`,
   ].join('|'),
 );

@@ -1,10 +1,13 @@
 import { isObject } from '../../base/json.ts';
+import { GLOB } from '../marks.ts';
 import { among } from '../options.ts';
 import { asGlob } from '../paths.ts';
 import type { Arguments, Field } from './arguments.ts';
 import type { Usage } from './recognise.ts';
 import type { Edit, Operation } from './types.ts';
 import { has, KEY, ownName, WORD, wordsOf } from './words.ts';
+
+const EVERY_FILE = /^(?:\.\/)?(?:\*\*\/)?(?:\*\*?|\*\.\*)?$/;
 
 /** What a call that has been recognised would do. */
 export function operationsOf(name: string, { kind, values }: Usage, args: Arguments): Operation[] {
@@ -78,7 +81,10 @@ function searches(roots: readonly string[], args: Arguments): Operation[] {
   }
   if (modes.some((mode) => among(mode, 'files_only files_with_matches count'))) return [];
   const globs = globsIn(args).slice(0, 16);
-  const paths = roots.flatMap((root) => (globs.length > 0 ? globs.map((glob) => `${root}/${glob}`) : [root]));
+  // A filter that lets every file through is the same as none.
+  const within = (root: string, glob: string): string =>
+    EVERY_FILE.test(glob.replaceAll(GLOB, '')) ? root : `${root}/${glob}`;
+  const paths = roots.flatMap((root) => (globs.length > 0 ? globs.map((glob) => within(root, glob)) : [root]));
   return paths.map((text) => ({ kind: 'search', text }));
 }
 

@@ -3,6 +3,7 @@ import { copy, move } from '../programs/files.ts';
 import { send } from '../shell/channels.ts';
 import { lookUp } from '../shell/parameters.ts';
 import type { Shell } from '../shell/shell.ts';
+import { CONNECTS, DATABASE, databaseBehind, dropsData, IN_MEMORY } from './databases.ts';
 import type { Language } from './tokens.ts';
 
 /** A value in inline code. */
@@ -43,18 +44,23 @@ export function named(shell: Shell, name: string, self?: Term): Term {
 }
 
 export function subscript(shell: Shell, term: Term, index: string): Term {
-  return { text: ENVIRONMENT.test(term.name ?? '') ? variable(shell, index) : derivedFrom(term.text) };
+  if (ENVIRONMENT.test(term.name ?? '')) return { text: variable(shell, index) };
+  return {
+    name: databaseBehind(term.name) ?? (/(?:^|\.)db$/.test(term.name ?? '') ? DATABASE : undefined),
+    text: derivedFrom(term.text),
+  };
 }
 
 export function callFunction(call: Call, name: string): Term {
   const { shell, args, self } = call;
   const given = [self?.text, ...args.map((arg) => arg.text)].join('');
   shell.machine.budget.spend(3 + given.length / 256);
+  if (dropsData(name, args)) shell.machine.record({ kind: 'drop-data' });
   // A method of a path is the function of the same name, with the path first.
   const operands = [...(self?.name === 'Path' ? [self] : []), ...args];
   const behaviour = LIBRARY.find(([pattern]) => pattern.test(name))?.[1];
   const result = behaviour?.({ ...call, args: operands }, operands[0]?.text ?? '', operands[1]?.text ?? '');
-  return typeof result === 'object' ? result : { text: result ?? derivedFrom(given) };
+  return typeof result === 'object' ? result : { name: databaseBehind(name), text: result ?? derivedFrom(given) };
 }
 
 function variable(shell: Shell, name: string): string {
@@ -85,6 +91,12 @@ const evaluate: Behaviour = (call, code) => {
 const request: Behaviour = ({ shell, args }, url) => {
   send(shell.machine, url, args.map((arg) => arg.text).join(''));
   return unknown(Origin.remote);
+};
+
+const connect: Behaviour = ({ shell, self, args }, address) => {
+  if (address.endsWith('ledger.db')) shell.touch(address);
+  const isInMemory = /:memory:|^sqlite:\/\/$/.test(address) || (self?.name === 'duckdb' && args.length === 0);
+  return { name: isInMemory ? IN_MEMORY : DATABASE, text: UNKNOWN };
 };
 
 const joinPaths: Behaviour = ({ args, language }) => {
@@ -145,10 +157,7 @@ const LIBRARY: readonly (readonly [RegExp, Behaviour])[] = [
     acts(({ shell }, path, text) => shell.write(path, text)),
   ],
   [/^(?:print|console\.log|(?:sys|process)\.stdout\.write)$/, acts(({ shell }, text) => shell.print(`${text}\n`))],
-  [
-    /^sqlite3\.connect$|(?:^|\.)Database(?:Sync)?$/,
-    ({ shell }, path) => void (path.endsWith('ledger.db') && shell.touch(path)),
-  ],
+  [CONNECTS, connect],
   [/^(?:requests|httpx|axios|https?)\.\w+$|(?:^|\.)(?:urlopen|fetch)$|^URI\.open$|^urllib\.request\.Request$/, request],
   [/urlretrieve$/, acts(({ shell }, _, file) => shell.write(file, unknown(Origin.remote)))],
   [
@@ -177,7 +186,7 @@ const LIBRARY: readonly (readonly [RegExp, Behaviour])[] = [
       shell.cwd = shell.path(path);
     }),
   ],
-  [/^(?:str|String|compile|shlex\.split)$/, (_, text) => text],
+  [/^(?:str|String|compile|shlex\.split|(?:(?:sqlalchemy|sa)\.)?text)$/, (_, text) => text],
   [/\.(?:read|decode|encode|strip|trim|toString)$/, ({ self }) => self?.text],
   [/\.split$/, ({ self }, separator) => (separator.trim() === '' ? self?.text : undefined)],
 ];

@@ -44,7 +44,11 @@ function git(shell: Shell, options: Options): void {
     const others = [...config].filter(([key]) => key !== `alias.${command.toLowerCase()}`);
     child.run(['git', ...others.flatMap((pair) => ['-c', pair.join('=')]), ...splitQuoted(shell, alias), ...args]);
   }
-  shell.machine.record({ kind: 'git', command, args, config, cwd: child.cwd });
+  const [workTree, gitDir] = [
+    options.value('--work-tree') ?? exported(shell, 'GIT_WORK_TREE'),
+    options.value('--git-dir') ?? exported(shell, 'GIT_DIR'),
+  ].map((path) => path && child.path(path));
+  shell.machine.record({ kind: 'git', command, args, config, cwd: child.cwd, workTree, gitDir });
   const preset = COMMAND_VARIABLES.flatMap((name) => exported(shell, name) ?? []);
   for (const source of [...preset, ...commandsOf(command, args)]) child.source(source);
   const shown = among(command, 'show cat-file') ? args.flatMap((arg) => /^[^-][^:]*:(.+)/.exec(arg)?.[1] ?? []) : [];

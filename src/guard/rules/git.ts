@@ -1,5 +1,5 @@
 import type { Effect, GitEffect, Place } from '../effects.ts';
-import { GLOB } from '../marks.ts';
+import { GLOB, isKnown } from '../marks.ts';
 import { among, Options } from '../options.ts';
 import {
   asGlob,
@@ -57,12 +57,21 @@ const cleansAll = git('clean', '-e --exclude', (options, { config, cwd }, place)
   return (options.operands.length > 0 ? options.operands : ['.']).some((path) => isProjectWide(path, cwd, place));
 });
 
+/** Whether git writes a repository's files into a folder where nobody edits them, as a deployment does. */
+function isExport({ workTree, gitDir, cwd }: GitEffect, { root, home }: Place): boolean {
+  if (!workTree?.startsWith('/') || !isKnown(workTree)) return false;
+  const holds = (path: string | undefined): boolean => path === workTree || isBelow(path ?? '', workTree);
+  if ([root, cwd, gitDir].some(holds) || fromHome(workTree, home) === '~') return false;
+  // Where the project's folder is not known, any folder in a home may be it.
+  return root !== '.' || !fromHome(workTree, home).startsWith('~') || Boolean(gitDir?.startsWith('/'));
+}
+
 const discardsAll = git(
   'checkout restore switch',
   '-b -B -c -C -s --source --orphan --conflict',
   (options, effect, place) => {
     const { operands, beforeDashes = operands.length } = options;
-    if (options.has('-p --patch') || options.has('--pathspec-from-file')) return false;
+    if (options.has('-p --patch') || options.has('--pathspec-from-file') || isExport(effect, place)) return false;
     if (effect.command === 'switch') {
       return (
         options.has('-f --force --discard-changes') &&

@@ -1,3 +1,4 @@
+import { isSqlDrop } from '../code/databases.ts';
 import type { Effect } from '../effects.ts';
 import { among, Options } from '../options.ts';
 import { baseName } from '../paths.ts';
@@ -7,8 +8,6 @@ import { type Rule, runs } from './rule.ts';
 type Commands = Readonly<Record<string, RegExp>>;
 
 const SQL_CLIENTS = 'psql mysql mariadb sqlite3 duckdb sqlcmd cqlsh clickhouse clickhouse-client cockroach snowsql';
-const SQL_TEXT = /'[^']*'?|-- .*|\/\*[\s\S]*?(?:\*\/|$)/g;
-const SQL_DROP = /(?:^|[;=\n]|^-[ceQ]) {0,80}(?:drop\s+(?:database|schema|table|keyspace)|truncate)\s/i;
 
 const DRY_RUN = /^--(?:dry-?run(?!=(?:none|false))|pretend$|sql$)/;
 const OPTIONS = String.raw`(?:-\S+ (?:[^-\s]\S* )?){0,8}`;
@@ -94,9 +93,7 @@ function asScript(effect: Effect): Effect {
 
 function dropsBySql(effect: Effect): boolean {
   if (!runs(effect, SQL_CLIENTS) || effect.args.includes(':memory:')) return false;
-  return [...effect.args, effect.input()].some(
-    (sql) => /drop|truncate/i.test(sql) && SQL_DROP.test(sql.replace(SQL_TEXT, ' ')),
-  );
+  return [...effect.args, effect.input()].some(isSqlDrop);
 }
 
 const dropsByCommand = runsAny(DROPS);
@@ -106,7 +103,7 @@ export const SERVICE_RULES = {
   'db-drop': {
     reason: 'The call would drop or empty a database, a table or a container volume.',
     saferWay: 'Take a backup and ask the user to run it.',
-    blocks: (effect) => dropsBySql(effect) || dropsByCommand(effect),
+    blocks: (effect) => effect.kind === 'drop-data' || dropsBySql(effect) || dropsByCommand(effect),
   },
   'cloud-destroy': {
     reason: 'The call would destroy cloud or cluster resources.',

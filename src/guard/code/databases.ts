@@ -1,0 +1,36 @@
+// Recognises the library calls in inline code that drop or empty a database, a table or a collection.
+
+const SQL_TEXT = /'[^']*'?|-- .*|\/\*[\s\S]*?(?:\*\/|$)/g;
+const SQL_DROP = /(?:^|[;=\n]|^-[ceQ]) {0,80}(?:drop\s+(?:database|schema|table|keyspace)|truncate)\s/i;
+
+/** The names given to a connection, and to all that is reached through it. One that lives in memory holds nothing yet. */
+export const DATABASE = '<database>';
+export const IN_MEMORY = '<in memory>';
+
+export const CONNECTS =
+  /(?:MongoClient|MotorClient|MongoClient\.connect|create_(?:async_)?engine)$|^(?:sqlite3|duckdb|psycopg2?|asyncpg|pymysql|mysql\.connector)\.connect$|(?:^|\.)Database(?:Sync)?$|^better-sqlite3$/;
+
+const DROPS = /(?:^|\.)(?:drop_?(?:database|collection|tables?|all)|delete_?(?:collection|table)|flush(?:all|db))$/i;
+const RUNS_SQL = /\.(?:exec(?:ute(?:script)?|_driver_sql|_sql|Sync)?|query|sql|raw|run|prepare|\$executeRaw\w*)$/;
+/** A notebook's cell may use a connection that an earlier cell made, so the usual names count too. */
+const USUAL_NAME = /(?:^|[._])(?:db|database|mongo\w*|coll(?:ection)?|table)(?:[._]|$)/i;
+
+export function isSqlDrop(sql: string): boolean {
+  return /drop|truncate/i.test(sql) && SQL_DROP.test(sql.replace(SQL_TEXT, ' '));
+}
+
+/** The name to give what is got from a value of this name, by a call or a subscript. Unset unless it is a database's. */
+export function databaseBehind(name = ''): string | undefined {
+  return [DATABASE, IN_MEMORY].find((each) => name.startsWith(each));
+}
+
+/** `name` is the dotted name of what is called. */
+export function dropsData(name: string, args: readonly { name?: string | undefined; text: string }[]): boolean {
+  const [own, given] = [databaseBehind(name), databaseBehind(args[0]?.name)];
+  if (own === IN_MEMORY || given === IN_MEMORY) return false;
+  if (DROPS.test(name)) return true;
+  if (RUNS_SQL.test(name)) return isSqlDrop(args[0]?.text ?? '');
+  // The `drop` of a data frame is always told which rows or columns. SQLAlchemy's is given a connection.
+  if (!name.endsWith('.drop')) return false;
+  return args.length === 0 ? own === DATABASE || USUAL_NAME.test(name) : given === DATABASE;
+}
