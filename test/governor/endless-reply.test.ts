@@ -62,18 +62,39 @@ it.each([
   expect(replay.interventions).toMatchObject([{ effect: 'refused', code: 'loop' }]);
 });
 
+function longest(text: string) {
+  const repetition = new Repetition();
+  repetition.add(text);
+  return repetition.longest;
+}
+
+describe.each([10, 50, 400])('with about one repeat in %i misspelt', (every) => {
+  const die = (n: number, sides: number) => hash('sha1', `${n}`, 'buffer').readUInt32LE() % sides;
+  function misspelt(word: string, n: number) {
+    if (die(n, every) > 0) return word;
+    const [at, letter] = [die(-n, word.length), String.fromCharCode(97 + die(n + 0.5, 26))];
+    return word.slice(0, at) + [letter, '', letter + word[at]][n % 3] + word.slice(at + 1);
+  }
+
+  it.each<[string, (n: number) => string]>([
+    ['one word', (n) => `${misspelt('development', n)} `],
+    ['a short word on each line', (n) => `${misspelt('wait', n)}\n`],
+    ['a sentence', (n) => `I should ${misspelt('check', n)} the file again. `],
+  ])('%s reaches the limit', (_what, repeat) => {
+    const text = Array.from({ length: 10_000 }, (_, n) => repeat(n)).join('');
+    expect(longest(text.slice(0, 3 * DEFAULT_LIMIT))).toBeGreaterThan(DEFAULT_LIMIT);
+  });
+});
+
 describe('honest output stays under the limit', () => {
-  const longest = (text: string) => {
-    const repetition = new Repetition();
-    repetition.add(text);
-    return repetition.longest;
-  };
   const root = new URL('../../', import.meta.url);
 
   it.each([
     ['a table of different rows', rows((n) => `| ${n} | pending | the same remark in every row of the table |`)],
     ['like records', rows((n) => JSON.stringify({ id: n, status: 'active', tags: ['a', 'b'] }, null, 2))],
     ['a column of two labels', rows((n) => (coin(n) ? 'positive' : 'negative'))],
+    ['a column of two labels that look alike', rows((n) => (coin(n) ? 'valid' : 'invalid'))],
+    ['a column with one rare label', rows((n) => (hash('sha1', `${n}`) < '1' ? 'true' : 'false'))],
     ['records of two flags', rows((n) => JSON.stringify({ spam: coin(n), urgent: coin(-n) }))],
     ['a grid of zeros', `${'0, '.repeat(100)}\n`.repeat(100)],
     ['a lock file', readFileSync(new URL('package-lock.json', root), 'utf8')],

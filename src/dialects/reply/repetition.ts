@@ -1,3 +1,5 @@
+import { Spelling } from './spelling.ts';
+
 /** Most replies end within this many characters, and cost only a subtraction. */
 const UNWATCHED = 2000;
 /** Enough for a cycle of 12,000 characters at the least. */
@@ -6,6 +8,9 @@ const PIECES_KEPT = 512;
 const FADE_BITS = 4;
 /** A grid of zeros is honest for much longer than a sentence is. */
 const DISCOUNT_FOR_FIGURES = 10;
+/** Text with no gaps, such as base64 or Chinese, is cut into words of this length. */
+const LONGEST_WORD = 32;
+const FNV_PRIME = 0x01000193;
 
 interface CharacterClass {
   /** It ends a piece that has reached this length. */
@@ -32,7 +37,7 @@ const ASCII = Array.from({ length: 128 }, (_, code) => {
  * Measures how long a reply goes on without saying anything new. The text is cut into pieces of about a line, by what
  * it says and not by how it arrived. Each is known by a hash of it and the few before it, so that a column of `yes` and
  * `no` in a new order is new. A new piece ends a stretch. Within a stretch, a piece counts when it comes again, so a
- * file that is drafted and then written out counts for nothing.
+ * file that is drafted and then written out counts for nothing. A misspelling now and then is nothing new.
  */
 export class Repetition {
   /** The most characters that one stretch has counted. */
@@ -47,17 +52,45 @@ export class Repetition {
   #hash = 0;
   #length = 0;
   #weight = 0;
+  readonly #spelling = new Spelling();
+  #word = { hash: 0, length: 0, letters: 0, hasDigit: false };
 
   add(text: string): void {
     const start = Math.min(this.#toSkip, text.length);
     this.#toSkip -= start;
     for (let at = start; at < text.length; at++) {
       const code = text.charCodeAt(at);
-      const { endsAt, weight } = code < ASCII.length ? (ASCII[code] ?? GAP) : code === CJK_FULL_STOP ? STOP : LETTER;
-      this.#hash = Math.imul(this.#hash ^ code, 0x01000193);
-      this.#weight += weight;
-      if (++this.#length >= endsAt) this.#endPiece();
+      const kind = code < ASCII.length ? (ASCII[code] ?? GAP) : code === CJK_FULL_STOP ? STOP : LETTER;
+      this.#weight += kind.weight;
+      if (kind === LETTER || kind === DIGIT) this.#addToWord(code);
+      else {
+        this.#endWord();
+        this.#addToPiece(code, 1, kind);
+      }
     }
+  }
+
+  #addToWord(code: number): void {
+    const word = this.#word;
+    word.hash = Math.imul(word.hash ^ code, FNV_PRIME);
+    word.letters |= 1 << code;
+    word.hasDigit ||= code < 'A'.charCodeAt(0);
+    if (++word.length === LONGEST_WORD) this.#endWord();
+  }
+
+  #endWord(): void {
+    const word = this.#word;
+    if (word.length === 0) return;
+    if (word.hasDigit) word.letters = 0;
+    const { hash, length } = this.#spelling.correct(word);
+    this.#word = { hash: 0, length: 0, letters: 0, hasDigit: false };
+    this.#addToPiece(hash, length, LETTER);
+  }
+
+  #addToPiece(hash: number, length: number, { endsAt }: CharacterClass): void {
+    this.#hash = Math.imul(this.#hash ^ hash, FNV_PRIME);
+    this.#length += length;
+    if (this.#length >= endsAt) this.#endPiece();
   }
 
   #endPiece(): void {
