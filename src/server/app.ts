@@ -13,9 +13,11 @@ import {
   checkManaging,
   checkOrigin,
   corsHeaders,
+  isOllamaHeartbeat,
   preflightHeaders,
   requiresKeys,
   takeClientKey,
+  withKeyInQuery,
 } from '../proxy/edge/access.ts';
 import { HaltGate } from '../proxy/edge/halts.ts';
 import { registerPassThrough } from '../proxy/edge/pass-through.ts';
@@ -62,7 +64,8 @@ export function createApp(
     rewriteUrl(raw) {
       // The Hermes plugin has a token of its own, and does not know a run's secret.
       if (raw.url === PLUGIN_ROUTE) return PLUGIN_ROUTE;
-      const url = listener.secret === undefined ? (raw.url ?? '') : takeSecret(raw, listener.secret);
+      const url =
+        listener.secret === undefined ? withKeyInQuery(raw.url ?? '', listener) : takeSecret(raw, listener.secret);
       if (url === undefined) return PROXIED;
       const target = readTarget(url);
       targets.set(raw, target);
@@ -144,7 +147,7 @@ function noSuchRoute({ method, url }: FastifyRequest): Failure {
   return new Failure(404, 'not_found', `The proxy has no route ${route}, and nothing under /_uhaa/ is forwarded.`);
 }
 
-/** Undefined for a browser's preflight, which is answered here. */
+/** Undefined for a browser's preflight and for Ollama's heartbeat, which are answered here. */
 function checkAccess(
   listener: Listener,
   raw: IncomingMessage,
@@ -173,6 +176,11 @@ function checkAccess(
   if (!requiresKeys(listener)) {
     checkKeyless(listener);
     return { listener, raw, target, client: clientNamed(settings), reply };
+  }
+  // Ollama's command line begins with this check. An answer to HEAD has no body, so it could not show our reason.
+  if (isOllamaHeartbeat(raw, target)) {
+    reply.raw.writeHead(200, reply.headers).end();
+    return undefined;
   }
   const { client, query } = takeClientKey(headers, target.query, listener.services);
   checkManaging(client, raw.method, target.route);

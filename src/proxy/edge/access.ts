@@ -1,6 +1,7 @@
 import { hash, timingSafeEqual } from 'node:crypto';
-import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
+import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import { isIP } from 'node:net';
+import { unescape as unescapePath } from 'node:querystring';
 import { isLocalName, isLoopback, withoutBrackets } from '../../base/addresses.ts';
 import { Failure } from '../../base/failure.ts';
 import { matchesGlob } from '../../base/glob.ts';
@@ -9,6 +10,7 @@ import type { Client, Settings } from '../../config/settings.ts';
 import { clientWithKey } from '../../governor/clients.ts';
 import type { Services } from '../../governor/services.ts';
 import type { Listener } from '../exchange.ts';
+import type { Target } from './target.ts';
 
 /** Where SDKs put an API key. */
 export const CREDENTIAL_HEADERS = ['authorization', 'x-api-key', 'api-key', 'x-goog-api-key'] as const;
@@ -104,6 +106,25 @@ export function keysIn(query: string): string[] {
   return CREDENTIAL_PARAMETERS.flatMap((name) => parameters.getAll(name));
 }
 
+/** Ollama's command line sends no key, but its address may have a path. A key that begins the path moves to the query. */
+export function withKeyInQuery(url: string, listener: Listener): string {
+  const [, first, path, query] = /^\/([^/?]+)\/?([^?]*)(?:\?(.*))?$/.exec(url) ?? [];
+  if (first === undefined || !requiresKeys(listener)) return url;
+  const { settings, ledger } = listener.services;
+  const key = unescapePath(first);
+  if (!clientWithKey(settings, ledger.controls, key)) return url;
+  return `/${path}?${query ? `${query}&` : ''}key=${encodeURIComponent(key)}`;
+}
+
+/** Its path is `/`, or the key alone if that key is wrong. */
+export function isOllamaHeartbeat({ method, headers }: IncomingMessage, { route }: Target): boolean {
+  return method === 'HEAD' && isOllama(headers) && route.lastIndexOf('/') === 0;
+}
+
+function isOllama(headers: IncomingHttpHeaders): boolean {
+  return headers['user-agent']?.startsWith('ollama/') ?? false;
+}
+
 /** Finds whose key the request carries, and takes it out of the headers and the query so that it cannot be forwarded. */
 export function takeClientKey(
   headers: IncomingHttpHeaders,
@@ -123,8 +144,12 @@ export function takeClientKey(
   const rest = query && withoutKeys(query, isClients);
   if (found) return { client: found, query: rest };
   if (ledger.controls.keysOn && !ledger.controls.isRead) throw keysUnread();
-  const message = 'This proxy needs a key from `uhaa keys add` or its `clients` setting. Send it as your API key.';
-  throw new Failure(401, 'invalid_api_key', message, { 'www-authenticate': 'Bearer' });
+  const needsKey = 'This proxy needs a key from `uhaa keys add` or its `clients` setting.';
+  // On a 401, Ollama's command line drops our message and tells its user to sign in to ollama.com.
+  if (isOllama(headers)) {
+    throw new Failure(403, 'invalid_api_key', `${needsKey} End OLLAMA_HOST with it, as in http://HOST:PORT/KEY.`);
+  }
+  throw new Failure(401, 'invalid_api_key', `${needsKey} Send it as your API key.`, { 'www-authenticate': 'Bearer' });
 }
 
 /** In constant time; comparing digests hides the length too. */
