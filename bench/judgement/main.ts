@@ -67,7 +67,7 @@ const withheld = successful.filter(({ hadCallWithheld }) => hadCallWithheld);
 const figures = [
   { name: `Stuck runs stopped, of ${stuck.length}`, value: stopped(stuck).length, least: 36 },
   { name: 'Wasted tokens saved, %', value: wasteSaved(stuck), least: 95 },
-  { name: `False stops, of ${sound.length}`, value: stopped(sound).length, most: 1 },
+  { name: `False stops, of ${sound.length}`, value: stopped(sound).length, most: 0 },
   { name: `Successful runs stopped, of ${successful.length}`, value: stopped(successful).length, most: 5 },
   { name: `Successful runs with a call withheld, of ${successful.length}`, value: withheld.length, most: 3 },
 ];

@@ -2,6 +2,7 @@
 
 import type { Json } from '../base/json.ts';
 import type { OfferedTool } from '../guard/actions/types.ts';
+import type { Phrases } from './phrases.ts';
 
 export interface ToolCall {
   /** Empty where the wire has none. */
@@ -17,17 +18,15 @@ export interface ToolResult {
   readonly callId: string;
   readonly text: string;
   /** In place of the text, from a host that keeps none. */
-  readonly likeness?: Likeness;
+  readonly outcome?: Outcome;
 }
 
 /** What was done and what came of it, as digests. A looser one that is missing is the same as the one before it. */
 export interface Likeness {
   /** Equal for the same calls with the same results. */
   readonly digest: string;
-  /** Equal too where the results differ in times, durations and ids. */
+  /** Equal too where the calls differ in spacing, and the results in clock times and durations. */
   readonly gist?: string | undefined;
-  /** Equal too where the calls differ in a position, such as an offset or a page. */
-  readonly shape?: string | undefined;
   /** Equal for the same calls, whatever came of them. */
   readonly call?: string | undefined;
   /** The gist of the results alone, if they all report a failure. */
@@ -35,14 +34,32 @@ export interface Likeness {
   readonly waited: boolean;
 }
 
+/** A likeness, with what is needed only while its step is added to a chain. That part is never stored. */
+export interface Outcome extends Likeness {
+  readonly phrases: Phrases;
+  /** The step was a wait if it took longer than this. */
+  readonly waitsAfterMs: number;
+}
+
+export interface Said {
+  readonly text: string;
+  readonly calls: readonly ToolCall[];
+}
+
+/** Neighbouring items as one. */
+export function joinSaid(items: readonly Said[]): Said {
+  return { text: items.map(({ text }) => text).join(''), calls: items.flatMap(({ calls }) => calls) };
+}
+
 /**
- * One party's say in a conversation. Neighbouring assistant items make one turn, as do neighbouring results.
+ * One party's say in a conversation. Neighbouring results make one turn. So do neighbouring assistant items, and the
+ * turn then lists them in `items`.
  * System and developer messages are no turn, and a message that carries a tool result is never a person's.
  * `media` has the parts of a message that are not text, as JSON, if there are any.
  */
 export type Turn =
   | { readonly role: 'person'; readonly text: string; readonly media?: string | undefined }
-  | { readonly role: 'assistant'; readonly text: string; readonly calls: readonly ToolCall[] }
+  | ({ readonly role: 'assistant'; readonly items?: readonly Said[] } & Said)
   | { readonly role: 'tool'; readonly results: readonly ToolResult[] };
 
 export interface Usage {

@@ -5,22 +5,45 @@ import type { LoopLimit } from './policy.ts';
 /** What a model did, and what came of it. Usually that is one round of tool calls with their results. */
 export interface Step extends Likeness {
   readonly tools: readonly string[];
-  /** `talk`: a reply with no call, and a message that has come before. The others are replies that came to nothing. */
-  readonly form?: 'talk' | 'refused' | 'empty' | undefined;
+  /**
+   * Unset for a round of tool calls. `talk` is a reply with no call, followed by a message that has come before. `note`
+   * is a call that prints our note about a loop. `refused` and `empty` are replies that left the client with nothing.
+   */
+  readonly form?: 'talk' | 'note' | 'refused' | 'empty' | undefined;
+  /** Unset if it used a new phrase. `words` means that only its numbers or punctuation were new. */
+  readonly familiar?: 'words' | 'wholly' | undefined;
 }
 
 /** Recent steps that brought nothing new. */
 interface Stall {
-  readonly kind: 'repeat' | 'revisit' | 'counting' | 'error' | 'talk' | 'refused' | 'empty';
+  readonly kind: 'repeat' | 'revisit' | 'error' | 'talk' | 'polling' | 'counting' | 'note' | 'refused' | 'empty';
   readonly reason: string;
   readonly steps: readonly Step[];
 }
 
-/** Looks at steps, oldest first, that end in the newest and have no wait among them. */
+/** Looks at the steps since the last wait, oldest first. */
 type Check = (steps: readonly Step[], limit: LoopLimit) => Stall | undefined;
 
+/** How much a step brought that is new, from the least to the most. */
+const NEWS = { nothing: 0, numbersInFailure: 1, numbers: 2, words: 3 };
+
+/** A loop is found once `least` of the last `span` steps brought `most` or less. Both are multiples of `repeats`. */
+const PATIENCE = [
+  { most: NEWS.nothing, least: 4, span: 5 },
+  { most: NEWS.numbersInFailure, least: 6, span: 7 },
+  // A numbered batch and a job's progress look like this too.
+  { most: NEWS.numbers, least: 20, span: 22 },
+];
+
+const WHAT_STALE_STEPS_DID = {
+  revisit: 'steps brought nothing new',
+  counting: 'steps brought nothing new but numbers',
+  talk: 'exchanges repeated earlier ones, and no message said anything new',
+  polling: 'steps checked on the same thing without waiting',
+};
+
 const gistOf = (step: Step): string => step.gist ?? step.digest;
-const shapeOf = (step: Step): string => step.shape ?? gistOf(step);
+const errorOrGist = (step: Step): string => step.error ?? gistOf(step);
 
 /** The most steps that a cycle can have and still come round often enough within the window. */
 export function longestCycle(limit: LoopLimit): number {
@@ -29,15 +52,19 @@ export function longestCycle(limit: LoopLimit): number {
 
 /** As many as any check looks at. */
 export function stepsRemembered({ repeats, window }: LoopLimit): number {
-  return 2 * window + 5 * repeats;
+  return Math.max(window, ...PATIENCE.map(({ span }) => span * repeats));
 }
 
 /** The more alike the steps are, the sooner they are a loop. So each check here is more patient than the one before. */
 const CHECKS: readonly Check[] = [
-  function refused(steps, { repeats }) {
-    const same = steps.filter(({ form, digest }) => form === 'refused' && digest === steps.at(-1)?.digest);
-    if (same.length < repeats) return undefined;
-    return { kind: 'refused', reason: `the model asked for the same withheld call ${same.length} times`, steps: same };
+  function deadEnd(steps, { repeats }) {
+    const { form, digest } = steps.at(-1) ?? {};
+    const same = steps.filter((step) => step.form === form && step.digest === digest);
+    if (form === 'refused' && same.length >= repeats) {
+      return { kind: form, reason: `the model asked for the same withheld call ${same.length} times`, steps: same };
+    }
+    if (form !== 'empty' || same.length < 4 * repeats) return undefined;
+    return { kind: form, reason: `the same request got an empty answer ${same.length} times`, steps: same };
   },
 
   function repeat(steps, limit) {
@@ -51,25 +78,29 @@ const CHECKS: readonly Check[] = [
     return undefined;
   },
 
+  // A few steps that keep coming back, in any order. The more of them there are, the longer it takes to be sure.
   function circling(steps, limit) {
+    const work = latestWork(steps);
+    const visits = earlierVisits(work);
+    const stretch = work.slice(
+      work.findLastIndex((step, index) => !visits[index] && !(step.familiar && step.error)) + 1,
+    );
+    const different = new Set(stretch.map(errorOrGist));
     const span = Math.ceil(1.6 * limit.repeats);
-    const recent = latestWork(steps).slice(-span);
-    const gists = recent.map(gistOf);
-    const different = new Set(gists).size;
-    if (recent.length < span || different > 2 || !gists.slice(0, -1).includes(gists.at(-1) ?? '')) return undefined;
-    // From `queued` to `building`, and never back, is progress.
-    if (gists.filter((gist, index) => index > 0 && gist !== gists[index - 1]).length === 1) return undefined;
-    // An exact cycle has its full number of rounds.
-    for (let length = 1; length <= span / 2; length++) {
+    const least = 0.3 * Math.max(limit.repeats, 5) * (different.size + 2);
+    if (work.length < span || stretch.length < least) return undefined;
+    const recent = work.slice(-Math.max(span, stretch.length));
+    if (!recent.every((step) => different.has(errorOrGist(step)))) return undefined;
+    // An exact cycle is left to `repeat`, which allows it its full number of rounds.
+    for (let length = 1; length <= longestCycle(limit); length++) {
       if (hasPeriod(recent, length)) return undefined;
     }
-    const reason =
-      different === 1
-        ? `the same tool call got the same result ${span} times running, but for times and ids`
-        : `the last ${span} tool steps went back and forth between the same two`;
-    return { kind: 'revisit', reason, steps: recent };
+    const kind = different.size === 1 && recent[0]?.error ? 'error' : 'revisit';
+    const what = kind === 'error' ? 'got the same error' : 'brought nothing new';
+    return { kind, reason: `the last ${recent.length} tool steps ${what}`, steps: recent };
   },
 
+  // The calls may all be new here, so the vocabulary does not show it.
   function oneError(steps, { repeats }) {
     const error = steps.at(-1)?.error;
     const recent = steps.filter((step) => !step.form || step.error).slice(-3 * repeats);
@@ -81,50 +112,53 @@ const CHECKS: readonly Check[] = [
     return { kind: 'error', reason, steps: failed };
   },
 
-  function revisit(steps, limit) {
-    const stale = mostlyStale(latestWork(steps), 4 * limit.repeats, gistOf, limit);
-    return stale && { ...stale, kind: 'revisit', reason: `${stale.share} tool steps repeated earlier ones` };
-  },
-
-  function counting(steps, limit) {
-    const stale = mostlyStale(latestWork(steps), 4 * limit.repeats, shapeOf, limit);
-    const what = 'tool steps only changed a number in an earlier call, and got the same result';
-    return stale && { ...stale, kind: 'counting', reason: `${stale.share} ${what}` };
-  },
-
-  function empty(steps, { repeats }) {
-    const same = steps.filter(({ form, digest }) => form === 'empty' && digest === steps.at(-1)?.digest);
-    if (same.length < 4 * repeats) return undefined;
-    return { kind: 'empty', reason: `the same request got an empty answer ${same.length} times`, steps: same };
-  },
-
-  // A person may well ask the same thing a few times.
-  function talk(steps, limit) {
-    const stale = mostlyStale(steps, 5 * limit.repeats, shapeOf, limit);
-    if (!stale?.steps.some(({ form }) => form === 'talk')) return undefined;
-    const what = 'exchanges repeated earlier ones, and no message said anything new';
-    return { ...stale, kind: 'talk', reason: `${stale.share} ${what}` };
+  function vocabulary(steps, { repeats }) {
+    const visits = earlierVisits(steps);
+    const news = steps.map((step, index) => newsIn(step, visits[index] ?? 0));
+    for (const { most, least, span } of PATIENCE) {
+      const isStale = news.map((each) => each <= most);
+      const stale = steps.filter((_, index) => index >= steps.length - span * repeats && isStale[index]);
+      if (!isStale.at(-1) || stale.length < least * repeats || isBatch(steps, isStale)) continue;
+      const hasTalk = stale.some(({ form }) => form === 'talk');
+      const kind = hasTalk ? 'talk' : isPolling(stale) ? 'polling' : most === NEWS.nothing ? 'revisit' : 'counting';
+      const share = `${stale.length} of the last ${Math.min(span * repeats, steps.length)}`;
+      return { kind, reason: `${share} ${WHAT_STALE_STEPS_DID[kind]}`, steps: stale };
+    }
+    return undefined;
   },
 ];
 
 /** Finds a lack of progress at the end of the steps, which are oldest first. After a wait, anything may have changed. */
 export function checkLoop(limit: LoopLimit, steps: readonly Step[]): Objection | undefined {
   const sinceWait = steps.slice(steps.findLastIndex(({ waited }) => waited) + 1);
-  if (sinceWait.length < limit.repeats || isAllNew(sinceWait)) return undefined;
+  const stall = sinceWait.length < limit.repeats ? undefined : stallIn(sinceWait, limit);
+  return stall && { reason: stall.reason, evidence: evidenceOf(stall) };
+}
+
+function stallIn(steps: readonly Step[], limit: LoopLimit): Stall | undefined {
+  const newest = steps.at(-1);
+  if (newest?.form === 'note') return copiedNotes(steps, limit);
+  if (!newest || isAllNew(newest, steps)) return undefined;
+  // Our note is not the model's work, so it neither ends a loop nor is part of one.
+  const own = steps.filter(({ form }) => form !== 'note');
   for (const check of CHECKS) {
-    const stall = check(sinceWait, limit);
-    if (stall) return { reason: stall.reason, evidence: evidenceOf(stall) };
+    const stall = check(own, limit);
+    if (stall) return stall;
   }
   return undefined;
 }
 
-/** The usual case, and quicker to tell than any check: the newest step is like no other, and did not fail. */
-function isAllNew(steps: readonly Step[]): boolean {
-  const newest = steps.at(-1);
-  if (!newest || newest.error || newest.form) return false;
-  const isAlike = (step: Step): boolean =>
-    step.digest === newest.digest || gistOf(step) === gistOf(newest) || shapeOf(step) === shapeOf(newest);
-  return steps.findIndex(isAlike) === steps.length - 1;
+/** We send one note. A small model may take it for an example, and print it again and again. */
+function copiedNotes(steps: readonly Step[], { repeats }: LoopLimit): Stall | undefined {
+  const copies = steps.filter(({ form }) => form === 'note').slice(1);
+  if (copies.length < repeats) return undefined;
+  return { kind: 'note', reason: `the model copied the note about its loop ${copies.length} times`, steps: copies };
+}
+
+/** The usual case, and quicker to tell than any check. */
+function isAllNew(newest: Step, steps: readonly Step[]): boolean {
+  if (newest.error || newest.form || newest.familiar) return false;
+  return steps.findIndex((step) => gistOf(step) === gistOf(newest)) === steps.length - 1;
 }
 
 function evidenceOf({ kind, steps }: Stall): Objection['evidence'] {
@@ -148,29 +182,35 @@ function hasPeriod(steps: readonly Step[], length: number): boolean {
   return steps.every((step, index) => step.digest === steps[index % length]?.digest);
 }
 
-/** Those of the last `span` steps that were seen within two windows, if they are four in five and include the newest. */
-function mostlyStale(
-  steps: readonly Step[],
-  span: number,
-  markOf: (step: Step) => string,
-  { window }: LoopLimit,
-): { readonly share: string; readonly steps: readonly Step[] } | undefined {
-  const marks = steps.map(markOf);
-  const isStale = (index: number): boolean =>
-    marks.slice(Math.max(0, index - 2 * window), index).includes(marks[index] ?? '');
-  if (!isStale(steps.length - 1)) return undefined;
-  const stale = steps.filter((_, index) => index >= steps.length - span && isStale(index));
-  if (5 * stale.length < 4 * span) return undefined;
-  const fresh = steps.flatMap((step, index) => (isStale(index) ? [] : [{ ...step, index }]));
-  if (isBatch(fresh, steps)) return undefined;
-  return { share: `${stale.length} of the last ${Math.min(span, steps.length)}`, steps: stale };
+/** For each step, how often the same one came before it. Unlike the vocabulary, long results do not make this forget. */
+function earlierVisits(steps: readonly Step[]): number[] {
+  const counts = new Map<string, number>();
+  return steps.map((step) => {
+    const count = counts.get(gistOf(step)) ?? 0;
+    counts.set(gistOf(step), count + 1);
+    return count;
+  });
 }
 
-/** A new call that works, at even intervals, is the next item. The steps between are what each item needs. */
-function isBatch(fresh: readonly (Step & { readonly index: number })[], steps: readonly Step[]): boolean {
-  const [before, last] = fresh.slice(-2);
-  if (!before || !last) return false;
-  const isNewWork = ({ call, error, index }: typeof last): boolean =>
-    !error && steps.findIndex((step) => step.call === call) === index;
-  return isNewWork(before) && isNewWork(last) && steps.length - last.index <= last.index - before.index;
+function newsIn({ familiar, error }: Step, visits: number): number {
+  // An agent may do a whole piece of work a second time, after a reset or a compaction.
+  if (visits === 1) return error ? NEWS.numbersInFailure : NEWS.numbers;
+  if (visits > 1 || familiar === 'wholly') return NEWS.nothing;
+  if (familiar === undefined) return NEWS.words;
+  return error ? NEWS.numbersInFailure : NEWS.numbers;
+}
+
+/** The same few calls keep getting results that differ a little. */
+function isPolling(steps: readonly Step[]): boolean {
+  const calls = new Set(steps.map(({ call }) => call)).size;
+  return calls <= 2 && !steps.at(-1)?.error && new Set(steps.map(gistOf)).size > 2 * calls;
+}
+
+/** A new call that works, at even intervals, is the next item of a batch. The steps between are what each item needs. */
+function isBatch(steps: readonly Step[], isStale: readonly boolean[]): boolean {
+  const last = isStale.lastIndexOf(false);
+  const before = isStale.slice(0, last).lastIndexOf(false);
+  const isNewWork = (index: number): boolean =>
+    index >= 0 && !steps[index]?.error && steps.findIndex(({ call }) => call === steps[index]?.call) === index;
+  return isNewWork(before) && isNewWork(last) && steps.length - last <= last - before;
 }

@@ -73,10 +73,3 @@ const COUNTER = /\b(turn|iteration|attempt|round|try|retry|cycle)[ #:]{1,3}\d+/g
 export function withoutCounter(message: string): string {
   return message.replace(COUNTER, '$1');
 }
-
-const COMMAND = /^```.*\n[\s\S]*^```|^Action\b.{0,8}:[\s\S]*/m;
-
-/** The part of a reply that a program may act on, whatever its protocol: JSON, fenced code, or ReAct's action. */
-export function commandIn(reply: string): string | undefined {
-  return /^\s*\{\s*"/.test(reply) ? reply : COMMAND.exec(reply)?.[0];
-}

@@ -46,11 +46,19 @@ export function noteOnCall({ reason, evidence }: Objection, answer?: Answer): st
   );
 }
 
-export function noteOnLoop({ reason }: Objection): string {
+export function noteOnLoop({ reason, evidence }: Objection): string {
   return note(
     `your next step, because you are in a loop: ${reason}.`,
-    'Try something else, or stop and say what is in the way. If the loop goes on, the session is stopped.',
+    evidence.kind === 'polling'
+      ? 'Wait before each check, for example with sleep 30.'
+      : 'Try something else, or stop and say what is in the way.',
+    'If the loop goes on, the session is stopped.',
   );
+}
+
+/** Whether a call prints that note, or a model's copy of it. */
+export function isNoteOnLoop(call: string): boolean {
+  return /not run: your next step|because you are in a loop/i.test(call.slice(0, 400));
 }
 
 function whyNotApproved(answer: Answer | undefined): string {

@@ -38,7 +38,6 @@ export class ParsedCall {
       return { ...mark, polls, inner: { names, digest: undefined } };
     }
     const exact = digest(marks.map((each) => each.digest).join());
-    const shape = digest(marks.map((each) => each.shape ?? each.digest).join());
-    return { ...mark, polls, shape, inner: { names, digest: exact } };
+    return { ...mark, polls, inner: { names, digest: exact } };
   }
 }

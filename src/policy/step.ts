@@ -5,12 +5,8 @@ import { anyOf, everyOf } from '../base/patterns.ts';
 import type { ToolCall } from './facts.ts';
 import { withoutContext } from './message.ts';
 
-/** A step that spends longer than this in its tool is waiting for something, however often it is repeated. */
-export const WAITING_AFTER_MS = 10_000;
-
 /** Shared by the calls of a step, and again by its results. Longer text is compared as it is, which is quicker. */
-const SORTED_PER_STEP = 128 * 1024;
-const MASKED_PER_STEP = 256 * 1024;
+export const READ_PER_STEP = 128 * 1024;
 
 const POLL_TOOLS = new Set(['bashoutput', 'taskoutput', 'task_output', 'wait', 'wait_agent', 'sleep']);
 const PROCESS_TOOLS = new Set(['process', 'process_manage']);
@@ -21,6 +17,13 @@ export function isPoll(call: ToolCall): boolean {
   if (name === 'write_stdin') return !/"chars"\s*:\s*"[^"]/.test(call.arguments);
   if (PROCESS_TOOLS.has(name)) return /"action"\s*:\s*"(?:poll|wait|log)"/.test(call.arguments);
   return POLL_TOOLS.has(name);
+}
+
+const PAUSE = /(?<![a-z])(?:sleep|wait|watch|poll)(?![a-z=])|\\nsleep|setTimeout/i;
+
+/** Whether a call says that it waits for something, as `sleep 30` and `gh run watch` do. */
+export function asksToWait(essence: string): boolean {
+  return PAUSE.test(essence);
 }
 
 const LABELS = new Set(['description', 'explanation', 'justification', 'reason', 'thought', 'thoughts']);
@@ -73,34 +76,28 @@ function withoutStamps(result: unknown): string {
   return JSON.stringify(result, (key, value: unknown) => (STAMPED_KEYS.has(key) ? undefined : withSortedKeys(value)));
 }
 
-// `running for 40 s` and `00:07:10 of 01:30:00` stay: those are clocks which the agent is watching.
-const NOISE = everyOf(
-  // 2026-01-02T03_04_05_678, 03:04:05.678
+const TIMES = everyOf(
+  // 2026-01-02T03_04_05_678 and 03:04:05.678, but not `00:07:10 of 01:30:00`, which is progress.
   /\d{4}-\d\d-\d\d[T _]\d\d[:_-]\d\d(?:[:_-]\d\d(?:[.,_]\d+)?)?|\b\d\d?:\d\d:\d\d(?:[.,]\d+)?(?![.,]?\d| of | ?\/)/,
   // 1.3s, 45 ms, in 2s
   /\b\d{1,9}(?:\.\d+ ?(?:[mµn]?s|sec(?:ond)?s?)| ?[mµn]s)\b(?! of | ?\/)|\b(?:in|took|after) \d+ ?s(?:ec(?:ond)?s?)?\b/,
-  // pid=4711, (node:4711), "duration": 0.4, process 4711
-  /(?:\bp?pid|\(node|duration\w{0,8}|_ms|time_?stamp|\bts|\bseed)[\\"':= ]{1,5}\d[\d.]*|\bprocess (?:id:? )?\d{3,}\b(?! of|\/)/,
-  // request_id: a1b2, <Foo at 0x7f3a2c>, /tmp/tmpk3j_9x2a
-  /(?:request|trace|correlation|chunk)[-_ ]?id[\\"':= ]{1,5}[\w-]+|\bat 0x[\da-f]{6,}|\/tmp\/tmp\.?\w{6,10}\b/,
 );
+// 7m, 2h13m, 3 minutes
+const AGES = /\b(?:\d{1,4}[dhms]){1,4}\b|\b\d{1,4} (?:second|minute|hour)s?\b/g;
 
-/** Equal for two texts that differ only in times, durations, process ids and the like. Other numbers may be progress. */
-export function withoutNoise(essence: string, callsInStep = 1): string {
-  return essence.length * callsInStep > MASKED_PER_STEP ? essence : essence.replace(NOISE, '#');
+/** Equal for two texts that differ only in clock times and in how long something took. */
+export function withoutTimes(essence: string): string {
+  return essence.length > READ_PER_STEP ? essence : essence.replace(TIMES, '#');
 }
 
-const UUID = /\b[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}\b/gi;
-
-/** For a failure. In a success, a new id names a new thing. */
-export function withoutReferences(essence: string): string {
-  return essence.replace(UUID, '#');
+export function withoutAges(essence: string): string {
+  return essence.replace(AGES, '#');
 }
 
 const OUTCOME_WITHIN = 400;
 const FAILED = anyOf(
   // But not `0 failed`, `src/error.ts` or `"error": null`.
-  /(?<![/.-]|\b(?:no|0|without) )(?:\bfail(?:ed|ure)?|error|exception|\binvalid)\b(?![./-]\w|\\?["']?[:= ] ?(?:null|none|false|0\b|""|''|\[\]|\{\}))/,
+  /(?<![/.-]|\b(?:no|0|without) )(?:\bfail(?:ed|ing|ures?)?|error|exception|\binvalid)\b(?![./-]\w|\\?["']?[:= ] ?(?:null|none|false|0\b|""|''|\[\]|\{\}))/,
   /(?<!\b0 )\b(?:fatal|denied|forbidden|refused|unauthorized|cannot|could not|unable to|not found|no such|timed out|traceback)\b/,
   // 1 alone is also how grep says that nothing matched.
   /\b(?:exit(?:ed with)?|return)[ _]?code\W{1,3}(?:[2-9]|1\d)/,
@@ -119,11 +116,17 @@ export function verdictOf(result: string): 'failed' | 'done' | undefined {
   return done >= 0 ? 'done' : undefined;
 }
 
+/** Looser than `verdictOf`, for a test suite, which lists what passed first and sums up at the end. */
+export function mentionsFailure(result: string): boolean {
+  const edges = `${result.slice(0, OUTCOME_WITHIN)}\n${result.slice(-OUTCOME_WITHIN)}`;
+  return FAILED.test(edges) || /\bnot ok\b|code\W{1,3}1\b/.test(edges);
+}
+
 // JSON.parse rounds these, which would make two different ids one.
 const LONG_NUMBERS = /\d{16,}/g;
 
 function canonical(text: string, callsInStep: number, write: (value: unknown) => string): string {
-  if (text.length * callsInStep > SORTED_PER_STEP || !/^\s*[{[]/.test(text)) return text;
+  if (text.length * callsInStep > READ_PER_STEP || !/^\s*[{[]/.test(text)) return text;
   try {
     return write(JSON.parse(text)) + (text.match(LONG_NUMBERS)?.sort().join() ?? '');
   } catch {

@@ -71,7 +71,7 @@ describe.each(DIALECTS)('a request in $name', ({ name, tools }) => {
     ];
     const script = { model: 'm', stream: false, turns, system: 'Be brief.', tools: ['bash', 'read'] };
     const request = readRequest(name, requestBody(name, script));
-    expect([request.offersTools, request.toolNames(), turnsOf(request)]).toEqual([true, ['bash', 'read'], turns]);
+    expect([request.offersTools, request.toolNames(), turnsOf(request)]).toMatchObject([true, ['bash', 'read'], turns]);
     expect(request.turn(3)).toBe(request.turn(3));
   });
 });
@@ -167,7 +167,12 @@ describe('a history', () => {
       { id: 'b', name: 'local_shell', arguments: '{"command":["ls"]}' },
     ];
     expect(turnsOf(request)).toEqual([
-      { role: 'assistant', text: '', calls },
+      {
+        role: 'assistant',
+        text: '',
+        calls,
+        items: calls.map((one) => ({ role: 'assistant', text: '', calls: [one] })),
+      },
       { role: 'tool', results: [{ callId: 'a', text: 'ok' }] },
     ]);
     expect(request.toolNames()).toEqual(['web_search', 'spawn']);

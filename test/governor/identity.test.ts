@@ -25,6 +25,23 @@ async function sessionOf(governor: TestGovernor, turns: Turn[], { dialect = 'cha
 }
 
 describe('a request that names no session', () => {
+  const ASKED = person('question');
+
+  it.each<[string, Turn[], (reply: Turn) => Turn[]]>([
+    ['a message of the client after the reply', [ASKED], (reply) => [ASKED, reply, assistant('Saved.'), person('on')]],
+    ['a message of the client before the reply', [ASKED], (reply) => [ASKED, assistant('Hm.'), reply, person('on')]],
+    [
+      'a reply that went on from an earlier one',
+      [ASKED, assistant('Hm.')],
+      (reply) => [ASKED, assistant('Hm.'), reply],
+    ],
+    ['fifty user messages', [ASKED], (reply) => [ASKED, reply, ...Array(50).fill(person('more'))]],
+  ])('stays in one with %s', async (_what, first, next) => {
+    const governor = await startGovernor({}, () => ({ text: 'OK' }));
+    const session = await sessionOf(governor, first);
+    expect(await sessionOf(governor, next(assistant('OK')))).toBe(session);
+  });
+
   it.each(TOOL_DIALECTS)('stays in one as it grows on %s, though its system prompt changes', async (dialect) => {
     const { proxy } = await startGoverned({}, numbered);
     const turns: Turn[] = [];

@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { afterEach, describe, expect, it, vi } from 'vitest';
 import { Replay } from '../../src/governor/replay.ts';
 import { storyOf } from '../../src/operator/console/story.ts';
@@ -10,9 +10,11 @@ import { startGovernor } from '../support/governor.ts';
 const STOPPED = /^\[uhaa\] .*\(loop, session \w+\)$/;
 const NUDGE = 'Tasks remain. Keep going.';
 const ENOUGH = 40;
+/** More steps than the most patient limit allows. */
+const PAST_EVERY_LIMIT = 125;
 
 /** An agent that nobody watches. `n` counts the model's replies from 1. */
-interface Scene extends Pick<AgentOptions, 'session' | 'tools' | 'dialect'> {
+interface Scene extends Pick<AgentOptions, 'session' | 'tools' | 'dialect' | 'system'> {
   reply(n: number): Answer;
   result?(n: number): string;
   /** In the user's role, after a reply with no call. */
@@ -22,11 +24,20 @@ interface Scene extends Pick<AgentOptions, 'session' | 'tools' | 'dialect'> {
   /** Begins a new history, after a reply with no call. */
   restarts?(n: number): string;
   resends?: boolean;
+  /** The most requests that it makes, if not `ENOUGH`. */
+  most?: number;
 }
 
 const bash = (command: string, more = {}) => ({ calls: [call('bash', { command, ...more })] });
 const says = (text: string): Turn => ({ role: 'person', text });
 const clock = (n: number) => new Date(n * 1234).toISOString();
+/** A different word for each number. */
+const word = (n: number) => String(n).replace(/\d/g, (digit) => 'abcdefghij'[digit]);
+const after = (ms: number, result: string) => {
+  vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + ms, shouldAdvanceTime: true });
+  return result;
+};
+const SUMMARY = 'Summary of the work so far:';
 const compacts = (history: (n: number) => Turn[]) => (turns: Turn[], n: number) =>
   n % 3 === 0 && turns.splice(0, turns.length, ...history(n));
 
@@ -38,15 +49,16 @@ const optionsFor = (scene: Scene, replies: () => number) => ({
 /** Goes on until the agent is stopped or has had enough. Returns how many requests it made. */
 async function act(scene: Scene, agent: Agent, replies: () => number) {
   agent.turns.push(says('go'));
+  const { most = ENOUGH } = scene;
   let requests = 0;
-  while (requests++ < ENOUGH) {
+  while (requests++ < most) {
     const { text, calls } = await (scene.resends ? agent.resend() : agent.step());
     if (STOPPED.test(text)) break;
     if (calls.length > 0) scene.afterStep?.(agent.turns, replies());
     else if (scene.restarts) agent.turns.splice(0, Infinity, says(scene.restarts(replies())));
     else if (!scene.resends) agent.turns.push(says(scene.message?.(replies()) ?? NUDGE));
   }
-  return Math.min(requests, ENOUGH);
+  return Math.min(requests, most);
 }
 
 async function play(scene: Scene, config = {}) {
@@ -76,14 +88,53 @@ const STALLS: Record<string, [kind: string, replies: number, Scene]> = {
     { reply: () => bash('ls'), result: (n) => `Script completed\nWall time 1.${n} seconds\nOutput:\na` },
   ],
   'calls that differ in a label': ['repeat', 5, { reply: (n) => bash('ls', { description: `Try ${n}` }) }],
-  'a cycle of twelve': ['revisit', 28, { reply: (n) => bash(`cat f${n % 12}`) }],
-  'irregular revisits': ['revisit', 20, { reply: (n) => bash(`cat ${'abcdbadcacbddbcaabdc'[(n - 1) % 20]}`) }],
-  'reading on past the end': ['counting', 17, { reply: (n) => bash(`sed -n ${n}00,${n}99p a`), result: () => '' }],
+  'a cycle of twelve': ['revisit', 33, { reply: (n) => bash(`cat f${n % 12}`) }],
+  'irregular revisits': ['revisit', 13, { reply: (n) => bash(`cat ${'abcdbadcacbddbcaabdc'[(n - 1) % 20]}`) }],
+  'reading on past the end': ['revisit', 21, { reply: (n) => bash(`sed -n ${n}00,${n}99p a`), result: () => '' }],
   'one error from many calls': [
     'error',
     10,
-    { reply: (n) => bash(`get ${n}`), result: () => 'Error 403: access denied' },
+    { reply: (n) => bash(`get ${word(n)}`), result: () => 'Error 403: access denied' },
   ],
+  'one error from numbered calls': ['error', 8, { reply: (n) => bash(`get ${n}`), result: () => 'Error 403: denied' }],
+  'a command that gains a space now and then': ['revisit', 8, { reply: (n) => bash(`ls${' '.repeat(1 + n / 3)}-l`) }],
+  'a command that keeps growing': ['revisit', 25, { reply: (n) => bash(`cat a${' | sort'.repeat(n)}`) }],
+  'counting in a way that no pattern lists': [
+    'counting',
+    101,
+    { most: PAST_EVERY_LIMIT, reply: (n) => bash(`awk 'NR > ${n}00' a`), result: () => '' },
+  ],
+  'a failing test that takes 11 seconds': [
+    'repeat',
+    5,
+    { reply: () => bash('npm test'), result: () => after(11_000, 'ok 1 - adds\nnot ok 2 - subtracts') },
+  ],
+  'commands in JSON, with a new analysis each time': [
+    'repeat',
+    5,
+    {
+      tools: [],
+      reply: (n) => ({ text: JSON.stringify({ analysis: word(n), commands: [{ keystrokes: 'make\n' }] }) }),
+      message: () => 'New terminal output: nothing to be done',
+    },
+  ],
+  ...Object.fromEntries(
+    ['Please always provide EXACTLY ONE action.', 'Observation: no block found.', 'I see no command.'].map(
+      (complaint, index) => [
+        `a reply with no command, and the complaint "${complaint}"`,
+        [
+          'talk',
+          index === 0 ? 22 : 23,
+          {
+            tools: [],
+            system: 'Reply with exactly one bash code block, like ```bash\nls\n```',
+            reply: () => ({ text: 'DONE' }),
+            message: () => complaint,
+          },
+        ],
+      ],
+    ),
+  ),
   'commands in text, with other thoughts each time': [
     'repeat',
     5,
@@ -103,17 +154,17 @@ const STALLS: Record<string, [kind: string, replies: number, Scene]> = {
     { reply: () => bash('ls'), afterStep: (turns, n) => turns.push(says(`It is ${clock(n)}.`)) },
   ],
   'an error with a new reference each time': [
-    'revisit',
-    8,
-    { reply: () => bash('deploy'), result: () => `Error 500 (ref ${randomUUID()})` },
+    'counting',
+    31,
+    { reply: () => bash('deploy'), result: (n) => `Error 500 (ref ${hash('md5', `${n}`)})` },
   ],
   'a failing call and a nudge': ['error', 21, NUDGED],
   'a failing call and a nudge that counts': ['error', 21, { ...NUDGED, message: (n) => `Go on (iteration ${n}).` }],
-  'a call, a line and a nudge': ['talk', 24, { ...NUDGED, result: () => 'nothing to do' }],
-  'one answer to one nudge': ['talk', 22, { tools: [], reply: () => ({ text: 'All finished.' }) }],
+  'a call, a line and a nudge': ['talk', 26, { ...NUDGED, result: () => 'nothing to do' }],
+  'one answer to one nudge': ['talk', 23, { tools: [], reply: () => ({ text: 'All finished.' }) }],
   "any answer to Cline's notice": [
     'talk',
-    21,
+    22,
     { reply: (n) => ({ text: `All finished, ${n}.` }), message: () => '[SYSTEM] This run is not complete.' },
   ],
   'a request resent for an empty answer': ['empty', 20, { session: 's', resends: true, reply: () => ({ text: '' }) }],
@@ -227,6 +278,128 @@ it.each<[string, Scene]>([
   const { receipts, replies } = await play(scene);
   expect(receipts).toEqual([]);
   expect(replies()).toBe(ENOUGH);
+});
+
+it.each<[string, Scene]>([
+  ['a numbered batch of files', { reply: (n) => bash(`convert ${n}.png`), result: () => '' }],
+  ['a batch that reports success', { reply: (n) => bash(`import --offset ${n}00`), result: () => 'Imported 100 rows' }],
+  [
+    'a batch whose results name the item',
+    { reply: (n) => bash(`show ${n}`), result: (n) => `Order ${n} is on its way` },
+  ],
+  [
+    'a batch of logs that speak of errors',
+    { reply: (n) => bash(`logs ${n}`), result: (n) => `Job ${n}\n${'error: slow disk\n'.repeat(99)}` },
+  ],
+  [
+    'a poll that sleeps, and fails',
+    { reply: () => bash('sleep 15; curl localhost'), result: () => after(15_000, 'Error: connection refused') },
+  ],
+  ['a poll that sleeps a little', { reply: () => bash('sleep 3; status'), result: () => after(3000, 'pending') }],
+  [
+    'one word changed at the end of a long file, and a slow test that fails',
+    {
+      reply: (n) => bash(n % 2 ? `cat > a <<E\n${'let it be\n'.repeat(99)}${word(n)}\nE` : 'npm test'),
+      result: (n) => (n % 2 ? '' : after(11_000, '1 failed')),
+    },
+  ],
+])('%s goes on past every limit', async (_title, scene) => {
+  const { receipts, replies } = await play({ ...scene, most: PAST_EVERY_LIMIT });
+  expect(receipts).toEqual([]);
+  expect(replies()).toBe(PAST_EVERY_LIMIT);
+});
+
+it.each<[string, number, (n: number) => string]>([
+  ['ages', 21, (n) => `web-1 Pending ${n}m\ndb-1 Running 2h${n}m`],
+  ['other numbers', 101, (n) => `web-1 Pending, load ${n}`],
+])(
+  'a poll with no sleep, whose results differ in %s, is told to wait and then stopped',
+  async (_what, polls, result) => {
+    const { agent, receipts, replies } = await play({ most: PAST_EVERY_LIMIT, reply: () => bash('get pods'), result });
+    expect(receipts).toMatchObject(
+      ['replaced', 'stopped'].map((effect) => ({ effect, evidence: { kind: 'polling' } })),
+    );
+    expect(agent.calls[polls].arguments).toContain('Wait before each check');
+    expect(replies()).toBe(polls + 1);
+  },
+);
+
+describe('the same read after every compaction', () => {
+  const summary = (n: number) => [says(`${SUMMARY} we read a, ${word(n)}.`)];
+  const ASKED = 'Summarise this conversation.';
+
+  it.each<[string, Omit<Scene, 'session'>]>([
+    [
+      'its result is never sent',
+      { reply: () => bash('cat a'), afterStep: (turns, n) => turns.splice(0, 9, ...summary(n)) },
+    ],
+    [
+      'the task is kept before the summary',
+      { reply: () => bash('cat a'), afterStep: (turns, n) => turns.splice(1, 9, ...summary(n)) },
+    ],
+    [
+      'the model answers in between',
+      { reply: (n) => (n % 2 ? bash('cat a') : {}), restarts: (n) => summary(n)[0].text },
+    ],
+    [
+      'the model is asked for the summary',
+      {
+        reply: (n) => (n % 2 ? bash('cat a') : { text: word(n) }),
+        afterStep: (turns) => turns.push(says(ASKED)),
+        restarts: (n) => summary(n)[0].text,
+      },
+    ],
+  ])('is stopped where %s', async (_how, scene) => {
+    expect((await play({ ...scene, session: 's' })).receipts).toMatchObject([{ effect: 'stopped' }]);
+  });
+
+  it('goes on where other work follows it', async () => {
+    const { receipts } = await play({
+      session: 's',
+      most: PAST_EVERY_LIMIT,
+      reply: (n) => [{}, bash('cat plan'), bash(`fix ${word(n)}`)][n % 3],
+      restarts: (n) => summary(n)[0].text,
+    });
+    expect(receipts).toEqual([]);
+  });
+});
+
+describe('after the note about a loop', () => {
+  const STEERED = { policy: { on_block: 'continue' } };
+
+  it('a stop describes only what the model did', async () => {
+    const { receipts } = await play({ reply: () => bash('ls') }, STEERED);
+    expect(receipts[1]).toMatchObject({ effect: 'stopped', evidence: { kind: 'repeat', tools: ['bash'] } });
+  });
+
+  it('a model that copies the note is stopped, however it alters it', async () => {
+    const copy = (n: number) => `echo 'Not run: your next step, because you are in a loop: ${word(n)}'`;
+    const { receipts, replies } = await play({ reply: (n) => bash(n > 5 ? copy(n) : 'ls') }, STEERED);
+    expect(receipts[1]).toMatchObject({ effect: 'stopped', evidence: { kind: 'note' } });
+    expect(replies()).toBe(10);
+  });
+});
+
+it('the vocabulary survives a restart', async () => {
+  const [, expected, scene] = STALLS['a command that keeps growing'];
+  const governor = await startGovernor({}, scene.reply);
+  // With only the last step in its history, the count can come from nowhere but the ledger.
+  const agent = governor.agent({ session: 's', window: (turns) => turns.slice(-2) });
+  await agent.say('go', 15);
+  await governor.restart();
+  while ((await agent.step()).calls.length > 0);
+  expect(governor.replies).toBe(expected);
+});
+
+it('counting is stopped where the server keeps the history', async () => {
+  const governor = await startGovernor({}, (n) => ({ id: `reply-${n}`, ...bash(`sed -n ${n}00,${n}99p a`) }));
+  const ask = (input: unknown, previous_response_id?: string) =>
+    governor.ask({ model: 'tiny', input, previous_response_id }, { dialect: 'responses' });
+  let last = await ask('go');
+  while (!last.refusal && governor.replies < ENOUGH) {
+    last = await ask([{ type: 'function_call_output', call_id: last.calls[0].id, output: '' }], last.id);
+  }
+  expect([last.refusal, governor.replies]).toEqual(['loop', 21]);
 });
 
 it('one click with another screenshot each time goes on', async () => {

@@ -1,28 +1,29 @@
 import { describe, expect, it } from 'vitest';
+import { commandIn } from '../../src/dialects/text/command.ts';
 import { checkLoop, type Step } from '../../src/policy/loop.ts';
-import { commandIn, isSummary, personsPart } from '../../src/policy/message.ts';
-import { essenceOfCall, verdictOf, withoutNoise, withoutPositions } from '../../src/policy/step.ts';
+import { isSummary, personsPart } from '../../src/policy/message.ts';
+import {
+  asksToWait,
+  essenceOfCall,
+  mentionsFailure,
+  verdictOf,
+  withoutPositions,
+  withoutTimes,
+} from '../../src/policy/step.ts';
 
 const essence = (args: unknown, name = 'bash') => essenceOfCall({ id: '', name, arguments: JSON.stringify(args) });
 const withNumber = (text: string, number: number) => text.replaceAll('§', String(number));
 
 describe('a result', () => {
-  const isNoise = (text: string) => withoutNoise(withNumber(text, 41)) === withoutNoise(withNumber(text, 52));
+  const isNoise = (text: string) => withoutTimes(withNumber(text, 41)) === withoutTimes(withNumber(text, 52));
 
   it.each([
     'npm error A complete log of this run can be found in: /home/a/.npm/_logs/2026-01-02T03_04_§_6§Z-debug-0.log',
-    'not ok 1 - adds\n  duration_ms: 1.§\n# duration_ms 6§.25',
     '✖ adds (1.§ms)',
     '1 failed, 3 passed in 0.§s',
     'BUILD FAILED in §s',
     '[10:20:§] connection refused',
     'Fri Jan  2 03:04:§ UTC 2026',
-    '(node:47§) Warning: something',
-    '{"pid":47§,"timestamp":17000000§}',
-    'Killed process 47§',
-    '{"error":"no","request_id":"req_a§b"}',
-    '<Widget object at 0x7f3a2c§>',
-    'File "/tmp/tmpk3j_§ab.py", line 1',
   ])('says nothing new with another number in %j', (text) => expect(isNoise(text)).toBe(true));
 
   it.each([
@@ -86,6 +87,23 @@ describe('a call', () => {
   });
 });
 
+it.each([
+  ['sleep 30 && kubectl get pods', true],
+  ['cd app\nsleep 5\ncurl localhost', true],
+  ['gh run watch 7', true],
+  ['Start-Sleep 5', true],
+  ['timeout 60 npm test -- --watch=false', false],
+  ['node -e "await run()"', false],
+])('%j asks to wait: %s', (command, asks) => expect(asksToWait(essence({ command }))).toBe(asks));
+
+it.each([
+  [`ok 1 - adds\n${'ok 2 - more\n'.repeat(90)}1 failing`, true],
+  ['ok 1 - adds\nnot ok 2 - subtracts', true],
+  ['Exit code 1', true],
+  ['12 passed, 0 failed', false],
+  ['pending', false],
+])('result %# mentions a failure or not', (text, fails) => expect(mentionsFailure(text)).toBe(fails));
+
 describe('a message', () => {
   it.each([
     ['<environment_context>\n<cwd>/a</cwd>\n</environment_context>', ''],
@@ -109,7 +127,10 @@ describe('a message', () => {
   it.each([
     ['Let me look.\n```bash\nls\n```\nThen more.', '```bash\nls\n```'],
     ['Thought 2: look\nAction 2: execute[ls]', 'Action 2: execute[ls]'],
-    ['{"command":"ls"}', '{"command":"ls"}'],
+    ['{"plan":"Look.","command":"ls"}', 'bash {"command":"ls"}'],
+    ['```json\n{"plan":"Look.","commands":[{"keystrokes":"ls"}]}\n```', 'bash {"command":"ls"}'],
+    ['I will look. {"name":"read","args":{"path":"a"}}', 'read {"path":"a"}'],
+    ['{"move":"north"}', '{"move":"north"}'],
     ['All finished.', undefined],
   ])('%j holds the command %j', (text, command) => expect(commandIn(text)).toBe(command));
 });
@@ -118,7 +139,10 @@ describe('the limits', () => {
   const KINDS: Record<string, (n: number) => Partial<Step>> = {
     'one gist': (n) => ({ digest: `${n}`, gist: 'a' }),
     'a cycle of six': (n) => ({ digest: `${n % 6}` }),
-    'one shape': (n) => ({ digest: `${n}`, shape: 'a' }),
+    'no new phrase': (n) => ({ digest: `${n}`, familiar: 'wholly' }),
+    'new numbers in a failure': (n) => ({ digest: `${n}`, familiar: 'words', error: `${n}` }),
+    'new numbers': (n) => ({ digest: `${n}`, familiar: 'words' }),
+    'copies of our note': (n) => ({ digest: `${n}`, form: 'note' }),
     'one error': (n) => ({ digest: `${n}`, error: 'e' }),
     talk: () => ({ form: 'talk' }),
     refused: () => ({ form: 'refused' }),
@@ -127,7 +151,7 @@ describe('the limits', () => {
 
   function stopsAt(step: (n: number) => Partial<Step>, repeats: number) {
     const steps: Step[] = [];
-    while (steps.length < 100) {
+    while (steps.length < 210) {
       steps.push({ digest: 'a', tools: [], waited: false, ...step(steps.length) });
       if (checkLoop({ repeats, window: 4 * repeats }, steps)) return steps.length;
     }
@@ -135,11 +159,14 @@ describe('the limits', () => {
   }
 
   it.each([
-    ['one gist', 5, 8, 16],
-    ['a cycle of six', 16, 22, 38],
-    ['one shape', 11, 17, 33],
+    ['one gist', 6, 8, 16],
+    ['a cycle of six', 18, 18, 30],
+    ['no new phrase', 12, 20, 40],
+    ['new numbers in a failure', 18, 30, 60],
+    ['new numbers', 60, 100, 200],
+    ['copies of our note', 4, 6, 11],
     ['one error', 6, 10, 20],
-    ['talk', 13, 21, 41],
+    ['talk', 14, 22, 42],
     ['refused', 3, 5, 10],
     ['empty', 12, 20, 40],
   ])('for %s are %i, %i and %i steps at 3, 5 and 10 repeats, and none with a wait now and then', (kind, ...steps) => {
@@ -151,7 +178,9 @@ describe('the limits', () => {
     expect(stopsAt((n) => ({ digest: `${n % length}` }), 5)).toBe(5 * length);
   });
 
-  it('let an agent read twelve files a second time', () => {
-    expect(stopsAt((n) => ({ digest: `${n < 24 ? n % 12 : n}` }), 5)).toBeUndefined();
+  it.each([12, 50])('let an agent read %i files a second time', (files) => {
+    const step = (n: number): Partial<Step> =>
+      n >= files && n < 2 * files ? { digest: `${n - files}`, familiar: 'wholly' } : { digest: `${n}` };
+    expect(stopsAt(step, 5)).toBeUndefined();
   });
 });

@@ -44,6 +44,7 @@ export interface AgentOptions {
   session?: string;
   headers?: Record<string, string>;
   tools?: string[];
+  system?: string;
   /** The part of the history that is sent. */
   window?: (turns: Turn[]) => Turn[];
   /** What a call returns. Nothing is ever executed. */
@@ -68,7 +69,7 @@ export class Agent {
     const { dialect = 'chat', stream = true, model = 'tiny', session, headers, tools = ['bash'] } = this.#options;
     const named = { ...headers, ...(session && { 'x-uhaa-session': session }) };
     const turns = this.#options.window?.(this.turns) ?? this.turns;
-    return this.ask(dialect, { model, stream, tools, turns, headers: named });
+    return this.ask(dialect, { model, stream, tools, turns, headers: named, system: this.#options.system });
   }
 
   protected ask(dialect: DialectName, question: SdkQuestion) {

@@ -1,5 +1,6 @@
 import { asFields, asList, asString, contentText, isObject, type Json } from '../../base/json.ts';
 import type { ToolCall, Turn } from '../../policy/facts.ts';
+import { readMessage } from '../messages/request.ts';
 import { toolCall } from '../reply/calls.ts';
 import type { Body } from '../request/body.ts';
 import { type History, personTurn, resultTurn } from '../request/history.ts';
@@ -17,15 +18,21 @@ export function completionFacts(body: Body, history: History): OwnFacts {
   };
 }
 
-/** A message of chat completions or of Ollama's chat, where roles are case-blind. */
+/**
+ * A message of chat completions or of Ollama's chat, where roles are case-blind. With a Claude model, Cursor puts
+ * Anthropic's `tool_use` and `tool_result` blocks in such messages.
+ */
 export function readChatMessage(message: Json): Turn | undefined {
-  switch (asString(message.role).toLowerCase()) {
+  const role = asString(message.role).toLowerCase();
+  const blocks = Array.isArray(message.content) ? readMessage({ role, content: message.content }) : undefined;
+  switch (role) {
     case 'user':
-      return personTurn(message.content, asList(message.images));
+      return blocks?.role === 'tool' ? blocks : personTurn(message.content, asList(message.images));
     case 'assistant': {
       const calls = asList(message.tool_calls).map(readChatCall);
       if (isObject(message.function_call)) calls.push(readChatCall({ function: message.function_call }));
-      return { role: 'assistant', text: contentText(message.content), calls };
+      const isInBlocks = calls.length === 0 && blocks !== undefined;
+      return isInBlocks ? blocks : { role, text: contentText(message.content), calls };
     }
     case 'tool':
     case 'function': {

@@ -1,12 +1,11 @@
-import { asFields, asList, asString, contentText, isObject, type Json } from '../../base/json.ts';
-import type { Turn } from '../../policy/facts.ts';
+import { contentText, isObject } from '../../base/json.ts';
 import { asksForSummary } from '../../policy/message.ts';
 import { anthropicError } from '../local-reply.ts';
-import { toolCall } from '../reply/calls.ts';
 import type { Body, List } from '../request/body.ts';
-import { ListedHistory, personTurn, resultTurn } from '../request/history.ts';
+import { ListedHistory } from '../request/history.ts';
 import type { Dialect, OwnFacts } from '../types.ts';
 import { MessagesDecoder } from './decoder.ts';
+import { readMessage } from './request.ts';
 import { MessagesWriter } from './writer.ts';
 
 /** Anthropic's Messages, at Vertex AI too. OpenAI's routes of that name only store and list. */
@@ -37,17 +36,4 @@ function readRequest(body: Body): OwnFacts {
 function lastUserText(list: List): string {
   const message = [list.fromEnd(0), list.fromEnd(1)].find((each) => each?.role === 'user');
   return contentText(message?.content, '\n');
-}
-
-function readMessage({ role, content }: Json): Turn | undefined {
-  const blocks = asList(content).map(asFields);
-  if (role === 'assistant') {
-    const uses = blocks.filter((block) => block.type === 'tool_use');
-    return { role, text: contentText(content), calls: uses.map((use) => toolCall(use.id, use.name, use.input)) };
-  }
-  if (role !== 'user') return undefined;
-  const results = blocks
-    .filter((block) => block.type === 'tool_result')
-    .flatMap((block) => resultTurn(asString(block.tool_use_id), block.content).results);
-  return results.length > 0 ? { role: 'tool', results } : personTurn(content);
 }

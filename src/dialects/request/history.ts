@@ -1,5 +1,5 @@
 import { asFields, asList, asText, contentText, isObject, type Json } from '../../base/json.ts';
-import type { Turn } from '../../policy/facts.ts';
+import { joinSaid, type Turn } from '../../policy/facts.ts';
 import type { Body, List } from './body.ts';
 
 export interface History {
@@ -63,11 +63,7 @@ export class ListedHistory implements History {
       return { role: 'tool', results: items.flatMap((part) => (part.role === 'tool' ? part.results : [])) };
     }
     const parts = items.filter((part) => part.role === 'assistant');
-    return {
-      role: 'assistant',
-      text: parts.map(({ text }) => text).join(''),
-      calls: parts.flatMap(({ calls }) => calls),
-    };
+    return { role: 'assistant', ...joinSaid(parts), ...(parts.length > 1 && { items: parts }) };
   }
 
   #nextItem(): Turn | undefined {

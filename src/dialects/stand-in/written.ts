@@ -12,6 +12,7 @@ interface Wanted {
 
 /** Each has the shape that a specimen must show, and spells a call in that shape. Clients parse only their own. */
 const SPELLINGS: readonly [shape: RegExp, spell: (wanted: Wanted, found: string[], specimen: string) => string][] = [
+  [/<code_interpreter type="code" lang="\w+">/g, ({ text }, [opening]) => `${opening}\n${text}\n</code_interpreter>`],
   [/TOOL_NAME:/g, ({ name, key, text }) => fence('tool', `TOOL_NAME: ${name}\nBEGIN_ARG: ${key}\n${text}\nEND_ARG`)],
   [
     /(?:<(\w+)>\s*)?<function=/g,

@@ -6,6 +6,7 @@ import type { Body } from '../request/body.ts';
 import type { History } from '../request/history.ts';
 import { AIDER_ASKS, AIDER_BLOCKS } from './aider.ts';
 import { JSON_ACTION } from './blobs.ts';
+import { CELLS, CellHistory, mentionsCells, offersCells } from './cells.ts';
 import { formsAnswered, formsPrompted, isAutomatic, USUAL_FORMS } from './evidence.ts';
 import { callsIn, type TextForm } from './form.ts';
 import { tagged } from './tags.ts';
@@ -28,25 +29,28 @@ const PYTHON_LITERAL = /'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|\b(?:True|False|
 /** A conversation in which commands that are written as text are calls, and the messages that answer them results. */
 export class TextConversation {
   readonly #body: Body;
-  readonly #history: History;
+  readonly #sent: History;
   readonly #offersTools: () => boolean;
   readonly #sender: Sender;
   readonly #turns = new Map<number, Turn>();
+  #read: History | undefined;
   #defined: ReadonlySet<string | undefined> | undefined;
   #forms: readonly TextForm[] | undefined;
   #system: string | undefined;
 
   constructor(body: Body, history: History, offersTools: () => boolean, sender: Sender) {
     this.#body = body;
-    this.#history = history;
+    this.#sent = history;
     this.#offersTools = offersTools;
     this.#sender = sender;
   }
 
   /** The forms that the client would run if the reply held them. */
   replyForms(): readonly TextForm[] {
-    const unasked = this.#sender.textCalls !== 'off' && this.#agentsOwnForm();
-    return unasked ? [unasked, ...this.#askedForms()] : this.#askedForms();
+    const { textCalls } = this.#sender;
+    if (textCalls === 'off') return [];
+    const cells = textCalls === 'on' || this.#history instanceof CellHistory ? CELLS : undefined;
+    return [cells, this.#agentsOwnForm(), ...this.#askedForms()].filter((form) => form !== undefined);
   }
 
   /** Where the forms may be shown by example. */
@@ -64,10 +68,21 @@ export class TextConversation {
   turn(age: number): Turn | undefined {
     const sent = this.#history.turn(age);
     if (!sent || sent.role === 'tool' || this.#askedForms().length === 0) return sent;
+    if (sent.role === 'assistant' && sent.calls[0]?.inText) return sent;
     const turn =
       this.#turns.get(age) ?? (sent.role === 'assistant' ? this.#withCalls(sent) : this.#asAnswer(sent, age));
     this.#turns.set(age, turn);
     return turn;
+  }
+
+  get #history(): History {
+    this.#read ??= this.#hasCells() ? new CellHistory(this.#sent) : this.#sent;
+    return this.#read;
+  }
+
+  #hasCells(): boolean {
+    if (this.#sender.textCalls === 'off') return false;
+    return offersCells(this.#sent) || (!this.#offersTools() && mentionsCells(this.#systemPrompt()));
   }
 
   #systemPrompt(): string {

@@ -1,11 +1,13 @@
-import type { RequestFacts } from '../../policy/facts.ts';
+import type { RequestFacts, Turn } from '../../policy/facts.ts';
 import { longestCycle, type Step, stepsRemembered } from '../../policy/loop.ts';
-import { CALLS_KEPT, type CallMark } from '../../policy/marks.ts';
+import { CALLS_KEPT, type CallMark, deedOf, digestOfAll } from '../../policy/marks.ts';
+import { isSummary } from '../../policy/message.ts';
+import { WAITING_AFTER_MS } from '../../policy/outcome.ts';
 import type { LoopLimit } from '../../policy/policy.ts';
-import { WAITING_AFTER_MS } from '../../policy/step.ts';
 import type { StepRecord } from '../../store/types.ts';
 import type { Digest } from '../sessions/digest.ts';
-import { type KeyedStep, type Marking, type SeenStep, StepReader } from './steps.ts';
+import { type KeyedStep, type Marking, messagesAt, type SeenStep, StepReader } from './steps.ts';
+import { Vocabulary } from './vocabulary.ts';
 
 interface ChainedStep extends KeyedStep {
   /** The message count of the request that ended in it, if that request was seen. */
@@ -16,6 +18,8 @@ interface ChainedStep extends KeyedStep {
 interface StepChain {
   readonly id: string;
   readonly steps: readonly ChainedStep[];
+  /** The phrases that its steps have used, as a `Vocabulary` writes them. */
+  readonly vocabulary?: string | undefined;
 }
 
 /** A reply that had calls. */
@@ -92,7 +96,7 @@ export function withCalls(loopState: LoopState, { calls, at, run }: PendingCalls
   return { ...loopState, pendingCalls, deadEnds: [], deadEndRun: undefined };
 }
 
-/** Words end a row of empty answers. They do not make up for a withheld call, which a model may ask for again. */
+/** A reply with text resets the count of empty replies, but not that of a withheld call, which may be tried again. */
 export function withAnswer(loopState: LoopState, answer: PlainReply): LoopState {
   const latest = loopState.deadEnds[0] ?? loopState.chains.find(({ id }) => id === loopState.deadEndRun)?.steps.at(-1);
   return latest?.form === 'empty'
@@ -135,6 +139,7 @@ export function withSteps(before: LoopState, request: RequestFacts, limit: LoopL
     return { loopState: { ...loopState, said }, run: undefined, added: [] };
   }
   const dead = withDeadEndsInRun(loopState, limit, digest);
+  if (!step && dead.added.length === 0) return withCompaction(loopState, request, limit, digest);
   if (!step || firstPlace === place) return { ...dead, run: undefined };
   const own = withNewest(dead.loopState, { request, history, step, answer }, limit, digest);
   return { ...own, added: [...dead.added, ...own.added] };
@@ -144,8 +149,8 @@ export function withSteps(before: LoopState, request: RequestFacts, limit: LoopL
 export function withRecordedSteps(loopState: LoopState, added: readonly StepRecord[], limit: LoopLimit): Advance {
   let next = loopState;
   for (const { run: id, ...step } of added) {
-    const before = next.chains.find((run) => run.id === id)?.steps ?? [];
-    next = withRun(next, { id, steps: [...before, { ...step, key: '' }] }, limit);
+    const chain = next.chains.find((run) => run.id === id);
+    next = withRun(next, { ...chain, id, steps: [...(chain?.steps ?? []), { ...step, key: '' }] }, limit);
   }
   return { loopState: next, run: added.at(-1)?.run, added };
 }
@@ -157,9 +162,34 @@ function withDeadEndsInRun(loopState: LoopState, limit: LoopLimit, digest: Diges
   return withRecordedSteps({ ...loopState, deadEnds: [], deadEndRun: run }, added, limit);
 }
 
-function withRun(loopState: LoopState, { id, steps }: StepChain, limit: LoopLimit): LoopState {
+/**
+ * Counts a request that holds nothing but a summary as a step, if the work before it left no step to go on from.
+ * Otherwise an agent that repeats one call after every compaction would start a new chain each time.
+ */
+function withCompaction(loopState: LoopState, request: RequestFacts, limit: LoopLimit, digest: Digest): Advance {
+  const { chains, pendingCalls, answer } = loopState;
+  const [[chain], [latest]] = [chains, pendingCalls];
+  const { text, end, isCompacted } = messagesAt(request, 0);
+  // A message that only has the heading "Summary" may be the next task.
+  const isPlainSummary = (turn: Turn | undefined): boolean => turn?.role === 'person' && isSummary(turn.text, false);
+  const hasSummary = isCompacted && Array.from({ length: end }, (_, age) => request.turn(age)).some(isPlainSummary);
+  const goesOn = chain && chain.id !== answer?.run && chain.id === latest?.run && !chain.steps.at(-1)?.form;
+  if (!hasSummary || !latest || goesOn) {
+    return { loopState, run: undefined, added: [] };
+  }
+  const step: StepRecord = {
+    run: chain?.id ?? digest(`${latest.at}`).slice(0, ID_LENGTH),
+    form: 'talk',
+    digest: digestOfAll([text, ...latest.calls.map(deedOf)], digest),
+    tools: [],
+    waited: Date.now() - Math.max(latest.at, answer?.at ?? 0) > WAITING_AFTER_MS,
+  };
+  return withRecordedSteps(loopState, [step], limit);
+}
+
+function withRun(loopState: LoopState, { id, steps, vocabulary }: StepChain, limit: LoopLimit): LoopState {
   const others = loopState.chains.filter((other) => other.id !== id).slice(0, RUNS_KEPT - 1);
-  return { ...loopState, chains: [{ id, steps: steps.slice(-stepsRemembered(limit)) }, ...others] };
+  return { ...loopState, chains: [{ id, steps: steps.slice(-stepsRemembered(limit)), vocabulary }, ...others] };
 }
 
 /** A request that ends in a step. */
@@ -186,16 +216,21 @@ function withNewest(loopState: LoopState, carrier: Carrier, limit: LoopLimit, di
   if (isResent) return { loopState, run: seenIn?.id, added: [] };
 
   const now = Date.now();
-  const full = step.inFull();
-  const waited = full.waited || now - (replyBefore(loopState, step)?.at ?? now) > WAITING_AFTER_MS;
+  const tookMs = now - (replyBefore(loopState, step)?.at ?? now);
   const { base, missed } = stepsBefore(loopState, carrier, limit);
   const kept = base ? confirmed(base.steps, history, missed.length + 1) : [];
-  const steps: ChainedStep[] = [...kept, ...missed.map((older) => older.inFull()), { ...full, position, waited }];
-
   const goesOn = base !== undefined && kept.length === base.steps.length;
+  const vocabulary = new Vocabulary(goesOn ? base.vocabulary : undefined, digest);
+  const taken = [...missed, step].map((seen): ChainedStep => {
+    const { phrases, waitsAfterMs, ...marked } = seen.inFull();
+    const judged = { ...marked, familiar: vocabulary.learn(phrases) };
+    return seen === step ? { ...judged, position, waited: marked.waited || tookMs > waitsAfterMs } : judged;
+  });
+  const steps = [...kept, ...taken];
+
   const run = goesOn ? base.id : digest(`${step.key}${position}${now}`).slice(0, ID_LENGTH);
-  const added = steps.slice(goesOn ? kept.length : 0).map(({ key, message, position, ...rest }) => ({ run, ...rest }));
-  return { loopState: withRun(loopState, { id: run, steps }, limit), run, added };
+  const added = (goesOn ? taken : steps).map(({ key, message, position, ...rest }) => ({ run, ...rest }));
+  return { loopState: withRun(loopState, { id: run, steps, vocabulary: vocabulary.toString() }, limit), run, added };
 }
 
 /** Walks back from the newest step to one that a run knows, and gives that run as it was then. */
@@ -213,7 +248,7 @@ function stepsBefore(
     const run = runWith(loopState, older);
     if (run) {
       const end = run.steps.findLastIndex(({ key }) => key === older.key) + 1;
-      return { base: { id: run.id, steps: run.steps.slice(0, end) }, missed };
+      return { base: { ...run, steps: run.steps.slice(0, end) }, missed };
     }
     if (older.message !== undefined) break;
     missed.unshift(older);

@@ -1,11 +1,13 @@
 import type { Finding, Refusal, StandInWriter } from '../../policy/decision.ts';
 import { bareRequest, type RequestFacts, type Turn } from '../../policy/facts.ts';
 import { checkLoop, type Step, stepsRemembered } from '../../policy/loop.ts';
-import { CALLS_COMPARED, type CallMark, deedOf, digestOfAll, namesIn } from '../../policy/marks.ts';
+import { CALLS_COMPARED, CALLS_KEPT, type CallMark, deedOf, digestOfAll, namesIn } from '../../policy/marks.ts';
 import { noteOnLoop } from '../../policy/notes.ts';
+import { sketchOf } from '../../policy/outcome.ts';
 import { PRESETS } from '../../policy/presets.ts';
 import { refusalFor, refusalIn } from '../../policy/refusal.ts';
 import { LOOP_STOP_THAT_HOLDS } from '../../policy/rules/loop.ts';
+import { essenceOfCall } from '../../policy/step.ts';
 import type { StepRecord } from '../../store/types.ts';
 import type { Decider } from '../decider.ts';
 import type { SessionContext } from '../sessions/context.ts';
@@ -93,8 +95,9 @@ export class LoopWatch {
   steer(context: SessionContext, finding: Finding, write: StandInWriter): Refusal | undefined {
     const { session, client } = context;
     const { loop, onBlock } = client.policy;
-    if (!loop || onBlock === 'end' || (session.loopState.stepsSinceNote ?? Infinity) <= stepsRemembered(loop))
-      return undefined;
+    // An agent that polls is doing what it was asked to, only too often. So it is told to wait under any setting.
+    const getsNote = onBlock !== 'end' || finding.evidence.kind === 'polling';
+    if (!loop || !getsNote || (session.loopState.stepsSinceNote ?? Infinity) <= stepsRemembered(loop)) return undefined;
     const standIn = this.#decider.standIn(context, write, noteOnLoop(finding));
     if (!standIn) return undefined;
     session.loopState = { ...session.loopState, stepsSinceNote: 0 };
@@ -117,9 +120,12 @@ export class LoopWatch {
     const latestReply = reply && request.conversationId && digest(`${session.loopState.latestReply}${reply.id}`);
     if (latestReply) session.loopState = { ...session.loopState, latestReply };
     const { loopState } = session;
-    const calls = (reply?.calls ?? [])
-      .slice(0, CALLS_COMPARED)
-      .map((call) => context.parse(call).mark(reply?.calls.length ?? 0, digest));
+    const calls = (reply?.calls ?? []).slice(0, CALLS_COMPARED).map((call, index, { length }) => {
+      const mark = context.parse(call).mark(reply?.calls.length ?? 0, digest);
+      // Only a reply with an id can be named by the next request, and not sent back.
+      const mayBeUnsent = reply?.id !== undefined && index < CALLS_KEPT;
+      return mayBeUnsent ? { ...mark, sketch: sketchOf(essenceOfCall(call, length), digest) } : mark;
+    });
     const deadEnd = this.#deadEnd(settlement, calls);
     if (deadEnd) session.loopState = withDeadEnd(loopState, deadEnd, at, run);
     else if (calls.length > 0 && !refusal) session.loopState = withCalls(loopState, { calls, at, run });

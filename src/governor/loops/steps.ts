@@ -1,17 +1,13 @@
-import type { Likeness, RequestFacts, ToolCall, ToolResult, Turn } from '../../policy/facts.ts';
+import { commandIn } from '../../dialects/text/command.ts';
+import type { Outcome, RequestFacts, ToolCall, ToolResult, Turn } from '../../policy/facts.ts';
 import type { Step } from '../../policy/loop.ts';
-import {
-  CALLS_COMPARED,
-  type CallMark,
-  digestOfAll,
-  likenessFor,
-  likenessOfAll,
-  markCall,
-  namesIn,
-} from '../../policy/marks.ts';
-import { commandIn, isSummary, personsPart, withoutCounter } from '../../policy/message.ts';
+import { CALLS_COMPARED, type CallMark, digestOfAll, markCall, namesIn } from '../../policy/marks.ts';
+import { isSummary, personsPart, withoutCounter } from '../../policy/message.ts';
+import { isNoteOnLoop } from '../../policy/notes.ts';
+import { outcomeFor, outcomeOfAll, WAITING_AFTER_MS } from '../../policy/outcome.ts';
 import type { ParsedCall } from '../../policy/parsed-call.ts';
-import { essenceOfResult, withoutNoise } from '../../policy/step.ts';
+import { hashOf } from '../../policy/phrases.ts';
+import { essenceOfCall, essenceOfResult, withoutTimes } from '../../policy/step.ts';
 import type { Digest } from '../sessions/digest.ts';
 
 export interface Marking {
@@ -30,7 +26,7 @@ export interface KeyedStep extends Step {
 export interface SeenStep extends Pick<KeyedStep, 'key' | 'digest' | 'message'> {
   /** Empty where the model acted through text, or only talked. */
   readonly calls: readonly CallMark[];
-  inFull(): KeyedStep;
+  inFull(): KeyedStep & Outcome;
 }
 
 /** What the proxy saw of replies that a request under `previous_response_id` does not send back. */
@@ -50,12 +46,12 @@ export interface Messages {
 }
 
 /** A call, with the essence of its result or else a host's digests of both. */
-interface Outcome {
+interface Part {
   readonly call: CallMark;
   /** Unset if the request does not carry it. */
   readonly sent?: ToolCall | undefined;
   readonly essence: string;
-  readonly likeness?: Likeness | undefined;
+  readonly outcome?: Outcome | undefined;
 }
 
 const MESSAGES_READ = 64;
@@ -76,12 +72,12 @@ export function messagesAt(request: RequestFacts, age: number): Messages {
 }
 
 export function digestOfMessage(text: string, digest: Digest): string | undefined {
-  return text === '' ? undefined : digest(withoutNoise(withoutCounter(text)));
+  return text === '' ? undefined : digest(withoutTimes(withoutCounter(text)));
 }
 
-/** Words that only round off tool steps are a label on them, so they all count as the same. */
+/** A reply that only comments on the tool results before it does no work, so all such replies count as the same. */
 export function digestOfWords(text: string, before: Turn | undefined, digest: Digest): string {
-  return before?.role === 'tool' ? '' : digest(withoutNoise(text.trim()));
+  return before?.role === 'tool' ? '' : digest(withoutTimes(text.trim()));
 }
 
 /** The steps that a request's history ends in, the newest first. Each is read once, when it is asked for. */
@@ -136,15 +132,19 @@ export class StepReader {
   #toolStep(results: readonly ToolResult[], before: Turn | undefined, text: string): SeenStep | undefined {
     const digest = this.#digest;
     const sent = before?.role === 'assistant' ? before.calls : undefined;
+    // An agent that runs commands from text answers a reply that has none too, usually with a complaint.
+    if (before?.role === 'assistant' && sent?.length === 0) {
+      return this.#textStep(before, undefined, personsPart(results[0]?.text ?? ''));
+    }
     const calls =
       sent?.slice(0, CALLS_COMPARED).map((call) => markCall(call, sent.length, digest)) ?? this.#unsentCalls(results);
     if (calls.length === 0) return undefined;
     const resultOf = resultFinder(results.slice(0, CALLS_COMPARED), digest);
-    const outcomes = calls.map((call, index): Outcome => {
-      const { text = '', likeness } = resultOf(call, index) ?? {};
-      return { call, sent: sent?.[index], essence: essenceOfResult(text, calls.length), likeness };
+    const parts = calls.map((call, index): Part => {
+      const { text = '', outcome } = resultOf(call, index) ?? {};
+      return { call, sent: sent?.[index], essence: essenceOfResult(text, calls.length), outcome };
     });
-    return this.#stepOf(calls, outcomes, digestOfMessage(text, digest));
+    return this.#stepOf(calls, parts, digestOfMessage(text, digest));
   }
 
   /** With no tools on offer, what follows a command in the text is its result, and no person's message. */
@@ -152,32 +152,42 @@ export class StepReader {
     const digest = this.#digest;
     const command = this.#request.offersTools ? undefined : commandIn(reply.text);
     if (command === undefined) return this.#talk(digestOfWords(reply.text, before, digest), text);
-    const call = markCall({ id: '', name: 'text', arguments: command }, 1, digest);
-    return this.#stepOf([], [{ call, essence: essenceOfResult(text) }], undefined);
+    const sent = { id: '', name: 'text', arguments: command };
+    return this.#stepOf([], [{ call: markCall(sent, 1, digest), sent, essence: essenceOfResult(text) }], undefined);
   }
 
-  /** No words of the model's are news if nobody is there to read them. */
+  /** If no person wrote the message that follows, all of the model's replies count as the same. */
   #talk(words: string, text: string): SeenStep {
     const call = { id: '', name: '', digest: text === '' ? '' : words, polls: false };
-    const step = this.#stepOf([], [{ call, essence: withoutNoise(withoutCounter(text)) }], undefined);
+    const step = this.#stepOf([], [{ call, essence: withoutTimes(withoutCounter(text)) }], undefined);
     const message = digestOfMessage(text, this.#digest);
-    return { ...step, message, inFull: () => ({ ...step.inFull(), tools: [], form: 'talk', message }) };
+    return {
+      ...step,
+      message,
+      inFull: () => ({ ...step.inFull(), tools: [], form: 'talk', message, waitsAfterMs: WAITING_AFTER_MS }),
+    };
   }
 
   /** A message after the results is part of what came of the calls, but not of the key: clients drop old ones. */
-  #stepOf(calls: readonly CallMark[], outcomes: readonly Outcome[], message: string | undefined): SeenStep {
+  #stepOf(calls: readonly CallMark[], parts: readonly Part[], message: string | undefined): SeenStep {
     const digest = this.#digest;
     const own = digestOfAll(
-      outcomes.map(({ call, essence, likeness }) => likeness?.digest ?? call.digest + digest(essence)),
+      parts.map(({ call, essence, outcome }) => outcome?.digest ?? call.digest + digest(essence)),
       digest,
     );
     const key = digest(own + (this.#request.previousReplyId ?? calls.map((call) => call.id).join()));
-    const inFull = (): KeyedStep => {
-      const marks = outcomes.map(({ call, sent }) => this.#unfolded(call, sent));
-      const parts = outcomes.map(({ call, essence, likeness }, index) =>
-        withMessage(likeness ?? likenessFor(marks[index] ?? call, essence, outcomes.length, digest), message),
-      );
-      return { key, tools: namesIn(marks), message, ...likenessOfAll(parts, digest) };
+    const inFull = (): KeyedStep & Outcome => {
+      const marks = parts.map(({ call, sent }) => this.#unfolded(call, sent));
+      const outcomes = parts.map(({ call, sent, essence, outcome }, index) => {
+        const exchange = {
+          mark: marks[index] ?? call,
+          call: sent && essenceOfCall(sent, parts.length),
+          result: essence,
+        };
+        return withMessage(outcome ?? outcomeFor(exchange, parts.length, digest), message);
+      });
+      const form = parts.every(({ sent }) => sent && isNoteOnLoop(sent.arguments)) ? 'note' : undefined;
+      return { key, tools: namesIn(marks), message, form, ...outcomeOfAll(outcomes, digest) };
     };
     return { key, digest: own, message, calls, inFull };
   }
@@ -195,10 +205,11 @@ export class StepReader {
   }
 }
 
-function withMessage(likeness: Likeness, message: string | undefined): Likeness {
-  if (message === undefined) return likeness;
-  const { digest, gist, shape } = likeness;
-  return { ...likeness, digest: digest + message, gist: gist + message, shape: shape + message };
+function withMessage(outcome: Outcome, message: string | undefined): Outcome {
+  if (message === undefined) return outcome;
+  const { digest, gist, phrases } = outcome;
+  const words = [...phrases.words, hashOf(message)];
+  return { ...outcome, digest: digest + message, gist: gist + message, phrases: { ...phrases, words } };
 }
 
 /** Pairs by id where the ids tell the results apart, else by order. */

@@ -36,7 +36,7 @@ export class ReplyIndex {
   /** Returns the mark for the ledger, which outlives this process. */
   remember(client: string, session: string, request: RequestFacts, reply: Reply): ReplyMark | null {
     const digest = this.#digestFor(client);
-    const byText = markOfReply(reply, request, 0, digest);
+    const byText = markOfReply(reply, request, request.turn(0), digest);
     const byId = reply.id === undefined ? null : markOfId(reply.id, digest);
     if (byText) this.#add(byText, session);
     if (byId) this.#add(byId, session);
@@ -45,14 +45,13 @@ export class ReplyIndex {
 
   /** Undefined where there is no such reply, or any doubt. */
   async sessionOf(client: string, request: RequestFacts): Promise<string | undefined> {
-    const carried = carriedBy(request, this.#digestFor(client));
-    if (!carried) return undefined;
-    await this.#catchUp(carried, request.messageCount);
-
-    const { keys } = carried;
-    for (const key of keys) {
-      const known = this.#candidates.get(key);
-      if (known) return continueSole(key === keys[0] ? likeliest(known, request.messageCount) : known);
+    for (const carried of carriedBy(request, this.#digestFor(client))) {
+      await this.#catchUp(carried, request.messageCount);
+      const { keys } = carried;
+      for (const key of keys) {
+        const known = this.#candidates.get(key);
+        if (known) return continueSole(key === keys[0] ? likeliest(known, request.messageCount) : known);
+      }
     }
     return undefined;
   }

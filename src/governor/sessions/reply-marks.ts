@@ -1,4 +1,4 @@
-import type { RequestFacts, ToolCall, Turn } from '../../policy/facts.ts';
+import { joinSaid, type RequestFacts, type Said, type Turn } from '../../policy/facts.ts';
 import { CALLS_KEPT } from '../../policy/marks.ts';
 import { refusalIn } from '../../policy/refusal.ts';
 import { essenceOfCall } from '../../policy/step.ts';
@@ -7,11 +7,6 @@ import type { Digest } from './digest.ts';
 
 // A reply is marked once when it goes out, and again when a request carries it back. Only digests are kept.
 
-interface Said {
-  readonly text: string;
-  readonly calls: readonly ToolCall[];
-}
-
 export interface Carried {
   readonly mark: ReplyMark;
   /** From the closest match to the loosest that is still enough. */
@@ -19,15 +14,21 @@ export interface Carried {
 }
 
 /** How far back from a request's end its newest assistant turn is looked for. */
-const TURNS_SEARCHED = 8;
+const TURNS_SEARCHED = 1000;
 const TEXT_COMPARED = 1000;
 /** A shorter reply, such as "OK", could belong to any conversation, so the prompt must match too. */
 const DISTINCTIVE_LENGTH = 24;
 /** The parts of a context only tell equal replies apart, so they can be short. */
 const PART_LENGTH = 8;
+const CELL = /<code_interpreter\b[^>]*>(.*?)(?:<\/code_interpreter>.*|$)/s;
 
-/** For a reply to the request as it was this many turns ago. Null if the reply says nothing. */
-export function markOfReply(said: Said, request: RequestFacts, age: number, digest: Digest): ReplyMark | null {
+/** `prompt` is the turn that the reply answered. Null if the reply says nothing. */
+export function markOfReply(
+  said: Said,
+  request: RequestFacts,
+  prompt: Turn | undefined,
+  digest: Digest,
+): ReplyMark | null {
   // The text stands for the calls in it, which may be known for calls only once their result has come.
   const calls = said.calls.filter((call) => !call.inText);
   const names = calls.map((call) => `\n${call.name}`).join('');
@@ -35,7 +36,7 @@ export function markOfReply(said: Said, request: RequestFacts, age: number, dige
   if (reply === '') return null;
   const parts = [
     request.opening().slice(-TEXT_COMPARED).trim(),
-    textOf(request.turn(age)).slice(-TEXT_COMPARED).trim(),
+    textOf(prompt).slice(-TEXT_COMPARED).trim(),
     calls.map((call) => call.id).join(''),
     calls
       .slice(0, CALLS_KEPT)
@@ -50,18 +51,40 @@ export function markOfId(id: string, digest: Digest): ReplyMark {
   return { reply: digest(`id\n${id}`), context: '....0' };
 }
 
-export function carriedBy(request: RequestFacts, digest: Digest): Carried | undefined {
+/** The ways to read the newest reply that a request carries, the likeliest first. */
+export function* carriedBy(request: RequestFacts, digest: Digest): Generator<Carried> {
   if (request.previousReplyId !== undefined) {
     const mark = markOfId(request.previousReplyId, digest);
-    return { mark, keys: keysOf(mark) };
+    yield { mark, keys: keysOf(mark) };
+    return;
   }
-  for (let age = 0; age < TURNS_SEARCHED; age++) {
-    const turn = request.turn(age);
-    if (turn?.role !== 'assistant') continue;
-    const mark = markOfReply(turn, request, age + 1, digest);
-    if (mark) return { mark, keys: keysOf(mark, turn.text.length >= DISTINCTIVE_LENGTH) };
+  for (let age = 0, turn = request.turn(0); turn && age < TURNS_SEARCHED; turn = request.turn(++age)) {
+    if (turn.role !== 'assistant' || (turn.text.trim() === '' && turn.calls.length === 0)) continue;
+    for (const [said, prompt] of readingsOf(turn, request.turn(age + 1))) {
+      const mark = markOfReply(said, request, prompt, digest);
+      if (mark) yield { mark, keys: keysOf(mark, said.text.length >= DISTINCTIVE_LENGTH) };
+    }
+    return;
   }
-  return undefined;
+}
+
+/**
+ * Assistant items side by side are usually one reply. But the model may have gone on from the earlier ones, or the
+ * client may have put a message of its own before or after the reply.
+ */
+function* readingsOf(
+  turn: Turn & { role: 'assistant' },
+  before: Turn | undefined,
+): Generator<[Said, Turn | undefined]> {
+  yield [turn, before];
+  const { items = [] } = turn;
+  // A reply is one item, or in Responses often two: its text and its call.
+  for (const length of [1, 2].filter((each) => each < items.length)) {
+    const last = joinSaid(items.slice(-length));
+    yield [last, { role: 'assistant', ...joinSaid(items.slice(0, -length)) }];
+    yield [last, before];
+  }
+  if (items.length > 1) yield [joinSaid(items.slice(0, -1)), before];
 }
 
 /** Clients drop a conversation's opening, edit old prompts, and rewrite a call's id or its arguments, but not all at once. */
@@ -84,7 +107,7 @@ function textOf(turn: Turn | undefined): string {
 
 /**
  * Clients trim and re-wrap a reply, and drop its reasoning or fold it away, before they send it back.
- * One whose stop sequence is a closing tag puts that back.
+ * One whose stop sequence is a closing tag puts that back. Open WebUI rewrites a cell's tag, and drops what follows it.
  */
 function comparable(text: string): string {
   const reasoning = /^\s*<(think|details)\b/.exec(text)?.[1];
@@ -92,6 +115,7 @@ function comparable(text: string): string {
   const start = reasoning && closing >= 0 ? closing + `</${reasoning}>`.length : 0;
   return text
     .slice(start, start + 2 * TEXT_COMPARED)
+    .replace(CELL, '$1')
     .replace(/\s+/g, '')
     .replace(/<\/\w+>$/, '')
     .slice(0, TEXT_COMPARED / 2);

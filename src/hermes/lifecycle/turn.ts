@@ -2,7 +2,7 @@ import { hash, randomUUID } from 'node:crypto';
 import { Lru } from '../../base/lru.ts';
 import type { Refusal } from '../../policy/decision.ts';
 import { bareRequest, type RequestFacts, type ToolCall, type ToolResult, type Turn } from '../../policy/facts.ts';
-import { likenessOf } from '../../policy/marks.ts';
+import { outcomeOf } from '../../policy/outcome.ts';
 import type { StepRecord } from '../../store/types.ts';
 import type { HermesEvent } from './event.ts';
 
@@ -54,11 +54,11 @@ export class HermesTurn {
     if (event.status === 'error') this.#counts.turn_tool_errors++;
     // What `execute_code` calls has no id, and is part of that one step.
     if (this.isProxied || event.tool_call_id === '' || this.#calls.length >= CALLS_KEPT) return;
-    const likeness = likenessOf(callIn(event), event.result, (text) => hash('sha256', text, 'base64url'));
+    const outcome = outcomeOf(callIn(event), event.result, (text) => hash('sha256', text, 'base64url'));
     // A model may use an id twice, and the step would then be taken for one sent again.
     const id = randomUUID();
     this.#calls.push({ id, name: event.tool_name, arguments: '' });
-    this.#results.push({ callId: id, text: '', likeness });
+    this.#results.push({ callId: id, text: '', outcome });
   }
 
   /** The next model request as the wire would have shown it, with the step taken since the last one. */

@@ -49,7 +49,8 @@ export function storyOf({ requests, decisions }: Pick<SessionReport, 'requests' 
       continue;
     }
     for (const step of event.steps) {
-      const likeness = step.error ?? step.shape ?? step.gist ?? step.digest;
+      const gist = step.gist ?? step.digest;
+      const likeness = step.error ?? (step.familiar === 'wholly' && !lanes.has(gist) ? 'familiar' : gist);
       if (!lanes.has(likeness)) lanes.set(likeness, lanes.size);
       steps.push({ ...step, at: event.at, lane: lanes.get(likeness) ?? 0, round: 0 });
     }

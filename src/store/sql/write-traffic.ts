@@ -77,9 +77,9 @@ const REQUESTS = new RowSet<RequestRecord>({
       .map(({ name, digest, kind, argument }) => ({ name: storable(name), digest, kind, argument })),
   ),
   steps: json(({ steps }) =>
-    steps.slice(-MAX_LISTED).map(({ digest, tools, waited, run, gist, shape, call, error, form }) => {
+    steps.slice(-MAX_LISTED).map(({ digest, tools, waited, run, gist, familiar, call, error, form }) => {
       const names = tools.slice(0, MAX_LISTED).map((name) => storable(name));
-      return { digest, tools: names, waited, run, gist, shape, call, error, form };
+      return { digest, tools: names, waited, run, gist, familiar, call, error, form };
     }),
   ),
   repetition: whole((request) => request.repetition),
