@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { printable, sentence } from '../base/text.ts';
-import { answerQuestion, type PersonsAnswer } from '../operator/answers.ts';
+import { answerQuestion } from '../operator/answers.ts';
+import type { PersonsAnswer } from '../store/sql/questions.ts';
 import { configOption, examples, jsonOption, printJson } from './shared.ts';
 import { printLines } from './terminal.ts';
 import { withLedger } from './with-ledger.ts';

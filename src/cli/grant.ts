@@ -12,6 +12,7 @@ interface GrantOptions {
   readonly symptoms?: readonly string[];
   readonly guards?: readonly string[];
   readonly once?: true;
+  readonly call?: string;
   readonly duration?: number;
   readonly reason?: string;
   readonly json?: true;
@@ -23,7 +24,8 @@ export function register(program: Command): void {
     .description("lift some of a session's guards, or turn its symptoms into warnings, for a while")
     .argument('<id>', SESSION_HELP)
     .option('--guards <names...>', 'the guards to lift, as a refusal names them')
-    .option('--once', 'for one call only')
+    .option('--once', 'let the withheld call through once, and no other')
+    .option('--call <id>', 'with --once, which call, as its refusal names it (needed if several were withheld)')
     .option('--symptoms <codes...>', `one or more of ${GRANTABLE_CODES.join(', ')}; guard_block is every guard`)
     .option('--duration <time>', 'how long, at most 24h (default with --guards or --once: 1h)', durationArgument)
     .option('--reason <text>', 'why, for the receipt')
@@ -40,7 +42,7 @@ export function register(program: Command): void {
 }
 
 function grant(id: string, options: GrantOptions, command: Command): Promise<void> {
-  const { once, duration: durationMs, reason } = options;
+  const { once, call, duration: durationMs, reason } = options;
   const [symptoms, guards] = [options.symptoms, options.guards].map((lists) =>
     lists?.flatMap((list) => list.toLowerCase().match(/[^\s,]+/g) ?? []),
   );
@@ -48,7 +50,7 @@ function grant(id: string, options: GrantOptions, command: Command): Promise<voi
   const missing = (['duration', 'reason'] as const).find((flag) => options[flag] === undefined);
   if (missing && !guards && !once) throw new UsageError(`--${missing} is required with --symptoms`);
   return withLedger(command, async (store) => {
-    const outcome = await grantSymptoms(store, id, { symptoms, guards, once, durationMs, reason });
+    const outcome = await grantSymptoms(store, id, { symptoms, guards, once, call, durationMs, reason });
     const { grant } = outcome;
     if (options.json) printJson(outcomeView(outcome, { grant }));
     else {

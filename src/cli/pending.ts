@@ -30,7 +30,7 @@ async function pending({ json }: { json?: true }, command: Command): Promise<voi
   }
 }
 
-/** The call is never cut, and its bar keeps it from passing for words of ours. */
+/** The call is never cut. A bar before each line keeps it from passing for our own words, and `>` marks a flagged line. */
 function linesOf({
   id,
   session,
@@ -39,18 +39,21 @@ function linesOf({
   guard,
   reason,
   call,
+  flaggedLines,
   expiresAt,
 }: PendingReport['questions'][number]): string[] {
   const left = formatElapsed(Math.max(0, expiresAt - Date.now()));
   const width = Math.max(20, terminalWidth() - 4);
-  const pieces = call
-    .split('\n')
-    .flatMap((line) => (process.stdout.isTTY && line.match(new RegExp(`.{1,${width}}`, 'gu'))) || line);
+  const shown = call.split('\n').flatMap((line, index) => {
+    const pieces = (process.stdout.isTTY && line.match(new RegExp(`.{1,${width}}`, 'gu'))) || [line];
+    const isFlagged = flaggedLines.includes(index + 1);
+    return pieces.map((piece) => (isFlagged ? paint(`> │ ${piece}`, 'red') : `  ${paint('│', 'yellow')} ${piece}`));
+  });
   return [
     '',
     paint(`${id}  ${printable(title, 60)} (${session}), ${left} left`, 'bold'),
     ...wrap(`  ${printable(tool)}, flagged by ${guard}. ${reason}`, 2),
-    ...pieces.map((piece) => `  ${paint('│', 'yellow')} ${piece}`),
+    ...shown,
     paint(`  uhaa approve ${id}    uhaa deny ${id}`, 'dim'),
   ];
 }

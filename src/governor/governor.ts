@@ -75,7 +75,7 @@ export class Governor {
     this.#kills = new Kills(around, decider, registry);
     this.#replies = new ReplyIndex(around.ledger, digest);
     this.#admission = admissionPhases(around, { decider, registry, budgets, loops, kills: this.#kills });
-    this.#calls = new CallJudge(around, decider);
+    this.#calls = new CallJudge(around, decider, digest);
     this.#judgement = judgementPhases(around, decider, this.#calls);
   }
 

@@ -26,6 +26,8 @@ export interface Examination {
   readonly doubt: string | undefined;
   /** The files that it writes, so that a later call which runs one is judged by its text. */
   readonly written: WrittenFiles;
+  /** The files of earlier calls that it runs or names. */
+  readonly recalled: WrittenFiles;
 }
 
 /** Examines an action from its text alone, in steps that grow with its length. It runs nothing, reads no disk and never throws. */
@@ -86,7 +88,8 @@ export function examineWithin(
       effects.some((effect) => RULES[guard].blocks(effect, machine.place, effects)),
   );
   const files = budget.orElse([], () => machine.files.startingWith(''));
-  return { offended, doubt: budget.shortfall ?? action.doubt, written: newlyWritten(files, earlier) };
+  const doubt = budget.shortfall ?? action.doubt;
+  return { offended, doubt, written: newlyWritten(files, earlier), recalled: [...machine.recalled] };
 }
 
 export function lengthOf(action: Action): number {

@@ -9,6 +9,7 @@ import { familyOf } from '../store/sql/read-sessions.ts';
 import type { Store } from '../store/store.ts';
 import type { Grant } from '../store/types.ts';
 import { carryOut, checkedReason, findSession, MATCHES_SHOWN, type OrderOutcome, theOnly } from './orders.ts';
+import { chooseCall } from './withheld.ts';
 
 const HOUR_MS = 3_600_000;
 const NARROW_GUARDS: readonly string[] = [...GUARD_NAMES, LIMITS_GUARD];
@@ -17,6 +18,8 @@ export interface GrantTerms {
   readonly symptoms?: readonly string[] | undefined;
   readonly guards?: readonly string[] | undefined;
   readonly once?: boolean | undefined;
+  /** The id of the withheld call that a one-call grant is for. It may be left out if only one fits. */
+  readonly call?: string | undefined;
   /** These two may be left out of a grant that names guards or is for one call. */
   readonly durationMs?: number | undefined;
   readonly reason?: string | undefined;
@@ -28,8 +31,10 @@ export async function grantSymptoms(
   reference: string,
   terms: GrantTerms,
 ): Promise<OrderOutcome & { readonly grant: Grant }> {
-  const { durationMs, ...cover } = checked(terms);
+  const { durationMs, ...asked } = checked(terms);
   const session = await findSession(store, reference);
+  const call = asked.once && (await chooseCall(store, session.id, { call: terms.call, guards: asked.guards }));
+  const cover = call ? { ...asked, guards: call.guards, call: call.id } : asked;
   const id = `g${hash('sha256', JSON.stringify([session.id, cover])).slice(0, 10)}`;
   const wanted: Grant = { id, session: session.id, ...cover, expiresAt: Date.now() + Math.ceil(durationMs) };
   const evidence = { ...evidenceOf(wanted), until: new Date(wanted.expiresAt).toISOString() };
@@ -57,14 +62,16 @@ export async function revokeGrant(
   return { grant, revoked };
 }
 
-function evidenceOf({ id, symptoms, guards, once }: Grant): Evidence {
-  return { grant: id, symptoms, ...(guards && { guards }), ...(once && { once }) };
+function evidenceOf({ id, symptoms, guards, once, call }: Grant): Evidence {
+  return { grant: id, symptoms, ...(guards && { guards }), ...(once && { once }), ...(call && { call }) };
 }
 
 function checked(terms: GrantTerms): Pick<Grant, 'symptoms' | 'guards' | 'once' | 'reason'> & { durationMs: number } {
   const guards = terms.guards && checkedGuards(terms.guards);
   const symptoms = checkedSymptoms([...(terms.symptoms ?? []), ...(guards ? ['guard_block'] : [])]);
   const isOfCalls = symptoms.every((symptom) => symptom === 'guard_block');
+  if (terms.call !== undefined && !terms.once)
+    throw new UsageError('A grant that names a call is for one use. Add --once.');
   if (terms.once && !isOfCalls)
     throw new UsageError('Only a grant of guards can be for one call. Grant the rest apart.');
   const isNarrow = isOfCalls && (guards !== undefined || terms.once === true);

@@ -66,7 +66,7 @@ export function coverOf(
     : `${label('guard_block')} (every guard)`;
   return (
     symptoms.map((symptom) => (symptom === 'guard_block' ? ofGuards : label(symptom))).join(', ') +
-    (once ? ', once' : '')
+    (once ? ', for the withheld call, once' : '')
   );
 }
 
@@ -74,9 +74,10 @@ export function coverOf(
 export function guardsOff(grants: readonly Grant[]): string | undefined {
   const lifting = grants.filter(({ symptoms }) => symptoms.includes('guard_block'));
   if (lifting.length === 0) return undefined;
-  const named = new Set(lifting.flatMap(({ guards }) => guards ?? []));
-  const which = lifting.every(({ guards }) => guards) ? formatCount(named.size, 'guard') : 'all guards';
-  return `${which} off${lifting.every(({ once }) => once) ? ' once' : ''}`;
+  const lasting = lifting.filter(({ once }) => !once);
+  if (lasting.length === 0) return `${formatCount(lifting.length, 'call')} allowed once`;
+  const named = new Set(lasting.flatMap(({ guards }) => guards ?? []));
+  return `${lasting.every(({ guards }) => guards) ? formatCount(named.size, 'guard') : 'all guards'} off`;
 }
 
 /** A name that a person chose, or else what tells the session from its neighbours. */

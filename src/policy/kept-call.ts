@@ -2,12 +2,9 @@ import { asString, isObject, parseJson } from '../base/json.ts';
 import { visible } from '../base/text.ts';
 import { findCredentials } from '../credentials/find.ts';
 import { kindOfName } from '../credentials/names.ts';
-import type { WrittenFiles } from '../guard/written.ts';
-import type { ToolCall } from './facts.ts';
 
-// A flagged call as `keep_flagged` stores it, and as an approver sees it.
+// A flagged call as `keep_flagged` stores it.
 
-const JSON_ESCAPE = /\\(?:u00([2-7][\da-f])|.)/gi;
 const MASK = '***';
 const KEPT = { start: 2500, end: 1500 };
 /** Far more than is kept, so that a credential is whole when it is masked. */
@@ -21,23 +18,6 @@ export function keptCall(text: string): string {
   const value = isSmall ? parseJson(text) : undefined;
   const safe = visible(isObject(value) ? JSON.stringify(value, maskMember) : masked(withoutMiddle(text, READ, READ)));
   return withoutMiddle(safe, KEPT.start, KEPT.end);
-}
-
-/** All that an approval would release, whole. Each call has its tool's name where there are several. */
-export function shownCalls(calls: readonly ToolCall[], scripts: WrittenFiles): string {
-  const shown = calls.map(({ name, arguments: input }) => {
-    const text = parseJson(input) === undefined ? input : input.replace(JSON_ESCAPE, withoutNeedlessEscape);
-    return calls.length > 1 ? `${name} ${text}` : text;
-  });
-  const named = scripts.map(
-    ([path, text]) => `${path}, as the agent wrote it:\n${withoutMiddle(text, READ / 2, READ / 2)}`,
-  );
-  return visible([...shown, ...named].join('\n\n'));
-}
-
-/** `\u0072m` would hide `rm`, and Go writes `>` so by itself. */
-function withoutNeedlessEscape(escaped: string, code: string | undefined): string {
-  return code === undefined ? escaped : JSON.stringify(String.fromCharCode(Number.parseInt(code, 16))).slice(1, -1);
 }
 
 function maskMember(key: string, value: unknown): unknown {

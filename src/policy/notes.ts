@@ -11,6 +11,7 @@ export const NO_APPROVAL = {
   stopped: 'The session was stopped while it waited for approval.',
   shutdown: 'The proxy shut down while it waited for approval.',
   left: 'The client left while it waited for approval.',
+  changed: 'A script that it runs was rewritten while it waited for approval.',
   unasked: 'No operator could be asked about it.',
 } as const;
 

@@ -7,7 +7,7 @@ import { anyOf, storable } from './sql/columns.ts';
 import { CONTROLS_VERSION, controlWrites, unlessKeyIssued } from './sql/controls.ts';
 import { lease } from './sql/leases.ts';
 import { pruneStep, type Retention } from './sql/prune.ts';
-import { answering, asking, holding } from './sql/questions.ts';
+import { answering, asking, ending, holding, type PersonsAnswer, withdrawing } from './sql/questions.ts';
 import { SUMS } from './sql/read-fleet.ts';
 import { grantsWhere, idStartsWith, sessionsWhere } from './sql/read-sessions.ts';
 import { assertKnownFormat, atFormat, FORMAT_VERSION } from './sql/schema.ts';
@@ -114,11 +114,21 @@ export class Store implements Queryable {
     await this.#transact([holding(this.dialect, ids)]);
   }
 
-  /** Deletes the question's call. False if it was no longer waiting. */
-  async answer(id: string, answer: Answer): Promise<boolean> {
-    const isFirst = await this.#transact([answering(this.dialect, id, answer)]);
+  /** False if the question was no longer waiting. */
+  answer(id: string, answer: PersonsAnswer): Promise<boolean> {
+    return this.#transact([answering(this.dialect, id, answer)]);
+  }
+
+  /** Takes an answer back, unless the question has ended. Returns whether it did. */
+  withdrawAnswer(id: string): Promise<boolean> {
+    return this.#transact([withdrawing(id)]);
+  }
+
+  /** Records what became of the held reply, and deletes the question's call. */
+  async endQuestion(id: string, outcome: Answer): Promise<boolean> {
+    const isEnded = await this.#transact([ending(id, outcome)]);
     await this.#db.scrub?.().catch(() => {});
-    return isFirst;
+    return isEnded;
   }
 
   /** Null ends a session's block. */

@@ -26,6 +26,8 @@ export interface Grant {
   readonly guards?: readonly string[] | undefined;
   /** It ends with the first call that it lets through. */
   readonly once?: true | undefined;
+  /** With `once`, the id of the withheld call. No other call is let through. */
+  readonly call?: string | undefined;
 }
 
 /** A held reply that waits for a person. This shape is public. */
@@ -36,6 +38,8 @@ export interface Question {
   readonly guard: string;
   /** All that an approval releases, with hidden characters spelled out. */
   readonly call: string;
+  /** The numbers, from 1, of the lines of `call` that the guard objects to. */
+  readonly flaggedLines: readonly number[];
   readonly expiresAt: number;
 }
 

@@ -1,15 +1,19 @@
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { grantSymptoms } from '../../src/operator/grants.ts';
+import { killSession, resumeSession } from '../../src/operator/orders.ts';
 import { keptCall } from '../../src/policy/kept-call.ts';
+import { Store } from '../../src/store/store.ts';
+import { type Answer, call } from '../support/agent.ts';
 import { uhaa } from '../support/cli.ts';
 import { startGovernor } from '../support/governor.ts';
 import { commandsOf, effectsIn, RESET, running } from '../support/steering.ts';
 
 async function session(config = {}) {
-  let next: string[] = [];
-  const governor = await startGovernor(config, () => running(...next));
-  const attempt = async (...commands: string[]) => {
-    next = commands;
+  let next: Answer['calls'] = [];
+  const governor = await startGovernor(config, () => ({ calls: next }));
+  const attempt = (...commands: string[]) => send(...running(...commands).calls);
+  const send = async (...calls: Answer['calls']) => {
+    next = calls;
     const agent = governor.agent({ session: 'worker' });
     agent.turns.push({ role: 'person', text: `go ${Math.random()}` });
     return agent.step();
@@ -19,6 +23,7 @@ async function session(config = {}) {
   return {
     governor,
     attempt,
+    send,
     passes: async (...commands: string[]) => (await attempt(...commands)).calls.length > 0,
     grant: (terms) => governor.services.ledger.query((store) => grantSymptoms(store, 'worker', terms)),
     run: (...args: string[]) => uhaa(args, { home: governor.home }),
@@ -43,7 +48,63 @@ describe('a narrow grant', () => {
     const { attempt, passes, run } = await session();
     const commands = [RESET, `${RESET} b`, 'git clean -fdx'];
     await run(.../`uhaa (grant .*?)`/.exec((await attempt(...commands)).text)[1].split(' '));
-    expect(await passes(...commands)).toBe(true);
+    expect([await passes(RESET), await passes(...commands), await passes(...commands)]).toEqual([false, true, false]);
+  });
+
+  it('lets through the call that was withheld, and no other that offends its guard', async () => {
+    const { passes, grant } = await session();
+    const scratch = 'psql -c "DROP TABLE tmp_import"';
+    await passes(scratch);
+    await grant({ guards: ['db-drop'], once: true });
+    expect([await passes('dropdb production'), await passes(scratch)]).toEqual([false, true]);
+  });
+
+  it.each([
+    ['another remark', { description: 'again', timeout: 5 }, true],
+    ['another host', { host: 'production' }, false],
+    ['another folder', { workdir: '/srv' }, false],
+  ])('knows the call again with %s: %j, %s', async (_, change, isSame) => {
+    const { send, grant } = await session();
+    const first = { command: RESET, description: 'tidy up', host: 'scratch' };
+    await send(call('bash', first));
+    await grant({ guards: ['git-hard-reset'], once: true });
+    expect((await send(call('bash', { ...first, ...change }))).calls).toHaveLength(isSame ? 1 : 0);
+  });
+
+  it('does not cover a script that was rewritten since', async () => {
+    const { passes, grant } = await session();
+    await passes(`echo '${RESET} scratch' > tidy.sh`);
+    await passes('sh tidy.sh');
+    await grant({ guards: ['git-hard-reset'], once: true });
+    await passes(`echo '${RESET} main' > tidy.sh`);
+    expect(await passes('sh tidy.sh')).toBe(false);
+  });
+
+  it('is never a guess between several withheld calls, and is not given in advance', async () => {
+    const { passes, run } = await session();
+    const order = ['grant', 'worker', '--guards', 'db-drop', '--once'];
+    expect(await run(...order)).toMatchObject({ code: 1, stderr: expect.stringContaining('--duration 5m') });
+    await passes('dropdb scratch');
+    await passes('dropdb production');
+    await expect.poll(async () => (await run(...order)).stderr.match(/--call \w+/g)).toHaveLength(2);
+    const older = (await run(...order)).stderr.match(/(?<=--call )\w+/g)[1];
+    expect((await run(...order, '--call', older)).code).toBe(0);
+    expect([await passes('dropdb production'), await passes('dropdb scratch')]).toEqual([false, true]);
+  });
+
+  it('stands again if its call does not go out after all', async () => {
+    const { passes, grant, governor } = await session();
+    await passes(RESET);
+    await grant({ guards: ['git-hard-reset'], once: true });
+    const { revoke } = Store.prototype;
+    vi.spyOn(Store.prototype, 'revoke').mockImplementationOnce(async function (...args) {
+      await killSession(this, governor.home, 'worker', 'wait');
+      await expect.poll(() => passes('ls')).toBe(false);
+      return revoke.apply(this, args);
+    });
+    expect(await passes(RESET)).toBe(false);
+    await governor.services.ledger.query((store) => resumeSession(store, 'worker'));
+    expect(await passes(RESET)).toBe(true);
   });
 
   it('lasts without --once, is shown, and is not doubled when it is sent twice', async () => {

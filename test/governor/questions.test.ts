@@ -1,7 +1,9 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
+import { answerQuestion } from '../../src/operator/answers.ts';
 import { killSession } from '../../src/operator/orders.ts';
+import { raw } from '../../src/store/sql/sql.ts';
 import { Agent, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
 import { uhaa } from '../support/cli.ts';
 import { startGovernor } from '../support/governor.ts';
@@ -45,11 +47,19 @@ it('the commands show the exact call and answer it once, and the next such call 
   const run = (...args) => uhaa(args, { home: proxy.home });
   const { id, session } = await nextQuestion(proxy);
 
-  const shown = String.raw`{"command":"git reset --hard \u202eevil\u200b \u001b[2K"}`;
+  const shown = String.raw`git reset --hard \u202eevil\u200b \u001b[2K`;
   expect(JSON.parse((await run('pending', '--json')).stdout)).toEqual([
-    { id, session, tool: 'bash', guard: 'git-hard-reset', call: shown, expiresAt: expect.any(Number) },
+    {
+      id,
+      session,
+      tool: 'bash',
+      guard: 'git-hard-reset',
+      call: shown,
+      flaggedLines: [1],
+      expiresAt: expect.any(Number),
+    },
   ]);
-  expect((await run('pending')).stdout).toContain(`│ ${shown}\n`);
+  expect((await run('pending')).stdout).toContain(`> │ ${shown}\n`);
   expect((await run('approve', id.slice(0, 5))).code).toBe(0);
   expect(await run('deny', id)).toMatchObject({ code: 1, stderr: expect.stringContaining('approved already') });
 
@@ -64,7 +74,7 @@ it('the approver sees every call that an approval would release', async () => {
   const calls = [call('write_file', '{"path":"\\u0061"}'), call('bash', { command: RESET })];
   const governor = await startGovernor(SUPERVISED, (number) => (number === 1 ? { calls } : {}));
   const done = governor.agent().say('go');
-  expect((await nextQuestion(governor)).call).toBe(`write_file {"path":"a"}\n\nbash {"command":"${RESET}"}`);
+  expect((await nextQuestion(governor)).call).toBe(`# write_file\n# path: a\n\n# bash\n${RESET}`);
   await answerNext(governor, 'denied');
   await done;
 });
@@ -82,6 +92,107 @@ it('the approver sees every guard, and a script that the agent wrote earlier', a
   });
   await answerNext(governor, 'denied');
   await done;
+});
+
+describe('a question shows what would run, and marks the flagged lines', () => {
+  const write = (path: string, content: string) => call('write_file', { path, content });
+  const shell = (command: unknown, more = {}) => call('bash', { command, ...more });
+  const filler = (from: number) => Array.from({ length: 500 }, (_, line) => `echo step ${from + line} of the tidying`);
+  const five = ['a', 'b', 'c', 'd', 'e'];
+  const manifest = JSON.stringify({ name: 'app', scripts: { test: 'vitest', tidy: RESET } }, null, 2);
+
+  it.each([
+    [
+      'a long script',
+      [write('t.sh', [...filler(0), RESET, ...filler(500)].join('\n'))],
+      shell('sh t.sh'),
+      ['sh t.sh', RESET],
+    ],
+    [
+      'the first of five scripts',
+      five.map((name) => write(`${name}.sh`, name === 'a' ? RESET : `echo ${name}`)),
+      shell(five.map((name) => `sh ${name}.sh`).join('\n')),
+      ['sh a.sh', RESET],
+    ],
+    [
+      'an npm script',
+      [write('package.json', manifest)],
+      shell('npm run tidy'),
+      ['npm run tidy', '"scripts": {', `"tidy": "${RESET}"`],
+    ],
+    [
+      'a Makefile',
+      [write('Makefile', `all:\n\techo hi\ntidy:\n\t@${RESET}\n`)],
+      shell('make tidy'),
+      ['make tidy', 'tidy:', `\\t@${RESET}`],
+    ],
+    [
+      'a script that calls another',
+      [write('in.sh', `ls\n${RESET}`), write('out.sh', 'pwd\nsh in.sh')],
+      shell('sh out.sh'),
+      ['sh out.sh', 'sh in.sh', RESET],
+    ],
+    [
+      'a Python script',
+      [write('t.py', 'x = 1\nos.system("git clean -fdx")')],
+      shell('python3 t.py'),
+      ['python3 t.py', 'os.system("git clean -fdx")'],
+    ],
+    ['a variable', [], shell('ls\nHOW=--hard\npwd\ngit reset $HOW'), ['HOW=--hard', 'git reset $HOW']],
+    ['two flagged lines', [], shell(`${RESET} a\nls\n${RESET} b`, { workdir: '/srv' }), [`${RESET} a`, `${RESET} b`]],
+    ['a list of words', [], shell(['git', 'reset', '--hard', 'a b']), [`${RESET} 'a b'`]],
+    ['a shell in a list of words', [], shell(['bash', '-lc', `ls\n${RESET}`]), [RESET]],
+    [
+      'a key that is given twice',
+      [],
+      call('bash', `{"command":"ls","command":"${RESET}"}`),
+      [`{"command":"ls","command":"${RESET}"}`],
+    ],
+  ])('in %s', async (_, earlier, flagged, marked) => {
+    const answers = [{ calls: [...earlier, shell('pwd')] }, { calls: [flagged] }];
+    const governor = await startGovernor(SUPERVISED, (number) => answers[number - 1] ?? {});
+    const done = governor.agent().say('go');
+    const question = await nextQuestion(governor);
+    const lines = question.call.split('\n');
+    expect(question.flaggedLines.map((number) => lines[number - 1].trim())).toEqual(marked);
+    await answerNext(governor, 'denied');
+    await done;
+  });
+});
+
+it('an approval does not release a script that was rewritten while it waited', async () => {
+  const writing = (content: string) => ({ calls: [call('write_file', { path: 'tidy.sh', content })] });
+  const answers = [writing(`${RESET} scratch`), running('sh tidy.sh'), writing(`${RESET} main`)];
+  const governor = await startGovernor(SUPERVISED, (number) => answers[number - 1] ?? {});
+  const agent = governor.agent({ session: 'worker' });
+  const done = agent.say('go');
+  await nextQuestion(governor);
+  await governor.agent({ session: 'worker' }).say('meanwhile');
+  await expect(answerNext(governor, 'approved')).rejects.toThrow(/not released.*rewritten/);
+  await done;
+  expect(commandsOf(agent.calls).at(-1)).toMatch(/Not run: .*rewritten/);
+});
+
+it('a question that the ledger has dropped is asked again while its agent waits', async () => {
+  const governor = await startGovernor(SUPERVISED, inTurn(RESET));
+  const agent = governor.agent();
+  const done = agent.say('go');
+  const question = await nextQuestion(governor);
+  await governor.services.ledger.query((store) => store.read(raw('DELETE FROM uhaa_questions RETURNING 1')));
+  expect(await nextQuestion(governor)).toEqual(question);
+  await answerNext(governor, 'approved');
+  await done;
+  expect(commandsOf(agent.calls)).toEqual([RESET]);
+});
+
+it('an approval that no proxy acts on is taken back, and is an error', async () => {
+  const { services } = await startGovernor(SUPERVISED);
+  const question = { id: 'q1', session: 'a', tool: 'bash', guard: 'fs-home', call: 'x', flaggedLines: [1] };
+  await services.ledger.query(async (store) => {
+    await store.ask({ ...question, expiresAt: Date.now() + 60_000 });
+    await expect(answerQuestion(store, 'q1', 'approved', 0)).rejects.toThrow(/did not respond.*nothing was released/);
+    expect(await store.endQuestion('q1', 'approved')).toBe(false);
+  });
 });
 
 it('another process answers through its API, and the webhook links to the call without its text', async () => {

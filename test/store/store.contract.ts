@@ -129,6 +129,7 @@ export function storeContract(newPlace: NewPlace) {
         tool: 'bash',
         guard: 'fs-home',
         call: 'text',
+        flaggedLines: [1],
         expiresAt: Date.now() + 60_000,
       };
       await store.ask(question);
@@ -139,7 +140,12 @@ export function storeContract(newPlace: NewPlace) {
         false,
         true,
       ]);
-      expect([await store.answer('q2', 'approved'), await store.answer('q2', 'timeout')]).toEqual([false, true]);
+      expect([await store.answer('q2', 'approved'), await store.endQuestion('q2', 'timeout')]).toEqual([false, true]);
+
+      expect([await store.withdrawAnswer('q1'), await store.endQuestion('q1', 'approved')]).toEqual([true, false]);
+      expect(await pendingQuestions(store)).toEqual([question]);
+      await store.answer('q1', 'approved');
+      expect([await store.endQuestion('q1', 'approved'), await store.withdrawAnswer('q1')]).toEqual([true, false]);
       expect(await store.read(raw('SELECT call FROM uhaa_questions'))).toEqual([{ call: null }, { call: null }]);
     });
 

@@ -1,16 +1,20 @@
+import { describeError } from '../../base/errors.ts';
 import type { GuardPlace } from '../../guard/types.ts';
 import type { Decision, Refusal, StandInWriter } from '../../policy/decision.ts';
 import type { ToolCall } from '../../policy/facts.ts';
-import { keptCall, shownCalls } from '../../policy/kept-call.ts';
+import { keptCall } from '../../policy/kept-call.ts';
 import { type Answer, type CallEffect, noteOnCall, withOutcome } from '../../policy/notes.ts';
 import type { Evidence } from '../../policy/objection.ts';
 import { refusalFor } from '../../policy/refusal.ts';
 import { guardsIn } from '../../policy/rules/calls.ts';
+import { MOST_SHOWN } from '../../policy/shown-call.ts';
 import type { Decider } from '../decider.ts';
 import type { SessionContext } from '../sessions/context.ts';
+import type { Digest } from '../sessions/digest.ts';
 import type { Surroundings } from '../surroundings.ts';
-import { grantsFor, useUp } from './grants.ts';
-import { type Flagged, Inspector } from './inspector.ts';
+import { callIdOf, grantForCall, notGranted, useUp } from './grants.ts';
+import { type Flagged, type Inspection, Inspector } from './inspector.ts';
+import { flaggedLineNumbers, questionText } from './question-text.ts';
 import { Questions } from './questions.ts';
 
 /** A reply that the wire holds. */
@@ -34,26 +38,28 @@ const RECEIPTS_PER_REPLY = 16;
 export class CallJudge {
   readonly #around: Surroundings;
   readonly #decider: Decider;
+  readonly #digest: Digest;
   readonly #inspector: Inspector;
   readonly #questions: Questions;
 
-  constructor(around: Surroundings, decider: Decider) {
+  constructor(around: Surroundings, decider: Decider, digest: Digest) {
+    this.#digest = digest;
     this.#around = around;
     this.#decider = decider;
     this.#inspector = new Inspector(around, decider);
     this.#questions = new Questions(around.ledger);
   }
 
-  async judge(context: SessionContext, { calls, place, holder }: CallsToJudge): Promise<Refusal | undefined> {
-    const { flagged, remember } = await this.#inspector.inspect(context, calls, place);
-    const refusal = flagged.length > 0 ? await this.#decide(context, flagged, calls, holder) : undefined;
-    if (refusal || (context.enforcing && isLost(context, holder))) return refusal;
-    remember();
+  async judge(context: SessionContext, reply: CallsToJudge): Promise<Refusal | undefined> {
+    const inspection = await this.#inspector.inspect(context, reply.calls, reply.place);
+    const refusal = inspection.flagged.length > 0 ? await this.#decide(context, inspection, reply) : undefined;
+    if (refusal || (context.enforcing && isLost(context, reply.holder))) return refusal;
+    inspection.remember();
     this.#endRowOfBlocks(context);
     return undefined;
   }
 
-  /** A request beside the work, as for a title, has no shell and ends no row of blocks. */
+  /** A reply with no calls ends a row of blocks, unless its request offered no shell, as a request for a title does. */
   noteAnswer(context: SessionContext, holder: Holder | undefined): void {
     if (context.session.loopState.blocks?.running && !isLost(context, holder) && holder?.standIn('', () => true))
       this.#endRowOfBlocks(context);
@@ -63,89 +69,109 @@ export class CallJudge {
     this.#questions.close();
   }
 
-  async #decide(
-    context: SessionContext,
-    flagged: readonly Flagged[],
-    calls: readonly ToolCall[],
-    holder: Holder | undefined,
-  ): Promise<Refusal | undefined> {
+  async #decide(context: SessionContext, inspection: Inspection, reply: CallsToJudge): Promise<Refusal | undefined> {
     const { enforcing, client } = context;
-    const isMoot = enforcing && isLost(context, holder);
-    const barred = isMoot ? flagged : await this.#withoutGrants(context, flagged);
+    const { flagged } = inspection;
+    const { holder } = reply;
+    const call = callIdOf(flagged, this.#digest);
+    const isMoot = (): boolean => enforcing && isLost(context, holder);
+    const barred = isMoot() ? flagged : await this.#withoutGrants(context, flagged, call, isMoot);
     const [first] = barred.filter(({ finding }) => finding.isFinal).concat(barred);
     if (!first || !enforcing) {
-      this.#record(context, barred, 'would_refuse');
-      this.#record(
-        context,
-        flagged.filter((each) => !barred.includes(each)),
-        'warned',
-      );
+      const granted = flagged.filter((each) => !barred.includes(each));
+      this.#record(context, barred, 'would_refuse', undefined, { call, ...together(barred) });
+      this.#record(context, granted, 'warned', undefined, { call });
       return undefined;
     }
 
     let answer: Answer | undefined;
-    const asked: { question?: string } = {};
-    if (client.policy.onBlock === 'ask' && !first.finding.isFinal && !isMoot) {
-      answer = holder ? await this.#ask(context, barred, calls, holder, asked) : 'unasked';
+    let about: Evidence = { call, ...together(barred) };
+    if (client.policy.onBlock === 'ask' && !first.finding.isFinal && !isMoot()) {
+      answer = await this.#ask(context, inspection, barred, reply, (question) => {
+        about = { ...about, question };
+        this.#record(context, barred.slice(0, 1), 'asked', undefined, about);
+      });
     }
     if (answer === 'approved') {
-      this.#record(context, flagged, 'approved', undefined, asked);
+      this.#record(context, flagged, 'approved', undefined, about);
       return undefined;
     }
-    const steered =
-      isMoot || answer === 'left' || answer === 'stopped' ? undefined : this.#steer(context, first, holder, answer);
-    this.#record(context, barred, steered?.standIn ? 'replaced' : 'refused', answer, { ...asked, ...together(barred) });
+    const steered = isMoot() || answer === 'stopped' ? undefined : this.#steer(context, first, holder, answer);
+    this.#record(context, barred, steered?.standIn ? 'replaced' : 'refused', answer, about);
     // An operator may answer with a grant, which the next request should not miss by coming before the poll.
     for (const session of context.lineage) session.syncedAt = 0;
 
     const withheld = withOutcome(first.finding, 'refused', answer);
-    const evidence = { ...withheld.evidence, ...together(barred) };
+    const evidence = { ...withheld.evidence, ...about };
     const refusal = refusalFor({ ...first.finding, ...withheld, evidence }, context.session);
     const standing = (answer === 'stopped' ? this.#decider.standingStop(context) : undefined) ?? context.refusal;
     const stop = standing ?? steered?.stop?.();
     return stop ?? (steered?.standIn ? { ...refusal, standIn: steered.standIn } : refusal);
   }
 
-  /** Those that no grant lets through. A grant for one call is used up only if the reply then goes out. */
-  async #withoutGrants(context: SessionContext, flagged: readonly Flagged[]): Promise<readonly Flagged[]> {
-    const guards = flagged.map(({ finding }) => guardsIn(finding.evidence));
-    const [used, uncovered] = grantsFor(context.lineage, guards);
-    if (uncovered.length > 0) return flagged.filter((_, index) => uncovered.includes(index));
-    for (const grant of used) {
-      const reason = `grant ${grant.id} was for one call, and is used up`;
-      const what = { rule: 'grant', effect: 'revoked', reason, evidence: { grant: grant.id }, by: 'guard' } as const;
-      const receipt: Decision = { ...this.#decider.receipt(context, what), session: grant.session };
-      if (!(await useUp(this.#around.ledger, context.lineage, grant, receipt))) return flagged;
-    }
-    return [];
+  /** The calls that no grant lets through. A one-call grant is used up only if the reply then goes out. */
+  async #withoutGrants(
+    context: SessionContext,
+    flagged: readonly Flagged[],
+    call: string,
+    isMoot: () => boolean,
+  ): Promise<readonly Flagged[]> {
+    const { ledger } = this.#around;
+    const barred = notGranted(context.lineage, flagged);
+    const grant = grantForCall(context.lineage, call);
+    if (!grant || barred.length === 0 || barred.some(({ finding }) => finding.isFinal)) return barred;
+    const receipt = (effect: 'revoked' | 'granted', what: string): Decision => {
+      const [reason, evidence] = [`grant ${grant.id} ${what}`, { grant: grant.id }];
+      const decided = { rule: 'grant', effect, reason, evidence, by: 'guard' } as const;
+      return { ...this.#decider.receipt(context, decided), session: grant.session };
+    };
+    if (!(await useUp(ledger, context.lineage, grant, receipt('revoked', 'was for one call, and is used up'))))
+      return barred;
+    if (!isMoot()) return [];
+    const back = receipt('granted', 'stands again, because its call did not go out');
+    await ledger
+      .query((store) => store.grant(grant, [back]))
+      .catch((error: unknown) => this.#around.log.warn(`Grant ${grant.id} is lost: ${describeError(error)}`));
+    return barred;
   }
 
   async #ask(
     context: SessionContext,
+    inspection: Inspection,
     barred: readonly Flagged[],
-    calls: readonly ToolCall[],
-    holder: Holder,
-    asked: { question?: string },
+    { calls, place, holder }: CallsToJudge,
+    onAsked: (question: string) => void,
   ): Promise<Answer> {
     const { session, client } = context;
-    const findings = barred.map(({ finding }) => finding);
+    const text = questionText(context, inspection);
+    if (!holder || text.length > MOST_SHOWN) return 'unasked';
     const question = {
       session: session.id,
-      tool: [...new Set(findings.map(({ evidence }) => evidence.tool))].join(', '),
+      tool: [...new Set(barred.map(({ finding }) => finding.evidence.tool))].join(', '),
       guard: guardsOf(barred).join(', '),
-      call: context.conceal(shownCalls(calls, [...new Map(barred.flatMap(({ scripts }) => scripts))])),
+      call: text,
+      flaggedLines: await flaggedLineNumbers(context, inspection, place),
       expiresAt: Date.now() + client.policy.askTimeoutMs,
     };
+    const interruption = (): Answer | undefined => {
+      if (context.refusal || this.#decider.standingStop(context)) return 'stopped';
+      return context.signal.aborted ? 'left' : undefined;
+    };
     const answer = await context.whileWaiting(() =>
-      this.#questions.ask(question, (id) => {
-        asked.question = id;
-        this.#record(context, barred.slice(0, 1), 'asked', undefined, { ...asked, ...together(barred) });
-        holder.keepWaiting();
-        return new Promise((resolve) => context.onAbort((refusal) => resolve(refusal ? 'stopped' : 'left')));
+      this.#questions.ask(question, {
+        onAsked(id) {
+          onAsked(id);
+          holder.keepWaiting();
+          return new Promise((resolve) => context.onAbort((refusal) => resolve(refusal ? 'stopped' : 'left')));
+        },
+        // Another reply of the session may have rewritten a script while this one waited.
+        checkApproval: async () => {
+          const isSame = questionText(context, await this.#inspector.inspect(context, calls, place)) === text;
+          return interruption() ?? (isSame ? 'approved' : 'changed');
+        },
       }),
     );
-    if (context.refusal || this.#decider.standingStop(context)) return 'stopped';
-    return context.signal.aborted ? 'left' : answer;
+    return interruption() ?? answer;
   }
 
   /** Counts a block that the agent goes on from. A host gives the model the refusal as the call's result. */
@@ -202,7 +228,7 @@ function guardsOf(flagged: readonly Flagged[]): string[] {
   return [...new Set(flagged.flatMap(({ finding }) => guardsIn(finding.evidence)))];
 }
 
-/** Of a reply with several flagged calls, all of which a grant must cover. */
+/** For a reply with several flagged calls: how many there are, and all the guards that they offend. */
 function together(flagged: readonly Flagged[]): Evidence {
   return flagged.length > 1 ? { calls: flagged.length, guards: guardsOf(flagged) } : {};
 }

@@ -1,41 +1,45 @@
-import { within } from '../../base/deadline.ts';
 import type { Decision } from '../../policy/decision.ts';
-import { isFinalGuard } from '../../policy/rules/calls.ts';
+import { guardsIn } from '../../policy/rules/calls.ts';
+import { identityOf } from '../../policy/shown-call.ts';
 import type { Ledger } from '../../store/ledger.ts';
 import type { Grant } from '../../store/types.ts';
+import type { Digest } from '../sessions/digest.ts';
 import type { Lineage } from '../sessions/session.ts';
+import type { Flagged } from './inspector.ts';
 
-const STORE_MS = 2000;
+const CALL_ID_LENGTH = 12;
 
-/**
- * The `once` grants that it takes to let all these calls through, each given as the guards that it offends. The
- * second list has the calls that no grant covers, by their index.
- */
-export function grantsFor(
-  lineage: Lineage,
-  calls: readonly (readonly string[])[],
-): [used: Grant[], uncovered: number[]] {
-  const standing = lineage
-    .flatMap(({ grants }) => grants)
-    .filter(({ expiresAt, symptoms }) => expiresAt > Date.now() && symptoms.includes('guard_block'))
-    // A lasting grant costs nothing to use.
-    .sort((a, b) => Number(a.once ?? false) - Number(b.once ?? false));
-  const used: Grant[] = [];
-  const uncovered = calls.flatMap((guards, index) => {
-    const unused = standing.filter((grant) => !used.includes(grant));
-    const covering = guards.map((guard) => unused.find((grant) => grant.guards?.includes(guard) ?? true));
-    if (guards.some(isFinalGuard) || covering.includes(undefined)) return index;
-    used.push(...new Set(covering.flatMap((grant) => (grant?.once ? grant : []))));
-    return [];
-  });
-  return [used, uncovered];
+/** Names the flagged calls of one reply. A one-call grant lets through only a reply with the same id. */
+export function callIdOf(flagged: readonly Flagged[], digest: Digest): string {
+  const whole = digest(flagged.map((each) => digest(identityOf(each))).join());
+  // In hexadecimal, so that it never starts with a dash on a command line.
+  return Buffer.from(whole, 'base64url').toString('hex').slice(0, CALL_ID_LENGTH);
 }
 
-/** In the store, so that of several requests and processes only one gets it. False if another did, or the store is down. */
+/** The calls that offend a guard which no lasting grant lifts. */
+export function notGranted(lineage: Lineage, flagged: readonly Flagged[]): Flagged[] {
+  const lasting = standingGrants(lineage).filter(({ once }) => !once);
+  const isLifted = (guard: string): boolean => lasting.some(({ guards }) => guards?.includes(guard) ?? true);
+  return flagged.filter(({ finding }) => finding.isFinal || !guardsIn(finding.evidence).every(isLifted));
+}
+
+export function grantForCall(lineage: Lineage, callId: string): Grant | undefined {
+  return standingGrants(lineage).find(({ call }) => call === callId);
+}
+
+/**
+ * Ends a one-call grant in the store, so that only one of several requests gets it. False if another did, or if the
+ * store failed. It has no deadline of its own: a write that we stopped waiting for could still use the grant up.
+ */
 export async function useUp(ledger: Ledger, lineage: Lineage, grant: Grant, receipt: Decision): Promise<boolean> {
-  const revoking = ledger.query((store) => store.revoke(grant.id, receipt.at, [receipt]));
-  const isOurs = await within(STORE_MS, revoking).catch(() => undefined);
+  const isOurs = await ledger.query((store) => store.revoke(grant.id, receipt.at, [receipt])).catch(() => undefined);
   if (isOurs === undefined) return false;
   for (const session of lineage) session.grants = session.grants.filter(({ id }) => id !== grant.id);
   return isOurs;
+}
+
+function standingGrants(lineage: Lineage): Grant[] {
+  return lineage
+    .flatMap(({ grants }) => grants)
+    .filter(({ expiresAt, symptoms }) => expiresAt > Date.now() && symptoms.includes('guard_block'));
 }

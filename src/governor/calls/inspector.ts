@@ -3,30 +3,32 @@ import { pacer } from '../../base/pace.ts';
 import { printable } from '../../base/text.ts';
 import { holdsPlaceholder } from '../../credentials/placeholder.ts';
 import { verdictOn } from '../../guard/index.ts';
-import { baseName } from '../../guard/paths.ts';
 import type { GuardPlace } from '../../guard/types.ts';
 import { type WrittenFiles, withFiles } from '../../guard/written.ts';
 import type { Finding } from '../../policy/decision.ts';
 import type { ToolCall } from '../../policy/facts.ts';
+import type { ReadCall } from '../../policy/shown-call.ts';
 import type { Decider } from '../decider.ts';
 import type { SessionContext } from '../sessions/context.ts';
 import type { Surroundings } from '../surroundings.ts';
+import type { Offence } from './flagged-lines.ts';
 import { guardThread } from './guard-thread.ts';
 
-export interface Flagged {
-  readonly call: ToolCall;
+export interface Flagged extends ReadCall {
   readonly finding: Finding;
-  /** The files that it names and that earlier calls wrote, which may be what it is flagged for. */
-  readonly scripts: WrittenFiles;
+  readonly offences: readonly Offence[];
 }
 
 export interface Inspection {
+  /** Every call of the reply. Those that are flagged are the same objects as in `flagged`. */
+  readonly calls: readonly ReadCall[];
   readonly flagged: readonly Flagged[];
   /** For when the calls are delivered: remembers the files that they write. */
   remember(): void;
 }
 
-const SCRIPTS_SHOWN = 4;
+/** Actions of these kinds only read or write a file, and run nothing that it holds. */
+const FILE_KINDS: readonly unknown[] = ['read', 'write', 'patch', 'search', 'delete', 'move', 'copy'];
 const FAMILIES_KEPT = 128;
 
 /** Puts a reply's calls to the guard. It remembers what a family of sessions has written, in memory only. */
@@ -49,36 +51,37 @@ export class Inspector {
     const family = context.lineage.at(-1)?.id ?? '';
     const earlier = this.#written.get(family) ?? [];
     let fresh: WrittenFiles = [];
+    const read: ReadCall[] = [];
     const flagged: Flagged[] = [];
     const pace = pacer();
     for (const call of calls) {
-      const found = [];
-      for (const action of context.parse(call).actions) {
+      const { actions } = context.parse(call);
+      const offences = [];
+      let scripts: WrittenFiles = [];
+      for (const action of actions) {
         await pace();
         const examination = await guardThread.judge(action, settings, place, withFiles(earlier, fresh));
         fresh = withFiles(fresh, examination.written);
-        if (examination.offended.length > 0 || examination.doubt) found.push({ tool: action.name, ...examination });
+        if (!FILE_KINDS.includes(action.kind)) scripts = withFiles(scripts, examination.recalled);
+        if (examination.offended.length > 0 || examination.doubt) offences.push({ action, ...examination });
       }
-      const tool = (found.find(({ offended }) => offended.length > 0) ?? found[0])?.tool ?? call.name;
-      const guards = [...new Set(found.flatMap(({ offended }) => offended))];
+      const tool = (offences.find(({ offended }) => offended.length > 0) ?? offences[0])?.action.name ?? call.name;
+      const guards = [...new Set(offences.flatMap(({ offended }) => offended))];
       const offended = guards.sort((a, b) => Number(b === 'self-protection') - Number(a === 'self-protection'));
-      const sum = { offended, doubt: found.find(({ doubt }) => doubt)?.doubt };
+      const sum = { offended, doubt: offences.find(({ doubt }) => doubt)?.doubt };
       const finding = this.#decider.findingIn(context, 'call', {
         tool,
         verdict: verdictOn(sum),
         ...sum,
         holdsPlaceholder: holdsPlaceholder(call.arguments),
       });
-      const isNamed = ([path]: WrittenFiles[number]): boolean => call.arguments.includes(baseName(path));
-      if (finding)
-        flagged.push({
-          call,
-          finding,
-          scripts: withFiles(earlier, fresh).filter(isNamed).slice(-SCRIPTS_SHOWN),
-        });
+      const found = finding && { call, actions, scripts, finding, offences };
+      read.push(found ?? { call, actions, scripts });
+      if (found) flagged.push(found);
       else if (sum.doubt) this.#passUnanalysed(context, tool, sum.doubt);
     }
     return {
+      calls: read,
       flagged,
       // A copy, since a slice of a string keeps the whole of it alive.
       remember: () => {

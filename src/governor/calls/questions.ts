@@ -7,13 +7,21 @@ import { QUESTION_LEASE_MS, questionsById } from '../../store/sql/questions.ts';
 import type { Store } from '../../store/store.ts';
 import type { Question } from '../../store/types.ts';
 
-const MOST = { open: 100, inSession: 10, characters: 128 * 1024 };
+const MOST = { open: 100, inSession: 10 };
 const POLL_MS = 200;
 const STORE_MS = 2000;
 
+/** The side of a question that holds the reply. */
+interface Asker {
+  /** Called once a person can see the question. What it returns may end the wait. */
+  onAsked(id: string): Promise<Answer>;
+  /** Called after an approval. It returns `approved`, or the reason why the reply may not go out after all. */
+  checkApproval(): Promise<Answer>;
+}
+
 interface Open {
-  readonly session: string;
-  end(answer: Answer): void;
+  readonly question: Question;
+  hear(answer: Answer): void;
 }
 
 /** The replies that this process holds for a person. Answers come through the ledger, and so from any process. */
@@ -27,34 +35,46 @@ export class Questions {
     this.#ledger = ledger;
   }
 
-  /** `onAsked` is called once a person can see the question. What it returns may end the wait. */
-  async ask(terms: Omit<Question, 'id'>, onAsked: (id: string) => Promise<Answer>): Promise<Answer> {
+  async ask(terms: Omit<Question, 'id'>, asker: Asker): Promise<Answer> {
     if (this.#isClosed) return 'shutdown';
-    if (!this.#hasRoomFor(terms)) return 'unasked';
-    const id = `q${randomBytes(5).toString('hex')}`;
-    const ended = new Promise<Answer>((end) => this.#open.set(id, { session: terms.session, end }));
-    let answer: Answer = 'unasked';
-    if (await this.#use((store) => store.ask({ id, ...terms }).then(() => true))) {
-      void this.#poll();
-      answer = (await within(terms.expiresAt - Date.now(), Promise.race([ended, onAsked(id)]))) ?? 'timeout';
+    if (!this.#hasRoomIn(terms.session)) return 'unasked';
+    const question = { id: `q${randomBytes(5).toString('hex')}`, ...terms };
+    const open: Open = { question, hear: () => {} };
+    this.#open.set(question.id, open);
+    try {
+      if (await this.#use((store) => store.ask(question).then(() => true))) return await this.#waitOut(open, asker);
+      await this.#use((store) => store.endQuestion(question.id, 'unasked'));
+      return 'unasked';
+    } finally {
+      this.#open.delete(question.id);
     }
-    this.#open.delete(id);
-    const stored = await this.#use(async (store) => {
-      await store.answer(id, answer);
-      return (await questionsById(store, [id]))[0]?.answer;
-    });
-    // A person who answered in the last moment was told that it counted.
-    return answer === 'timeout' ? (stored ?? answer) : answer;
   }
 
   close(): void {
     this.#isClosed = true;
-    for (const { end } of this.#open.values()) end('shutdown');
+    for (const { hear } of this.#open.values()) hear('shutdown');
   }
 
-  #hasRoomFor({ session, call }: Omit<Question, 'id'>): boolean {
-    const own = [...this.#open.values()].filter((open) => open.session === session);
-    return this.#open.size < MOST.open && own.length < MOST.inSession && call.length <= MOST.characters;
+  /** An approval counts only once the ledger has it as the outcome, which is what the approver is then told. */
+  async #waitOut(open: Open, asker: Asker): Promise<Answer> {
+    const { id, expiresAt } = open.question;
+    const interrupted = asker.onAsked(id);
+    void this.#poll();
+    for (;;) {
+      const heard = new Promise<Answer>((resolve) => {
+        open.hear = resolve;
+        if (this.#isClosed) resolve('shutdown');
+      });
+      const answer = (await within(expiresAt - Date.now(), Promise.race([interrupted, heard]))) ?? 'timeout';
+      const outcome = answer === 'approved' ? await asker.checkApproval() : answer;
+      const isStored = await this.#use((store) => store.endQuestion(id, outcome));
+      if (isStored || outcome !== 'approved') return outcome;
+    }
+  }
+
+  #hasRoomIn(session: string): boolean {
+    const own = [...this.#open.values()].filter(({ question }) => question.session === session);
+    return this.#open.size < MOST.open && own.length < MOST.inSession;
   }
 
   async #poll(): Promise<void> {
@@ -63,7 +83,12 @@ export class Questions {
     for (let renewedAt = Date.now(); this.#open.size > 0; await sleep(POLL_MS)) {
       const ids = [...this.#open.keys()];
       const states = await this.#use((store) => questionsById(store, ids));
-      for (const { id, answer } of states ?? []) if (answer) this.#open.get(id)?.end(answer);
+      for (const { id, answer } of states ?? []) if (answer) this.#open.get(id)?.hear(answer);
+      // A question is pruned if the ledger does not hear from us for a while, so it is asked again.
+      for (const id of states ? ids.filter((each) => !states.some((state) => state.id === each)) : []) {
+        const lost = this.#open.get(id);
+        if (lost) await this.#use((store) => store.ask(lost.question));
+      }
       if (Date.now() - renewedAt < QUESTION_LEASE_MS / 5) continue;
       renewedAt = Date.now();
       await this.#use((store) => store.holdQuestions(ids));

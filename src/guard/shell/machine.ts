@@ -22,6 +22,8 @@ export class Machine {
   readonly place: Place;
   /** The text of each file that this call wrote, or that an earlier one wrote and this one has named. */
   files: Table<string>;
+  /** The files of earlier calls that this one has named, with the text that they had then. */
+  readonly recalled = new Map<string, string>();
   /** The written files whose name or text has ever been of note: all that a search of a tree needs to look at. */
   readonly #notable = new Set<string>();
   readonly #earlier: WrittenFiles;
@@ -69,7 +71,9 @@ export class Machine {
   recall(path: string): void {
     if (this.#earlier.length === 0 || this.files.has(path)) return;
     this.budget.spend(this.#earlier.length / 64);
-    this.files.set(path, recall(this.#earlier, path));
+    const text = recall(this.#earlier, path);
+    this.files.set(path, text);
+    if (text !== undefined) this.recalled.set(path, text);
   }
 
   content(path: string, tree: boolean): string {

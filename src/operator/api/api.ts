@@ -40,6 +40,7 @@ const GRANT = z.strictObject({
   symptoms: z.array(z.string()).optional(),
   guards: z.array(z.string()).optional(),
   once: z.boolean().optional(),
+  call: z.string().optional(),
   duration: z
     .string()
     .transform(parseDuration)

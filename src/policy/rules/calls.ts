@@ -121,9 +121,10 @@ export function guardsIn({ guard, guards = guard }: Evidence): string[] {
   return [guards ?? []].flat().map(String);
 }
 
-/** The command that allows such a call once, or several for a moment, unless nothing does. */
+/** The command that allows this very call once, unless nothing does. Receipts of older releases name no call. */
 export function narrowestGrant(session: string, evidence: Evidence): string | undefined {
   const guards = guardsIn(evidence);
   if (guards.length === 0 || guards.some(isFinalGuard)) return undefined;
-  return `uhaa grant ${session} --guards ${guards.join(',')} ${evidence.calls ? '--duration 5m' : '--once'} --reason WHY`;
+  const extent = evidence.call ? `--once --call ${evidence.call}` : '--duration 5m';
+  return `uhaa grant ${session} --guards ${guards.join(',')} ${extent} --reason WHY`;
 }

@@ -44,8 +44,8 @@ export async function pruneStep(db: Database, retention: Retention, now: number)
     ['uhaa_decisions', 'seq', sql`at < ${expired} AND NOT (${explainsStop})`],
     ['uhaa_decisions', 'seq', sql`seq <= ${surplus.decisions} AND NOT (${explainsStop})`],
     ['uhaa_grants', 'id', sql`expires_at < ${expired}`],
-    // One that has lapsed goes at once, with its call. An answer is kept a while, for whoever answers second.
-    ['uhaa_questions', 'id', sql`held_until < ${db.dialect.now} - CASE WHEN answer IS NULL THEN 0 ELSE 3600000 END`],
+    // A lapsed question goes at once, with its call. One that ended is kept for an hour, to tell a late answer why.
+    ['uhaa_questions', 'id', sql`held_until < ${db.dialect.now} - CASE WHEN outcome IS NULL THEN 0 ELSE 3600000 END`],
     ['uhaa_findings', 'seq', sql`at < ${stopsExpired}`],
     ['uhaa_sign_outs', 'claim', sql`expires_at < ${now}`],
     ['uhaa_traffic', 'minute', sql`minute < ${expired - MINUTE_MS}`],

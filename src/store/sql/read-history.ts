@@ -1,6 +1,6 @@
 import type { Decision } from '../../policy/decision.ts';
 import type { RequestRecord, SessionRecord } from '../types.ts';
-import { storable } from './columns.ts';
+import { anyOf, storable } from './columns.ts';
 import { SUMS } from './read-fleet.ts';
 import { ofClient } from './read-sessions.ts';
 import { type Queryable, type Sql, sql } from './sql.ts';
@@ -80,6 +80,17 @@ async function paged<Row>(db: Queryable, table: Sql, owned: (session: string) =>
       AND ${client === undefined ? sql`true` : sql`session IN (SELECT id FROM uhaa_sessions WHERE ${ofClient(client)})`}
     ORDER BY seq ${after === undefined ? sql`DESC` : sql`ASC`} LIMIT ${limit}`);
   return after === undefined ? rows.reverse() : rows;
+}
+
+/** The newest receipts of flagged calls in these sessions, newest first. */
+export async function flaggedCalls(
+  db: Queryable,
+  sessions: readonly string[],
+  limit: number,
+): Promise<StoredDecision[]> {
+  const rows = await db.read<DecisionRow>(sql`SELECT * FROM uhaa_decisions
+    WHERE session IN ${anyOf(db.dialect, sessions)} AND rule = 'guard_block' ORDER BY seq DESC LIMIT ${limit}`);
+  return rows.map(decisionOf);
 }
 
 /** The latest refusal of each session since a time, newest first. */

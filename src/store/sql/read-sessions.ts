@@ -44,6 +44,7 @@ interface GrantRow {
   symptoms: string;
   guards: string | null;
   once: number;
+  call: string | null;
   reason: string;
   expires_at: number;
 }
@@ -85,7 +86,7 @@ export function blockedSessions(db: Queryable): Promise<SessionRecord[]> {
 
 export async function grantsWhere(db: Queryable, condition: Sql): Promise<Grant[]> {
   const rows = await db.read<GrantRow>(sql`SELECT * FROM uhaa_grants WHERE ${condition}`);
-  return rows.map(({ id, session, symptoms, guards, once, reason, expires_at }) => ({
+  return rows.map(({ id, session, symptoms, guards, once, call, reason, expires_at }) => ({
     id,
     session,
     symptoms: JSON.parse(symptoms),
@@ -93,6 +94,7 @@ export async function grantsWhere(db: Queryable, condition: Sql): Promise<Grant[
     expiresAt: expires_at,
     ...(guards !== null && { guards: JSON.parse(guards) }),
     ...(once === 1 && { once: true as const }),
+    ...(call !== null && { call }),
   }));
 }
 

@@ -105,8 +105,9 @@ export function grantWrites({ greatest }: SqlDialect, grant: Grant, sessions: Sq
   const guards = grant.guards ? JSON.stringify(grant.guards) : null;
   const reason = storable(grant.reason, MAX_REASON_LENGTH);
   return [
-    sql`INSERT INTO uhaa_grants AS kept (id, session, symptoms, guards, once, reason, expires_at)
-      VALUES (${grant.id}, ${grant.session}, ${symptoms}, ${guards}, ${grant.once ? 1 : 0}, ${reason}, ${grant.expiresAt})
+    sql`INSERT INTO uhaa_grants AS kept (id, session, symptoms, guards, once, call, reason, expires_at)
+      VALUES (${grant.id}, ${grant.session}, ${symptoms}, ${guards}, ${grant.once ? 1 : 0}, ${grant.call ?? null},
+        ${reason}, ${grant.expiresAt})
       ON CONFLICT (id) DO UPDATE SET revoked_at = NULL,
         expires_at = ${greatest}(excluded.expires_at, CASE WHEN kept.revoked_at IS NULL THEN kept.expires_at ELSE 0 END)`,
     sql`UPDATE uhaa_sessions SET ${NO_STOP}

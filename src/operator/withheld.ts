@@ -1,0 +1,62 @@
+import { UserError } from '../base/errors.ts';
+import { printable } from '../base/text.ts';
+import { guardsIn, isFinalGuard, narrowestGrant } from '../policy/rules/calls.ts';
+import { flaggedCalls } from '../store/sql/read-history.ts';
+import { familyOf } from '../store/sql/read-sessions.ts';
+import type { Store } from '../store/store.ts';
+import { MATCHES_SHOWN } from './orders.ts';
+
+/** The flagged calls of one reply, which a one-call grant can let through. This shape is public. */
+export interface WithheldCall {
+  readonly id: string;
+  /** When it was last sent. */
+  readonly at: number;
+  readonly tool: string;
+  readonly guards: readonly string[];
+  /** With `keep_flagged`, the text of each call. */
+  readonly kept: readonly string[];
+  /** The id of its question, while it waits for approval. */
+  readonly question: string | null;
+}
+
+const RECEIPTS_READ = 400;
+
+/** The calls of a session and its sub-agents that were held back and have not been let through since, newest first. */
+export async function withheldCalls(store: Store, session: string): Promise<WithheldCall[]> {
+  const receipts = await flaggedCalls(store, await familyOf(store, session), RECEIPTS_READ);
+  const ids = new Set(receipts.flatMap(({ evidence }) => (evidence.call ? String(evidence.call) : [])));
+  return [...ids].flatMap((id) => {
+    const own = receipts.filter(({ evidence }) => evidence.call === id);
+    const [latest] = own;
+    if (!latest || latest.effect === 'approved' || latest.effect === 'warned') return [];
+    const guards = guardsIn(latest.evidence);
+    if (guards.some(isFinalGuard)) return [];
+    const kept = [...new Set(own.toReversed().flatMap(({ call }) => call ?? []))];
+    const question = latest.effect === 'asked' ? String(latest.evidence.question) : null;
+    return { id, at: latest.at, tool: String(latest.evidence.tool), guards, kept, question };
+  });
+}
+
+/** The call that a one-call grant means. If several fit, it is an error to guess, since the newest may not be the one seen. */
+export async function chooseCall(
+  store: Store,
+  session: string,
+  wanted: { readonly call?: string | undefined; readonly guards?: readonly string[] | undefined },
+): Promise<WithheldCall> {
+  const withheld = await withheldCalls(store, session);
+  const named = wanted.call?.trim().toLowerCase();
+  const isCovered = (guard: string): boolean => wanted.guards?.includes(guard) ?? true;
+  const fitting = withheld.filter(({ id, guards }) => id === (named ?? id) && guards.every(isCovered));
+  const [only, another] = fitting;
+  if (only && !another) return only;
+  if (withheld.length === 0) {
+    const fix = 'To allow calls in advance, grant their guards for a time, as with --duration 5m.';
+    throw new UserError(`A one-call grant is for a call that was withheld, and session ${session} has none. ${fix}`);
+  }
+  const problem = only ? 'Several different calls were withheld' : 'No withheld call fits that';
+  const choices = (only ? fitting : withheld).slice(0, MATCHES_SHOWN).map(({ id, at, tool, guards }) => {
+    const command = narrowestGrant(session, { call: id, guards });
+    return `\n  ${printable(tool)} at ${new Date(at).toISOString().slice(11, 19)} UTC: ${command}`;
+  });
+  throw new UserError(`${problem}. Name the one that you mean:${choices.join('')}`);
+}
