@@ -30,3 +30,8 @@ export function withFullStop(words: string): string {
 export function recordedName(name: string): string {
   return printable(name, 256);
 }
+
+/** The text as one word of a shell command, quoted only if it needs to be. */
+export function shellWord(text: string): string {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

@@ -1,10 +1,15 @@
 import type { Command } from 'commander';
 import { printable } from '../base/text.ts';
-import { TOOL_KINDS } from '../guard/types.ts';
 import { type AgentCoverage, type CoverageReport, coverageReport } from '../operator/coverage.ts';
-import { formatCount, formatRouteCoverage, formatToolCoverage } from '../operator/figures.ts';
+import {
+  formatCount,
+  formatRouteCoverage,
+  formatToolCoverage,
+  TOOL_GAP_ADVICE,
+  UNREAD_ROUTE_ADVICE,
+} from '../operator/figures.ts';
 import { DAY_MS } from '../store/sql/totals.ts';
-import { configOption, durationArgument, examples, jsonOption, printJson } from './shared.ts';
+import { configOption, durationArgument, examples, jsonOption, printJson, readSettings } from './shared.ts';
 import { type Column, tableLines } from './table.ts';
 import { printLines, wrap } from './terminal.ts';
 import { excuseAbsence, withLedger } from './with-ledger.ts';
@@ -39,7 +44,10 @@ export function register(program: Command): void {
 
 async function coverage(options: { since?: number; json?: true }, command: Command): Promise<void> {
   const since = Date.now() - (options.since ?? 7 * DAY_MS);
-  const found = await withLedger(command, (store) => coverageReport(store, since, Infinity)).catch(excuseAbsence);
+  const settings = await readSettings(command);
+  const found = await withLedger(command, (store) => coverageReport(store, settings, since, Infinity)).catch(
+    excuseAbsence,
+  );
   const report = found ?? { requests: 0, truncated: false, agents: [] };
   if (options.json) return printJson(report);
 
@@ -63,8 +71,11 @@ function rowsOf({ agent: name, routes, tools }: AgentCoverage): Row[] {
 }
 
 function advice({ agents }: CoverageReport): string[] {
+  const hasUnread = agents.some(({ routes }) => routes.some(({ judged }) => !judged));
   const lines = new Set(agents.flatMap(({ tools }) => tools.flatMap(({ toolMap }) => toolMap ?? [])));
-  if (lines.size === 0) return [];
-  const how = `If one of these tools runs commands or touches files, add its line to the configuration file, with the right kind (${TOOL_KINDS.join(', ')}):`;
-  return [...wrap(how, 0), '', 'policy:', '  tool_map:', ...[...lines].map((line) => `    ${printable(line, 400)}`)];
+  const entries = [...lines].map((line) => `    ${printable(line, 400)}`);
+  return [
+    ...(hasUnread ? wrap(UNREAD_ROUTE_ADVICE, 0) : []),
+    ...(lines.size > 0 ? [...wrap(TOOL_GAP_ADVICE, 0), '', 'policy:', '  tool_map:', ...entries] : []),
+  ];
 }

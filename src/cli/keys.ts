@@ -1,19 +1,27 @@
 import type { Command } from 'commander';
-import { formatSpend } from '../operator/figures.ts';
-import { addKey, type KeyView, listKeys, revokeKey, turnKeysOff } from '../operator/keys.ts';
+import { UsageError } from '../base/errors.ts';
+import type { Caps } from '../config/settings.ts';
+import { formatCaps, formatSpend } from '../operator/figures.ts';
+import { type KeyView, listKeys, type Spending } from '../operator/key-list.ts';
+import { addKey, editKey, revokeKey, turnKeysOff } from '../operator/keys.ts';
 import { configOption, examples, jsonOption, policyOption, printJson, readSettings } from './shared.ts';
 import { type Column, tableLines } from './table.ts';
 import { printLines } from './terminal.ts';
 import { noteUnstored, settingsDespiteFaults, storeOption, withOrderContext } from './with-ledger.ts';
 
-type AddOptions = Partial<Record<'policy' | 'dailyUsd' | 'dailyTokens' | 'monthlyUsd' | 'monthlyTokens', string>> & {
-  json?: true;
-};
+type TermOptions = Readonly<Record<string, string | true | undefined>>;
 
-const COLUMNS: readonly Column<KeyView>[] = [
-  { title: 'NAME', text: ({ name, stopped }) => (stopped ? `${name} (stopped)` : name), cutTo: 12 },
-  { title: 'FROM', text: ({ source }) => (source === 'file' ? 'file' : 'keys add') },
-  { title: 'POLICY', text: ({ policy }) => policy ?? "the proxy's" },
+/** A key, or one person behind it. */
+interface Row extends Spending, Caps {
+  readonly name: string;
+  readonly from: string;
+  readonly policy: string;
+}
+
+const COLUMNS: readonly Column<Row>[] = [
+  { title: 'NAME', text: ({ name }) => name, cutTo: 12, style: ({ atCap }) => (atCap ? 'red' : undefined) },
+  { title: 'FROM', text: ({ from }) => from },
+  { title: 'POLICY', text: ({ policy }) => policy },
   { title: 'TODAY', text: ({ spent, daily }) => formatSpend(spent.daily, daily) },
   { title: 'THIS MONTH', text: ({ spent, monthly }) => formatSpend(spent.monthly, monthly) },
 ];
@@ -21,47 +29,102 @@ const COLUMNS: readonly Column<KeyView>[] = [
 export function register(program: Command): void {
   const keys = program
     .command('keys')
-    .description('add, list and revoke client keys')
-    .addHelpText('after', examples('uhaa keys add alice --monthly-usd 200', 'uhaa keys revoke alice'));
+    .description('add, edit, list and revoke client keys')
+    .addHelpText(
+      'after',
+      examples(
+        'uhaa keys add alice --monthly-usd 200',
+        'uhaa keys edit webui --user-daily-usd 2',
+        'uhaa keys revoke alice',
+      ),
+    );
   const action = (name: string, description: string): Command =>
     keys.command(name).description(description).addOption(jsonOption()).addOption(configOption());
-  action('add <name>', 'make a key and show it, once; the first turns keys on')
+  withTerms(action('add <name>', 'make a key and show it, once; the first turns keys on')).action(add);
+  withTerms(action('edit <name>', "change a key's caps or policy, and keep its secret"))
+    .addHelpText(
+      'after',
+      '\nA term that you leave out stays as it is. "off" lifts a cap, and --policy "" gives the proxy\'s policy.',
+    )
+    .action(edit);
+  action('list', "show the keys and the file's clients, with what they have spent").action(list);
+  action('revoke <name>', 'end a key and cut its open replies; keys stay on').addOption(storeOption()).action(revoke);
+  action('off', 'serve without keys again, once all are revoked').action(off);
+}
+
+function withTerms(command: Command): Command {
+  return command
     .addOption(policyOption())
     .option('--daily-usd <dollars>', 'a cap for each UTC day')
     .option('--daily-tokens <count>', 'the same in tokens')
     .option('--monthly-usd <dollars>', 'a cap for each UTC month')
     .option('--monthly-tokens <count>', 'the same in tokens')
-    .action(add);
-  action('list', "show the keys and the file's clients, with what they have spent").action(list);
-  action('revoke <name>', 'end a key; keys stay on').addOption(storeOption()).action(revoke);
-  action('off', 'serve without keys again, once all are revoked').action(off);
+    .option('--user-daily-usd <dollars>', 'a cap for each person behind the key, for each UTC day')
+    .option('--user-daily-tokens <count>', 'the same in tokens')
+    .option('--user-monthly-usd <dollars>', 'a cap for each person behind the key, for each UTC month')
+    .option('--user-monthly-tokens <count>', 'the same in tokens');
 }
 
-async function add(name: string, options: AddOptions, command: Command): Promise<void> {
-  const { policy, dailyUsd, dailyTokens, monthlyUsd, monthlyTokens } = options;
-  const terms = {
-    name,
-    policy,
-    daily: { usd: dailyUsd, tokens: dailyTokens },
-    monthly: { usd: monthlyUsd, tokens: monthlyTokens },
-  };
+function termsIn(name: string, options: TermOptions): object {
+  const caps = (prefix: string): object => ({ usd: options[`${prefix}Usd`], tokens: options[`${prefix}Tokens`] });
+  const perUser = { daily: caps('userDaily'), monthly: caps('userMonthly') };
+  return { name, policy: options.policy, daily: caps('daily'), monthly: caps('monthly'), perUser };
+}
+
+function hasTerms(options: TermOptions): boolean {
+  return Object.keys(options).some((option) => /^policy$|Usd$|Tokens$/.test(option));
+}
+
+function flagFor(path: readonly PropertyKey[]): string {
+  return path[0] === 'name' ? 'the name' : `--${path.join('-').replace('perUser', 'user')}`;
+}
+
+async function add(typed: string, options: TermOptions, command: Command): Promise<void> {
   const settings = await readSettings(command);
-  const flag = (path: readonly PropertyKey[]): string => (path[0] === 'name' ? 'the name' : `--${path.join('-')}`);
-  const {
-    key,
-    turnedKeysOn,
-    name: kept,
-  } = await withOrderContext(settings, (context) => addKey(context, settings, terms, flag));
-  if (options.json) printJson({ name: kept, key });
+  const terms = termsIn(typed, options);
+  const { key, turnedKeysOn, name } = await withOrderContext(settings, (context) =>
+    addKey(context, settings, terms, flagFor),
+  );
+  if (options.json) printJson({ name, key });
   else await printLines([key]);
   const notes = [
-    `That is ${kept}'s API key. It is not shown again.`,
-    policy && "Its preset takes the place of the proxy's loop rule, session budget and guards.",
+    `That is ${name}'s API key. It is not shown again.`,
+    name !== typed.trim().normalize() && `It takes the name of the earlier key ${name}, with its spend and its stops.`,
+    options.policy && "Its preset takes the place of the proxy's loop rule, session budget and guards.",
     turnedKeysOn && 'Keys are now on: a request without one gets 401, until `uhaa keys off`.',
-    (dailyUsd ?? dailyTokens ?? monthlyUsd ?? monthlyTokens ?? policy) &&
-      'Its caps and policy refuse only in enforce mode.',
+    hasTerms(options) && 'Its caps and policy refuse only in enforce mode.',
   ];
   process.stderr.write(`${notes.filter(Boolean).join('\n')}\n`);
+}
+
+async function edit(name: string, options: TermOptions, command: Command): Promise<void> {
+  if (!hasTerms(options))
+    throw new UsageError('name what to change, as with --monthly-usd 300 or --user-daily-usd off');
+  const settings = await readSettings(command);
+  const terms = await withOrderContext(settings, (context) =>
+    editKey(context, settings, termsIn(name, options), flagFor),
+  );
+  if (options.json) return printJson(terms);
+  await printLines([
+    `Changed ${terms.name}'s key. Its secret stays the same.`,
+    `  Policy: ${terms.policy ?? "the proxy's"}`,
+    `  In all: ${formatCaps(terms) || 'no cap'}`,
+    `  For each person: ${formatCaps(terms.perUser) || 'no cap'}`,
+  ]);
+}
+
+function rowsOf(key: KeyView): Row[] {
+  const marked = (name: string, { atCap }: Spending): string => (atCap ? `${name} (cap reached)` : name);
+  const own = {
+    ...key,
+    name: key.stopped ? `${key.name} (stopped)` : marked(key.name, key),
+    from: key.source === 'file' ? 'file' : 'keys add',
+    policy: key.policy ?? "the proxy's",
+  };
+  const people = key.users.map((user) => {
+    return { ...user, ...key.perUser, name: `  ${marked(user.name || '(no name)', user)}`, from: '', policy: '' };
+  });
+  return [own, ...people];
 }
 
 async function list(options: { json?: true }, command: Command): Promise<void> {
@@ -72,7 +135,9 @@ async function list(options: { json?: true }, command: Command): Promise<void> {
     const none = context.controls.keysOn
       ? 'No key is left, so every request gets 401.'
       : 'Keys are off, so anyone may use the proxy.';
-    await printLines(keys.length > 0 ? tableLines(COLUMNS, keys) : [`${none} \`uhaa keys add NAME\` makes one.`]);
+    await printLines(
+      keys.length > 0 ? tableLines(COLUMNS, keys.flatMap(rowsOf)) : [`${none} \`uhaa keys add NAME\` makes one.`],
+    );
   });
 }
 

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { UsageError } from '../base/errors.ts';
 import { parseDate } from '../base/units.ts';
-import { formatCost, formatCount, formatTokens, formatTotals, sumOf } from '../operator/figures.ts';
+import { costFormatFor, formatCount, formatTokens, formatTotals, sumOf } from '../operator/figures.ts';
 import { readUsageFields, type UsageRow, usageCsv, usageRows } from '../operator/usage.ts';
 import { DAY_MS } from '../store/sql/totals.ts';
 import { USAGE_FIELDS, type UsageField } from '../store/sql/usage.ts';
@@ -22,7 +22,6 @@ interface UsageOptions {
 const FIGURES: readonly Column<UsageRow>[] = [
   { title: 'REQUESTS', text: ({ requests }) => requests.toLocaleString('en-US'), right: true },
   { title: 'TOKENS', text: formatTokens, right: true },
-  { title: 'COST', text: formatCost, right: true },
 ];
 
 export function register(program: Command): void {
@@ -38,7 +37,7 @@ export function register(program: Command): void {
     .addOption(configOption())
     .addHelpText(
       'after',
-      examples('uhaa usage --by client,model', 'uhaa usage --since 2026-03-01 --until 2026-03-31 --csv'),
+      examples('uhaa usage --by user,model', 'uhaa usage --since 2026-03-01 --until 2026-03-31 --csv'),
     )
     .action(usage);
 }
@@ -71,7 +70,7 @@ function tableOf(by: readonly UsageField[], rows: readonly UsageRow[]): string[]
   ].filter(Boolean);
   const footer = formatTotals(total);
   return [
-    ...tableLines([...names, ...FIGURES], rows),
+    ...tableLines([...names, ...FIGURES, { title: 'COST', text: costFormatFor(rows), right: true }], rows),
     '',
     legend.length > 0 ? `${footer} (${legend.join(', ')})` : footer,
   ];

@@ -1,13 +1,14 @@
 import { GUARD_NAMES } from '../guard/types.ts';
 import type { Budget, LoopLimit, Policy } from '../policy/policy.ts';
 import { PRESETS, type Preset } from '../policy/presets.ts';
-import type { PolicyKeys } from './schema.ts';
+import type { CapKeys, PolicyKeys } from './schema.ts';
+import type { Caps } from './settings.ts';
 
 /** The presets' ratio of window to repeats, which leaves room for a cycle of four steps. */
 const WINDOW_PER_REPEAT = 4;
 
 /** Later caps win, and null lifts one. */
-export function mergeCaps<Name extends string>(
+function mergeCaps<Name extends string>(
   base: Partial<Record<Name, number>>,
   caps: Partial<Record<Name, number | null>>,
 ): Partial<Record<Name, number>> {
@@ -17,6 +18,10 @@ export function mergeCaps<Name extends string>(
     else if (cap !== undefined) merged[name] = cap;
   }
   return merged;
+}
+
+export function applyCapKeys(base: Caps, { daily = {}, monthly = {} }: CapKeys = {}): Caps {
+  return { daily: mergeCaps(base.daily, daily), monthly: mergeCaps(base.monthly, monthly) };
 }
 
 function mergeLoop(base: LoopLimit | null, keys: PolicyKeys['loop']): LoopLimit | null {

@@ -7,10 +7,25 @@ import { asObject } from '../base/json.ts';
 import type { Policy } from '../policy/policy.ts';
 import { presetPolicy } from '../policy/presets.ts';
 import { badSetting, checkLayer, type KeyPath, type Layer } from './layer.ts';
-import { applyPolicyKeys, mergeCaps } from './policy-keys.ts';
+import { applyCapKeys, applyPolicyKeys } from './policy-keys.ts';
 import type { CheckedConfig, PolicyKeys } from './schema.ts';
-import type { ClientSettings, RunSettings, Settings, UnitaresSettings, UpstreamSettings } from './settings.ts';
-import { homeFolder, readOutboundProxy, readOverrides, readPath, readSecret, type SettingSources } from './sources.ts';
+import {
+  type ClientSettings,
+  NO_CAPS,
+  type RunSettings,
+  type Settings,
+  type UnitaresSettings,
+  type UpstreamSettings,
+} from './settings.ts';
+import {
+  homeFolder,
+  overriddenIn,
+  readOutboundProxy,
+  readOverrides,
+  readPath,
+  readSecret,
+  type SettingSources,
+} from './sources.ts';
 import { isBlank } from './values.ts';
 
 const DEFAULT_DEADLINE_MS = 2000;
@@ -38,6 +53,7 @@ export function resolveSettings(sources: SettingSources, layer: Layer, configFil
     port: overrides.port ?? file.port ?? 11435,
     home: homeFolder(sources.env),
     configFile,
+    overridden: overriddenIn(file, overrides, sources),
     token: readSecret(sources.env, 'UHAA_TOKEN'),
     limits: {
       bodyBytes: limits?.body ?? 64 * 1024 ** 2,
@@ -164,16 +180,14 @@ function fallbackNamed({ layer, file }: Context, wanted: string, index: number):
 function resolveClients(context: Context, proxyPolicy: Policy): ClientSettings[] {
   const { sources, layer, file } = context;
   const required = (sources.keys ?? 'all') === 'all';
-  const clients = (file.clients ?? []).map(
-    ({ name, key_env, daily = {}, monthly = {}, manage = false, policy }, index) => ({
-      name,
-      key: readKey(context, ['clients', index], key_env, required) ?? `${UNGUESSABLE}-${index}`,
-      daily: mergeCaps({}, daily),
-      monthly: mergeCaps({}, monthly),
-      manage,
-      policy: resolvePolicy(context, ['clients', index, 'policy'], proxyPolicy, policy),
-    }),
-  );
+  const clients = (file.clients ?? []).map(({ name, key_env, per_user, manage = false, policy, ...caps }, index) => ({
+    name,
+    key: readKey(context, ['clients', index], key_env, required) ?? `${UNGUESSABLE}-${index}`,
+    ...applyCapKeys(NO_CAPS, caps),
+    perUser: applyCapKeys(NO_CAPS, per_user),
+    manage,
+    policy: resolvePolicy(context, ['clients', index, 'policy'], proxyPolicy, policy),
+  }));
   requireDistinct(layer, 'clients', 'name', clients, ({ name }) => name.toLowerCase());
   requireDistinct(layer, 'clients', 'key_env', clients, ({ key }) => key);
   return clients;

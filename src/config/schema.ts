@@ -116,12 +116,13 @@ const upstream = group({
 });
 
 const caps = group({ usd: optional(usdCap), tokens: optional(tokenCap) });
+const periods = { daily: optional(caps), monthly: optional(caps) };
 
 const client = group({
   name,
   key_env: keyVariable,
-  daily: optional(caps),
-  monthly: optional(caps),
+  ...periods,
+  per_user: optional(group(periods)),
   manage: optional(toggle),
   policy: optional(policy),
 });
@@ -181,15 +182,15 @@ export function configJsonSchema(): object {
   return { $schema: 'http://json-schema.org/draft-07/schema#', title: 'uhaa-proxy', ...jsonSchemaOf(configSchema) };
 }
 
-/** The terms of a key from `uhaa keys add` or the API. */
+/** The terms of a key from `uhaa keys add`, `uhaa keys edit` or the API. */
 export const keyTermsSchema = group({
   name: scalar(
     (text) => (/^[\p{L}\p{N}][\p{L}\p{N}\p{M}_.@ +-]{0,63}$/u.test(text) ? text.normalize() : undefined),
     'up to 64 letters, digits, spaces or _.@+-, such as alice',
   ),
   policy: optional(choice(PRESET_NAMES)),
-  daily: optional(caps),
-  monthly: optional(caps),
+  ...periods,
+  perUser: optional(group(periods)),
 });
 
 /** The configuration file's shape. */
@@ -197,5 +198,7 @@ export type Config = z.input<typeof configSchema>;
 
 /** The same, checked, with times in milliseconds, sizes in bytes, and null for `off`. */
 export type CheckedConfig = z.output<typeof configSchema>;
+
+export type CapKeys = Pick<z.output<typeof client>, 'daily' | 'monthly'>;
 
 export type PolicyKeys = z.output<typeof policy>;

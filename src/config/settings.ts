@@ -26,12 +26,17 @@ export interface OutboundProxy {
   readonly noProxy: string;
 }
 
-export interface ClientSettings {
+/** Caps for a UTC day and a UTC month. */
+export type Caps = Readonly<Record<'daily' | 'monthly', { readonly usd?: number; readonly tokens?: number }>>;
+
+export const NO_CAPS: Caps = { daily: {}, monthly: {} };
+
+/** Its `daily` and `monthly` caps count all of the client's sessions together. */
+export interface ClientSettings extends Caps {
   readonly name: string;
   readonly key: string;
-  /** Per UTC day, across all of the client's sessions. */
-  readonly daily: { readonly usd?: number; readonly tokens?: number };
-  readonly monthly: ClientSettings['daily'];
+  /** The caps for each person behind the key. */
+  readonly perUser: Caps;
   /** It may pull, create and delete models. */
   readonly manage: boolean;
   /** The proxy's policy, unless the client's entry changes it. */
@@ -39,11 +44,14 @@ export interface ClientSettings {
 }
 
 /** Whoever holds a client key; with no keys, everyone, under the empty name. */
-export type Client = Omit<ClientSettings, 'key'>;
+export interface Client extends Omit<ClientSettings, 'key'> {
+  /** Set if its key was issued by `uhaa keys add`, and is not listed in the file. */
+  readonly keyHash?: string;
+}
 
 /** A name that is not listed has the proxy's own policy, and no caps of its own. */
 export function clientNamed({ clients, policy }: Pick<Settings, 'clients' | 'policy'>, name = ''): Client {
-  return clients.find((client) => client.name === name) ?? { name, daily: {}, monthly: {}, manage: true, policy };
+  return clients.find((client) => client.name === name) ?? { name, ...NO_CAPS, perUser: NO_CAPS, manage: true, policy };
 }
 
 export interface UnitaresSettings {
@@ -81,6 +89,8 @@ export interface Settings {
   readonly home: string;
   /** Absolute. The default file need not exist. */
   readonly configFile: string;
+  /** One sentence for each setting of the file that a flag or a variable overrides. */
+  readonly overridden: readonly string[];
   /** `UHAA_TOKEN`. */
   readonly token?: string | undefined;
   /** A timeout of 0 waits for ever. */

@@ -5,7 +5,7 @@ import { UsageError } from '../base/errors.ts';
 import { checkLayer } from './layer.ts';
 import type { CheckedConfig } from './schema.ts';
 import type { OutboundProxy } from './settings.ts';
-import { tidy } from './values.ts';
+import { isBlank, tidy } from './values.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
@@ -56,6 +56,20 @@ export function readOverrides({ flags = {}, env }: SettingSources): CheckedConfi
     origins.set(key, flag ? `--${key}` : variable);
   }
   return checkLayer({ value, describe: ([key]) => origins.get(key) ?? String(key) });
+}
+
+/** For each setting of the file that a flag or a variable overrides with another value, a sentence that says so. */
+export function overriddenIn(file: CheckedConfig, overrides: CheckedConfig, { flags = {} }: SettingSources): string[] {
+  const given: Partial<Record<Overridable, string | number>> = flags;
+  const valuesOf = (config: CheckedConfig): Partial<Record<Overridable, unknown>> => ({
+    ...config,
+    policy: config.policy?.preset,
+    unitares: config.unitares?.url,
+  });
+  const [inFile, inForce] = [valuesOf(file), valuesOf(overrides)];
+  return (Object.keys(VARIABLES) as Overridable[])
+    .filter((key) => inFile[key] !== undefined && inForce[key] !== undefined && inFile[key] !== inForce[key])
+    .map((key) => `\`${isBlank(given[key]) ? VARIABLES[key] : `--${key}`}\` overrides \`${key}\` in the file.`);
 }
 
 /** The environment less the variables that would override this configuration, for a caller whose word comes first. */

@@ -1,6 +1,7 @@
 // Requests that look like generation, on routes that no dialect reads.
 import { bareRequest, type RequestFacts } from '../policy/facts.ts';
 import { Body } from './request/body.ts';
+import { endUserIn } from './request/end-user.ts';
 import { modelInPath, NamedModels } from './request/models.ts';
 import { estimateInput } from './request/request.ts';
 import type { RequestUrl } from './types.ts';
@@ -33,6 +34,7 @@ export function readUnknownPost(url: RequestUrl, route: string, text: Buffer): R
   return {
     ...bareRequest(models.first, messageCount),
     previousReplyId: body.string('previous_response_id'),
+    endUser: endUserIn(body),
     flaw: body.flaw,
     inputEstimate: estimateInput(body),
     otherModels: () => models.others,

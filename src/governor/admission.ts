@@ -1,4 +1,4 @@
-import { budgetsOf, capsSpending, isCapped, PERIODS, type Spend, shareUsed } from '../policy/budget.ts';
+import { type Allowance, allowancesOf, budgetsOf, capsSpending, isCapped, shareUsed } from '../policy/budget.ts';
 import type { Decision, Refusal, StandInWriter } from '../policy/decision.ts';
 import { NO_USAGE, type RequestFacts } from '../policy/facts.ts';
 import { phasesInOrder, RULES } from '../policy/rules/index.ts';
@@ -13,6 +13,7 @@ import type { LoopWatch, RecordedHistory } from './loops/loop-watch.ts';
 import type { PhaseRunner } from './phases.ts';
 import type { SessionContext } from './sessions/context.ts';
 import type { Registry } from './sessions/registry.ts';
+import type { Reserved } from './sessions/session.ts';
 import type { Surroundings } from './surroundings.ts';
 
 /** A request that asks to go to a model. */
@@ -81,8 +82,7 @@ export function admissionPhases(around: Surroundings, { decider, registry, budge
       return checkSession(context, standIn);
     },
 
-    client: (context, { destination }) =>
-      PERIODS.some((period) => capsSpending(context.client[period])) ? checkClient(context, destination) : undefined,
+    client: (context, { destination }) => (capsOn(context).length > 0 ? checkClient(context, destination) : undefined),
 
     model(context, { request, route }) {
       if (route)
@@ -101,7 +101,7 @@ export function admissionPhases(around: Surroundings, { decider, registry, budge
 
     reservation(context, { request, destination }) {
       if (!destination || !context.enforcing || !isCapped(context.client)) return undefined;
-      return reserve(context, mostItCosts(context, request, destination), destination);
+      return reserve(context, request, destination);
     },
 
     unitares(context, { request, destination }) {
@@ -155,22 +155,17 @@ export function admissionPhases(around: Surroundings, { decider, registry, budge
     return undefined;
   }
 
-  /** One set of facts for each period that has a cap. A spent dollar cap does not hold back a model that is free. */
+  /** One set of facts for each cap. A spent dollar cap does not hold back a model that is free. */
   async function clientFacts(context: SessionContext, destination?: PriceContext): Promise<AdmissionFacts['client'][]> {
     const { client, model = '' } = context;
     const facts: AdmissionFacts['client'][] = [];
-    for (const period of PERIODS.filter((each) => capsSpending(client[each]))) {
-      const { spent, isEstimate } = await budgets.spentBy(client.name, period);
-      const { usd, tokens } = client[period];
+    for (const allowance of capsOn(context)) {
+      const { spent, isEstimate } = await budgets.spentOf(allowance);
+      const { usd, tokens } = allowance.cap;
       if (destination && shareUsed({ usd }, spent) >= 1)
         context.mustBeFree = isFree(around.pricing, model, destination);
-      facts.push({
-        name: client.name,
-        period,
-        cap: context.mustBeFree ? { tokens } : client[period],
-        spent,
-        isEstimate,
-      });
+      const cap = context.mustBeFree ? { tokens } : allowance.cap;
+      facts.push({ ...allowance, cap, spent, isEstimate, isIssued: client.keyHash !== undefined });
     }
     return facts;
   }
@@ -186,25 +181,28 @@ export function admissionPhases(around: Surroundings, { decider, registry, budge
     return (await clientFacts(context)).some((facts) => decider.findingIn(context, 'client', facts));
   }
 
-  function mostItCosts({ model = '', client }: SessionContext, request: RequestFacts, place: PriceContext): Spend {
-    const output = request.generates ? (request.outputLimit ?? ASSUMED_OUTPUT) * request.choices : 0;
-    const bill = { runs: [{ usage: { ...NO_USAGE, input: request.inputEstimate, output } }] };
+  function costAt(place: PriceContext, context: SessionContext): Reserved['costOf'] {
+    const { model = '', client } = context;
     const places = budgetsOf(client).some(({ usd }) => usd !== undefined) ? [place, ...(place.fallbacks ?? [])] : [];
-    const usd = Math.max(0, ...places.map((each) => around.pricing.cost([model], each, bill, true).usd ?? 0));
-    return { tokens: request.inputEstimate + output, usd };
+    return (usage, bill = { runs: [{ usage }] }) => {
+      const prices = places.map((each) => around.pricing.cost([model], each, bill, true).usd ?? 0);
+      return { tokens: usage.input + usage.output, usd: context.mustBeFree ? 0 : Math.max(0, ...prices) };
+    };
   }
 
   /** Waits while only other reservations are in the way. Meanwhile the budget may be spent, or the session killed. */
   async function reserve(
     context: SessionContext,
-    amount: Spend,
+    request: RequestFacts,
     destination: PriceContext,
   ): Promise<Refusal | undefined> {
     const since = Date.now();
+    const costOf = costAt(destination, context);
+    const output = request.generates ? (request.outputLimit ?? ASSUMED_OUTPUT) * request.choices : 0;
+    const most = { ...NO_USAGE, input: request.inputEstimate, output };
     while (!context.signal.aborted) {
-      const answer = await budgets.reserve(context, context.mustBeFree ? { ...amount, usd: 0 } : amount, since, () =>
-        decider.passUnchecked(context),
-      );
+      const wanted = { amount: costOf(most), costOf };
+      const answer = await budgets.reserve(context, wanted, since, () => decider.passUnchecked(context));
       if (answer !== 'look-again') return decider.apply(context, 'reservation', { isReserved: answer === 'reserved' });
       const stop = context.refusal ?? decider.standingStop(context);
       const refusal = stop ?? (await checkSession(context)) ?? (await checkClient(context, destination));
@@ -234,4 +232,8 @@ export function admissionPhases(around: Surroundings, { decider, registry, budge
       ...inOrder(RULES.filter(({ coversEmbeddings }) => coversEmbeddings)),
     ],
   };
+}
+
+function capsOn({ client, user }: SessionContext): Allowance[] {
+  return allowancesOf(client, user?.id).filter(({ cap }) => capsSpending(cap));
 }

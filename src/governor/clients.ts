@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { applyPolicyKeys } from '../config/policy-keys.ts';
-import { type Client, clientNamed, type Settings } from '../config/settings.ts';
+import { type Client, clientNamed, NO_CAPS, type Settings } from '../config/settings.ts';
 import type { IssuedKey } from '../store/controls/control.ts';
 import type { Controls } from '../store/controls/controls.ts';
 
@@ -19,6 +19,11 @@ export function clientWithKey(settings: Settings, controls: Controls, key: strin
   return listedByHash(settings).get(digest) ?? (issued && clientOf(settings, issued));
 }
 
+/** For a request that is already in flight. */
+export function isRevoked(controls: Controls, { keyHash }: Client): boolean {
+  return keyHash !== undefined && !controls.keyWithHash(keyHash);
+}
+
 function listedByHash(settings: Settings): ReadonlyMap<string, Client> {
   const listed = listedClients.get(settings) ?? new Map(settings.clients.map((each) => [hashOfKey(each.key), each]));
   listedClients.set(settings, listed);
@@ -35,9 +40,9 @@ export function clientWithName(settings: Settings, controls: Controls, name = ''
 function clientOf(settings: Settings, key: IssuedKey): Client {
   const known = clientsOfKeys.get(key);
   if (known?.settings === settings) return known.client;
-  const { name, daily, monthly } = key;
+  const { name, daily, monthly, perUser = NO_CAPS } = key;
   const policy = key.policy ? applyPolicyKeys(settings.policy, { preset: key.policy }) : settings.policy;
-  const client = { name, daily, monthly, policy, manage: false };
+  const client = { name, daily, monthly, perUser, policy, manage: false, keyHash: key.hash };
   clientsOfKeys.set(key, { settings, client });
   return client;
 }

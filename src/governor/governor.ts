@@ -1,9 +1,8 @@
 import { describeError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import { type Client, clientNamed } from '../config/settings.ts';
-import { NO_SPEND } from '../policy/budget.ts';
 import type { Refusal } from '../policy/decision.ts';
-import { NO_USAGE, type RequestFacts, type Sighting } from '../policy/facts.ts';
+import { NO_USAGE, type RequestFacts, type Sighting, type User } from '../policy/facts.ts';
 import { refusalIn } from '../policy/refusal.ts';
 import { type Admission, type Applicant, admissionPhases } from './admission.ts';
 import { Budgets } from './budgets/budgets.ts';
@@ -26,6 +25,7 @@ import type { Surroundings } from './surroundings.ts';
 export interface Arrival {
   /** Unset for an agent's host, which has no key. It gets the terms of the client that the agent is on the wire. */
   readonly client?: Client;
+  readonly user?: User | undefined;
   readonly agent: string | null;
   /** The session's name, then its ancestors'. With none, the session is inferred from the request, or else is new. */
   readonly names: readonly string[];
@@ -120,6 +120,7 @@ export class Governor {
         ? new SessionContext(arrival.beside.lineage, arrival.beside.client, false)
         : await this.#contextFor(arrival);
     context.model = arrival.model;
+    context.user = 'beside' in arrival ? arrival.beside.user : arrival.user;
     if ('request' in arrival) context.offered = (name) => arrival.request?.offeredTool(name);
     this.#registry.enter(context);
     this.#noteSessions(context);
@@ -148,6 +149,9 @@ export class Governor {
 
   /** The last word on a reply, however it ended. */
   judgeReply(context: SessionContext, reply: ReplyToJudge): Promise<Refusal | undefined> {
+    // Its calls may wait minutes for a person, while others need the part of the budget that it did not use.
+    if (reply.usage && reply.calls.length > 0 && context.client.policy.onBlock === 'ask')
+      this.#budgets.reserveOnly(context, reply.usage, reply.bill);
     return runPhases(this.#judgement.reply, context, reply, this.#decider);
   }
 
@@ -169,11 +173,26 @@ export class Governor {
       else this.#noteSessions(context);
     } catch (error) {
       // Its reservation must not outlive it.
-      this.#budgets.charge(context, NO_SPEND);
+      this.#budgets.release(context);
       this.#around.log.error(
         { session: context.session.id },
         `a request could not be recorded: ${describeError(error)}`,
       );
+    }
+  }
+
+  /** Charges and records an attempt that failed, while its request goes on to a fallback. It never throws. */
+  chargeAttempt(context: SessionContext, settlement: Settlement): void {
+    const { ledger, events, pricing, log } = this.#around;
+    try {
+      const ending = { calls: [], mark: null, endedAt: this.#around.now() };
+      // The steps belong to the request's own row.
+      const row = { ...rowOf(context, settlement, ending, pricing), steps: [] };
+      this.#budgets.charge(context, row);
+      ledger.noteRequest(row);
+      events.emit('request', row);
+    } catch (error) {
+      log.error({ session: context.session.id }, `an attempt could not be recorded: ${describeError(error)}`);
     }
   }
 
@@ -217,11 +236,8 @@ export class Governor {
       { calls: callRecords(context, reply?.calls ?? [], this.#digest), mark, endedAt: this.#around.now() },
       pricing,
     );
-    this.#budgets.charge(
-      context,
-      { tokens: row.usage.input + row.usage.output, usd: row.usd ?? 0 },
-      row.usage.estimated,
-    );
+    this.#budgets.release(context);
+    this.#budgets.charge(context, row);
     this.#noteSessions(context);
     ledger.noteRequest(row);
     events.emit('request', row, {
@@ -237,8 +253,11 @@ export class Governor {
     if (session.stop) this.#around.events.emit('stop', session.id, session.stop, Promise.resolve());
   }
 
-  #noteSessions({ lineage, client }: SessionContext): void {
-    for (const session of lineage) this.#around.ledger.noteSession(session.toUpdate(client.policy.budget));
+  #noteSessions({ lineage, client, user }: SessionContext): void {
+    for (const session of lineage) {
+      const update = session.toUpdate(client.policy.budget);
+      this.#around.ledger.noteSession(user ? { ...update, user: user.name } : update);
+    }
   }
 }
 

@@ -1,7 +1,7 @@
 import { within } from '../base/deadline.ts';
 import { pacer } from '../base/pace.ts';
 import type { Refusal } from '../policy/decision.ts';
-import type { Sighting, ToolCall } from '../policy/facts.ts';
+import type { ReplyFacts, Sighting, ToolCall } from '../policy/facts.ts';
 import { isSameModel } from '../policy/models.ts';
 import { hasRules, phasesInOrder } from '../policy/rules/index.ts';
 import type { JudgementFacts } from '../policy/rules/rule.ts';
@@ -12,7 +12,7 @@ import type { SessionContext } from './sessions/context.ts';
 import type { Surroundings } from './surroundings.ts';
 
 /** What is to be judged of a reply. What `judgeSoFar` was given as it came is left out. */
-export interface ReplyToJudge extends Sighting, CallsToJudge {
+export interface ReplyToJudge extends Sighting, CallsToJudge, Partial<Pick<ReplyFacts, 'usage' | 'bill'>> {
   /** Completes "the reply …", if part of it could not be read. */
   readonly unreadable?: string | undefined;
 }

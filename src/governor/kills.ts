@@ -1,6 +1,8 @@
 import { clientNamed } from '../config/settings.ts';
+import type { Refusal } from '../policy/decision.ts';
 import { refusalFor } from '../policy/refusal.ts';
 import { CONTROL } from '../store/controls/control.ts';
+import { isRevoked } from './clients.ts';
 import type { Decider } from './decider.ts';
 import { SessionContext } from './sessions/context.ts';
 import type { Registry } from './sessions/registry.ts';
@@ -45,13 +47,26 @@ export class Kills {
     });
   }
 
-  /** Cuts its replies if an emergency stop covers it, and ends it if it is a run. */
+  /** Cuts the session's replies if an emergency stop covers it or their key is revoked. A stop also ends a run. */
   halt(session: Session): void {
     for (const context of session.contexts.filter((each) => each.session === session && !each.signal.aborted)) {
-      const refusal = this.#decider.halted(new SessionContext([session], context.client, true));
+      const own = new SessionContext([session], context.client, true);
+      const refusal = this.#decider.halted(own) ?? this.#revoked(own);
       if (refusal) context.abort(refusal);
     }
     if (session.isRun && !session.isKilled) this.#decider.halted(this.#contextOf(session));
+  }
+
+  #revoked(context: SessionContext): Refusal | undefined {
+    const { ledger, now } = this.#around;
+    if (!isRevoked(ledger.controls, context.client)) return undefined;
+    const halt = {
+      client: context.client.name,
+      reason: 'An operator revoked this key.',
+      at: now(),
+      isRevocation: true,
+    } as const;
+    return this.#decider.apply(context, 'halt', { halt });
   }
 
   #contextOf(session: Session): SessionContext {
@@ -59,7 +74,7 @@ export class Kills {
   }
 }
 
-/** Its own and its sub-agents'. */
+/** Cuts the replies of a killed session and of its sub-agents. */
 export function cutReplies({ id, stop, contexts }: Session): void {
   if (!stop) return;
   const inherited = { ...stop, evidence: { ancestor: id } };

@@ -117,6 +117,7 @@ export class Replay {
     this.#receipt = undefined;
     const context = await governor.open({
       client,
+      user: record.user,
       agent: null,
       names: [record.session, ...record.ancestors],
       // A request that was never read has no model to be judged by.

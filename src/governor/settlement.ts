@@ -1,5 +1,6 @@
 import { asObject, parseJson } from '../base/json.ts';
 import { recordedName } from '../base/text.ts';
+import { mappingOf } from '../guard/actions/recognise.ts';
 import type { Action, OfferedTool } from '../guard/actions/types.ts';
 import { budgetsOf } from '../policy/budget.ts';
 import type { Refusal } from '../policy/decision.ts';
@@ -25,6 +26,7 @@ export interface Settlement
 
 const CALLS_RECORDED = 64;
 const TOOLS_RECORDED = 256;
+const ARGUMENTS_RECORDED = 8;
 
 export function callRecords(context: SessionContext, calls: readonly ToolCall[], digest: Digest): CallRecord[] {
   const records: CallRecord[] = [];
@@ -35,23 +37,22 @@ export function callRecords(context: SessionContext, calls: readonly ToolCall[],
       if (records.length >= CALLS_RECORDED && (names.has(action.name) || names.size >= TOOLS_RECORDED)) continue;
       names.add(action.name);
       const mark = parsed.markOf(action, calls.length, digest);
-      const argument = action.kind ? undefined : mainArgument(action, context.offered?.(action.name));
-      records.push({ name: mark.name, digest: mark.digest, kind: action.kind ?? null, argument });
+      const isKnown = action.kind && !mappingOf(action.name, context.client.policy.toolMap);
+      const texts = isKnown ? undefined : textArguments(action, context.offered?.(action.name));
+      records.push({ name: mark.name, digest: mark.digest, kind: action.kind ?? null, arguments: texts });
     }
   }
   return records;
 }
 
-/** For a `tool_map` line. A model can put any text in a key, so it must be a short name, and one that the tool declares. */
-function mainArgument(action: Action, tool: OfferedTool | undefined): string | undefined {
+/** Their names, for `uhaa coverage`. A model can put any text in a key, so each must be short, and declared by the tool. */
+function textArguments(action: Action, tool: OfferedTool | undefined): string[] {
   const declared = Object.keys(tool?.parameters ?? {});
   const isName = (key: string): boolean =>
     /^[\w-]{1,32}$/.test(key) && (declared.length === 0 || declared.includes(key));
-  const texts = Object.entries(asObject(parseJson(action.arguments))).flatMap(([key, value]) => {
-    const [text] = [value].flat();
-    return typeof text === 'string' && isName(key) ? [{ key, length: text.length }] : [];
-  });
-  return texts.sort((a, b) => b.length - a.length)[0]?.key;
+  return Object.entries(asObject(parseJson(action.arguments)))
+    .flatMap(([key, value]) => (typeof [value].flat()[0] === 'string' && isName(key) ? key : []))
+    .slice(0, ARGUMENTS_RECORDED);
 }
 
 export function rowOf(
@@ -70,6 +71,7 @@ export function rowOf(
     session: session.id,
     ancestors: lineage.slice(1).map(({ id }) => id),
     client: client.name,
+    user: context.user,
     dialect,
     route: route ?? null,
     upstream,

@@ -107,14 +107,16 @@ export async function liftHaltOn(context: OrderContext, client: string | null): 
 
 /** A mistyped name must not pass for a stop. Without the ledger there is no list to check it against. */
 async function knownClient({ controls, store }: OrderContext, { clients }: Settings, typed: string): Promise<string> {
-  const past = store instanceof StoreError ? [] : await usageTotals(store, { by: ['client'], since: 0 });
-  const names = new Set([
-    ...[...clients, ...controls.keys].map(({ name }) => name),
-    ...past.flatMap(({ client }) => client || []),
-  ]);
+  const names = new Set([...[...clients, ...controls.keys].map(({ name }) => name), ...(await pastClients(store))]);
   const wanted = typed.trim().normalize();
   const found = names.has(wanted) ? wanted : [...names].find((name) => name.toLowerCase() === wanted.toLowerCase());
   if (found !== undefined || (wanted !== '' && !controls.isRead)) return found ?? wanted;
   const known = names.size > 0 ? `The clients are ${printable([...names].join(', '), 300)}.` : 'No keys are in use.';
   throw new UserError(`No client is named "${printable(typed)}". ${known} \`uhaa kill --all\` stops everyone.`);
+}
+
+/** The names of the clients that have usage in the ledger. */
+export async function pastClients(store: OrderContext['store']): Promise<string[]> {
+  const past = store instanceof StoreError ? [] : await usageTotals(store, { by: ['client'], since: 0 });
+  return past.flatMap(({ client }) => client || []);
 }

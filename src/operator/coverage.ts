@@ -1,3 +1,7 @@
+import { clientNamed, type Settings } from '../config/settings.ts';
+import { mappingOf } from '../guard/actions/recognise.ts';
+import { ownName } from '../guard/actions/words.ts';
+import type { ToolMapping } from '../guard/types.ts';
 import { requestsWithAgents } from '../store/sql/read-history.ts';
 import type { Store } from '../store/store.ts';
 import type { CallRecord } from '../store/types.ts';
@@ -19,7 +23,13 @@ export interface ToolCoverage {
   readonly judgedAs: readonly string[];
   /** The calls that were taken for nothing that the guard judges. */
   readonly unjudged: number;
-  /** A line for `policy.tool_map`, while its newest call is one of those. */
+  /** `mapped`: `policy.tool_map` says how to read it. `harmless`: it only lists names, plans or talks to the user. */
+  readonly state: 'judged' | 'mapped' | 'harmless' | 'gap';
+  /** The names of the text arguments that it was called with, unless the guard knows it by itself. */
+  readonly arguments: readonly string[];
+  /** Its entry in `policy.tool_map`. It is still a gap if no call had that argument. */
+  readonly mapping: ToolMapping | null;
+  /** For a gap, a line for `policy.tool_map` in which a person must fill in KIND and ARGUMENT. */
   readonly toolMap: string | null;
 }
 
@@ -37,14 +47,30 @@ export interface CoverageReport {
   readonly agents: readonly AgentCoverage[];
 }
 
+/** By the whole name, in lower case and without `_` or `-`, since `list_and_delete` is no list. */
+const HARMLESS = new RegExp(
+  `^(?:${[
+    'glob|ls|list(?:dir|directory|files)|findfiles?|toolsearch',
+    'todo(?:read|write|list)?|(?:read|write|update|manage)todo(?:s|list)?|task(?:create|get|list|update)',
+    '(?:update)?plan|(?:enter|exit)planmode|think|sequentialthinking',
+    'question|clarify|ask(?:user|userquestion|followupquestion)|requestuserinput|attemptcompletion|finalanswer|finish',
+  ].join('|')})$`,
+);
+const ARGUMENTS_LISTED = 16;
+
 type Tally<Row> = Map<string, { -readonly [Key in keyof Row]: Row[Key] }>;
 
 /** Which routes and tools each agent has used since a time, and which of them were judged. */
-export async function coverageReport(store: Store, since: number, mostRequests: number): Promise<CoverageReport> {
+export async function coverageReport(
+  store: Store,
+  settings: Settings,
+  since: number,
+  mostRequests: number,
+): Promise<CoverageReport> {
   const seen = new Map<string | null, { routes: Tally<RouteCoverage>; tools: Tally<ToolCoverage> }>();
   let requests = 0;
   let truncated = false;
-  for await (const { agent, dialect, route, ungoverned, calls } of requestsWithAgents(store, since)) {
+  for await (const { agent, client, dialect, route, ungoverned, calls } of requestsWithAgents(store, since)) {
     truncated = requests === mostRequests;
     if (truncated) break;
     requests++;
@@ -53,7 +79,8 @@ export async function coverageReport(store: Store, since: number, mostRequests: 
     const used = entryOf(routes, name, () => ({ route: name, judged: route === null, requests: 0, ungoverned: 0 }));
     used.requests++;
     used.ungoverned += Number(ungoverned);
-    for (const call of calls) if (call.kind !== 'unrecorded') countCall(tools, call);
+    const { toolMap } = clientNamed(settings, client).policy;
+    for (const call of calls) if (call.kind !== 'unrecorded') countCall(tools, call, mappingOf(call.name, toolMap));
   }
   const agents = [...seen].map(([agent, { routes, tools }]) => ({
     agent,
@@ -63,22 +90,32 @@ export async function coverageReport(store: Store, since: number, mostRequests: 
   return { requests, truncated, agents: agents.sort((a, b) => (a.agent ?? '').localeCompare(b.agent ?? '')) };
 }
 
-/** Calls come newest first. */
-function countCall(tools: Tally<ToolCoverage>, call: CallRecord): void {
+/** Calls come newest first, and the newest decides the tool's state. */
+function countCall(tools: Tally<ToolCoverage>, call: CallRecord, mapping: ToolMapping | undefined): void {
   const { name, kind } = call;
   const tool = entryOf(tools, name, () => {
-    return { tool: name, calls: 0, judgedAs: [], unjudged: 0, toolMap: kind ? null : toolMapLine(call) };
+    const state = stateOf(call, mapping);
+    const toolMap = state === 'gap' ? `${yamlKey(name)}: {kind: KIND, argument: ARGUMENT}` : null;
+    return { tool: name, calls: 0, judgedAs: [], unjudged: 0, state, arguments: [], mapping: mapping ?? null, toolMap };
   });
   tool.calls++;
+  if (call.arguments) tool.arguments = [...new Set([...tool.arguments, ...call.arguments])].slice(0, ARGUMENTS_LISTED);
   if (!kind) tool.unjudged++;
   else if (!tool.judgedAs.includes(kind)) tool.judgedAs = [...tool.judgedAs, kind].sort();
 }
 
-/** A model chooses the names, and they must stay names when the line is pasted into YAML. */
-function toolMapLine({ name, argument = 'ARGUMENT' }: CallRecord): string {
-  const scalar = (text: string): string =>
-    /^(?!(?:true|false|null)$)[a-z_][\w.-]*$/i.test(text) ? text : JSON.stringify(text);
-  return `${scalar(name)}: {kind: shell, argument: ${scalar(argument)}}`;
+function stateOf(
+  { name, kind, arguments: texts }: CallRecord,
+  mapping: ToolMapping | undefined,
+): ToolCoverage['state'] {
+  if (mapping) return kind || texts?.includes(mapping.argument) ? 'mapped' : 'gap';
+  if (kind) return 'judged';
+  return HARMLESS.test(ownName(name).toLowerCase().replace(/[_-]/g, '')) ? 'harmless' : 'gap';
+}
+
+/** A model chooses the name, and it must stay a name when the line is pasted into YAML. */
+function yamlKey(name: string): string {
+  return /^(?!(?:true|false|null)$)[a-z_][\w.-]*$/i.test(name) ? name : JSON.stringify(name);
 }
 
 function entryOf<Key, Value>(map: Map<Key, Value>, key: Key, create: () => NoInfer<Value>): Value {

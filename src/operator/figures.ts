@@ -1,7 +1,9 @@
+import type { Caps } from '../config/settings.ts';
+import { TOOL_KINDS } from '../guard/types.ts';
 import type { TrafficTotals } from '../store/sql/totals.ts';
 import type { RequestRecord, SessionRecord } from '../store/types.ts';
 import type { RouteCoverage, ToolCoverage } from './coverage.ts';
-import type { KeyView } from './keys.ts';
+import type { KeyView } from './key-list.ts';
 
 // Figures as a person reads them. `~` marks an estimate, and `+` a cost that leaves out unpriced requests.
 
@@ -40,6 +42,16 @@ export function formatCost({ usd, unpriced, estimated }: Pick<Totals, 'usd' | 'u
   return `${estimated > 0 ? '~' : ''}${formatUsd(usd)}${unpriced > 0 ? '+' : ''}`;
 }
 
+/** Formats a column of costs with the same number of decimals: four if a cent would hide one of them, and else two. */
+export function costFormatFor(rows: readonly Pick<Totals, 'usd'>[]): typeof formatCost {
+  const decimals = rows.some(({ usd }) => usd > 0 && usd < 0.01) ? 4 : 2;
+  return ({ usd, unpriced, estimated }) => {
+    if (usd === 0 && unpriced > 0) return 'unpriced';
+    const figure = usd > 0 && usd < 0.0001 ? '<$0.0001' : `$${usd.toFixed(decimals)}`;
+    return `${estimated > 0 && usd > 0 ? '~' : ''}${figure}${unpriced > 0 ? '+' : ''}`;
+  };
+}
+
 export function formatRequestCost({ usd, usage }: Pick<RequestRecord, 'usd' | 'usage'>): string {
   return formatCost({ usd: usd ?? 0, unpriced: usd === null ? 1 : 0, estimated: Number(usage.estimated) });
 }
@@ -53,10 +65,21 @@ export function formatRouteCoverage({ judged, ungoverned }: RouteCoverage): stri
   return `${judged ? 'judged' : 'not read'}${ungoverned > 0 ? `, ${ungoverned} ungoverned` : ''}`;
 }
 
-export function formatToolCoverage({ judgedAs, unjudged }: ToolCoverage): string {
-  if (judgedAs.length === 0) return 'not judged';
-  return `judged as ${judgedAs.join(', ')}${unjudged > 0 ? `; ${unjudged} not judged` : ''}`;
+export function formatToolCoverage({ state, judgedAs, unjudged, mapping, arguments: texts }: ToolCoverage): string {
+  if (state === 'harmless') return 'runs no command and changes no file';
+  if (state === 'judged') return `judged as ${judgedAs.join(', ')}${unjudged > 0 ? `; ${unjudged} not judged` : ''}`;
+  if (state === 'mapped' && mapping) {
+    const unread = texts.filter((name) => name !== mapping.argument);
+    return `tool_map reads ${mapping.argument} as ${mapping.kind}${unread.length > 0 ? `; not read: ${unread.join(', ')}` : ''}`;
+  }
+  const missed = mapping ? `, since its last call had no ${mapping.argument}` : '';
+  return `not judged${missed}${texts.length > 0 ? `; its arguments: ${texts.join(', ')}` : ''}`;
 }
+
+export const UNREAD_ROUTE_ADVICE =
+  'To have a route read, point its agent at the Chat Completions, Responses, Messages, Gemini or Ollama API. To refuse such requests, set `policy.on_error: closed`.';
+
+export const TOOL_GAP_ADVICE = `If a tool that is not judged runs commands or touches files, add its line to \`policy.tool_map\`. Replace KIND with one of ${TOOL_KINDS.join(', ')}, and ARGUMENT with the argument that holds the command, code or path.`;
 
 /** Rounded to one unit, for a table. */
 export function formatElapsed(ms: number): string {
@@ -71,10 +94,23 @@ export function formatElapsed(ms: number): string {
 /** Such as `$1.20 of $10`, or only the spend where there is no cap. */
 export function formatSpend({ tokens, usd, isEstimate }: KeyView['spent']['daily'], cap: KeyView['daily']): string {
   const cost = formatCost({ usd, unpriced: 0, estimated: Number(isEstimate) });
-  const dollars = cap.usd === undefined ? cost : `${cost} of ${formatUsd(cap.usd).replace(/\.00$/, '')}`;
+  const dollars = cap.usd === undefined ? cost : `${cost} of ${formatCap(cap.usd)}`;
   return cap.tokens === undefined
     ? dollars
     : `${dollars}, ${formatCompact(tokens)} of ${formatCompact(cap.tokens)} tokens`;
+}
+
+/** Such as `$2 a day, 5M tokens a month`. Empty if there is no cap. */
+export function formatCaps(caps: Caps): string {
+  const inPeriod = ({ usd, tokens }: Caps['daily'], period: string): (string | false)[] => [
+    usd !== undefined && `${formatCap(usd)} a ${period}`,
+    tokens !== undefined && `${formatCompact(tokens)} tokens a ${period}`,
+  ];
+  return [...inPeriod(caps.daily, 'day'), ...inPeriod(caps.monthly, 'month')].filter(Boolean).join(', ');
+}
+
+function formatCap(usd: number): string {
+  return formatUsd(usd).replace(/\.00$/, '');
 }
 
 export function sumOf(buckets: readonly TrafficTotals[]): TrafficTotals {

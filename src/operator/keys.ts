@@ -1,23 +1,21 @@
 import { randomBytes } from 'node:crypto';
+import type { z } from 'zod';
 import { UsageError, UserError } from '../base/errors.ts';
+import { asObject } from '../base/json.ts';
 import { printable } from '../base/text.ts';
-import { mergeCaps } from '../config/policy-keys.ts';
+import { applyCapKeys } from '../config/policy-keys.ts';
 import { keyTermsSchema } from '../config/schema.ts';
-import type { Settings } from '../config/settings.ts';
+import { type Caps, NO_CAPS, type Settings } from '../config/settings.ts';
 import { hashOfKey } from '../governor/clients.ts';
-import { type Period, type Spend, startOfPeriod } from '../policy/budget.ts';
 import { CONTROL, type IssuedKey } from '../store/controls/control.ts';
 import { StoreError } from '../store/sql/sql.ts';
-import { type Enacted, type OrderContext, permit, restrict } from './controls.ts';
+import { type Enacted, type OrderContext, pastClients, permit, restrict } from './controls.ts';
 
-/** What `uhaa keys list --json` and the API give. This shape is public. */
-export interface KeyView extends Pick<IssuedKey, 'name' | 'policy' | Period> {
-  /** `file`: it is one of the configuration's `clients`. */
-  readonly source: 'issued' | 'file';
-  readonly createdAt: number | null;
-  readonly spent: Readonly<Record<Period, Spend & { readonly isEstimate: boolean }>>;
-  /** By an emergency stop of its own. */
-  readonly stopped: boolean;
+/** Names a term as the user gave it, such as `--daily-usd`. */
+type Describe = (path: readonly PropertyKey[]) => string;
+
+export interface KeyTerms extends Caps, Pick<IssuedKey, 'name' | 'policy'> {
+  readonly perUser: Caps;
 }
 
 export interface NewKey {
@@ -27,34 +25,56 @@ export interface NewKey {
   readonly turnedKeysOn: boolean;
 }
 
-/** `describe` names a term as the user gave it, such as `--daily-usd`. */
 export async function addKey(
   context: OrderContext,
   settings: Settings,
   terms: unknown,
-  describe = (path: readonly PropertyKey[]): string => path.join('.'),
+  describe?: Describe,
 ): Promise<NewKey> {
-  const { data, error } = keyTermsSchema.safeParse(terms);
-  if (!data)
-    throw new UsageError(error.issues.map(({ path, message }) => `${describe(path)} ${message}`.trim()).join('; '));
+  const { name: typed, policy = null, perUser, ...caps } = checkedTerms(terms, describe);
   const { controls } = context;
-  const { name, policy = null, daily = {}, monthly = {} } = data;
-  if (isListed(settings, name))
-    throw new UserError(`${name} is a client in ${settings.configFile}. Choose another name, or remove it there.`);
+  if (isListed(settings, typed))
+    throw new UserError(`${typed} is a client in ${settings.configFile}. Choose another name, or remove it there.`);
+  // Spend and sessions are kept by name, so `Alice` takes the spelling of an earlier `alice`, and with it her history.
+  const earlier = (await pastClients(context.store)).filter((each) => CONTROL.key(each) === CONTROL.key(typed));
+  const name = earlier.includes(typed) ? typed : (earlier[0] ?? typed);
   const key = `uhaa_${randomBytes(24).toString('hex')}`;
   const issued: IssuedKey = {
     name,
     hash: hashOfKey(key),
     policy,
-    daily: mergeCaps({}, daily),
-    monthly: mergeCaps({}, monthly),
+    ...applyCapKeys(NO_CAPS, caps),
+    perUser: applyCapKeys(NO_CAPS, perUser),
     createdAt: Date.now(),
   };
   const turnedKeysOn = !controls.keysOn && !settings.keysRequired;
   const changes = [controls.revise(CONTROL.key(name), JSON.stringify(issued)), controls.revise(CONTROL.keysOn, 'on')];
-  if (!(await permit(context, (store) => store.setUnlessKeyIssued(changes, name))))
-    throw new UserError(`${name} has a key already. To replace it or its terms, run \`uhaa keys revoke\` first.`);
-  return { name, key, turnedKeysOn };
+  if (await permit(context, (store) => store.setUnlessKeyIssued(changes, name))) return { name, key, turnedKeysOn };
+  const ways = 'To change its terms, run `uhaa keys edit`. To replace its secret, run `uhaa keys revoke` first.';
+  throw new UserError(`${name} has a key already. ${ways}`);
+}
+
+/** Changes the terms that are given, and keeps the rest. `off` lifts a cap, and a blank policy means the proxy's. */
+export async function editKey(
+  context: OrderContext,
+  settings: Settings,
+  terms: unknown,
+  describe?: Describe,
+): Promise<KeyTerms> {
+  const { name, policy = null, perUser, ...caps } = checkedTerms(terms, describe);
+  const { controls, store } = context;
+  if (store instanceof StoreError) throw store;
+  const key = controls.keyNamed(name);
+  if (!key) throw noIssuedKey(settings, name, 'Change it there.');
+  const changed = {
+    name: key.name,
+    policy: asObject(terms).policy === undefined ? key.policy : policy,
+    ...applyCapKeys(key, caps),
+    perUser: applyCapKeys(key.perUser ?? NO_CAPS, perUser),
+  };
+  const control = controls.amend(CONTROL.key(name), JSON.stringify({ ...key, ...changed }));
+  if (await permit(context, () => store.amend(control))) return changed;
+  throw new UserError(`${key.name}'s key was changed or revoked just now. Check \`uhaa keys list\`, and try again.`);
 }
 
 export async function revokeKey(
@@ -64,11 +84,8 @@ export async function revokeKey(
 ): Promise<Enacted & { name: string }> {
   const { controls } = context;
   const key = controls.keyNamed(typed.trim().normalize());
-  if (!key && isListed(settings, typed))
-    throw new UserError(`${printable(typed)} is a client in ${settings.configFile}. Remove it there.`);
   // Without the ledger there is no list to check the name against.
-  if (!key && controls.isRead)
-    throw new UserError(`No key is named "${printable(typed)}". \`uhaa keys list\` shows them.`);
+  if (!key && (controls.isRead || isListed(settings, typed))) throw noIssuedKey(settings, typed, 'Remove it there.');
   const name = key?.name ?? typed.trim().normalize();
   return { name, ...(await restrict(context, controls.revise(CONTROL.key(name), null))) };
 }
@@ -80,22 +97,17 @@ export async function turnKeysOff(context: OrderContext): Promise<void> {
   throw new UserError(`Keys stay on while any is issued. Revoke these first: ${printable(names, 300)}.`);
 }
 
-export function listKeys({ controls, store }: OrderContext, { clients, policy: proxys }: Settings): Promise<KeyView[]> {
-  if (store instanceof StoreError) throw store;
-  const listed = clients.map(({ policy, ...client }) => ({
-    ...client,
-    policy: policy.preset === proxys.preset ? null : policy.preset,
-    createdAt: null,
-  }));
-  return Promise.all(
-    [...controls.keys, ...listed].map(async ({ name, policy, daily, monthly, createdAt }) => {
-      const spentIn = (period: Period): Promise<KeyView['spent'][Period]> =>
-        store.spentSince(name, startOfPeriod(period, Date.now()));
-      const spent = { daily: await spentIn('daily'), monthly: await spentIn('monthly') };
-      const source = createdAt === null ? 'file' : 'issued';
-      const stopped = controls.halts.some(({ client }) => client?.toLowerCase() === name.toLowerCase());
-      return { name, source, policy, daily, monthly, createdAt, spent, stopped };
-    }),
+function checkedTerms(terms: unknown, describe: Describe = (path) => path.join('.')): z.output<typeof keyTermsSchema> {
+  const { data, error } = keyTermsSchema.safeParse(terms);
+  if (data) return data;
+  throw new UsageError(error.issues.map(({ path, message }) => `${describe(path)} ${message}`.trim()).join('; '));
+}
+
+function noIssuedKey(settings: Settings, name: string, inFile: string): UserError {
+  return new UserError(
+    isListed(settings, name)
+      ? `${printable(name)} is a client in ${settings.configFile}. ${inFile}`
+      : `No key is named "${printable(name)}". \`uhaa keys list\` shows them.`,
   );
 }
 

@@ -10,6 +10,7 @@ import { formatCount } from './figures.ts';
 
 type Named = Pick<SessionRecord, 'name' | 'agent' | 'model' | 'parent'> & {
   readonly folder?: string | null | undefined;
+  readonly user?: string | null | undefined;
 };
 
 export interface Inherited {
@@ -80,8 +81,12 @@ export function guardsOff(grants: readonly Grant[]): string | undefined {
   return `${lasting.every(({ guards }) => guards) ? formatCount(named.size, 'guard') : 'all guards'} off`;
 }
 
-/** A name that a person chose, or else what tells the session from its neighbours. */
-export function titleOf({ name, agent, model, parent, folder }: Named): string {
+/** Whose session it is, if that is known, and a name that a person chose or else what tells it from its neighbours. */
+export function titleOf(session: Named): string {
+  return session.user ? `${session.user}: ${subjectOf(session)}` : subjectOf(session);
+}
+
+function subjectOf({ name, agent, model, parent, folder }: Named): string {
   const project = folder?.match(/([^\\/]+)[\\/]*$/)?.[1];
   if (name !== null && !GENERATED.test(name)) return project ? `${name} in ${project}` : name;
   const sdk = SDK.exec(agent ?? '')?.[1];
@@ -98,6 +103,11 @@ export function titleOf({ name, agent, model, parent, folder }: Named): string {
 export function agentBeside(session: Named): string | null {
   const isNamed = session.name !== null && !GENERATED.test(session.name);
   return (isNamed && session.agent !== session.name) || session.parent ? session.agent : null;
+}
+
+/** What else is known of the session, for the line under its title. */
+export function labelsOf(session: Named & Pick<SessionRecord, 'client'>): string {
+  return [session.client, agentBeside(session), session.model, session.folder].filter(Boolean).join(' · ');
 }
 
 /** What a grant's receipt says was lifted, and until when. */

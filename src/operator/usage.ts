@@ -32,7 +32,9 @@ export function readUsageFields(text: string): UsageField[] {
 }
 
 export async function usageRows(store: Store, query: UsageQuery): Promise<UsageRow[]> {
-  return (await usageTotals(store, query)).map(({ day, ...totals }) => ({
+  // A row that is labelled with a day must have the whole of it.
+  const since = query.by.includes('day') ? startOf(query.since, DAY_MS) : query.since;
+  return (await usageTotals(store, { ...query, since })).map(({ day, ...totals }) => ({
     ...(day !== undefined && { day: new Date(day).toISOString().slice(0, 10) }),
     ...totals,
     tokens: tokensOf(totals),
@@ -43,16 +45,13 @@ export async function usageRows(store: Store, query: UsageQuery): Promise<UsageR
 
 /** For a chart: every day of the period, empty ones included. */
 export async function usageByDay(store: Store, query: Omit<UsageQuery, 'by'>): Promise<TrafficBucket[]> {
-  const used = new Map(
-    (await usageTotals(store, { ...query, by: ['day'] })).map(({ day, ...totals }) => [day, totals]),
-  );
   const now = Date.now();
+  const since = startOf(Math.max(query.since, now - USAGE_KEPT_MS), DAY_MS);
+  const used = new Map(
+    (await usageTotals(store, { ...query, since, by: ['day'] })).map(({ day, ...totals }) => [day, totals]),
+  );
   const days: TrafficBucket[] = [];
-  for (
-    let at = startOf(Math.max(query.since, now - USAGE_KEPT_MS), DAY_MS);
-    at < Math.min(query.until ?? now, now);
-    at += DAY_MS
-  ) {
+  for (let at = since; at < Math.min(query.until ?? now, now); at += DAY_MS) {
     days.push({ at, ...(used.get(at) ?? emptyTotals()) });
   }
   return days;

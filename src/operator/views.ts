@@ -9,6 +9,7 @@ type Shown = 'id' | 'name' | 'agent' | 'client' | 'parent' | 'model' | 'startedA
 
 export interface SessionView
   extends Pick<SessionRecord, Shown | 'budget' | 'spent' | 'stop' | 'wouldStop' | 'grants' | 'flagged' | 'failed'> {
+  readonly user: string | null;
   readonly folder: string | null;
   readonly block: SessionBlock | null;
   readonly state: SessionState;
@@ -20,7 +21,9 @@ export interface SessionView
   readonly estimated: number;
 }
 
-export type RequestView = Omit<StoredRequest, 'seq' | 'ancestors' | 'steps' | 'repetition' | 'mark'>;
+export type RequestView = Omit<StoredRequest, 'seq' | 'ancestors' | 'steps' | 'repetition' | 'mark' | 'user'> & {
+  readonly user: string | null;
+};
 export type DecisionView = Omit<StoredDecision, 'seq'>;
 
 export function sessionView(session: SessionRecord): SessionView {
@@ -36,6 +39,7 @@ export function sessionView(session: SessionRecord): SessionView {
     name,
     agent,
     client,
+    user: session.user ?? null,
     parent,
     model,
     startedAt,
@@ -59,8 +63,8 @@ export function costView({ usd, unpriced }: SessionRecord['totals']): number | n
   return usd === 0 && unpriced > 0 ? null : usd;
 }
 
-export function requestView({ seq, ancestors, steps, repetition, mark, ...view }: StoredRequest): RequestView {
-  return view;
+export function requestView({ seq, ancestors, steps, repetition, mark, user, ...view }: StoredRequest): RequestView {
+  return { ...view, user: user?.name ?? null };
 }
 
 export function decisionView({ seq, ...view }: StoredDecision): DecisionView {

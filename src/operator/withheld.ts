@@ -1,6 +1,7 @@
 import { UserError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import { guardsIn, isFinalGuard, narrowestGrant } from '../policy/rules/calls.ts';
+import { pendingQuestions } from '../store/sql/questions.ts';
 import { flaggedCalls } from '../store/sql/read-history.ts';
 import { familyOf } from '../store/sql/read-sessions.ts';
 import type { Store } from '../store/store.ts';
@@ -13,10 +14,9 @@ export interface WithheldCall {
   readonly at: number;
   readonly tool: string;
   readonly guards: readonly string[];
-  /** With `keep_flagged`, the text of each call. */
-  readonly kept: readonly string[];
-  /** The id of its question, while it waits for approval. */
-  readonly question: string | null;
+  /** The text of its question while it waits. After that, the text of each call only with `keep_flagged`. */
+  readonly texts: readonly string[];
+  readonly isWaiting: boolean;
 }
 
 const RECEIPTS_READ = 400;
@@ -24,6 +24,7 @@ const RECEIPTS_READ = 400;
 /** The calls of a session and its sub-agents that were held back and have not been let through since, newest first. */
 export async function withheldCalls(store: Store, session: string): Promise<WithheldCall[]> {
   const receipts = await flaggedCalls(store, await familyOf(store, session), RECEIPTS_READ);
+  const questions = receipts.some(({ effect }) => effect === 'asked') ? await pendingQuestions(store) : [];
   const ids = new Set(receipts.flatMap(({ evidence }) => (evidence.call ? String(evidence.call) : [])));
   return [...ids].flatMap((id) => {
     const own = receipts.filter(({ evidence }) => evidence.call === id);
@@ -31,9 +32,9 @@ export async function withheldCalls(store: Store, session: string): Promise<With
     if (!latest || latest.effect === 'approved' || latest.effect === 'warned') return [];
     const guards = guardsIn(latest.evidence);
     if (guards.some(isFinalGuard)) return [];
-    const kept = [...new Set(own.toReversed().flatMap(({ call }) => call ?? []))];
-    const question = latest.effect === 'asked' ? String(latest.evidence.question) : null;
-    return { id, at: latest.at, tool: String(latest.evidence.tool), guards, kept, question };
+    const question = questions.find((each) => each.id === latest.evidence.question);
+    const texts = question ? [question.call] : [...new Set(own.toReversed().flatMap(({ call }) => call ?? []))];
+    return { id, at: latest.at, tool: String(latest.evidence.tool), guards, texts, isWaiting: question !== undefined };
   });
 }
 

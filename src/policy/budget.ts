@@ -9,7 +9,20 @@ export interface Spend {
 /** A client's caps hold for a UTC day and a UTC month, across all of its sessions. */
 export const PERIODS = ['daily', 'monthly'] as const;
 export type Period = (typeof PERIODS)[number];
-type Capped = { readonly policy: Policy } & Readonly<Record<Period, Budget>>;
+type PeriodCaps = Readonly<Record<Period, Budget>>;
+type Capped = PeriodCaps & { readonly name: string; readonly policy: Policy; readonly perUser: PeriodCaps };
+
+/** Whose spending is counted: a whole client's, or that of one person behind its key. */
+export interface Spender {
+  readonly client: string;
+  /** The person's id. Requests that name no person share the empty id, so that leaving it out escapes no cap. */
+  readonly user?: string | undefined;
+}
+
+export interface Allowance extends Spender {
+  readonly period: Period;
+  readonly cap: Budget;
+}
 
 export const NO_SPEND: Spend = { tokens: 0, usd: 0 };
 
@@ -25,7 +38,17 @@ export function capsSpending(cap: Budget): boolean {
 }
 
 export function budgetsOf(client: Capped): Budget[] {
-  return [client.policy.budget, client.daily, client.monthly];
+  return [client.policy.budget, client.daily, client.monthly, client.perUser.daily, client.perUser.monthly];
+}
+
+/** What a request counts against: the person's caps, if there are any, and the client's days and months, capped or not. */
+export function allowancesOf(client: Capped, user = ''): Allowance[] {
+  if (client.name === '') return [];
+  const personal = PERIODS.filter((period) => capsSpending(client.perUser[period]));
+  return [
+    ...personal.map((period) => ({ client: client.name, user, period, cap: client.perUser[period] })),
+    ...PERIODS.map((period) => ({ client: client.name, period, cap: client[period] })),
+  ];
 }
 
 export function isCapped(client: Capped): boolean {

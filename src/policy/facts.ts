@@ -95,6 +95,13 @@ export interface Bill {
   readonly isRemote?: boolean | undefined;
 }
 
+/** A person behind a client's key. */
+export interface User {
+  /** What stays the same when they change their name. Past `identify`, it is a digest of what the client sent. */
+  readonly id: string;
+  readonly name: string;
+}
+
 /** The same facts from every dialect. A body that cannot be read yields empty ones, and says why in `flaw`. */
 export interface RequestFacts {
   /** `reason` is fixed wording that quotes nothing of the body but a protocol key. */
@@ -112,6 +119,8 @@ export interface RequestFacts {
   readonly offersTools: boolean;
   /** A session id in the body: Codex's `client_metadata`, Claude Code's `metadata.user_id`, or the conversation's. */
   readonly sessionHint: string | undefined;
+  /** The person on whose behalf the request says that it is sent. */
+  readonly endUser?: User | undefined;
   /** The reply that this request follows, when the server keeps the history (`previous_response_id`). */
   readonly previousReplyId: string | undefined;
   /** The server keeps the history under this id, and the request follows whatever reply came last in it. */

@@ -1,6 +1,7 @@
 // A tool call as an approver reads it, and as a one-call grant recognises it.
 
 import { isObject, parseJson } from '../base/json.ts';
+import { shellWord } from '../base/text.ts';
 import type { Action } from '../guard/actions/types.ts';
 import type { WrittenFiles } from '../guard/written.ts';
 import type { ToolCall } from './facts.ts';
@@ -70,7 +71,7 @@ function asTyped(command: unknown): string {
   const words = command.map(String);
   if (words.length === 3 && /^(?:\/bin\/)?(?:ba|z)?sh -l?c$/.test(words.slice(0, 2).join(' ')))
     return `# ${words[0]} ${words[1]}\n${words[2]}`;
-  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(' ');
+  return words.map(shellWord).join(' ');
 }
 
 function shownField(name: string, value: unknown): string {

@@ -3,6 +3,7 @@ import { Failure } from '../base/failure.ts';
 import { isFree } from '../governor/budgets/pricing.ts';
 import { isCapped } from '../policy/budget.ts';
 import type { Exchange, SentRequest } from './exchange.ts';
+import { settleLostAttempt } from './settle.ts';
 import { addressTo } from './upstream/headers.ts';
 import { isGatewayError, type Upstream, upstreamFor } from './upstream/upstream.ts';
 
@@ -59,20 +60,24 @@ export class Forwarding {
     this.askedForUsage = withUsage;
 
     let state: 'waiting' | 'answered' | 'superseded' = 'waiting';
+    let wasSent = false;
     const again = (source: Controller | undefined, next: () => void): void => {
       state = 'superseded';
       source?.abort(SUPERSEDED);
       next();
     };
     const attempt: Dispatcher.DispatchHandler = {
-      onRequestStart: (source, extra) => handler.onRequestStart?.(source, extra),
+      onRequestStart: (source, extra) => {
+        wasSent = true;
+        handler.onRequestStart?.(source, extra);
+      },
       onResponseStart: (source, status, head, message) => {
         if (status < 200) return;
         upstream.answered(status);
         const mayHaveRefused =
           withUsage && (status === 400 || status === 422) && !upstream.takesUsage.get(request.model);
         if (mayHaveRefused) return again(source, () => this.start(handler, false));
-        if (isGatewayError(status) && this.#fallBack(`status ${status}`))
+        if (isGatewayError(status) && this.#fallBack(`status ${status}`, status === 504))
           return again(source, () => this.start(handler));
         if (status < 300 && (withUsage || !mayAskForUsage)) upstream.takesUsage.set(request.model, mayAskForUsage);
         state = 'answered';
@@ -84,7 +89,8 @@ export class Forwarding {
         if (state === 'superseded') return;
         // An abort is ours: the client has left, or the session is killed.
         const mayGoOn = state === 'waiting' && !source?.aborted && !reply.isOver && this.#fallbacks.length > 0;
-        if (mayGoOn && this.#fallBack(upstream.failed(error).code)) again(undefined, () => this.start(handler));
+        if (mayGoOn && this.#fallBack(upstream.failed(error).code, wasSent))
+          again(undefined, () => this.start(handler));
         else handler.onResponseError?.(source, error);
       },
     };
@@ -102,7 +108,7 @@ export class Forwarding {
     return addressTo(this.upstream, this.#exchange, { lendKey: this.lendsKey, isDiverted });
   }
 
-  #fallBack(cause: string): boolean {
+  #fallBack(cause: string, mayBill: boolean): boolean {
     const next = this.#fallbacks.shift();
     if (!next) return false;
     const { listener, context } = this.#exchange;
@@ -111,6 +117,7 @@ export class Forwarding {
       { session: context.session.id },
       `${from} failed (${cause}), so the request goes to ${to}`,
     );
+    if (mayBill) settleLostAttempt(this.#exchange);
     this.upstream = next;
     this.#exchange.upstream = next;
     return true;

@@ -5,6 +5,7 @@ import type { Arrival } from '../governor/governor.ts';
 import type { SessionContext } from '../governor/sessions/context.ts';
 import { agentOf, sessionNames } from '../governor/sessions/names.ts';
 import { LARGE_BYTES, NO_BODY, type ReceivedBody } from './body/body.ts';
+import { hasUserHeaders, userOf } from './edge/user.ts';
 import type { Exchange, Incoming, RequestKind, SentRequest } from './exchange.ts';
 
 /** Reads the request and finds its session. Whatever goes wrong is kept as `fault`, so that there is an exchange to settle. */
@@ -53,7 +54,10 @@ function arrivalOf(
   request: SentRequest | undefined,
 ): Arrival {
   const names = listener.sessionName ? [listener.sessionName] : sessionNames(raw.headers, request?.sessionHint);
-  const arrival = { client, agent: agentOf(raw.headers['user-agent']), names, request, model: request?.model };
+  const user = userOf(raw.headers, request?.endUser);
+  // Open WebUI's `User-Agent` is only that of its Python library.
+  const agent = hasUserHeaders(raw.headers) ? 'Open WebUI' : agentOf(raw.headers['user-agent']);
+  const arrival = { client, user, agent, names, request, model: request?.model };
   if (sharedSession === undefined || names.length > 0) return arrival;
   // The shared session never ends, so a budget for one session would stop all its requests for good.
   return { ...arrival, names: [sharedSession], client: { ...client, policy: { ...client.policy, budget: {} } } };

@@ -1,3 +1,4 @@
+import { NO_USAGE } from '../policy/facts.ts';
 import type { Ending, Exchange, SentRequest } from './exchange.ts';
 
 /** Has the governor charge the session, write the ledger and report. The reply has gone by now, and nothing here waits. */
@@ -20,5 +21,21 @@ export function settle(
     priceContext: upstream?.priceContext,
     reply: facts,
     refusal,
+  });
+}
+
+/** An upstream took the request and never answered, so it may bill for it although a fallback does the work. */
+export function settleLostAttempt({ listener, at, kind, request, context, upstream }: Exchange<SentRequest>): void {
+  const usage = { ...NO_USAGE, input: request.inputEstimate, estimated: true };
+  listener.services.governor.chargeAttempt(context, {
+    at,
+    dialect: kind.name,
+    upstream: upstream?.settings.name ?? null,
+    firstByteMs: null,
+    status: null,
+    outcome: 'failed',
+    request,
+    priceContext: upstream?.priceContext,
+    reply: { id: undefined, text: '', calls: [], usage },
   });
 }

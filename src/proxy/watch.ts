@@ -37,7 +37,8 @@ export async function watch(exchange: Exchange, forwarding: Forwarding): Promise
   await pace();
   const unreadable = whyUnreadable(end, begun);
   const holder = begun && holderOf(exchange, begun, end);
-  refusal ??= await governor.judgeReply(context, { calls: facts.calls, unreadable, place: listener.place, holder });
+  const { calls, usage, bill } = facts;
+  refusal ??= await governor.judgeReply(context, { calls, usage, bill, unreadable, place: listener.place, holder });
   if (listener.witness && holder?.isWhole && !reply.isOver) {
     holder.keepWaiting();
     const calls = facts.calls.map((call) => ({ ...call, arguments: context.conceal(call.arguments) }));

@@ -7,6 +7,7 @@ import type { RunningServices } from './services.ts';
 
 /** These are read for each request. The other settings are built into sockets and connections at start-up. */
 const RELOADABLE: ReadonlySet<string> = new Set<keyof Settings>([
+  'overridden',
   'mode',
   'refusal',
   'policy',

@@ -32,8 +32,12 @@ export interface Ledger {
   awaitWrites(): Promise<void>;
   /** The newest requests, 32 at most, whose mark has this `reply`. */
   repliesLike(reply: string): Promise<readonly { session: string; context: string }[] | undefined>;
-  /** `since` is the start of a UTC day. */
-  spentSince(client: string, since: number): Promise<(Spend & { readonly isEstimate: boolean }) | undefined>;
+  /** `since` is the start of a UTC day. With `user`, only that person's spending counts. */
+  spentSince(
+    client: string,
+    since: number,
+    user?: string,
+  ): Promise<(Spend & { readonly isEstimate: boolean }) | undefined>;
   /** Replaces this process's slices of these budgets, in one step across all processes. One call at a time. */
   lease(claims: readonly Claim[]): Promise<readonly Slice[] | undefined>;
   /** Another process's change is in these within half a second. */

@@ -123,8 +123,8 @@ class QueuedLedger implements Ledger {
     return this.#ask(READ_MS, (store) => store.repliesLike(reply));
   }
 
-  spentSince(client: string, since: number): ReturnType<Ledger['spentSince']> {
-    return this.#ask(READ_MS, (store) => store.spentSince(client, since));
+  spentSince(client: string, since: number, user?: string): ReturnType<Ledger['spentSince']> {
+    return this.#ask(READ_MS, (store) => store.spentSince(client, since, user));
   }
 
   async lease(claims: readonly Claim[]): Promise<readonly Slice[] | undefined> {

@@ -4,7 +4,7 @@ import type { Answer } from '../policy/notes.ts';
 import type { Control } from './controls/control.ts';
 import type { StoreSettings } from './home.ts';
 import { anyOf, storable } from './sql/columns.ts';
-import { CONTROLS_VERSION, controlWrites, unlessKeyIssued } from './sql/controls.ts';
+import { CONTROLS_VERSION, controlWrites, ifNextRevision, unlessKeyIssued } from './sql/controls.ts';
 import { lease } from './sql/leases.ts';
 import { pruneStep, type Retention } from './sql/prune.ts';
 import { answering, asking, ending, holding, type PersonsAnswer, withdrawing } from './sql/questions.ts';
@@ -81,6 +81,11 @@ export class Store implements Queryable {
   /** Stores the controls unless a key with this name is issued, or with no name, any key. Returns whether it did. */
   setUnlessKeyIssued(controls: readonly Control[], name?: string): Promise<boolean> {
     return this.#transact([unlessKeyIssued(name), ...controlWrites(this.dialect, controls)]);
+  }
+
+  /** Stores a control from `Controls.amend`, unless another order has changed it meanwhile. Returns whether it did. */
+  amend(control: Control): Promise<boolean> {
+    return this.#transact([ifNextRevision(control), ...controlWrites(this.dialect, [control])]);
   }
 
   controls(): Promise<Control[]> {
@@ -226,9 +231,10 @@ export class Store implements Queryable {
       WHERE mark_reply = ${storable(reply)} ORDER BY seq DESC LIMIT 32`);
   }
 
-  async spentSince(client: string, since: number): Promise<Spend & { isEstimate: boolean }> {
+  async spentSince(client: string, since: number, user?: string): Promise<Spend & { isEstimate: boolean }> {
+    const own = user === undefined ? sql`true` : sql`user_id = ${user}`;
     const [sums] = await this.#db.read<SessionRecord['totals']>(
-      sql`SELECT ${SUMS} FROM uhaa_usage WHERE client = ${storable(client)} AND day >= ${since}`,
+      sql`SELECT ${SUMS} FROM uhaa_usage WHERE client = ${storable(client)} AND ${own} AND day >= ${since}`,
     );
     const { inputTokens = 0, outputTokens = 0, usd = 0, estimated = 0 } = sums ?? {};
     return { tokens: inputTokens + outputTokens, usd, isEstimate: estimated > 0 };

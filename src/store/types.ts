@@ -1,8 +1,8 @@
 import type { DialectName } from '../dialects/types.ts';
 import type { Action } from '../guard/actions/types.ts';
-import type { Period, Spend } from '../policy/budget.ts';
+import type { Period, Spend, Spender } from '../policy/budget.ts';
 import type { Evidence, Fate, RefusalCode } from '../policy/decision.ts';
-import type { Usage } from '../policy/facts.ts';
+import type { Usage, User } from '../policy/facts.ts';
 import type { Step } from '../policy/loop.ts';
 import type { Budget } from '../policy/policy.ts';
 import type { GrantableCode } from '../policy/rules/index.ts';
@@ -57,6 +57,8 @@ export interface SessionUpdate {
   readonly id: string;
   /** The name of the client key; empty where there are no keys. */
   readonly client: string;
+  /** The name of the person that its latest request was from, if it named one. */
+  readonly user?: string | undefined;
   /** What the client or `uhaa run --name` called it; null for an inferred session. */
   readonly name: string | null;
   /** The product in the `User-Agent`, such as `opencode`. */
@@ -125,8 +127,8 @@ export interface CallRecord {
   readonly digest: string;
   /** What the guard took it for; null if for nothing that it judges. The first release recorded no kind. */
   readonly kind: NonNullable<Action['kind']> | 'unrecorded' | null;
-  /** Where `kind` is null, the name of the argument with the most text. */
-  readonly argument?: string | undefined;
+  /** The names of the arguments that hold text, if `kind` is null or comes from `tool_map`. */
+  readonly arguments?: readonly string[] | undefined;
 }
 
 export interface RequestRecord {
@@ -135,6 +137,7 @@ export interface RequestRecord {
   /** Its session's ancestors, whose `spent` grows with it, the parent first. */
   readonly ancestors: readonly string[];
   readonly client: string;
+  readonly user?: User | undefined;
   /** `hermes` is traffic that the host's plugin reported and that never passed the proxy. */
   readonly dialect: DialectName | 'hermes' | 'unread' | 'embeddings';
   /** Where the dialect is `unread`: the method and the path's plain words, as in `GET /v1/responses/*`. */
@@ -164,11 +167,13 @@ export interface RequestRecord {
   readonly mark: ReplyMark | null;
 }
 
-/** A cap on a session's `spent`, or on a client's spend in the current UTC day or month. */
+/** A cap on a session's `spent`, or on a client's or a person's spend in the current UTC day or month. */
 export interface Limit {
   readonly scope: 'session' | Period;
-  /** The session's id or the client's name. */
+  /** Unique in its scope: the session's id, the client's name, or a name made from `spender`. */
   readonly key: string;
+  /** Whose usage counts, unless the scope is a session. By default, the client named `key`. */
+  readonly spender?: Spender | undefined;
   readonly cap: Pick<Budget, 'usd' | 'tokens'>;
 }
 

@@ -1,6 +1,8 @@
 import { expect, it } from 'vitest';
 import { parse } from 'yaml';
+import { loadSettings } from '../../src/config/load.ts';
 import { coverageReport } from '../../src/operator/coverage.ts';
+import { formatToolCoverage } from '../../src/operator/figures.ts';
 import { Agent, call, startGoverned } from '../support/agent.ts';
 import { uhaa } from '../support/cli.ts';
 
@@ -8,6 +10,8 @@ const ODD = 'do: it\u001b[2J';
 const calls = () => [
   call('bash', { command: 'ls' }),
   call('frobnicate', { why: 'tidy', payload: 'git reset --hard' }),
+  call('Glob', { pattern: '**/*.ts' }),
+  call('TodoWrite', { todos: [{ content: 'tidy' }] }),
   call(ODD, { 'a sentence that the model wrote': 'x' }),
 ];
 
@@ -25,38 +29,39 @@ it('lists the tools and routes of each agent, and which were judged', async () =
   const { stdout } = await uhaa(['coverage'], { home: proxy.home });
   expect(stdout).toMatch(/robot +route +chat +1 +judged\n/);
   expect(stdout).toMatch(/robot +tool +bash +1 +judged as shell\n/);
-  expect(stdout).toMatch(/robot +tool +frobnicate +1 +not judged\n/);
+  expect(stdout).toMatch(/robot +tool +frobnicate +1 +not judged; its arguments: why, payload\n/);
+  expect(stdout).toMatch(/Glob +1 +runs no command and changes no file\n/);
+  expect(stdout).toMatch(/TodoWrite +1 +runs no command and changes no file\n/);
+  expect(stdout).toMatch(/To have a route read/);
   expect(stdout).toMatch(/studio +route +POST \/api\/v1\/chat +1 +not read, 1 ungoverned\n/);
   expect(stdout.replaceAll('\n', '')).not.toMatch(/\p{Cc}|sentence/u);
 });
 
-it('prints lines that, pasted into the configuration, have the tool judged', async () => {
+it('prints lines that a person must complete, and shows at once what each choice would read', async () => {
   const { proxy, answer } = await startUsed();
   expect(answer).not.toContain('guard_block');
   const { stdout } = await uhaa(['coverage'], { home: proxy.home });
-  const config = parse(stdout.slice(stdout.indexOf('policy:')));
-  expect(Object.values(config.policy.tool_map)).toEqual([
-    { kind: 'shell', argument: 'payload' },
-    { kind: 'shell', argument: 'ARGUMENT' },
-  ]);
-  await proxy.close();
+  const pasted = parse(stdout.slice(stdout.indexOf('policy:\n')));
+  const blank = { kind: 'KIND', argument: 'ARGUMENT' };
+  expect(Object.values(pasted.policy.tool_map)).toEqual([blank, blank]);
+  const settingsOf = (config: object) => loadSettings({ config, env: { UHAA_HOME: proxy.home } });
+  await expect(settingsOf(pasted)).rejects.toThrow(/kind is "KIND"; use shell/);
 
-  const mapped = await startUsed(config, { home: proxy.home });
-  expect(mapped.answer).toContain('guard_block');
-  await expect.poll(async () => (await mapped.proxy.requests()).length).toBe(4);
-  const { agents } = JSON.parse((await uhaa(['coverage', '--json'], { home: proxy.home })).stdout);
-  expect(agents[0].tools).toContainEqual({
-    tool: 'frobnicate',
-    calls: 2,
-    judgedAs: ['shell'],
-    unjudged: 1,
-    toolMap: null,
-  });
+  const mapping = (argument: string) => ({ policy: { tool_map: { frobnicate: { kind: 'shell', argument } } } });
+  const shownWith = async (argument: string) => {
+    const settings = await settingsOf(mapping(argument));
+    const { agents } = await proxy.services.ledger.query((store) => coverageReport(store, settings, 0, 10));
+    return formatToolCoverage(agents[0].tools.find(({ tool }) => tool === 'frobnicate'));
+  };
+  expect(await shownWith('payload')).toBe('tool_map reads payload as shell; not read: why');
+  expect(await shownWith('why')).toBe('tool_map reads why as shell; not read: payload');
+  expect(await shownWith('cmd')).toMatch(/^not judged, since its last call had no cmd/);
+  expect((await startUsed(mapping('payload'))).answer).toContain('guard_block');
 });
 
 it('says when it has read only the newest requests', async () => {
-  const { ledger } = (await startUsed()).proxy.services;
-  const upTo = (most: number) => ledger.query((store) => coverageReport(store, 0, most));
+  const { ledger, settings } = (await startUsed()).proxy.services;
+  const upTo = (most: number) => ledger.query((store) => coverageReport(store, settings, 0, most));
   expect(await upTo(1)).toMatchObject({ requests: 1, truncated: true, agents: [{ agent: 'studio' }] });
   expect(await upTo(2)).toMatchObject({ requests: 2, truncated: false });
 });

@@ -4,6 +4,7 @@ import { startTestProxy } from '../support/proxy.ts';
 import { CHAT, chatBody, send } from './support.ts';
 
 const KEY = 'key-of-the-upstream';
+const EMAIL = 'x-openwebui-user-email';
 const PRIVATE = {
   authorization: 'Bearer mine',
   'x-api-key': 'mine',
@@ -11,7 +12,7 @@ const PRIVATE = {
   'openai-organization': 'mine',
   'x-litellm-api-key': 'mine',
   'helicone-auth': 'mine',
-  'x-openwebui-user-email': 'mine',
+  [EMAIL]: 'mine',
   'sec-websocket-protocol': 'openai-insecure-api-key.mine',
 };
 const NEEDED = { 'anthropic-beta': 'a-feature', 'user-agent': 'an-agent' };
@@ -40,12 +41,13 @@ async function receivedOnEveryPath(settings: object, others: object[]) {
 }
 
 it.each([
-  ['the only upstream', {}, false],
-  ['a trusted one of two', { trusted: true }, true],
-])('%s gets all that the client sent', async (_, settings, hasOther) => {
+  ['the only upstream gets all that the client sent, except who the person is', {}, false, undefined],
+  ['the only upstream gets that too, if it is trusted', { trusted: true }, false, 'mine'],
+  ['a trusted one of two gets all that the client sent', { trusted: true }, true, 'mine'],
+])('%s', async (_, settings, hasOther, person) => {
   const other = await serving();
   for (const { url, headers } of await receivedOnEveryPath(settings, hasOther ? [{ name: 'b', url: other.url }] : [])) {
-    expect(headers).toMatchObject({ ...PRIVATE, ...NEEDED });
+    expect({ [EMAIL]: undefined, ...headers }).toMatchObject({ ...PRIVATE, ...NEEDED, [EMAIL]: person });
     expect(url).toContain(QUERY);
   }
   expect(JSON.stringify(other.received)).not.toMatch(/mine/);

@@ -301,17 +301,59 @@ export function storeContract(newPlace: NewPlace) {
       const noon = Date.now() - (Date.now() % DAY) - DAY / 2;
       const requests = [noon - 420 * DAY, noon - 380 * DAY, noon - 1000, noon + 1000].map((at) => request('a', { at }));
       await write(store, { sessions: [session('a')], requests });
-      while (await store.prune({ ms: 30 * DAY, rows: 1000, stops: 1000 }, Date.now()));
+      while (await store.prune({ ms: 30 * DAY, rows: 1000, stops: 1000, users: 1000 }, Date.now()));
       const since = (at: number) => usageTotals(store, { by: ['agent', 'model'], since: at });
       expect(await since(0)).toMatchObject([{ agent: 'opencode', model: 'qwen3:8b', requests: 3, usd: 0.75 }]);
       expect(await since(noon)).toMatchObject([{ requests: 1, inputTokens: 100 }]);
+    });
+
+    it('are kept for each person, and can be crossed, filtered and leased', async () => {
+      const store = await newStore();
+      const from = (id: string, name: string, model: string) =>
+        request('a', { client: 'web', user: { id, name }, model });
+      const requests = [
+        from('1', 'Old', 'big'),
+        from('1', 'Ann', 'small'),
+        from('2', 'Bob', 'big'),
+        request('a', { client: 'web' }),
+      ];
+      await write(store, { sessions: [session('a')], requests });
+      const rows = (query: object) => usageTotals(store, { by: ['user'], since: 0, ...query });
+      expect(await rows({})).toMatchObject([{ user: 'Ann', usd: 0.5 }, { user: '' }, { user: 'Bob' }]);
+      expect(await rows({ by: ['model'], user: 'Ann' })).toMatchObject([{ model: 'big' }, { model: 'small' }]);
+      expect(await rows({ model: 'small', since: Date.now() - MINUTE })).toMatchObject([{ user: 'Ann', requests: 1 }]);
+
+      const [ofSession] = claim(10, 1000);
+      const claims = ['1', '', undefined].map((user) => ({
+        ...ofSession,
+        scope: 'daily' as const,
+        key: `${user}`,
+        spender: { client: 'web', user },
+      }));
+      const slices = await store.lease('one', claims);
+      expect(slices.map(({ spent }) => spent.tokens).sort()).toEqual([120, 240, 480]);
+      expect((await store.spentSince('web', 0, '1')).tokens).toBe(240);
+    });
+
+    it('stay bounded however many people a client names, and lose no spend', async () => {
+      const store = await newStore();
+      const requests = Array.from({ length: 10_001 }, (_, n) =>
+        request('a', { user: { id: `${n}`, name: `u${n}` }, usd: n === 7 ? 9 : 1 }),
+      );
+      await write(store, { sessions: [session('a')], requests });
+      while (await store.prune({ ms: 30 * DAY, rows: 20_000, stops: 1000, users: 9000 }, Date.now()));
+      const count = async (table: string) => (await store.read(raw(`SELECT 1 FROM ${table}`))).length;
+      expect(await count('uhaa_usage')).toBe(5001);
+      expect(await count('uhaa_users')).toBeLessThanOrEqual(9000);
+      expect((await store.spentSince('', 0)).usd).toBe(10_009);
+      expect((await store.spentSince('', 0, '7')).usd).toBe(9);
     });
 
     it('fold the lesser names of a crowded day, and lose nothing', async () => {
       const store = await newStore();
       const requests = Array.from({ length: 10_001 }, (_, n) => request('a', { model: `m${n}`, usd: n === 7 ? 9 : 0 }));
       await write(store, { sessions: [session('a')], requests });
-      await store.prune({ ms: 30 * DAY, rows: 20_000, stops: 1000 }, Date.now());
+      await store.prune({ ms: 30 * DAY, rows: 20_000, stops: 1000, users: 1000 }, Date.now());
       const rows = await usageTotals(store, { by: ['model'], since: 0 });
       expect(rows.slice(0, 2)).toMatchObject([
         { model: 'm7', usd: 9 },
@@ -429,7 +471,7 @@ export function storeContract(newPlace: NewPlace) {
   });
 
   describe('pruning', () => {
-    const retention = { ms: DAY, rows: 1e6, stops: 1e6 };
+    const retention = { ms: DAY, rows: 1e6, stops: 1e6, users: 1e6 };
     const aged = (id: string, at: number) => ({
       sessions: [session(id, { lastSeenAt: at })],
       requests: [request(id, { at })],

@@ -8,6 +8,16 @@ export function bearer(key: string) {
   return { authorization: `Bearer ${key}` };
 }
 
+/** The headers by which Open WebUI names a person. */
+export function person(name: string, id = `id-of-${name}`) {
+  return {
+    'x-openwebui-user-name': encodeURIComponent(name),
+    'x-openwebui-user-id': encodeURIComponent(id),
+    'x-openwebui-user-email': 'somebody@example.com',
+    'x-openwebui-user-role': 'user',
+  };
+}
+
 /** The refusal's code, or else the status. */
 export async function answerOf(url: string, headers = {}, body: object = HELLO, path = CHAT) {
   const response = await fetch(url + path, { method: 'POST', headers, body: JSON.stringify(body) });

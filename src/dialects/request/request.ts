@@ -13,6 +13,7 @@ import { type Sender, TextConversation } from '../text/conversation.ts';
 import type { Asked, Dialect, LocalReply, RequestUrl } from '../types.ts';
 import { Body, type List } from './body.ts';
 import { applyEdits, type Edit } from './edits.ts';
+import { endUserIn } from './end-user.ts';
 import type { History } from './history.ts';
 import { maskingEdits } from './masking.ts';
 import { modelInPath, NamedModels, pathWithModel } from './models.ts';
@@ -36,6 +37,7 @@ export class DialectRequest implements RequestFacts {
   readonly outputLimit: number | undefined;
   readonly choices: number;
   readonly sessionHint: string | undefined;
+  readonly endUser: RequestFacts['endUser'];
   readonly previousReplyId: string | undefined;
   readonly conversationId: string | undefined;
   readonly url: RequestUrl;
@@ -82,6 +84,7 @@ export class DialectRequest implements RequestFacts {
     this.#addedTools = own.addedTools;
     this.#conversation = new TextConversation(own.enveloped ?? body, own.history, () => this.offersTools, sender);
     this.sessionHint = sessionHint(body) ?? own.conversationId;
+    this.endUser = endUserIn(body);
 
     // Last, because each key that was read above may have found one.
     this.flaw = body.flaw;

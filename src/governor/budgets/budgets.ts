@@ -1,18 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Lru } from '../../base/lru.ts';
 import {
+  type Allowance,
   addSpend,
-  capsSpending,
+  allowancesOf,
   NO_SPEND,
-  PERIODS,
-  type Period,
   type Spend,
   shareUsed,
   startOfPeriod,
 } from '../../policy/budget.ts';
+import type { Bill, Usage } from '../../policy/facts.ts';
 import { DAY_MS } from '../../store/sql/totals.ts';
+import type { RequestRecord } from '../../store/types.ts';
 import type { SessionContext } from '../sessions/context.ts';
 import type { Registry } from '../sessions/registry.ts';
-import { type Account, greater } from '../sessions/session.ts';
+import { type Account, greater, type Reserved } from '../sessions/session.ts';
 import type { Surroundings } from '../surroundings.ts';
 import { type Cap, Leases } from './leases.ts';
 
@@ -26,13 +28,15 @@ const LONGEST_WAIT_MS = 30_000;
 const RETRY_MS = 50;
 const WARN_AT_SHARE = 0.8;
 const TRUSTED_FOR_MS = 2000;
+/** Clients choose how many people there are. An account that is dropped is read from the ledger again. */
+const ACCOUNTS_KEPT = 20_000;
 
-/** The budgets of sessions and of clients: what is spent, and what requests in flight may yet spend. */
+/** The budgets of sessions, clients and people: what is spent, and what requests in flight may yet spend. */
 export class Budgets {
   readonly #around: Surroundings;
   readonly #registry: Registry;
   readonly #leases: Leases;
-  readonly #clients = new Map<string, ClientAccount>();
+  readonly #clients = new Lru<ClientAccount>(ACCOUNTS_KEPT);
 
   constructor(around: Surroundings, registry: Registry) {
     this.#around = around;
@@ -40,14 +44,16 @@ export class Budgets {
     this.#leases = new Leases(around.ledger);
   }
 
-  async spentBy(client: string, period: Period): Promise<Account> {
-    const account = this.#accountOf(client, period);
+  async spentOf(allowance: Allowance): Promise<Account> {
+    const account = this.#accountOf(allowance);
     if (Math.abs(Date.now() - account.syncedAt) > TRUSTED_FOR_MS) {
       account.syncedAt = Date.now();
-      account.syncing = this.#around.ledger.spentSince(client, account.since).then((stored) => {
-        account.spent = greater(stored ?? NO_SPEND, account.spent);
-        account.isEstimate ||= stored?.isEstimate === true;
-      });
+      account.syncing = this.#around.ledger
+        .spentSince(allowance.client, account.since, allowance.user)
+        .then((stored) => {
+          account.spent = greater(stored ?? NO_SPEND, account.spent);
+          account.isEstimate ||= stored?.isEstimate === true;
+        });
     }
     await account.syncing;
     return account;
@@ -59,7 +65,7 @@ export class Budgets {
    */
   async reserve(
     context: SessionContext,
-    amount: Spend,
+    { amount, costOf }: Omit<Reserved, 'accounts'>,
     since: number,
     onUnchecked: () => void,
   ): Promise<'reserved' | 'look-again' | 'waited-out'> {
@@ -77,8 +83,7 @@ export class Budgets {
     }
     if (hasRoom() && (isAlone || unleased().length === 0)) {
       if (isAlone) onUnchecked();
-      context.reserved = { amount, accounts: caps.map(({ account }) => account) };
-      for (const { account } of caps) account.reserved = addSpend(account.reserved, amount);
+      this.#hold(context, { amount, costOf, accounts: caps.map(({ account }) => account) });
       return 'reserved';
     }
     if (caps.some((cap) => cap.scope === 'session' && this.#leases.isSpent(cap)))
@@ -88,20 +93,31 @@ export class Budgets {
     return 'look-again';
   }
 
-  /** Swaps the reservation for what was really spent. */
-  charge(context: SessionContext, spent: Spend, isEstimate = false): void {
-    const { lineage, client, reserved } = context;
-    for (const account of reserved?.accounts ?? []) {
-      const { tokens, usd } = account.reserved;
-      const left = { tokens: tokens - (reserved?.amount.tokens ?? 0), usd: usd - (reserved?.amount.usd ?? 0) };
+  /** Cuts the reservation down to what the finished reply has cost. */
+  reserveOnly(context: SessionContext, usage: Usage, bill: Bill | undefined): void {
+    const { reserved } = context;
+    if (!reserved) return;
+    const amount = reserved.costOf(usage, bill);
+    this.release(context);
+    this.#hold(context, { ...reserved, amount });
+  }
+
+  release(context: SessionContext): void {
+    const { amount = NO_SPEND, accounts = [] } = context.reserved ?? {};
+    for (const account of accounts) {
+      const left = { tokens: account.reserved.tokens - amount.tokens, usd: account.reserved.usd - amount.usd };
       // Dollars do not add up exactly.
       account.reserved = left.tokens === 0 ? NO_SPEND : left;
     }
     context.reserved = undefined;
+  }
+
+  charge({ lineage, client, user }: SessionContext, { at, usage, usd }: RequestRecord): void {
+    const spent = { tokens: usage.input + usage.output, usd: usd ?? 0 };
     const add = (limit: Cap, who: string): void => {
       const { account, cap } = limit;
       account.spent = addSpend(account.spent, spent);
-      account.isEstimate ||= isEstimate;
+      account.isEstimate ||= usage.estimated;
       this.#leases.charge(limit, spent);
       if (account.warnedOfCap || shareUsed(cap, account.spent) < WARN_AT_SHARE) return;
       account.warnedOfCap = true;
@@ -110,15 +126,22 @@ export class Budgets {
     for (const account of lineage) {
       add({ scope: 'session', key: account.id, cap: client.policy.budget, account }, `session ${account.id}`);
     }
-    for (const scope of client.name === '' ? [] : PERIODS) {
-      const account = this.#accountOf(client.name, scope);
-      add({ scope, key: client.name, cap: client[scope], account }, `client ${client.name}`);
+    for (const allowance of allowancesOf(client, user?.id)) {
+      const limit = this.#capOf(allowance);
+      // As in the ledger, a request belongs to the day and month in which it began.
+      if (at < limit.account.since) continue;
+      add(limit, allowance.user === undefined ? `client ${client.name}` : `a user of client ${client.name}`);
     }
+  }
+
+  #hold(context: SessionContext, reserved: Reserved): void {
+    context.reserved = reserved;
+    for (const account of reserved.accounts) account.reserved = addSpend(account.reserved, reserved.amount);
   }
 
   #capsOn(context: SessionContext, amount: Spend): Cap[] {
     if (context.isGranted('token_runaway')) return [];
-    const { lineage, client } = context;
+    const { lineage, client, user } = context;
     const { usd, tokens } = client.policy.budget;
     const caps: Cap[] = [
       ...lineage.map((account) => ({
@@ -128,12 +151,7 @@ export class Budgets {
         account,
         isUnnamed: account.identity.name === null && !account.isRun,
       })),
-      ...PERIODS.filter((scope) => capsSpending(client[scope])).map((scope) => ({
-        scope,
-        key: client.name,
-        cap: client[scope],
-        account: this.#accountOf(client.name, scope),
-      })),
+      ...allowancesOf(client, user?.id).map((allowance) => this.#capOf(allowance)),
     ];
     const used = amount.usd > 0 ? (['tokens', 'usd'] as const) : (['tokens'] as const);
     return caps
@@ -141,13 +159,24 @@ export class Budgets {
       .filter(({ units }) => units.length > 0);
   }
 
-  #accountOf(client: string, period: Period): ClientAccount {
-    const since = startOfPeriod(period, this.#around.now());
-    const known = this.#clients.get(`${period} ${client}`);
+  #capOf(allowance: Allowance): Cap & { readonly account: ClientAccount } {
+    const { period: scope, cap, client, user } = allowance;
+    return { scope, key: keyOf(allowance), spender: { client, user }, cap, account: this.#accountOf(allowance) };
+  }
+
+  #accountOf(allowance: Allowance): ClientAccount {
+    const name = `${allowance.period} ${keyOf(allowance)}`;
+    const since = startOfPeriod(allowance.period, this.#around.now());
+    const known = this.#clients.get(name);
     // Replay's requests come in the order in which they began, so its clock may step back over midnight.
     if (known && since <= known.since && known.since - since <= DAY_MS) return known;
     const account = { since, syncedAt: 0, spent: NO_SPEND, reserved: NO_SPEND, isEstimate: false, warnedOfCap: false };
-    this.#clients.set(`${period} ${client}`, account);
+    this.#clients.set(name, account);
     return account;
   }
+}
+
+/** No client's name has a line break. */
+function keyOf({ client, user }: Allowance): string {
+  return user === undefined ? client : `${user}\n${client}`;
 }

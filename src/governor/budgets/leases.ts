@@ -107,9 +107,10 @@ export class Leases {
   async #round(): Promise<boolean> {
     const leases = [...this.#due];
     this.#due.clear();
-    const claims = leases.map(({ limit: { scope, key, cap, account }, wanted }) => ({
+    const claims = leases.map(({ limit: { scope, key, spender, cap, account }, wanted }) => ({
       scope,
       key,
+      spender,
       cap,
       held: account.reserved,
       wanted,

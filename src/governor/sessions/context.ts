@@ -2,7 +2,7 @@ import type { Client } from '../../config/settings.ts';
 import type { Masking } from '../../credentials/masks.ts';
 import type { Action, Toolbox } from '../../guard/actions/types.ts';
 import type { Decision, Refusal, RefusalCode } from '../../policy/decision.ts';
-import type { ToolCall } from '../../policy/facts.ts';
+import type { ToolCall, User } from '../../policy/facts.ts';
 import { ParsedCall } from '../../policy/parsed-call.ts';
 import type { Grant, StepRecord } from '../../store/types.ts';
 import type { Subject } from '../../unitares/types.ts';
@@ -13,6 +13,7 @@ export class SessionContext {
   readonly session: Session;
   readonly lineage: Lineage;
   readonly client: Client;
+  user: User | undefined;
   enforcing: boolean;
   /** The model asked for. Undefined where that is not known, as opposed to a request that names none. */
   model: string | undefined;

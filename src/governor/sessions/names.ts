@@ -38,6 +38,8 @@ export function sessionNames(headers: IncomingHttpHeaders, bodyHint: string | un
 
 /** The first product in a `User-Agent`, without its version. */
 export function agentOf(userAgent: string | undefined): string | null {
+  // OpenAI's and Anthropic's SDKs send their class's name, which a bundler shortens to something like `ls`.
+  if (/^[\w$]{1,3}\/JS /.test(userAgent ?? '')) return 'JavaScript SDK';
   const product = userAgent?.match(/^[^\s/(]+/)?.[0];
   return product ? printable(product, 40) : null;
 }

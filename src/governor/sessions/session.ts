@@ -1,6 +1,7 @@
 import type { Client } from '../../config/settings.ts';
 import { activePart, NO_SPEND, type Spend } from '../../policy/budget.ts';
 import type { Refusal, RefusalCode } from '../../policy/decision.ts';
+import type { Bill, Usage } from '../../policy/facts.ts';
 import type { Budget } from '../../policy/policy.ts';
 import type { Grant, SessionRecord, SessionUpdate, Stop } from '../../store/types.ts';
 import { type LoopState, NO_LOOP_STATE, withCountsReset } from '../loops/loop-state.ts';
@@ -21,6 +22,8 @@ export interface Account {
 export interface Reserved {
   readonly amount: Spend;
   readonly accounts: readonly Account[];
+  /** The most that a reply with this usage costs, at any upstream that the request may have gone to. */
+  costOf(usage: Usage, bill?: Bill): Spend;
 }
 
 /** A session, then its parent, and so on up. */

@@ -22,10 +22,14 @@ interface Clues {
 const JAVASCRIPT_SIGN = /\btools\s*(?:\??\.|\[)|\b(?:await|const|let|var)\s|=>|\b(?:require|text|console\.log)\(/;
 const PYTHON_SIGN = /^(?:import \w|from [\w.]+ import |def \w+\(|print\()/m;
 
+export function mappingOf(name: string, toolMap: Toolbox['toolMap']): Toolbox['toolMap'][string] | undefined {
+  const mapped = [name, ownName(name)].map((each) => each.toLowerCase()).find((each) => Object.hasOwn(toolMap, each));
+  return mapped === undefined ? undefined : toolMap[mapped];
+}
+
 /** Knows a tool by `tool_map`, or else by its name's words, its arguments' names and what the request says of it. */
 export function recognise(name: string, args: Arguments, { toolMap, offered }: Toolbox): Usage | undefined {
-  const mapped = [name, ownName(name)].map((each) => each.toLowerCase()).find((each) => Object.hasOwn(toolMap, each));
-  const mapping = mapped === undefined ? undefined : toolMap[mapped];
+  const mapping = mappingOf(name, toolMap);
   if (mapping) {
     const value = args.fields.find((field) => field.name === mapping.argument)?.value ?? args.bare;
     if (value !== undefined) return { kind: mapping.kind, values: [value] };

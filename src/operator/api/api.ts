@@ -15,7 +15,8 @@ import { answerQuestion } from '../answers.ts';
 import { EMERGENCY, liftHaltOn, type OrderContext, orderHalt } from '../controls.ts';
 import { coverageReport } from '../coverage.ts';
 import { grantSymptoms, revokeGrant } from '../grants.ts';
-import { addKey, listKeys, revokeKey } from '../keys.ts';
+import { listKeys } from '../key-list.ts';
+import { addKey, editKey, revokeKey } from '../keys.ts';
 import { checkedReason, killSession, killUnseen, resumeSession } from '../orders.ts';
 import { fleetReport, overviewReport, pendingReport, sessionReport, statusReport } from '../reports.ts';
 import { reportView } from '../run-report.ts';
@@ -27,14 +28,14 @@ const COVERAGE_REQUESTS = 20_000;
 
 const wholeNumber = z.coerce.number().int().min(0);
 const PATH = z.object({ id: z.string() });
-const OVERVIEW = z.strictObject({ range: z.enum(['1h', '24h', '7d', '30d']).default('24h') });
+const OVERVIEW = z.strictObject({ range: z.enum(['1h', '24h', '7d', '30d', 'auto']).default('24h') });
 const FLEET = z.strictObject({
   search: z.string().trim().max(200).default(''),
   show: z.enum(['all', 'flagged', 'unflagged']).default('all'),
   limit: wholeNumber.min(1).max(500).default(50),
   offset: wholeNumber.default(0),
 });
-const SESSION = z.strictObject({ before: wholeNumber.min(1).optional() });
+const SESSION = z.strictObject({ before: wholeNumber.min(1).optional(), around: wholeNumber.optional() });
 const KILL = z.strictObject({ reason: z.string() });
 const GRANT = z.strictObject({
   symptoms: z.array(z.string()).optional(),
@@ -49,6 +50,7 @@ const GRANT = z.strictObject({
   reason: z.string().optional(),
 });
 const HALT = z.strictObject({ client: z.string().nullish(), reason: z.string().optional() });
+const KEY_CHANGES = z.looseObject({ name: z.never('a key keeps its name').optional() });
 const DAYS = z.strictObject({
   since: z
     .string()
@@ -62,6 +64,10 @@ const DAYS = z.strictObject({
     .transform((day) => day + DAY_MS)
     .optional(),
   client: z.string().optional(),
+  user: z.string().optional(),
+  model: z.string().optional(),
+  agent: z.string().optional(),
+  upstream: z.string().optional(),
 });
 const USAGE = DAYS.extend({ by: z.string().default('client'), format: z.enum(['json', 'csv']).default('json') });
 const ANSWERS = { approve: 'approved', deny: 'denied' } as const;
@@ -95,11 +101,11 @@ export function registerApi(api: FastifyInstance, listener: Listener): void {
   api.get('/status', () => statusReport(listener));
   api.get('/overview', ({ query }) => ledger.query((store) => overviewReport(store, read(OVERVIEW, query).range)));
   api.get('/coverage', () =>
-    ledger.query((store) => coverageReport(store, Date.now() - 7 * DAY_MS, COVERAGE_REQUESTS)),
+    ledger.query((store) => coverageReport(store, services.settings, Date.now() - 7 * DAY_MS, COVERAGE_REQUESTS)),
   );
   api.get('/sessions', ({ query }) => ledger.query((store) => fleetReport(store, read(FLEET, query))));
   api.get('/sessions/:id', (request) =>
-    withSession(request, (store, session) => sessionReport(store, session, read(SESSION, request.query).before)),
+    withSession(request, (store, session) => sessionReport(store, session, read(SESSION, request.query))),
   );
 
   api.get('/sessions/:id/run', async ({ params }) => {
@@ -139,6 +145,10 @@ export function registerApi(api: FastifyInstance, listener: Listener): void {
   api.get('/usage/days', ({ query }) => ledger.query((store) => usageByDay(store, read(DAYS, query))));
   api.get('/keys', () => withOrderContext(async (context) => listKeys(context, services.settings)));
   api.post('/keys', ({ body }) => withOrderContext((context) => addKey(context, services.settings, body ?? {})));
+  api.patch('/keys/:id', ({ params, body }) => {
+    const terms = { ...read(KEY_CHANGES, body), name: read(PATH, params).id };
+    return withOrderContext((context) => editKey(context, services.settings, terms));
+  });
   api.delete('/keys/:id', ({ params }) =>
     withOrderContext((context) => revokeKey(context, services.settings, read(PATH, params).id)),
   );

@@ -1,11 +1,9 @@
+import { shellWord } from '../../base/text.ts';
 import { formatDuration } from '../../base/units.ts';
-import { checkSpend, dollars } from '../budget.ts';
-import { type Rule, untilResumed } from './rule.ts';
+import { type Allowance, checkSpend, dollars, type Spend } from '../budget.ts';
+import { type AdmissionFacts, type Rule, untilResumed } from './rule.ts';
 
-const NEXT_PERIOD = {
-  daily: 'It starts afresh at midnight UTC, or an operator can raise clients[].daily.',
-  monthly: 'It starts afresh with the next UTC month, or an operator can raise clients[].monthly.',
-};
+const NEXT_PERIOD = { daily: 'at midnight UTC', monthly: 'with the next UTC month' };
 const WHEN_THEY_END = 'Try again when they end.';
 
 export const activeTime = {
@@ -58,14 +56,19 @@ export const sessionBudget = {
 export const clientBudget = {
   ...sessionBudget,
   phase: 'client',
-  check({ name, period, cap, spent, isEstimate }) {
-    const found = checkSpend(cap, spent, `client ${name}'s ${period}`, isEstimate);
-    return found && { ...found, evidence: { ...found.evidence, wayOut: NEXT_PERIOD[period] } };
+  check(facts) {
+    const { cap, spent, isEstimate, period } = facts;
+    const found = checkSpend(cap, spent, whoseBudget(facts), isEstimate);
+    if (!found) return undefined;
+    const raise = howToRaise(facts, 'capUsd' in found.evidence ? 'usd' : 'tokens');
+    const wayOut = `It starts afresh ${NEXT_PERIOD[period]}, or an operator can raise ${raise}.`;
+    return { ...found, evidence: { ...found.evidence, wayOut } };
   },
   effect: 'refuse',
-  // They may spend an upstream's key.
+  // Embeddings may spend an upstream's key too.
   coversEmbeddings: true,
   describe: () => [],
+  fixedWording: 'The budget for this day or month is spent. An operator can raise it.',
   wayOut: ({ evidence }) => String(evidence.wayOut),
 } as const satisfies Rule;
 
@@ -85,3 +88,18 @@ export const reservation = {
   describe: () => [],
   wayOut: () => WHEN_THEY_END,
 } as const satisfies Rule;
+
+/** The person's name is left out, since a refusal also goes to the log and to UNITARES. */
+function whoseBudget({ client, user, period }: Allowance): string {
+  if (user === undefined) return `client ${client}'s ${period}`;
+  return user === ''
+    ? `requests that name no person share one person's budget, and that ${period}`
+    : `this person's ${period}`;
+}
+
+function howToRaise({ client, user, period, isIssued }: AdmissionFacts['client'], unit: keyof Spend): string {
+  const isPersonal = user !== undefined;
+  return isIssued
+    ? `it with \`uhaa keys edit ${shellWord(client)} --${isPersonal ? 'user-' : ''}${period}-${unit} AMOUNT\``
+    : `${isPersonal ? 'per_user.' : ''}${period}.${unit} for this client in the configuration file`;
+}

@@ -1,5 +1,6 @@
 // What holds a session back from outside the policy: an operator, UNITARES, or a check that cannot be made.
 
+import { shellWord } from '../../base/text.ts';
 import type { Objection } from '../objection.ts';
 import { RUN_ENDS, type Rule, resumeCommand } from './rule.ts';
 
@@ -27,21 +28,25 @@ export const kill = {
 export const emergencyStop = {
   ...kill,
   phase: 'halt',
-  check: ({ halt }): Objection | undefined =>
-    halt && { reason: halt.reason, evidence: halt.client === null ? { all: true } : { client: halt.client } },
+  check({ halt }): Objection | undefined {
+    if (halt?.isRevocation) return { reason: halt.reason, evidence: { revoked: true }, fixedWording: halt.reason };
+    return halt && { reason: halt.reason, evidence: halt.client === null ? { all: true } : { client: halt.client } };
+  },
   effect: 'refuse',
   endsRun: true,
   coversEmbeddings: true,
   fixedWording: 'An operator has ordered an emergency stop. To go on, use "uhaa resume" with --all or --client.',
-  wayOut: ({ evidence: { client } }, session) =>
-    session.isRun
-      ? `An operator stopped all traffic. ${RUN_ENDS}`
-      : `An operator stopped ${client ? "this client's" : 'all'} traffic, and can lift that with \`${liftHalt(client ? String(client) : null)}\`.`,
+  wayOut({ evidence: { client, revoked } }, session) {
+    if (revoked) return 'Ask them for a new one.';
+    if (session.isRun) return `An operator stopped all traffic. ${RUN_ENDS}`;
+    const lift = liftHalt(client ? String(client) : null);
+    return `An operator stopped ${client ? "this client's" : 'all'} traffic, and can lift that with \`${lift}\`.`;
+  },
 } as const satisfies Rule;
 
 export function liftHalt(client: string | null): string {
   if (client === null) return 'uhaa resume --all';
-  return `uhaa resume --client ${/^\w[\w.@-]*$/.test(client) ? client : `'${client.replaceAll("'", "'\\''")}'`}`;
+  return `uhaa resume --client ${shellWord(client)}`;
 }
 
 export const outage = {

@@ -1,10 +1,10 @@
 import type { Action } from '../../guard/actions/types.ts';
 import type { Examination } from '../../guard/index.ts';
 import type { GuardVerdict } from '../../guard/types.ts';
-import type { Period, Spend } from '../budget.ts';
+import type { Allowance, Spend } from '../budget.ts';
 import type { Step } from '../loop.ts';
 import type { Objection } from '../objection.ts';
-import type { Budget, Policy } from '../policy.ts';
+import type { Policy } from '../policy.ts';
 
 /** An emergency stop. It holds for sessions not yet begun too. */
 export interface Halt {
@@ -12,6 +12,8 @@ export interface Halt {
   readonly client: string | null;
   readonly reason: string;
   readonly at: number;
+  /** The client's key was revoked while this request was in flight. */
+  readonly isRevocation?: true;
 }
 
 /** What the governor has found out by each phase of admitting a request. */
@@ -31,13 +33,12 @@ export interface AdmissionFacts {
     /** The session, then its parent, and so on up. */
     readonly lineage: readonly { readonly id: string; readonly spent: Spend; readonly isEstimate?: boolean }[];
   };
-  /** Once for each period that has a cap. */
-  readonly client: {
-    readonly name: string;
-    readonly period: Period;
-    readonly cap: Budget;
+  /** Once for each cap of the client or of the person. */
+  readonly client: Allowance & {
     readonly spent: Spend;
     readonly isEstimate: boolean;
+    /** Its key came from `uhaa keys add`, so its caps are not in the configuration file. */
+    readonly isIssued: boolean;
   };
   /** `others` are the further models that the request names, such as fallbacks. */
   readonly model: { readonly model: string; others(): readonly string[] };

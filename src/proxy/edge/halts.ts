@@ -1,10 +1,11 @@
 import { refused } from '../../base/failure.ts';
+import { isRevoked } from '../../governor/clients.ts';
 import type { Services } from '../../governor/services.ts';
 import { fixedWording } from '../../policy/refusal.ts';
 import { emergencyStop } from '../../policy/rules/outside.ts';
 import type { Incoming } from '../exchange.ts';
 
-/** Holds to an emergency stop what has no session, such as audio, a model's download or a WebSocket. */
+/** Applies emergency stops and revocations to traffic that has no session, such as audio, a download or a WebSocket. */
 export class HaltGate {
   readonly #services: Services;
   readonly #open = new Set<Incoming>();
@@ -13,7 +14,9 @@ export class HaltGate {
     this.#services = services;
     const { controls } = services.ledger;
     controls.onChange(() => {
-      for (const { client, reply } of this.#open) if (controls.haltOn(client.name)) reply.raw.destroy();
+      for (const { client, reply } of this.#open) {
+        if (controls.haltOn(client.name) || isRevoked(controls, client)) reply.raw.destroy();
+      }
     });
   }
 

@@ -16,7 +16,7 @@ export const embedding: RequestKind<SentRequest> = {
 
   read({ target }, body) {
     const request = readModelRequest(target, body.decoded ?? Buffer.alloc(0));
-    const { model, messageCount, routingModel, inputEstimate, flaw } = request;
+    const { model, messageCount, routingModel, inputEstimate, flaw, endUser } = request;
     const otherModels = (): readonly string[] => request.otherModels();
     return {
       ...bareRequest(model, messageCount),
@@ -24,6 +24,7 @@ export const embedding: RequestKind<SentRequest> = {
       routingModel,
       inputEstimate,
       flaw,
+      endUser,
       otherModels,
       maskingEdits: (masks) => request.maskingEdits(masks),
       edited: (edits) => request.edited(edits),

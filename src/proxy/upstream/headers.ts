@@ -4,6 +4,7 @@ import { isPrivate } from '../../base/addresses.ts';
 import { isGeminiRoute } from '../../dialects/gemini/index.ts';
 import type { Bill } from '../../policy/facts.ts';
 import { CREDENTIAL_HEADERS, withoutKeys } from '../edge/access.ts';
+import { withoutUserHeaders } from '../edge/user.ts';
 import type { Incoming } from '../exchange.ts';
 import { onlyNeededHeaders, onlyNeededParameters } from './untrusted.ts';
 import type { Upstream } from './upstream.ts';
@@ -44,7 +45,9 @@ export function addressTo(
 ): { origin: string; path: string; headers: Headers } {
   const { key, trusted = listener.upstreams.length === 1 } = upstream.settings;
   const isTrusted = trusted && !isDiverted;
-  const headers = isTrusted ? raw.headers : onlyNeededHeaders(raw.headers);
+  const allowed = isTrusted ? raw.headers : onlyNeededHeaders(raw.headers);
+  // Being the only upstream is not enough to be told who the person is.
+  const headers = upstream.settings.trusted ? allowed : withoutUserHeaders(allowed);
   const offered = isTrusted ? target.query : onlyNeededParameters(target.query);
   const query = key === undefined ? offered : withoutKeys(offered, () => true);
   const isGoogles = target.dialect ? target.dialect.name === 'gemini' : isGeminiRoute(target.route);

@@ -1,6 +1,6 @@
 import { parseObject } from '../../base/json.ts';
-import type { Period } from '../../policy/budget.ts';
-import type { Budget, PresetName } from '../../policy/policy.ts';
+import type { Caps } from '../../config/settings.ts';
+import type { PresetName } from '../../policy/policy.ts';
 
 /** A setting that an operator's order changes, such as one issued key or one emergency stop. */
 export interface Control {
@@ -24,11 +24,13 @@ export const CONTROL = {
   kill: (session: string) => `kill:${session}`,
 };
 
-export interface IssuedKey extends Readonly<Record<Period, Pick<Budget, 'usd' | 'tokens'>>> {
+export interface IssuedKey extends Caps {
   readonly name: string;
   /** SHA-256. The key is random and long, so there is nothing to guess. */
   readonly hash: string;
   readonly policy: PresetName | null;
+  /** Missing from a key that was issued before there were caps for each person. */
+  readonly perUser?: Caps;
   readonly createdAt: number;
 }
 

@@ -67,6 +67,11 @@ export class Controls {
     return { name, value, revision: Math.max(Date.now(), (this.#inForce.get(name)?.revision ?? 0) + 1) };
   }
 
+  /** A change that comes directly after the revision in force, so that an order given since then still replaces it. */
+  amend(name: string, value: string): Control {
+    return { name, value, revision: (this.#inForce.get(name)?.revision ?? 0) + 1 };
+  }
+
   /** Puts an order in the outbox. Returns false if it could not be written, so that only this process obeys it. */
   post(order: Control): boolean {
     const isSaved = this.#home?.outbox.add(order) ?? false;

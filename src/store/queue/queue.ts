@@ -129,6 +129,7 @@ function merged(earlier: SessionUpdate, later: SessionUpdate): SessionUpdate {
   return {
     id: later.id,
     client: earlier.client,
+    user: later.user ?? earlier.user,
     name: later.name ?? earlier.name,
     agent: later.agent ?? earlier.agent,
     parent: later.parent ?? earlier.parent,

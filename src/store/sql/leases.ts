@@ -12,6 +12,8 @@ const SPARE_PARTS = 8;
 const CLAIMS = new RowSet<Claim>({
   scope: text(({ scope }) => scope),
   subject: text(({ key }) => key),
+  spender: text(({ spender, key }) => spender?.client ?? key),
+  person: text(({ spender }) => spender?.user ?? null),
   since: whole(({ scope }) => (scope === 'session' ? null : startOfPeriod(scope satisfies Period, Date.now()))),
   // A cap is compared, never added up, so it is not cut to size as an amount is.
   cap_tokens: { type: 'DOUBLE PRECISION', of: ({ cap }) => cap.tokens ?? null },
@@ -63,7 +65,8 @@ export async function lease(db: Database, writer: string, claims: readonly Claim
 function standing(dialect: SqlDialect, writer: string, claims: readonly Claim[]): Sql {
   const spent = (ofSession: string, ofDay: string): Sql => sql`coalesce(CASE WHEN scope = 'session'
     THEN (SELECT ${raw(ofSession)} FROM uhaa_sessions WHERE id = subject)
-    ELSE (SELECT sum(${raw(ofDay)}) FROM uhaa_usage WHERE client = subject AND day >= since) END, 0)`;
+    WHEN person IS NULL THEN (SELECT sum(${raw(ofDay)}) FROM uhaa_usage WHERE client = spender AND day >= since)
+    ELSE (SELECT sum(${raw(ofDay)}) FROM uhaa_usage WHERE user_id = person AND client = spender AND day >= since) END, 0)`;
   const others = (unit: string): Sql => sql`(SELECT coalesce(sum(${raw(unit)}), 0) FROM uhaa_reservations AS other
     WHERE other.scope = incoming.scope AND other.subject = incoming.subject
       AND other.expires_at > ${dialect.now} AND other.writer <> ${writer})`;

@@ -9,9 +9,11 @@ export interface Retention {
   readonly rows: number;
   /** The most stopped sessions that outlive the rest. */
   readonly stops: number;
+  /** The most people whose names are kept. Those seen longest ago go first. */
+  readonly users: number;
 }
 
-export const DEFAULT_BOUNDS = { rows: 2_000_000, stops: 100_000 };
+export const DEFAULT_BOUNDS = { rows: 2_000_000, stops: 100_000, users: 100_000 };
 /** Pruning a stopped session lets it run again, so a short retention does not apply to it. */
 const STOP_KEPT_MS = 30 * DAY_MS;
 const STEP_ROWS = 500;
@@ -19,17 +21,19 @@ const STEP_ROWS = 500;
 /** Deletes a few hundred old rows from each table, in a short transaction each. True if there may be more. */
 export async function pruneStep(db: Database, retention: Retention, now: number): Promise<boolean> {
   const expired = Math.round(now - retention.ms);
-  const [edges] = await db.read<{ requests: number | null; decisions: number | null; stops: number | null }>(sql`SELECT
+  const [edges] = await db.read<Record<'requests' | 'decisions' | 'stops' | 'users', number | null>>(sql`SELECT
     (SELECT max(seq) FROM uhaa_requests) - ${retention.rows} AS requests,
     (SELECT max(seq) FROM uhaa_decisions) - ${retention.rows} AS decisions,
     (SELECT last_seen_at FROM uhaa_sessions WHERE attention = 2
-      ORDER BY last_seen_at DESC LIMIT 1 OFFSET ${retention.stops}) AS stops`);
+      ORDER BY last_seen_at DESC LIMIT 1 OFFSET ${retention.stops}) AS stops,
+    (SELECT seen_at FROM uhaa_users ORDER BY seen_at DESC LIMIT 1 OFFSET ${retention.users}) AS users`);
   const surplus = { requests: edges?.requests ?? 0, decisions: edges?.decisions ?? 0 };
   // Past `retention.rows` requests, the sessions last seen before the oldest request that is kept go as well.
   const [oldest] = await db.read<{ at: number }>(sql`SELECT at FROM uhaa_requests
     WHERE seq > ${surplus.requests} AND ${surplus.requests > 0 ? sql`true` : sql`false`} ORDER BY seq LIMIT 1`);
   const sessionsExpired = Math.max(expired, Math.min(oldest?.at ?? 0, now));
   const stopsExpired = Math.min(expired, now - STOP_KEPT_MS);
+  const usageExpired = Math.min(expired, now - USAGE_KEPT_MS) - DAY_MS;
   // A session that an operator killed by name stays for good. Its sub-agents' stops name it in their evidence.
   const isPrunableStop = sql`attention = 2 AND (stop_code <> 'manual_kill' OR stop_evidence IS NOT NULL)`;
   const explainsStop = sql`effect = 'stopped' AND EXISTS (SELECT 1 FROM uhaa_sessions
@@ -49,7 +53,8 @@ export async function pruneStep(db: Database, retention: Retention, now: number)
     ['uhaa_findings', 'seq', sql`at < ${stopsExpired}`],
     ['uhaa_sign_outs', 'claim', sql`expires_at < ${now}`],
     ['uhaa_traffic', 'minute', sql`minute < ${expired - MINUTE_MS}`],
-    ['uhaa_usage', 'day', sql`day < ${Math.min(expired, now - USAGE_KEPT_MS) - DAY_MS}`],
+    ['uhaa_usage', 'day', sql`day < ${usageExpired}`],
+    ['uhaa_users', 'id', sql`seen_at <= ${Math.max(usageExpired, edges?.users ?? 0)}`],
     ['uhaa_reservations', 'expires_at', sql`expires_at < ${db.dialect.now} - ${10 * MINUTE_MS}`],
     ['uhaa_writers', 'id', sql`seen_at < ${now - 30 * DAY_MS}`],
   ];

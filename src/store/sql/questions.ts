@@ -52,6 +52,12 @@ export async function pendingQuestions(db: Queryable): Promise<Question[]> {
   return rows.map(({ lines, ...question }) => ({ ...question, flaggedLines: JSON.parse(lines ?? '[]') }));
 }
 
+/** The ids of the sessions that have a question open. */
+export async function waitingSessions(db: Queryable): Promise<Set<string>> {
+  const rows = await db.read<{ session: string }>(sql`SELECT session FROM uhaa_questions WHERE ${isOpen(db.dialect)}`);
+  return new Set(rows.map(({ session }) => session));
+}
+
 export function questionsById(db: Queryable, ids: readonly string[]): Promise<QuestionState[]> {
   return statesWhere(db, sql`id IN ${anyOf(db.dialect, ids)}`);
 }

@@ -15,7 +15,7 @@ export interface FleetFilter {
   /** Last seen at or after this. */
   readonly since?: number | undefined;
   readonly client?: string | undefined;
-  /** The start of an id, part of a name, folder, agent, client, model or stop code, or words of a state. Case-blind. */
+  /** The start of an id, part of a name, folder, agent, client, person, model or stop code, or words of a state. Case-blind. */
   readonly search?: string | undefined;
   /**
    * `troubled`: it would have been stopped, has a flagged call, or has only failed. `flagged`: that, or `stopped`.
@@ -143,7 +143,7 @@ function matching({ search, kinds, since, client }: FleetFilter): Sql {
   if (!search) return ofKind;
   const pattern = `%${storable(search).replace(/[!%_]/g, '!$&')}%`;
   const labels = sql`coalesce(name, '') || ' ' || coalesce(agent, '') || ' ' || client || ' ' || model || ' ' ||
-    coalesce(folder, '') || ' ' || coalesce(stop_code, '') || ' ' || would_stop`;
+    coalesce(user_name, '') || ' ' || coalesce(folder, '') || ' ' || coalesce(stop_code, '') || ' ' || would_stop`;
   const matches = [idStartsWith(search), sql`lower(${labels}) LIKE lower(${pattern}) ESCAPE '!'`, inStates(search)];
   return sql`(${ofKind}) AND (${joined(matches, ' OR ')})`;
 }
@@ -169,6 +169,7 @@ function inStates(search: string): Sql {
         (code) => sql`(${Number(wouldStop.includes(code))} = 1 AND attention = 1 AND would_stop LIKE ${`%${code}%`})`,
       ),
       ...[...new Set(Object.values(FATES))].map((fate) => when(`calls ${fate} call ${fate}`, raw(`${fate} > 0`))),
+      when('calls withheld call withheld', sql`replaced > 0`),
       when('blocked by UNITARES', sql`block IS NOT NULL`),
       when('every request failed', sql`failed > 0 AND failed = requests`),
       when('active', sql`attention = 0 AND last_seen_at > ${recently}`),

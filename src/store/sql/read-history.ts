@@ -31,6 +31,8 @@ type RequestRow = Pick<
   'seq' | 'at' | 'session' | 'client' | 'dialect' | 'upstream' | 'model' | 'usd' | 'status' | 'outcome' | 'refusal'
 > & {
   ancestors: string | null;
+  user_id: string | null;
+  user_name: string;
   route: string | null;
   served_model: string | null;
   message_count: number;
@@ -64,8 +66,11 @@ const SCAN_ROWS = 2000;
 const REFUSALS_SEARCHED = 100_000;
 
 export async function requestPage(db: Queryable, page: Page): Promise<StoredRequest[]> {
-  const owned = (id: string): Sql => sql`session_seq = (SELECT seq FROM uhaa_sessions WHERE id = ${id})`;
-  return (await paged<RequestRow>(db, sql`uhaa_requests`, owned, page)).map(requestOf);
+  return (await paged<RequestRow>(db, sql`uhaa_requests`, ofSession, page)).map(requestOf);
+}
+
+function ofSession(id: string): Sql {
+  return sql`session_seq = (SELECT seq FROM uhaa_sessions WHERE id = ${id})`;
 }
 
 export async function decisionPage(db: Queryable, page: Page): Promise<StoredDecision[]> {
@@ -93,6 +98,25 @@ export async function flaggedCalls(
   return rows.map(decisionOf);
 }
 
+/** The calls of a session's newest requests, with one list for each request. */
+export async function latestCalls(db: Queryable, session: string, limit: number): Promise<RequestRecord['calls'][]> {
+  const rows = await db.read<Pick<RequestRow, 'calls'>>(sql`SELECT calls FROM uhaa_requests
+    WHERE ${ofSession(session)} ORDER BY seq DESC LIMIT ${limit}`);
+  return rows.map(({ calls }) => JSON.parse(calls ?? '[]'));
+}
+
+/** A session's newest receipts other than the router's, newest first. */
+export async function notableDecisions(db: Queryable, session: string, limit: number): Promise<StoredDecision[]> {
+  const rows = await db.read<DecisionRow>(sql`SELECT * FROM uhaa_decisions
+    WHERE session = ${session} AND effect <> 'routed' ORDER BY seq DESC LIMIT ${limit}`);
+  return rows.map(decisionOf);
+}
+
+/** When the latest request began, to the minute. */
+export async function latestTrafficAt(db: Queryable): Promise<number | null> {
+  return (await db.read<{ at: number | null }>(sql`SELECT max(minute) AS at FROM uhaa_traffic`))[0]?.at ?? null;
+}
+
 /** The latest refusal of each session since a time, newest first. */
 export async function latestRefusals(db: Queryable, since: number, limit: number): Promise<StoredDecision[]> {
   const rows = await db.read<DecisionRow>(sql`SELECT * FROM uhaa_decisions WHERE seq IN (
@@ -107,7 +131,7 @@ export async function latestRefusals(db: Queryable, since: number, limit: number
 export async function totalsAfter(db: Queryable, session: string, at: number): Promise<SessionRecord['totals']> {
   const [totals] = await db.read<SessionRecord['totals']>(sql`SELECT ${SUMS} FROM (
     SELECT 1 AS requests, input_tokens, output_tokens, usd, estimated, CASE WHEN usd IS NULL THEN 1 ELSE 0 END AS unpriced
-    FROM uhaa_requests WHERE session_seq = (SELECT seq FROM uhaa_sessions WHERE id = ${session}) AND at > ${at}) AS later`);
+    FROM uhaa_requests WHERE ${ofSession(session)} AND at > ${at}) AS later`);
   return totals as SessionRecord['totals'];
 }
 
@@ -165,6 +189,7 @@ function requestOf(row: RequestRow): StoredRequest {
     session,
     ancestors: JSON.parse(row.ancestors ?? '[]'),
     client,
+    ...(row.user_id !== null && { user: { id: row.user_id, name: row.user_name } }),
     dialect,
     route: row.route,
     upstream,

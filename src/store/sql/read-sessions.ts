@@ -6,6 +6,7 @@ import { type Queryable, type Sql, sql } from './sql.ts';
 interface SessionRow extends Record<Fate, number> {
   id: string;
   client: string;
+  user_name: string | null;
   name: string | null;
   agent: string | null;
   parent: string | null;
@@ -126,6 +127,7 @@ function sessionOf(row: SessionRow, grants: readonly Grant[]): SessionRecord {
     name,
     agent,
     parent,
+    ...(row.user_name !== null && { user: row.user_name }),
     ...(row.folder !== null && { folder: row.folder }),
     model,
     startedAt: row.started_at,

@@ -3,6 +3,7 @@ import { amount, flag, json, RowSet, real, type SqlColumn, storable, text, whole
 import { raw, type Sql, type SqlDialect, sql } from './sql.ts';
 import { addTo, emptyTotals, MINUTE_MS, startOf, type WrittenTotals } from './totals.ts';
 import { usageOfRequests, usageWrite } from './usage.ts';
+import { userWrites } from './users.ts';
 
 const MAX_LOOP_STATE_LENGTH = 1 << 20;
 const MAX_LISTED = 256;
@@ -25,6 +26,7 @@ const SESSION_TOTALS = { ...TOTALS, failed: whole(([, totals]: Keyed<unknown>) =
 const SESSIONS = new RowSet<Keyed<SessionUpdate>>({
   id: text(([session]) => session.id),
   client: text(([session]) => session.client),
+  user_name: text(([session]) => session.user ?? null),
   name: text(([session]) => session.name),
   agent: text(([session]) => session.agent),
   parent: text(([session]) => session.parent),
@@ -53,6 +55,8 @@ const REQUESTS = new RowSet<RequestRecord>({
   session: text((request) => request.session),
   ancestors: json((request) => request.ancestors),
   client: text((request) => request.client),
+  user_id: text((request) => request.user?.id ?? null),
+  user_name: text((request) => request.user?.name ?? null),
   dialect: text((request) => request.dialect),
   route: text((request) => request.route),
   upstream: text((request) => request.upstream),
@@ -74,7 +78,7 @@ const REQUESTS = new RowSet<RequestRecord>({
   calls: json(({ calls }) =>
     calls
       .slice(0, MAX_LISTED)
-      .map(({ name, digest, kind, argument }) => ({ name: storable(name), digest, kind, argument })),
+      .map(({ name, digest, kind, arguments: texts }) => ({ name: storable(name), digest, kind, arguments: texts })),
   ),
   steps: json(({ steps }) =>
     steps.slice(-MAX_LISTED).map(({ digest, tools, waited, run, gist, familiar, call, error, form }) => {
@@ -110,6 +114,7 @@ export function trafficWrites(
   if (bySession.size > 0) writes.push(chargeSessions(dialect, [...bySession]));
   if (byAncestor.size > 0) writes.push(chargeAncestors(dialect, [...byAncestor], requests));
   if (requests.length === 0) return writes;
+  writes.push(...userWrites(dialect, requests));
   // SQLite needs a WHERE to tell an upsert's ON from a join's.
   return [
     ...writes,
@@ -128,6 +133,7 @@ function upsertSessions(dialect: SqlDialect, sessions: readonly Keyed<SessionUpd
     SELECT *, input_tokens + output_tokens, usd FROM ${SESSIONS.from(dialect, sessions)} WHERE true
     ON CONFLICT (id) DO UPDATE SET
       name = coalesce(excluded.name, kept.name),
+      user_name = coalesce(excluded.user_name, kept.user_name),
       agent = coalesce(excluded.agent, kept.agent),
       parent = coalesce(excluded.parent, kept.parent),
       folder = coalesce(excluded.folder, kept.folder),
