@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
+import { decision, newHome, request, session, storeAt, write } from '../store/fixtures.ts';
 import { sampleHome } from '../store/sample.ts';
 import { Agent, call, startGoverned } from '../support/agent.ts';
 import { startTestProxy } from '../support/proxy.ts';
@@ -37,14 +38,17 @@ test('the overview shows the mode, the verdict, what passed ungoverned, and what
   const figures = () => page.locator('.facts .figure').allTextContents();
   await expect.poll(figures).toEqual(['Enforcing', 'Proceed', 'Reachable', '0']);
   await page.getByText(unitares.identities[0].uuid).waitFor();
-  await page.getByRole('region', { name: 'Latest refusals' }).getByText('model_not_allowed').waitFor();
+  await page
+    .getByRole('region', { name: 'Latest refusals' })
+    .getByText(/^Model not allowed/)
+    .waitFor();
 
   await unitares.stop();
   await new Agent(proxy.url).say('hi');
   await expect.poll(figures).toEqual(['Enforcing', 'Unavailable', 'Reachable', '1']);
 });
 
-test('coverage shows what each agent used, and the line that would have a tool judged', async () => {
+test('coverage shows what each agent used, and what to do about each gap', async () => {
   const calls = [call('bash', { command: 'ls' }), call('frobnicate', { payload: 'make' })];
   const { proxy } = await startGoverned({}, () => ({ calls }));
   await new Agent(proxy.url, { headers: { 'user-agent': 'robot/1' } }).say('hi', 1);
@@ -55,8 +59,18 @@ test('coverage shows what each agent used, and the line that would have a tool j
   await expect
     .poll(() => page.locator('.coverage td:not(.number)').allTextContents())
     .toEqual([
-      ...['Route POST /api/v1/chat', 'not read, 1 ungoverned', 'Route chat', 'judged'],
-      ...['Tool frobnicate', 'not judgedfrobnicate: {kind: shell, argument: payload}', 'Tool bash', 'judged as shell'],
+      ...[
+        'Route POST /api/v1/chat',
+        expect.stringMatching(/^not read, 1 ungovernedTo have a route read/),
+        'Route chat',
+        'judged',
+      ],
+      ...[
+        'Tool frobnicate',
+        'not judged; its arguments: payloadfrobnicate: {kind: KIND, argument: ARGUMENT}',
+        'Tool bash',
+        'judged as shell',
+      ],
     ]);
   expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(PHONE.viewport.width);
 });
@@ -89,6 +103,28 @@ test('a loop is drawn as one, above its certificate and its rounds', async () =>
   const saving = page.waitForEvent('download');
   await page.getByRole('region', { name: 'Death certificate' }).getByRole('button', { name: 'Download' }).click();
   expect(JSON.parse(readFileSync(await (await saving).path(), 'utf8')).cause.code).toBe('loop');
+});
+
+test("a long session's summary leads to a block on an earlier page", async () => {
+  const home = newHome();
+  const [id, start] = ['k3f9a2c71b0e', Date.now() - 3_600_000];
+  const requests = Array.from({ length: 450 }, (_, n) =>
+    request(id, { at: start + n * 1000, calls: [{ name: 'bash', digest: `RkVH${n % 449}`, kind: 'shell' }] }),
+  );
+  const blocked = { rule: 'guard_block', effect: 'refused', evidence: { guard: 'fs-home', tool: 'bash' } } as const;
+  const decisions = [decision(id, { ...blocked, at: start + 30_500 })];
+  await write(await storeAt({ home }), { sessions: [session(id)], requests, decisions });
+  const { proxy } = await startGoverned({}, undefined, { home });
+  const { page, go } = await openConsole(proxy);
+  await go(`/sessions/${id}`);
+  const summary = page.getByRole('region', { name: 'Summary' });
+  await summary.getByText('bash 450 times').waitFor();
+  await page.getByText('show 200 of its 450 requests').waitFor();
+  expect(await page.locator('.timeline').textContent()).not.toMatch(/RkVH|fs-home/);
+
+  await summary.getByRole('link', { name: /Refused.*fs-home/ }).click();
+  const { y } = await page.locator('.decision:focus').boundingBox();
+  expect(y > 0 && y < 800).toBe(true);
 });
 
 test('kill, resume, grant and revoke reach a running agent', async () => {

@@ -7,6 +7,7 @@ import { sumOf } from '../figures.ts';
 import { formatDay, formatMinute, formatUtcDay, type Tone } from './words.ts';
 
 const HEIGHT = 132;
+const LABEL_WIDTH = 64;
 const DAY_SECONDS = 86_400;
 const COUNT_STEPS = Array.from({ length: 13 }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power)).flat();
 
@@ -36,7 +37,7 @@ export function Chart({ measure, buckets, bucketMs }: ChartProps): VNode {
   useLayoutEffect(() => {
     const element = frame.current;
     if (!element) return undefined;
-    const chart = new uPlot(optionsFor(measure, element.clientWidth, setPointedAt), [[], [], []], element);
+    const chart = new uPlot(optionsFor(measure, bucketMs, element.clientWidth, setPointedAt), [[], [], []], element);
     const resizes = new ResizeObserver(() => chart.setSize({ width: element.clientWidth, height: HEIGHT }));
     const scheme = matchMedia('(prefers-color-scheme: dark)');
     plot.current = chart;
@@ -47,7 +48,7 @@ export function Chart({ measure, buckets, bucketMs }: ChartProps): VNode {
       resizes.disconnect();
       chart.destroy();
     };
-  }, [measure]);
+  }, [measure, bucketMs]);
 
   useLayoutEffect(() => {
     const middles = buckets.map(({ at }) => (at + bucketMs / 2) / 1000);
@@ -76,10 +77,33 @@ function spanOf(at: number, ms: number): string {
     : `${formatDay(at)}, ${formatMinute(at)}–${formatMinute(at + ms)}`;
 }
 
-function optionsFor(measure: Measure, width: number, onPoint: (index: number) => void): uPlot.Options {
+/** A day's bar has its UTC date under it, in every time zone. Shorter bars have the local time between them. */
+function timeLabels(bucketMs: number): Pick<uPlot.Axis, 'splits' | 'values'> {
+  if (bucketMs !== DAY_SECONDS * 1000) {
+    return {
+      values: (_, ticks, __, ___, step) =>
+        ticks.map((at) => (step < DAY_SECONDS ? formatMinute : formatDay)(at * 1000)),
+    };
+  }
+  return {
+    splits: ({ data: [middles], width }) => {
+      const every = Math.ceil((middles.length * LABEL_WIDTH) / width);
+      return Array.from(middles).filter((_, index) => index % every === 0);
+    },
+    values: (_, ticks) => ticks.map((at) => formatUtcDay(at * 1000)),
+  };
+}
+
+function optionsFor(
+  measure: Measure,
+  bucketMs: number,
+  width: number,
+  onPoint: (index: number) => void,
+): uPlot.Options {
   const style = getComputedStyle(document.body);
   const colour = (name: string) => (): string => style.getPropertyValue(`--${name}`);
   const axis = { font: `11px ${style.fontFamily}`, stroke: colour('quiet'), ticks: { show: false } };
+  const margin = (bucketMs / 1000) * 0.65;
   const bars = (name: string): uPlot.Series => ({
     paths: uPlot.paths.bars?.({ size: [0.72] }),
     fill: colour(name),
@@ -94,12 +118,7 @@ function optionsFor(measure: Measure, width: number, onPoint: (index: number) =>
     cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
     hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx ?? -1)] },
     scales: {
-      x: {
-        range: ({ data }, first, last) => {
-          const half = (last - first) / Math.max(1, 2 * ((data[0]?.length ?? 0) - 1));
-          return [first - half * 1.3, last + half * 1.3];
-        },
-      },
+      x: { range: ({ data: [middles] }) => [(middles[0] ?? 0) - margin, (middles[middles.length - 1] ?? 0) + margin] },
       y: { range: (_, __, most) => [0, most > 0 ? most * 1.1 : 1] },
     },
     series: [{}, bars('bar'), bars(measure.part?.tone ?? 'bar')],
@@ -108,10 +127,9 @@ function optionsFor(measure: Measure, width: number, onPoint: (index: number) =>
         ...axis,
         size: 24,
         gap: 8,
-        space: 64,
+        space: LABEL_WIDTH,
         grid: { show: false },
-        values: (_, ticks, __, ___, step) =>
-          ticks.map((at) => (step < DAY_SECONDS ? formatMinute : formatDay)(at * 1000)),
+        ...timeLabels(bucketMs),
       },
       {
         ...axis,

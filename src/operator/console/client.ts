@@ -27,11 +27,15 @@ export async function signIn(secret: string): Promise<void> {
   signIns.dispatchEvent(new Event('change'));
 }
 
-/** Ends the pass at the proxy too. This tab forgets it either way. */
-export function signOut(): void {
-  void call('POST', 'sign-out')
-    .catch(() => {})
-    .finally(forgetPass);
+/** Rejects unless the proxy has ended the pass. The tab then keeps it, so that the person can try again. */
+export async function signOut(): Promise<void> {
+  await call('POST', 'sign-out');
+  forgetPass();
+}
+
+/** The address that a model's clients are given. */
+export function baseUrl(): string {
+  return new URL('..', location.href).href.replace(/\/$/, '');
 }
 
 function forgetPass(): void {

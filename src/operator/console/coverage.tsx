@@ -1,10 +1,19 @@
 import type { VNode } from 'preact';
 import type { AgentCoverage, CoverageReport } from '../coverage.ts';
-import { formatCount, formatRouteCoverage, formatToolCoverage } from '../figures.ts';
+import {
+  formatCount,
+  formatRouteCoverage,
+  formatToolCoverage,
+  TOOL_GAP_ADVICE,
+  UNREAD_ROUTE_ADVICE,
+} from '../figures.ts';
 import { NoSessions } from './fleet.tsx';
-import { Dot, Name, Problem } from './parts.tsx';
+import { Dot, Name, Problem, Sentence } from './parts.tsx';
 import { usePoll } from './poll.ts';
 import { formatNumber } from './words.ts';
+
+/** A mapped tool is not green, because only the person who mapped it knows whether that argument is the right one. */
+const TONES = { judged: 'good', mapped: 'info', harmless: 'quiet', gap: 'warn' } as const;
 
 export function Coverage(): VNode {
   const { report, error } = usePoll<CoverageReport>('coverage');
@@ -18,9 +27,10 @@ export function Coverage(): VNode {
         {report?.requests === 0 && <NoSessions />}
         {report && report.requests > 0 && (
           <p class="quiet">
-            From {report.truncated ? 'the newest' : "the last week's"} {formatCount(report.requests, 'request')}. If a
-            tool that is not judged runs commands or touches files, add its line to <code>policy.tool_map</code>, with
-            the right kind.
+            From {report.truncated ? 'the newest' : "the last week's"} {formatCount(report.requests, 'request')}.{' '}
+            {report.agents.some(({ tools }) => tools.some(({ toolMap }) => toolMap)) && (
+              <Sentence text={TOOL_GAP_ADVICE} />
+            )}
           </p>
         )}
       </section>
@@ -57,6 +67,11 @@ function Agent({ coverage: { agent, routes, tools } }: { readonly coverage: Agen
                 <td class="number">{formatNumber(route.requests)}</td>
                 <td>
                   <Dot tone={route.judged ? 'good' : 'warn'}>{formatRouteCoverage(route)}</Dot>
+                  {!route.judged && (
+                    <p class="quiet">
+                      <Sentence text={UNREAD_ROUTE_ADVICE} />
+                    </p>
+                  )}
                 </td>
               </tr>
             ))}
@@ -67,7 +82,7 @@ function Agent({ coverage: { agent, routes, tools } }: { readonly coverage: Agen
                 </td>
                 <td class="number">{formatNumber(tool.calls)}</td>
                 <td>
-                  <Dot tone={tool.toolMap ? 'warn' : 'good'}>{formatToolCoverage(tool)}</Dot>
+                  <Dot tone={TONES[tool.state]}>{formatToolCoverage(tool)}</Dot>
                   {tool.toolMap && (
                     <p>
                       <code>

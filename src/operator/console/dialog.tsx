@@ -41,6 +41,7 @@ export function OrderDialog({ title, action, isDestructive, send, onClose, child
   const close = (): void => dialog.current?.close();
   const submit = (form: HTMLFormElement): void => {
     setSending(true);
+    setError(undefined);
     send(new FormData(form))
       .then(close, (cause: unknown) => setError(asApiError(cause)))
       .finally(() => setSending(false));

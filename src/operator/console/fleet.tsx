@@ -2,6 +2,7 @@ import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { FleetReport, FleetRow, Show } from '../reports.ts';
 import { agentBeside, titleOf } from '../standing.ts';
+import { baseUrl } from './client.ts';
 import { allowancesOf, BudgetBar, costOf, Empty, Name, Problem, StateBadges, Tabs, tokensOf } from './parts.tsx';
 import { usePoll } from './poll.ts';
 import { hrefOf, replaceRoute, sessionHref, useScrollMemory } from './route.ts';
@@ -43,7 +44,7 @@ export function Fleet({ query }: { readonly query: URLSearchParams }): VNode {
       {report?.sessions.length === 0 &&
         (search || offset > 0 || show === 'unflagged' ? (
           <Empty title="No session matches">
-            Search looks at the start of an id, and at names, folders, agents, clients, models and states.
+            Search looks at the start of an id, and at names, folders, agents, clients, people, models and states.
           </Empty>
         ) : show === 'flagged' ? (
           <Empty title="Nothing is in trouble">
@@ -126,7 +127,7 @@ function Search(props: {
 }
 
 export function NoSessions(): VNode {
-  const base = new URL('..', location.href).href.replace(/\/$/, '');
+  const base = baseUrl();
   return (
     <Empty title="No agent has called yet">
       Give an OpenAI client the base URL <code>{base}/v1</code>, or an Anthropic or Ollama client <code>{base}</code>.

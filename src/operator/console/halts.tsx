@@ -1,9 +1,11 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
+import { useRef } from 'preact/hooks';
 import type { Halt } from '../../policy/rules/rule.ts';
-import { type ApiError, asApiError, call } from './client.ts';
+import { call } from './client.ts';
 import { OrderDialog, useDialog } from './dialog.tsx';
-import { Name, Problem } from './parts.tsx';
+import { Name, PressResult } from './parts.tsx';
+import { usePresses } from './presses.ts';
+import { SteadyButton, useKeptInPlace } from './steady.tsx';
 import { formatMoment } from './words.ts';
 
 interface Props {
@@ -48,32 +50,32 @@ export function HaltDialog({ client, onClose }: Pick<Halt, 'client'> & { readonl
 }
 
 /** Above every page, for as long as they hold. */
-export function Halts({ halts, onDone }: Props): VNode {
-  const [error, setError] = useState<ApiError>();
-  const resume = ({ client }: Halt): Promise<void> =>
-    call('POST', 'resume', { client }).then(onDone, (cause: unknown) => setError(asApiError(cause)));
+export function Halts({ halts, onDone }: Props): VNode | null {
+  const area = useRef<HTMLDivElement>(null);
+  const presses = usePresses(onDone);
+  const rows = useKeptInPlace(new Map(halts.map((halt) => [`${halt.at} ${halt.client}`, halt])), area, presses.isOpen);
+  if (rows.length === 0) return null;
   return (
-    <>
-      {halts.map((halt) => (
-        <p key={halt.client} class="notice bad halt urgent" role="alert">
-          <span>
-            <strong>
-              {halt.client === null ? (
-                'All traffic is stopped'
-              ) : (
-                <>
-                  Client <Name text={halt.client} /> is stopped
-                </>
-              )}
-            </strong>{' '}
-            since {formatMoment(halt.at)}: <Name text={halt.reason} />
-          </span>
-          <button type="button" onClick={() => resume(halt)}>
-            Lift the stop
-          </button>
-        </p>
-      ))}
-      {halts.length > 0 && <Problem error={error} />}
-    </>
+    <div ref={area} class="halts urgent">
+      {rows.map(({ key, item: { client, at, reason }, isGone }) => {
+        const press = presses.of(key);
+        const isOver = isGone || (press !== undefined && press.state !== 'failed');
+        const lift = (): void => presses.send(key, call('POST', 'resume', { client }), 'Lifted.');
+        return (
+          <div key={key} class={isGone ? 'notice quiet halt' : 'notice bad halt'}>
+            <span role={isGone ? undefined : 'alert'}>
+              <strong>
+                <Name text={client === null ? 'All traffic' : `Client ${client}`} /> {isGone ? 'was' : 'is'} stopped
+              </strong>{' '}
+              {isGone ? 'at' : 'since'} {formatMoment(at)}: <Name text={reason} />
+            </span>
+            <PressResult press={press} otherwise={isGone ? 'Lifted.' : ''} onDismiss={() => presses.dismiss(key)} />
+            <SteadyButton disabled={isOver} onClick={lift}>
+              Lift the stop
+            </SteadyButton>
+          </div>
+        );
+      })}
+    </div>
   );
 }

@@ -1,89 +1,77 @@
 import type { VNode } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useRef } from 'preact/hooks';
 import { formatCount, formatElapsed } from '../figures.ts';
 import type { PendingReport } from '../reports.ts';
-import { type ApiError, asApiError, call } from './client.ts';
-import { Badge, CallText, Name, Problem } from './parts.tsx';
+import { CallText } from './call-text.tsx';
+import { call } from './client.ts';
+import { Badge, Name, PressResult } from './parts.tsx';
+import { type Presses, usePresses } from './presses.ts';
 import { sessionHref } from './route.ts';
+import { SteadyButton, useKeptInPlace } from './steady.tsx';
 
 type Question = PendingReport['questions'][number];
 
 /** The calls that wait for a person, above every page. */
-export function Inbox({
-  questions,
-  onDone,
-}: {
-  readonly questions: readonly Question[];
-  readonly onDone: () => void;
-}): VNode | null {
-  const [error, setError] = useState<ApiError>();
-  const [answered, setAnswered] = useState<readonly string[]>([]);
-  const answer = (id: string, verb: string): void => {
-    setError(undefined);
-    setAnswered([...answered, id]);
-    call('POST', `pending/${id}/${verb}`)
-      .catch((cause: unknown) => {
-        setError(asApiError(cause));
-        setAnswered(answered);
-      })
-      .finally(onDone);
-  };
-  if (questions.length === 0 && !error) return null;
+export function Inbox(props: { readonly questions: readonly Question[]; readonly onDone: () => void }): VNode | null {
+  const { questions, onDone } = props;
+  const area = useRef<HTMLElement>(null);
+  const presses = usePresses(onDone);
+  const cards = useKeptInPlace(new Map(questions.map((each) => [each.id, each])), area, presses.isOpen);
+  if (cards.length === 0) return null;
   return (
-    <section class="inbox" aria-label="Waiting for approval">
-      {questions.length > 0 && <h2>{formatCount(questions.length, 'call')} waiting for approval</h2>}
-      <Problem error={error} />
-      {questions.map((question, place) => (
-        // Made anew when it moves up, so that a press meant for the one before it cannot approve it.
-        <Card
-          key={`${question.id} ${place}`}
-          question={question}
-          isAnswered={answered.includes(question.id)}
-          onAnswer={answer}
-        />
+    <section ref={area} class="inbox" aria-label="Waiting for approval">
+      <h2>{questions.length > 0 ? formatCount(questions.length, 'call') : 'No call'} waiting for approval</h2>
+      {cards.map(({ key, item, isGone }) => (
+        <Card key={key} question={item} isGone={isGone} presses={presses} />
       ))}
     </section>
   );
 }
 
-const READ_BEFORE_APPROVAL_MS = 600;
-
-function Card(props: {
-  readonly question: Question;
-  readonly isAnswered: boolean;
-  readonly onAnswer: (id: string, verb: string) => void;
-}): VNode {
-  const { id, session, title, tool, guard, reason, call: text, expiresAt } = props.question;
-  const [isFresh, setFresh] = useState(true);
-  useEffect(() => void setTimeout(() => setFresh(false), READ_BEFORE_APPROVAL_MS), []);
+function Card(props: { readonly question: Question; readonly isGone: boolean; readonly presses: Presses }): VNode {
+  const { question, isGone, presses } = props;
+  const { id, session, title, labels, tool, guard, reason, expiresAt } = question;
+  const press = presses.of(id);
+  const isOver = isGone || (press !== undefined && press.state !== 'failed');
+  const answer = (verb: string, done: string) => (): void =>
+    presses.send(id, call('POST', `pending/${id}/${verb}`), done);
   return (
-    <article class="card question">
+    <article class={isOver ? 'card question over' : 'card question'}>
       <header>
         <a href={sessionHref(session)}>
           <Name text={title} />
         </a>
         <Badge tone="warn">{guard}</Badge>
-        <span class="quiet">{formatElapsed(Math.max(1000, expiresAt - Date.now()))} left</span>
+        <span class="quiet">{isOver ? 'Ended' : `${formatElapsed(Math.max(1000, expiresAt - Date.now()))} left`}</span>
       </header>
+      <small>
+        <span class="id">{session}</span> <Name text={labels} />
+      </small>
       <p>
         <code>
           <Name text={tool} />
         </code>{' '}
         {reason}
       </p>
-      <CallText text={text} />
-      <div class="orders">
-        <button type="button" disabled={props.isAnswered} onClick={() => props.onAnswer(id, 'deny')}>
-          Deny
-        </button>
-        <button
-          type="button"
-          class="primary"
-          disabled={props.isAnswered || isFresh}
-          onClick={() => props.onAnswer(id, 'approve')}
-        >
-          Approve once
-        </button>
+      <CallText text={question.call} flagged={question.flaggedLines} />
+      <div class="answer">
+        <PressResult
+          press={press}
+          otherwise={isGone ? 'This call is no longer waiting.' : ''}
+          onDismiss={() => presses.dismiss(id)}
+        />
+        <div class="orders">
+          <SteadyButton disabled={isOver} onClick={answer('deny', 'Denied. The call was not delivered.')}>
+            Deny
+          </SteadyButton>
+          <SteadyButton
+            class="primary"
+            disabled={isOver}
+            onClick={answer('approve', 'Approved. The call was released.')}
+          >
+            Approve once
+          </SteadyButton>
+        </div>
       </div>
     </article>
   );

@@ -1,24 +1,20 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
-import { PRESET_NAMES } from '../../policy/policy.ts';
-import { formatSpend } from '../figures.ts';
-import type { KeyView } from '../key-list.ts';
+import { useEffect, useRef, useState } from 'preact/hooks';
+import { formatCaps, formatSpend } from '../figures.ts';
+import type { KeyView, Spending } from '../key-list.ts';
 import type { NewKey } from '../keys.ts';
 import type { StatusReport } from '../reports.ts';
 import { call } from './client.ts';
 import { OrderDialog, useDialog } from './dialog.tsx';
 import { HaltDialog } from './halts.tsx';
+import { TermFields, termsIn } from './key-terms.tsx';
+import { NewKeyNotice } from './new-key.tsx';
 import { Badge, Empty, Name, Problem, Sentence } from './parts.tsx';
 import { usePoll } from './poll.ts';
+import { hrefOf } from './route.ts';
+import { blankName } from './usage-view.ts';
 
-type Open = { readonly order: 'add' } | { readonly order: 'revoke' | 'stop'; readonly name: string };
-
-const CAPS = [
-  ['daily.usd', 'Dollars a day'],
-  ['monthly.usd', 'Dollars a month'],
-  ['daily.tokens', 'Tokens a day'],
-  ['monthly.tokens', 'Tokens a month'],
-] as const;
+type Open = { readonly order: 'add' } | { readonly order: 'edit' | 'revoke' | 'stop'; readonly view: KeyView };
 
 export function Keys({
   status,
@@ -33,16 +29,16 @@ export function Keys({
     onOrder();
   });
   const [made, setMade] = useState<NewKey>();
-  const add = async (form: FormData): Promise<void> => {
-    const caps = (period: string): object => ({ usd: form.get(`${period}.usd`), tokens: form.get(`${period}.tokens`) });
-    const terms = {
-      name: form.get('name'),
-      policy: form.get('policy'),
-      daily: caps('daily'),
-      monthly: caps('monthly'),
-    };
-    setMade(await call<NewKey>('POST', 'keys', terms));
-  };
+  const add = async (form: FormData): Promise<void> =>
+    setMade(await call<NewKey>('POST', 'keys', { name: form.get('name'), ...termsIn(form) }));
+  // The notice goes when its key does. A poll from before the key was made does not count, since it never listed it.
+  const isListed = keys?.some(({ name }) => name === made?.name) ?? false;
+  const wasListed = useRef<NewKey>(undefined);
+  useEffect(() => {
+    if (isListed) wasListed.current = made;
+    else if (wasListed.current === made) setMade(undefined);
+  }, [isListed, made]);
+  const pathOf = ({ name }: KeyView): string => `keys/${encodeURIComponent(name)}`;
   return (
     <section class="keys">
       <header class="heading toolbar">
@@ -52,16 +48,7 @@ export function Keys({
         </button>
       </header>
       <Problem error={error} />
-      {made && (
-        <p class="notice good" role="status">
-          <strong>
-            <Name text={made.name} />
-            's key, which is not shown again:
-          </strong>{' '}
-          <code class="secret">{made.key}</code>{' '}
-          {made.turnedKeysOn && 'Keys are now on: a request without one gets 401.'}
-        </p>
-      )}
+      {made && <NewKeyNotice key={made.key} made={made} onClose={() => setMade(undefined)} />}
       {keys?.length === 0 && (
         <Empty title={status?.keysRequired ? 'No key is left' : 'Keys are off'}>
           <Sentence
@@ -91,76 +78,102 @@ export function Keys({
             Name
             <input name="name" required maxLength={64} autocomplete="off" />
           </label>
-          <label class="field">
-            Policy
-            <select name="policy">
-              <option value="">The proxy's</option>
-              {PRESET_NAMES.map((preset) => (
-                <option key={preset}>{preset}</option>
-              ))}
-            </select>
-          </label>
-          <div class="caps">
-            {CAPS.map(([name, label]) => (
-              <label key={name} class="field">
-                {label}
-                <input name={name} placeholder="No cap" autocomplete="off" />
-              </label>
-            ))}
-          </div>
+          <TermFields />
+        </OrderDialog>
+      )}
+      {open?.order === 'edit' && (
+        <OrderDialog
+          title={`Edit ${open.view.name}'s key`}
+          action="Save"
+          send={(form) => call('PATCH', pathOf(open.view), termsIn(form))}
+          onClose={onClose}
+        >
+          <p>Its secret and its usage stay as they are.</p>
+          <TermFields terms={open.view} />
         </OrderDialog>
       )}
       {open?.order === 'revoke' && (
         <OrderDialog
-          title={`Revoke ${open.name}'s key`}
+          title={`Revoke ${open.view.name}'s key`}
           action="Revoke"
           isDestructive
-          send={() => call('DELETE', `keys/${encodeURIComponent(open.name)}`)}
+          send={() => call('DELETE', pathOf(open.view))}
           onClose={onClose}
         >
-          <p>It stops working within a second, for good. Its usage is kept.</p>
+          <p>It stops working within a second, for good, and its open replies are cut. Its usage is kept.</p>
         </OrderDialog>
       )}
-      {open?.order === 'stop' && <HaltDialog client={open.name} onClose={onClose} />}
+      {open?.order === 'stop' && <HaltDialog client={open.view.name} onClose={onClose} />}
     </section>
   );
 }
 
 function KeyRow({ view, onOpen }: { readonly view: KeyView; readonly onOpen: (open: Open) => void }): VNode {
-  const { name, source, policy, spent, daily, monthly, stopped } = view;
+  const { name, source, policy, stopped, perUser, users } = view;
+  const forEach = formatCaps(perUser);
   return (
     <li>
+      <div class="holder">
+        <span>
+          <a href={hrefOf('/usage', { range: 'month', by: 'user,model', client: name })}>
+            <strong>
+              <Name text={name} />
+            </strong>
+          </a>{' '}
+          {stopped && <Badge tone="bad">Stopped</Badge>} {view.atCap && <Badge tone="bad">Cap reached</Badge>}
+          <small>
+            {policy ?? "The proxy's policy"}
+            {forEach && ` · each person ${forEach}`}
+            {source === 'file' && ' · listed in the file'}
+          </small>
+        </span>
+        <Spent spending={view} caps={view} />
+        <span class="orders">
+          <button type="button" disabled={source === 'file'} onClick={() => onOpen({ order: 'edit', view })}>
+            Edit
+          </button>
+          <button type="button" disabled={stopped} onClick={() => onOpen({ order: 'stop', view })}>
+            Stop
+          </button>
+          <button
+            type="button"
+            class="bad"
+            disabled={source === 'file'}
+            onClick={() => onOpen({ order: 'revoke', view })}
+          >
+            Revoke
+          </button>
+        </span>
+      </div>
+      {users.map((user) => (
+        <div key={user.name} class="holder person">
+          <span>
+            <Name text={user.name || blankName('user')} /> {user.atCap && <Badge tone="bad">Cap reached</Badge>}
+          </span>
+          <Spent spending={user} caps={perUser} />
+        </div>
+      ))}
+    </li>
+  );
+}
+
+function Spent({
+  spending: { spent },
+  caps,
+}: {
+  readonly spending: Spending;
+  readonly caps: KeyView['perUser'];
+}): VNode {
+  return (
+    <>
       <span>
-        <strong>
-          <Name text={name} />
-        </strong>{' '}
-        {stopped && <Badge tone="bad">Stopped</Badge>}
-        <small>
-          {policy ?? "The proxy's policy"}
-          {source === 'file' && ' · listed in the file'}
-        </small>
-      </span>
-      <span>
-        {formatSpend(spent.daily, daily)}
+        {formatSpend(spent.daily, caps.daily)}
         <small>Today</small>
       </span>
       <span>
-        {formatSpend(spent.monthly, monthly)}
+        {formatSpend(spent.monthly, caps.monthly)}
         <small>This month</small>
       </span>
-      <span class="orders">
-        <button type="button" disabled={stopped} onClick={() => onOpen({ order: 'stop', name })}>
-          Stop
-        </button>
-        <button
-          type="button"
-          class="bad"
-          disabled={source === 'file'}
-          onClick={() => onOpen({ order: 'revoke', name })}
-        >
-          Revoke
-        </button>
-      </span>
-    </li>
+    </>
   );
 }

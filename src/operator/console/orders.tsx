@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import type { SessionReport } from '../reports.ts';
 import { ApiError, call } from './client.ts';
 import { OrderDialog, Reason, useDialog } from './dialog.tsx';
-import { GrantDialog } from './grants.tsx';
+import { GrantDialog } from './grant-dialog.tsx';
 
 export function Orders({ report, onDone }: { readonly report: SessionReport; readonly onDone: () => void }): VNode {
   const [open, setOpen, onClose] = useDialog<'kill' | 'resume' | 'grant'>(onDone);

@@ -43,9 +43,13 @@ export const MEASURES: readonly Measure[] = [
 ];
 
 export function Overview(props: { readonly status: StatusReport | undefined; readonly query: URLSearchParams }): VNode {
-  const range = RANGES.find((each) => each === props.query.get('range')) ?? '1h';
-  const { report, error } = usePoll<OverviewReport>(`overview?range=${range}`);
-  const ranges = RANGES.map((text) => ({ text, href: hrefOf('/', { range: text }), isCurrent: text === range }));
+  const range = RANGES.find((each) => each === props.query.get('range'));
+  const { report, error } = usePoll<OverviewReport>(`overview?range=${range ?? 'auto'}`);
+  const ranges = RANGES.map((text) => ({
+    text,
+    href: hrefOf('/', { range: text }),
+    isCurrent: text === (range ?? report?.range),
+  }));
 
   return (
     <>

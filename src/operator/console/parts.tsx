@@ -1,9 +1,11 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { printable } from '../../base/text.ts';
 import { formatCompact, formatCost, formatElapsed, formatTokenCount, formatUsd } from '../figures.ts';
-import { guardsOff, type Inherited, troubleOf } from '../standing.ts';
+import type { FleetRow } from '../reports.ts';
+import { guardsOff, troubleOf } from '../standing.ts';
 import type { SessionView } from '../views.ts';
 import type { ApiError } from './client.ts';
+import type { Press } from './presses.ts';
 import { capitalise, ruleLabel, type Tone } from './words.ts';
 
 interface Children {
@@ -36,7 +38,7 @@ export function Dot({ tone, children }: Children & { readonly tone: Tone }): VNo
   return <span class={`dot ${tone}`}>{children}</span>;
 }
 
-export function StateBadges({ session }: { readonly session: SessionView & Inherited }): VNode {
+export function StateBadges({ session }: { readonly session: Omit<FleetRow, 'depth'> }): VNode {
   const lifted = guardsOff([...session.grants, ...session.inheritedGrants]);
   return (
     <span class="badges">
@@ -46,14 +48,18 @@ export function StateBadges({ session }: { readonly session: SessionView & Inher
   );
 }
 
-function StateBadge({ session }: { readonly session: SessionView & Inherited }): VNode {
+function StateBadge({ session }: { readonly session: Omit<FleetRow, 'depth'> }): VNode {
   const { stop, wouldStop, state, heldBy } = session;
   if (stop)
     return <Badge tone="bad">{stop.code === 'manual_kill' ? 'Killed' : `Stopped · ${ruleLabel(stop.code)}`}</Badge>;
   if (session.block) return <Badge tone="bad">Blocked by UNITARES</Badge>;
   if (heldBy) return <Badge tone="bad">Held by its parent</Badge>;
+  if (session.isWaiting) return <Badge tone="warn">Waiting for approval</Badge>;
   const [first] = wouldStop;
-  const trouble = troubleOf(session, session.requests);
+  // A call that was denied, or that a note replaced, was withheld as far as a reader cares.
+  const { withheld, replaced } = session.flagged;
+  const flagged = { ...session.flagged, withheld: withheld + replaced, replaced: 0 };
+  const trouble = troubleOf({ ...session, flagged }, session.requests);
   if (!first && !trouble) return <Dot tone={state === 'active' ? 'good' : 'quiet'}>{capitalise(state)}</Dot>;
   return (
     <>
@@ -63,9 +69,28 @@ function StateBadge({ session }: { readonly session: SessionView & Inherited }):
   );
 }
 
-/** A flagged call, whole. Its hidden characters were spelled out when it was stored. */
-export function CallText({ text }: { readonly text: string }): VNode {
-  return <pre class="call-text">{text}</pre>;
+/** The confirmation or the error of a button's order. */
+export function PressResult(props: {
+  readonly press: Press | undefined;
+  readonly otherwise: string;
+  readonly onDismiss: () => void;
+}): VNode {
+  const { press, otherwise, onDismiss } = props;
+  if (press?.state !== 'failed') {
+    return (
+      <span role="status" class={press?.state === 'done' ? 'result good' : 'result quiet'}>
+        {press?.text ?? otherwise}
+      </span>
+    );
+  }
+  return (
+    <span role="alert" class="result bad">
+      <Sentence text={press.text} />{' '}
+      <button type="button" class="plain" onClick={onDismiss}>
+        Dismiss
+      </button>
+    </span>
+  );
 }
 
 export function Panel(

@@ -9,16 +9,16 @@ const LONGEST_REST_MS = 15_000;
 export interface Polled<Report> {
   /** The last one that came, kept while the next is on its way or has failed. */
   readonly report: Report | undefined;
-  /** What that one was asked for by. */
+  /** The path that `report` came from. */
   readonly path: string | undefined;
   readonly error: ApiError | undefined;
   readonly refresh: () => void;
 }
 
-/** Keeps a report fresh while the tab is in view. */
-export function usePoll<Report>(path: string): Polled<Report> {
+/** Keeps a report fresh while the tab is in view, or with `isAlways`, also while it is hidden. */
+export function usePoll<Report>(path: string, isAlways = false): Polled<Report> {
   const [last, setLast] = useState<{ report: Report; path: string }>();
-  const [error, setError] = useState<ApiError>();
+  const [failure, setFailure] = useState<{ error: ApiError; path: string }>();
   const [round, setRound] = useState(0);
   const refresh = (): void => setRound((count) => count + 1);
 
@@ -31,9 +31,9 @@ export function usePoll<Report>(path: string): Polled<Report> {
       if (!isCurrent) return;
       const hasFailed = answer instanceof ApiError;
       if (!hasFailed) setLast({ report: answer, path });
-      setError(hasFailed ? answer : undefined);
+      setFailure(hasFailed ? { error: answer, path } : undefined);
       const restMs = hasFailed ? 0 : Math.min((performance.now() - startedAt) * REST_FACTOR, LONGEST_REST_MS);
-      if (!document.hidden) timer = window.setTimeout(load, Math.max(EVERY_MS, restMs));
+      if (isAlways || !document.hidden) timer = window.setTimeout(load, Math.max(EVERY_MS, restMs));
     };
     void load();
     document.addEventListener('visibilitychange', refresh);
@@ -42,7 +42,8 @@ export function usePoll<Report>(path: string): Polled<Report> {
       clearTimeout(timer);
       document.removeEventListener('visibilitychange', refresh);
     };
-  }, [path, round]);
+  }, [path, round, isAlways]);
 
+  const error = failure?.path === path ? failure.error : undefined;
   return { report: last?.report, path: last?.path, error, refresh };
 }

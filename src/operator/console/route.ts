@@ -27,6 +27,11 @@ export function sessionHref(id: string, before = 0): string {
   return hrefOf(`/sessions/${id}`, { before });
 }
 
+/** The session's timeline, at the decision of this moment. */
+export function momentHref(id: string, around: number): string {
+  return hrefOf(`/sessions/${id}`, { around });
+}
+
 /** Goes there without adding to the history. */
 export function replaceRoute(href: string): void {
   history.replaceState(null, '', href);

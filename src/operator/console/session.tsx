@@ -1,9 +1,10 @@
 import type { VNode } from 'preact';
+import { useEffect } from 'preact/hooks';
 import { printable } from '../../base/text.ts';
 import type { Certificate } from '../certificate.ts';
 import { formatCompact, formatCount, formatElapsed, formatTotals } from '../figures.ts';
 import type { SessionReport } from '../reports.ts';
-import { agentBeside, blockInWords, titleOf } from '../standing.ts';
+import { blockInWords, labelsOf, titleOf } from '../standing.ts';
 import type { SessionView } from '../views.ts';
 import { saveFile } from './client.ts';
 import { SessionTable } from './fleet.tsx';
@@ -24,15 +25,19 @@ import {
 import { usePoll } from './poll.ts';
 import { sessionHref } from './route.ts';
 import { RunReport } from './run-report.tsx';
-import { Timeline } from './timeline.tsx';
-import { formatAgo, formatMoment, formatNumber, reasonOf } from './words.ts';
+import { Summary } from './summary.tsx';
+import { showMoment, Timeline } from './timeline.tsx';
+import { capitalise, formatAgo, formatMoment, formatNumber, reasonOf, ruleLabel } from './words.ts';
 
 export function Session({ id, query }: { readonly id: string; readonly query: URLSearchParams }): VNode {
-  const before = Number.parseInt(query.get('before') ?? '', 10) || 0;
-  const { report, error, refresh } = usePoll<SessionReport>(`sessions/${id}${before > 0 ? `?before=${before}` : ''}`);
+  const [before = 0, around = 0] = ['before', 'around'].map((name) => Number.parseInt(query.get(name) ?? '', 10) || 0);
+  const wanted = `sessions/${id}${before > 0 ? `?before=${before}` : around > 0 ? `?around=${around}` : ''}`;
+  const { report, path, error, refresh } = usePoll<SessionReport>(wanted);
+  useEffect(() => {
+    if (path === wanted) showMoment(around);
+  }, [path, wanted, around]);
   if (!report) return <Problem error={error} />;
   const { session, certificate, family, earlier } = report;
-  const labels = [session.client, agentBeside(session), session.model, session.folder].filter(Boolean).join(' · ');
 
   return (
     <>
@@ -45,7 +50,7 @@ export function Session({ id, query }: { readonly id: string; readonly query: UR
             <StateBadges session={session} />
           </div>
           <p>
-            <span class="id">{id}</span> <Name text={labels} />
+            <span class="id">{id}</span> <Name text={labelsOf(session)} />
           </p>
         </div>
         <Orders report={report} onDone={refresh} />
@@ -66,6 +71,7 @@ export function Session({ id, query }: { readonly id: string; readonly query: UR
         </p>
       )}
       <Grants session={session} onDone={refresh} />
+      <Summary report={report} />
       {family.length > 1 && (
         <Panel title="Parent and sub-agents">
           <SessionTable rows={family} />
@@ -73,7 +79,7 @@ export function Session({ id, query }: { readonly id: string; readonly query: UR
       )}
       <Timeline report={report}>
         <nav class="pager" aria-label="More requests">
-          {before > 0 && <a href={sessionHref(id)}>← Latest</a>}
+          {!report.isLatest && <a href={sessionHref(id)}>← Latest</a>}
           {earlier !== null && <a href={sessionHref(id, earlier)}>Earlier →</a>}
         </nav>
       </Timeline>
@@ -123,7 +129,11 @@ function CertificateCard({ certificate }: { readonly certificate: Certificate })
     saveFile(`certificate-${session.id}.json`, file);
   };
   const shown = (value: unknown): unknown => (typeof value === 'number' ? Number(value.toFixed(4)) : value);
-  const found = Object.entries(evidence).map(([key, value]) => `${key}: ${[shown(value)].flat().join(', ')}`);
+  const inWords = (key: string): string => capitalise(key.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`));
+  // The steps are digests, which only the download needs.
+  const found = Object.entries(evidence)
+    .filter(([key]) => key !== 'steps')
+    .map(([key, value]) => `${inWords(key)}: ${[shown(value)].flat().join(', ')}`);
 
   return (
     <section class="card certificate" aria-label="Death certificate">
@@ -137,8 +147,8 @@ function CertificateCard({ certificate }: { readonly certificate: Certificate })
       <dl>
         <Fact label="Stopped">
           <dd>
-            {formatMoment(stoppedAt)} {cause.by && `by ${cause.by}, `}
-            <span class="id">{cause.code}</span>
+            {formatMoment(stoppedAt)}
+            {cause.by && ` by ${cause.by}`}: {ruleLabel(cause.code)}
           </dd>
         </Fact>
         <Fact label="Totals">
@@ -147,7 +157,7 @@ function CertificateCard({ certificate }: { readonly certificate: Certificate })
         {found.length > 0 && (
           <Fact label="Evidence">
             {found.map((line) => (
-              <dd key={line} class="id">
+              <dd key={line}>
                 <Name text={line} />
               </dd>
             ))}

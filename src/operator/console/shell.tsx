@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
-import { useEffect, useLayoutEffect, useMemo, useRef } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { PendingReport, StatusReport } from '../reports.ts';
-import { signOut } from './client.ts';
+import { asApiError, signOut } from './client.ts';
 import { Coverage } from './coverage.tsx';
 import { Fleet } from './fleet.tsx';
 import { Halts, StopAll } from './halts.tsx';
@@ -26,7 +26,7 @@ const PAGES = new Map([
 
 export function Shell({ route: { path, query } }: { readonly route: Route }): VNode {
   const { report: status, error, refresh: refreshStatus } = usePoll<StatusReport>('status');
-  const { report: { questions = [] } = {}, refresh } = usePoll<PendingReport>('pending');
+  const { report: { questions = [] } = {}, refresh } = usePoll<PendingReport>('pending', true);
   const heardAt = useMemo(() => status && Date.now(), [status]);
   const main = useRef<HTMLElement>(null);
   const id = /^\/sessions\/([\w-]+)$/.exec(path)?.[1];
@@ -54,9 +54,7 @@ export function Shell({ route: { path, query } }: { readonly route: Route }): VN
             ))}
           </nav>
           {status && <Badge tone={status.mode === 'enforce' ? 'info' : 'quiet'}>{capitalise(status.mode)}</Badge>}
-          {isGone && <Dot tone="bad">Offline</Dot>}
-          {!isGone && status?.status === 'ok' && <Dot tone="good">Live</Dot>}
-          {!isGone && status?.status === 'degraded' && <Dot tone="warn">Degraded</Dot>}
+          {isGone ? <Dot tone="bad">Offline</Dot> : status && <Pulse status={status} />}
           {status && <StopAll halts={status.halts} onDone={refreshStatus} />}
         </div>
         {isGone && (
@@ -78,10 +76,38 @@ export function Shell({ route: { path, query } }: { readonly route: Route }): VN
       </main>
       <footer class="page">
         <span>uhaa-proxy {status?.version}</span>
-        <button type="button" class="plain" onClick={signOut}>
-          Sign out
-        </button>
+        <SignOut />
       </footer>
     </>
+  );
+}
+
+function Pulse({ status }: { readonly status: StatusReport }): VNode {
+  if (status.halts.some(({ client }) => client === null)) return <Dot tone="bad">Stopped</Dot>;
+  if (status.status === 'ok') return <Dot tone="good">Live</Dot>;
+  return (
+    <a href="#/">
+      <Dot tone="warn">Degraded</Dot>
+    </a>
+  );
+}
+
+function SignOut(): VNode {
+  const [problem, setProblem] = useState<string>();
+  const press = (): void => {
+    setProblem(undefined);
+    signOut().catch((cause: unknown) => setProblem(asApiError(cause).message));
+  };
+  return (
+    <span>
+      {problem && (
+        <span role="alert" class="bad">
+          You are still signed in. {problem}{' '}
+        </span>
+      )}
+      <button type="button" class="plain" onClick={press}>
+        Sign out
+      </button>
+    </span>
   );
 }

@@ -41,6 +41,11 @@ export function Status({ status }: { readonly status: StatusReport }): VNode {
           <dd>{policy.rules.join(' · ') || 'No rules'}</dd>
         </div>
       </dl>
+      {status.overridden.length > 0 && (
+        <p class="notice info">
+          <Sentence text={status.overridden.join(' ')} />
+        </p>
+      )}
       {troublesIn(status).map(([subject, detail]) => (
         <p key={subject} class="notice warn urgent">
           <strong>{subject}</strong> <Sentence text={detail} />

@@ -1,23 +1,35 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { formatElapsed, formatRequestCost, formatTokenCount } from '../figures.ts';
+import { formatCount, formatElapsed, formatRequestCost, formatTokenCount } from '../figures.ts';
 import type { OverviewReport, SessionReport } from '../reports.ts';
 import { grantTermsIn } from '../standing.ts';
 import type { DecisionView } from '../views.ts';
-import { Badge, CallText, Empty, Name, Panel } from './parts.tsx';
-import { sessionHref } from './route.ts';
+import { CallText, keptAsTyped } from './call-text.tsx';
+import { Badge, Empty, Name, Panel } from './parts.tsx';
+import { momentHref } from './route.ts';
 import { type RequestEntry, storyOf } from './story.ts';
 import { Trace } from './trace.tsx';
-import { capitalise, EFFECTS, formatMoment, reasonOf, ruleLabel } from './words.ts';
+import { capitalise, EFFECTS, formatMoment, formatNumber, headlineOf, reasonOf, ruleLabel } from './words.ts';
 
 export function Timeline(props: { readonly report: SessionReport; readonly children: ComponentChildren }): VNode {
   const { report, children } = props;
   const { steps, entries } = storyOf(report);
+  const isPart = report.earlier !== null || !report.isLatest;
+  const timesSent = new Map<string, number>();
+  const countSending = (digest: string): number => {
+    timesSent.set(digest, (timesSent.get(digest) ?? 0) + 1);
+    return timesSent.get(digest) ?? 1;
+  };
   const rows = entries.map((entry, index) =>
-    'decision' in entry ? <DecisionRow key={index} {...entry} /> : <RequestRow key={index} {...entry} />,
+    'decision' in entry ? (
+      <DecisionRow key={index} {...entry} />
+    ) : (
+      <RequestRow key={index} {...entry} times={entry.request.calls.map(({ digest }) => countSending(digest))} />
+    ),
   );
+  const extent = `The graph and the rows show ${formatNumber(report.requests.length)} of its ${formatCount(report.session.requests, 'request')}.`;
 
   return (
-    <Panel title="Timeline">
+    <Panel title="Timeline" aside={isPart && <span class="quiet">{extent}</span>}>
       {steps.length > 2 && <Trace steps={steps} decisions={report.decisions} />}
       {rows.length === 0 ? (
         <Empty title="No request has ended yet">Each is listed when its reply is over.</Empty>
@@ -53,7 +65,7 @@ export function Refusals({ decisions }: { readonly decisions: OverviewReport['re
         <tbody>
           {decisions.map((decision) => (
             <DecisionRow key={decision.session} decision={decision}>
-              <a href={sessionHref(decision.session)}>
+              <a href={momentHref(decision.session, decision.at)}>
                 <Name text={decision.title} /> <span class="id">{decision.session}</span>
               </a>
             </DecisionRow>
@@ -68,7 +80,8 @@ function Time({ at }: { readonly at: number }): VNode {
   return <td class="time">{formatMoment(at)}</td>;
 }
 
-function RequestRow({ request, count, step }: RequestEntry): VNode {
+/** `times` says, for each call, how often the very same call has been sent on this page so far. */
+function RequestRow({ request, count, step, times }: RequestEntry & { readonly times: readonly number[] }): VNode {
   const { at, calls, outcome, refusal, status, usage, ungoverned } = request;
   const round = step?.round ?? 0;
   const isBlank = usage.input + usage.output === 0;
@@ -78,10 +91,10 @@ function RequestRow({ request, count, step }: RequestEntry): VNode {
       <Time at={at} />
       <td class="what">
         <div>
-          {calls.map(({ name, digest }) => (
+          {calls.map(({ name }, index) => (
             <span class={outcome === 'refused' || outcome === 'replaced' ? 'call withheld' : 'call'}>
               <Name text={name} />
-              <small>{digest.slice(0, 4)}</small>
+              {(times[index] ?? 0) > 1 && <small>same call, {times[index]} times now</small>}
             </span>
           ))}
           {round > 0 && <span class="round">↻ {round}</span>}
@@ -109,28 +122,37 @@ function RequestRow({ request, count, step }: RequestEntry): VNode {
   );
 }
 
+/** Such as `Destructive call: git-hard-reset, bash`. Empty for an operator's order. */
+export function subjectOf({ rule, evidence }: DecisionView): string {
+  const names = [evidence.guard, evidence.tool, evidence.tools].flat().filter(Boolean).join(', ');
+  return rule === 'manual_kill' ? '' : capitalise([ruleLabel(rule), names].filter(Boolean).join(': '));
+}
+
+/** Scrolls to the decisions of this moment and gives the focus to one, if they are on the page. */
+export function showMoment(at: number): void {
+  const row = document.querySelector<HTMLElement>(`.decision[data-at="${at}"]`);
+  row?.scrollIntoView({ block: 'center' });
+  row?.focus({ preventScroll: true });
+}
+
 function DecisionRow(props: { readonly decision: DecisionView; readonly children?: ComponentChildren }): VNode {
-  const { at, effect, by, rule, evidence, call: kept } = props.decision;
-  const terms = grantTermsIn(props.decision, formatMoment, ruleLabel);
-  const names = [evidence.kind, evidence.guard, evidence.tool, evidence.tools].flat().filter(Boolean).join(', ');
-  const { label, tone } = EFFECTS[effect];
+  const { decision, children } = props;
+  const { at, effect, by, call: kept } = decision;
+  const terms = grantTermsIn(decision, formatMoment, ruleLabel);
   return (
-    <tr class={`decision ${tone}`}>
+    <tr class={`decision ${EFFECTS[effect].tone}`} data-at={at} tabIndex={-1}>
       <Time at={at} />
       <td class="what" colSpan={6}>
         <div>
-          <strong>{label}</strong>
-          {props.children}
+          <strong>{headlineOf(decision)}</strong>
+          {children}
           {terms && <span>{capitalise(terms)}</span>}
-          <Name text={reasonOf(props.decision)} />
-          <span class="quiet">by {by}</span>
-          {ruleLabel(rule) && (
-            <span class="id quiet">
-              <Name text={names ? `${rule}: ${names}` : rule} />
-            </span>
-          )}
+          <Name text={reasonOf(decision)} />
+          <span class="quiet">
+            <Name text={[subjectOf(decision), `by ${by}`].filter(Boolean).join(' · ')} />
+          </span>
         </div>
-        {kept !== undefined && <CallText text={kept} />}
+        {kept !== undefined && <CallText text={keptAsTyped(kept)} />}
       </td>
     </tr>
   );

@@ -1,47 +1,40 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { TrafficBucket } from '../../store/sql/read-history.ts';
-import { formatCost, formatTokens, sumOf } from '../figures.ts';
+import type { UsageField } from '../../store/sql/usage.ts';
 import type { UsageRow } from '../usage.ts';
 import { Chart } from './chart.tsx';
-import { type ApiError, asApiError, download } from './client.ts';
+import { download } from './client.ts';
 import { MEASURES } from './overview.tsx';
-import { Empty, Name, Panel, Problem, Tabs } from './parts.tsx';
+import { Empty, Name, Panel, PressResult, Problem } from './parts.tsx';
+import { periodsAt } from './periods.ts';
 import { usePoll } from './poll.ts';
-import { hrefOf } from './route.ts';
-import { capitalise, formatNumber } from './words.ts';
+import { usePresses } from './presses.ts';
+import { UsageTable } from './usage-table.tsx';
+import { blankName, FIELD_LABELS, type UsageView, usageHref, usageQuery, usageViewOf } from './usage-view.ts';
 
-const RANGES = ['7d', '30d', '90d', '365d'];
-const GROUPS = ['client', 'model', 'agent', 'upstream', 'day'] as const;
-const ROWS_SHOWN = 400;
+interface Props {
+  readonly view: UsageView;
+}
 
 export function Usage({ query }: { readonly query: URLSearchParams }): VNode {
-  const range = RANGES.find((each) => each === query.get('range')) ?? '7d';
-  const by = GROUPS.find((each) => each === query.get('by')) ?? 'client';
-  const days = usePoll<TrafficBucket[]>(`usage/days?since=${range}`);
-  const path = `usage?since=${range}&by=${by}`;
-  const { report: rows, error, path: shown } = usePoll<UsageRow[]>(path);
-  const [failure, setFailure] = useState<ApiError>();
-  const save = (): Promise<void> =>
-    download(`${path}&format=csv`, `usage-by-${by}.csv`).catch((cause: unknown) => setFailure(asApiError(cause)));
-  const ranges = RANGES.map((text) => ({
-    text,
-    href: hrefOf('/usage', { range: text, by }),
-    isCurrent: text === range,
-  }));
-  const groups = GROUPS.map((each) => ({
-    text: capitalise(each),
-    href: hrefOf('/usage', { range, by: each }),
-    isCurrent: each === by,
-  }));
+  const view = usageViewOf(query);
+  const days = usePoll<TrafficBucket[]>(`usage/days?${usageQuery(view)}`);
+  const path = `usage?${usageQuery(view)}&by=${view.by.join()}`;
+  const { report, error, path: loaded } = usePoll<UsageRow[]>(path);
+  const rows = loaded === path ? report : undefined;
+  const downloads = usePresses(() => {});
+  const file = `usage-by-${view.by.join('-')}-${view.since}-to-${view.until}.csv`;
+  const title = `By ${view.by.map((field) => FIELD_LABELS[field].toLowerCase()).join(' and ')}`;
   return (
     <>
       <section>
         <header class="heading toolbar">
           <h1>Usage</h1>
-          <Tabs label="Period" tabs={ranges} />
+          <Period view={view} />
         </header>
-        <Problem error={error ?? failure} />
+        <Filters view={view} />
+        <Problem error={error} />
         <div class="charts">
           {days.report &&
             MEASURES.map((measure) => (
@@ -49,12 +42,16 @@ export function Usage({ query }: { readonly query: URLSearchParams }): VNode {
             ))}
         </div>
       </section>
-      <Panel title={`By ${by}`} aside={<Tabs label="Group by" tabs={groups} />}>
-        {rows?.length === 0 && <Empty title="Nothing was used">No request came in this period.</Empty>}
-        {rows && rows.length > 0 && shown === path && <UsageTable by={by} rows={rows} />}
+      <Panel title={title} aside={<Groups view={view} />}>
+        {rows?.length === 0 && <Empty title="Nothing was used">No such request came in this period.</Empty>}
+        {rows && rows.length > 0 && <UsageTable view={view} rows={rows} />}
         <p class="legend">
-          <span>Days are UTC. ~ marks an estimate, and + a cost that leaves out unpriced requests.</span>
-          <button type="button" onClick={save}>
+          <span>
+            Choose a name to filter by it. Days are UTC. ~ marks an estimate, and + a cost that leaves out unpriced
+            requests.
+          </span>
+          <PressResult press={downloads.of(path)} otherwise="" onDismiss={() => downloads.dismiss(path)} />
+          <button type="button" onClick={() => downloads.send(path, download(`${path}&format=csv`, file), '')}>
             Download CSV
           </button>
         </p>
@@ -63,41 +60,101 @@ export function Usage({ query }: { readonly query: URLSearchParams }): VNode {
   );
 }
 
-function UsageTable({ by, rows }: { readonly by: (typeof GROUPS)[number]; readonly rows: readonly UsageRow[] }): VNode {
-  const total = sumOf(rows);
-  const shareOf = (row: UsageRow): number =>
-    total.usd > 0 ? row.usd / total.usd : row.tokens / (total.inputTokens + total.outputTokens || 1);
+function show(view: UsageView): void {
+  location.hash = usageHref(view);
+}
+
+function Period({ view }: Props): VNode {
+  // While a year is being typed, the field passes through dates such as 0002-01-01.
+  const change = (end: 'since' | 'until', { value, validity }: HTMLInputElement): void => {
+    if (value && validity.valid && value !== view[end]) show({ ...view, range: '', [end]: value });
+  };
   return (
-    <div class="card">
-      <table class="usage">
-        <thead>
-          <tr>
-            <th>{capitalise(by)}</th>
-            <th class="share">Share of {total.usd > 0 ? 'spend' : 'tokens'}</th>
-            <th class="number">Requests</th>
-            <th class="number">Tokens</th>
-            <th class="number">Cost</th>
-          </tr>
-        </thead>
-        <tbody>
-          {rows.slice(0, ROWS_SHOWN).map((row) => (
-            <tr key={row[by]}>
-              <td>
-                {row[by] ? <Name text={row[by]} /> : <span class="quiet">{by === 'client' ? 'No key' : 'None'}</span>}
-              </td>
-              <td class="share">
-                <span class="budget info">
-                  <progress value={shareOf(row)} aria-label="Share" />
-                  <span>{Math.round(shareOf(row) * 100)}%</span>
-                </span>
-              </td>
-              <td class="number">{formatNumber(row.requests)}</td>
-              <td class="number">{formatTokens(row)}</td>
-              <td class="number">{formatCost(row)}</td>
-            </tr>
-          ))}
-        </tbody>
-      </table>
+    <div class="choices">
+      <select
+        aria-label="Period"
+        value={view.range}
+        onChange={(event) => show({ ...view, range: event.currentTarget.value })}
+      >
+        {Object.entries(periodsAt(Date.now())).map(([range, { label }]) => (
+          <option key={range} value={range}>
+            {label}
+          </option>
+        ))}
+        <option value="">These dates</option>
+      </select>
+      {(['since', 'until'] as const).map((end) => (
+        <DateField
+          key={end}
+          label={end === 'since' ? 'First day' : 'Last day'}
+          date={view[end]}
+          onChange={(input) => change(end, input)}
+        />
+      ))}
     </div>
+  );
+}
+
+/** It is set only when the address changes, so that a poll does not undo what is being typed. */
+function DateField(props: {
+  readonly label: string;
+  readonly date: string;
+  readonly onChange: (input: HTMLInputElement) => void;
+}): VNode {
+  const input = useRef<HTMLInputElement>(null);
+  useLayoutEffect(() => {
+    if (input.current && input.current.value !== props.date) input.current.value = props.date;
+  }, [props.date]);
+  return (
+    <input
+      ref={input}
+      type="date"
+      min="2020-01-01"
+      max="9999-12-31"
+      aria-label={props.label}
+      onChange={(event) => props.onChange(event.currentTarget)}
+    />
+  );
+}
+
+function Groups({ view }: Props): VNode {
+  const choose = (place: number, field: string): void => {
+    const by = [0, 1].map((each) => (each === place ? field : view.by[each])).filter(Boolean) as UsageField[];
+    show({ ...view, by });
+  };
+  return (
+    <div class="choices">
+      {['Group by', 'Then by'].map((label, place) => (
+        <label key={label}>
+          {label}{' '}
+          <select value={view.by[place] ?? ''} onChange={(event) => choose(place, event.currentTarget.value)}>
+            {place > 0 && <option value="">Nothing</option>}
+            {Object.entries(FIELD_LABELS).map(([field, text]) => (
+              <option key={field} value={field}>
+                {text}
+              </option>
+            ))}
+          </select>
+        </label>
+      ))}
+    </div>
+  );
+}
+
+function Filters({ view }: Props): VNode | null {
+  if (view.filters.length === 0) return null;
+  return (
+    <p class="choices filters">
+      {view.filters.map(([field, name]) => (
+        <a
+          key={field}
+          class="badge info"
+          title="Remove this filter"
+          href={usageHref({ ...view, filters: view.filters.filter(([other]) => other !== field) })}
+        >
+          {FIELD_LABELS[field]}: <Name text={name || blankName(field)} /> ✕
+        </a>
+      ))}
+    </p>
   );
 }

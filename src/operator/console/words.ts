@@ -4,7 +4,7 @@ import { formatElapsed } from '../figures.ts';
 
 export type Tone = 'good' | 'warn' | 'bad' | 'info' | 'quiet';
 
-/** Empty for an order or a route, which its effect says all of. */
+/** Empty for an operator's order and for the router's choice, which are no rules. */
 export function ruleLabel(code: string): string {
   return RULES.find((rule) => rule.code === code)?.label ?? '';
 }
@@ -26,6 +26,13 @@ export const EFFECTS: Readonly<Record<Effect, { readonly label: string; readonly
   would_mask: { label: 'Would have masked', tone: 'warn' },
   routed: { label: 'Routed', tone: 'quiet' },
 };
+
+/** What happened, where the effect alone would mislead. */
+export function headlineOf({ effect, by, evidence }: Pick<Decision, 'effect' | 'by' | 'evidence'>): string {
+  if (evidence.answer === 'denied') return 'Denied';
+  if (evidence.answer === 'timeout') return 'Not approved in time';
+  return effect === 'revoked' && by === 'guard' ? 'Grant used' : EFFECTS[effect].label;
+}
 
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium', hourCycle: 'h23' });
 const MINUTE = new Intl.DateTimeFormat(undefined, { timeStyle: 'short', hourCycle: 'h23' });
