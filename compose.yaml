@@ -56,7 +56,7 @@ services:
     environment:
       OLLAMA_BASE_URL: http://proxy:11435
       ENABLE_OPENAI_API: "false"
-      # Sends each chat's id, which makes each chat a session.
+      # Tells the proxy each chat's id and whose chat it is. The person's name and address go no further.
       ENABLE_FORWARD_USER_INFO_HEADERS: "true"
     ports: ["127.0.0.1:3000:8080"]
     volumes: ["open-webui:/app/backend/data"]
