@@ -1,6 +1,7 @@
 import { expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { loadSettings } from '../../src/config/load.ts';
+import { agentOf } from '../../src/governor/sessions/names.ts';
 import { coverageReport } from '../../src/operator/coverage.ts';
 import { formatToolCoverage } from '../../src/operator/figures.ts';
 import { Agent, call, startGoverned } from '../support/agent.ts';
@@ -57,6 +58,10 @@ it('prints lines that a person must complete, and shows at once what each choice
   expect(await shownWith('why')).toBe('tool_map reads why as shell; not read: payload');
   expect(await shownWith('cmd')).toMatch(/^not judged, since its last call had no cmd/);
   expect((await startUsed(mapping('payload'))).answer).toContain('guard_block');
+});
+
+it("does not take a bundled SDK's shortened name for the agent's", () => {
+  expect(['ls/JS 5.23.2', 'OpenAI/JS 6.1.0', 'pi/1.10'].map(agentOf)).toEqual(['JavaScript SDK', 'OpenAI', 'pi']);
 });
 
 it('says when it has read only the newest requests', async () => {

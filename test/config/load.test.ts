@@ -7,6 +7,15 @@ import { presetPolicy } from '../../src/policy/presets.ts';
 import { scratchHome } from '../support/cli.ts';
 import { complaint, loadFile } from './support.ts';
 
+test('a flag or a variable that beats the file is named', async () => {
+  const config = { mode: 'enforce', port: 1, policy: 'strict' };
+  const env = { HOME: scratchHome(), UHAA_POLICY: 'none' };
+  expect((await loadSettings({ config, env, flags: { mode: 'observe', port: 1, host: '::1' } })).overridden).toEqual([
+    '`--mode` overrides `mode` in the file.',
+    '`UHAA_POLICY` overrides `policy` in the file.',
+  ]);
+});
+
 test('with nothing set, it observes a local Ollama and reports to nobody', async () => {
   const HOME = scratchHome();
   expect(await loadSettings({ env: { HOME } })).toEqual({
@@ -16,6 +25,7 @@ test('with nothing set, it observes a local Ollama and reports to nobody', async
     port: 11435,
     home: join(HOME, '.uhaa'),
     configFile: join(HOME, '.uhaa/config.yaml'),
+    overridden: [],
     limits: { bodyBytes: 64 * 1024 * 1024, timeoutMs: 1_800_000 },
     allow: { hosts: [], origins: [], anonymous: false },
     policy: presetPolicy('default'),

@@ -16,6 +16,7 @@ const ROUTES = [
   'POST sessions/k3f9a2c71b0e/resume',
   'POST sessions/k3f9a2c71b0e/grants',
   'DELETE grants/g0',
+  'PATCH keys/ann',
 ];
 
 async function operate({ home = undefined, env = {}, answer = undefined } = {}) {
@@ -106,6 +107,26 @@ describe('reports', () => {
     expect(fleet).toMatchObject({ sessions: 6, stopped: 1, wouldStop: 1 });
     expect([traffic.length, bucketMs]).toEqual([60, 60_000]);
     expect(traffic.reduce((sum, { requests }) => sum + requests, 0)).toBe(8);
+  });
+
+  it('list all eight sessions in trouble, over a range that has their traffic', async () => {
+    const { proxy, ask } = await operate({ home: scratchHome() });
+    const ids = Array.from({ length: 12 }, (_, n) => `s${n}`);
+    const requests = [request('s0', { at: Date.now() - 3 * 86_400_000 })];
+    const decisions = ids.slice(0, 8).map((id) => decision(id));
+    await proxy.services.ledger.query((store) =>
+      write(store, { sessions: ids.map((id) => session(id)), requests, decisions }),
+    );
+    const { range, sessions } = (await ask('GET overview?range=auto')).body;
+    expect([range, sessions.filter(({ stop }) => stop).length]).toEqual(['7d', 8]);
+  });
+
+  it('count the first day of a chart whole', async () => {
+    const { proxy, ask } = await operate({ home: scratchHome() });
+    const weekAgo = Date.now() - 7 * 86_400_000;
+    const requests = [request('a', { at: weekAgo - (weekAgo % 86_400_000) })];
+    await proxy.services.ledger.query((store) => write(store, { sessions: [session('a')], requests }));
+    expect((await ask('GET usage/days?since=7d')).body[0].requests).toBe(1);
   });
 
   it("give each session's latest refusal in the range, newest first", async () => {

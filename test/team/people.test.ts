@@ -25,7 +25,7 @@ async function startShared(per_user: object = { daily: { tokens: 100 } }, more =
 it.each([
   ["Open WebUI's headers, before the body", person('Zoë 田中'), { user: 'other' }, 'Zoë 田中'],
   ["Open WebUI's token", { 'x-openwebui-user-jwt': token({ sub: '7', name: 'Ann' }) }, {}, 'Ann'],
-  ['only a mail address', { 'x-openwebui-user-email': 'ann@example.com' }, {}, 'ann'],
+  ['only a mail address, which is not kept', { 'x-openwebui-user-email': 'ann@example.com' }, {}, 'user 71d4f5'],
   ['a broken escape', { 'x-openwebui-user-name': '100% Ann' }, {}, '100% Ann'],
   ['a broken token', { 'x-openwebui-user-jwt': 'a.b.c' }, {}, undefined],
   ['control characters', person('a\u001b[2J\nb'), {}, 'a\uFFFD[2J\uFFFDb'],

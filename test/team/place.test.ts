@@ -33,7 +33,8 @@ describe('a fallback', () => {
     else a.script = (_, response) => response.writeHead(Number(fault)).end('no');
     expect(await answerOf(proxy.url)).toBe(status);
     expect(b.received.map(({ headers }) => headers.authorization)).toEqual(status === 200 ? ['Bearer key-b'] : []);
-    await expect.poll(proxy.requests).toMatchObject([{ upstream: status === 200 ? 'b' : 'a' }]);
+    const mayBill = fault === 504 ? [{ upstream: 'a', outcome: 'failed' }] : [];
+    await expect.poll(proxy.requests).toMatchObject([...mayBill, { upstream: status === 200 ? 'b' : 'a' }]);
   });
 
   it('is tried once, though two name each other', async () => {

@@ -14,6 +14,7 @@ export interface Offence extends Pick<Examination, 'offended' | 'recalled'> {
 
 /** Enough to find about ten lines among thousands. */
 const MOST_TRIES = 250;
+const MOST_CAUSES = 4;
 
 /** The lines, trimmed, that offend by themselves, and those without which the action would not offend. */
 export async function flaggedLines(
@@ -34,13 +35,20 @@ export async function flaggedLines(
     if (own.some((guard) => offended.includes(guard))) found.add(line);
   }
   for (const guard of offended) {
-    const needed = await fewestThatOffend(lines, async (kept) => {
+    const offends = async (kept: ReadonlySet<string>): Promise<boolean> => {
       await pace();
       const rest = withOnly(kept, offence);
       return (await guardThread.judge(rest.action, settings, place, rest.recalled)).offended.includes(guard);
-    });
-    // A lone bracket is needed too, but tells a reader nothing.
-    for (const line of needed) if (/\w/.test(line)) found.add(line);
+    };
+    // Each round leaves out the last line of what was found before, to see whether the guard has another cause.
+    const left = new Set(lines);
+    for (let round = 0; round < MOST_CAUSES && (await offends(left)); round++) {
+      const needed = await fewestThatOffend([...left], offends);
+      // A lone bracket may be needed too, but tells a reader nothing.
+      const telling = [...left].filter((line) => needed.has(line) && /\w/.test(line));
+      for (const line of telling) found.add(line);
+      if (!left.delete(telling.at(-1) ?? '')) break;
+    }
   }
   return found;
 }

@@ -12,7 +12,12 @@ const FIRST_SHOWN = 6;
 /** What happened in the whole session, with a link to each decision's place in the timeline. */
 export function Summary({ report: { session, summary } }: { readonly report: SessionReport }): VNode | null {
   const [isWhole, setWhole] = useState(false);
-  const { tools, decisions, requests, moreDecisions } = summary;
+  const { tools, requests, moreDecisions } = summary;
+  // A question that has ended is told by its outcome alone.
+  const ended = summary.decisions.flatMap(({ effect, evidence }) => (effect === 'asked' ? [] : [evidence.question]));
+  const decisions = summary.decisions.filter(
+    ({ effect, evidence }) => effect !== 'asked' || !ended.includes(evidence.question),
+  );
   if (requests === 0 && decisions.length === 0) return null;
   const scope = requests < session.requests ? `In its last ${formatCount(requests, 'request')} it` : 'It';
   const used = tools.map(({ name, calls }) => `${name} ${calls === 1 ? 'once' : `${formatNumber(calls)} times`}`);

@@ -17,10 +17,8 @@ const ID_LENGTH = 16;
 export function userOf(headers: IncomingHttpHeaders, inBody: User | undefined): User | undefined {
   const { id = '', name = '' } = inHeaders(headers) ?? inBody ?? {};
   if (id.trim() === '') return undefined;
-  return {
-    id: hash('sha256', id.trim()).slice(0, ID_LENGTH),
-    name: printable(name.trim(), LONGEST_NAME).normalize(),
-  };
+  const digest = hash('sha256', id.trim()).slice(0, ID_LENGTH);
+  return { id: digest, name: printable(name.trim(), LONGEST_NAME).normalize() || `user ${digest.slice(0, 6)}` };
 }
 
 export function hasUserHeaders(headers: IncomingHttpHeaders): boolean {
@@ -39,5 +37,5 @@ function inHeaders(headers: IncomingHttpHeaders): User | undefined {
   const email = asString(claims?.email) || header('email');
   const name = asString(claims?.name) || percentDecoded(header('name'));
   const id = asString(claims?.sub) || header('id') || email.toLowerCase() || name;
-  return id ? { id, name: name.trim() || email.split('@')[0] || id } : undefined;
+  return id ? { id, name } : undefined;
 }
