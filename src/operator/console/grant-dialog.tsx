@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { fateOf } from '../../policy/decision.ts';
-import { guardsIn } from '../../policy/rules/calls.ts';
+import { guardsIn, isFinalGuard } from '../../policy/rules/calls.ts';
 import { GRANTABLE_CODES } from '../../policy/rules/index.ts';
 import type { SessionReport } from '../reports.ts';
 import type { WithheldCall } from '../withheld.ts';
@@ -20,8 +20,8 @@ export function GrantDialog(props: { readonly report: SessionReport; readonly on
   const { id, stop, wouldStop } = session;
   const symptom = GRANTABLE_CODES.find((code) => code !== 'guard_block' && code === (stop?.code ?? wouldStop[0]));
   const flagged = summary.decisions.filter(fateOf).map(({ evidence }) => guardsIn(evidence));
-  const isSelfProtection = flagged[0]?.includes('self-protection') ?? false;
-  const [chosenId, choose] = useState(symptom || isSelfProtection ? '' : (summary.withheld[0]?.id ?? ''));
+  const finalGuard = flagged[0]?.find(isFinalGuard);
+  const [chosenId, choose] = useState(symptom || finalGuard ? '' : (summary.withheld[0]?.id ?? ''));
   const chosen = summary.withheld.find((each) => each.id === chosenId);
 
   const send = (form: FormData): Promise<unknown> => {
@@ -38,8 +38,8 @@ export function GrantDialog(props: { readonly report: SessionReport; readonly on
   return (
     <OrderDialog title="Grant an exception" action="Grant" send={send} onClose={props.onClose}>
       <p>A grant covers this session and its sub-agents.</p>
-      {isSelfProtection && (
-        <p class="notice warn">Its last flagged call offends self-protection, which no grant lifts.</p>
+      {finalGuard && (
+        <p class="notice warn">Its last flagged call offends the {finalGuard} guard, which no grant lifts.</p>
       )}
       {stop && !symptom && (
         <p class="notice warn">A grant does not lift this session's stop. Press Resume afterwards.</p>
@@ -89,7 +89,7 @@ function ForATime({
   readonly guards: readonly string[];
   readonly symptom: string | undefined;
 }): VNode {
-  const met = [...new Set(guards)].filter((guard) => guard !== 'self-protection');
+  const met = [...new Set(guards)].filter((guard) => !isFinalGuard(guard));
   return (
     <>
       {met.length > 0 && (
