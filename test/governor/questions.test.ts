@@ -134,9 +134,9 @@ describe('a question shows what would run, and marks the flagged lines', () => {
     ],
     [
       'a Python script',
-      [write('t.py', 'os.system("git clean -fdx a")\nx = 1\nos.system("git clean -fdx")')],
+      [write('t.py', 'os.system("git clean -fd")\nx = 1\nos.system("git clean -fdx")')],
       shell('python3 t.py'),
-      ['python3 t.py', 'os.system("git clean -fdx a")', 'os.system("git clean -fdx")'],
+      ['python3 t.py', 'os.system("git clean -fd")', 'os.system("git clean -fdx")'],
     ],
     ['a variable', [], shell('ls\nHOW=--hard\npwd\ngit reset $HOW'), ['HOW=--hard', 'git reset $HOW']],
     ['two flagged lines', [], shell(`${RESET} a\nls\n${RESET} b`, { workdir: '/srv' }), [`${RESET} a`, `${RESET} b`]],
