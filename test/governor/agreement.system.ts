@@ -71,7 +71,8 @@ async function firstReceipt(proxy: TestProxy, steps: Step[], play: (step: Step) 
     if (first?.applied) expect(hasCall).toBe(false);
     else if (!step.endsAbruptly) expect(hasCall).toBe(true);
     if (!first) continue;
-    const { steps: _digests, ...evidence } = first.evidence;
+    // Digests are keyed, and each of these proxies has its own key.
+    const { steps: _digests, call: _digest, ...evidence } = first.evidence;
     const effect = /stop/.test(first.effect) ? 'stopped' : 'refused';
     // What happened to a flagged call is the one thing that differs when observing.
     const reason = first.reason.replace('flagged a tool call, which was delivered', 'withheld a tool call');
