@@ -82,6 +82,20 @@ it('keeps calls apart whose pieces come in turn, and holds up only what it must'
   expect(released).toEqual([['x'], null, null, [GITHUB], [VALUES.get(OTHER), '', '']]);
 });
 
+it('does not hold up the rest of a reply behind a text that ends like the start of a placeholder', () => {
+  const block = sse({ index: 0, delta: { text: 'on the GPU' } }, { type: 'content_block_stop', index: 0 });
+  expect(requestIn('messages', true).restorer(VALUES).push(Buffer.concat(block))).toEqual(Buffer.concat(block));
+  const deltas = [{ reasoning_content: 'on the GPU' }, ...Array(110).fill({ content: 'word' })];
+  const answer = Buffer.concat(sse(...deltas.map((delta) => ({ choices: [{ delta }] }))));
+  expect(String(requestIn('chat', true).restorer(VALUES).push(answer))).toBe(String(answer));
+});
+
+it('restores a placeholder that comes after very many events in one chunk', () => {
+  const texts = [...Array(1100).fill('word'), ONE.slice(0, 9), ONE.slice(9)];
+  const chunk = Buffer.concat(sse(...texts.map((response) => ({ response }))));
+  expect(String(through(requestIn('chat', true), [chunk]))).toContain(GITHUB);
+});
+
 it('leaves reasoning that will be signed, and every number, as they are', () => {
   const thinking = sse({ type: 'content_block_delta', index: 0, delta: { type: 'thinking_delta', thinking: ONE } });
   expect(through(requestIn('messages', true), thinking)).toEqual(thinking[0]);

@@ -20,8 +20,10 @@ interface Waiting {
 /** Under these keys, a stream sends one text in many pieces. */
 const STREAMED =
   /^(?:content|text|delta|arguments|partial_json|response|refusal|string_?value|reasoning(?:_content)?|thinking|input)$/i;
-/** A text that may end in half a placeholder holds up the frames behind it, but no more than these. */
-const MOST_WAITING = 1024;
+/** A text that may end in half a placeholder holds up the frames behind it. After this many, it is taken to be over. */
+const MOST_WAITING = 100;
+/** So it is when Messages or Responses says that a block has ended. */
+const END_OF_BLOCK = /"type": ?"(?:content_block_stop|response\.output_item\.done)"/;
 const NOTHING = Buffer.alloc(0);
 
 /**
@@ -32,8 +34,8 @@ export class Restorer {
   readonly #values: ReadonlyMap<string, string>;
   readonly #framer: Framer;
   readonly #waiting: Waiting[] = [];
-  /** For each text that ends in what may become a placeholder, the pieces that hold that ending. */
-  readonly #unfinished = new Map<string, Piece[]>();
+  /** For each text that ends in what may become a placeholder, the pieces that hold that ending, and the frames since. */
+  readonly #unfinished = new Map<string, { readonly pieces: Piece[]; framesSince: number }>();
 
   /** `values` are by placeholder. */
   constructor(values: ReadonlyMap<string, string>, framing: Framing | undefined) {
@@ -48,7 +50,7 @@ export class Restorer {
   /** Returns the bytes that are ready. */
   push(chunk: Buffer): Buffer {
     this.#framer.push(chunk);
-    const held = new Set([...this.#unfinished.values()].flat());
+    const held = new Set([...this.#unfinished.values()].flatMap(({ pieces }) => pieces));
     const ready = this.#waiting.findIndex(({ pieces }) => pieces.some((piece) => held.has(piece)));
     return this.#release(ready < 0 ? this.#waiting.length : ready);
   }
@@ -68,14 +70,18 @@ export class Restorer {
       const span = { start: from + start + 1, end: from + end - 1 };
       const piece = { ...span, text: bytes.toString('latin1', span.start, span.end) };
       const stream = `${key} ${owner}`;
-      const pieces = [...(this.#unfinished.get(stream) ?? []), piece];
+      const pieces = [...(this.#unfinished.get(stream)?.pieces ?? []), piece];
       if (piece.text === '' || (pieces.length === 1 && !piece.text.includes(PREFIX[0] as string))) continue;
       frame.pieces.push(piece);
       const unfinished = this.#restore(pieces);
-      if (unfinished.length > 0 && STREAMED.test(key)) this.#unfinished.set(stream, unfinished);
+      if (unfinished.length > 0 && STREAMED.test(key))
+        this.#unfinished.set(stream, { pieces: unfinished, framesSince: 0 });
       else this.#unfinished.delete(stream);
     }
-    if (this.#waiting.push(frame) > MOST_WAITING) this.#unfinished.clear();
+    this.#waiting.push(frame);
+    if (this.#unfinished.size > 0 && END_OF_BLOCK.test(bytes.toString('latin1'))) this.#unfinished.clear();
+    for (const [stream, text] of this.#unfinished)
+      if (text.framesSince++ > MOST_WAITING) this.#unfinished.delete(stream);
   }
 
   /** Rewrites the pieces of one text. Returns those in which a placeholder may have begun. */
