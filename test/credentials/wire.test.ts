@@ -65,7 +65,10 @@ describe('a request', () => {
     ['/v1/messages/count_tokens', saying(DOTENV)],
     ['/v1/responses/input_tokens', { model: 'tiny', input: DOTENV }],
     ['/v1beta/models/tiny:countTokens', { contents: [{ parts: [{ text: DOTENV }] }] }],
-    ['/v1/messages', saying([{ type: 'newer_block', input: { password: PASSWORD }, deep: [[DOTENV]] }])],
+    [
+      '/v1/messages',
+      saying([{ type: 'newer_block', input: { password: PASSWORD, data: PASSWORD }, deep: [[DOTENV]] }]),
+    ],
     [CHAT, saying('hi', { tools: [{ type: 'function', function: { name: 'a', description: DOTENV } }] })],
   ])('to %s is masked, also when compressed', async (path, body) => {
     const { model, proxy } = await enforcing();
@@ -121,6 +124,14 @@ describe('a request', () => {
     }
     expect(model.received.map(({ body }) => placeholdersIn(body).length)).toEqual([0, 2, 2, 2, 3]);
     expect(sentTo(model)).not.toMatch(LEAK);
+  });
+
+  it('is masked when a list that was searched as a whole comes again as a list of objects', async () => {
+    const { model, proxy } = await enforcing();
+    const input = [{ text: DOTENV }, { text: 'some words '.repeat(7000) }];
+    await proxy.post('/v1/embeddings', { model: 'tiny', input: [...input, 'a plain text'] });
+    await proxy.post('/v1/embeddings', { model: 'tiny', input });
+    expect(model.received.map(({ body }) => placeholdersIn(body).length)).toEqual([2, 2]);
   });
 
   it("is masked for the router's classifier and for a fallback", async () => {

@@ -82,7 +82,7 @@ class TextWalk implements JsonVisitor {
 
   #isOpaque(key: string, start: number, end: number): boolean {
     if (SIGNATURE.test(key)) return true;
-    if (!this.#isRequest || (key !== 'data' && end - start < MEDIA_MIN_BYTES)) return false;
+    if (!this.#isRequest || end - start < MEDIA_MIN_BYTES) return false;
     const opening = this.#bytes.toString('latin1', start, Math.min(end, start + MEDIA_MIN_BYTES));
     // Long base64 under another key may be the first part of a file that a tool has printed.
     return BASE64.test(opening) && (key === 'data' || key === 'result' || opening.startsWith('"data:'));

@@ -12,6 +12,7 @@ import { BLOCK_BYTES } from './prefixes.ts';
 /** A top-level member, or one item of it. */
 interface Part {
   readonly member: string;
+  readonly memberStart: number;
   readonly start: number;
   readonly end: number;
 }
@@ -47,7 +48,9 @@ export async function maskingEdits(body: Body, masks: Masks): Promise<Edit[]> {
   const parts = partsOf(body);
   const findings = new Map<number, Found[]>();
   const holding: number[] = [];
-  for (const part of parts.filter(({ start, end }) => end > knownTo || suspects.has(start))) {
+  // A list that is now read item by item may have been read as one part before.
+  const isSuspect = ({ start, memberStart }: Part): boolean => suspects.has(start) || suspects.has(memberStart);
+  for (const part of parts.filter((each) => each.end > knownTo || isSuspect(each))) {
     for (const { start, key, content } of contentsOf(body, part)) {
       const found: Found[] = [];
       for (let from = 0; from < content.length; from += WINDOW.length) {
@@ -80,7 +83,8 @@ function partsOf({ outline }: Body): Part[] {
   for (const { key: member, start, end, itemCount, itemSpans } of [...outline.members.values()].flat()) {
     if (FOR_PROVIDER.test(member) || kindOfName(member)) continue;
     const spans = itemCount > 0 && itemSpans.length === 2 * itemCount ? itemSpans : [start, end];
-    for (let at = 0; at < spans.length; at += 2) parts.push({ member, start: spans[at] ?? 0, end: spans[at + 1] ?? 0 });
+    for (let at = 0; at < spans.length; at += 2)
+      parts.push({ member, memberStart: start, start: spans[at] ?? 0, end: spans[at + 1] ?? 0 });
   }
   return parts;
 }
