@@ -43,7 +43,7 @@ const PREFIX = new RegExp(
   'g',
 );
 /** A key is not the end of a longer word. An escape such as `\n` or `%3D` is no part of a word. */
-const INSIDE_WORD = /(?<=[A-Za-z\d])(?<!\\[nrt]|\\u[\da-fA-F]{4}|%[\dA-F]{2}|\[\d{0,3}[mK]|\s-[a-z])/y;
+const INSIDE_WORD = /(?<=[A-Za-z\d])(?<!\\[nrt]|\\u[\da-fA-F]{4}|%[\dA-F]{2}|\s-[a-z])/y;
 const BLANKED_OUT = /x{8}|X{8}|0{20}/;
 
 const KEY_START = /-----BEGIN [A-Z\d ]{0,30}PRIVATE KEY(?: BLOCK)?-----/g;
@@ -73,16 +73,18 @@ export function* vendorKeysIn(text: string): Iterable<Found> {
 
 /** Each line by itself, so that line breaks and line numbers stay where they are. A key that is cut short counts too. */
 export function* privateKeysIn(text: string): Iterable<Found> {
+  let readTo = 0;
   for (const { index, 0: header } of matchesOf(KEY_START, text)) {
+    if (index < readTo) continue;
     let continues = false;
     for (const line of linesOfKey(text, index + header.length)) {
       yield { kind: 'private_key', ...line, continues };
-      continues = true;
+      [continues, readTo] = [true, line.end];
     }
   }
 }
 
-const WORD = /\\+(?:u[\da-fA-F]{4}|[nrt])|-----END|[A-Za-z\d+/]+={0,2}/g;
+const WORD = /\\(?:u[\da-fA-F]{4}|[nrt])|-----END|[A-Za-z\d+/]+={0,2}/g;
 const FULL_LINE = 40;
 /** Room for a header, a line number or a file's name. */
 const MOST_BETWEEN_LINES = 200;

@@ -12,14 +12,17 @@ export type Writing =
 
 const SHORTEST = 6;
 const SHORTEST_MIXED = { password: SHORTEST, secret: 8, token: 12 };
-/** A variable, a template, a path, an address, or a value that someone has blanked out. */
+/** A variable, a template, a path, an address, a version, or a value that someone has blanked out. */
 const REFERENCE =
-  /\$[{(]|^\$[A-Za-z_]+\d?$|\{\{|^[#%]?\{|^%[\w(]|^[<[(]|\.\.\.|…|\*\*\*|x{6}|^(?:~|\.{1,2})[/\\]|^\/[a-z_.-]+(?:\/|$)|^[\w+]+:\/\/|^sha\d+[-:]/i;
+  /\$[{(]|^\$[A-Za-z_]+\d?$|\{\{|^[#%]?\{|\.\.\.|…|\*\*\*|x{6}|^(.)\1+$|^(?:~|\.{1,2})[/\\]|^\/[a-z_.-]+(?:\/|$)|^[\w+]+:\/\/|^sha\d+[-:]|^(?:npm:|\d+\.\d+\.\d)|\.(?:json|ya?ml|pem|txt)$/i;
+/** How a template or the rest of an expression starts. A generated password may start so too. */
+const ODD_START = /^(?:%[\w(]|[<[(\s,+:;)=])/;
+const GENERATED = /^(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[^\s"']+[^\s"'>%]$/;
 const FOR_EXAMPLE =
-  /(?:^|[^a-z])your|here$|example|change.?(?:me|this|it)|placeholder|redacted|dummy|sample|replace|insert|masked/i;
+  /(?:^|[^a-z])your|[^a-z]here$|example|change.?(?:me|this|it)|placeholder|redacted|dummy|sample|replace|insert|masked/i;
 /** What an example, a default or a setting says in a secret's place. */
 const USUAL_WORD =
-  /^(?:my|the|a|no|not|new|old|user|test|dev|db|api|access|auth|admin|root|pass(?:word|wd)?|secret|token|key|value|string|empty|none|null|undefined|true|false|enabled|disabled|required|optional|default|set|needed|include|same|origin|bearer|postgres|mysql|redis|ollama|development|production|foo|bar|u?int\d+|array|0x[\da-f]{1,8}$|[\W_])+$/i;
+  /^(?:my|the|a|no|not|new|old|user|test|dev|db|api|access|auth|admin|root|pass(?:word|wd)?|secret|token|key|value|string|empty|none|null|undefined|true|false|enabled|disabled|required|optional|default|set|needed|include|same|origin|bearer|postgres|mysql|redis|ollama|development|production|name|option|here|goes|foo|bar|u?int\d+|array|0x[\da-f]{1,8}$|[\W_])+$/i;
 /** As in `form.get(` and `tokens[0]`. */
 const CALL = /^[!&*@$]*[A-Za-z_$][\w$.?:>#-]*[([<]/;
 /** Where a password may hold brackets, only these are taken for code. */
@@ -31,8 +34,10 @@ const NAMES_ITSELF = /passw|secret|token|key|auth|credential/i;
 
 /** Whether this could be a real secret, given that its name or its place says that it is one. */
 export function isPlausible(value: string, kind: NameKind, writing: Writing): boolean {
-  if (value.length < SHORTEST || REFERENCE.test(value) || /^[\s,+:;)=]/.test(value)) return false;
-  if (/\s/.test(value)) return kind === 'password' && writing === 'literal' && !FOR_EXAMPLE.test(value);
+  if (value.length < SHORTEST || REFERENCE.test(value)) return false;
+  if (ODD_START.test(value) && !(writing === 'literal' && GENERATED.test(value))) return false;
+  if (/\s/.test(value))
+    return (kind === 'password' || kind === 'secret') && writing === 'literal' && !FOR_EXAMPLE.test(value);
   if (writing === 'inline' && !/^[\w+/=.~-]+$/.test(value)) return false;
   if (writing !== 'quoted' && (writing === 'literal' ? PLAIN_CALL : CALL).test(value)) return false;
   const mayBePassword = writing === 'literal' && /\d/.test(value);
@@ -43,8 +48,9 @@ export function isPlausible(value: string, kind: NameKind, writing: Writing): bo
     return kind === 'password' || (value.length >= 8 && !/^(?:\d+|[A-Z]+(?:_[A-Z]+)+)$/.test(value));
 
   if (writing === 'bare' && IDENTIFIER.test(value) && NAMES_ITSELF.test(value) && !/\d\d$/.test(value)) return false;
-  const isMixed = /[a-z]/i.test(value) && /\d|\w[!@#$%^&]/.test(value);
+  const isMixed = /[a-z]/i.test(value) && /\d|\w[!@#$%^&]|\w=+$/.test(value);
   if (isMixed) return value.length >= SHORTEST_MIXED[kind];
+  if (kind === 'password' && /^[a-z]{8,}$/.test(value)) return !NAMES_ITSELF.test(value);
   // A phrase such as `correct-horse-battery`, which cannot be a variable's name.
   return kind !== 'token' && /^[a-z]+(?:-[a-z]+){2,}$/i.test(value);
 }

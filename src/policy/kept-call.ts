@@ -1,7 +1,7 @@
 import { asString, isObject, parseJson } from '../base/json.ts';
 import { visible } from '../base/text.ts';
 import { findCredentials } from '../credentials/find.ts';
-import { kindOfName } from '../credentials/names.ts';
+import { mayBeSecret } from '../credentials/names.ts';
 
 // A flagged call as `keep_flagged` stores it.
 
@@ -22,10 +22,11 @@ export function keptCall(text: string): string {
 
 function maskMember(key: string, value: unknown): unknown {
   // In a list of words, an option's name is the word before its value.
-  const isSecretOption = (word: unknown): boolean => asString(word).startsWith('--') && !!kindOfName(asString(word));
+  const isSecretOption = (word: unknown): boolean => asString(word).startsWith('--') && mayBeSecret(asString(word));
   if (Array.isArray(value)) return value.map((word, at) => (isSecretOption(value[at - 1]) ? MASK : word));
   if (typeof value !== 'string') return value;
-  return kindOfName(key) ? MASK : masked(value);
+  // What a tool types into a terminal is under `keys`.
+  return mayBeSecret(key) && key !== 'keys' ? MASK : masked(value);
 }
 
 function masked(text: string): string {

@@ -58,16 +58,53 @@ it.each([
   `deploy --token «${R}» --yes`,
   `SLACK_URL=https://hooks.slack.com/services/«T01/B02/${R}»`,
   'my password is «hunter2024»',
+  `**API key:** «${R}»`,
+  `Unseal Key 1: «${R}»`,
+  `GH_PAT=«${HEX}»`,
+  'DB_PW=«hunter2024»',
+  'DBPASS_PROD=«hunter2024»',
+  'DB_PASSWORD=«(7hunter!Two»',
+  'DB_PASSWORD=«Nowhere»',
+  `SECRET_KEY=«+${R}=»`,
+  'JWT_SECRET="«correct horse battery»"',
+  '.env-13-SMTP_PASS=«swordfish»',
+  '  password: «swordfish»\r\n  port: 1',
+  'password = «hunter2024» ; live',
+  '  password: |\n    «hunter2024»',
+  'variable "db_password" {\n  default = "«hunter2024»"',
+  '{"Name": "/app/password", "Type": "SecureString", "Value": "«hunter2024»"}',
+  `API_KEY: \${API_KEY:-«${R}»}`,
+  `<reminder>TOKEN=«${R}»</reminder>`,
+  'requirepass «swordfish»',
+  "CREATE USER app WITH PASSWORD '«swordfish»';",
+  'az login -u app -p «hunter2024»',
+  // A terminal's colours, and the escapes of Go, .NET and PHP.
+  `\x1b[01;31m\x1b[KAPI_KEY\x1b[m\x1b[K=«${R}»\x1b[m`,
+  `/v1?a=1\\u0026token=«${R}»\\u0026b=2`,
+  '{\\u0022password\\u0022: \\u0022«hunter\\u002B2024»\\u0022}',
+  'postgres:\\/\\/app:«hunter2024»@db\\/app',
 ])('finds the secret in %j', (marked) => {
   const [text, value] = [marked.replace(/[«»]/g, ''), /«(.*)»/.exec(marked)?.[1]];
   expect(valuesIn(text)).toEqual([value]);
-  expect(valuesIn(nested(text))).toEqual([value]);
+  expect(valuesIn(nested(text))).toEqual([JSON.stringify(value).slice(1, -1)]);
 });
 
 it('finds each line of a private key, also with line numbers, in JSON, or cut short', () => {
   const numbered = PRIVATE_KEY.replace(/^/gm, '/home/ann/deploy.pem:12:');
   for (const text of [PRIVATE_KEY, numbered, nested(PRIVATE_KEY)]) expect(valuesIn(text)).toEqual(KEY_LINES);
   expect(valuesIn(PRIVATE_KEY.split('\n', 2).join('\n'))).toEqual(KEY_LINES.slice(0, 1));
+  const escaped = (text: string) => text.replaceAll('+', '\\u002B');
+  expect(valuesIn(escaped(nested(PRIVATE_KEY)))).toEqual(KEY_LINES.map(escaped));
+});
+
+it("never takes the JSON between a call's arguments for a value", () => {
+  expect(valuesIn(JSON.stringify({ command: "grep 'DB_PASSWORD='|wc", why: "it's needed" }))).toEqual([]);
+});
+
+it.each(['\\', 'password>', `\n${PRIVATE_KEY.split('\n', 2).join('\n')}`])('is not slowed by a run of %j', (unit) => {
+  const before = process.cpuUsage();
+  findCredentials(PRIVATE_KEY.split('\n')[0] + unit.repeat(300_000 / unit.length));
+  expect(process.cpuUsage(before).user).toBeLessThan(2_000_000);
 });
 
 it.each([
@@ -99,6 +136,11 @@ it.each([
   `"nextPageToken": "${R}"`,
   'STORAGE_KEY="user-settings"',
   'PASS: test_login_2',
+  'The password is incorrect.',
+  'mysql -u root -p app_production',
+  '"next-auth": "5.0.0-beta.25"',
+  'GOOGLE_APPLICATION_CREDENTIALS=service-account.json',
+  'secrets.env-13-LOG_LEVEL=verbose1',
   'a.token=null,a.keyCode=13,b.secret=c.d(e1)',
   'header = "-----BEGIN RSA PRIVATE KEY-----"',
 ])('leaves %j alone', (text) => {
