@@ -53,7 +53,11 @@ const STATE_STYLES: Record<string, Style> = {
   flagged: 'yellow',
   failing: 'yellow',
   'would stop': 'yellow',
+  failed: 'yellow',
+  interrupted: 'yellow',
+  'cut off': 'yellow',
   active: 'green',
+  finished: 'dim',
   idle: 'dim',
 };
 
@@ -216,6 +220,7 @@ function statusOf({ session, heldBy, block }: Row): string {
   if (block) return 'blocked';
   if (heldBy) return 'held';
   if (session.wouldStop.length > 0) return 'would stop';
+  if (session.runState) return stateOf(session, Date.now());
   if (Object.values(session.flagged).some(Boolean)) return 'flagged';
   return troubleOf(session, session.totals.requests) ? 'failing' : stateOf(session, Date.now());
 }

@@ -162,6 +162,13 @@ function jsonLines(events: readonly TimelineEvent[]): string[] {
   );
 }
 
+const VERBS: Readonly<Record<string, string>> = {
+  finished: 'has',
+  failed: 'has',
+  interrupted: 'was',
+  'cut off': 'was',
+};
+
 function introduce({ session, heldBy, inheritedGrants, block }: FleetEntry & Inherited): string[] {
   const { id, client, agent, name, parent, folder, totals, grants } = session;
   const labels = [client, agent, name, folder && `in ${folder}`, parent && `sub-agent of ${parent}`]
@@ -171,7 +178,7 @@ function introduce({ session, heldBy, inheritedGrants, block }: FleetEntry & Inh
   const state = held && !session.stop ? held : stateOf(session, Date.now());
   const trouble = troubleOf(session, totals.requests);
   return [
-    `Session ${id}${labels && ` (${labels})`} is ${state}${trouble ? `: ${trouble}` : ''}.`,
+    `Session ${id}${labels && ` (${labels})`} ${VERBS[state] ?? 'is'} ${state}${trouble ? `: ${trouble}` : ''}.`,
     `${formatTotals(totals)}, since ${formatMoment(session.startedAt)}.`,
     ...[...grants, ...inheritedGrants].map((grant) => {
       const source = grant.session === id ? '' : ` of ${grant.session}`;

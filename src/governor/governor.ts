@@ -4,6 +4,7 @@ import { type Client, clientNamed } from '../config/settings.ts';
 import type { Refusal } from '../policy/decision.ts';
 import { NO_USAGE, type RequestFacts, type Sighting, type User } from '../policy/facts.ts';
 import { refusalIn } from '../policy/refusal.ts';
+import type { RunState } from '../store/types.ts';
 import { type Admission, type Applicant, admissionPhases } from './admission.ts';
 import { Budgets } from './budgets/budgets.ts';
 import { CallJudge } from './calls/call-judge.ts';
@@ -96,13 +97,21 @@ export class Governor {
     this.#kills.halt(session);
   }
 
-  /** Counts a run's time up to now, and stops it if its time budget is spent. A command that hangs sends no request. */
-  countTime(id: string): void {
+  /**
+   * Tells the ledger how a run stands. While it is `running`, this also counts its time, and stops it if its time budget
+   * is spent, since a command that hangs sends no request.
+   */
+  noteRun(id: string, state: RunState): void {
     const { ledger, settings, now } = this.#around;
     const session = this.#registry.find(id);
-    if (!session || session.stop) return;
+    if (!session) return;
+    if (state === 'waiting' && session.runState === state) return;
+    // The time that it waited for a person is not the agent's.
+    if (session.runState === 'waiting' && session.contexts.length === 0) session.lastSeenAt = now();
+    session.runState = state;
     session.touch(now());
     ledger.noteSession(session.toUpdate(settings.policy.budget));
+    if (state !== 'running' || session.stop) return;
     const context = new SessionContext([session], clientNamed(settings), settings.mode === 'enforce');
     // With no steps and no spend among the facts, only the time budget can object.
     this.#decider.apply(context, 'session', { chains: [], activeMs: session.activeMs, depth: 0, lineage: [] });

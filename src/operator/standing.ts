@@ -2,7 +2,7 @@
 
 import { withFullStop } from '../base/text.ts';
 import { checkSpend } from '../policy/budget.ts';
-import type { Decision } from '../policy/decision.ts';
+import { type Decision, FATE_WORDS, type Fate } from '../policy/decision.ts';
 import { liftHalt } from '../policy/rules/outside.ts';
 import type { Halt } from '../policy/rules/rule.ts';
 import type { Grant, SessionBlock, SessionRecord } from '../store/types.ts';
@@ -49,10 +49,12 @@ export function withInherited<Entry extends { readonly session: SessionRecord; r
   });
 }
 
-/** Such as `2 calls withheld, 1 delivered`. Undefined unless a call was flagged or every request failed. */
+/** Such as `2 flagged calls withheld, 1 let through`. Undefined unless a call was flagged or every request failed. */
 export function troubleOf(session: Pick<SessionRecord, 'flagged' | 'failed'>, requests: number): string | undefined {
-  const fates = Object.entries(session.flagged).filter(([, count]) => count > 0);
-  const counted = fates.map(([fate, count], index) => `${index === 0 ? formatCount(count, 'call') : count} ${fate}`);
+  const fates = (Object.entries(session.flagged) as [Fate, number][]).filter(([, count]) => count > 0);
+  const counted = fates.map(
+    ([fate, count], index) => `${index === 0 ? formatCount(count, 'flagged call') : count} ${FATE_WORDS[fate]}`,
+  );
   const failed = session.failed > 0 && session.failed === requests ? ['every request failed'] : [];
   return [...counted, ...failed].join(', ') || undefined;
 }

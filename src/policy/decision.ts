@@ -92,6 +92,14 @@ export const FATES = {
 
 export type Fate = (typeof FATES)[keyof typeof FATES];
 
+/** Each completes "2 flagged calls …". */
+export const FATE_WORDS: Readonly<Record<Fate, string>> = {
+  withheld: 'withheld',
+  replaced: 'replaced by a note',
+  approved: 'approved',
+  delivered: 'let through',
+};
+
 /** Undefined for a receipt of anything but a flagged call. */
 export function fateOf({ rule, effect }: Pick<Decision, 'rule' | 'effect'>): Fate | undefined {
   const fates: Partial<Record<Effect, Fate>> = FATES;

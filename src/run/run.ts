@@ -20,7 +20,7 @@ import { makePlan, type Plan, type RunOrder } from './plan.ts';
 import { prepareSandbox } from './sandbox/sandbox.ts';
 import { RunTally } from './tally.ts';
 import { RunWitness } from './witness.ts';
-import { outcomeInWords, protectionsOf } from './words.ts';
+import { outcomeOf, protectionsOf } from './words.ts';
 
 export interface RunEnding {
   readonly session: string;
@@ -101,7 +101,9 @@ export async function runAgent(
 
     services.governor.endQuestions();
     await Promise.all(handles.splice(0).map((handle) => handle.close(DRAIN_MS)));
-    await recorder.finish(outcomeInWords({ tally, stop, agentExitCode }), tally.totals, tally.masked);
+    const { state, words } = outcomeOf({ tally, stop, agentExitCode });
+    services.governor.noteRun(session, state);
+    await recorder.finish(words, tally.totals, tally.masked);
     return { session, plan, tally, report: recorder.report(), stop, agentExitCode, durationMs };
   } finally {
     clearInterval(silence);
@@ -142,7 +144,7 @@ async function supervise(
     events.on('stop', (_session, stop) => resolve(stop));
     timer = setInterval(async () => {
       child.tree.refresh();
-      if (settings.policy.preset === 'unattended' || !witness.isIdle) governor.countTime(session);
+      governor.noteRun(session, witness.isIdle && settings.policy.preset !== 'unattended' ? 'waiting' : 'running');
       const stop = (await ledger.session(session))?.stop;
       if (stop) resolve(stop);
     }, TICK_MS);

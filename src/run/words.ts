@@ -3,7 +3,7 @@ import { printable } from '../base/text.ts';
 import type { Settings } from '../config/settings.ts';
 import { activeTime, sessionBudget } from '../policy/rules/budgets.ts';
 import { describeRules } from '../policy/rules/index.ts';
-import type { Stop } from '../store/types.ts';
+import type { RunState, Stop } from '../store/types.ts';
 import type { Confinement } from './sandbox/sandbox.ts';
 import type { RunTally } from './tally.ts';
 
@@ -20,13 +20,21 @@ export function protectionsOf({ mode, policy }: Settings, snapshots: string, con
   return [`guard: ${guard}`, `budget: ${budget}`, `snapshots: ${snapshots}`, `confinement: ${confinement.words}`];
 }
 
-/** Completes the sentence "The run …". */
-export function outcomeInWords(ending: { tally: RunTally; stop: Stop | null; agentExitCode: number }): string {
-  const { tally, stop, agentExitCode } = ending;
-  if (stop) return `was stopped (${stop.code}): ${printable(stop.reason, 500)}`;
-  if (tally.refusal) return `ended after the proxy refused the agent's last request (${tally.refusal})`;
+interface Ended {
+  readonly tally: RunTally;
+  readonly stop: Stop | null;
+  readonly agentExitCode: number;
+}
+
+/** `words` completes the sentence "The run …". */
+export function outcomeOf({ tally, stop, agentExitCode }: Ended): { state: RunState; words: string } {
+  if (stop) return { state: 'interrupted', words: `was stopped (${stop.code}): ${printable(stop.reason, 500)}` };
+  if (tally.refusal) {
+    return { state: 'interrupted', words: `ended after the proxy refused the agent's last request (${tally.refusal})` };
+  }
   const [signal] = Object.entries(constants.signals).find(([, number]) => number + 128 === agentExitCode) ?? [];
-  if (signal) return `was interrupted: the agent was ended by ${signal}`;
-  if (agentExitCode !== 0) return `failed: the agent exited with code ${agentExitCode}`;
-  return tally.hasGoverned ? 'finished' : 'finished, but none of its requests came through the proxy';
+  if (signal) return { state: 'interrupted', words: `was interrupted: the agent was ended by ${signal}` };
+  if (agentExitCode !== 0) return { state: 'failed', words: `failed: the agent exited with code ${agentExitCode}` };
+  const doubt = tally.hasGoverned ? '' : ', but none of its requests came through the proxy';
+  return { state: 'finished', words: `finished${doubt}` };
 }

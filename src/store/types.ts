@@ -51,6 +51,9 @@ export interface SessionBlock {
   readonly lift: string;
 }
 
+/** How a `uhaa run` stands. A `running` one writes its row every second, and a `waiting` one is waiting for a person. */
+export type RunState = 'running' | 'waiting' | 'finished' | 'failed' | 'interrupted';
+
 /** What a proxy knows of a session besides its requests and decisions. Written when a request starts and when it ends. */
 export interface SessionUpdate {
   /** Twelve lower-case letters and digits. */
@@ -66,6 +69,7 @@ export interface SessionUpdate {
   readonly parent: string | null;
   /** Where a `uhaa run` began. */
   readonly folder?: string | undefined;
+  readonly runState?: RunState | undefined;
   readonly model: string;
   readonly startedAt: number;
   readonly lastSeenAt: number;

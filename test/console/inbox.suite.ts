@@ -31,7 +31,7 @@ test('a waiting call is the first thing on a phone, as inert text, and is approv
   expect(commandsOf(agent.calls)).toEqual([odd, expect.stringMatching(NOTE)]);
 
   await inbox.waitFor({ state: 'detached' });
-  const trouble = page.getByText('1 call withheld, 1 approved');
+  const trouble = page.getByText('1 flagged call withheld, 1 approved');
   expect((await trouble.boundingBox()).y).toBeLessThan(PHONE.viewport.height);
   await page
     .getByRole('region', { name: 'Sessions' })

@@ -67,7 +67,7 @@ it('the commands show the exact call and answer it once, and the next such call 
   expect((await run('deny', (await nextQuestion(proxy)).id)).code).toBe(0);
   expect(await done).toBe('Done.');
   expect(commandsOf(agent.calls)).toEqual([hidden, expect.stringMatching(/Not run: .*An operator denied it/)]);
-  expect((await run('fleet')).stdout).toContain('1 call replaced, 1 approved');
+  expect((await run('fleet')).stdout).toContain('1 flagged call replaced by a note, 1 approved');
 });
 
 it('the approver sees every call that an approval would release', async () => {

@@ -76,6 +76,17 @@ describe('the journal', () => {
 });
 
 describe('a run ends', () => {
+  it.each([
+    ['finished', ''],
+    ['failed', 'process.exitCode = 7'],
+    ['interrupted', "process.kill(process.pid, 'SIGTERM')"],
+  ])('and is then listed as %s', async (state, script) => {
+    const { options, uhaa } = machine();
+    await runScript(`await ask(); ${script}`, ['--upstream', (await startModel()).url, '--name', 'n'], options).exited;
+    expect(JSON.parse((await uhaa('fleet', '--json')).stdout)).toMatchObject([{ state }]);
+    expect((await uhaa('logs', 'n')).stdout).toMatch(new RegExp(`(has|was)\\s+${state}`));
+  });
+
   it('on time, though its command hangs', async () => {
     const { night } = machine('', { policy: { budget: { time: '1s' } } });
     expect(await night(['sleep 600'])).toMatchObject({

@@ -55,7 +55,7 @@ export class Registry {
   /** A session of its own whatever its name, which hears of a kill from now on. Requests name it by its id. */
   async launched(identity: SessionIdentity): Promise<Session> {
     const session = this.#add(identity);
-    session.isRun = true;
+    session.runState = 'running';
     this.#runs.push(session);
     // It may be an earlier run's, and the time between the two is not the agent's.
     await this.#sync(session);

@@ -3,7 +3,7 @@ import { activePart, NO_SPEND, type Spend } from '../../policy/budget.ts';
 import type { Refusal, RefusalCode } from '../../policy/decision.ts';
 import type { Bill, Usage } from '../../policy/facts.ts';
 import type { Budget } from '../../policy/policy.ts';
-import type { Grant, SessionRecord, SessionUpdate, Stop } from '../../store/types.ts';
+import type { Grant, RunState, SessionRecord, SessionUpdate, Stop } from '../../store/types.ts';
 import { type LoopState, NO_LOOP_STATE, withCountsReset } from '../loops/loop-state.ts';
 
 export type SessionIdentity = Pick<SessionUpdate, 'id' | 'client' | 'name' | 'agent' | 'parent' | 'folder'>;
@@ -72,8 +72,8 @@ export class Session implements Account {
   decisionsStored = 0;
   /** False until a request in it has come to this process. */
   isSeenHere = false;
-  /** It is a `uhaa run` of this process, which any stop ends for good. */
-  isRun = false;
+  /** Set if it is a `uhaa run` of this process. */
+  runState: RunState | undefined;
   /** An agent's host reports on it to this process, and has no client key. */
   isHosted = false;
   /** The first client whose requests named it, if it is hosted. No other may. */
@@ -86,6 +86,11 @@ export class Session implements Account {
     this.identity = identity;
     this.startedAt = now;
     this.lastSeenAt = now;
+  }
+
+  /** Any stop ends a run for good. */
+  get isRun(): boolean {
+    return this.runState !== undefined;
   }
 
   get isKilled(): boolean {
@@ -142,6 +147,7 @@ export class Session implements Account {
       agent,
       parent,
       folder,
+      runState: this.runState,
       model,
       startedAt,
       lastSeenAt,

@@ -48,6 +48,8 @@ export function StateBadges({ session }: { readonly session: Omit<FleetRow, 'dep
   );
 }
 
+const STATE_TONES: Partial<Record<FleetRow['state'], Tone>> = { active: 'good', idle: 'quiet', finished: 'quiet' };
+
 function StateBadge({ session }: { readonly session: Omit<FleetRow, 'depth'> }): VNode {
   const { stop, wouldStop, state, heldBy } = session;
   if (stop)
@@ -60,9 +62,11 @@ function StateBadge({ session }: { readonly session: Omit<FleetRow, 'depth'> }):
   const { withheld, replaced } = session.flagged;
   const flagged = { ...session.flagged, withheld: withheld + replaced, replaced: 0 };
   const trouble = troubleOf({ ...session, flagged }, session.requests);
-  if (!first && !trouble) return <Dot tone={state === 'active' ? 'good' : 'quiet'}>{capitalise(state)}</Dot>;
+  const dot = <Dot tone={STATE_TONES[state] ?? 'warn'}>{capitalise(state)}</Dot>;
+  if (!first && !trouble) return dot;
   return (
     <>
+      {state !== 'active' && state !== 'idle' && dot}
       {first && <Badge tone="warn">Would stop · {ruleLabel(first)}</Badge>}
       {trouble && <Badge tone="warn">{capitalise(trouble)}</Badge>}
     </>

@@ -134,6 +134,7 @@ function merged(earlier: SessionUpdate, later: SessionUpdate): SessionUpdate {
     agent: later.agent ?? earlier.agent,
     parent: later.parent ?? earlier.parent,
     folder: later.folder ?? earlier.folder,
+    runState: later.runState ?? earlier.runState,
     model: later.model || earlier.model,
     startedAt: earlier.startedAt,
     lastSeenAt: Math.max(earlier.lastSeenAt, later.lastSeenAt),

@@ -1,4 +1,4 @@
-import { FATES } from '../../policy/decision.ts';
+import { FATE_WORDS, FATES } from '../../policy/decision.ts';
 import { REFUSAL_CODES, RULES } from '../../policy/rules/index.ts';
 import type { SessionRecord } from '../types.ts';
 import { storable } from './columns.ts';
@@ -7,9 +7,12 @@ import { joined, type Queryable, raw, type Sql, sql } from './sql.ts';
 
 /** A session that has been silent for longer is idle. */
 const ACTIVE_FOR_MS = 5 * 60_000;
+const RUN_SILENT_MS = 30_000;
+const NOT_ENDED = sql`coalesce(run_state, 'running') IN ('running', 'waiting')`;
 const MAX_DEPTH = 32;
 
-export type SessionState = 'active' | 'idle' | 'stopped';
+/** The last four are only for a `uhaa run`. It is `cut off` if uhaa itself was killed, or its machine went down. */
+export type SessionState = 'active' | 'idle' | 'stopped' | 'finished' | 'failed' | 'interrupted' | 'cut off';
 
 export interface FleetFilter {
   /** Last seen at or after this. */
@@ -53,8 +56,10 @@ const KINDS = {
   brief: sql`(attention = 0 AND ${BRIEF})`,
 };
 
-export function stateOf({ stop, lastSeenAt }: SessionRecord, now: number): SessionState {
+export function stateOf({ stop, lastSeenAt, runState }: SessionRecord, now: number): SessionState {
   if (stop) return 'stopped';
+  if (runState === 'running') return now - lastSeenAt < RUN_SILENT_MS ? 'active' : 'cut off';
+  if (runState !== undefined && runState !== 'waiting') return runState;
   return now - lastSeenAt < ACTIVE_FOR_MS ? 'active' : 'idle';
 }
 
@@ -118,7 +123,7 @@ export async function fleetTree(db: Queryable, ids: readonly string[]): Promise<
 export async function fleetSummary(db: Queryable, filter: FleetFilter = {}): Promise<FleetSummary> {
   const [summary] = await db.read<FleetSummary>(sql`
     SELECT count(*) AS sessions,
-      count(*) FILTER (WHERE attention < 2 AND last_seen_at > ${Date.now() - ACTIVE_FOR_MS}) AS active,
+      count(*) FILTER (WHERE attention < 2 AND ${NOT_ENDED} AND last_seen_at > ${Date.now() - ACTIVE_FOR_MS}) AS active,
       count(*) FILTER (WHERE attention = 2) AS stopped,
       count(*) FILTER (WHERE attention = 1 AND would_stop <> '') AS "wouldStop",
       ${SUMS}
@@ -168,12 +173,15 @@ function inStates(search: string): Sql {
       ...REFUSAL_CODES.map(
         (code) => sql`(${Number(wouldStop.includes(code))} = 1 AND attention = 1 AND would_stop LIKE ${`%${code}%`})`,
       ),
-      ...[...new Set(Object.values(FATES))].map((fate) => when(`calls ${fate} call ${fate}`, raw(`${fate} > 0`))),
-      when('calls withheld call withheld', sql`replaced > 0`),
+      ...[...new Set(Object.values(FATES))].map((fate) =>
+        when(`flagged calls ${FATE_WORDS[fate]} flagged call ${FATE_WORDS[fate]}`, raw(`${fate} > 0`)),
+      ),
+      when('flagged calls withheld flagged call withheld', sql`replaced > 0`),
       when('blocked by UNITARES', sql`block IS NOT NULL`),
       when('every request failed', sql`failed > 0 AND failed = requests`),
-      when('active', sql`attention = 0 AND last_seen_at > ${recently}`),
-      when('idle', sql`attention = 0 AND last_seen_at <= ${recently}`),
+      when('active', sql`attention = 0 AND ${NOT_ENDED} AND last_seen_at > ${recently}`),
+      when('idle', sql`attention = 0 AND ${NOT_ENDED} AND last_seen_at <= ${recently}`),
+      ...['finished', 'failed', 'interrupted'].map((state) => when(state, sql`run_state = ${state}`)),
     ],
     ' OR ',
   );

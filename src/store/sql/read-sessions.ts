@@ -1,5 +1,5 @@
 import type { Fate, RefusalCode } from '../../policy/decision.ts';
-import type { Grant, SessionRecord } from '../types.ts';
+import type { Grant, RunState, SessionRecord } from '../types.ts';
 import { anyOf, storable } from './columns.ts';
 import { type Queryable, type Sql, sql } from './sql.ts';
 
@@ -32,6 +32,7 @@ interface SessionRow extends Record<Fate, number> {
   loop_stops: number;
   would_stop: string;
   folder: string | null;
+  run_state: RunState | null;
   block: string | null;
   block_until: number;
   failed: number;
@@ -129,6 +130,7 @@ function sessionOf(row: SessionRow, grants: readonly Grant[]): SessionRecord {
     parent,
     ...(row.user_name !== null && { user: row.user_name }),
     ...(row.folder !== null && { folder: row.folder }),
+    ...(row.run_state !== null && { runState: row.run_state }),
     model,
     startedAt: row.started_at,
     lastSeenAt: row.last_seen_at,

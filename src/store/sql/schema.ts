@@ -239,6 +239,7 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
     'ALTER TABLE uhaa_requests ADD COLUMN user_id TEXT',
     'ALTER TABLE uhaa_requests ADD COLUMN user_name TEXT',
     'ALTER TABLE uhaa_sessions ADD COLUMN user_name TEXT',
+    'ALTER TABLE uhaa_sessions ADD COLUMN run_state TEXT',
     `CREATE TABLE uhaa_users (id ${key} PRIMARY KEY, name TEXT NOT NULL, seen_at BIGINT NOT NULL)`,
     'CREATE INDEX uhaa_users_by_time ON uhaa_users (seen_at)',
     'ALTER TABLE uhaa_grants ADD COLUMN call TEXT',
