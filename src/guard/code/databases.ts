@@ -1,7 +1,8 @@
 // Recognises the library calls in inline code that drop or empty a database, a table or a collection.
 
 const SQL_TEXT = /'[^']*'?|-- .*|\/\*[\s\S]*?(?:\*\/|$)/g;
-const SQL_DROP = /(?:^|[;=\n]|^-[ceQ]) {0,80}(?:drop\s+(?:database|schema|table|keyspace)|truncate)\s/i;
+/** `truncate -s 0 FILE` is the shell's, and may be given to a function such as `subprocess.run`. */
+const SQL_DROP = /(?:^|[;=\n]|^-[ceQ]) {0,80}(?:drop\s+(?:database|schema|table|keyspace)|truncate(?!\s+-\S))\s/i;
 
 /** The names given to a connection, and to all that is reached through it. One that lives in memory holds nothing yet. */
 export const DATABASE = '<database>';
@@ -30,7 +31,8 @@ export function dropsData(name: string, args: readonly { name?: string | undefin
   if (own === IN_MEMORY || given === IN_MEMORY) return false;
   if (DROPS.test(name)) return true;
   if (RUNS_SQL.test(name)) return isSqlDrop(args[0]?.text ?? '');
-  // The `drop` of a data frame is always told which rows or columns. SQLAlchemy's is given a connection.
-  if (!name.endsWith('.drop')) return false;
-  return args.length === 0 ? own === DATABASE || USUAL_NAME.test(name) : given === DATABASE;
+  // The `drop` of a data frame is always told which rows or columns. SQLAlchemy's is given a connection, and
+  // unlike a frame that a query gave, its table does not come from one. Spark's `na.drop` leaves out empty rows.
+  if (!name.endsWith('.drop') || name.endsWith('.na.drop')) return false;
+  return args.length === 0 ? own === DATABASE || USUAL_NAME.test(name) : given === DATABASE && own !== DATABASE;
 }
