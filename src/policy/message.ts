@@ -35,7 +35,7 @@ const SUMMARY = anyOf(
   /^\W*(?:(?:here|this) is (?:a|the) )?summary(?: so far| of (?:the |our )?(?:conversation|work|session|progress|earlier|previous|prior))/,
   /^\W*(?:(?:previous )?(?:context|conversation)[ _](?:summary|compact)|compacted|state_snapshot)/,
   /^\W*(?:this session is being continued|another language model started|what did we do so far)/,
-  /\b(?:conversation|context|history|messages|turns)\b.{0,40} (?:was|were|been) (?:compacted|summari[sz]ed)/,
+  /\b(?:conversation|context|history|(?:these|following|previous) messages|turns)\b.{0,40} (?:was|were|been) (?:compacted|summari[sz]ed)/,
 );
 
 /** People begin messages so too. */
@@ -50,7 +50,7 @@ export function isSummary(message: string, opensHistory = true): boolean {
 /** An agent's request for a summary comes before or after the history that it quotes. */
 const REQUEST_WITHIN = 12_000;
 const REQUEST_FOR_SUMMARY = anyOf(
-  /\b(?:summary (?:of|from)|summari[sz](?:e|ing)|compact|condense|compress)(?: [\w-]+){0,5} (?:conversations?|history|transcript|(?:our|this) (?:chat|session))\b/,
+  /\b(?:summary (?:of|from|about)|summari[sz](?:e|ing|ation of)|compact|condense|compress)(?: [\w-]+){0,5} (?:conversations?|dialog(?:ue)?|history|transcript|(?:these|following|previous) messages|(?:our|this|the) (?:chat|session))\b/,
   /\b(?:conversation|history|transcript)(?: \w+){0,2} to (?:summari[sz]e|compact)/,
   /\b(?:handoff|anchored|continuation|running|state) summary/,
   /\b(?:context|conversation) (?:checkpoint|summari[sz]|compact(?:ion|or)|extraction)/,

@@ -37,6 +37,14 @@ describe('a refusal is an error that is not retried', () => {
     ['as Gemini CLI words it', ...chat(user('First, reason in your scratchpad. Then, generate the <state_snapshot>.'))],
     ['as Hermes words it', ...chat(user('You are a summarization agent creating a context checkpoint.'))],
     ['of a summariser', ...chat({ role: 'system', content: 'You are a conversation summarizer.' }, user('a'))],
+    ['beside a result, as Cursor sends it', ...chat(user([result, { type: 'text', text: SUMMARISE }]))],
+    ['before a reminder', ...chat(user(SUMMARISE), user('Reply in plain text.'))],
+    ['before the first words of the reply', ...chat(user(SUMMARISE), { role: 'assistant', content: '<summary>' })],
+    [
+      "last, in the system's role",
+      ...chat(user('a'), { role: 'system', content: 'Provide a complete summarization of the entire dialog.' }),
+    ],
+    ['under a heading', ...chat({ role: 'system', content: '# Role\nSummarize these messages.' }, user('a'))],
     ['after a long history', ...chat(user(`${'word '.repeat(9000)}Create a new anchored summary.`))],
     [
       'in the system prompt',
@@ -56,6 +64,7 @@ describe('a refusal is a message', () => {
   const tools = [{ type: 'function', function: { name: 'bash' } }];
 
   it.each([
+    ['for a summary of other messages', { messages: [user('Summarize the commit messages')] }],
     ['for a summary of something else', { messages: [user('Write a summary of README.md')] }],
     [
       'once the summary has been given',

@@ -1,7 +1,6 @@
-import { contentText, isObject } from '../../base/json.ts';
-import { asksForSummary } from '../../policy/message.ts';
+import { isObject } from '../../base/json.ts';
 import { anthropicError } from '../local-reply.ts';
-import type { Body, List } from '../request/body.ts';
+import type { Body } from '../request/body.ts';
 import { ListedHistory } from '../request/history.ts';
 import type { Dialect, OwnFacts } from '../types.ts';
 import { MessagesDecoder } from './decoder.ts';
@@ -21,19 +20,12 @@ export const messages: Dialect = {
 };
 
 function readRequest(body: Body): OwnFacts {
-  const list = body.list('messages');
   const thread = body.object('thread');
   return {
-    history: new ListedHistory(list, readMessage),
+    history: new ListedHistory(body.list('messages'), readMessage),
     outputLimits: [body.value('max_tokens')],
     isStored: thread !== undefined,
     previousReplyId: thread?.string('previous_message_id') || undefined,
-    keepsReplyAsHistory: () => isObject(body.value('compaction')) || asksForSummary(lastUserText(list)),
+    keepsReplyAsHistory: () => isObject(body.value('compaction')),
   };
-}
-
-/** Claude Code asks for its summary in the message that carries the last results, and that is no person's turn. */
-function lastUserText(list: List): string {
-  const message = [list.fromEnd(0), list.fromEnd(1)].find((each) => each?.role === 'user');
-  return contentText(message?.content, '\n');
 }

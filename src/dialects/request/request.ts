@@ -1,4 +1,4 @@
-import { asCount, asObject, asString, isAbsent, type Json, parseJson } from '../../base/json.ts';
+import { asCount, asObject, asString, contentText, isAbsent, type Json, parseJson } from '../../base/json.ts';
 import type { Masks } from '../../credentials/masks.ts';
 import type { OfferedTool } from '../../guard/actions/types.ts';
 import type { Refusal, StandInWriter } from '../../policy/decision.ts';
@@ -23,6 +23,8 @@ import { type ListedTool, toolsIn } from './tools.ts';
 const TOKENS_PER_MEDIUM = 1000;
 const LONGEST_USER_ID = 4096;
 const SPECIMEN_TURNS = 12;
+const ROLE_WITHIN = 400;
+const SYSTEM_ROLES = new Set<unknown>(['system', 'developer']);
 const UNKNOWN_SENDER: Sender = { textCalls: 'off', agent: null };
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson', array: 'application/json' };
 
@@ -201,11 +203,17 @@ export class DialectRequest implements RequestFacts {
 
   /** An agent that compacts takes whatever comes back for the summary, and drops its history. */
   #replacesHistory(): boolean {
-    const newest = this.#history.turn(0);
-    if (this.#keepsReplyAsHistory?.() || (newest?.role === 'person' && asksForSummary(newest.text))) return true;
-    // A summariser's instructions say so in their first line. Those for ordinary work may too, but come with tools.
-    const [role = ''] = this.offersTools ? [] : this.#conversation.prompt().split('\n', 1);
-    return asksForSummary(role);
+    if (this.#keepsReplyAsHistory?.()) return true;
+    // A reminder, or the first words of the reply, may follow the request for it.
+    const said = [0, 1].map((age) => this.#history.turn(age)).map((turn) => (turn?.role === 'person' ? turn.text : ''));
+    // It may also come in the system's role, or beside the last results, and neither is a person's turn.
+    const list = this.#body.list(this.#body.has('messages') ? 'messages' : 'input');
+    const last = [list.fromEnd(0), list.fromEnd(1)].filter(
+      (item, age) => item?.role === 'user' || (age === 0 && SYSTEM_ROLES.has(item?.role)),
+    );
+    // A summariser's instructions say so at their start. Those for ordinary work may too, but come with tools.
+    const role = this.offersTools ? '' : this.#conversation.systemPrompt().slice(0, ROLE_WITHIN);
+    return [...said, ...last.map((item) => contentText(item?.content, '\n')), role].some(asksForSummary);
   }
 
   #tools(): ReadonlyMap<string, ListedTool> {

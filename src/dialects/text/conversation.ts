@@ -55,13 +55,13 @@ export class TextConversation {
 
   /** Where the forms may be shown by example. */
   prompt(): string {
-    return `${this.#systemPrompt()}\n${this.#history.opening()}`;
+    return `${this.systemPrompt()}\n${this.#history.opening()}`;
   }
 
   /** An agent that runs Python lists its tools as functions in its prompt. */
   definesTool(name: string): boolean {
     if (this.#askedForms().length === 0) return false;
-    this.#defined ??= new Set(Array.from(this.#systemPrompt().matchAll(/\bdef (\w+)\(/g), ([, each]) => each));
+    this.#defined ??= new Set(Array.from(this.systemPrompt().matchAll(/\bdef (\w+)\(/g), ([, each]) => each));
     return this.#defined.has(name);
   }
 
@@ -82,10 +82,10 @@ export class TextConversation {
 
   #hasCells(): boolean {
     if (this.#sender.textCalls === 'off') return false;
-    return offersCells(this.#sent) || (!this.#offersTools() && mentionsCells(this.#systemPrompt()));
+    return offersCells(this.#sent) || (!this.#offersTools() && mentionsCells(this.systemPrompt()));
   }
 
-  #systemPrompt(): string {
+  systemPrompt(): string {
     this.#system ??= systemPrompt(this.#body);
     return this.#system;
   }
@@ -125,7 +125,7 @@ export class TextConversation {
   }
 
   #formsShown(): readonly TextForm[] {
-    const prompted = formsPrompted(this.#systemPrompt(), () => this.#history.opening());
+    const prompted = formsPrompted(this.systemPrompt(), () => this.#history.opening());
     return [...prompted, ...formsAnswered(this.#history, (said) => callsIn(said, prompted).length > 0)];
   }
 
@@ -136,7 +136,7 @@ export class TextConversation {
   #formsBesideTools(): readonly TextForm[] {
     const body = this.#body;
     const insists = body.value('tool_choice') === 'required' || body.has('stop') || body.has('stop_sequences');
-    return insists && /\nAction:\s*\{/.test(this.#systemPrompt()) ? [JSON_ACTION] : [];
+    return insists && /\nAction:\s*\{/.test(this.systemPrompt()) ? [JSON_ACTION] : [];
   }
 }
 
