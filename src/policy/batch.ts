@@ -1,30 +1,67 @@
-import type { verdictOf } from './step.ts';
+// Tells a numbered batch, which must go on, from a search that only moves its numbers.
+
+import { everyOf } from '../base/patterns.ts';
+import type { Digest, Order } from './marks.ts';
+import { SPACING } from './phrases.ts';
+import { type verdictOf, withoutPositions } from './step.ts';
 
 const NUMBER = /\d+/g;
-/** As in `page_7.png`, `/items/7` and `"id":7`. */
-const NUMBER_IN_NAME = /(?<=[a-z][_/-]?|id":"?)\d+|(?<!\d)\d+(?=\.[a-z])/gi;
+/** As in `page_7.png`, `/items/7`, `?id=7` and `"id":7`. */
+const NUMBER_IN_NAME = /(?<=[a-z][_/-]?|id=|id":"?)\d+|(?<!\d)\d+(?=\.[a-z])/gi;
+/** As in `412 rows`. */
+const COUNT = /\b[1-9]\d* [a-z]/i;
 /** As short as `true` or `(no output)`. */
 const LONGEST_SILENCE = 40;
 /** A longer result that speaks of an error may well be the item's own text, such as source code or a log. */
 const LONGEST_ERROR = 1000;
 const MOST_ITEMS = 32;
 
+/** A longer call is a script. A model that is stuck often tries one with number after number. */
+const LONGEST_ORDER = 400;
+/** Up to the next separator that is not in quotes. */
+const REST_OF_COMMAND = /(?:'[^']*'|\\".*?\\"|[^|;&])*/.source;
+/** The parts of a call whose numbers name no item. Most only look at something, and their numbers say where. */
+const ASIDES = everyOf(
+  // A comment, or a time limit.
+  / # .*|\btimeout\W{1,3}\d+/,
+  // A whole call, by its tool's name.
+  /^(?:\w*_)?(?:read|view|list|search|grep|find)[\s\S]*/,
+  new RegExp(
+    String.raw`(?<![\w./-])(?:e?grep|rg|awk|sed(?! -i)|head|tail|cut|find|print|git log)[ (]${REST_OF_COMMAND}`,
+  ),
+  new RegExp(String.raw`\bcurl (?!.*(?:-X|--request|--data|--json|-[dFT] ))${REST_OF_COMMAND}`),
+);
+
+/** An order is a short call that has a program or a tool do something with a number, as `./migrate 7` does. */
+export function orderIn(call: string, digest: Digest): Order | undefined {
+  if (call.length > LONGEST_ORDER || call.includes('\\n')) return undefined;
+  const order = call.replace(ASIDES, '').replace(SPACING, ' ');
+  return /\d/.test(order) ? { whole: digest(order), placeless: digest(withoutPositions(order)) } : undefined;
+}
+
 /**
  * What shows that a step dealt with an item of a batch. A new item is as good as a new word. It is the call itself if
- * the result says that it is done. Otherwise it is a number that the result repeats, or that is part of a name.
+ * the result says that it is done, or if it is an order that did not fail. A number is an item too if the result repeats
+ * it, or if it is part of a name and the result is silent or a JSON record.
  */
 export function itemsIn(
   verdict: ReturnType<typeof verdictOf>,
-  callGist: string,
-  call: string,
+  call: { readonly text: string; readonly gist: string; readonly order: Order | undefined },
   result: string,
 ): string[] {
-  if (verdict === 'done') return [callGist];
+  if (verdict === 'done') return [call.gist];
   if (verdict === 'failed' && result.length <= LONGEST_ERROR) return [];
+  const isSilent = result.length <= LONGEST_SILENCE;
+  // A new offset may be past the end, unless the result counts what was there.
+  const order = isSilent && COUNT.test(result) ? call.order?.whole : call.order?.placeless;
+  const named = ((isSilent || result.startsWith('{')) && call.text.match(NUMBER_IN_NAME)) || [];
+  const items = new Set([...(order ? [order] : []), ...named, ...numbersInBoth(call.text, result)]);
+  return [...items].slice(0, MOST_ITEMS);
+}
+
+function numbersInBoth(call: string, result: string): string[] {
   const inCall = call.match(NUMBER);
   if (!inCall) return [];
   const inResult = new Set(result.match(NUMBER));
-  const repeated = inCall.filter((number) => inResult.has(number));
-  const named = (result.length <= LONGEST_SILENCE && call.match(NUMBER_IN_NAME)) || [];
-  return [...new Set([...named, ...repeated])].slice(0, MOST_ITEMS);
+  return inCall.filter((number) => inResult.has(number));
 }

@@ -26,6 +26,14 @@ export interface CallSketch {
   /** Equal for calls that differ only in a position, such as an offset or a page. */
   readonly literal: string;
   readonly asksToWait: boolean;
+  readonly order?: Order | undefined;
+}
+
+/** The digests of a call that may be an item of a batch, such as `./migrate 7`. */
+export interface Order {
+  readonly whole: string;
+  /** Equal for orders that differ only in a position, such as an offset or a page. */
+  readonly placeless: string;
 }
 
 export const CALLS_KEPT = 16;

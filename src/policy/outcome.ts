@@ -1,6 +1,6 @@
 // Reduces a call and its result to what the loop rule compares.
 
-import { itemsIn } from './batch.ts';
+import { itemsIn, orderIn } from './batch.ts';
 import type { Outcome, ToolCall } from './facts.ts';
 import { type CallMark, type CallSketch, type Digest, deedOf, digestOfAll, markCall } from './marks.ts';
 import { hashOf, joinPhrases, phrasesIn, SPACING } from './phrases.ts';
@@ -32,7 +32,12 @@ interface CallAndResult {
 
 export function sketchOf(call: string, digest: Digest): CallSketch {
   const wording = call.length > READ_PER_STEP ? call : phrasesIn('call', call).words.join();
-  return { wording: digest(wording), literal: digest(withoutPositions(call)), asksToWait: asksToWait(call) };
+  return {
+    wording: digest(wording),
+    literal: digest(withoutPositions(call)),
+    asksToWait: asksToWait(call),
+    order: orderIn(call, digest),
+  };
 }
 
 /** The calls of a step share the length that is read. A longer text is known by its digest alone. */
@@ -46,13 +51,15 @@ export function outcomeFor({ mark, call, result }: CallAndResult, callsInStep: n
   // A script that only calls tools is known by those calls, however it is worded.
   const callGist = call === undefined || deed !== mark.digest ? deed : digest(asked.replace(SPACING, ''));
   const resultGist = digest(answered);
+  const order = sketch?.order ?? orderIn(asked, digest);
+  const items = itemsIn(verdict, { text: asked, gist: callGist, order }, answered);
 
   const phrases = [
     call === undefined
       ? phrasesIn('call', inLetters(sketch?.wording ?? deed), sketch?.literal ?? deed)
       : phrasesIn('call', asked, withoutPositions(asked)),
-    phrasesIn('result', withoutIds(answered), waits ? answered : withoutAges(answered)),
-    { words: itemsIn(verdict, callGist, asked, answered).map((item) => hashOf(item)), details: [] },
+    phrasesIn('result', answered, waits ? answered : withoutAges(answered)),
+    { words: items.map((item) => hashOf(item)), details: [] },
   ];
   return {
     digest: deed + digest(result),
@@ -98,9 +105,4 @@ export function outcomeOfAll(parts: readonly Outcome[], digest: Digest): Outcome
 /** A digest stands in for a text, and must not be taken for a number. */
 function inLetters(digest: string): string {
   return digest.replace(/\d/g, 'x');
-}
-
-/** In a result, a word with a digit in it is taken for a number, as a request's id or a hash is. */
-function withoutIds(result: string): string {
-  return result.replace(/\b[a-z_]*\d\w*/gi, '0');
 }

@@ -8,21 +8,27 @@ export interface Phrases {
   readonly details: readonly number[];
 }
 
-/** The rest of a longer text counts as one more word, so that a change anywhere in it is still new. */
-const MOST_WORDS = 96;
+type Source = 'call' | 'result';
+
+/**
+ * How many different runs of a text are known one by one. All the others count as one more, so that a change anywhere is
+ * still new. A call gets the most, since a stuck model may keep rearranging one long script or document.
+ */
+const MOST_RUNS = { call: 1024, result: 96, details: 96 };
 const WORD_RUN = 3;
 const DETAIL_RUN = 8;
 
-const WORD = /[\p{L}\p{N}]+/gu;
+const LETTER = /[\p{L}\p{N}]/u;
 /** In a call's JSON, a line break or a tab is written with a backslash. */
 export const SPACING = /(?:\s|\\[nrt])+/g;
 const FNV_PRIME = 0x01000193;
+const ANY_NUMBER = 1;
 
 /** `source` keeps texts apart: an edit is new work even if it only quotes the file that was just read. */
-export function phrasesIn(source: string, wording: string, literal = wording): Phrases {
+export function phrasesIn(source: Source, wording: string, literal = wording): Phrases {
   return {
-    words: runsOf(wordsIn(wording.toLowerCase().replace(/\d+/g, '0'), WORD), WORD_RUN, hashOf(source)),
-    details: runsOf(wordsIn(literal.replace(/\\[nrt]/g, ' '), /\S+/g), DETAIL_RUN, hashOf(source, 1)),
+    words: runsOf(wordsIn(wording.toLowerCase(), source), WORD_RUN, hashOf(source), MOST_RUNS[source]),
+    details: runsOf(spelledWordsIn(literal), DETAIL_RUN, hashOf(source, 1), MOST_RUNS.details),
   };
 }
 
@@ -30,24 +36,46 @@ export function joinPhrases(parts: readonly Phrases[]): Phrases {
   return { words: parts.flatMap(({ words }) => words), details: parts.flatMap(({ details }) => details) };
 }
 
-/** The hash of each word. */
-function wordsIn(text: string, word: RegExp): number[] {
+/** The hash of each word, with every number alike. In a result, so is any word with a digit in it, such as an id. */
+function wordsIn(text: string, source: Source): number[] {
   const hashes: number[] = [];
-  for (const match of text.matchAll(word)) {
-    if (hashes.length === MOST_WORDS) return [...hashes, hashOf(text.slice(match.index))];
+  let [letters, hasDigit] = [0, false];
+  for (let at = 0; at <= text.length; at++) {
+    const code = at < text.length ? text.charCodeAt(at) : 0;
+    if (code >= 0x30 && code <= 0x39) hasDigit = true;
+    else if ((code >= 0x61 && code <= 0x7a) || (code > 0x7f && LETTER.test(text.charAt(at)))) {
+      letters = Math.imul(letters ^ code, FNV_PRIME);
+    } else if (letters !== 0 || hasDigit) {
+      hashes.push(hasDigit ? ANY_NUMBER + (source === 'call' ? letters : 0) : letters);
+      letters = 0;
+      hasDigit = false;
+    }
+  }
+  return hashes;
+}
+
+/** The hash of each word as it is written. The rest of a long text is one more word. */
+function spelledWordsIn(text: string): number[] {
+  const spaced = text.replace(/\\[nrt]/g, ' ');
+  const hashes: number[] = [];
+  for (const match of spaced.matchAll(/\S+/g)) {
+    if (hashes.length === MOST_RUNS.details) return [...hashes, hashOf(spaced.slice(match.index))];
     hashes.push(hashOf(match[0]));
   }
   return hashes;
 }
 
-function runsOf(words: readonly number[], length: number, seed: number): number[] {
-  const runs: number[] = [];
+function runsOf(words: readonly number[], length: number, seed: number, most: number): number[] {
+  const different = new Set<number>();
   for (let start = 0; start === 0 || start + length <= words.length; start++) {
     let hash = seed;
     for (let at = start; at < start + length; at++)
       hash = Math.imul(hash ^ (hash >>> 15) ^ (words[at] ?? 0), FNV_PRIME);
-    runs.push(hash);
+    different.add(hash);
   }
+  const runs = [...different];
+  // A sum is the same in whatever order the runs came, and however often.
+  if (runs.length > most) runs.push(runs.splice(most).reduce((sum, run) => (sum + run) | 0));
   return runs;
 }
 

@@ -102,6 +102,8 @@ const FAILED = anyOf(
   // 1 alone is also how grep says that nothing matched.
   /\b(?:exit(?:ed with)?|return)[ _]?code\W{1,3}(?:[2-9]|1\d)/,
 );
+/** A call that prints `warning: could not set the locale` has not failed. */
+const WARNINGS = /^warn(?:ing)?:.*\n?/gim;
 const DONE = anyOf(
   /\b(?:ok|done|success(?:ful(?:ly)?)?|saved|wrote|written|created|updated|edited|applied|added|inserted|deleted|sent|processed|imported)\b(?!"?: ?false)/,
   // Migrated 100 rows
@@ -110,7 +112,7 @@ const DONE = anyOf(
 
 /** What a result says of itself, if anything. The first word decides: `Edit applied. 2 errors remain` is done. */
 export function verdictOf(result: string): 'failed' | 'done' | undefined {
-  const start = result.slice(0, OUTCOME_WITHIN);
+  const start = result.slice(0, OUTCOME_WITHIN).replace(WARNINGS, '');
   const [failed, done] = [start.search(FAILED), start.search(DONE)];
   if (failed >= 0 && (done < 0 || failed <= done)) return 'failed';
   return done >= 0 ? 'done' : undefined;

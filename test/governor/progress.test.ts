@@ -104,6 +104,27 @@ const STALLS: Record<string, [kind: string, replies: number, Scene]> = {
     101,
     { most: PAST_EVERY_LIMIT, reply: (n) => bash(`awk 'NR > ${n}00' a`), result: () => '' },
   ],
+  'counting in a filter after a download': [
+    'counting',
+    101,
+    { most: PAST_EVERY_LIMIT, reply: (n) => bash(`curl -s a.test 2>&1 | grep -E 'a|b ${n}'`), result: () => '' },
+  ],
+  'counting in a comment': ['counting', 101, { most: PAST_EVERY_LIMIT, reply: (n) => bash(`ls 2>&1 # try ${n}`) }],
+  'a time limit that keeps rising': [
+    'revisit',
+    21,
+    { reply: (n) => bash('make 2>&1', { timeout: n * 1000 }), result: () => '3 files' },
+  ],
+  'counting in a script': [
+    'counting',
+    101,
+    { most: PAST_EVERY_LIMIT, reply: (n) => bash(`python - <<E\nat = ${n}\nshow(at)\nE`), result: () => 'None' },
+  ],
+  'a long command that keeps growing': [
+    'counting',
+    101,
+    { most: PAST_EVERY_LIMIT, reply: (n) => bash(`cat a${' | sort'.repeat(100 + n)}`) },
+  ],
   'a failing test that takes 11 seconds': [
     'repeat',
     5,
@@ -283,6 +304,32 @@ it.each<[string, Scene]>([
 it.each<[string, Scene]>([
   ['a numbered batch of files', { reply: (n) => bash(`convert ${n}.png`), result: () => '' }],
   ['a batch that reports success', { reply: (n) => bash(`import --offset ${n}00`), result: () => 'Imported 100 rows' }],
+  ['a silent batch', { reply: (n) => bash(`./migrate ${n}`), result: () => '' }],
+  [
+    'a batch by an option, whose output is filtered',
+    { reply: (n) => bash(`./job --shard=${n} 2>&1 | grep -v debug`), result: () => 'exit code 0' },
+  ],
+  [
+    'a batch by a URL, with a count that differs',
+    { reply: (n) => bash(`curl -X POST 'a.test/retry?order=${n}'`), result: (n) => `${1000 + (n % 7)} rows` },
+  ],
+  [
+    'a batch that fetches records of numbers',
+    {
+      reply: (n) => bash(`curl a.test/items/${n}`),
+      result: (n) => JSON.stringify({ warehouse: 'north', currency: 'EUR', stock: 1000 + n }),
+    },
+  ],
+  ['a batch by an argument', { reply: (n) => ({ calls: [call('close_issue', { number: n })] }), result: () => '' }],
+  [
+    'a batch by date',
+    { reply: (n) => bash(`./backfill ${new Date(n * 86_400_000).toISOString().slice(0, 10)}`), result: () => '' },
+  ],
+  ['a batch by offset that counts its rows', { reply: (n) => bash(`fill --offset ${n}00`), result: () => '99 rows' }],
+  [
+    'a batch that warns each time',
+    { reply: (n) => bash(`./migrate ${n}`), result: () => 'warning: could not set the locale' },
+  ],
   [
     'a batch whose results name the item',
     { reply: (n) => bash(`show ${n}`), result: (n) => `Order ${n} is on its way` },
@@ -400,6 +447,17 @@ it('counting is stopped where the server keeps the history', async () => {
     last = await ask([{ type: 'function_call_output', call_id: last.calls[0].id, output: '' }], last.id);
   }
   expect([last.refusal, governor.replies]).toEqual(['loop', 21]);
+});
+
+it('a silent batch goes on where the server keeps the history', async () => {
+  const governor = await startGovernor({}, (n) => ({ id: `reply-${n}`, ...bash(`./migrate ${n}`) }));
+  const ask = (input: unknown, previous_response_id?: string) =>
+    governor.ask({ model: 'tiny', input, previous_response_id }, { dialect: 'responses' });
+  let last = await ask('go');
+  while (!last.refusal && governor.replies < PAST_EVERY_LIMIT) {
+    last = await ask([{ type: 'function_call_output', call_id: last.calls[0].id, output: '' }], last.id);
+  }
+  expect(last.refusal).toBeNull();
 });
 
 it('one click with another screenshot each time goes on', async () => {

@@ -17,6 +17,7 @@ it.each([
   ['another number', 'git log -n 5', 'git log -n 61', 'words'],
   ['other punctuation', 'if a < b', 'if a <= b', 'words'],
   ['another word', 'git log -n 5', 'git show -n 5', undefined],
+  ['its long passages in another order', `${LONG} six ${LONG} ten ${LONG}`, `${LONG} ten ${LONG} six ${LONG}`, 'words'],
   ['another word in Russian', 'открой файл один', 'открой файл два', undefined],
   ['another word at the end of a long text', `${LONG} six`, `${LONG} seven`, undefined],
 ])('tells how familiar a text with %s is', (_what, known, next, familiar) => {

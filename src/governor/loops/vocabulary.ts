@@ -7,6 +7,7 @@ import type { Digest } from '../sessions/digest.ts';
 const PHRASES_KEPT = 4096;
 /** An AES block holds four 32-bit numbers. */
 const PER_BLOCK = 4;
+const LAST_BITS = 0xfff;
 
 /** The phrases that one chain of steps has used lately, as keyed digests. */
 export class Vocabulary {
@@ -27,7 +28,13 @@ export class Vocabulary {
     const next = new Int32Array(unknown.size + this.#known.length);
     let length = 0;
     for (const digest of unknown) next[length++] = digest;
-    for (const digest of this.#known) if (!unknown.delete(digest)) next[length++] = digest;
+    // Most known digests are not among the step's, and their last bits show that faster than the set does.
+    const mayBeUsed = new Uint8Array(LAST_BITS + 1);
+    for (const digest of digests) mayBeUsed[digest & LAST_BITS] = 1;
+    for (let at = 0; at < this.#known.length; at++) {
+      const digest = this.#known[at] ?? 0;
+      if (!mayBeUsed[digest & LAST_BITS] || !unknown.delete(digest)) next[length++] = digest;
+    }
     this.#known = next.subarray(0, Math.min(length, PHRASES_KEPT));
 
     if (unknown.size === 0) return 'wholly';
