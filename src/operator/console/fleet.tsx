@@ -1,9 +1,10 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
+import { costFormatFor } from '../figures.ts';
 import type { FleetReport, FleetRow, Show } from '../reports.ts';
 import { agentBeside, titleOf } from '../standing.ts';
 import { baseUrl } from './client.ts';
-import { allowancesOf, BudgetBar, costOf, Empty, Name, Problem, StateBadges, Tabs, tokensOf } from './parts.tsx';
+import { allowancesOf, BudgetBar, Empty, Name, Problem, StateBadges, Tabs, tokensOf } from './parts.tsx';
 import { usePoll } from './poll.ts';
 import { hrefOf, replaceRoute, sessionHref, useScrollMemory } from './route.ts';
 import { formatAgo, formatMoment, formatNumber } from './words.ts';
@@ -137,6 +138,7 @@ export function NoSessions(): VNode {
 }
 
 export function SessionTable({ rows }: { readonly rows: readonly FleetRow[] }): VNode {
+  const formatCost = costFormatFor(rows.map(({ usd }) => ({ usd: usd ?? 0 })));
   return (
     <div class="card">
       <table class="sessions">
@@ -154,7 +156,7 @@ export function SessionTable({ rows }: { readonly rows: readonly FleetRow[] }): 
         </thead>
         <tbody>
           {rows.map((row) => (
-            <SessionRow key={row.id} row={row} />
+            <SessionRow key={row.id} row={row} cost={formatCost({ ...row, usd: row.usd ?? 0 })} />
           ))}
         </tbody>
       </table>
@@ -162,7 +164,7 @@ export function SessionTable({ rows }: { readonly rows: readonly FleetRow[] }): 
   );
 }
 
-function SessionRow({ row }: { readonly row: FleetRow }): VNode {
+function SessionRow({ row, cost }: { readonly row: FleetRow; readonly cost: string }): VNode {
   const [allowance] = allowancesOf(row);
   const labels = [row.client, agentBeside(row)].filter(Boolean).join(' · ');
   return (
@@ -190,7 +192,7 @@ function SessionRow({ row }: { readonly row: FleetRow }): VNode {
       </td>
       <td class="number">{formatNumber(row.requests)}</td>
       <td class="number">{tokensOf(row)}</td>
-      <td class="number cost">{costOf(row)}</td>
+      <td class="number cost">{cost}</td>
       <td class="allowance">{allowance ? <BudgetBar allowance={allowance} /> : <span class="quiet">No cap</span>}</td>
       <td class="number seen" title={formatMoment(row.lastSeenAt)}>
         {formatAgo(row.lastSeenAt)}
