@@ -21,17 +21,17 @@ export function isLoopback(host: string): boolean {
   return host === 'localhost' || host.endsWith('.localhost') || isIn(LOOPBACK, host);
 }
 
-/** "Every address of this machine", as a bind address; as a destination, this machine. */
+/** Whether the host is `0.0.0.0` or `::`. A server bound there listens on every address of this machine. */
 export function isUnspecified(host: string): boolean {
   return isIn(UNSPECIFIED, host);
 }
 
-/** Where a client on this machine finds a server that is bound to `host`. */
+/** The address at which a client on this machine reaches a server that is bound to `host`. */
 export function reachableHost(host: string): string {
   return isUnspecified(host) ? '127.0.0.1' : host;
 }
 
-/** A name that public DNS cannot answer for, so that no web page can have it rebound. */
+/** Whether public DNS cannot answer for this name, which makes it safe from DNS rebinding by a web page. */
 export function isLocalName(host: string): boolean {
   return !/[.:]/.test(host) || /\.(?:localhost|local|internal)$/.test(host);
 }
@@ -55,7 +55,7 @@ function subnets(...ranges: string[]): BlockList {
   return list;
 }
 
-/** The URL of a server on this machine that listens there. */
+/** The URL at which a client on this machine reaches a server that listens on this host and port. */
 export function addressIn({ host, port }: { readonly host: string; readonly port: number }): string {
   const reachable = reachableHost(host);
   return `http://${reachable.includes(':') ? `[${reachable}]` : reachable}:${port}`;

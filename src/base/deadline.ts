@@ -10,14 +10,14 @@ const REAL_TIMERS: Timers = {
   },
 };
 
-/** Settles as the work does, or with undefined once the time has passed. The work goes on all the same. */
+/** Settles as `work` does, or resolves to undefined after `ms`. The work is not cancelled. */
 export function within<Result>(
   ms: number,
   work: Promise<Result> | undefined,
   timers = REAL_TIMERS,
 ): Promise<Result | undefined> {
   return new Promise((resolve, reject) => {
-    // After a stall of the event loop, timers run before an answer that has long arrived. Let that in first.
+    // After the event loop has stalled, timers run before I/O that is already waiting. `setImmediate` lets it go first.
     const cancel = timers.after(Math.max(0, ms), () => setImmediate(resolve, undefined));
     Promise.resolve(work).then(resolve, reject).then(cancel);
   });

@@ -1,4 +1,4 @@
-/** A fault that the user can mend. Its message names the cause and the fix, and is shown with no stack trace. */
+/** An error that the user can fix. Its message names the cause and the fix, and is shown with no stack trace. */
 export class UserError extends Error {
   override readonly name = 'UserError';
 }

@@ -26,12 +26,12 @@ export function tooLarge(limit: number): Failure {
   return new Failure(413, 'request_too_large', message);
 }
 
-/** A refusal on a route that has no assistant message to carry it. */
+/** A refusal sent as an HTTP error, for routes whose replies cannot hold an assistant message. */
 export function refused(code: string, message: string, status = 400): Failure {
   return new Failure(status, code, message, { 'x-uhaa-refusal': code, 'x-should-retry': 'false' });
 }
 
-/** Anything else that is thrown is a fault of ours: the log gets the detail, and the client a pointer to it. */
+/** Turns any thrown value into a `Failure`. An unexpected error is logged, and the client is pointed to the log. */
 export function asFailure(error: unknown, log: Logger): Failure {
   if (error instanceof Failure) return error;
   log.error({ stack: error instanceof Error ? error.stack : undefined }, `a request failed: ${describeError(error)}`);

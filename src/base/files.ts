@@ -16,8 +16,8 @@ export function unlessMissing<Result>(useFile: () => Result): Result | undefined
 }
 
 /**
- * Replaces a file whole or not at all. An old file keeps its permissions, and a new one is private.
- * Without `flush` it does not wait for the disk, so a power cut may lose it.
+ * Replaces a file atomically. An existing file keeps its permissions, and a new one is private. With `flush: false` the
+ * write does not wait for the disk, so a power cut may lose it.
  */
 export function replaceFile(file: string, content: string, { flush = true } = {}): void {
   withDraft(file, content, flush, (draft) => {
@@ -26,7 +26,7 @@ export function replaceFile(file: string, content: string, { flush = true } = {}
   });
 }
 
-/** Makes a private file, whole or not at all, unless there is one. */
+/** Creates a private file atomically, unless it already exists. */
 export function createOnce(file: string, content: string): void {
   withDraft(file, content, true, (draft) => {
     try {
@@ -42,7 +42,7 @@ export function createOnce(file: string, content: string): void {
 
 function withDraft(file: string, content: string, flush: boolean, publish: (draft: string) => void): void {
   mkdirSync(dirname(file), { recursive: true, mode: PRIVATE_FOLDER });
-  // The Hermes hook imports this, and loading `node:crypto` would show in every tool call.
+  // `node:crypto` is avoided because the Hermes hook imports this file, and loading it would slow every tool call.
   const draft = `${file}.${Math.random().toString(36).slice(2)}.tmp`;
   try {
     writeFileSync(draft, content, { mode: PRIVATE_FILE, flush });

@@ -1,4 +1,6 @@
-/** Case-blind, with `*` for any run of characters. Linear, since the name may be a client's. */
+/**
+ * Matches case-insensitively, with `*` for any characters. It takes linear time, since a client may choose the name.
+ */
 export function matchesGlob(glob: string, name: string): boolean {
   const [first = '', ...rest] = glob.toLowerCase().split('*');
   const text = name.toLowerCase();

@@ -48,13 +48,13 @@ export function parseObject(text: string): Json | undefined {
   return isObject(value) ? value : undefined;
 }
 
-/** A key as Go matches it to a field. Two letters outside ASCII fold into it: the Kelvin sign and the long s. */
+/** Folds a key's case as Go's JSON decoder does, which also reads the Kelvin sign as `k` and the long s as `s`. */
 export function foldKey(key: string): string {
   const lower = key.toLowerCase();
   return lower.includes('ſ') ? lower.replaceAll('ſ', 's') : lower;
 }
 
-/** An object of the protocol as Go reads it: case-blind, and the last spelling wins. */
+/** Reads an object as a Go server would: keys are case-insensitive, and the last duplicate wins. */
 export function asFields(value: unknown): Json {
   const object = asObject(value);
   if (Object.keys(object).every((key) => key === foldKey(key))) return object;

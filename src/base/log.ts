@@ -7,18 +7,18 @@ export type { Logger } from 'pino';
 export interface LoggerOptions {
   /** `info` by default. */
   readonly level?: LevelWithSilent | undefined;
-  /** Takes the lines, as JSON, in place of stderr. */
+  /** Receives the JSON lines instead of stderr. */
   readonly destination?: DestinationStream | undefined;
 }
 
-/** Lines are dropped while this much waits for a reader that has stalled. */
+/** New lines are dropped while this many bytes are waiting for a stalled reader. */
 const MAX_BACKLOG_BYTES = 4 * 1024 ** 2;
 const GATHER_MS = 10;
 const LONGEST_FIELD = 4000;
 
 let droppedLines = 0;
 
-/** Since start-up, for want of a reader. */
+/** The number of lines dropped since start-up because nothing was reading the log. */
 export function logLinesDropped(): number {
   return droppedLines;
 }
@@ -27,20 +27,20 @@ function ignore(): void {}
 
 async function stderrDestination(): Promise<DestinationStream> {
   const { stderr } = process;
-  // Losing the log's reader must not cost anyone the proxy.
+  // The proxy must keep running if the process that reads its log goes away.
   stderr.off('error', ignore).on('error', ignore);
   const write = (text: string): void => {
     if (stderr.writable && stderr.writableLength < MAX_BACKLOG_BYTES) stderr.write(text);
     else droppedLines += text.split('\n').length - 1;
   };
   if (!stderr.isTTY) return { write: gathering(write) };
-  // Node waits for a terminal, so Ctrl-S would freeze all traffic. It has no public switch for that.
+  // Node's writes to a terminal block, so Ctrl-S would freeze all traffic. There is no public API to turn that off.
   (stderr as { _handle?: { setBlocking?(isBlocking: boolean): void } })._handle?.setBlocking?.(false);
   const format = await readableFormat();
   return { write: (line) => write(format(line)) };
 }
 
-/** A line goes out at once, unless another has only just gone. Then it shares a system call with those that follow. */
+/** Writes a line at once, then batches the lines of the next few milliseconds into one system call. */
 function gathering(write: (text: string) => void): (line: string) => void {
   let waiting: string | undefined;
   const flush = (): void => {
@@ -63,7 +63,7 @@ async function readableFormat(): Promise<(line: string) => string> {
   const { prettyFactory } = await import('pino-pretty');
   const pretty = prettyFactory({ colorize: wantsColor(process.stderr), translateTime: 'SYS:HH:MM:ss' });
   return (line) => {
-    // A certificate's message says it all, in lines that a person can read.
+    // The `certificate` field is left out, because the message already gives its content in readable form.
     const { level, time, msg, certificate: _certificate, ...fields } = JSON.parse(line) as Record<string, unknown>;
     const pairs = Object.entries(fields).map(([key, value]) => `${key}=${readableValue(value)}`);
     return pretty({ level, time, msg: `${msg}  ${pairs.join(' ')}`.trimEnd() });

@@ -1,4 +1,4 @@
-/** A map that keeps the entries last used: at least `size` of them, and at most a tenth more. */
+/** A map that keeps its most recently used entries: at least `size` of them, and at most a tenth more. */
 export class Lru<Value> {
   readonly #size: number;
   readonly #entries = new Map<string, Value>();
@@ -20,7 +20,7 @@ export class Lru<Value> {
   set(key: string, value: Value): void {
     this.#entries.delete(key);
     this.#entries.set(key, value);
-    // Many at a time, since finding the oldest entry means walking past every one that was deleted.
+    // Entries are evicted in batches, since finding the oldest one means walking past every deleted one.
     if (this.#entries.size <= this.#size * 1.1) return;
     for (const oldest of this.#entries.keys()) {
       if (this.#entries.size <= this.#size) break;

@@ -4,13 +4,15 @@ const LONGEST_TURN_MS = 20;
 
 let lastTurn: Promise<void> = Promise.resolve();
 
-/** Awaited before heavy work. Those who wait get a turn of the event loop each, so forty at once stall no more than one. */
+/**
+ * Await this before heavy work. Each caller resumes in its own turn of the event loop, so their stalls do not add up.
+ */
 export function ownTurn(): Promise<void> {
   lastTurn = lastTurn.then(() => nextTurn());
   return lastTurn;
 }
 
-/** For a loop of unknown cost. Awaited on each round, it lets other traffic through every few milliseconds. */
+/** Returns a function to await in each iteration of a long loop. It yields to other requests every 20 ms. */
 export function pacer(): () => Promise<void> | undefined {
   let since = performance.now();
   const pause = async (): Promise<void> => {

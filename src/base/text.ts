@@ -1,27 +1,27 @@
 // Control characters move a terminal's cursor; the bidirectional marks and line separators reorder what it shows.
 const UNPRINTABLE = /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 
-/** Text from a client or a server, cut to length and made harmless in a terminal, a log or a report. */
+/** Truncates text from a client or a server, and makes it safe to show in a terminal, a log or a report. */
 export function printable(text: string, maxLength = 100): string {
   const cut = text.length > maxLength ? `${text.slice(0, maxLength - 1)}…` : text;
   return cut.replace(UNPRINTABLE, '\uFFFD');
 }
 
-// Also what takes no room, and what only looks like a space.
+// Matches control characters, zero-width characters and those that only look like a space.
 const UNSEEN = /(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
 
-/** The whole text, with each character that a reader could miss written as in JSON: `\u202e`. Line breaks stay. */
+/** Escapes each character that a reader could miss, as JSON does: `\u202e`. Line breaks stay, and nothing is cut. */
 export function visible(text: string): string {
   const escaped = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
   return text.replace(UNSEEN, (character) => (character === '\t' ? '\\t' : character.split('').map(escaped).join('')));
 }
 
-/** With a capital and a full stop. */
+/** Capitalises a clause and ends it with a full stop. */
 export function sentence(clause: string): string {
   return withFullStop(clause.charAt(0).toUpperCase() + clause.slice(1));
 }
 
-/** For a person's own words, whose case is theirs: "iPhone". */
+/** Adds a full stop but keeps the case, for text that a person wrote, such as "iPhone". */
 export function withFullStop(words: string): string {
   return /[.!?]$/.test(words) ? words : `${words}.`;
 }

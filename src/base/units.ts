@@ -1,4 +1,4 @@
-// Each parser answers undefined for text that it cannot read, or that could be read in two ways.
+// Each parser returns undefined for text that is invalid or ambiguous.
 
 /** Largest first. The first name of each is the one that is printed. */
 const TIME_UNITS: readonly (readonly [ms: number, ...names: string[]])[] = [
@@ -26,7 +26,7 @@ export function parseNumber(text: string): number | undefined {
 
 /** A whole number, also as `500k` or `1.5M`. */
 export function parseCount(text: string): number | undefined {
-  // Half the world means a thousand by 1.000.
+  // In many countries 1.000 means a thousand, so it is ambiguous.
   if (/^[1-9]\d{0,2}\.\d{3}$/.test(text.trim())) return undefined;
   const [, digits = '', suffix = ''] = /^(.*?)([km]?)$/is.exec(text.trim()) ?? [];
   const amount = parseNumber(digits);
@@ -63,7 +63,7 @@ export function parseDate(text: string): number | undefined {
   return date.toJSON()?.startsWith(`${text.trim()}T`) ? date.getTime() : undefined;
 }
 
-/** A moment in the past, as a date or as the time since. */
+/** Parses a past time, written as a date or as a duration ago, such as `2h`. */
 export function parseSince(text: string): number | undefined {
   const ago = parseDuration(text);
   return ago ? Math.max(0, Date.now() - ago) : parseDate(text);
