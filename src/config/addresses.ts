@@ -1,4 +1,4 @@
-// Addresses as people type them. Each reader answers the canonical form, or undefined.
+// Parsers for addresses as people type them. Each returns the canonical form, or undefined if the text is invalid.
 import { isIP, isIPv6 } from 'node:net';
 
 const HOST_NAME = /^[\w*-]+(\.[\w*-]+)*$/;
@@ -7,7 +7,7 @@ function parseUrl(text: string): URL | undefined {
   return !/\s/.test(text) && URL.canParse(text) ? new URL(text) : undefined;
 }
 
-/** A key must not cross the internet in the clear because a scheme was left out. */
+/** Adds a missing scheme. Public hosts on a usual port get https, so that a key is not sent unencrypted by accident. */
 function withScheme(text: string): string {
   if (/^([a-z][\w+.-]*:\/|https?[:/])/i.test(text)) return text;
   const [, host = '', port] = /^([^/:]*)(?::(\d+))?/.exec(text) ?? [];
@@ -23,7 +23,7 @@ function httpUrl(text: string): URL | undefined {
   return url && !url.username && !url.password ? url : undefined;
 }
 
-/** With neither credentials nor a query, so that the result is safe to log. */
+/** Rejects a URL with credentials or a query, so that the result is safe to log. */
 function serverUrl(text: string): { origin: string; path: string } | undefined {
   const url = httpUrl(text);
   return url && !url.search && !url.hash ? { origin: url.origin, path: url.pathname.replace(/\/+$/, '') } : undefined;
@@ -44,7 +44,9 @@ export function readWebhookUrl(text: string): string | undefined {
   return httpUrl(text)?.href;
 }
 
-/** Left as typed: the driver takes forms that `URL` does not, such as a socket path and no host. */
+/**
+ * Only the scheme is checked, because the driver accepts forms that `URL` does not, such as a socket path with no host.
+ */
 export function readPostgresUrl(text: string): string | undefined {
   return /^postgres(ql)?:\/\//i.test(text) ? text.replace(/^\w+/, (scheme) => scheme.toLowerCase()) : undefined;
 }
@@ -54,14 +56,16 @@ export function readBindHost(text: string): string | undefined {
   return isIP(host) !== 0 || (HOST_NAME.test(host) && !/\*|^[\d.]+$/.test(host)) ? host : undefined;
 }
 
-/** The name alone, from a name, a `Host` header or a whole URL. */
+/** Extracts the host name from a name, a `Host` header or a whole URL. */
 export function readAllowedHost(text: string): string | undefined {
   const authority = isIPv6(text) ? `[${text}]` : text.replace(/^\w+:\/\//, '');
   const host = parseUrl(`http://${authority}`)?.hostname.replace(/\.$/, '');
   return host && (HOST_NAME.test(host) || host.startsWith('[')) ? host : undefined;
 }
 
-/** As a browser would send it. Any scheme will do, since extensions and desktop apps have their own. */
+/**
+ * Normalises an origin to what a browser would send. Any scheme is accepted, since extensions and apps have their own.
+ */
 export function readAllowedOrigin(text: string): string | undefined {
   if (text === '*' || text === 'null') return text;
   const origin = /^[a-z*][\w+.*-]*:\/\/[^/?#@\s]+(?=$|[/?#])/.exec(withScheme(text).toLowerCase())?.[0];

@@ -7,13 +7,13 @@ export type KeyPath = readonly PropertyKey[];
 /** Settings from one source, before they are checked. */
 export interface Layer {
   readonly value: unknown;
-  /** A setting as the user knows it: `--port`, `UHAA_POLICY`, or a file, a line and a key. */
+  /** Names a setting as the user wrote it: `--port`, `UHAA_POLICY`, or a file, a line and a key. */
   readonly describe: (path: KeyPath) => string;
 }
 
 /** Such as `clients[0].daily.usd`. */
 export function keyName(path: KeyPath): string {
-  // With no space after its colon, a key runs on into its value, which may be a secret URL.
+  // A key with no space after its colon includes its value, which may be a secret URL.
   const show = (key: PropertyKey): string => printable(String(key).replace(/:\/\/.*/s, '://…'), 40);
   const keys = path.map((key) => (typeof key === 'number' ? `[${key}]` : `.${show(key)}`));
   return keys.join('').slice(1) || 'the configuration';
@@ -23,7 +23,7 @@ export function badSetting(layer: Layer, path: KeyPath, problem: string): UsageE
   return new UsageError(`${layer.describe(path)} ${problem}`);
 }
 
-/** Where a key that has lost its indentation would be at home. */
+/** Finds the section that has this key, for a key that was left unindented by mistake. */
 function sectionFor(key: string): string | undefined {
   return ['policy', 'unitares', 'limits', 'allow'].find(
     (section) => configSchema.safeParse({ [section]: { [key]: null } }).success,
@@ -33,7 +33,7 @@ function sectionFor(key: string): string | undefined {
 export function checkLayer(layer: Layer): CheckedConfig {
   const { data, error } = configSchema.safeParse(layer.value);
   if (data) return data;
-  // A mistyped key also leaves the right one missing, and the typo is the better thing to hear about.
+  // A mistyped key also causes a "missing key" issue. Reporting the typo is more helpful.
   const unknown = error.issues.find((issue) => issue.code === 'unrecognized_keys');
   if (unknown) {
     const [key = ''] = unknown.keys;

@@ -1,4 +1,4 @@
-/** Edits that turn one word into the other, where swapping two neighbours is one edit. */
+/** The edit distance between two words. Swapping two adjacent letters counts as one edit. */
 function distance(from: string, to: string): number {
   const rows = [Array.from({ length: to.length + 1 }, (_, column) => column)];
   const cost = (row: number, column: number): number => rows[row]?.[column] ?? Number.POSITIVE_INFINITY;

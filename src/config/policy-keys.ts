@@ -7,7 +7,7 @@ import type { Caps } from './settings.ts';
 /** The presets' ratio of window to repeats, which leaves room for a cycle of four steps. */
 const WINDOW_PER_REPEAT = 4;
 
-/** Later caps win, and null lifts one. */
+/** Values in `caps` override those in `base`, and null removes a cap. */
 function mergeCaps<Name extends string>(
   base: Partial<Record<Name, number>>,
   caps: Partial<Record<Name, number | null>>,
@@ -53,7 +53,7 @@ export function applyPolicyKeys(base: Policy, keys: PolicyKeys = {}): Policy {
     guards: keys.guards === null ? [] : GUARD_NAMES.filter((guard) => keys.guards?.[guard] ?? guards.includes(guard)),
     tools: {
       allow: keys.tools?.allow ?? base.tools.allow,
-      // Denying one more tool to a client must not hand it those that everyone is denied.
+      // Deny lists add up, so that a client's own list cannot allow a tool that is denied to everyone.
       deny: [...new Set([...base.tools.deny, ...(keys.tools?.deny ?? [])])],
     },
     models: {

@@ -1,5 +1,5 @@
 import { UsageError } from '../base/errors.ts';
-// From checked keys to settings: the defaults, and the rules that concern more than one key.
+// Turns checked keys into settings. This file has the defaults, and the checks that involve more than one key.
 
 import { randomUUID } from 'node:crypto';
 import { isPrivate } from '../base/addresses.ts';
@@ -29,7 +29,7 @@ import {
 import { isBlank } from './values.ts';
 
 const DEFAULT_DEADLINE_MS = 2000;
-/** Where a client's key may be missing, one that nobody can present stands in for it. */
+/** Replaces a client's key that is unset but not required, so that nobody can authenticate as that client. */
 const UNGUESSABLE = randomUUID();
 
 interface Context {
@@ -82,7 +82,7 @@ export function resolveSettings(sources: SettingSources, layer: Layer, configFil
   };
 }
 
-/** The mode in the file or the environment is the serving proxy's. Only its own `--mode` makes a run observe. */
+/** The mode in the file or the environment applies only to a serving proxy. A run enforces unless `--mode` is given. */
 function resolveMode({ sources, file, overrides }: Context): Settings['mode'] {
   if (sources.forRun && isBlank(sources.flags?.mode)) return 'enforce';
   return overrides.mode ?? file.mode ?? 'observe';
@@ -196,7 +196,7 @@ function resolveClients(context: Context, proxyPolicy: Policy): ClientSettings[]
 function readKey({ sources, layer }: Context, entry: KeyPath, variable: string, required: boolean): string | undefined {
   const key = readSecret(sources.env, variable);
   if (key !== undefined || !required) return key;
-  // What does not look like a variable's name may be the key itself, pasted in.
+  // A value that does not look like a variable's name may be the key itself, so the error must not show it.
   const shown = /^([A-Z][A-Z\d]*(_[A-Z\d]+)+|[a-zA-Z_]{1,16})$/.test(variable) ? variable : 'a variable';
   throw badSetting(layer, [...entry, 'key_env'], `names ${shown}, which is not set; put the key in that variable`);
 }

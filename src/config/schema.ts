@@ -39,7 +39,7 @@ const LARGEST_BODY = 500 * 1024 ** 2;
 const onError = choice(['open', 'closed']);
 const deadline = bounded(parseDuration, [1, LONGEST_TIMER_MS], 'a time with its unit, such as 2s or 500ms');
 const price = bounded(parseUsd, [0, NO_MAX], 'dollars per million tokens, such as 2.50');
-// Zero means "nothing" to some and "no cap" to others, so it is not taken.
+// Zero is rejected, because it could mean either "spend nothing" or "no cap".
 const usdCap = orOff(bounded(parseUsd, [Number.MIN_VALUE, NO_MAX], 'dollars above zero, such as 2.50, or off'));
 const tokenCap = orOff(bounded(parseCount, [1, NO_MAX], 'a whole number above zero, such as 5000000, or off'));
 const timeCap = orOff(bounded(parseDuration, [1, NO_MAX], 'a time with its unit, such as 30m or 1h30m, or off'));
@@ -182,7 +182,7 @@ export function configJsonSchema(): object {
   return { $schema: 'http://json-schema.org/draft-07/schema#', title: 'uhaa-proxy', ...jsonSchemaOf(configSchema) };
 }
 
-/** The terms of a key from `uhaa keys add`, `uhaa keys edit` or the API. */
+/** The settings of a key, as given to `uhaa keys add`, `uhaa keys edit` or the API. */
 export const keyTermsSchema = group({
   name: scalar(
     (text) => (/^[\p{L}\p{N}][\p{L}\p{N}\p{M}_.@ +-]{0,63}$/u.test(text) ? text.normalize() : undefined),
@@ -196,7 +196,7 @@ export const keyTermsSchema = group({
 /** The configuration file's shape. */
 export type Config = z.input<typeof configSchema>;
 
-/** The same, checked, with times in milliseconds, sizes in bytes, and null for `off`. */
+/** The configuration after checking, with times in milliseconds, sizes in bytes, and null for `off`. */
 export type CheckedConfig = z.output<typeof configSchema>;
 
 export type CapKeys = Pick<z.output<typeof client>, 'daily' | 'monthly'>;

@@ -8,9 +8,11 @@ export interface UpstreamSettings {
   readonly url: string;
   /** The upstream's own key, read from `key_env`. */
   readonly key?: string | undefined;
-  /** Whether it gets the client's own credentials and other headers. If unset, it does only as the sole upstream. */
+  /**
+   * Whether the client's credentials and other headers are forwarded. By default, only if this is the sole upstream.
+   */
   readonly trusted?: boolean | undefined;
-  /** Case-blind globs; `['*']` for the single upstream. */
+  /** Case-insensitive globs. The default is `['*']`. */
   readonly models: readonly string[];
   readonly costClass?: (typeof COST_CLASSES)[number] | undefined;
   readonly context?: number | undefined;
@@ -31,19 +33,19 @@ export type Caps = Readonly<Record<'daily' | 'monthly', { readonly usd?: number;
 
 export const NO_CAPS: Caps = { daily: {}, monthly: {} };
 
-/** Its `daily` and `monthly` caps count all of the client's sessions together. */
+/** A client that the file lists. Its `daily` and `monthly` caps count all of its sessions together. */
 export interface ClientSettings extends Caps {
   readonly name: string;
   readonly key: string;
   /** The caps for each person behind the key. */
   readonly perUser: Caps;
-  /** It may pull, create and delete models. */
+  /** Whether the client may pull, create and delete models. */
   readonly manage: boolean;
   /** The proxy's policy, unless the client's entry changes it. */
   readonly policy: Policy;
 }
 
-/** Whoever holds a client key; with no keys, everyone, under the empty name. */
+/** The holder of a client key. When no keys are in use, every caller is one client with an empty name. */
 export interface Client extends Omit<ClientSettings, 'key'> {
   /** Set if its key was issued by `uhaa keys add`, and is not listed in the file. */
   readonly keyHash?: string;
@@ -60,7 +62,7 @@ export interface UnitaresSettings {
   readonly identity: 'process' | 'session';
   readonly deadlineMs: number;
   readonly onError: 'open' | 'closed';
-  /** Stops and flagged calls become findings there. */
+  /** Whether stops and flagged calls are filed as findings in UNITARES. */
   readonly findings?: boolean;
 }
 
@@ -73,7 +75,7 @@ export interface Price {
 
 export interface RunSettings {
   readonly snapshots: boolean;
-  /** `auto` confines the agent under the preset `unattended`, if the machine can. `on` insists. */
+  /** `auto` confines the agent under the preset `unattended`, if the machine can. `on` fails if it cannot. */
   readonly sandbox: 'auto' | 'on' | 'off';
   /** Absolute paths that a confined agent may write, besides the usual ones. */
   readonly writable: readonly string[];
@@ -85,9 +87,9 @@ export interface Settings {
   readonly refusal: 'message' | 'error';
   readonly host: string;
   readonly port: number;
-  /** Absolute. */
+  /** An absolute path. */
   readonly home: string;
-  /** Absolute. The default file need not exist. */
+  /** An absolute path. The default file need not exist. */
   readonly configFile: string;
   /** One sentence for each setting of the file that a flag or a variable overrides. */
   readonly overridden: readonly string[];
@@ -121,7 +123,7 @@ export interface Settings {
   readonly hermes: { readonly gate: boolean; readonly ambient: boolean; readonly outcomes: boolean };
   /** A webhook URL. */
   readonly notify?: string | undefined;
-  /** Where a person reaches this proxy, for links, if not at its host and port. */
+  /** The base URL for links to the console, if people do not reach the proxy at its host and port. */
   readonly consoleUrl?: string | undefined;
   readonly tracing?: boolean | undefined;
   readonly outboundProxy?: OutboundProxy | undefined;

@@ -26,8 +26,8 @@ export interface SettingSources {
   /** An object in the file's shape, read in place of the file. */
   readonly config?: unknown;
   /**
-   * Whose `key_env` variables must be set: everyone's by default. A command that only reads the store or the policy
-   * asks for `none`, and a private proxy that admits no clients for `upstreams`.
+   * Which `key_env` variables must be set. The default is `all`. A command that only reads the store or the policy
+   * passes `none`, and a private proxy that has no clients passes `upstreams`.
    */
   readonly keys?: 'all' | 'upstreams' | 'none' | undefined;
   /** For `uhaa run`, which enforces unless its flags say otherwise, and has no default upstream. */
@@ -72,7 +72,7 @@ export function overriddenIn(file: CheckedConfig, overrides: CheckedConfig, { fl
     .map((key) => `\`${isBlank(given[key]) ? VARIABLES[key] : `--${key}`}\` overrides \`${key}\` in the file.`);
 }
 
-/** The environment less the variables that would override this configuration, for a caller whose word comes first. */
+/** Removes the variables that would override `config`, for a caller whose configuration must take precedence. */
 export function withoutOverrides(env: Environment, config: unknown): Environment {
   const { unitares, policy, upstream, upstreams, ...given } = checkLayer({
     value: config,
@@ -83,7 +83,7 @@ export function withoutOverrides(env: Environment, config: unknown): Environment
   return { ...env, ...Object.fromEntries(names.map((key) => [VARIABLES[key], undefined])) };
 }
 
-/** No shell expands `~` in a service file, an env file or `--config=~/x`. */
+/** Resolves a path and expands `~`, which no shell does in a service file, an env file or `--config=~/x`. */
 export function readPath(text: string | undefined, env: Environment): string | undefined {
   const path = tidy(text ?? '');
   if (path === '') return undefined;
@@ -112,7 +112,7 @@ export function readSecret(env: Environment, variable: string): string | undefin
   throw new UsageError(`${variable} holds a line break or a character outside ASCII; set it to the key alone`);
 }
 
-/** As curl reads them: the lower-case name first, and `http://` where the scheme is left out. */
+/** Reads the proxy variables as curl does: the lower-case name wins, and the default scheme is `http://`. */
 export function readOutboundProxy(env: Environment): OutboundProxy | undefined {
   const read = (name: string): string => tidy(env[name] || env[name.toUpperCase()] || '');
   const url = (name: string): string => read(name).replace(/^(?!\w+:\/\/)(?=.)/, 'http://');

@@ -13,7 +13,7 @@ const OFF = /^(false|off|no|none|disabled?|unlimited)$/i;
 
 const jsonSchemas = new WeakMap<z.core.$ZodType, Json>();
 
-/** For editors. It takes the usual spellings, where the reader takes more. */
+/** The JSON Schema for editors. It lists only the usual spellings, although the parser accepts more. */
 export function jsonSchemaOf(schema: z.core.$ZodType): Json {
   return jsonSchemas.get(schema) ?? {};
 }
@@ -39,7 +39,7 @@ function scalarText(value: unknown): string | undefined {
   return ['string', 'number', 'boolean'].includes(typeof value) ? tidy(String(value)) : undefined;
 }
 
-/** A value as an error may show it. A URL's password, path and query can all be secret, wherever it was put. */
+/** Formats a value for an error message. A URL's password, path and query may be secret, so they are left out. */
 function show(value: unknown): string {
   if (isBlank(value)) return 'missing';
   const text = scalarText(value);
@@ -50,7 +50,7 @@ function show(value: unknown): string {
   return `"${printable(origin, 60)}${origin === text ? '' : '…'}"`;
 }
 
-/** One value. `read` answers undefined for text that it cannot take, and the error then goes on "use `fix`". */
+/** A single value. If `read` returns undefined, the value is rejected with an error that ends in "use <fix>". */
 export function scalar<Out, In = string>(
   read: (text: string) => Out | undefined,
   fix: string,
@@ -115,7 +115,7 @@ export function optionalList<Out, In>(item: z.ZodType<Out, In>): z.ZodOptional<z
   return described(jsonSchemaOf(items), items.optional());
 }
 
-/** A group of keys. The issue for an unknown one carries the known ones, for the error to choose from. */
+/** A group of keys. The error for an unknown key suggests the nearest known one. */
 export function group<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
   const keys = Object.keys(shape);
   const properties = Object.fromEntries(Object.entries(shape).map(([key, member]) => [key, jsonSchemaOf(member)]));
@@ -125,7 +125,7 @@ export function group<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Sh
     z.strictObject(shape, {
       error: (issue) => {
         if (issue.code !== 'unrecognized_keys') {
-          // A lone value in a list of clients is likely to be a key.
+          // A plain string in a list of clients is likely to be an API key, so the error must not show it.
           const found = typeof issue.input === 'string' && 'key_env' in shape ? 'a lone value' : show(issue.input);
           return `is ${found}; use "key: value" pairs, such as ${keys.slice(0, 3).join(', ')}`;
         }

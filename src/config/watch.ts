@@ -9,12 +9,12 @@ import type { SettingSources } from './sources.ts';
 
 // Polled, because change events do not cross container mounts or network disks, or follow a swapped symbolic link.
 const POLL_MS = 200;
-/** A file is read once it has looked the same for this long, so that a save in progress is left alone. */
+/** The file is read only after it has been unchanged for this long, so that a half-written save is not loaded. */
 const QUIET_MS = 450;
 
-/** Differs whenever the file may have changed. Undefined for a pipe, which can be read only once. */
+/** A string that changes whenever the file may have changed. Undefined for a pipe, which can be read only once. */
 function versionOf(stats: Stats | undefined): string | undefined {
-  // Of a missing file, `watchFile` gives all zeros.
+  // `watchFile` reports all zeros for a missing file.
   if (!stats?.mode) return 'missing';
   return stats.isFile() ? [stats.ino, stats.size, stats.mtimeMs, stats.ctimeMs].join() : undefined;
 }
@@ -43,7 +43,7 @@ export function watchSettings(
     quiet.refresh();
   }
 
-  /** A save may have begun since the last poll. */
+  /** Checks the file again, since a save may have begun after the last poll. */
   async function isStill(expected: string): Promise<boolean> {
     onStat(await stat(file).catch(() => undefined));
     return version === expected && !stopped;
@@ -57,7 +57,7 @@ export function watchSettings(
     const next = resolveSettings(sources, layer ?? { value: {}, describe: String }, file);
     const isSame = isDeepStrictEqual(next, settings);
     if (isSame && !hasFailed) return;
-    // Many editors empty or remove a file in order to save it, so neither is taken as a wish for the defaults.
+    // Many editors empty or remove a file while saving it, so neither resets the settings to their defaults.
     if (!isSame && (!layer || isDeepStrictEqual(layer.value, {}))) {
       throw new Error(
         `${file} is ${layer ? 'empty' : 'gone'}; to return to the defaults, write "policy: default" in it`,

@@ -8,7 +8,7 @@ const INVISIBLE = /(?![ \t\p{Join_Control}])[\p{Z}\p{Cc}\p{Cf}]/u;
 const COMMENT = /(?:^|[ \t])#.*/s;
 const QUOTE_THE_GLOB = 'a value that starts with * needs quotes around it';
 
-// The parser's own wording is kept for the rest. It leaves out the line's text, which may hold a password.
+// Plainer wording for some of the parser's errors. No message quotes the line, which may hold a password.
 const PLAINER: Readonly<Record<string, string>> = {
   TAB_AS_INDENT: 'the line is indented with a tab; use spaces',
   MULTIPLE_DOCS: 'a second document starts here; remove the "---"',
@@ -25,7 +25,7 @@ function textOf(node: unknown): string {
   return isScalar(node) ? String(node.value) : '';
 }
 
-/** Where the deepest key on the path is written. */
+/** The offset in the file of the deepest key on the path that exists. */
 function offsetOf(node: unknown, [key, ...rest]: KeyPath): number | undefined {
   if (key === undefined) return undefined;
   if (isSeq(node)) return offsetOf(node.get(key, true), rest) ?? startOf(node.get(key, true));
@@ -33,7 +33,7 @@ function offsetOf(node: unknown, [key, ...rest]: KeyPath): number | undefined {
   return pair && (offsetOf(pair.value, rest) ?? startOf(pair.key));
 }
 
-/** To YAML, `{tokens: 5,000,000}` is a 5 and two keys named 000. */
+/** Rejoins numbers with commas. YAML reads `{tokens: 5,000,000}` as a 5 followed by two keys named 000. */
 function rejoinNumbers(map: YAMLMap): void {
   const pairs: Pair[] = [];
   for (const pair of map.items) {
