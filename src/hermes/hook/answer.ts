@@ -5,7 +5,7 @@ import type { GuardPlace, GuardSettings } from '../../guard/types.ts';
 /** The two replies that every version of Hermes understands. */
 export type HookReply = Record<string, never> | { readonly action: 'block'; readonly message: string };
 
-/** Python reads these from a model and writes them to us, though they are not JSON. */
+/** Python accepts these values from a model and passes them on to the hook, although they are not valid JSON. */
 const NOT_NUMBERS = /(?<=[:,[] ?)(?:NaN|-?Infinity)(?=[,\]}])/g;
 
 /** Answers one `pre_tool_call` payload. */

@@ -9,14 +9,14 @@ export function napFile(uhaaHome: string): string {
   return join(uhaaHome, 'hermes', 'nap.json');
 }
 
-/** Returns when it ends. */
+/** Turns the hook off for `NAP_MS`, and returns the time at which it comes back on. */
 export async function startNap(uhaaHome: string, now: number): Promise<number> {
   const until = now + NAP_MS;
   replaceFile(napFile(uhaaHome), JSON.stringify({ until, seal: await sealOf(uhaaHome, until) }));
   return until;
 }
 
-/** When the present nap ends. A file that `startNap` did not write, or that was changed since, means awake. */
+/** When the current nap ends, if there is one. A file that `startNap` did not write, or that was edited, is ignored. */
 export async function napEnd(uhaaHome: string, now: number): Promise<number | undefined> {
   if (!existsSync(napFile(uhaaHome))) return undefined;
   try {

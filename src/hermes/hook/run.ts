@@ -7,7 +7,7 @@ import type { Snapshot } from './snapshot.ts';
 
 const LARGEST_INPUT = 64 * 1024 ** 2;
 
-/** Answers the call on stdin. It always prints a reply, because Hermes takes a crash for a pass. */
+/** Answers the call on stdin. It always prints a reply, because Hermes allows the call if the hook crashes. */
 export async function runHook(snapshot: Snapshot | undefined, uhaaHome: string, failClosed: boolean): Promise<void> {
   const reply = await decide(snapshot, uhaaHome, failClosed).catch(() => failure('It met an error.', failClosed));
   // `process.stdout` and `process.stdin` would load Node's streams and sockets.
@@ -28,7 +28,7 @@ async function decide(snapshot: Snapshot | undefined, uhaaHome: string, failClos
   return answerCall(input, snapshot ?? { guards: CORE_GUARDS, toolMap: {} }, place, failClosed);
 }
 
-/** Undefined if there is too much. */
+/** Reads all of stdin. Returns undefined if the input is too large. */
 function readInput(): string | undefined {
   const chunks: Buffer[] = [];
   const buffer = Buffer.allocUnsafe(64 * 1024);
@@ -45,7 +45,7 @@ function readSome(buffer: Buffer): number {
     try {
       return readSync(0, buffer);
     } catch (error) {
-      // A pipe that does not block, and that nothing has been written to yet.
+      // EAGAIN means that stdin is a non-blocking pipe with no data yet, so wait and retry.
       if (errorCode(error) !== 'EAGAIN') throw error;
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2);
     }

@@ -7,17 +7,17 @@ import { SNAPSHOT_FILE } from '../paths.ts';
 /** Half of the time that Hermes gives the hook. */
 const REFRESH_WITHIN_MS = 5000;
 
-/** Where a snapshot's settings came from: enough to take it again. */
+/** Where a snapshot's settings came from, so that the snapshot can be refreshed. */
 export interface Origin {
   readonly uhaaHome: string;
   readonly hermesHome: string;
-  /** What a flag or a variable said at install time, since Hermes's environment may say otherwise. */
+  /** The values of flags or variables at install time. They are saved because Hermes's environment may differ. */
   readonly configFile?: string | undefined;
   readonly preset?: string | undefined;
   readonly failClosed: boolean;
 }
 
-/** All that the hook knows of the settings, as plain JSON. */
+/** A copy of the settings that the hook needs, as plain JSON. */
 export interface Snapshot extends GuardSettings {
   readonly origin: Origin;
   /** The configuration files, each with its `stampOf` at the time. */
@@ -39,7 +39,7 @@ export function isStale({ stamps }: Snapshot): boolean {
   return Object.entries(stamps).some(([file, stamp]) => stampOf(file) !== stamp);
 }
 
-/** Undefined if it is missing or damaged. */
+/** Returns undefined if the snapshot is missing or damaged. */
 export function readSnapshot(folder: string): Snapshot | undefined {
   try {
     const value = parseObject(readFileSync(join(folder, SNAPSHOT_FILE), 'utf8')) ?? {};

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 
-// Hermes promises only that arguments are added, so a field that is missing or odd reads as empty.
+// Hermes's hook arguments vary between versions, so a missing or invalid field reads as empty.
 const name = z.string().max(4096).catch('');
 const text = z.string().catch('');
 const amount = z.number().min(0).max(1e12).catch(0);
@@ -9,7 +9,7 @@ const count = amount.transform(Math.round);
 /** What the plugin posts. Each event fills in only the fields that its handling needs. */
 export const EVENT = z.object({
   event: z.string(),
-  /** Differs in each Hermes process. */
+  /** A random id for the Hermes process. */
   process: name,
   /** Empty for a tool that `execute_code` called. */
   session_id: name,
@@ -35,7 +35,7 @@ export const EVENT = z.object({
 
   tool_name: name,
   tool_call_id: name,
-  /** JSON text, so that nothing a model puts in it can have the whole event rejected. */
+  /** The arguments as JSON text, so that odd values from a model cannot make the whole event invalid. */
   args: text,
   result: text,
   status: z.enum(['ok', 'error', 'blocked', 'cancelled']).catch('ok'),

@@ -8,9 +8,9 @@ import { CALLS_KEPT, Turns } from './turn.ts';
 
 const TURN_MARKER = 'Hermes assistant turn completed';
 const ENDINGS = new Set(['on_session_finalize', 'on_session_reset', 'subagent_stop']);
-/** Python's HTTP clients raise at any other header value, which would cost Hermes its model. */
+/** Python's HTTP clients raise an error for any other header value, which would fail Hermes's model request. */
 const FITS_HEADER = /^[!-~]+(?: +[!-~]+)*$/;
-/** The plugin gives up after 1.5 s, and a block that came later would be lost. */
+/** The time allowed for an answer. The plugin gives up after 1.5 s, and a later block would be lost. */
 const PATIENCE_MS = 1000;
 
 export type HostPort = Pick<Listener, 'services' | 'sessionName' | 'place'>;
@@ -67,7 +67,7 @@ export class HermesHost {
     const { id } = context.session;
     switch (event.event) {
       case 'llm_request':
-        // The header goes to no other server: it would tell a provider our session, and some reject the argument.
+        // The header is sent only to this proxy. It would reveal the session to a provider, and some reject it.
         if (turn.isProxied)
           return FITS_HEADER.test(turn.conversation) ? { headers: { 'x-uhaa-session': turn.conversation } } : {};
         await admitRequest(heard);

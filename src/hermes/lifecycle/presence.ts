@@ -9,11 +9,11 @@ import type { Adapter, Parent } from '../../unitares/adapter/types.ts';
 import type { HermesEvent } from './event.ts';
 
 const AGENT_NAME = 'Hermes Agent';
-/** Hermes does not say goodbye when it crashes, nor after a cron job. */
+/** An idle session is ended after this long, because Hermes sends no end event after a crash or a cron job. */
 export const IDLE_MS = 30 * 60_000;
 const MOST_SESSIONS = 1000;
 
-/** A Hermes session, in one Hermes process, that has an identity now. */
+/** A Hermes session, in one Hermes process, that has an open UNITARES identity. */
 interface OpenIdentity extends Pick<HermesEvent, 'process' | 'session_id' | 'conversation' | 'model' | 'platform'> {
   readonly idle: NodeJS.Timeout;
   isRemembered: boolean;
@@ -32,15 +32,15 @@ export class Presence {
     this.#file = join(services.settings.home, 'hermes', 'identities.json');
   }
 
-  /** Waits for UNITARES only where an old identity has to be released first. */
+  /** Makes sure that the session has an identity. It waits for UNITARES only if an old one must be released first. */
   async attend(session: SessionIdentity, event: HermesEvent): Promise<void> {
     if (event.conversation === '') return;
     const open = this.#identities.get(session.id);
-    // Its model is not known until its first turn.
+    // A sub-agent's model is not known until its first turn, so its identity is created then.
     if (!open && event.event === 'subagent_start') return;
     if (!open) return this.#begin(session, event, 'explicit');
     open.idle.refresh();
-    // Under `uhaa run`, one session of the ledger's holds several of Hermes's, and the first speaks for them.
+    // Under `uhaa run`, several Hermes sessions share one ledger session. The first of them owns the identity.
     if (open.conversation !== event.conversation) return;
     const isCompacted = open.session_id !== event.session_id;
     if (!isCompacted && open.process === event.process) return this.#start(session.id, open, undefined);
@@ -72,12 +72,15 @@ export class Presence {
       const identity = remembered[this.#keyOf(session)];
       return { reason: why, session, identity: typeof identity === 'string' ? identity : undefined };
     };
-    // A session that had no earlier identity gets no lineage from this.
+    // If the session had no earlier identity, `own` names no predecessor.
     const own = from(id, reason);
     this.#start(id, open, parent === null || own.identity ? own : from(parent, 'subagent'));
   }
 
-  /** Repeated until UNITARES has given a UUID. That is kept, so that lineage outlives this process; a binding never is. */
+  /**
+   * Called on each event until UNITARES returns a UUID. The UUID is saved so that lineage survives a restart. The
+   * binding, which is a credential, is never saved.
+   */
   #start(id: string, open: OpenIdentity, parent: Parent | undefined): void {
     if (open.isRemembered) return;
     void this.#adapter
@@ -117,7 +120,7 @@ export class Presence {
     }
   }
 
-  /** A UUID means nothing to another server. */
+  /** The key includes the server's host, because a UUID is valid only on the server that issued it. */
   #keyOf(id: string): string {
     return `${id}@${URL.parse(this.#services.settings.unitares?.url ?? '')?.host}`;
   }

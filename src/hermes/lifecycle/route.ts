@@ -5,7 +5,7 @@ import { PLUGIN_ROUTE, PLUGIN_TOKEN_FILE } from '../paths.ts';
 import { EVENT } from './event.ts';
 import { HermesHost, type HostPort } from './host.ts';
 
-/** The plugin's one route. Its token opens nothing else, and no other token opens it. */
+/** Registers the plugin's only route. The plugin's token works only here, and no other token does. */
 export function registerHermesRoute(app: FastifyInstance, listener: HostPort): void {
   const { home, limits } = listener.services.settings;
   const host = new HermesHost(listener);

@@ -1,4 +1,4 @@
-// Puts to the governor the model requests that Hermes sent elsewhere, and that we only hear of, and its tool calls.
+// Asks the governor about Hermes's tool calls, and about model requests that do not pass through this proxy.
 
 import { isPrivate } from '../../base/addresses.ts';
 import { chat } from '../../dialects/chat/index.ts';
@@ -23,7 +23,7 @@ export interface EventContext {
 
 export async function admitRequest({ services, event, context, turn }: EventContext): Promise<Round> {
   const refusal = await services.governor.admit(context, { request: turn.nextRequest(event) });
-  // A stop is looked up at each call, so that a resume takes effect at once.
+  // A stop is not cached in the round. It is looked up at each tool call, so that a resume takes effect at once.
   turn.round = {
     id: event.api_request_id,
     steps: context.steps,
@@ -33,7 +33,9 @@ export async function admitRequest({ services, event, context, turn }: EventCont
   return turn.round;
 }
 
-/** The request that an event follows. If that went unheard, as when the proxy was just starting, it is admitted now. */
+/**
+ * The round that an event belongs to. If its request was missed, as while the proxy was starting, it is admitted here.
+ */
 async function roundOf(heard: EventContext): Promise<Round> {
   const { round } = heard.turn;
   return round?.id === heard.event.api_request_id ? round : admitRequest(heard);
@@ -45,7 +47,9 @@ const DIALECTS = new Map([
   ['codex_responses', responses],
 ]);
 
-/** The reply that ends the turn, for a request that is refused. In any other API, the refusal falls on the tools. */
+/**
+ * Builds the reply that ends the turn when a request is refused. In an API not listed above, tools are blocked instead.
+ */
 export async function replyInstead(heard: EventContext): Promise<unknown> {
   const round = await roundOf(heard);
   const dialect = DIALECTS.get(heard.event.api_mode);
@@ -56,7 +60,7 @@ export async function replyInstead(heard: EventContext): Promise<unknown> {
     { path: '', query: '' },
     Buffer.from(JSON.stringify({ model: heard.event.model })),
   );
-  // As ordinary text, since Hermes takes a filtered reply to its fallback provider.
+  // The refusal is sent as ordinary text, since Hermes retries a content-filtered reply with its fallback provider.
   const { text } = round.objection;
   return JSON.parse(request.refusal({ ...round.objection, standIn: { text, said: text } }).body);
 }
@@ -65,7 +69,7 @@ export async function settleRequest(heard: EventContext): Promise<void> {
   const { services, event, context } = heard;
   const { governor } = services;
   const round = await roundOf(heard);
-  // Its calls are judged one by one, as Hermes is about to run them.
+  // The reply's calls are left out here. Each is judged when Hermes is about to run it.
   const mismatch = await governor.judgeReply(context, { servedModel: event.response_model, calls: [] });
   if (!context.session.stop) round.refusal ??= mismatch;
 
@@ -101,7 +105,7 @@ export async function admitTool(
 ): Promise<Refusal | undefined> {
   const { services, event, context, turn } = heard;
   const isModels = event.tool_call_id !== '';
-  // With no id there is no telling whether its request was heard of.
+  // Without a request id there is no way to tell whether the request was admitted, so it is admitted again.
   if (!turn.isProxied && isModels) await (event.api_request_id === '' ? admitRequest(heard) : roundOf(heard));
   const wasJudgedOnWire = turn.isProxied && isModels && turn.issued.includes(event.tool_call_id);
   const { cwd, home, hermes_home: hermesHome } = event;

@@ -13,9 +13,11 @@ export const CALLS_KEPT = 64;
 export interface Round {
   readonly id: string;
   readonly steps: readonly StepRecord[];
-  /** What the request would have been refused with on the wire. Here it has to fall on the tools. */
+  /** The refusal that the request would have got on the wire. The round's tool calls are blocked with it instead. */
   refusal: Refusal | undefined;
-  /** Any refusal of the request, a stop's too, and whether Hermes was given it in place of the model's reply. */
+  /**
+   * Any refusal of the request, including a stop. `isAnswered` is set if Hermes got it instead of the model's reply.
+   */
   readonly objection: Refusal | undefined;
   isAnswered?: true;
 }
@@ -24,10 +26,10 @@ export function callIn({ tool_call_id: id, tool_name: name, args }: HermesEvent)
   return { id, name, arguments: args };
 }
 
-/** From a person's message to the answer. It holds counts and digests, and no text. */
+/** One turn, from a person's message to the final answer. It holds counts and digests, and no text. */
 export class HermesTurn {
   readonly conversation: string;
-  /** Its model requests pass this proxy, which then applies the policy on the wire. */
+  /** Whether the turn's model requests pass through this proxy, which then applies the policy on the wire. */
   isProxied = false;
   round: Round | undefined;
   /** The ids of the calls in the newest reply. */
@@ -52,16 +54,16 @@ export class HermesTurn {
     this.#counts.turn_tool_calls++;
     this.#counts.turn_tool_ms += event.duration_ms;
     if (event.status === 'error') this.#counts.turn_tool_errors++;
-    // What `execute_code` calls has no id, and is part of that one step.
+    // A tool called from `execute_code` has no id, and counts as part of that script's step.
     if (this.isProxied || event.tool_call_id === '' || this.#calls.length >= CALLS_KEPT) return;
     const outcome = outcomeOf(callIn(event), event.result, (text) => hash('sha256', text, 'base64url'));
-    // A model may use an id twice, and the step would then be taken for one sent again.
+    // A model may reuse a call id, which would make a new step look like a retry. So each call gets a fresh id.
     const id = randomUUID();
     this.#calls.push({ id, name: event.tool_name, arguments: '' });
     this.#results.push({ callId: id, text: '', outcome });
   }
 
-  /** The next model request as the wire would have shown it, with the step taken since the last one. */
+  /** Builds the next model request as the proxy would have seen it, with the step taken since the last request. */
   nextRequest(event: HermesEvent): RequestFacts {
     const says = [...this.#prompt];
     if (this.#calls.length > 0) {

@@ -31,7 +31,7 @@ STEADY_SECONDS = 10
 MOST_STARTS = 3
 RESULT_CHARACTERS = 65_536
 
-# Nothing else leaves Hermes: no message of the user's or the assistant's is among these.
+# The fields that are forwarded for each event. They include no user or assistant messages.
 FORWARDED = {
     "pre_llm_call": ("model", "platform", "parent_session_id"),
     "llm_request": ("model", "base_url"),
@@ -47,7 +47,7 @@ FORWARDED = {
     "on_session_reset": (),
 }
 
-# Compaction may go on under a new id, and only Hermes's database tells that from a new session.
+# After compaction a session may continue under a new id. Only Hermes's database tells that from a new session.
 COMPACTED_FROM = """
     SELECT parent.id FROM sessions AS child JOIN sessions AS parent ON parent.id = child.parent_session_id
     WHERE child.id = ? AND parent.end_reason = 'compression' AND child.started_at >= parent.ended_at
@@ -95,7 +95,7 @@ class Governor:
                 ready.set()
             else:
                 LOG.warning("uhaa: %s", line.rstrip())
-        # Only a governor that keeps failing is given up on.
+        # A governor that ran steadily resets the count of starts, so only repeated failures reach the limit.
         if self.port and time.monotonic() - began > STEADY_SECONDS and child.stdin and not child.stdin.closed:
             self._starts = 0
         self.port = 0
@@ -112,7 +112,7 @@ class Governor:
 
 
 class Reply(SimpleNamespace):
-    """Read as an SDK's reply is, in which a field that was not sent is None."""
+    """Behaves like an SDK's reply object, in which a missing field reads as None."""
 
     def __getattr__(self, name: str) -> None:
         if name.startswith("_") or name == "model_dump":
@@ -120,7 +120,7 @@ class Reply(SimpleNamespace):
 
 
 class Proxy:
-    """Asks the proxy. One that is down, hung or talking nonsense has no opinion."""
+    """Sends events to the proxy. If the proxy is down, hung or sends an invalid reply, the answer is empty."""
 
     def __init__(self, governor: Governor | None) -> None:
         self._governor = governor
@@ -128,7 +128,7 @@ class Proxy:
         self._trouble = ""
 
     def ask(self, event: Fields) -> Fields:
-        # A hung proxy costs one deadline: nothing more is sent until the overdue request has ended.
+        # Nothing is sent while a request is overdue, so a hung proxy delays Hermes only once.
         if self._overdue and self._overdue.is_alive():
             return {}
         if self._governor:
@@ -187,7 +187,7 @@ def first_id(session: str) -> str:
 
 
 def bounded(result: str) -> str:
-    """A result is only ever compared, so a digest can stand for the rest of a long one."""
+    """Replaces the end of a long result with its digest, which is enough because results are only compared."""
     rest = result[RESULT_CHARACTERS:].encode(errors="replace")
     return result[:RESULT_CHARACTERS] + hashlib.sha256(rest).hexdigest() if rest else result
 
@@ -246,7 +246,7 @@ def executor(proxy: Proxy) -> Callable[..., Any]:
 
 
 def private_governor() -> Governor | None:
-    """Under `uhaa run`, the run governs."""
+    """Returns the standalone governor, if any. Under `uhaa run` there is none, because the run's proxy governs."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         standalone = json.loads((FOLDER / "proxy.json").read_bytes())["standalone"]
         if "UHAA_RUN" not in os.environ:

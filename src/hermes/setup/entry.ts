@@ -7,12 +7,12 @@ export const EVENT = 'pre_tool_call';
 export const HOOKS: ListPath = ['hooks', EVENT];
 export const TIMEOUT_SECONDS = 10;
 
-/** Links that a package manager keeps pointing at its newest Node, where the real path names a version. */
+/** Symbolic links that survive a Node upgrade. The real path of Node often includes its version. */
 const LASTING_NODES = ['/opt/homebrew/bin/node', '/home/linuxbrew/.linuxbrew/bin/node', '/usr/local/bin/node'];
 
 export type OwnEntry = Record<string, unknown> & { readonly command: string };
 
-/** Holds for a hook's entry and for its consent alike. */
+/** Whether a hook entry or a consent record refers to our hook. */
 export function isOwn(entry: unknown): entry is OwnEntry {
   if (!isObject(entry) || typeof entry.command !== 'string') return false;
   return wordsOf(entry.command)[1]?.endsWith(`/${HOOK_SCRIPT}`) ?? false;
@@ -22,7 +22,7 @@ export function failsClosed(entry: OwnEntry): boolean {
   return wordsOf(entry.command).includes('--fail-closed');
 }
 
-/** Hermes's own `fail_closed` covers what the script cannot: a command that does not start, or does not end. */
+/** Hermes's own `fail_closed` is set too, to cover a command that fails to start or never ends. */
 export function entryFor(node: string, script: string, failClosed: boolean): Item & OwnEntry {
   const command = [node, script, ...(failClosed ? ['--fail-closed'] : [])].map(quoted).join(' ');
   return { command, timeout: TIMEOUT_SECONDS, ...(failClosed && { fail_closed: true }) };
@@ -32,7 +32,7 @@ export function lastingNode(): string {
   return LASTING_NODES.find((link) => existsSync(link) && realpathSync(link) === process.execPath) ?? process.execPath;
 }
 
-/** Hermes splits a command as a shell would, but runs none. */
+/** Splits a command into words as Hermes does: with a shell's quoting, but no expansion. */
 export function wordsOf(command: string): string[] {
   const words = command.match(/(?:'[^']*'|"[^"]*"|[^\s'"])+/g) ?? [];
   return words.map((word) => word.replace(/'([^']*)'|"([^"]*)"/g, '$1$2'));

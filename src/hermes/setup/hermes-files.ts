@@ -4,7 +4,7 @@ import { describeError, UserError } from '../../base/errors.ts';
 import { replaceFile } from '../../base/files.ts';
 import { YamlFile } from './yaml-list.ts';
 
-/** Replacing a link would cut it, and writing through one would change a file that was not named. */
+/** Rejects a symbolic link. Replacing it would break the link, and writing through it would change another file. */
 export function refuseLink(path: string): void {
   if (lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()) {
     throw new UserError(
@@ -13,7 +13,7 @@ export function refuseLink(path: string): void {
   }
 }
 
-/** What root writes into a user's Hermes home is private to root, and Hermes could then read none of it. */
+/** Rejects another user's file. If root wrote private files into a user's Hermes home, Hermes could not read them. */
 export function refuseOthers(path: string): void {
   const owner = statSync(path, { throwIfNoEntry: false })?.uid;
   if (owner !== undefined && owner !== process.getuid?.()) {
@@ -21,7 +21,7 @@ export function refuseOthers(path: string): void {
   }
 }
 
-/** A file that is about to be edited. One that is missing is empty. */
+/** Reads a file that is about to be edited. A missing file reads as empty. */
 export function readText(file: string): string {
   if (!lstatSync(file, { throwIfNoEntry: false })) return '';
   let bytes: Buffer;
@@ -48,7 +48,7 @@ export function readConfig(hermesHome: string): YamlFile {
   return new YamlFile(text, file);
 }
 
-/** Hermes takes no lock on this file, so a save of its own since `before` was read is looked for at the last moment. */
+/** Writes Hermes's configuration. Hermes takes no lock on it, so this first checks that the file has not changed. */
 export function writeConfig(hermesHome: string, before: YamlFile, after: YamlFile): string[] {
   const file = configFileIn(hermesHome);
   if (readText(file) !== before.text) throw new UserError(`${file} was saved by another program just now; try again`);

@@ -47,7 +47,7 @@ export function uninstall(sources: SettingSources): Promise<Change> {
   return inEachHome(sources, uninstallOne);
 }
 
-/** Everything that can be refused is refused before the first write, and the entry is written after all it needs. */
+/** All checks come before the first write. The hook's entry is written last, after the files that it needs. */
 function installOne(sources: SettingSources, options: InstallOptions): Promise<Change> {
   return editing(sources, async (hermesHome, before) => {
     const own = before.list(HOOKS).filter(isOwn);

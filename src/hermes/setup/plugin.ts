@@ -17,7 +17,7 @@ import type { ListPath, YamlFile } from './yaml-list.ts';
 const NAME = 'uhaa';
 const ENABLED: ListPath = ['plugins', 'enabled'];
 const DISABLED: ListPath = ['plugins', 'disabled'];
-/** Tells the plugin where the proxy and its token are, and tells us that the folder is ours. */
+/** Tells the plugin where the proxy and its token are. Its presence also marks the folder as ours. */
 export const ADDRESS_FILE = 'proxy.json';
 
 export function pluginFolder(hermesHome: string): string {
@@ -40,7 +40,7 @@ export function withoutPlugin(config: YamlFile): YamlFile {
   return config.without(DISABLED, isName).without(ENABLED, isName);
 }
 
-/** The plugin as the package has it, by the path that each file is installed at. */
+/** The packaged plugin's files, keyed by the path that each is installed at. */
 export function pluginCode(hermesHome: string): Record<string, string> {
   const packaged = (name: string): string => readFileSync(packageFile(`dist/hermes/plugin/${name}`), 'utf8');
   return {
@@ -61,7 +61,7 @@ interface Standalone {
   readonly env: Readonly<Record<string, string | undefined>>;
 }
 
-/** It keeps the settings of the install. A token is never written, and comes from Hermes's environment. */
+/** The governor gets the install's settings. A UNITARES token is never saved, and comes from Hermes's environment. */
 export function governorFor(node: string, { uhaaHome, configFile, preset }: Origin, env: Environment): Standalone {
   return {
     command: [node, fileURLToPath(packageFile('dist/cli/main.js')), 'hook', 'hermes', 'govern'],
@@ -74,7 +74,7 @@ export function governorFor(node: string, { uhaaHome, configFile, preset }: Orig
   };
 }
 
-/** What `--plugin` writes. The token is made here, after the last thing that can be refused. */
+/** The files that `--plugin` writes. The plugin's token is created last, after every check has passed. */
 export async function pluginFiles(
   sources: SettingSources,
   hermesHome: string,
@@ -94,7 +94,7 @@ export async function pluginFiles(
   return files;
 }
 
-/** What an install without `--plugin` writes: a plugin that is there gets this version's code, and keeps its address. */
+/** The files to write without `--plugin`. An installed plugin gets this version's code and keeps its address. */
 export function pluginUpdate(hermesHome: string): Record<string, string> {
   if (!hasPlugin(hermesHome)) return {};
   const files = pluginCode(hermesHome);
@@ -106,7 +106,7 @@ function isName(item: unknown): boolean {
   return item === NAME;
 }
 
-/** Installing again keeps this choice, since dropping it would leave Hermes ungoverned. */
+/** Whether the installed plugin is standalone. A reinstall keeps that, or Hermes would be left ungoverned. */
 export function isStandalone(hermesHome: string): boolean {
   const file = join(pluginFolder(hermesHome), ADDRESS_FILE);
   return existsSync(file) && parseObject(readFileSync(file, 'utf8'))?.standalone !== undefined;

@@ -32,7 +32,7 @@ export interface HookStatus {
 }
 
 const INSTALL = 'run "uhaa hook hermes install"';
-/** Self-protection has no switch, so a hook that works blocks this under any policy. Nothing runs it. */
+/** A test call that is never executed. Self-protection is always on, so a working hook blocks it under any policy. */
 const PROBE = { hook_event_name: EVENT, tool_name: 'terminal', tool_input: { command: 'uhaa hook hermes uninstall' } };
 
 /** Reads Hermes's files and tries the installed command. It never throws. */
@@ -68,7 +68,7 @@ function checkEntry(entry: OwnEntry | undefined, file: string): HookCheck {
   return passed('entry', `in ${file}, failing ${failsClosed(entry) ? 'closed' : 'open'}`);
 }
 
-/** With no entry to go by, any consent of ours will do. */
+/** If there is no entry, consent to any of our commands counts. */
 function checkConsent(entry: OwnEntry | undefined, hermesHome: string): HookCheck {
   try {
     const { approvals } = readConsents(consentFileIn(hermesHome));
@@ -86,7 +86,7 @@ async function tryCommand({ command }: OwnEntry, env: Environment, warnings: str
   const options = { input: JSON.stringify(PROBE), env, timeout: TIMEOUT_SECONDS * 1000, encoding: 'utf8' } as const;
   const reply = parseObject(spawnSync(node, [script, ...flags], options).stdout ?? '');
 
-  // Read after the run, which has brought it up to date if it could.
+  // The snapshot is read after the test call, which refreshes it if it can.
   const snapshot = readSnapshot(dirname(script));
   const until = snapshot && (await napEnd(snapshot.origin.uhaaHome, Date.now()));
   if (until)
@@ -115,7 +115,7 @@ async function checkPlugin(config: YamlFile, sources: SettingSources, warnings: 
   }
   if (textOf(String(token_file)).trim() === '') return failed('plugin', 'it has no token', fix);
   if (standalone) {
-    // With its stdin closed, it starts and ends at once.
+    // With its stdin closed, the governor starts and exits at once.
     const [node = '', ...args] = asList(asObject(standalone).command).map(String);
     const env = { ...sources.env, ...asObject(asObject(standalone).env) } as NodeJS.ProcessEnv;
     const { status, stderr, error } = spawnSync(node, args, { env, input: '', timeout: 30_000, encoding: 'utf8' });

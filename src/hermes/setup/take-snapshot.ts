@@ -22,14 +22,14 @@ export function originOf(sources: SettingSources, failClosed: boolean): Origin {
 export async function takeSnapshot(origin: Origin): Promise<Snapshot> {
   const { uhaaHome, configFile, preset } = origin;
   const files = configFile ? [configFile] : ['config.yaml', 'config.yml'].map((name) => join(uhaaHome, name));
-  // Stamped before it is read, so that a save in between leaves the snapshot stale and not wrong.
+  // The files are stamped before they are read, so that a save in between makes the snapshot count as stale.
   const stamps = Object.fromEntries(files.map((file) => [file, stampOf(file)]));
   const env = { UHAA_HOME: uhaaHome, UHAA_CONFIG: configFile, UHAA_POLICY: preset };
   const { guards, toolMap } = (await loadSettings({ env, keys: 'none' })).policy;
   return { guards, toolMap, origin, stamps, program: fileURLToPath(packageFile('dist/cli/main.js')) };
 }
 
-/** Gives the installed hook the policy that the configuration has now. */
+/** Updates the installed hook's snapshot from the current configuration. */
 export async function refreshSnapshot({ env }: SettingSources): Promise<void> {
   const folder = hookFolder(homeFolder(env), hermesHomeOf(env));
   const installed = readSnapshot(folder);
