@@ -1,6 +1,6 @@
 import type { Timers } from '../base/deadline.ts';
 
-/** Time as this folder sees it, so that tests can move it by hand. Its timers do not keep the process alive. */
+/** A clock that tests can replace. Its timers do not keep the process alive. */
 export interface Clock extends Timers {
   /** Whole milliseconds, never going back. */
   now(): number;

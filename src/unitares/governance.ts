@@ -25,23 +25,23 @@ export interface ProxyGovernance {
   ask(completion: Completion, subject?: Subject): Promise<Verdict | NoVerdict>;
   /** Observing: reports the completion in the background. */
   report(completion: Completion, subject?: Subject): void;
-  /** The block that would refuse a request now, if there is one. Asks nobody. */
+  /** The block that would refuse a request, if there is one. This does not call the server. */
   standingBlock(subject?: Subject): Verdict | undefined;
   health(): GovernanceHealth;
   /** Sends what is pending, for at most the time given. */
   close(deadlineMs: number): Promise<void>;
-  /** For hosts. A session opened here and a `Subject` with the same id are one identity. */
+  /** The adapter for hosts such as Hermes. Its sessions share an identity with the `Subject` of the same id. */
   readonly adapter: Adapter;
   /** Onboards now, waiting at most the deadline for the server. It never rejects. */
   connect(): Promise<void>;
   blocks(): Block[];
-  /** In the background. A `filed` event tells of the finding, and a `resolved` one of its end. */
+  /** Files a finding in the background. A `filed` event follows, and a `resolved` event after `resolve`. */
   file(incident: Incident): void;
   resolve(finding: string, session: string): void;
 }
 
 const PROXY: Label = { name: 'uhaa-proxy', modelType: 'openai-proxy' };
-/** Loading the SDK holds the main thread, so unless asked sooner it waits until the proxy is serving. */
+/** Loading the SDK blocks the main thread, so the first connection waits until the proxy is serving, unless needed. */
 const CONNECT_AFTER_MS = 1_000;
 const BLOCKS_SHOWN = 50;
 
@@ -102,7 +102,7 @@ export function createGovernance(
   };
 }
 
-/** A report may wait a long time, and must not keep a request's other facts, or a huge name, alive. */
+/** Copies only what is reported, so that a queued report does not keep the request or a huge name in memory. */
 function essentials({ model, messageCount }: Completion): Completion {
   return { model: printable(model), messageCount };
 }

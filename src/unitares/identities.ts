@@ -9,7 +9,7 @@ import type { Block } from './types.ts';
 
 interface SessionIdentity {
   readonly identity: Identity;
-  /** A host opens and ends its sessions. The proxy only sees their traffic. */
+  /** A host's sessions are `open` or `ended`. A session known only from the proxy's traffic is `seen`. */
   state: 'seen' | 'open' | 'ended';
 }
 
@@ -61,7 +61,7 @@ export class Identities {
     return identity;
   }
 
-  /** Opens a host's session. One that had ended gets a successor, unless its identity is still needed. */
+  /** Opens a host's session. An ended session gets a new identity, unless its old one is blocked or still has work. */
   open(id: string, label: Label, parent: Parent | undefined): Identity {
     const known = this.#sessions.get(id);
     const resumed = known?.state === 'ended' && known.identity.isDisposable;
@@ -93,7 +93,7 @@ export class Identities {
     for (const id of this.#sessions.keys()) void this.end(id);
     // Loading the SDK takes a quarter of a second, which is not counted against the deadline.
     if (this.pending > 0) await loadSdk().catch(() => {});
-    // Hurrying gets more, since it may have to wait out a call in flight before its own.
+    // The second phase gets more time, since it may have to wait for a call in flight before making its own.
     await within(deadlineMs / 3, drain('draining'), clock);
     await within((2 * deadlineMs) / 3, drain('hurrying'), clock);
     void drain('stopped');

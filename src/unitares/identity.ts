@@ -9,7 +9,7 @@ import type { NoVerdict, Verdict } from './types.ts';
 import { VerdictState } from './verdict-state.ts';
 
 interface Profile extends Label {
-  /** The process's own identity. It keeps trying with no traffic, and so notices the end of an outage. */
+  /** Set for the process's own identity. It retries even without traffic, and so notices the end of an outage. */
   readonly resident?: boolean;
   /** For the log only. */
   readonly session?: string;
@@ -23,8 +23,8 @@ const LONGEST_PAUSE_MS = { resident: 10_000, session: 600_000 };
 const LOSSES_BEFORE_SLOWING = 3;
 
 /**
- * One UNITARES identity. Whatever it has to say goes into its outbox. One loop empties the outbox, a call at a time,
- * as fast as the token bucket allows, and backs off when calls fail.
+ * One UNITARES identity. Its messages go into an outbox. One loop empties the outbox, a call at a time, as fast as the
+ * token bucket allows, and backs off when calls fail.
  */
 export class Identity {
   readonly verdictState: VerdictState;
@@ -44,7 +44,7 @@ export class Identity {
   #loop: Promise<void> | undefined;
   #cancelTimer: (() => void) | undefined;
   #attemptedAt = 0;
-  /** The server did not take what the latest call carried, so the next one waits. */
+  /** Whether the server refused the latest message, in which case the next call waits. */
   #wasTurnedAway = false;
   /** Failures in a row, and the kind of the latest. */
   #failures = 0;
@@ -68,12 +68,12 @@ export class Identity {
     return this.#outbox.checkIns.reduce((sum, { size }) => sum + size, 0);
   }
 
-  /** Some findings or outcomes are unsent. */
+  /** Whether any findings or outcomes are unsent. */
   get hasRecords(): boolean {
     return this.#outbox.messages.length > this.#outbox.checkIns.length;
   }
 
-  /** Forgetting it would lose no report and lift no block. */
+  /** Whether the identity can be forgotten without losing a report or lifting a block. */
   get isDisposable(): boolean {
     return !this.#loop && !this.#hasWork && !this.verdictState.isBlocked;
   }
@@ -99,7 +99,7 @@ export class Identity {
     return Promise.resolve(answer);
   }
 
-  /** Marks it as in use, which keeps its retries and status checks frequent. */
+  /** Marks the identity as in use, which keeps its retries and status checks frequent. */
   touch(): void {
     this.usedAt = this.#now;
     void this.wake();
@@ -118,7 +118,7 @@ export class Identity {
     return this.wake();
   }
 
-  /** Sends what is left, and gives up when it is turned away. */
+  /** Sends the remaining messages, and gives up at the first refusal. */
   drain(mode: 'draining' | 'hurrying' | 'stopped'): Promise<void> {
     if (this.#mode !== 'stopped') this.#mode = mode;
     if (mode === 'stopped') this.#answerAll({ action: 'unavailable', reason: 'The adapter is closed' });
@@ -153,8 +153,8 @@ export class Identity {
   }
 
   /**
-   * A status check is how a blocked identity hears of its resume, and the process's of the end of an outage. The server
-   * counts it as a check-in, so none is sent unless a request or a message depends on the answer.
+   * A status check tells a blocked identity that it was resumed, and the process's identity that an outage has ended.
+   * The server counts it as a check-in, so none is sent unless a request or a message depends on the answer.
    */
   get #needsStatusCheck(): boolean {
     const { isConsulted, isDown, trouble } = this.#server;
@@ -208,7 +208,7 @@ export class Identity {
       this.onboarding = this.#onboard();
       await this.onboarding;
       if (!this.#client.isOpen) return;
-      // Onboarding may work while check-ins fail, so where one follows, its result decides whether the server is well.
+      // Onboarding may work while check-ins fail. So if a check-in follows, its result decides the server's health.
       if (!this.#hasReports && this.#requests.size === 0) return this.#succeeded(false);
     }
     const { isBlocked, isStranded } = this.verdictState;
@@ -251,7 +251,7 @@ export class Identity {
     if (reply.held) this.#turnedAway();
     else if (this.verdictState.isBlocked) this.#outbox.endPostponement();
     const verdict = this.verdictState.answered(reply, this.uuid ?? '', late);
-    // One verdict answers all who wait, except that an agent's own account is judged on its text if a call is left.
+    // One verdict answers every waiting request. An explicit check-in waits for its own verdict if a call is left.
     const canCallAgain = verdict.action !== 'block' && this.#calls > 0;
     const unsent = this.#outbox.checkIns;
     for (const [own, answer] of this.#requests) {
@@ -327,19 +327,19 @@ export class Identity {
       if (failure.kind === 'loop') this.#bucket.slowDown(this.#now);
       else this.#bucket.empty(this.#now);
       this.#server.answered(late);
-      // Being told to slow down is no outage: as with an empty bucket, the latest verdict holds.
+      // A rate limit is not an outage. The latest verdict still applies, as it does when the bucket is empty.
       if (isNews && this.verdictState.verdict) this.verdictState.reached();
       if (isNews) this.#server.log.warn({ identity: this.uuid }, `${failure.reason}; checking in less often`);
     } else if (failure.kind === 'binding_lost' && this.verdictState.isStranded) {
       this.#server.answered(late);
     } else if (isNews || failure.kind === 'unreachable' || this.#server.trouble) {
-      // One identity's lasting error, while others are answered, is not a new outage each time.
+      // If one identity keeps getting an error while others succeed, the repeats do not count as new outages.
       this.#server.failed(failure.kind, failure.reason);
     }
     this.#answerAll(this.verdictState.block ?? answer);
   }
 
-  /** Says whether a new identity is taken at once, in time for the requests that are waiting. */
+  /** Handles a lost binding. Returns whether another call can be made at once, in time for the waiting requests. */
   #rebind(): boolean {
     this.#losses++;
     this.verdictState.unbound();
@@ -349,7 +349,7 @@ export class Identity {
       this.#client.forget();
       this.#pendingAction ??= 'onboard';
     }
-    // Each try may mint an identity on the server.
+    // Each attempt may create an identity on the server, so repeated attempts are slowed down.
     if (this.verdictState.isBlocked || this.#losses >= LOSSES_BEFORE_SLOWING) this.#bucket.slowDown(this.#now);
     return this.#calls > 0;
   }

@@ -4,11 +4,11 @@ export interface Verdict {
   readonly reason?: string | undefined;
   /** The identity's UUID, which an operator needs to resume it. */
   readonly identity: string;
-  /** The block is for good: no resume lifts it. */
+  /** Set if the block is permanent: no resume lifts it. */
   readonly archived?: true;
 }
 
-/** No verdict could be had. `reason` names the cause and the fix. */
+/** The result when the server gave no verdict. `reason` names the cause and the fix. */
 export interface NoVerdict {
   readonly action: 'unavailable';
   readonly reason: string;
@@ -24,11 +24,11 @@ export interface Completion {
 export interface Subject {
   readonly id: string;
   readonly parent: string | null;
-  /** The ids of its parent, and so on up. A block of any of them holds it too. */
+  /** The ids of all the session's ancestors, nearest first. A block on any of them also blocks this session. */
   readonly ancestors?: readonly string[];
 }
 
-/** A block that stands, for its operator. */
+/** A block that is in force, as shown to an operator. */
 export interface Block {
   readonly identity: string;
   /** Null for the process's identity. */
@@ -59,13 +59,13 @@ export interface GovernanceHealth {
   readonly detail: string | null;
   /** Completions waiting to be reported. */
   readonly pending: number;
-  /** Set while any identity is blocked. The first fifty. */
+  /** The first fifty blocks. It is set only while an identity is blocked. */
   readonly blocks?: readonly Block[];
 }
 
 export type GovernanceEvent =
   | { readonly type: 'checkin'; readonly outcome: Verdict['action'] | 'error' }
-  /** Once per change, not once per request. */
+  /** Emitted once per change, not once per request. */
   | { readonly type: 'blocked' | 'lifted'; readonly identity: string; readonly reason?: string | undefined }
   /** UNITARES has stored these incidents as one finding. */
   | { readonly type: 'filed'; readonly finding: string; readonly incidents: readonly Incident[] }

@@ -31,23 +31,23 @@ export class VerdictState {
     return this.#trouble;
   }
 
-  /** Only a verdict ends this, or an answer that a paused identity would not get. */
+  /** A block ends only with a new verdict, or with an answer that a paused identity would not get. */
   get isBlocked(): boolean {
     return this.#verdict?.action === 'block';
   }
 
-  /** Blocked, and with no binding through which to hear of a resume. */
+  /** Whether the identity is blocked and has lost its binding, so that it cannot learn of a resume. */
   get isStranded(): boolean {
     return this.#isStranded;
   }
 
-  /** The block, unless the server cannot be reached. It comes back with the server. */
+  /** The block in force. It is suspended while the server is unreachable, and applies again afterwards. */
   get block(): Verdict | undefined {
     const suspended = this.#server.isGone || (this.#unreachable && this.#server.trouble);
     return this.isBlocked && !suspended ? this.#verdict : undefined;
   }
 
-  /** The block, for its operator. */
+  /** The block in force, with instructions for lifting it. */
   get standing(): Omit<Block, 'session'> | undefined {
     if (!this.block) return undefined;
     const { identity, reason = 'no reason given', archived } = this.block;
@@ -58,7 +58,7 @@ export class VerdictState {
     return { identity, reason, lift };
   }
 
-  /** What a request is told if it does not wait. */
+  /** The answer for a request that does not wait for the server. */
   get current(): Verdict | NoVerdict {
     const outage = this.#server.isDown ? this.#server.trouble : undefined;
     return this.block ?? outage ?? this.#trouble ?? this.#verdict ?? NOT_YET;
@@ -94,7 +94,7 @@ export class VerdictState {
     this.#unreachable = false;
   }
 
-  /** The binding is lost. A block outlives it, since a new identity would escape the block. */
+  /** Records that the binding is lost. A block stays in force, since a new identity would escape it. */
   unbound(): void {
     if (this.#verdict?.action !== 'block') this.#verdict = undefined;
     else if (!this.#isStranded) {
@@ -104,7 +104,10 @@ export class VerdictState {
     }
   }
 
-  /** A paused identity would have been refused as such first. Version 2.19's loop errors can go on for good. */
+  /**
+   * Ends the block after a loop error, which a paused identity never gets. Waiting for a verdict instead is not safe,
+   * because version 2.19 can return loop errors for ever.
+   */
   #endBlock(): void {
     if (this.#verdict?.action !== 'block') return;
     const { identity } = this.#verdict;

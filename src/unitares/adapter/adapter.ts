@@ -20,7 +20,7 @@ export function adapterFor(
 ): Adapter {
   const { clock, deadlineMs } = server;
   const label = labelOf(name);
-  // A session that was never started starts at its first use. One that has ended keeps its identity for stragglers.
+  // A session that was never started starts at its first use. An ended one keeps its identity for late calls.
   const identityOf = (session: string): Identity =>
     identities.find(session) ?? identities.open(session, label, undefined);
   const askAbout = (session: string, mode: string, tool: string): Promise<Verdict | NoVerdict> =>
@@ -67,7 +67,7 @@ export function labelOf(name: string): Label {
   return { name: printable(name), modelType: printable(name).toLowerCase().replaceAll(' ', '-') };
 }
 
-/** As the reference adapter introduces a host. */
+/** Builds the label that UNITARES's reference adapter would send for this host. */
 function hostOf({ model, platform }: SessionOptions): Partial<Label> {
   if (!model && !platform) return {};
   const modelType = printable(model || 'unknown-model');
@@ -78,7 +78,7 @@ function hostOf({ model, platform }: SessionOptions): Partial<Label> {
   };
 }
 
-/** The server refuses a whole check-in over one number that is out of range, so none is sent. */
+/** Clamps the numbers, because the server refuses a whole check-in if one is out of range. */
 function noteOf(summary: string, { complexity, confidence, afferents = {}, model }: Measures = {}): Note {
   const numbers = Object.entries(afferents).filter(([, value]) => Number.isFinite(value));
   return {

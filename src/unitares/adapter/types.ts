@@ -3,7 +3,7 @@ import type { NoVerdict, Verdict } from '../types.ts';
 
 export type ToolStatus = 'ok' | 'error' | 'blocked' | 'cancelled';
 
-/** Where a session came from: another session, or failing that an identity from an earlier process. */
+/** A session's predecessor: another session or, if that is unknown, an identity from an earlier process. */
 export interface Parent {
   readonly reason: 'subagent' | 'compaction' | 'explicit';
   readonly session?: string | undefined;
@@ -12,7 +12,7 @@ export interface Parent {
 }
 
 export interface SessionOptions {
-  /** In place of the adapter's name. */
+  /** Overrides the adapter's name for this session. */
   readonly name?: string | undefined;
   readonly parent?: Parent | undefined;
   /** The model that the session uses, and where its host runs, such as `hermes:cli`. */
@@ -25,9 +25,9 @@ export interface Measures {
   readonly complexity?: number | undefined;
   /** From 0 to 1. */
   readonly confidence?: number | undefined;
-  /** Where it is not the one that the session started with. */
+  /** The model, if it differs from the one that the session started with. */
   readonly model?: string | undefined;
-  /** Up to 16 named counters. They are added up when reports are folded. */
+  /** Up to 16 named counters. They are added up when several reports are merged into one check-in. */
   readonly afferents?: Readonly<Record<string, number>> | undefined;
 }
 
@@ -38,7 +38,7 @@ export interface Measures {
 export interface Adapter {
   /** Gives the session an identity and returns its UUID, or null if there is none yet. Safe to repeat. */
   startSession(session: string, options?: SessionOptions): Promise<string | null>;
-  /** Releases the session's presence, once its reports are sent. A block outlives this. */
+  /** Sends the session's remaining reports, then releases its presence. A block on the identity stays in force. */
   endSession(session: string): Promise<void>;
   /** Explicit: sends the agent's own account of its work, and returns the verdict. */
   checkin(session: string, summary: string, measures?: Measures): Promise<Verdict | NoVerdict>;

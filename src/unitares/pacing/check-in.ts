@@ -4,13 +4,13 @@ import type { McpArguments } from '../transport/channel.ts';
 import type { Completion } from '../types.ts';
 import type { Message } from './message.ts';
 
-/** What a host says of its own work. */
+/** A host's report of its own work. */
 export interface Note {
   readonly summary: string;
   readonly complexity: number;
   readonly confidence?: number | undefined;
   readonly afferents?: Readonly<Record<string, number>> | undefined;
-  /** The agent's own account, as opposed to the host's observation. */
+  /** True for a report written by the agent, and false for one that the host observed. */
   readonly explicit?: boolean;
   readonly model?: string | undefined;
 }

@@ -1,7 +1,7 @@
 /** Every agent shares the server's pool of database connections, and a flood of check-ins exhausts it. */
 const MAX_IN_FLIGHT = 4;
 
-/** Caps the calls in flight across all identities. Each identity waits for one turn at most. */
+/** Caps the calls in flight across all identities. Each identity has at most one call in the queue. */
 export class ConcurrencyLimit {
   readonly #waiting: { isUrgent(): boolean; start(): void }[] = [];
   #running = 0;

@@ -4,9 +4,9 @@ import type { GovernanceEvent } from '../types.ts';
 /** One call to UNITARES that waits in an identity's outbox. */
 export interface Message {
   readonly tool: Tool;
-  /** Messages with the same topic say the same thing, so they are always folded into one. */
+  /** Messages with the same topic are duplicates, so they are always folded (merged) into one. */
   readonly topic?: string;
-  /** A request is waiting for the answer to this call. */
+  /** Whether a request is waiting for the answer to this call. */
   readonly isAwaited?: boolean;
   /** Takes over the content of a later message for the same tool, so that one call carries both. */
   fold(later: Message): void;

@@ -73,13 +73,13 @@ export class Outbox {
     if (!(message instanceof CheckIn)) this.#postponementMs = POSTPONEMENT_MS.first;
   }
 
-  /** Delays all messages but check-ins, after a refusal that will pass. The delay doubles until one is accepted. */
+  /** Delays all messages but check-ins, after a temporary refusal. The delay doubles until one is accepted. */
   postpone(now: number): void {
     this.#postponedUntil = now + this.#postponementMs;
     this.#postponementMs = Math.min(POSTPONEMENT_MS.longest, 2 * this.#postponementMs);
   }
 
-  /** For when the cause of the refusals is known to have gone. */
+  /** Ends the delay, once the cause of the refusals is known to have gone. */
   endPostponement(): void {
     this.#postponedUntil = 0;
     this.#postponementMs = POSTPONEMENT_MS.first;

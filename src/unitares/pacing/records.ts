@@ -49,7 +49,7 @@ export class Outcome implements Message {
   }
 }
 
-/** One entry on the server's Discoveries page. It tells of one incident, or of several that were folded together. */
+/** One entry on the server's Discoveries page. It describes one incident, or several that were folded together. */
 export class Finding implements Message {
   readonly tool = 'store_finding';
   readonly topic: string;

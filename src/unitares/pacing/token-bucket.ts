@@ -5,7 +5,7 @@ interface Pace {
 
 /** At most 35 calls in a minute and 920 in an hour, against the server's 60 and 1,000. */
 export const NORMAL_PACE: Pace = { burst: 20, intervalMs: 4_000 };
-/** Clear of the server's loop rules, the stricter of which refuses a ninth check-in within five minutes. */
+/** Slow enough for the server's loop rules, the stricter of which refuses a ninth check-in within five minutes. */
 const SLOW_PACE: Pace = { burst: 1, intervalMs: 45_000 };
 const SLOW_FOR_MS = 3_600_000;
 

@@ -11,9 +11,9 @@ export type Tool =
 export type McpArguments = Record<string, unknown>;
 
 const MAX_TOOL_PAGES = 20;
-/** A client takes several kilobytes, and most sessions that had one never speak again. */
+/** A client takes several kilobytes, and most sessions never make another call, so few idle clients are kept. */
 export const MAX_IDLE_CLIENTS = 100;
-/** The channel keeps its own time, so the SDK's limit is put out of the way. */
+/** Disables the SDK's timeout, because the channel has its own. */
 const NO_TIMEOUT = { timeout: 2 ** 31 - 1 };
 
 let sdk: Promise<typeof import('./sdk.ts')> | undefined;
@@ -25,9 +25,10 @@ export function loadSdk(): Promise<typeof import('./sdk.ts')> {
 
 /** One MCP client, for one call at a time. Its methods reject with `Unreachable`. */
 export class McpChannel {
-  /** Those with a client and no call under way, the longest idle first. */
+  /** The channels that have a client and no call in progress, the longest idle first. */
   static readonly #idle = new Set<McpChannel>();
-  // The server files a check-in whose binding it has lost under whoever has the same address and User-Agent.
+  // Each channel has its own User-Agent. If the server loses a binding, it attributes the check-in to any identity with
+  // the same address and User-Agent.
   readonly #userAgent = `uhaa-proxy (${randomUUID()})`;
   readonly #endpoint: Endpoint;
   readonly #clock: Clock;

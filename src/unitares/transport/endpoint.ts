@@ -70,7 +70,9 @@ export class Endpoint {
     return this.#agent.destroy();
   }
 
-  /** Servers differ on a path's final slash, so the other spelling is tried, and kept. No `Location` is followed. */
+  /**
+   * Servers differ on the trailing slash, so the other spelling is tried and kept if it works. No redirect is followed.
+   */
   async #post(init: RequestInit, userAgent: string): Promise<Dispatcher.ResponseData> {
     const url = this.#url;
     const reply = await this.#postTo(url, init, userAgent);

@@ -5,11 +5,11 @@ import { type McpArguments, McpChannel, ONBOARDING_TOOLS, type Tool } from './ch
 import { type CallFailure, readOnboarding, readReceipt, readVerdict, type VerdictReply } from './reply.ts';
 import type { ServerHealth } from './server-health.ts';
 
-/** How an identity introduces itself. */
+/** The name and model that an identity is created with. */
 export interface Label {
   readonly name: string;
   readonly modelType: string;
-  /** A host's: its program and platform, and its model at the start. */
+  /** Set only for a host: its program and platform, and the model that it started with. */
   readonly hint?: string;
   readonly model?: string;
 }
@@ -22,8 +22,8 @@ export interface Predecessor {
 const MAX_REASON_LENGTH = 400;
 
 /**
- * The calls that one identity makes. Their credential, which UNITARES calls the binding, never leaves this class, and
- * the server's words leave it fit for a log. No method rejects.
+ * Makes the calls of one identity. Their credential, which UNITARES calls the binding, never leaves this class, and
+ * text from the server is returned in a form that is safe to log. No method rejects.
  */
 export class IdentityClient {
   /** The latest identity, kept after its credential is lost. */
@@ -97,7 +97,7 @@ export class IdentityClient {
   }
 
   #explain(failure: CallFailure): CallFailure {
-    // Why the server was not reached is told in our own words, which quote nothing that it sent.
+    // This reason is our own text and quotes nothing from the server, so it has no secrets to hide.
     if (failure.kind === 'unreachable') return { ...failure, reason: `UNITARES at ${printable(failure.reason, 600)}` };
     return { ...failure, reason: `UNITARES gave no verdict: ${this.#clean(failure.reason)}` };
   }

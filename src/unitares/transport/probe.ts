@@ -16,7 +16,7 @@ export interface ProbeResult {
 const REQUIRED_TOOLS = [ONBOARDING_TOOLS, ['sync_state']] as const;
 const SHORTEST_TIMEOUT_MS = 5_000;
 
-/** Tries the server without creating an identity. What a failure leaves untried is left out. */
+/** Tests the server without creating an identity. Checks that a failure prevents are left out of the result. */
 export async function probeUnitares(settings: UnitaresSettings): Promise<ProbeResult[]> {
   const endpoint = new Endpoint(settings.url, settings.bearer);
   const reachable: ProbeResult = { check: 'reachable', ok: true, detail: `${endpoint.address} answers` };

@@ -7,7 +7,7 @@ export interface VerdictReply {
   readonly reason: string | undefined;
   /** Set when the identity was stopped already, in which case the server records nothing. */
   readonly held?: 'paused' | 'archived';
-  /** The UUID that the server filed the check-in under, where it says. */
+  /** The UUID that the server filed the check-in under, if the reply gives it. */
   readonly filedUnder?: string | undefined;
 }
 
@@ -16,7 +16,7 @@ export interface CallFailure {
   readonly reason: string;
   /** The server kept the check-in, so sending it again would count it twice. */
   readonly recorded?: boolean;
-  /** The same call may well work later. */
+  /** Whether the failure is temporary, so that the same call may work later. */
   readonly isPassing?: boolean;
 }
 
@@ -40,7 +40,7 @@ const ACTIONS = new Map<unknown, Verdict['action']>([
   ...['proceed', 'approve', 'continue', 'safe'].map((word) => [word, 'proceed'] as const),
 ]);
 
-/** Reads the result of a check-in, in any response mode. Prose never decides, and an error is never a verdict. */
+/** Reads the result of a check-in, in any response mode. Free text and errors are never taken as a verdict. */
 export function readVerdict(result: unknown): VerdictReply | CallFailure {
   const { top, body } = unwrap(result);
   const held = HOLDS.get(top.error_code);
@@ -100,7 +100,7 @@ function readFailure(result: unknown): CallFailure | undefined {
   return undefined;
 }
 
-/** The answer to any call but a check-in. A finding's has its id. */
+/** Reads the result of any call but a check-in. The result of storing a finding includes the finding's id. */
 export function readReceipt(result: unknown): CallFailure | { readonly kind: 'done'; readonly id: string | undefined } {
   const { top, body } = unwrap(result);
   return readFailure(result) ?? { kind: 'done', id: firstText(body.discovery_id, top.discovery_id) };

@@ -18,16 +18,16 @@ interface Outage {
 const FAILURES_BEFORE_DOWN = 3;
 const MAX_REASONS_LOGGED = 5;
 
-/** What all identities share: the way to the server, and whether it is answering. */
+/** The state that all identities share: the connection to the server, and whether the server is answering. */
 export class ServerHealth {
   readonly concurrency = new ConcurrencyLimit();
   readonly endpoint: Endpoint;
   readonly deadlineMs: number;
   readonly clock: Clock;
   readonly log: Log;
-  /** A request has asked for a verdict. Until one does, the server hears only reports. */
+  /** Whether any request has asked for a verdict. Until one does, only reports are sent. */
   isConsulted = false;
-  /** The proxy's mode now. The library has none. */
+  /** Returns the proxy's current mode. It is unset when the adapter is used as a library. */
   mode: (() => string) | undefined;
   /** The onboarding tool that the server lists. The list is about 100 KB, so identities share the answer. */
   onboardingTool: Tool | undefined;
@@ -47,7 +47,7 @@ export class ServerHealth {
     this.#onEvent = onEvent;
   }
 
-  /** A call outlives the request that waited on it, because a late answer may be a block. */
+  /** A call continues after its request's deadline, because a late answer may be a block. */
   get callTimeoutMs(): number {
     return Math.max(10_000, 2 * this.deadlineMs);
   }
@@ -86,7 +86,7 @@ export class ServerHealth {
   }
 
   answered(late: boolean): void {
-    // Were a slow answer to end an outage of slowness, the next three requests would each pay the deadline again.
+    // A late answer does not end an outage caused by slowness, or the next three requests would each wait again.
     if (late && this.#outage?.cause === 'late') return;
     this.#version++;
     if (!this.#outage) return;
