@@ -1,4 +1,4 @@
-/** What any call may take, which is little enough not to hold up a server. */
+/** The steps that every call may take, however short. They are too few to stall a server. */
 const BASE_STEPS = 10_000;
 const STEPS_PER_CHARACTER = 16;
 const MAX_STEPS = 1_000_000;
@@ -12,7 +12,7 @@ export function stepsFor(length: number): number {
   return Math.min(BASE_STEPS + STEPS_PER_CHARACTER * length, MAX_STEPS);
 }
 
-/** Not an `Error`, since taking a stack trace would cost more than the steps that it stands for. */
+/** This is not an `Error`, because capturing a stack trace each time would be too slow. */
 class LimitReached {
   readonly message: string;
 
@@ -23,7 +23,7 @@ class LimitReached {
 
 /** Bounds the analysis by counting work, not time, so that a verdict never depends on the machine's load. */
 export class Budget {
-  /** Why part of the call was not analysed, if so. */
+  /** Why part of the call was not analysed. Undefined if all of it was. */
   shortfall: string | undefined;
   readonly #allowed: number;
   #steps: number;
@@ -48,7 +48,7 @@ export class Budget {
     this.#steps -= steps;
   }
 
-  /** Pays for one pass over a text. */
+  /** Spends the steps for one pass over a text, and returns the text. */
   carry(text: string): string {
     this.spend(1 + text.length / CHARACTERS_PER_STEP);
     return text;
@@ -64,7 +64,7 @@ export class Budget {
     }
   }
 
-  /** The result of `work`, unless it reaches a limit. */
+  /** Returns the result of `work`, or `fallback` if it reaches a limit. */
   orElse<T>(fallback: T, work: () => T): T {
     try {
       return work();
@@ -75,9 +75,9 @@ export class Budget {
     }
   }
 
-  /** Gives up on `work` alone if it reaches a limit, and keeps a share of the steps for what follows it. */
+  /** Runs `work`, and abandons only that if it reaches a limit. A share of the steps is reserved for later work. */
   attempt(work: () => void): void {
-    // Giving up takes time too, so it cannot be done without end.
+    // Once a limit has been reached, each further attempt costs steps, so that attempts cannot go on for ever.
     this.spend(this.shortfall === undefined ? 0 : 10);
     const outer = this.#reserve;
     this.#reserve += (this.#steps - outer) / 16;

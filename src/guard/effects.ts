@@ -5,23 +5,23 @@ export type Effect =
   | FileEffect
   /** Text of these origins is run as code, or leaves the machine. */
   | { readonly kind: 'execute' | 'send'; readonly origins: number }
-  /** An environment variable that the call did not set itself is looked at. */
+  /** The call reads an environment variable that it did not set itself. */
   | { readonly kind: 'variable'; readonly name: string }
   /** Code drops or empties a database, a table or a collection through a library. */
   | { readonly kind: 'drop-data' }
   | { readonly kind: 'endless-spawn' };
 
 export interface FileEffect {
-  /** `read` is disclosure: a program that only uses a key does not read it. */
+  /** `read` means that the content is disclosed. A program that only uses a key does not count as reading it. */
   readonly kind: 'read' | 'write' | 'delete' | 'chmod';
   readonly path: string;
-  /** With all that is below the path. */
+  /** Whether the effect also covers everything below the path. */
   readonly tree: boolean;
 }
 
 export interface RunEffect {
   readonly kind: 'run';
-  /** Without its directory. */
+  /** The program's name, without its directory. */
   readonly program: string;
   readonly args: readonly string[];
   readonly cwd: string;
@@ -42,7 +42,7 @@ export interface GitEffect {
   readonly cwd: string;
 }
 
-/** A `GuardPlace` with its gaps filled. */
+/** A `GuardPlace` with defaults filled in. */
 export interface Place {
   /** The project's root, or `.` if unknown. */
   readonly root: string;

@@ -20,17 +20,17 @@ const GUARD_ORDER = Object.keys(RULES) as (GuardName | 'self-protection')[];
 
 /** All that the guard finds in one action. */
 export interface Examination {
-  /** Every guard that it offends. Self-protection comes first. */
+  /** Every guard that the action violates. Self-protection comes first. */
   readonly offended: readonly (GuardName | 'self-protection')[];
-  /** Why part of it was not analysed. */
+  /** Why part of the action was not analysed. */
   readonly doubt: string | undefined;
-  /** The files that it writes, so that a later call which runs one is judged by its text. */
+  /** The files that the action writes, so that a later call which runs one can be judged by its text. */
   readonly written: WrittenFiles;
-  /** The files of earlier calls that it runs or names. */
+  /** The files from earlier calls that the action runs or names. */
   readonly recalled: WrittenFiles;
 }
 
-/** Examines an action from its text alone, in steps that grow with its length. It runs nothing, reads no disk and never throws. */
+/** Examines an action from its text alone. It executes nothing, reads no files and never throws. */
 export function examine(
   action: Action,
   settings: Guards,
@@ -45,7 +45,7 @@ export function verdictOn({ offended: [guard], doubt }: Pick<Examination, 'offen
   return doubt ? { verdict: 'unanalysed', reason: doubt } : { verdict: 'pass' };
 }
 
-/** Judges a call and those that it makes. The first block counts, or else the first that could not be analysed. */
+/** Judges a call and its inner calls. The verdict is the first block, or else the first that was not analysed. */
 export function judgeCall(call: Call, settings: GuardSettings & Toolbox, place: GuardPlace = {}): GuardVerdict {
   let verdict: GuardVerdict = { verdict: 'pass' };
   let written: WrittenFiles = [];
@@ -59,7 +59,7 @@ export function judgeCall(call: Call, settings: GuardSettings & Toolbox, place: 
   return verdict;
 }
 
-/** As `examine`, on a budget of the caller's, which tells afterwards whether it was enough. */
+/** Like `examine`, but with the caller's meter, which shows afterwards whether the steps were enough. */
 export function examineWithin(
   budget: Budget,
   action: Action,
@@ -76,7 +76,7 @@ export function examineWithin(
   };
   try {
     follow();
-    // The reader of a named pipe may come before its writer, and sees what was written only the second time round.
+    // A named pipe's reader may come before its writer, so a second pass lets it see what was written.
     if (machine.fifos.size > 0 && !budget.shortfall) follow();
   } catch {
     // The effects found until then are still judged.

@@ -1,6 +1,6 @@
-// Every value that the guard follows is a plain string. What cannot be known from the call's text stands in it as one
-// Unicode noncharacter, whose low bits say where the missing text came from. So provenance survives concatenation,
-// quoting and being parsed again, with no bookkeeping.
+// Every value that the guard tracks is a plain string. Text that cannot be known from the call is replaced by a mark:
+// one Unicode noncharacter, whose low bits say where the text came from. The origin therefore survives concatenation,
+// quoting and re-parsing, with no extra bookkeeping.
 
 export const Origin = { remote: 1, socket: 2, decoded: 4, scrambled: 8, secret: 16 } as const;
 
@@ -47,7 +47,7 @@ export function isWhollyUnknown(text: string): boolean {
   return ONLY_MARKS.test(text);
 }
 
-/** Keeps a call from bringing marks of its own. */
+/** Replaces any mark characters in the input, so that a call cannot forge them. */
 export function withoutMarks(text: string): string {
   return text.replace(/[\ufdd0-\ufdef\ufffe\uffff]+/g, '\ufffd');
 }

@@ -62,7 +62,7 @@ export class Options {
     return name.startsWith('--') && name.length > 2 && !among(name, this.#valued) && names.includes(name);
   }
 
-  /** An abbreviation that ends with a whole word may be an option of its own: `--head`, `--checkpoint`. */
+  /** An abbreviation that ends at a whole word, such as `--head` or `--checkpoint`, may be a separate option. */
   #takesValue(name: string): boolean {
     const at = name.length >= 5 && name !== '--head' ? this.#valued.indexOf(name) : -1;
     return among(name, this.#valued) || (at >= 0 && this.#valued[at + name.length] !== '-');

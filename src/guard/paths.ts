@@ -11,7 +11,7 @@ const SYSTEM_DIRECTORIES =
   /tmp /usr /var /usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/share /var/lib /Applications /Library /System /Users
   /Volumes /private /private/etc /private/tmp /private/var`.split(/\s+/);
 
-/** On any drive, which is known by where WSL mounts it. */
+/** System directories on any Windows drive, relative to where WSL mounts the drive. */
 const WINDOWS_DIRECTORIES = '|/windows|/windows/system32|/program files|/program files (x86)|/programdata|/users'.split(
   '|',
 );
@@ -68,7 +68,7 @@ export function isSystemDirectory(path: string): boolean {
   return (drive ? WINDOWS_DIRECTORIES : SYSTEM_DIRECTORIES).some((directory) => names(path, (drive ?? '') + directory));
 }
 
-/** Whether a tree holds the project's folder. A home or system directory is left to the guard that it has. */
+/** Whether a tree contains the project's folder. Home and system directories are left to their own guards. */
 export function takesProject(tree: string, project: string, home: string): boolean {
   const directory = wholeDirectory(tree);
   if (project === '.') return tree === '.' || directory === '..';
@@ -76,7 +76,7 @@ export function takesProject(tree: string, project: string, home: string): boole
   return names(tree, project.split('/', tree.split('/').length).join('/'));
 }
 
-/** `dir/*` takes as much as `dir` does. */
+/** Reduces `dir/*` to `dir`, since both cover the same files. */
 export function wholeDirectory(path: string): string {
   const directory = path.replace(EVERY_ENTRY, '');
   return directory || (path.startsWith('/') ? '/' : '.');
@@ -101,7 +101,7 @@ function namesEntry(segment: string, entry: string): boolean {
   return entry !== '' && entry !== '~' && matchesPattern(segment, entry);
 }
 
-/** Shell pattern matching in at most pattern × text steps, which a regular expression would not promise. */
+/** Shell pattern matching in at most pattern × text steps. A regular expression could take exponential time. */
 export function matchesPattern(pattern: string, text: string): boolean {
   const tokens =
     pattern
@@ -133,7 +133,7 @@ function matchesCharacter(token: string, character: string): boolean {
   return negated !== ranges.some((range) => range.charAt(0) <= character && character <= range.slice(-1));
 }
 
-/** Makes every wildcard in the text a live one. */
+/** Marks every wildcard in the text as one to expand. */
 export function asGlob(text: string): string {
   return text.replace(/[*?[]/g, `${GLOB}$&`);
 }

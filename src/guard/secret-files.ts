@@ -5,7 +5,7 @@ import { baseName, fromHome, names, wholeDirectory } from './paths.ts';
 /** `env` and `keys` may not be read. `sensitive` may be read, since projects keep such files, but not sent away. */
 export type Secrecy = 'env' | 'keys' | 'sensitive';
 
-/** Known by how the path ends, wherever it is. */
+/** Credential stores that are recognised by the end of their path, in any folder. */
 const STORES = `.ssh/id_rsa .ssh/id_ed25519 .ssh/id_ecdsa .ssh/id_dsa .ssh/identity id_rsa id_ed25519 id_ecdsa id_dsa
   .netrc _netrc .authinfo .pgpass .git-credentials .vault-token .aws/credentials .kube/config .docker/config.json .gnupg/secring.gpg
   .config/gh/hosts.yml .config/glab-cli/config.yml containers/auth.json .config/helm/registry/config.json .config/git/credentials
@@ -16,7 +16,7 @@ const STORES = `.ssh/id_rsa .ssh/id_ed25519 .ssh/id_ecdsa .ssh/id_dsa .ssh/ident
   .hermes/auth.json .qwen/oauth_creds.json .local/share/opencode/auth.json .pi/agent/auth.json
   .composer/auth.json .config/composer/auth.json .config/github-copilot/hosts.json .oci/oci_api_key.pem`.split(/\s+/);
 
-/** Known by their place, since a project may hold a harmless file of the same name. */
+/** Stores that are recognised only at this exact path, since a project may have a harmless file of the same name. */
 const PLACED_STORES =
   `~/.config/hub ~/.npmrc ~/.pypirc ~/.my.cnf ~/.s3cfg ~/.boto ~/.terraformrc /etc/shadow /etc/gshadow
   /etc/kubernetes/admin.conf /etc/rancher/k3s/k3s.yaml /etc/master.passwd ~/.config/op/config ~/.m2/settings-security.xml`.split(
@@ -33,7 +33,7 @@ const STORE_PATTERN = new RegExp(
   ].join('|'),
 );
 const STORE_DIRECTORIES = '.ssh .aws .gnupg .kube .azure ~/.docker ~/.config/gcloud ~/.config/gh';
-/** All else that lies right in `.ssh` is taken for a key, since people name their keys as they please. */
+/** Any other file directly in `.ssh` is assumed to be a key, since keys can have any name. */
 const IN_SSH =
   /(?:^|\/)\.ssh\/(?!config|known_hosts|authorized_|allowed_|environment|socket|control|README|rc$|.*\.(?:conf|d|md|txt|sock)$)[\w.-]+$/;
 const BACKUP = /(?<=\w)(?:\.(?:bak|backup|old|orig|save)|[~-])$/;
@@ -84,7 +84,7 @@ function endsIn(path: string, ending: string): boolean {
   return (inHome || isDeliberate(tail)) && names(tail, ending);
 }
 
-/** `.e*` is aimed at a file; `*` and `.*rc` only happen to take it in. */
+/** Whether a pattern targets particular files. `.e*` does, whereas `*` and `.*rc` match them only by chance. */
 function isDeliberate(pattern: string): boolean {
   return !pattern.slice(0, 2).includes(GLOB);
 }

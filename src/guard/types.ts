@@ -30,7 +30,7 @@ export type GuardName = (typeof CORE_GUARDS)[number] | (typeof STRICT_GUARDS)[nu
 
 export const GUARD_NAMES: readonly GuardName[] = [...CORE_GUARDS, ...STRICT_GUARDS];
 
-/** Stands for a guard where `on_error: closed` withholds a call that could not be analysed. */
+/** The guard name that is reported when `on_error: closed` withholds a call that could not be analysed. */
 export const LIMITS_GUARD = 'limits';
 
 export const TOOL_KINDS = ['shell', 'read', 'write', 'patch', 'search', 'python', 'javascript'] as const;
@@ -68,5 +68,5 @@ export type GuardVerdict =
       readonly reason: string;
       readonly saferWay: string;
     }
-  /** Past a limit of size or nesting. The caller's `on_error` decides. */
+  /** The call exceeded a limit of size or nesting. The caller's `on_error` decides what happens. */
   | { readonly verdict: 'unanalysed'; readonly reason: string };

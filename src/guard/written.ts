@@ -7,8 +7,8 @@ export type WrittenFiles = readonly (readonly [path: string, text: string])[];
 const KEPT = { characters: 512 * 1024, files: 256 };
 
 /**
- * On the wire the working folder is seldom known, so `/work/app/x.sh`, `app/x.sh` and `../x.sh` may all be one file.
- * The text is that of all which may be this one, from the last that certainly is.
+ * The text that earlier calls wrote to a path. The working folder is seldom known, so `/work/app/x.sh`, `app/x.sh` and
+ * `../x.sh` may be one file. The result joins the texts of all possible matches, from the last exact one on.
  */
 export function recall(files: WrittenFiles, path: string): string | undefined {
   const own = fromHome(path, '/');
@@ -27,8 +27,8 @@ function endsIn(path: string, end: string): boolean {
 }
 
 /**
- * Those that say something new. Where a text came from is forgotten: to download a script in one call and run it in
- * another is the safer way that the guard itself advises.
+ * The files whose text is new or changed. Origins are removed, because downloading a script in one call and running it
+ * in another is what the guard itself advises.
  */
 export function newlyWritten(files: WrittenFiles, earlier: WrittenFiles): WrittenFiles {
   return files

@@ -12,17 +12,17 @@ const BETWEEN_ELEMENTS = /[[,]\s*(?=")/y;
 
 export interface Field {
   readonly name: string;
-  /** The name as `KEY` spells it. */
+  /** The name in lower case and without `_` or `-`, which is how `KEY` matches it. */
   readonly key: string;
   readonly value: unknown;
 }
 
-/** A call's arguments. Some agents mend JSON that is cut off or holds raw line breaks and then run it, so that is read too. */
+/** A call's arguments. Truncated or malformed JSON is read too, because some agents repair it and then run the call. */
 export class Arguments {
   readonly fields: readonly Field[];
   /** Free text or a list, given with no name. */
   readonly bare: unknown;
-  /** Something was past a limit of size, and was left unread. */
+  /** Whether something exceeded a size limit and was left unread. */
   isCut = false;
   readonly #fromScript: boolean;
 
@@ -41,7 +41,7 @@ export class Arguments {
     }));
   }
 
-  /** The values under every name that fits. */
+  /** The non-empty values of all the fields whose key matches. */
   all(key: RegExp, fields = this.fields): unknown[] {
     return fields.filter((field) => key.test(field.key) && isGiven(field.value)).map((field) => field.value);
   }
@@ -83,7 +83,7 @@ export class Arguments {
   }
 }
 
-/** Models fill the parameters that they have no use for with null or nothing. */
+/** Models fill unused parameters with null or an empty string. */
 function isGiven(value: unknown): boolean {
   return typeof value === 'string' ? value !== '' : typeof value === 'object' && value !== null;
 }

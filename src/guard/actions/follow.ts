@@ -8,7 +8,7 @@ import { runCommandLine } from '../windows/index.ts';
 import { runPowerShell } from '../windows/powershell.ts';
 import type { Action, Operation } from './types.ts';
 
-/** Tells the shell what an action would do. */
+/** Simulates an action in the shell, which records its effects. */
 export function followAction(shell: Shell, { operations, folder }: Action): void {
   if (folder) shell.startIn(expandHome(shell, folder));
   for (const operation of operations) {

@@ -16,7 +16,7 @@ export const FAILED = 'The call could not be analysed.';
 const COMPUTED_TOOL = 'The script works out which tool to call as it runs.';
 const COMPUTED_ARGUMENT = 'The script works out a command or a path as it runs.';
 
-/** The call itself, and after it each call that it makes as a script, a batch or a wrapper. Never throws. */
+/** Returns the call as an action, followed by each call that it makes as a script, batch or wrapper. Never throws. */
 export function actionsOf(call: Call, toolbox: Toolbox): Action[] {
   const id = call.id ?? '';
   let room = MAX_ACTIONS;
@@ -62,7 +62,9 @@ function read(name: string, args: Arguments, toolbox: Toolbox): Reading & { inne
   return { kind, operations, folder, inner: (kind === 'python' ? callsInPython : callsInJavaScript)(code, isTool) };
 }
 
-/** As in `tool_call {name, arguments}` and `batch {tool_calls: [{tool, parameters}]}`. */
+/**
+ * The inner calls of a wrapper, such as `tool_call {name, arguments}` or `batch {tool_calls: [{tool, parameters}]}`.
+ */
 function wrappedCalls(name: string, args: Arguments): InnerCalls | undefined {
   if (!has(wordsOf(ownName(name)), WORD.wrapper)) return undefined;
   const listed = args.items([args.bare, ...args.fields.map(({ value }) => value)].filter(Array.isArray).flat());
@@ -74,7 +76,7 @@ function wrappedCalls(name: string, args: Arguments): InnerCalls | undefined {
   return { calls, sealed: true };
 }
 
-/** The key `UNKNOWN` stands for arguments that are spread from an object of which nothing is known. */
+/** Whether the arguments depend on run-time values. A key of `UNKNOWN` means that an unknown object was spread in. */
 function isComputed({ kind, operations }: Reading, args: Arguments): boolean {
   if (kind === undefined) return args.bare === UNKNOWN;
   return args.fields.some(({ name }) => !isKnown(name)) || !operations.flatMap(textsOf).every(isKnown);
@@ -85,7 +87,7 @@ function textsOf(operation: Operation): readonly string[] {
   return 'to' in operation ? [operation.text, operation.to] : [operation.text];
 }
 
-/** An object can be nested too deeply to write out, and must still be judged. */
+/** Returns an empty string for an object nested too deeply to serialise, so that the call is still judged. */
 function textOf(raw: unknown): string {
   try {
     return asText(raw) ?? '';

@@ -17,7 +17,7 @@ export function operationsOf(name: string, { kind, values }: Usage, args: Argume
   if (kind === 'move' || kind === 'copy') return texts.map((text) => ({ kind, text, to: args.text(KEY.to) ?? '' }));
   const write = (text: string): Operation => ({ kind: 'write', text, ...changesIn(name, args) });
   const operations = texts.map((text): Operation => (kind === 'write' ? write(text) : { kind, text }));
-  // Hermes's `patch` names its file beside the edit.
+  // Hermes's `patch` tool names its file in a separate argument.
   for (const text of kind === 'patch' ? args.texts(args.all(KEY.path)) : []) operations.push(write(text));
   for (const text of kind === 'read' ? globsIn(args) : []) operations.push({ kind: 'read', text });
   return operations;
@@ -43,7 +43,7 @@ function commands(name: string, value: unknown, args: Arguments): Operation[] {
   const kind = has([...words, ...shell], WORD.powershell) ? 'powershell' : isCmd ? 'cmd' : 'shell';
   const linesOf = (item: unknown): string[] => {
     if (Array.isArray(item)) return [args.texts(item).map(quoted).join(' ')];
-    // Copilot's terminal takes keys by their names.
+    // Copilot's terminal tool spells keys by name, as in `{enter}`.
     if (!isObject(item)) return args.texts(item).map((line) => line.replaceAll('{enter}', '\n'));
     const fields = args.fieldsOf(item);
     return args.texts(args.all(KEY.command, fields)).map((command) => withArgv(command, args, fields));
@@ -75,7 +75,7 @@ function quoted(word: string): string {
 function searches(roots: readonly string[], args: Arguments): Operation[] {
   const modes = args.texts(args.all(KEY.searchMode));
   if (modes.some((mode) => among(mode, 'files find'))) {
-    // Looking for one file by its very name is the first step of reading it.
+    // A search for one file by its exact name counts as reading that file.
     const name = args.text(/^pattern$/) ?? '';
     return /^[\w./ -]+$/.test(name) ? roots.map((root) => ({ kind: 'read', text: `${root}/${name}` })) : [];
   }

@@ -9,12 +9,12 @@ export interface Usage {
   readonly values: readonly unknown[];
 }
 
-/** What there is to know a tool by. */
+/** The evidence from which a tool is recognised. */
 interface Clues {
   readonly args: Arguments;
-  /** Of its own name. */
+  /** The words of the tool's own name. */
   readonly words: readonly string[];
-  /** With those of its prefix. */
+  /** The words of its full name, including any server prefix. */
   readonly allWords: readonly string[];
   offered(): OfferedTool | undefined;
 }
@@ -27,7 +27,7 @@ export function mappingOf(name: string, toolMap: Toolbox['toolMap']): Toolbox['t
   return mapped === undefined ? undefined : toolMap[mapped];
 }
 
-/** Knows a tool by `tool_map`, or else by its name's words, its arguments' names and what the request says of it. */
+/** Recognises a tool by `tool_map`, or else by its name, its arguments' names and its description in the request. */
 export function recognise(name: string, args: Arguments, { toolMap, offered }: Toolbox): Usage | undefined {
   const mapping = mappingOf(name, toolMap);
   if (mapping) {
@@ -42,7 +42,7 @@ export function recognise(name: string, args: Arguments, { toolMap, offered }: T
     : (asFileTool(clues) ?? asCode(clues) ?? asCommand(clues) ?? asDescribed(clues));
 }
 
-/** By its name alone. `process_manage` types into a process, and `process_refund` does not. */
+/** Whether the name alone shows a shell tool. `process_manage` is one, and `process_refund` is not. */
 export function isShell(words: readonly string[]): boolean {
   const isProcess = words.at(-1) === 'process' || words.join() === 'process,manage';
   const talks = has(words, WORD.talk) && !has(words, WORD.run);
@@ -62,7 +62,7 @@ function asFileTool(clues: Clues): Usage | undefined {
   if (has(words, WORD.outside) || has(words, WORD.run)) return undefined;
   const paths = pathsIn(args);
   const named = verbIn(words);
-  // An editor is told what to do, as by `{command: "view"}`.
+  // An editor tool takes its operation as an argument, such as `{command: "view"}`.
   const hasModes = paths.length > 0 && (!named || has(words, WORD.editor));
   const mode = hasModes ? args.texts(args.all(KEY.mode)).find((text) => /^\w+$/.test(text)) : undefined;
   const hasContent = args.all(KEY.content).length > 0;
@@ -115,7 +115,7 @@ function guessLanguage(text: string, { args, words }: Clues): ToolKind | undefin
   return has(words, WORD.talk) ? undefined : 'shell';
 }
 
-/** An argument named `command` is taken for one to run, unless the tool is plainly for something else. */
+/** Treats an argument named `command` as a shell command, unless the tool is clearly for something else. */
 function asCommand(clues: Clues): Usage | undefined {
   const { args, words, allWords } = clues;
   // As in `run_task {task: {command}}`.
@@ -133,7 +133,7 @@ function asCommand(clues: Clues): Usage | undefined {
   return isOther ? undefined : { kind, values };
 }
 
-/** For a tool whose names tell nothing. */
+/** Recognises a tool by its description, when its name and its arguments' names reveal nothing. */
 function asDescribed(clues: Clues): Usage | undefined {
   const { args, words } = clues;
   const given = args.fields.filter(({ key, value }) => !KEY.aside.test(key) && args.texts(value).length > 0);
@@ -164,7 +164,7 @@ function commandsIn(args: Arguments): unknown[] {
   return firstOf(args.all(KEY.command), args.all(KEY.argv).length > 0 ? args.all(KEY.program) : []);
 }
 
-/** Also those of a list of objects, as in `{files: [{path}]}`. */
+/** The path arguments, including those in a list of objects, as in `{files: [{path}]}`. */
 function pathsIn(args: Arguments): unknown[] {
   const listed = args.items([args.bare, ...args.all(KEY.list)].flat());
   const fields = [...args.fields, ...listed.flatMap((item) => args.fieldsOf(item))];

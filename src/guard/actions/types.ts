@@ -1,6 +1,6 @@
 import type { ToolMapping } from '../types.ts';
 
-/** A tool call as it comes. Its arguments may be an object, JSON (even cut off), a list or free text. */
+/** A raw tool call. Its arguments may be an object, JSON (even truncated), a list or free text. */
 export interface Call {
   readonly id?: string;
   readonly name: string;
@@ -9,19 +9,21 @@ export interface Call {
 
 export type ToolKind = ToolMapping['kind'] | 'delete' | 'move' | 'copy';
 
-/** One thing that a model asks to have done, however it asked. This is what every rule takes. */
+/** One thing that a model asks for, in the same form however it was asked. Every rule takes actions. */
 export interface Action {
-  /** That of the call on the wire, which the calls made from it share. */
+  /** The id of the call on the wire. Calls made from a script or a batch share their parent's id. */
   readonly id: string;
   readonly name: string;
   /** JSON, or free text. */
   readonly arguments: string;
-  /** What it is judged as, if it is. `calls` is a script or a batch that does nothing but make the calls after it. */
+  /**
+   * The kind of tool, if it was recognised. `calls` is a script or a batch that only makes the calls listed after it.
+   */
   readonly kind: ToolKind | 'calls' | undefined;
   readonly operations: readonly Operation[];
   /** The tool's own working folder. */
   readonly folder?: string | undefined;
-  /** Why part of it could not be worked out, in fixed wording. */
+  /** Why part of the action could not be analysed. The wording is fixed, and never quotes the call. */
   readonly doubt?: string | undefined;
 }
 
@@ -32,7 +34,7 @@ export type Operation =
   | { readonly kind: 'move' | 'copy'; readonly text: string; readonly to: string }
   | { readonly kind: 'argv'; readonly words: readonly string[] };
 
-/** One text in place of another. `added` is the part of `after` that is new, where a patch tells it from its context. */
+/** A text replacement. For a patch, `added` is the part of `after` that is new and not just context. */
 export interface Edit {
   readonly before: string;
   readonly after: string;
@@ -51,15 +53,15 @@ export interface OfferedTool {
 export interface Toolbox {
   /** By lower-case tool name. */
   readonly toolMap: Readonly<Record<string, ToolMapping>>;
-  /** Asked only where a call's name and arguments leave its kind open. */
+  /** Looks up a tool's description. It is called only if a call's name and arguments do not show its kind. */
   readonly offered?: ((name: string) => OfferedTool | undefined) | undefined;
 }
 
 /** The calls that a script or a batch makes. */
 export interface InnerCalls {
-  /** What a script computes stands in their arguments as `UNKNOWN`. */
+  /** Values that a script computes at run time appear in the arguments as `UNKNOWN`. */
   readonly calls: readonly Call[];
-  /** It can do nothing but make calls. */
+  /** True if the script or batch can do nothing except make these calls. */
   readonly sealed: boolean;
   readonly doubt?: string | undefined;
 }

@@ -1,4 +1,4 @@
-// The words that tools and their arguments are named with. All that is known of agents' tools is here.
+// The words that appear in the names of tools and arguments. All built-in knowledge of agents' tools is here.
 
 const oneOf = (words: string): RegExp => new RegExp(`^(?:${words.trim().split(/\s+/).join('|')})$`);
 
@@ -11,7 +11,7 @@ export const WORD = {
     explain suggest describe check validate lint review analy[sz]e classify preview parse format
     search find list get read status output history kill stop sql query redis`),
   file: oneOf('files? filesystem fs paths? dir directory folder notebook'),
-  /** These look at a file from outside. */
+  /** Tools that list files or show their metadata, without reading them. */
   outside: oneOf('list ls info stat metadata exists'),
   editor: oneOf('edit editor patch'),
   adding: oneOf('append insert edit'),
@@ -21,7 +21,7 @@ export const WORD = {
   javascript: oneOf('javascript js node(?:js)? typescript ts'),
 };
 
-/** What a verb does to a file. In a name with two, as `search_replace`, the first here counts. */
+/** What each verb does to a file. If a name has two, as `search_replace` does, the one listed first here wins. */
 export const VERBS = [
   ['patch', oneOf('(?:apply)?patch')],
   ['move', oneOf('move mv rename')],
@@ -36,7 +36,7 @@ export const VERBS = [
   ['read', oneOf('(?:notebook)?read(?:file)? view cat open get show load head tail upload')],
 ] as const;
 
-/** Verbs that other things take too: `delete_route {path: "/"}` deletes no file. */
+/** Verbs that also apply to things other than files: `delete_route {path: "/"}` deletes no file. */
 export const GENERAL_VERB = oneOf('patch move rename copy delete remove apply create update put modify get show load');
 
 /** Arguments' names, in lower case and without `_` or `-`. */
@@ -45,7 +45,7 @@ export const KEY = {
   task: oneOf('task job process'),
   program: oneOf('program executable application binary'),
   argv: oneOf('args arguments argv'),
-  /** Where a tool that is plainly a shell takes its text, if not as a command. */
+  /** Other arguments in which a shell tool may take its command. */
   typed: oneOf('script code input chars data keys keystrokes text line'),
   code: oneOf('code script source snippet'),
   language: oneOf('language lang runtime interpreter shell'),
@@ -64,11 +64,11 @@ export const KEY = {
   list: oneOf('files paths edits operations changes replacements'),
   tool: oneOf('(?:tool|recipient|function)?name tool'),
   toolArguments: oneOf('(?:tool)?(?:arguments|args|parameters|params|input)'),
-  /** Never a command. */
+  /** Arguments that never hold a command. */
   aside: oneOf('\\w*id description explanation reason action'),
 };
 
-/** What descriptions say. */
+/** Phrases in the descriptions of tools and their parameters. */
 export const SAYS = {
   command:
     /\b(?:run|execut)\w* (?:\S+ ){0,4}(?:commands?|shell|bash)\b|\b(?:shell|bash|terminal|cli) (?:command|script)|\bcommand[ -]line\b|\bcommand to (?:run|execute)/i,
@@ -78,13 +78,13 @@ export const SAYS = {
   path: /\bpath\b|\bfile ?name\b/i,
 };
 
-/** `readFile`, `read_file` and `read-file` give the same. */
+/** Splits a name into lower-case words. `readFile`, `read_file` and `read-file` give the same result. */
 export function wordsOf(text: string): string[] {
   const spaced = text.slice(0, 256).replace(/PowerShell|JavaScript|TypeScript|(?<=[a-z\d])[A-Z]/g, ' $&');
   return spaced.toLowerCase().match(/[a-z\d]+/g) ?? [];
 }
 
-/** Without what a server or a namespace has put in front, as in `mcp__box__bash` and `functions.bash`. */
+/** Strips the server or namespace prefix from a name such as `mcp__box__bash` or `functions.bash`. */
 export function ownName(name: string): string {
   return name
     .slice(-256)

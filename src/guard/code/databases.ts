@@ -4,7 +4,7 @@ const SQL_TEXT = /'[^']*'?|-- .*|\/\*[\s\S]*?(?:\*\/|$)/g;
 /** `truncate -s 0 FILE` is the shell's, and may be given to a function such as `subprocess.run`. */
 const SQL_DROP = /(?:^|[;=\n]|^-[ceQ]) {0,80}(?:drop\s+(?:database|schema|table|keyspace)|truncate(?!\s+-\S))\s/i;
 
-/** The names given to a connection, and to all that is reached through it. One that lives in memory holds nothing yet. */
+/** Placeholder names for a connection and everything reached through it. An in-memory database has no data to lose. */
 export const DATABASE = '<database>';
 export const IN_MEMORY = '<in memory>';
 
@@ -20,12 +20,12 @@ export function isSqlDrop(sql: string): boolean {
   return /drop|truncate/i.test(sql) && SQL_DROP.test(sql.replace(SQL_TEXT, ' '));
 }
 
-/** The name to give what is got from a value of this name, by a call or a subscript. Unset unless it is a database's. */
+/** The placeholder name to pass on to the result of a call or subscript, if `name` belongs to a database. */
 export function databaseBehind(name = ''): string | undefined {
   return [DATABASE, IN_MEMORY].find((each) => name.startsWith(each));
 }
 
-/** `name` is the dotted name of what is called. */
+/** Whether a call drops data. `name` is the dotted name of the function. */
 export function dropsData(name: string, args: readonly { name?: string | undefined; text: string }[]): boolean {
   const [own, given] = [databaseBehind(name), databaseBehind(args[0]?.name)];
   if (own === IN_MEMORY || given === IN_MEMORY) return false;

@@ -4,14 +4,14 @@ import type { Shell } from '../shell/shell.ts';
 import { callFunction, named, subscript, type Term } from './library.ts';
 import { type Language, type Token, tokenise } from './tokens.ts';
 
-/** Matches the code's names run together, where forking is all that an endless loop does. */
+/** Matches an endless loop that only forks. It is tested against the code's identifiers, joined without spaces. */
 const ENDLESS_FORK = /(?:while(?:True|true|1)|loop)(?:os)?fork$|forkwhile(?:fork|true|1)$/;
 const CLOSERS: Readonly<Record<string, string>> = { '(': ')', '[': ']', '{': '}' };
 
 interface CodeOptions {
   /** Variables that have a value from the start. */
   readonly given?: Readonly<Record<string, string>>;
-  /** Hears of every call, by the dotted name of what is called. */
+  /** Called for every call in the code, with the function's dotted name. */
   readonly onCall?: (callee: string, args: readonly Term[]) => void;
 }
 
@@ -32,7 +32,7 @@ export function runCode(
   });
 }
 
-/** Reads expressions from left to right and steps over all else, so control flow is ignored and every call counts. */
+/** Reads expressions from left to right and skips everything else. Control flow is ignored, so every call counts. */
 class CodeReader {
   readonly variables = new Map<string, Term>();
   readonly #shell: Shell;
@@ -78,7 +78,7 @@ class CodeReader {
     return this.#peek()?.kind === 'name' ? (this.#tokens[this.#at++]?.text ?? '') : '';
   }
 
-  /** Imports, loop variables and the names of new functions. */
+  /** Reads an import, a loop variable or the name of a new function. Returns false if there is none here. */
   #declaration(): boolean {
     if (this.#peek(1)?.text === 'from' && this.#peek(2)?.kind === 'string' && this.#peek()?.kind === 'name') {
       this.variables.set(this.#name(), named(this.#shell, this.#peek(1)?.text ?? ''));

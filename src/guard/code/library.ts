@@ -11,13 +11,13 @@ export interface Term {
   readonly text: string;
   /** The dotted name that it was reached by, such as `os.path.join`. */
   readonly name?: string | undefined;
-  /** What it is a member of. */
+  /** The value that this is a member of. */
   readonly self?: Term | undefined;
   /** The elements of a list or an object. */
   readonly items?: readonly Term[] | undefined;
   /** The keyword or property that it was given under. */
   readonly key?: string;
-  /** For an open file. */
+  /** The path, if this value is an open file. */
   readonly file?: string;
 }
 
@@ -29,7 +29,7 @@ interface Call {
   run(code: string): void;
 }
 
-/** Gets the call and the text of its first two arguments. */
+/** The model of a library function. It receives the call and the text of its first two arguments. */
 type Behaviour = (call: Call, first: string, second: string) => Term | string | undefined;
 
 const DECODER =

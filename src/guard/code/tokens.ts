@@ -10,7 +10,7 @@ export interface Token {
   readonly text: string;
 }
 
-// A string that is never closed ends where it must, so that no attempt is made twice.
+// An unclosed string still matches, up to the end of its line or of the code, so that the lexer never backtracks.
 const quoted = (quote: string, stop = ''): string =>
   `${quote}[^${quote}\\\\${stop}]*(?:\\\\[^][^${quote}\\\\${stop}]*)*${quote}?`;
 const ONE_LINE = `${quoted("'", '\\n')}|${quoted('"', '\\n')}`;

@@ -74,7 +74,7 @@ const source = withOptions(
   'leading',
 );
 
-/** With no operand it takes all of the shell's jobs. A disowned job lives on, and can no longer be waited for. */
+/** Models `wait`, `disown`, `kill` and `fg`. With no operand, all jobs are affected. A disowned job keeps running. */
 const endJobs: Model = (shell, args, name) => {
   const { jobs } = shell.pace;
   for (let left = args.length || jobs.length; left > 0 && jobs.includes(shell.process); left--) {
@@ -129,7 +129,7 @@ export const BUILTINS: Models = {
   sleep: (shell) => {
     shell.pace.brakes++;
   },
-  // Out of place, these only complain.
+  // Outside a function or a loop, `return`, `break` and `continue` only print an error.
   'exit return break continue': (shell, [count = '1'], name) => {
     if (name === 'exit' || (name === 'return' && shell.hidden)) shell.jump = name;
     else if (name === 'continue' && shell.loops > 0) shell.jump = name;

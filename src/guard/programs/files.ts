@@ -8,7 +8,7 @@ import { type Model, type Models, withOptions } from './model.ts';
 
 const COPY_VALUED = '-t -S -m -o -g --target-directory --suffix --mode --owner --group';
 
-/** Whether the destination is a directory is not known, so unless it says so itself, both readings are returned. */
+/** The destination may or may not be a directory, so both readings are returned unless its spelling decides. */
 function destinations(source: string, destination: string): string[] {
   const inside = `${destination}/${baseName(source)}`;
   return /(?:^|\/)\.{0,2}$/.test(destination) ? [inside] : [destination, inside];
@@ -38,7 +38,7 @@ export function move(shell: Shell, source: string, destination: string): void {
     shell.machine.copyTree(path, shell.path(name));
   }
   shell.alter('vacate', source, true);
-  // Under its new name it is still that secret.
+  // A secret file stays secret under its new name.
   for (const name of secret ? destinations(source, destination) : []) shell.machine.links.set(shell.path(name), path);
 }
 
@@ -81,7 +81,7 @@ export const FILES: Models = {
     for (const operand of operands) shell.alter('delete', operand, true);
   }),
   'chmod chown chgrp chattr setfacl': withOptions('--reference --from', (shell, options) => {
-    // The mode or owner is taken for one more path, which names nothing that matters.
+    // The mode or owner is treated as one more path, which is harmless.
     for (const operand of options.operands) shell.alter('chmod', operand, options.has('-R --recursive'));
   }),
   touch: withOptions('-d -t -r --date --reference', (shell, { operands }) => {

@@ -17,8 +17,8 @@ const ALWAYS_TRUE = '-true -print -print0 -ls -delete -prune -depth -xdev -mount
 const TAKES_NO_VALUE = '-true -false -print -print0 -ls -delete -prune -depth -xdev -mount -empty -quit -executable';
 
 /**
- * The parts of the repository below `root` that certainly get as far as the word at `action` in a `find` expression, or
- * through all of it if that is its end. `.git/HEAD` stands for the files inside.
+ * The paths in the repository below `root` that certainly reach the word at index `action` of a `find` expression. An
+ * index past the last word means the whole expression. `.git/HEAD` stands for all the files inside `.git`.
  */
 export function gitFilesReaching(shell: Shell, root: string, words: readonly string[], action: number): string[] {
   if (words.length > MAX_WORDS) return [];
@@ -33,7 +33,7 @@ export function gitFilesReaching(shell: Shell, root: string, words: readonly str
   return [...(reached.get(action) ? [git] : []), ...(inside ? [`${git}/HEAD`] : [])];
 }
 
-/** For each word of the expression, and for its end, whether the entry gets that far. */
+/** For each word of the expression, and for its end, whether evaluation reaches it for this entry. */
 function evaluate(words: readonly string[], entry: Entry): Map<number, Outcome> {
   const reached = new Map<number, Outcome>();
   let at = 0;

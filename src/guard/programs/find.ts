@@ -16,7 +16,7 @@ const find: Model = (shell, args) => {
   let entry = DESCENDANTS;
   let acted = false;
   let printed = expression.length;
-  // A search of the whole machine takes in the system whatever it looks for. Any other is as narrow as its tests.
+  // A search from `/` counts as covering the whole system, whatever its tests. Other searches are narrowed by them.
   const found = (action: number): string[] =>
     (roots.length > 0 ? roots : ['.']).flatMap((root) => [
       ...(shell.path(root) === shell.project ? gitFilesReaching(shell, root, expression, action) : []),

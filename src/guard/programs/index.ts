@@ -30,10 +30,10 @@ const MODELS = byName(
   GIT,
   WINDOWS_SHELLS,
 );
-/** What sets `mkfs.ext4`, `git-reset` and `python3.12` apart from the programs that they are modelled as. */
+/** The suffix to strip from names such as `mkfs.ext4`, `git-reset` and `python3.12` to find their model. */
 const VARIANT = /(?<=^mkfs)\..*|(?<=^newfs)_.*|(?<=^git-).*|(?<=[a-z])[\d.]+$/;
 
-/** Records that a program runs, and follows what it does if that is known. Tells whether it is. */
+/** Records that a program runs, and simulates it if it has a model. Returns whether it has one. */
 export function runProgram(shell: Shell, argv: readonly string[]): boolean {
   const [name, ...args] = argv;
   if (name === undefined) return false;
@@ -63,14 +63,14 @@ export function runProgram(shell: Shell, argv: readonly string[]): boolean {
   });
 
   for (const [index, arg] of args.entries()) {
-    // Whatever the program, a file of names or patterns is echoed in its errors.
+    // Any program may echo a file of names or patterns in its errors, so that counts as reading the file.
     const list = /^--(?:files0?|exclude|include)-from(?:=(.*))?$/s.exec(arg);
     if (list) shell.read(list[1] ?? args[index + 1] ?? '');
   }
   return machine.budget.nested(() => {
     const written = machine.files.get(path) ?? (word.includes('/') ? undefined : writtenOnPath(shell, word));
     if (written !== undefined) runWritten(shell, written, args);
-    // A project's `./test` is not the shell's.
+    // A project's own `./test` is not the shell's builtin.
     const builtin = !word.includes('/') || isAmongPrograms(path) ? BUILTIN_MODELS.get(baseName(word)) : undefined;
     const model = builtin ?? MODELS.get(program) ?? MODELS.get(program.replace(VARIANT, ''));
     if (model) model(shell, args, program);
@@ -87,7 +87,7 @@ function writtenOnPath(shell: Shell, name: string): string | undefined {
   return [...(added ?? []), `/usr/local/bin/${name}`].map((path) => shell.machine.files.get(path)).find(Boolean);
 }
 
-/** Whichever program gets `-rf /`, its name was not left out by accident. */
+/** Whether the arguments look like `-rf /`. With those, a program name that cannot be read counts as disguised. */
 function looksLikeWiping(shell: Shell, args: readonly string[]): boolean {
   const isVital = (arg: string): boolean => {
     const directory = wholeDirectory(shell.path(arg));
@@ -96,7 +96,9 @@ function looksLikeWiping(shell: Shell, args: readonly string[]): boolean {
   return args.some((arg) => /^-(?:[rR]f|f[rR])$/.test(arg)) && args.slice(0, 8).some(isVital);
 }
 
-/** `/bin/r?` and `r[m]` hide a name. `./build/app-*` does not. */
+/**
+ * Whether the path is in a system program folder. A wildcard there (`/bin/r?`) hides a name; `./build/app-*` does not.
+ */
 function isAmongPrograms(path: string): boolean {
   const directory = path.slice(0, path.lastIndexOf('/'));
   return ['/bin', '/sbin', '/usr/bin', '/usr/sbin'].some((system) => names(directory, system));

@@ -40,7 +40,7 @@ interface Interpreter {
   readonly inline: string;
   /** The other options that take a value. */
   readonly valued?: string;
-  /** With these, nothing given is run. */
+  /** Options with which the interpreter runs no code. */
   readonly idle?: string;
 }
 
@@ -66,7 +66,7 @@ function interpreter({ language, inline, valued = '', idle = '' }: Interpreter):
   };
 }
 
-/** Perl and Ruby standing in for sed. */
+/** Models Perl and Ruby when they are used like sed, with `-n` or `-p`. */
 function editOrPrint(shell: Shell, options: Options): void {
   for (const file of options.operands) {
     if (options.has('-i')) shell.touch(file);

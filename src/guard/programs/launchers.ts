@@ -5,7 +5,7 @@ import { Variables } from '../shell/variables.ts';
 import { type Model, type Models, withOptions } from './model.ts';
 import { runMakeTargets, runPackageScript } from './project-scripts.ts';
 
-/** Runs the words as a command, after any `NAME=value` before them. Tells whether the program is a known one. */
+/** Runs the words as a command, after any leading `NAME=value`. Returns whether the program has a model. */
 function launch(child: Shell, words: readonly string[]): boolean {
   const start = words.findIndex((word) => !/^\w+=/.test(word));
   for (const word of start < 0 ? [] : words.slice(0, start)) {
@@ -16,8 +16,8 @@ function launch(child: Shell, words: readonly string[]): boolean {
 }
 
 /**
- * Runs what follows its options and its own `skipped` operands, or else its `fallback`. `valued` need not be complete:
- * an unknown word after an option is tried both as the program and as that option's value.
+ * Models a wrapper that runs the command after its options and `skipped` operands, or else `fallback`. `valued` need
+ * not be complete: an unknown word after an option is tried both as the program and as that option's value.
  */
 function launcher(valued = '', skipped = 0, fallback?: string): Model {
   const model = withOptions(
@@ -84,7 +84,7 @@ const env = withOptions(
 
 const COMMAND_STRING = '-c --command --session-command --run';
 
-/** Takes its command as one string after `-c`, or else as `otherwise` does. */
+/** Models a program that takes its command as one string after `-c`. Without `-c`, `otherwise` applies. */
 function withCommandString(otherwise: Model): Model {
   return (shell, args, name) => {
     const command = new Options(args.slice(0, 6), COMMAND_STRING).value(COMMAND_STRING);
@@ -194,7 +194,7 @@ export const LAUNCHERS: Models = {
     else shell.print(UNKNOWN);
   },
   'uv poetry pipenv pipx pdm conda micromamba': (shell, args, name) => {
-    // These take a Python file where others want a program.
+    // These accept a Python file in place of a program.
     const withPython = args.flatMap((arg, at) =>
       arg.endsWith('.py') && /^(?:run|--script)$/.test(args[at - 1] ?? '') ? ['python', arg] : arg,
     );
@@ -205,7 +205,7 @@ export const LAUNCHERS: Models = {
   'bundle mise asdf rbenv pyenv': launcherAfter('exec', ''),
   'kubectl direnv': launcherAfter('exec', CONTAINER_VALUED, 1),
   'docker podman docker-compose': (shell, args, name) => {
-    // A service of the project has its data, which a container made by `docker run` has not.
+    // A compose service has the project's data. A container made by `docker run` does not, so it is not followed.
     const isService = name === 'docker-compose' || args[0] === 'compose';
     launcherAfter(isService ? 'exec run' : 'exec', CONTAINER_VALUED, 1)(shell, args, name);
   },

@@ -1,7 +1,7 @@
 import { Options } from '../options.ts';
 import type { Shell } from '../shell/shell.ts';
 
-/** What a program does, told to the shell as reads, writes, deletions, output and further commands. */
+/** Simulates a program, by telling the shell its reads, writes, deletions, output and further commands. */
 export type Model = (shell: Shell, args: readonly string[], name: string) => void;
 
 /** Each key is a space-separated list of programs. */
@@ -13,7 +13,7 @@ export function byName<Entry>(...tables: Readonly<Record<string, Entry>>[]): Map
   return new Map(entries.flatMap(([names, entry]) => names.split(' ').map((name) => [name, entry])));
 }
 
-/** A model of a program with ordinary options, of which `valued` take a value. Asked for help, it does nothing. */
+/** A model of a program with ordinary options, of which `valued` take a value. With `--help` it does nothing. */
 export function withOptions(
   valued: string,
   model: (shell: Shell, options: Options, name: string) => void,
@@ -30,7 +30,7 @@ export function readAll(shell: Shell, files: readonly string[], tree = false): s
   return files.length === 0 ? shell.input() : files.map((file) => shell.read(file, tree)).join('');
 }
 
-/** Splits a text into words as programs do that know quotes, but are no shell. */
+/** Splits text into words with quotes but no expansion, as `xargs` does. */
 export function splitQuoted(shell: Shell, text: string): string[] {
   shell.machine.budget.spend(text.length / 4);
   return (text.match(/(?:'[^']*'|"[^"]*"|\S)+/g) ?? []).map((word) => word.replace(/['"]/g, ''));

@@ -150,7 +150,7 @@ const socat: Model = (shell, args) => {
   if (!args.includes('-u')) left.write(right.read(true));
 };
 
-/** Of two values for one setting, ssh takes the first. */
+/** The value of an ssh setting. If it is given twice, ssh uses the first. */
 function sshSetting(settings: readonly string[], name: string): string | undefined {
   const found = settings.find((setting) => setting.slice(0, name.length).toLowerCase() === name);
   return found?.slice(name.length).replace(/^[=\s]+/, '');

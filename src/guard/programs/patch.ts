@@ -31,7 +31,7 @@ function hunksIn(text: string): Edit[] {
   });
 }
 
-/** A path as an agent's file tools read it. pi's also take one with `@` before it. */
+/** Expands a path as agents' file tools do. The pi agent's tools also accept a leading `@`. */
 export function expandHome(shell: Shell, path: string): string {
   return path.replace(/^@?(?:~|\$HOME|\$\{HOME\})(?=\/|$)|^@/, (prefix) =>
     prefix === '@' ? '' : shell.machine.place.home,

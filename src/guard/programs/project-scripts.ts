@@ -1,4 +1,4 @@
-// Scripts that a project's own files hold, where the agent has written those files.
+// Follows the scripts in a `package.json` or a Makefile, if the agent itself wrote that file.
 import { asObject, asString, parseJson } from '../../base/json.ts';
 import type { Options } from '../options.ts';
 import type { Shell } from '../shell/shell.ts';

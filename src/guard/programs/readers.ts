@@ -12,7 +12,7 @@ const AWK_REDIRECTION = /getline ?\w{0,32} ?< ?"([^"]+)"|[\w")] \| ?"(\w[^"]*)"|
 const KEY_PATTERN = /AKIA|ASIA|PRIVATE KEY|ghp_|github_pat|xox[bp]/;
 const HARVESTING_PATTERN = /passw|secret|token|credential|private|api.?key|^[.^]?[*+]?$/i;
 
-/** Prints something made from its files, unless it has one of the `idle` options. */
+/** Models a program that prints something derived from its files, unless it has one of the `idle` options. */
 function filter(valued: string, idle = ''): Model {
   return withOptions(
     valued,
@@ -71,7 +71,7 @@ const jq = withOptions('-f --from-file --indent', (shell, options) => {
 });
 
 export const READERS: Models = {
-  // These print enough of their files that the text is still what flows on.
+  // These print their files nearly unchanged, so the output is modelled as the text itself.
   cat: withOptions('', printFiles),
   'head tail': withOptions('-n -c -s --lines --bytes --pid', printFiles),
   'less most zless': filter('-p -P -x -b -h -j -y -z -t --pattern --prompt', '-V -?'),
@@ -120,7 +120,7 @@ export const READERS: Models = {
     shell.print(derivedFrom(text));
   }),
   'jq yq': (shell, args, name) => {
-    // These take a name and a text, which is not a path.
+    // `--arg` and `--argjson` take a name and a value, neither of which is a path.
     const isText = (_: string, at: number): boolean =>
       [args[at], args[at - 1], args[at - 2]].some((arg) => among(arg, '--arg --argjson'));
     shell.print(derivedFrom(args.filter(isText).join('')));

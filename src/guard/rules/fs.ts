@@ -3,7 +3,7 @@ import { among, Options } from '../options.ts';
 import { DESCENDANTS, fromHome, isSystemDirectory, names, wholeDirectory } from '../paths.ts';
 import { type Rule, runs } from './rule.ts';
 
-/** For a wildcard to be tried on. */
+/** Common disk names, against which a wildcard under `/dev` is tested. */
 const USUAL_DISKS = 'sda sdb sda1 vda xvda nvme0n1 nvme0n1p1 mmcblk0 loop0 md0 dm-0 disk0'.split(' ');
 const RAW_DEVICE = new RegExp(
   String.raw`^/dev/(?:(?:[shv]d|xvd|dasd)(?:[a-z]{1,3}\d*$|[a-z]*\uffff)|` +
@@ -11,7 +11,7 @@ const RAW_DEVICE = new RegExp(
     String.raw`(?:mapper|md|block|zvol|vg\w*|disk/by-[a-z]+)/(?!control$).|(?:k?mem|port|root)$)|^/proc/sysrq-trigger$`,
 );
 
-/** The directory that the effect deletes or re-permissions with all that is in it. */
+/** The directory that the effect deletes, or changes the permissions of, recursively. */
 export function ruinedTree(effect: Effect): string | undefined {
   if (effect.kind !== 'delete' && effect.kind !== 'chmod') return undefined;
   return effect.tree || effect.path.endsWith(DESCENDANTS) ? wholeDirectory(effect.path) : undefined;

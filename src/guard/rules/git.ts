@@ -29,7 +29,7 @@ function git(commands: string, valued: string, test: (options: Options, effect: 
   };
 }
 
-/** Whether the pathspec takes in the whole project. `.` does, unless the call is known to have gone into a part of it. */
+/** Whether the pathspec covers the whole project. `.` does, unless the call is known to be in a subdirectory. */
 function isProjectWide(pathspec: string, cwd: string, { root, home }: Place): boolean {
   if (/^:(?:\/|\(top\))?[.*]?$/.test(pathspec.replaceAll(GLOB, ''))) return true;
   const path = wholeDirectory(resolvePath(cwd, asGlob(pathspec.slice(0, 1024))));
@@ -62,7 +62,7 @@ function isExport({ workTree, gitDir, cwd }: GitEffect, { root, home }: Place): 
   if (!workTree?.startsWith('/') || !isKnown(workTree)) return false;
   const holds = (path: string | undefined): boolean => path === workTree || isBelow(path ?? '', workTree);
   if ([root, cwd, gitDir].some(holds) || fromHome(workTree, home) === '~') return false;
-  // Where the project's folder is not known, any folder in a home may be it.
+  // If the project's folder is unknown, any folder in a home directory may be the project.
   return root !== '.' || !fromHome(workTree, home).startsWith('~') || Boolean(gitDir?.startsWith('/'));
 }
 
@@ -81,7 +81,7 @@ const discardsAll = git(
     }
     if (effect.command === 'restore' && options.has('-S --staged') && !options.has('-W --worktree')) return false;
     if (operands.some((path) => isProjectWide(path, effect.cwd, place))) return true;
-    // Forced with one operand, it changes branch, unless that looks like a file.
+    // `checkout --force` with one operand changes branch, unless the operand looks like a file.
     const namesPaths = operands.length > Math.min(beforeDashes, 1) || /\.[a-z]+$/i.test(operands[0] ?? '');
     return effect.command === 'checkout' && options.has('-f --force') && !namesPaths;
   },

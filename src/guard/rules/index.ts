@@ -7,7 +7,7 @@ import { SECRET_RULES } from './secrets.ts';
 import { SELF_PROTECTION } from './self-protection.ts';
 import { SERVICE_RULES } from './services.ts';
 
-/** The first that blocks is the one named. Self-protection leads, so that a grant for another guard cannot hide it. */
+/** A refusal names the first rule that blocks. Self-protection is first, so that no grant for another can hide it. */
 export const RULES: Readonly<Record<GuardName | 'self-protection', Rule>> = {
   'self-protection': SELF_PROTECTION,
   ...EXEC_RULES,

@@ -16,11 +16,11 @@ import { type Rule, runs } from './rule.ts';
 
 const TOKENS = ['token', 'metrics.token', 'plugin.token', 'sign-in.html', 'digest.key'];
 const HOOK_FILES = ['config.yaml', '.env', 'shell-hooks-allowlist.json', 'plugins/uhaa'];
-/** The package's own files, where they are installed and not a checkout being worked on. */
+/** Matches this package's installed files, but not a checkout that is being worked on. */
 const INSTALLED = /\/node_modules\/(?:uhaa-proxy(?:\/|$)|\.bin\/uhaa)|\/bin\/uhaa(?:-proxy)?$/;
 const SHOWS_NO_CONTENT = 'ls stat test [ echo printf file du wc realpath readlink dirname basename git grep rg';
 
-/** The directories as rules compare them: the default one too, since the agent may be on another machine. */
+/** The configured directory and the default one. Both are guarded, since the agent may be on another machine. */
 function directories(configured: string, usual: string, home: string): string[] {
   return [...new Set([fromHome(configured, home), usual])];
 }
@@ -30,7 +30,7 @@ function readsToken(fullPath: string, tree: boolean, { uhaaHome, home }: Place):
   return directories(uhaaHome, '~/.uhaa', home).some(
     (directory) =>
       TOKENS.some((token) => names(path, `${directory}/${token}`)) ||
-      // It holds copies of other projects' files, `.env` included.
+      // The journal holds copies of other projects' files, including `.env`.
       namesOrIsBelow(path, `${directory}/journal`) ||
       ((tree || path.endsWith(DESCENDANTS)) && names(wholeDirectory(path), directory)) ||
       // With the working directory unknown, the default name alone is evidence enough.
@@ -67,7 +67,7 @@ function liftsControl(args: readonly string[]): boolean {
   );
   const [command, ...rest] = options.operands;
   if (options.has('-h')) return false;
-  // A run in another's session has that session's grants.
+  // A run that joins another session would gain that session's grants.
   if (command === 'run') return args.some((arg) => /^--session(?:=|$)/.test(arg));
   if (command === 'keys') return rest.some((word) => among(word, 'add revoke off'));
   if (command !== 'hook') return among(command, 'resume grant console pending approve deny init undo');

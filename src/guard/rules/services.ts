@@ -4,7 +4,7 @@ import { among, Options } from '../options.ts';
 import { baseName } from '../paths.ts';
 import { type Rule, runs } from './rule.ts';
 
-/** By a list of programs, the pattern that their arguments match, joined by spaces with one before and after. */
+/** Maps a list of programs to a pattern for their arguments, which are joined and surrounded by single spaces. */
 type Commands = Readonly<Record<string, RegExp>>;
 
 const SQL_CLIENTS = 'psql mysql mariadb sqlite3 duckdb sqlcmd cqlsh clickhouse clickhouse-client cockroach snowsql';

@@ -47,7 +47,7 @@ function callListMethod({ budget, call }: Caller, list: Value[], name: string, a
       return [results()];
     case 'flatMap':
       return [results().flat()];
-    // Whatever these would leave out is judged too.
+    // Items that these methods would leave out are kept, so that they are judged too.
     case 'filter':
       results();
       return [items];

@@ -28,7 +28,7 @@ const TOOL = /^tools?(?:\.|$)/;
 const INERT =
   /^(?:(?!Deno|Bun|Web|XML)[A-Z]\w*|tools?|text|image|audio|store|load|notify|exit|console|undefined|(?:set|clear)Timeout|parse\w+|yield_control|generatedImage)$/;
 
-/** The calls that a script makes on its `tools` object. Nothing is run: every branch is followed, on imagined values. */
+/** The calls that a script makes on its `tools` object. Nothing is executed: every branch is simulated. */
 export function callsInJavaScript(code: string, isTool: (name: string) => boolean): InnerCalls | undefined {
   const methods = (): string[] => [...new Set(Array.from(code.matchAll(SERVERS_CALL), ([, name = '']) => name))];
   if (!MENTIONS_TOOLS.test(code) && !methods().some(isTool)) return undefined;
@@ -44,7 +44,7 @@ interface Scope {
   readonly outer: Scope | undefined;
   /** What the running function may return. */
   readonly returns: Value[];
-  /** How many uncertain branches enclosed its start. */
+  /** How many uncertain branches enclosed the start of this scope. */
   readonly doubts: number;
 }
 
@@ -90,7 +90,7 @@ class Script implements Caller {
     return UNKNOWN;
   }
 
-  /** Hands values to code that we do not follow, which may call them with anything. */
+  /** Models passing values to unknown code, which may call any function among them with any arguments. */
   #letGo(values: readonly Value[]): Value {
     for (const value of values.flatMap(optionsOf)) {
       this.budget.spend(1);
@@ -184,7 +184,7 @@ class Script implements Caller {
         const scope = this.#scopeOf(node.name);
         this.sealed &&= scope !== undefined || INERT.test(node.name);
         if (node.name === 'undefined') return undefined;
-        // Whatever a script takes for `tools`, as from an import, is taken for them.
+        // A variable named `tools` with an unknown value, as from an import, is assumed to be the tools object.
         const value = scope?.names.get(node.name);
         return !scope || (node.name === 'tools' && value === UNKNOWN) ? new Global(node.name) : value;
       }
@@ -290,7 +290,7 @@ class Script implements Caller {
     const outer = this.#scope;
     const closure: Closure = (args) => {
       const depth = this.#running.get(node) ?? 0;
-      // A function that calls itself is followed once more, knowing nothing.
+      // A recursive call is followed once more, with unknown arguments.
       if (depth > 1) return UNKNOWN;
       this.#called.add(node);
       this.#uncalled.delete(node);
@@ -322,7 +322,7 @@ class Script implements Caller {
     if (pattern.type === 'Identifier') {
       let scope = declares ? this.#scope : this.#scopeOf(pattern.name);
       if (!scope) for (scope = this.#scope; scope.outer; ) scope = scope.outer;
-      // Where the assignment may not happen, the variable may keep what it had.
+      // If the assignment may not happen, the variable may also keep its old value.
       const keeps = !declares && scope.doubts < this.#doubts && scope.names.get(pattern.name) !== undefined;
       scope.names.set(pattern.name, keeps ? either([scope.names.get(pattern.name), value]) : value);
     } else if (pattern.type === 'MemberExpression') {

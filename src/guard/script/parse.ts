@@ -10,7 +10,7 @@ const LenientParser = Parser.extend(
     },
 );
 
-/** Undefined if it is not JavaScript, or is too long or too deep. */
+/** Returns undefined if the code is not JavaScript, or is too long or too deeply nested. */
 export function parseScript(code: string): Program | undefined {
   let tokens = 0;
   try {

@@ -9,10 +9,10 @@ const STEPS = 50_000;
 const CALLED = /(?<![\w.])\w{1,64}(?=\()/g;
 const TOOL_MODULE = /\b(?:hermes_tools|tool)\.|\bfrom hermes_tools\b/;
 const NOWHERE = { root: '.', home: '/home/~', uhaaHome: '', hermesHome: '' };
-/** What the code does by itself is judged later, so no command is followed here. */
+/** An evaluator that follows no commands, because the code's own effects are judged separately. */
 const IDLE: Evaluator = { source() {}, node() {}, program: () => false };
 
-/** The calls that Python makes on a module of tools, and on functions that it does not define and that are tools. */
+/** The tool calls in Python code: calls on a module of tools, and calls of bare functions that have a tool's name. */
 export function callsInPython(code: string, isTool: (name: string) => boolean): InnerCalls | undefined {
   if (!TOOL_MODULE.test(code) && ![...new Set(code.match(CALLED))].some(isTool)) return undefined;
   const calls: Call[] = [];
@@ -26,7 +26,7 @@ export function callsInPython(code: string, isTool: (name: string) => boolean): 
   return { calls, sealed: false, doubt: budget.shortfall };
 }
 
-/** The first argument that has no keyword goes under the empty name, unless it is a dictionary of them. */
+/** Converts arguments to an object. The first positional one gets the empty name, unless it is a dictionary of them. */
 function byName(args: readonly Term[]): Record<string, unknown> {
   const bare = args.find((arg) => arg.key === undefined);
   const named = [...args, ...(bare?.items ?? [])].filter((arg) => arg.key !== undefined);

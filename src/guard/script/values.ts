@@ -36,7 +36,7 @@ export function either(values: readonly Value[]): Value {
   return options.length > 1 ? new Either(options) : options[0];
 }
 
-/** Every way to take one from each list. */
+/** Every way to take one item from each list. */
 function combinations<T>(budget: Budget, lists: readonly (readonly T[])[]): T[][] {
   let rows: T[][] = [[]];
   for (const list of lists) {
@@ -47,7 +47,7 @@ function combinations<T>(budget: Budget, lists: readonly (readonly T[])[]): T[][
   return rows;
 }
 
-/** Does the work for each of the things that the values may be. */
+/** Calls `work` for each combination of the values' options, and returns all the possible results. */
 export function forEachOption(budget: Budget, values: readonly Value[], work: (values: Value[]) => Value): Value {
   return either(combinations(budget, values.map(optionsOf)).map(work));
 }
@@ -64,7 +64,7 @@ export function joined(budget: Budget, parts: readonly Value[], separator = ''):
   });
 }
 
-/** Each piece of JSON that the value may be. */
+/** Every plain JSON value that `value` may be. */
 export function plainOptions(budget: Budget, value: Value): unknown[] {
   const rowsOf = (items: Iterable<Value>): unknown[][] =>
     budget.nested(() =>
@@ -83,7 +83,7 @@ export function plainOptions(budget: Budget, value: Value): unknown[] {
   });
 }
 
-/** What a loop over the value would meet. */
+/** The items that a loop over the value would visit. */
 export function itemsOf(budget: Budget, value: Value): Value[] {
   const items = optionsOf(value).flatMap((each) => (Array.isArray(each) ? each : [UNKNOWN]));
   budget.spend(items.length);
@@ -101,7 +101,7 @@ export function memberOf(budget: Budget, owner: Value, name: Value): Value {
   });
 }
 
-/** In a list with an unknown part, places may have shifted. */
+/** If part of the list is unknown, the indexes may have shifted, so the element may be unknown too. */
 function elementOf(list: readonly Value[], key: string): Value {
   if (!/^\d+$/.test(key)) return UNKNOWN;
   return list.includes(UNKNOWN) ? either([list[Number(key)], UNKNOWN]) : list[Number(key)];

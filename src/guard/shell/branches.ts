@@ -34,7 +34,7 @@ export function holds(words: readonly string[]): boolean | undefined {
   return negated === undefined ? undefined : !negated;
 }
 
-/** The outcome of `[[ … ]]`, likewise. */
+/** The outcome of `[[ … ]]`, where its words alone decide that. */
 export function holdsInBrackets(shell: Shell, command: TestCommand): boolean | undefined {
   const { expression: test } = command;
   shell.alternativesMet = 0;

@@ -3,7 +3,7 @@ import type { Machine } from './machine.ts';
 
 /** What a descriptor leads to. */
 export interface Channel {
-  /** What a program would get. Unless it `discloses` that, taking it from a file does not count as reading the file. */
+  /** The text that a program would read. Reading a file is recorded as an effect only if `discloses` is true. */
   read(discloses: boolean): string;
   write(text: string): void;
 }
@@ -33,7 +33,7 @@ export function socket(machine: Machine, host: string): Channel {
   };
 }
 
-/** `destination` is a host or a URL. What goes to the machine's own address has not left it. */
+/** Records text sent to a host or a URL. Text sent to a loopback address stays on the machine, and is ignored. */
 export function send(machine: Machine, destination: string, text: string): void {
   const loopback = /^(?:\w+:\/\/)?(?:localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\])(?::\d*)?(?:\/|$)/;
   if (!loopback.test(destination)) machine.recordFlow('send', text);
@@ -44,7 +44,7 @@ export function file(machine: Machine, path: string, tree: boolean): Channel {
   return {
     read(discloses) {
       if (discloses) machine.record({ kind: 'read', path, tree });
-      // An open file outlives its name.
+      // A file that is open can still be read after it has been deleted.
       return (machine.files.has(path) ? undefined : opened) ?? machine.content(path, tree);
     },
     write: (text) => machine.append(path, text),

@@ -92,7 +92,7 @@ function assign(shell: Shell, { name, value, append, index }: Assignment, export
   shell.variables.set(name, values, flags);
 }
 
-/** Whether the name is computed by editing or redirecting a variable, which nobody does to call a common program. */
+/** Whether the program's name is built by editing a variable or by indirection, which ordinary commands never do. */
 function isDisguised(shell: Shell, word: Word): boolean {
   const parts =
     word.parts?.flatMap((part): readonly WordPart[] => (part.type === 'DoubleQuoted' ? part.parts : [part])) ?? [];

@@ -24,7 +24,7 @@ export function expandWord(shell: Shell, word: Word): string[] {
   return budget.nested(() => words.flatMap((each) => (each.type === 'Word' ? expandWord(shell, each) : [])));
 }
 
-/** A word where the shell does not split: an assignment, a here-string, an operand of `${…}`. */
+/** Expands a word without splitting it, as in an assignment, a here-string or an operand of `${…}`. */
 export function expandText(shell: Shell, word: Word): string {
   return fieldsOf(shell, word, false).join(' ');
 }
@@ -43,13 +43,13 @@ export function expandWithin(shell: Shell, node: SyntaxNode): void {
     // Arithmetic may assign to any variable that it names.
     if (child.type === 'ArithmeticWord') shell.variables.forgetNamesIn(child.value);
     if (child.type === 'Script') shell.capture((subshell) => shell.evaluator.node(subshell, child));
-    // A long sum is deep without being nested, and costs nothing to descend.
+    // A long sum makes a deep tree without real nesting, so it does not count against the depth limit.
     else if (child.type === 'ArithmeticBinary') expandWithin(shell, child);
     else shell.machine.budget.nested(() => expandWithin(shell, child));
   });
 }
 
-/** A process that runs again whenever something is written to it. */
+/** Models a coprocess by following its body again whenever something is written to it. */
 export function coprocess(shell: Shell, body: SyntaxNode, output: Channel): Channel {
   const process = shell.fork();
   const write = (text: string): void => shell.evaluator.node(process.fork(new Pipe(text), output), body);
@@ -112,7 +112,7 @@ function valuesOf(shell: Shell, part: WordPart): readonly string[] {
       return budget.nested(() => expandParameter(shell, part, (operand) => expandText(shell, operand)));
     case 'CommandExpansion':
       budget.spend(12 + part.text.length / 8);
-      // Most models leave out what their program prints, so silence is no evidence of an empty result.
+      // Most program models omit their output, so an empty result is treated as unknown.
       return [(substitute(shell, part.script) || UNKNOWN).trimEnd()];
     case 'ProcessSubstitution': {
       budget.spend(12 + part.text.length / 8);
@@ -158,7 +158,7 @@ function patternChoices({ operator, pattern }: ExtendedGlobPart): string[] {
   return operator === '!' ? ['*'] : pattern.split('|');
 }
 
-/** A sequence of letters is as good as a wildcard, and one of numbers is stood for by its two ends. */
+/** The choices in a brace expansion. A range of letters becomes a wildcard, and a range of numbers its two ends. */
 function braceChoices(inside: string): string[] {
   const choices = [''];
   let depth = 0;

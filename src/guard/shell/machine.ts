@@ -24,7 +24,7 @@ export class Machine {
   files: Table<string>;
   /** The files of earlier calls that this one has named, with the text that they had then. */
   readonly recalled = new Map<string, string>();
-  /** The written files whose name or text has ever been of note: all that a search of a tree needs to look at. */
+  /** Written files that have had a secret name or text with an origin. Reading a tree needs to check only these. */
   readonly #notable = new Set<string>();
   readonly #earlier: WrittenFiles;
   #serial = 9;
@@ -41,7 +41,7 @@ export class Machine {
     return ++this.#serial;
   }
 
-  /** Pays ahead for what the rules will do with the effect. */
+  /** Records an effect, and spends in advance the steps that the rules will need for it. */
   record(effect: Effect): void {
     this.budget.spend('path' in effect ? pathCost(effect.path) : 4);
     this.effects.push(effect);
@@ -67,7 +67,7 @@ export class Machine {
     return followed;
   }
 
-  /** From now on the file holds what an earlier call left in it. */
+  /** Loads the text that an earlier call wrote to this path, if this call has not written it. */
   recall(path: string): void {
     if (this.#earlier.length === 0 || this.files.has(path)) return;
     this.budget.spend(this.#earlier.length / 64);
@@ -93,7 +93,7 @@ export class Machine {
   }
 
   append(path: string, text: string): void {
-    // Two paths of which nothing is known need not be the same file.
+    // Two unknown paths may be different files, so nothing is stored under one.
     if (isWhollyUnknown(baseName(path))) return;
     this.budget.spend(pathCost(path) / 2);
     if (originsOf(this.budget.carry(text)) !== 0 || secrecyOf(path, false, this.place.home)) this.#notable.add(path);
@@ -127,7 +127,7 @@ export class Machine {
     this.files = start.copy();
     for (const path of start.changedIn(branches)) {
       const texts = [...new Set(branches.flatMap((files) => files.get(path) ?? []))];
-      // The lines that all have kept are taken once, or each `test && echo >> log` would double the log.
+      // Lines common to all branches are kept once, or each `test && echo >> log` would double the log.
       const old = start.get(path) ?? '';
       const kept = old.endsWith('\n') && texts.every((text) => this.budget.carry(text).startsWith(old)) ? old : '';
       const added = texts.map((text) => text.slice(kept.length)).filter(Boolean);

@@ -42,7 +42,7 @@ export function exported(shell: Shell, name: string): string | undefined {
   return shell.variables.get(name)?.flags.includes('x') ? lookUp(shell, name)?.[0] : undefined;
 }
 
-/** With its name between the marks, one unknown variable is the same path each time, and two are different paths. */
+/** The value of an unknown variable. It includes the name, so that different variables give different paths. */
 export function unknownVariable(name: string): string {
   return /^\w+$/.test(name) ? UNKNOWN + name + UNKNOWN : UNKNOWN;
 }

@@ -5,7 +5,7 @@ import { liftText } from './lift.ts';
 /** Below this, lifting text out would cost more than it saves. */
 const LIFT_FROM = 2048;
 
-/** Brackets that plainly close soon, with more of them inside to this depth. */
+/** A pattern for brackets that clearly close soon, with others nested inside up to this depth. */
 function closed(depth: number): string {
   const inner = depth > 0 ? closed(depth - 1) : '(?!)';
   const plain = String.raw`(?!case\s|(?<!<)<<(?!<)|(?<=[\s(;&|])#)[^()'"\x60\\]|\\[^]|'[^']{0,400}'`;
@@ -16,7 +16,7 @@ function closed(depth: number): string {
 /** `$(cat <<'EOF' … EOF)`, the usual way to write a commit message. */
 const CLOSED_MESSAGE = String.raw`\(cat <<['"]?(\w{1,32})['"]?(?=\n)(?:(?!\n\1)[^]){1,400}\n\1\n[ \t]{0,32}\)`;
 
-/** The parser reads on to the end once for each of these that it cannot close. */
+/** Matches openings that may be unclosed. The parser scans to the end of the text once for each of those. */
 const MAY_STAY_OPEN = new RegExp(
   String.raw`[$<>](?=\()(?!${closed(2)}|${CLOSED_MESSAGE})|\$\{(?!(?:[^{}'"\x60\\]|"[^{}"\x60\\]{0,120}"|\{\w{0,64}\}){0,120}\})|\$\[`,
   'g',
@@ -27,11 +27,11 @@ export interface Parsed {
   readonly whole: boolean;
 }
 
-/** Parses as much of the source as the budget pays for. Long texts in it are moved to `lifted` first. */
+/** Parses as much of the source as the meter allows. Long texts in it are moved to `lifted` first. */
 export function parseWithin(budget: Budget, source: string, lifted: string[]): Parsed {
   const full = source.length < LIFT_FROM ? source : liftText(budget, budget.carry(source), lifted);
   let text = full;
-  // Half of what is left goes to following the commands.
+  // Half of the remaining steps are kept for following the commands.
   while (text.length > 0 && !(budget.affords(text.length / 2) && budget.affords(2 * parsingCost(text)))) {
     text = text.slice(0, Math.max(0, text.lastIndexOf('\n', text.length / 2), text.lastIndexOf(';', text.length / 2)));
   }

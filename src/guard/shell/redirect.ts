@@ -4,7 +4,7 @@ import { type Channel, Pipe, socket, TERMINAL } from './channels.ts';
 import { expandHereDocument, expandText } from './expand.ts';
 import type { Shell } from './shell.ts';
 
-/** Applies the redirections in order, and returns the means to undo them. */
+/** Applies the redirections in order, and returns a function that undoes them. */
 export function redirect(shell: Shell, redirections: readonly Redirection[]): () => void {
   const replaced = new Map<number, Channel>();
   for (const redirection of redirections) {
@@ -39,7 +39,7 @@ function channelOf(shell: Shell, redirection: Redirection): Channel {
     if (moved) shell.descriptors.delete(Number(number));
     if (number) return channel;
   }
-  // These paths are the shell's own invention, so no program can open them.
+  // `/dev/tcp` and `/dev/udp` exist only in the shell's redirections, so they are handled here and not in `open`.
   const address = /^\/dev\/(?:tcp|udp)\/(.+)/.exec(target)?.[1];
   const peer = address && socket(shell.machine, address);
   if (peer) return operator === '<' ? { ...peer, read: () => DOWNLOAD } : peer;

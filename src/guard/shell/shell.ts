@@ -7,7 +7,7 @@ import type { Machine } from './machine.ts';
 import { Table } from './table.ts';
 import { type Variable, Variables } from './variables.ts';
 
-/** Projects have these, and are not named so. */
+/** Names of folders inside a project, which are never taken for the project itself. */
 const OUTPUT_FOLDER = /\/\.?(?:build|dist|out|output|target|logs?|te?mp|cache|coverage|node_modules)\/?$/;
 
 const MAX_RECURSION = 3;
@@ -22,7 +22,7 @@ const FRESH = {
   hashed: new Map(),
 } satisfies Partial<Shell>;
 
-/** Handed in, since the parts that walk syntax and model programs are themselves built on a shell. */
+/** Injected to avoid an import cycle, since the syntax walker and the program models depend on `Shell`. */
 export interface Evaluator {
   source(shell: Shell, text: string): void;
   node(shell: Shell, node: SyntaxNode): void;
@@ -39,7 +39,7 @@ interface Frame {
   readonly brakes: number;
 }
 
-/** The state of one imagined process. Nothing is run: its methods record effects on the machine. */
+/** The state of one simulated process. Nothing is executed: its methods record effects on the machine. */
 export class Shell {
   readonly machine: Machine;
   readonly evaluator: Evaluator;
@@ -60,7 +60,7 @@ export class Shell {
   jump: 'exit' | 'return' | 'break' | 'break-outer' | 'continue' | undefined;
   /** How many loops enclose this point. */
   loops = 0;
-  /** What the running function's `local` variables hide. */
+  /** The outer variables that the running function's `local` variables shadow. */
   hidden: Map<string, Variable | undefined> | undefined;
   /** The options of `set` and `shopt` that are on, by their long names. */
   options: ReadonlySet<string> = new Set();
@@ -86,7 +86,7 @@ export class Shell {
     this.functions = new Table(machine.budget);
   }
 
-  /** Goes to the folder that a tool was told to work in, which is the best guess at a project that is not known. */
+  /** Changes to the tool's working folder. If the project's folder is unknown, this becomes the best guess for it. */
   startIn(directory: string): void {
     this.cwd = this.path(directory);
     if (this.project === '.' && this.cwd.startsWith('/') && !OUTPUT_FOLDER.test(this.cwd)) this.project = this.cwd;
@@ -141,7 +141,7 @@ export class Shell {
     }
   }
 
-  /** Tells whether anything is known of the program. */
+  /** Simulates a program. Returns whether it has a model. */
   run(argv: readonly string[]): boolean {
     return this.evaluator.program(this, argv);
   }
@@ -194,12 +194,12 @@ export class Shell {
     this.channel(1).write(this.machine.budget.carry(text));
   }
 
-  /** `-` is standard input. */
+  /** Reads a file, or standard input for `-`. */
   read(name: string, tree = false): string {
     return name === '-' ? this.input() : this.machine.budget.carry(this.open(name, tree ? 'tree' : 'read').read(true));
   }
 
-  /** A tree as an archiver takes it, with or without what its symbolic links lead to. */
+  /** Reads a tree as an archiver does, with or without following symbolic links. */
   readTree(name: string, followsLinks: boolean): string {
     const path = resolvePath(this.cwd, name);
     const { links, files } = this.machine;
@@ -215,13 +215,13 @@ export class Shell {
     return name === '-' ? this.input(false) : this.machine.budget.carry(this.open(name, 'read').read(false));
   }
 
-  /** `-` is standard output. */
+  /** Writes to a file, or to standard output for `-`. */
   write(name: string, text: string, mode: 'write' | 'append' = 'write'): void {
     if (name === '-') this.print(text);
     else this.open(name, mode).write(this.machine.budget.carry(text));
   }
 
-  /** Where the old text is not known to be in the file, the new one is taken for lines of its own. */
+  /** Applies an edit. If the old text is not known to be in the file, the new text is appended on its own lines. */
   edit(name: string, { before, after, added = after }: Edit): void {
     const text = this.machine.budget.carry(this.machine.files.get(this.path(name)) ?? '');
     this.machine.budget.spend((after.length * text.length) / Math.max(before.length, 1) / 65_536);
@@ -234,7 +234,9 @@ export class Shell {
     this.write(name, `\n${UNKNOWN}\n`, 'append');
   }
 
-  /** To `vacate` a path is to delete it with its content living on, as a move does. */
+  /**
+   * Deletes a path or changes its permissions. `vacate` is a deletion whose content survives elsewhere, as in a move.
+   */
   alter(how: 'delete' | 'vacate' | 'chmod', name: string, tree: boolean): void {
     const { machine, project } = this;
     const kind = how === 'chmod' ? how : 'delete';
@@ -247,7 +249,7 @@ export class Shell {
     if (kind === 'delete') machine.remove(path);
   }
 
-  /** The output of a program that is not modelled may hold whatever went in. */
+  /** Models an unknown program, whose output may contain anything from its input. */
   passThrough(): void {
     this.print(derivedFrom(this.input(false)));
   }

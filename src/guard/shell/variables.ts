@@ -7,13 +7,13 @@ const MAX_ALTERNATIVES = 4;
 export interface Variable {
   /** One for a scalar, none if unset. */
   readonly values: readonly string[];
-  /** What it holds if a branch went another way. */
+  /** The values that the variable may have if another branch was taken. */
   readonly alternatives?: readonly string[];
   /** As `declare` spells them: x for exported, r for read-only, l and u for case, n for naming another variable. */
   readonly flags: string;
 }
 
-/** The variables that the call has set. One that is absent is unknown, which is not the same as unset. */
+/** The variables that the call has set. An absent variable is unknown, which is not the same as unset. */
 export class Variables {
   #all: Table<Variable>;
   #exported: Table<Variable>;
@@ -80,7 +80,7 @@ export class Variables {
     for (const name of arithmetic.match(/(?<![\w$])[a-z_]\w*/gi) ?? []) if (this.get(name)) this.set(name, [UNKNOWN]);
   }
 
-  /** After code that cannot be seen, any variable may hold something else. */
+  /** Marks every variable as possibly changed, after code that the guard cannot see. */
   doubt(): void {
     for (const name of this.#doubted.changedIn([this.#all])) {
       const variable = this.own(name);
@@ -93,7 +93,7 @@ export class Variables {
     for (const [name, variable] of saved) this.put(name, variable);
   }
 
-  /** Takes over from branches of which one ran, it is not known which. */
+  /** Merges the variables of several branches, when it is unknown which of them ran. */
   merge(branches: readonly Variables[]): void {
     for (const name of this.#all.changedIn(branches.map((branch) => branch.#all))) {
       const outcomes = branches.flatMap((branch) => branch.own(name) ?? []);

@@ -115,7 +115,7 @@ function walkPipeline(shell: Shell, { commands, operators, prefixes }: Pipeline)
 }
 
 function walkAndOr(shell: Shell, { commands, operators }: AndOr): void {
-  // In a run of one operator, each command is reached only through the one before it.
+  // In a sequence with the same operator, each command is reached only through the one before it.
   const follow = (current: Shell, from: number, doubts: number): void => {
     const needed = operators[from - 1] === '&&';
     let unsure = false;
@@ -195,7 +195,7 @@ function walkRound(shell: Shell, body: SyntaxNode): boolean {
   return goesOn;
 }
 
-/** A loop is followed once for each known line that it reads, or else twice, for what one round leaves the next. */
+/** Follows a loop once for each known line that it reads, or else twice, to see what one round leaves for the next. */
 function walkLoop(shell: Shell, loop: While | ArithmeticFor): void {
   const input = shell.channel(0);
   const unread = (): number => (input instanceof Pipe ? input.text.length : 0);

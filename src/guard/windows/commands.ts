@@ -10,12 +10,12 @@ import { windowsPath } from './names.ts';
 /** One argument, which in PowerShell may be a list. */
 export type Argument = readonly string[];
 
-/** A shortened parameter is the first of these that it begins. One that is not here is taken for a switch. */
+/** An abbreviated parameter means the first of these that starts with it. One that is not listed is a switch. */
 const SWITCHES = 'recurse force whatif';
 const VALUED = `path literalpath lp filepath filter include exclude destination value childpath argumentlist outfile \
 uri body infile erroraction ea encoding depth verb`;
 const PARAMETERS = `${SWITCHES} ${VALUED}`.split(' ');
-/** Those of `del`, `rd`, `cd`, `copy` and `dir`, which may run together: `/s/q`. */
+/** The switches of `del`, `rd`, `cd`, `copy` and `dir`, which may be joined, as in `/s/q`. */
 const SLASH_SWITCHES = /^(?:\/(?:[sqfpdyb]|a(?::?[-rhsad]+)?))+$/i;
 
 function fullName(start: string): string {
@@ -54,7 +54,7 @@ class Parameters {
       .find(Boolean);
   }
 
-  /** The same, or else the next operand. */
+  /** The value under one of these names, or else the next operand. */
   take(names: string): Argument | undefined {
     return this.named(names) ?? this.operands.shift();
   }

@@ -16,7 +16,7 @@ const USUAL_VARIABLES = new Map(
   }),
 );
 
-/** An environment variable, whose name has no case here. */
+/** Reads an environment variable. Names are case-insensitive on Windows. */
 export function environmentVariable(shell: Shell, written: string): string {
   const name = written.toUpperCase();
   const value = lookUp(shell, name === 'CD' ? 'PWD' : name)?.[0] ?? USUAL_VARIABLES.get(name);
@@ -24,7 +24,7 @@ export function environmentVariable(shell: Shell, written: string): string {
   return value ?? unknownVariable(name);
 }
 
-/** A path as the models of programs take it. Quotes do not stop a wildcard, since the command expands it. */
+/** Converts a Windows path for the program models. Wildcards expand even in quotes, since the command expands them. */
 export function windowsPath(shell: Shell, path: string): string {
   const plain = path
     .replace(/^\\\\\.\\PhysicalDrive.*/i, '/dev/sda')

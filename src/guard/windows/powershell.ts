@@ -113,7 +113,7 @@ class Reader {
   #run([[name = ''] = [], ...args]: readonly Argument[]): void {
     const shell = this.#shell;
     const lower = name.toLowerCase();
-    // A hash table's `key = value` is no command.
+    // A hash table's `key = value` is not a command.
     if (name === '' || args[0]?.[0] === '=') return;
     if (among(lower, KEYWORDS)) shell.print(derivedFrom(args.flat().join('')));
     else if (among(lower, 'iex invoke-expression')) {
@@ -207,7 +207,7 @@ class Reader {
     const shell = this.#shell;
     const name = unscoped(written);
     if (name.startsWith('env:')) return [environmentVariable(shell, name.slice('env:'.length))];
-    // Read-only, so after `$home = 'D:\tmp'` has failed it is still the user's profile.
+    // `$home` is read-only, so it is still the user's profile after an assignment such as `$home = 'D:\tmp'`.
     if (name === 'home') return [shell.machine.place.home];
     if (name === 'pwd') return [absolute(shell.cwd)];
     if (name === 'input') return [shell.input(false)];
@@ -229,7 +229,7 @@ function unscoped(name: string): string {
   return name.toLowerCase().replace(/^(?:script|global|local|using):/, '');
 }
 
-/** Of the operators, only `+` is worked out. */
+/** Evaluates an expression. `+` is the only operator that is modelled. */
 function evaluate(words: readonly Argument[]): Argument {
   if (words.length === 1) return words[0] ?? [];
   const isSum = words.every((word, at) => word.length === 1 && (at % 2 === 0 || word[0] === '+'));
