@@ -10,7 +10,7 @@ import type { Body } from './request/body.ts';
 import { type History, promptHistory } from './request/history.ts';
 import type { Asked, Dialect, ReplySoFar, Writer } from './types.ts';
 
-/** OpenAI's legacy completions, and the bare generating routes of vLLM and its kin. */
+/** OpenAI's legacy completions, and the plain `generate` routes of vLLM and similar servers. */
 export const completions: Dialect = {
   name: 'completions',
   route: /\/completions$|^\/generate(?:_stream)?$|\/v1\/generate$/,
@@ -50,7 +50,7 @@ interface PromptCounts {
 
 class CompletionDecoder extends ChatDecoder {
   readonly #tally: Tally;
-  /** Given several prompts, llama.cpp and SGLang count and stop each by itself. */
+  /** The latest counts for each prompt. llama.cpp and SGLang count and stop each prompt of a batch separately. */
   readonly #latest = new Map<number, PromptCounts>();
   readonly #ids: unknown[] = [];
 

@@ -8,7 +8,7 @@ import { DialectRequest } from './request/request.ts';
 import { responses } from './responses/index.ts';
 import type { Dialect, LocalReply, RequestUrl } from './types.ts';
 
-/** The first whose route matches is the one. */
+/** The first dialect whose route matches is used. */
 const DIALECTS: readonly Dialect[] = [
   chat,
   responses,
@@ -25,12 +25,12 @@ export function dialectFor(path: string): Dialect | undefined {
   return DIALECTS.find(({ route }) => route.test(path));
 }
 
-/** For a body that generates nothing, but names its model as a legacy completion does. */
+/** Reads a request that generates no text, but names its model as a legacy completion does. */
 export function readModelRequest(url: RequestUrl, body: Buffer): DialectRequest {
   return new DialectRequest(completions, url, body);
 }
 
-/** An error in the shape that the clients of this path show, whether it generates or not. */
+/** An error in the format that clients of this path expect, whether or not the path generates text. */
 export function errorFor(path: string, status: number, code: string, message: string): LocalReply {
   return (dialectFor(path)?.error ?? errorShape(path))(status, code, message);
 }

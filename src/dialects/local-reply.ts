@@ -26,25 +26,25 @@ export function unixTime(): number {
   return Math.floor(Date.now() / 1000);
 }
 
-/** Where a refusal joins the same string as the model's text, it starts a paragraph of its own. */
+/** The text of a refusal. If it is appended to the model's own text, it starts a new paragraph. */
 export function wording({ text, standIn }: Refusal, afterText = false): string {
   return standIn?.text ?? (afterText ? `\n\n${text}` : text);
 }
 
-/** Nine letters and digits, which is all that Mistral takes. */
+/** The call's id, or a new one of nine letters and digits, which is the only form that Mistral accepts. */
 export function callId({ id }: OwnCall): string {
   return id || newId('').slice(0, 9);
 }
 
-/** Those of an object's members that have one of these names. */
+/** Picks the members of an object that have these names. */
 export function only(value: unknown, ...names: string[]): Json {
   return Object.fromEntries(Object.entries(asObject(value)).filter(([name]) => names.includes(name)));
 }
 
 /**
- * The parts of a reply that a note keeps as they were, which are those before the first call, and the end of the
- * note's text that they do not hold. A signature on reasoning covers all that came before it. `textOf` gives undefined
- * for a call.
+ * Splits a reply for a stand-in. `kept` is the parts before the first call, which must stay unchanged because a
+ * signature on reasoning covers everything before it. `rest` is the end of `text` that those parts do not hold.
+ * `textOf` must return undefined for a call.
  */
 export function beforeFirstCall(
   parts: unknown,
@@ -55,7 +55,7 @@ export function beforeFirstCall(
   let rest = text;
   for (const part of asList(parts).map(asObject)) {
     const said = textOf(part);
-    // A part whose text the note does not repeat has a call written in it.
+    // If `text` does not continue with this part's text, the part contains a call written as text.
     if (said === undefined || !rest.startsWith(said)) break;
     kept.push(part);
     rest = rest.slice(said.length);

@@ -89,7 +89,7 @@ class OllamaWriter implements Writer {
     this.#hasText ||= textOf(line) !== '';
   }
 
-  /** Not a blank line: Open WebUI parses every line as JSON. */
+  /** Sends an empty message, because Open WebUI parses every line as JSON and would fail on a blank one. */
   keepAlive(reply: ReplySoFar): string {
     return `${JSON.stringify(this.#line(reply, ''))}\n`;
   }

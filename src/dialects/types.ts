@@ -49,18 +49,18 @@ export interface OwnFacts {
   readonly choices?: readonly unknown[];
   readonly previousReplyId?: string | undefined;
   readonly conversationId?: string | undefined;
-  /** The server keeps the reply, so a later request can name it or its items by their ids. */
+  /** Whether the server stores the reply, so that a later request can refer to it or its items by id. */
   readonly isStored?: boolean;
-  /** Whether the reply takes the place of the client's history, as a summary does, where the turns do not show that. */
+  /** Whether the reply will replace the client's history, as a summary does, in cases that the turns do not show. */
   readonly keepsReplyAsHistory?: () => boolean;
   /** False where a streamed reply carries usage only on request, and this one did not ask. */
   readonly streamsUsage?: boolean;
   readonly onlyLoads?: boolean;
-  /** Where these are not the body's `stream` and `tools`, and the dialect's usual framing. */
+  /** Set only if they differ from the body's `stream` and `tools`, and from the dialect's usual framing. */
   readonly stream?: boolean;
   readonly tools?: List;
   readonly framing?: Framing;
-  /** The request proper, where it came inside an envelope. Its reply then goes in one. */
+  /** The inner request, if it came inside an envelope. The reply is then wrapped in one too. */
   readonly enveloped?: Body | undefined;
 }
 
@@ -89,7 +89,7 @@ export interface ReplySoFar {
   readonly id: string | undefined;
   readonly model: string;
   readonly usage: Usage;
-  /** The event or document in which its first call began. A stand-in keeps what the server will ask to have back. */
+  /** The event or document in which the first call began. A stand-in copies from it what the server requires back. */
   readonly firstCall?: Json | undefined;
   /** Where Anthropic runs the model's code, which may be waiting for the result of that call. */
   readonly container?: unknown;
@@ -98,15 +98,15 @@ export interface ReplySoFar {
 export interface Note extends StandIn {
   /** How many calls it takes the place of. */
   readonly replaces: number;
-  /** The request carries earlier calls in full, so its client does not name them by id. */
+  /** Whether the request carries earlier calls in full, which shows that the client does not refer to them by id. */
   readonly resendsCalls: boolean;
 }
 
-/** Follows what the client has been sent, so as to write something that fits after it. */
+/** Tracks what the client has been sent, so that it can write a valid continuation. */
 export interface Writer {
-  /** `size` is that of the event on the wire. */
+  /** Records an event that was sent. `size` is its size on the wire. */
   sent(event: Json, size: number): void;
-  /** The stream's own last event has been sent. */
+  /** Whether the stream's own last event has been sent. */
   readonly ended: boolean;
   keepAlive(reply: ReplySoFar): string;
   /** False if the provider would reject the history that a refusal, or this note, leaves the client with. */

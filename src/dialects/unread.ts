@@ -6,16 +6,18 @@ import { modelInPath, NamedModels } from './request/models.ts';
 import { estimateInput } from './request/request.ts';
 import type { RequestUrl } from './types.ts';
 
-/** Batches, an assistant's runs, Bedrock, Codex's web search and others, whose bodies have no one shape. */
+/**
+ * Routes that generate text, such as batches, Bedrock and Codex's web search, but whose bodies have no common shape.
+ */
 const GENERATING_ROUTE =
   /\/batches$|\/alpha\/search$|:batchgeneratecontent$|\/threads\/(?:[^/]+\/)?runs(?:\/[^/]+\/submit_tool_outputs)?$|\/(?:invoke|converse|generate|predictions|interactions)[a-z_-]*$/;
 /** These manage a model, or only tokenise, count, rate, index or store a prompt. */
 const QUIET_ROUTE =
   /(?:\/(?:api\/(?:show|create|pull|push|copy|blobs\/.*)|(?:de)?tokenize|apply-template|(?:completions|messages|responses)\/(?:de)?render|embed\w*|moderations|classify|score|pooling|rerank(?:ing)?|cachedcontents|assistants)|[/:](?:count|input|compute)[_-]?tokens(?::rawpredict)?)$/;
-/** What a model wrote while nobody was connected. */
+/** Routes that fetch a reply which was generated in the background. */
 const FETCHING_ROUTE = /\/(?:responses|interactions)\/([^/]+)$|\/batches\/[^/]+\/results$/i;
 const PROMPT_KEYS = ['messages', 'prompt', 'inputs', 'text_input'];
-/** These are a prompt only beside a model. */
+/** These keys count as a prompt only if the request also names a model. */
 const TEXT_KEYS = ['input', 'contents', 'instances', 'message', 'query', 'text'];
 const LONGEST_ROUTE_NAME = 80;
 
@@ -23,7 +25,7 @@ export function isQuietRoute(route: string): boolean {
   return QUIET_ROUTE.test(route);
 }
 
-/** Undefined unless it looks like generation: by its route, or by having a prompt or too much to tell. */
+/** The facts of a POST that looks like generation: by its route, by having a prompt, or by being too large to tell. */
 export function readUnknownPost(url: RequestUrl, route: string, text: Buffer): RequestFacts | undefined {
   const body = new Body(text);
   const models = new NamedModels(url, body);
@@ -47,7 +49,7 @@ export function readUnknownGet({ path }: RequestUrl): RequestFacts | undefined {
   return fetching ? { ...bareRequest('', 0), generates: false, previousReplyId: fetching[1] } : undefined;
 }
 
-/** Such as `GET /v1/responses/*`. A part that is not a plain word may be an id, a model or a secret, and is left out. */
+/** A route's name, such as `GET /v1/responses/*`. Parts that may be an id, a model or a secret are replaced by `*`. */
 export function routeName(method: string, route: string): string {
   const model = modelInPath(route);
   const parts = (model ? route.replace(model, '*') : route).split(/(?=[/:])/);

@@ -58,7 +58,7 @@ export class ChatDecoder implements Decoder {
     const said = asObject(choice.delta ?? choice.message);
     const text = contentText(said.content ?? choice.text);
     if (index === 0) this.#tally.addText(text);
-    // Choices may well be equal, which is no repetition.
+    // Other choices are only counted. They may equal the first, which must not look like repetition.
     else this.#tally.countUnread(text.length);
     this.#tally.countOutput(reasoningIn(said) || asString(said.refusal));
     this.#tally.hasMedia ||= Boolean(said.audio) || asList(said.images).length > 0;
@@ -100,7 +100,7 @@ export class ChatDecoder implements Decoder {
     this.#tally.reportDetails('chat', usage);
   }
 
-  /** llama.cpp gives these whether or not usage was asked for. */
+  /** llama.cpp sends timings whether or not usage was asked for. */
   #readTimings(timings: Json): void {
     this.#tally.report('input', (asCount(timings.prompt_n) ?? 0) + (asCount(timings.cache_n) ?? 0));
     this.#tally.report('cachedInput', timings.cache_n);
@@ -108,7 +108,7 @@ export class ChatDecoder implements Decoder {
   }
 }
 
-/** Under any server's name for it. Some give it twice. */
+/** The reasoning text, under any server's name for it. Some servers send it twice, so only the first is taken. */
 function reasoningIn({ reasoning_content, reasoning, reasoning_details, content }: Json): string {
   const inParts = (): string =>
     asList(content)

@@ -10,14 +10,14 @@ interface Group {
   readonly index: string;
   id: string;
   name: string;
-  /** Its arguments so far end as a JSON object does. */
+  /** Whether the arguments so far end in `}`. */
   closed: boolean;
   readonly fragments: Fragment[];
 }
 
 /**
- * Puts one choice's streamed calls together. The protocol says to join fragments by index, but servers leave the
- * index out, or give every call the same one, and clients have each found their own way round that.
+ * Assembles one choice's streamed calls. The protocol says to join fragments by index, but some servers omit the index
+ * or give every call the same one, and clients work around that in different ways.
  */
 export class Fragments {
   readonly #groups: Group[] = [];
@@ -46,7 +46,7 @@ export class Fragments {
     return this.#groups.map((group) => readings(group.fragments)[0] as ToolCall);
   }
 
-  /** The calls as a client would see them that goes by index alone or by id alone, or joins no names. */
+  /** The calls as other clients would assemble them: by index alone, by id alone, or without joining names. */
   otherReadings(): ToolCall[] {
     const own = this.#groups.flatMap((group) => readings(group.fragments).slice(1));
     return [...own, ...this.#groups.flatMap(restarted), ...this.#merged('index'), ...this.#merged('id')];
@@ -62,7 +62,7 @@ export class Fragments {
     return fragment.name !== latest.name || fragment.arguments.startsWith('{') ? undefined : latest;
   }
 
-  /** Calls that are each whole cannot be joined into anything new, so those are left apart. */
+  /** Merges groups that share an index or an id. Groups that are each valid JSON already are left apart. */
   #merged(key: 'index' | 'id'): ToolCall[] {
     const merges = new Map<string, { groups: Set<Group>; fragments: Fragment[] }>();
     for (const [group, fragment] of this.#arrivals) {
@@ -82,7 +82,7 @@ function isWhole(group: Group): boolean {
   return parseJson(joinArguments(group.fragments)) !== undefined;
 }
 
-/** Some servers send `{}`, or a draft, and then the arguments over again. Lenient clients take the second. */
+/** Some servers send `{}` or a draft, and then the arguments again. Lenient clients take the second version. */
 function restarted(group: Group): ToolCall[] {
   const pieces = group.fragments.map((fragment) => fragment.arguments).filter((text) => text !== '');
   if (pieces.length < 2 || isWhole(group)) return [];

@@ -6,7 +6,7 @@ import { DONE } from '../reply/framer.ts';
 import type { Asked, ReplySoFar, Writer } from '../types.ts';
 import { MAX_CHOICES } from './decoder.ts';
 
-/** Users of the Python proxy tell a block by this id. */
+/** Users of the Python proxy recognise a block by this id. */
 const UNITARES_BLOCK_ID = 'unitares-governance-block';
 /** Google documents this signature for a call that Gemini did not make. */
 const FOREIGN_CALL = { extra_content: { google: { thought_signature: 'skip_thought_signature_validator' } } };
@@ -51,7 +51,7 @@ export class ChatWriter implements Writer {
     return `data: ${error}\n\n`;
   }
 
-  /** It ends with `stop`: after `content_filter`, several clients drop the text. */
+  /** The finish reason is `stop`, because several clients drop the text after `content_filter`. */
   ending(refusal: Refusal, reply: ReplySoFar): string {
     const head = chunkHead(reply);
     const call = refusal.standIn?.call;
@@ -93,7 +93,7 @@ export class ChatWriter implements Writer {
     };
   }
 
-  /** Other providers reject a field that they do not know, so ours is added only where the history has it too. */
+  /** Other providers reject unknown fields, so our own reasoning is added only if the history has that field too. */
   #reasoning({ standIn }: Refusal, reply: ReplySoFar): Json {
     const own = standIn ? only(firstMessageOf(reply), 'reasoning', 'reasoning_content', 'reasoning_details') : {};
     if (this.#hasReasoning || own.reasoning_content) return own;

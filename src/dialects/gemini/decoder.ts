@@ -45,7 +45,7 @@ export class GeminiDecoder implements Decoder {
     const response = responseOf(event);
     this.#tally.identify(response.responseid, response.modelversion);
     for (const { index, parts, isFinished } of candidatesOf(response)) {
-      // Key by key, so that a call cannot hide behind a second one in the other spelling.
+      // Every key is read, so that a call cannot hide behind a second one in the other spelling.
       for (const part of parts) {
         for (const [key, value] of Object.entries(asObject(part))) this.#readField(index, part, fieldName(key), value);
       }
@@ -83,7 +83,7 @@ export class GeminiDecoder implements Decoder {
     else this.#continuing.delete(candidate);
   }
 
-  /** Thoughts and the prompts of built-in tools are counted apart, and paid for. A zero is left out. */
+  /** Thoughts and the prompts of built-in tools are counted separately, and both are billed. Google omits zeros. */
   #readUsage(metadata: Json): void {
     const usage = fieldsOf(metadata);
     this.#tally.reportDetails('gemini', metadata);

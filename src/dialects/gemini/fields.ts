@@ -1,4 +1,4 @@
-// Google's JSON takes each key in camelCase or in snake_case, and one item in place of a list of them.
+// Google's JSON accepts each key in camelCase or snake_case, and a single item in place of a list.
 import { asObject, foldKey, isAbsent, type Json } from '../../base/json.ts';
 
 /** `functionCall` and `function_call` both become `functioncall`. */

@@ -15,7 +15,7 @@ export const gemini: Dialect = {
   error: geminiError,
 };
 
-/** Its other routes: a method such as `models/M:countTokens`, or a version that only Google has. */
+/** Gemini's other routes: a method such as `models/M:countTokens`, or an API version that only Google has. */
 const OWN_ROUTE = /(?:\/(?:models|tunedmodels|endpoints)\/.+|\/v1internal):[a-z]+$|\/v1(?:alpha|beta)\/(?!openai\/)/;
 
 export function isGeminiRoute(route: string): boolean {

@@ -4,8 +4,8 @@ const STEP = /\.([^.[\]]+)|\[(\d+)\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]/gy;
 const MOST_STEPS = 32;
 
 /**
- * Vertex AI can stream a call's arguments as pieces, such as `{jsonPath: "$.files[0].name", stringValue: "a"}`.
- * The strings of one path are joined. False if the piece has no place in the arguments.
+ * Adds one piece of a call's arguments, as Vertex AI streams them: `{jsonPath: "$.files[0].name", stringValue: "a"}`.
+ * Strings with the same path are joined. Returns false if the path does not fit the arguments.
  */
 export function addPiece(args: unknown, { jsonpath, stringvalue, numbervalue, boolvalue }: Json): boolean {
   const keys = keysOf(asString(jsonpath));
@@ -24,7 +24,7 @@ export function addPiece(args: unknown, { jsonpath, stringvalue, numbervalue, bo
   return keys.length > 0;
 }
 
-/** None if the path is not a plain one. */
+/** The keys of a JSON path. The list is empty if the path is not a simple one. */
 function keysOf(path: string): (string | number)[] {
   const steps = [...path.slice('$'.length).matchAll(STEP)];
   if (steps.length > MOST_STEPS || `$${steps.map(([step]) => step).join('')}` !== path) return [];

@@ -7,8 +7,8 @@ import { candidatesOf, responseOf } from './decoder.ts';
 import { fieldsOf } from './fields.ts';
 
 /**
- * Gemini 3 refuses a history whose call has no signature, and Google gives this one for a call from elsewhere. Google
- * spells it with `_`. These are the same bytes in standard base64, which is all that its SDK for Go reads.
+ * Gemini 3 rejects a history with an unsigned call, and Google documents this signature for calls made elsewhere.
+ * Google spells it with `_`. These are the same bytes in standard base64, the only form that its Go SDK reads.
  */
 const FOREIGN_SIGNATURE = 'skip/thought/signature/validator';
 
@@ -36,12 +36,12 @@ export class GeminiWriter implements Writer {
     }
   }
 
-  /** Not a comment, on which older versions of Google's SDK stall. */
+  /** Sends an empty response, because older versions of Google's SDK stall on an SSE comment. */
   keepAlive(): string {
     return this.#isArray ? '\n' : dataEvent(this.#enveloped({ candidates: [saying(0)] }));
   }
 
-  /** Google's SDK throws at a bare error, as Google sends it. It would take one in an event for an empty response. */
+  /** Sends the bare error, as Google does. Its SDK would take an error inside an event for an empty response. */
   failure(error: string): string {
     return this.#isArray ? this.#lastInArray(error) : error;
   }
@@ -51,7 +51,7 @@ export class GeminiWriter implements Writer {
     return this.#isArray ? this.#lastInArray(JSON.stringify(last)) : dataEvent(last);
   }
 
-  /** With any other reason than `STOP`, clients hide the text or ask again. */
+  /** The finish reason is `STOP`, because with any other, clients hide the text or retry. */
   document(refusal: Refusal, { id, model, usage, firstCall = {} }: ReplySoFar): Json {
     const call = refusal.standIn?.call;
     const original = call ? (candidatesOf(responseOf(firstCall))[0]?.parts ?? []) : [];

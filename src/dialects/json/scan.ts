@@ -1,7 +1,7 @@
-/** Deeper text is not read: Python servers give up at about this depth, and so would `JSON.stringify` soon after. */
+/** Deeper JSON is not read. Python servers give up at about this depth, and `JSON.stringify` soon after. */
 export const MAX_DEPTH = 1000;
 
-/** Reading takes time for each value, during which nothing else is served. A long agent request has a few thousand. */
+/** Scanning blocks the event loop, so the number of values is capped. A long agent request has a few thousand. */
 export const MAX_VALUES = 1_000_000;
 
 export interface JsonVisitor {
@@ -14,7 +14,7 @@ export interface JsonVisitor {
   value(depth: number, start: number, end: number, keyStart: number, keyEnd: number): void;
 }
 
-/** Where a value begins, with the path to it. A scan can go on from here in any text that is the same up to here. */
+/** Where a value begins, with the path to it. A scan can resume here in any text that is identical up to this point. */
 export interface ScanPlace {
   readonly starts: Int32Array;
   readonly keyStarts: Int32Array;
@@ -61,7 +61,7 @@ const keyStarts = new Int32Array(MAX_DEPTH + 1);
 const keyEnds = new Int32Array(MAX_DEPTH + 1);
 const ordinals = new Int32Array(MAX_DEPTH + 1);
 
-/** For a visitor: the place of the value that it is being shown. */
+/** The place of the value that a visitor is being called with. */
 export function placeOfValue(depth: number): ScanPlace {
   return {
     starts: starts.slice(0, depth + 1),
@@ -133,7 +133,7 @@ function scanFrom(bytes: Buffer, from: number, fromDepth: number, ordinal: numbe
   }
 }
 
-/** Zero past the end, which no rule accepts. Reading out of bounds would deoptimise the caller. */
+/** Returns zero past the end, which is never valid JSON. Reading out of bounds would deoptimise the caller. */
 function byteAt(bytes: Buffer, at: number): number {
   return at < bytes.length ? (bytes[at] as number) : 0;
 }

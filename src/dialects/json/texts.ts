@@ -10,7 +10,7 @@ export interface Text {
   owner: string;
 }
 
-/** What the members of one object have said about it. */
+/** What an object's members reveal about the object. */
 interface About {
   type?: string;
   isThought?: boolean;
@@ -28,9 +28,9 @@ const BASE64 = /^"(?:data:[^,]{0,100};base64,|[A-Za-z\d+/\\=]*"?$)/;
 const MEDIA_MIN_BYTES = 256;
 
 /**
- * Walks every string, whatever block it is in, so that a new kind of block is covered too. Undefined if the bytes are not
- * JSON. A request's media, signatures and signed reasoning are left out. So is all typed reasoning in a reply, since its
- * signature comes only after it.
+ * Finds every string, whatever block it is in, so that new kinds of block are covered too. Returns undefined if the
+ * bytes are not JSON. A request's media, signatures and signed reasoning are left out. So is all typed reasoning in a
+ * reply, since its signature arrives only afterwards.
  */
 export function textsIn(bytes: Buffer, side: 'request' | 'reply'): Text[] | undefined {
   const walk = new TextWalk(bytes, side);
@@ -41,7 +41,7 @@ class TextWalk implements JsonVisitor {
   readonly texts: Text[] = [];
   readonly #bytes: Buffer;
   readonly #isRequest: boolean;
-  /** By the depth of its members, for each object that has not ended. */
+  /** What is known of each unfinished object, indexed by the depth of its members. */
   readonly #open: (About | undefined)[] = [];
 
   constructor(bytes: Buffer, side: 'request' | 'reply') {
@@ -55,7 +55,7 @@ class TextWalk implements JsonVisitor {
     if (first === QUOTE && !this.#isOpaque(key, start, end)) this.texts.push({ start, end, key, owner: '' });
     this.#note(depth, key, start, end);
 
-    // Members end before their object does, so what was kept of them is taken back or labelled now.
+    // Members end before their object does, so their texts are removed or labelled here, once the object is known.
     const about = (first === OPEN_OBJECT && this.#open[depth + 1]) || {};
     this.#open[depth + 1] = undefined;
     const isReasoning = about.isThought || REASONING.test(about.type ?? '');

@@ -5,7 +5,7 @@ import type { Tally } from '../reply/tally.ts';
 import type { Decoder } from '../types.ts';
 
 interface Use {
-  /** As the block opened: usually with an empty input, which the deltas replace. */
+  /** The call as its block opened. The input is usually empty, and the deltas replace it. */
   readonly opening: ToolCall;
   /** Anthropic's SDKs take a delta's index for a position in the message. Other clients match it to a block's. */
   readonly byIndex: Draft;
@@ -109,7 +109,7 @@ export class MessagesDecoder implements Decoder {
   }
 }
 
-/** The totals cover the reply's own iterations, and leave out a compaction's and an advisor's. */
+/** The usage of a compaction or an advisor. The server's totals cover only the reply's own iterations. */
 function sideRun(fields: Json): BilledRun[] {
   if (fields.type === 'message' || fields.type === 'fallback_message') return [];
   const count = (key: string): number => asCount(fields[key]) ?? 0;

@@ -4,8 +4,8 @@ import type { List } from '../request/body.ts';
 const MOST_OPEN = 128;
 
 /**
- * The calls of the server's own tools that have no result yet. Such a call waits while a client's call is out, and its
- * result opens a later reply. Anthropic rejects a history in which a turn ends without that result.
+ * Tracks calls of the server's own tools that have no result yet. Such a call waits while a client's call is pending,
+ * and its result begins a later reply. Anthropic rejects a history in which a turn ends without that result.
  */
 export class ServerCalls {
   readonly #open = new Set<string>();
@@ -18,7 +18,7 @@ export class ServerCalls {
     if (asString(block.type).endsWith('_tool_use') && this.#open.size < MOST_OPEN) this.#open.add(asString(block.id));
   }
 
-  /** Whether any is open, of the history's and those added, once these further blocks have come. */
+  /** Whether any call in the history or in this reply still lacks a result, counting the `further` blocks. */
   areOpen(history: List, further: readonly Json[]): boolean {
     const blocksWith = (text: string): Json[] =>
       history.holding(text).flatMap(({ content }) => asList(content).map(asObject));

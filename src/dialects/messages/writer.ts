@@ -13,7 +13,7 @@ export class MessagesWriter implements Writer {
   /** llama.cpp opens a block before it closes the last. */
   readonly #open = new Set<number>();
   readonly #serverCalls = new ServerCalls();
-  /** The newest block is thinking that has not had its signature. */
+  /** Whether the newest block is thinking whose signature has not arrived. */
   #isUnsigned = false;
   readonly #asked: Asked;
 
@@ -50,7 +50,7 @@ export class MessagesWriter implements Writer {
 
   fits(reply: ReplySoFar, note?: Note): boolean {
     if (note?.call && reply.firstCall) {
-      // The turn stays open. But a thread, and code that the server runs, wait for a result for each of the calls.
+      // The turn stays open. But a stored thread, or code run by the server, needs a result for every replaced call.
       const { type: caller = 'direct' } = asObject(replacedIn(reply)?.caller);
       return note.replaces === 1 || (caller === 'direct' && !this.#asked.isStored);
     }

@@ -21,7 +21,7 @@ export class ItemBoundaries {
   }
 }
 
-/** The item in such a piece, less the mark before it. The array's end reads as OpenAI's end of a stream. */
+/** The item in such a piece, without the `[` or `,` before it. The array's end is returned as `[DONE]`. */
 export function itemData(piece: string): string {
   const item = piece.trim().replace(/^[[,]\s*/, '');
   return item === ']' ? '[DONE]' : item;

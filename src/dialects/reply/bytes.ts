@@ -1,6 +1,6 @@
 const EMPTY: Buffer = Buffer.alloc(0);
 
-/** Gathers bytes. A lone chunk is kept as it is. More are copied, so that a million tiny ones cost only their sum. */
+/** Collects bytes. A single chunk is not copied. Further ones are, so that many tiny chunks add no overhead. */
 export class ByteQueue {
   length = 0;
   #store = EMPTY;

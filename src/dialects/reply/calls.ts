@@ -9,12 +9,12 @@ export interface Draft {
   arguments: string;
 }
 
-/** A name that is no string is kept as text: JavaScript would find the tool `["bash"]` under `bash`. */
+/** A name that is not a string is converted to one, as a JavaScript client would: `["bash"]` finds the tool `bash`. */
 export function toolCall(id: unknown, name: unknown, input: unknown): Draft {
   return { id: asString(id), name: Array.isArray(name) ? name.join() : asText(name), arguments: argumentsText(input) };
 }
 
-/** Throws if they are nested too deeply. Left to `JSON.stringify`, that limit would differ from one Node to the next. */
+/** Throws if the arguments are nested too deeply. `JSON.stringify`'s own limit differs between versions of Node. */
 function argumentsText(input: unknown): string {
   const text = asText(input);
   const mayBeDeep = typeof input !== 'string' && text.length > 2 * MAX_DEPTH;
@@ -24,7 +24,7 @@ function argumentsText(input: unknown): string {
   return text;
 }
 
-/** The calls, and after them each other way that a client could read the same bytes, if it says something new. */
+/** The calls, followed by each different call that some client could read from the same bytes. */
 export function withOtherReadings(calls: readonly ToolCall[], others: readonly ToolCall[]): ToolCall[] {
   const all = calls.map((call) => ({ ...call }));
   if (others.length === 0) return all;
@@ -39,7 +39,7 @@ export function withOtherReadings(calls: readonly ToolCall[], others: readonly T
   return all;
 }
 
-/** The same for two calls that differ only in id, or in how their JSON is spaced and escaped. */
+/** A key that is equal for calls that differ only in id, or in how their JSON is spaced and escaped. */
 function meaning(call: ToolCall): string {
   try {
     return JSON.stringify([call.name, JSON.parse(call.arguments || '{}')]);

@@ -8,13 +8,13 @@ import { EventBoundaries, eventData } from './sse.ts';
 /** A larger event, line or document is relayed or held, but not read. */
 export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
 
-/** Nor is one with more values, which would take seconds to parse. They are counted by their commas. */
+/** A frame with more values is not read either, since parsing it would take seconds. Values are counted by commas. */
 const MAX_FRAME_VALUES = 2_000_000;
 
-/** Of a broken event. Each try at parsing one that fails is slow. */
+/** The most lines of a broken event that are parsed one by one. Each failed parse is slow. */
 const MAX_LINES_TRIED = 100;
 
-/** Stands for OpenAI's `[DONE]`, and is told from other events by identity. */
+/** Represents OpenAI's `[DONE]`. Compare it by identity. */
 export const DONE: Json = Object.freeze({});
 
 const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
@@ -32,7 +32,7 @@ export interface Frame {
   readonly oversized?: true;
 }
 
-/** Cuts a reply into frames. The framing is told from the bytes, since content types are often wrong. */
+/** Cuts a reply into frames. The framing is detected from the bytes, since content types are often wrong. */
 export class Framer {
   framing: Framing | 'document' | undefined;
   readonly #onFrame: (frame: Frame) => void;
@@ -57,7 +57,7 @@ export class Framer {
     return this.#oversized || this.#partial.length > 0;
   }
 
-  /** Many clients parse each line of a stream by itself, whatever the lines make together. */
+  /** Many clients parse each line of a stream separately, even if the lines together form one JSON value. */
   get #mayBeReadByLine(): boolean {
     return this.framing === 'sse' || (this.#expected !== undefined && this.#expected !== 'array');
   }
@@ -80,7 +80,7 @@ export class Framer {
     if (this.#partial.length > 0) this.#onFrame(this.#read(this.#partial.take()));
   }
 
-  /** Returns the offset of the first byte that tells. */
+  /** Detects the framing from the first significant byte, and returns that byte's offset. */
   #sniff(chunk: Buffer): number {
     const at = chunk.findIndex((byte) => byte > 0x20 && !BYTE_ORDER_MARK.includes(byte));
     if (at < 0) return at;
@@ -138,14 +138,14 @@ export function hasTooManyValues(bytes: Buffer): boolean {
   return commas > MAX_FRAME_VALUES;
 }
 
-/** Sound JSON of several lines, one of which may be an event by itself. */
+/** Handles valid JSON that spans several lines, where a client may read a single line as an event of its own. */
 function withLines(bytes: Buffer, events: readonly Json[], data: string): Frame {
   const lines = data.split(LINE_BREAK).map((line) => line.trim());
   const lone = lines.filter((line) => LONE_OBJECT.test(line));
   if (lone.length === 0) return { bytes, events };
   if (lone.length > MAX_LINES_TRIED) return { bytes, events, garbled: lone.join('\n') };
   const found = lone.flatMap((line) => eventsIn(line) ?? []);
-  // A list's own items have been read already. They are such if, without them, it is that much shorter.
+  // The lines may be a list's own items, which were read already. If so, removing them shortens the list to match.
   const others = eventsIn(lines.map((line) => (LONE_OBJECT.test(line) ? '0' : line)).join(''));
   const areItems = found.length === lone.length && others?.length === events.length - lone.length;
   return { bytes, events: areItems ? events : [...events, ...found] };

@@ -14,20 +14,20 @@ import { totalUsage } from './usage.ts';
 const HINT_OF_CALL = /call|tool|arguments|partial_json|\\u00[4-7]/i;
 
 export interface ReadOptions {
-  /** Each frame, once it has been read. */
+  /** Called with each frame, once it has been read. */
   readonly onFrame?: (frame: Frame) => void;
-  /** Each time the reply names another model than it did last, or a stream repeats itself for longer. Before `onFrame`. */
+  /** Called before `onFrame` when the reply names a different model, or when a stream's repetition grows. */
   readonly onSighting?: (sighting: Sighting) => void;
 }
 
 /**
- * Reads one reply from its decoded bytes, however they are cut, and says what it finds. It keeps nothing back from
- * the client, but is told what was sent, so as to write an ending that fits. Nothing that a server sends makes it throw.
+ * Reads one reply from its decoded bytes, however they are chunked. It withholds nothing itself, but is told what the
+ * client was sent, so that it can write a valid ending. Nothing that a server sends makes it throw.
  */
 export class ReplyReader {
-  /** Part of the reply was too large to read, and its end may have been in that part. */
+  /** Whether part of the reply was too large to read. The reply's end may have been in that part. */
   skipped = false;
-  /** After `end`: the last bytes were only the start of an event. */
+  /** Set by `end` if the last bytes were an incomplete event. */
   endsInsideEvent = false;
   readonly #asked: Asked;
   readonly #options: ReadOptions;
@@ -58,12 +58,12 @@ export class ReplyReader {
     return this.#tally.callSeen ? 'present' : (this.#tally.scanner?.state ?? 'absent');
   }
 
-  /** Something that may be a call could not be read, or was too large to. */
+  /** Whether something that may be a call was malformed or too large to read. */
   get unreadable(): boolean {
     return this.#tally.unreadable;
   }
 
-  /** The client expects a stream, and the reply is one of the kind that it expects. */
+  /** Whether the client expects a stream, and the reply has the framing that it expects. */
   get isStream(): boolean {
     return this.#asked.stream && this.#framer.framing === this.#asked.framing;
   }
@@ -73,12 +73,12 @@ export class ReplyReader {
     return this.#framer.partial;
   }
 
-  /** The bytes so far stop inside an event, or are a document. */
+  /** Whether the bytes so far stop inside an event, or are a document. */
   get midEvent(): boolean {
     return this.#framer.midFrame || (!!this.#framer.framing && !this.isStream);
   }
 
-  /** The stream's own last event has gone to the client. */
+  /** Whether the stream's own last event has been sent to the client. */
   get hasSentEnd(): boolean {
     return this.#writer?.ended ?? false;
   }
@@ -91,7 +91,7 @@ export class ReplyReader {
     this.#framer.push(chunk);
   }
 
-  /** No more will come: reads whatever is left. */
+  /** Reads whatever is left, once no more bytes will come. */
   end(): void {
     this.#ended = true;
     this.#framer.end();
@@ -124,7 +124,7 @@ export class ReplyReader {
     for (const event of frame.events) this.#writer?.sent(event, frame.bytes.length);
   }
 
-  /** Whether the client can send back what it has had of the reply, if a refusal or this note ends it. */
+  /** Whether the provider would accept this reply back in a history, if a refusal or this note ended it. */
   fits(note?: Note): boolean {
     return (this.#writer ?? this.#dialect.writer(this.#asked)).fits?.(this.soFar(), note) ?? true;
   }
@@ -140,7 +140,7 @@ export class ReplyReader {
     return JSON.stringify(this.#dialect.writer(this.#asked).document(refusal, this.soFar()));
   }
 
-  /** What a stand-in for its calls must know of it. */
+  /** The facts about this reply that are needed to write a stand-in for its calls. */
   asReplaced(): Replaced {
     const { text, textLength, scanner } = this.#tally;
     const written = scanner?.kept ?? '';
@@ -148,7 +148,7 @@ export class ReplyReader {
     return { prose, sent: Math.min(this.#textSent, prose.length), written, calls: this.facts().calls };
   }
 
-  /** What only keeps the client waiting. Undefined where the reply is not of the kind that was asked for. */
+  /** Bytes that keep the connection alive and mean nothing. Undefined if the reply is not of the kind asked for. */
   keepAlive(): string | undefined {
     if (this.#writer) return this.isStream ? this.#writer.keepAlive(this.soFar()) : undefined;
     return this.#ended && this.#framer.framing !== 'sse' ? ' ' : undefined;
@@ -157,7 +157,7 @@ export class ReplyReader {
   #read(frame: Frame): void {
     const { bytes, events, garbled, oversized } = frame;
     this.skipped ||= oversized === true;
-    // Blank lines and comments are whole wherever they stop.
+    // A blank line or a comment is never an incomplete event.
     if (this.#ended && events.length === 0) this.endsInsideEvent = /^\s*[^\s:]/.test(bytes.toString('latin1', 0, 64));
     if (oversized) this.#tally.countUnread(bytes.length);
     if (oversized || (garbled?.includes('{') && (this.#tally.scanner || HINT_OF_CALL.test(garbled)))) {
@@ -177,7 +177,7 @@ export class ReplyReader {
       const { model, repetition, callSeen } = this.#tally;
       if (callSeen) this.#firstCall ??= event;
       if (model !== undefined && model !== modelBefore) this.#options.onSighting?.({ servedModel: model });
-      // A document has come to its end by itself, and is paid for.
+      // Repetition matters only in a stream. A document has already ended and been paid for.
       if (repetition.longest > repeatedBefore && this.isStream) {
         this.#options.onSighting?.({ repetition: repetition.longest });
       }

@@ -1,21 +1,21 @@
 import { Spelling } from './spelling.ts';
 
-/** Most replies end within this many characters, and cost only a subtraction. */
+/** The first characters of a reply are not checked, so most replies cost almost nothing. */
 const UNWATCHED = 2000;
 /** Enough for a cycle of 12,000 characters at the least. */
 const PIECES_KEPT = 512;
-/** By this each piece pushes those before it out of a 32-bit mark, which so covers the last eight. */
+/** Each piece shifts the 32-bit rolling hash (the mark) by this much, so the mark covers the last eight pieces. */
 const FADE_BITS = 4;
-/** A grid of zeros is honest for much longer than a sentence is. */
+/** Repeated numbers count for less, because a long grid of zeros can be legitimate output. */
 const DISCOUNT_FOR_FIGURES = 10;
 /** Text with no gaps, such as base64 or Chinese, is cut into words of this length. */
 const LONGEST_WORD = 32;
 const FNV_PRIME = 0x01000193;
 
 interface CharacterClass {
-  /** It ends a piece that has reached this length. */
+  /** A character of this class ends the piece if the piece has reached this length. */
   readonly endsAt: number;
-  /** A piece is figures if this sums to more than 0: it has over one digit to two letters. */
+  /** A piece counts as numbers if its weights sum to more than 0, which means over one digit for every two letters. */
   readonly weight: number;
 }
 
@@ -34,10 +34,10 @@ const ASCII = Array.from({ length: 128 }, (_, code) => {
 });
 
 /**
- * Measures how long a reply goes on without saying anything new. The text is cut into pieces of about a line, by what
- * it says and not by how it arrived. Each is known by a hash of it and the few before it, so that a column of `yes` and
- * `no` in a new order is new. A new piece ends a stretch. Within a stretch, a piece counts when it comes again, so a
- * file that is drafted and then written out counts for nothing. A misspelling now and then is nothing new.
+ * Measures how long a reply repeats itself. The text is cut into pieces of about a line, by content and not by how it
+ * was chunked. Each piece is hashed with the few before it, so that a column of `yes` and `no` in a new order is new. A
+ * new piece starts a new stretch. A piece counts only when it recurs within one stretch, so a file that is drafted and
+ * then written out once does not count. Occasional misspellings do not make a piece new.
  */
 export class Repetition {
   /** The most characters that one stretch has counted. */
@@ -48,7 +48,7 @@ export class Repetition {
   #stretch = 0;
   #counted = 0;
   #mark = 0;
-  // Of the piece so far.
+  // The state of the current piece.
   #hash = 0;
   #length = 0;
   #weight = 0;

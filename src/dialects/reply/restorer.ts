@@ -20,9 +20,11 @@ interface Waiting {
 /** Under these keys, a stream sends one text in many pieces. */
 const STREAMED =
   /^(?:content|text|delta|arguments|partial_json|response|refusal|string_?value|reasoning(?:_content)?|thinking|input)$/i;
-/** A text that may end in half a placeholder holds up the frames behind it. After this many, it is taken to be over. */
+/**
+ * A text that may end in half a placeholder delays later frames. After this many frames, it is assumed to have ended.
+ */
 const MOST_WAITING = 100;
-/** So it is when Messages or Responses says that a block has ended. */
+/** These events of Messages and Responses also end such a text. */
 const END_OF_BLOCK = /"type": ?"(?:content_block_stop|response\.output_item\.done)"/;
 const NOTHING = Buffer.alloc(0);
 
@@ -37,7 +39,7 @@ export class Restorer {
   /** For each text that ends in what may become a placeholder, the pieces that hold that ending, and the frames since. */
   readonly #unfinished = new Map<string, { readonly pieces: Piece[]; framesSince: number }>();
 
-  /** `values` are by placeholder. */
+  /** `values` maps each placeholder to its credential. */
   constructor(values: ReadonlyMap<string, string>, framing: Framing | undefined) {
     this.#values = values;
     this.#framer = new Framer((frame) => this.#read(frame), framing);

@@ -2,7 +2,7 @@
 export interface Word {
   readonly hash: number;
   readonly length: number;
-  /** One bit for each letter that it has. Zero if it has a digit: another number is no misspelling. */
+  /** One bit for each letter in the word. Zero if it has a digit, because a different number is not a misspelling. */
   readonly letters: number;
 }
 
@@ -14,11 +14,11 @@ interface Expectation {
 
 const CONTEXTS_KEPT = 1024;
 const MOST_CONFIDENCE = 16;
-/** So at most one word in three can be taken for a misspelling. Two labels that look alike, in any order, are not. */
+/** With this cost, at most one word in three counts as a misspelling, so two similar labels stay distinct. */
 const COST_OF_MISSPELLING = 2;
 const MOST_LETTERS_CHANGED = 2;
 
-/** Replaces a misspelling with the word that has kept coming after the same two words. */
+/** Replaces a misspelling with the word that has usually followed the same two words. */
 export class Spelling {
   readonly #expected = new Map<number, Expectation>();
   #context = 0;

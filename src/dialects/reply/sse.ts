@@ -9,7 +9,7 @@ type Position = 'start' | 'comment' | 'line' | 'after LF' | 'after CR' | 'after 
 export class EventBoundaries {
   #position: Position = 'start';
 
-  /** The offset just past the current event, or -1 if it goes on. A comment between events is one by itself. */
+  /** The offset just past the current event, or -1 if it continues. A comment between events counts as an event. */
   next(chunk: Buffer, from: number): number {
     for (let at = from; at < chunk.length; at++) {
       if (this.#position === 'line') {
@@ -38,7 +38,7 @@ function advance(position: Position, byte: number): Position {
   return position === 'comment' || (position === 'start' && byte === COLON) ? 'comment' : 'line';
 }
 
-/** The data of one event. Servers in trouble also write bare JSON, and llama.cpp an `error` field. */
+/** The data of one event. Failing servers may also write bare JSON, and llama.cpp writes an `error` field. */
 export function eventData(event: string): string {
   if (ONE_DATA_LINE.test(event)) return event.slice(5, -2);
   let data = '';

@@ -6,10 +6,12 @@ import { statedCost } from './usage.ts';
 
 /** Enough to reach the answer behind a model's inline reasoning, which is what a later request carries back. */
 export const REPLY_TEXT_KEPT = 128 * 1024;
-/** A longer piece was finished before it was sent, as a document is, so there is no generation to cut. */
+/**
+ * A longer piece was generated before it was sent, so stopping it saves nothing, and it is not checked for repetition.
+ */
 const LONGEST_LIVE_PIECE = 16 * 1024;
 export const CHARS_PER_TOKEN = 4;
-/** Of all the calls in one reply. Beyond it they are unreadable. */
+/** The limit for all the calls in one reply together. Beyond it they count as unreadable. */
 const MAX_CALL_CHARS = 16 * 1024 * 1024;
 /** What keeping a piece of a call costs besides its text, so that empty pieces are bounded too. */
 const PIECE_OVERHEAD = 64;
@@ -18,23 +20,23 @@ const MOST_DETAILS = 64;
 
 type Figure = Exclude<keyof Usage, 'estimated'>;
 
-/** What a reply has said so far, in no dialect. */
+/** What a reply has said so far, in a form that all dialects share. */
 export class Tally {
   id: string | undefined;
   container: unknown;
   model: string | undefined;
   text = '';
-  /** Of all the text, kept or not. */
+  /** The length of all the text, including any that was not kept. */
   textLength = 0;
   state: ReplyFacts['state'] = 'open';
-  /** Something has come that a client might take as a call. */
+  /** Whether anything has arrived that a client might take as a call. */
   callSeen = false;
   hasMedia = false;
   unreadable = false;
 
   serviceTier: string | undefined;
   isRemote = false;
-  /** Runs that the server's totals leave out. */
+  /** Model invocations that the server's totals leave out. */
   otherRuns: readonly BilledRun[] = [];
   readonly serverTools: Record<string, number> = {};
   readonly scanner: TextScanner | undefined;
@@ -96,7 +98,10 @@ export class Tally {
     this.state = 'failed';
   }
 
-  /** The server's own figure. Some send zeros until they know better, or after they have told. */
+  /**
+   * Records a count from the server. Some servers send zeros before or after the real count, so zero never replaces
+   * one.
+   */
   report(figure: Figure, value: unknown): void {
     const count = asCount(value);
     if (count !== undefined) this.#reported[figure] = count || (this.#reported[figure] ?? 0);

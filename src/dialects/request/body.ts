@@ -10,7 +10,7 @@ export interface List {
   /** The objects in the list from its end: 0 is the last. */
   fromEnd(age: number): Json | undefined;
   fromStart(index: number): Json | undefined;
-  /** The objects whose JSON holds the text. No other is parsed. */
+  /** The objects whose JSON contains the text. The others are not parsed. */
   holding(text: string): Json[];
 }
 
@@ -49,7 +49,7 @@ export class Body {
     return member && (member.parsable ? this.#parse(member.start, member.end) : []);
   }
 
-  /** The same, but a large list is parsed an item at a time. Undefined if any of it would be left out. */
+  /** Like `value`, but a large list is parsed an item at a time. Undefined if any of it would be left out. */
   whole(key: string): unknown {
     const member = this.#member(key);
     if (!member || member.parsable) return this.value(key);
@@ -111,7 +111,7 @@ export class Body {
     return { count: member?.itemCount ?? 0, fromStart, fromEnd, holding };
   }
 
-  /** The edits to the whole request that set a member, under every spelling that it has, or add it in front. */
+  /** The edits to the whole request that set a member under every spelling that it has, or add it at the front. */
   editsToSet(key: string, json: string): Edit[] {
     const offset = this.bytes.byteOffset - this.#root.bytes.byteOffset;
     const twins = this.outline.members.get(key) ?? [];

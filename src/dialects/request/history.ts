@@ -8,11 +8,11 @@ export interface History {
   opening(): string;
 }
 
-/** What one item of a history says, or undefined if it is no turn. */
+/** Reads one item of a history. Returns undefined if the item is not a turn. */
 export type ItemReader = (item: Json) => Turn | undefined;
 
 const NOTICE = /^\s*<(system-(?:reminder|interrupt))[\s>]/;
-/** A request can claim a hundred thousand items in one turn. Nothing before this many of them is read. */
+/** The most items that are joined into one turn. Once a turn has this many, nothing older is read. */
 const MOST_JOINED = 10_000;
 const MOST_NOTICES = 16;
 const OPENING_WITHIN_ITEMS = 4;
@@ -25,7 +25,7 @@ export class ListedHistory implements History {
   readonly #turns: Turn[] = [];
   #opening: string | undefined;
   #itemsRead = 0;
-  /** The item that showed where the last turn read began. It belongs to the turn before. */
+  /** An item that was read in order to find the start of the last turn. It belongs to the turn before that. */
   #readAhead: Turn | undefined;
 
   constructor(list: List, readItem: ItemReader) {
@@ -80,7 +80,7 @@ export class ListedHistory implements History {
   }
 }
 
-/** Runtimes send their own reminders and loop warnings in the user's role, which does not make them a person's. */
+/** Whether the text is only an agent runtime's reminders or warnings, which are sent in the user's role. */
 function isRuntimeNotice(text: string): boolean {
   let rest = text;
   for (let notices = 0; notices < MOST_NOTICES; notices++) {

@@ -9,7 +9,7 @@ import type { Body } from './body.ts';
 import type { Edit } from './edits.ts';
 import { BLOCK_BYTES } from './prefixes.ts';
 
-/** A top-level member, or one item of it. */
+/** A top-level member of the body, or one item of such a member. */
 interface Part {
   readonly member: string;
   readonly memberStart: number;
@@ -17,28 +17,34 @@ interface Part {
   readonly end: number;
 }
 
-/** What the search of an earlier request showed. It holds no credential. */
+/** The result of searching an earlier request for credentials. It holds no credential itself. */
 interface Searched {
   /** Where the parts that held a credential start. */
   readonly suspects: readonly number[];
-  /** The bytes after its last whole block, if they held none. */
+  /** The bytes after the request's last whole block. They are kept only if no credential was found. */
   readonly tail?: Buffer;
 }
 
-/** These are for the provider, which may need the credentials in them, and not for its model. */
+/**
+ * These members are for the provider and not the model. The provider may need their credentials, so they are not
+ * masked.
+ */
 const FOR_PROVIDER = /^(?:model|mcp_servers|data_sources|(?:extra_)?headers|provider|(?:client_)?metadata)$/i;
-/** So are the other strings in a list of tools, such as an MCP server's address and token. */
+/** In a list of tools, only these keys are masked. The others, such as an MCP server's token, are for the provider. */
 const READ_IN_TOOLS = /^(?:description|default|examples?)$/;
 const IDENTIFIER = /^(?:type|role|id|(?:call|tool_call|tool_use)_id)$/;
 const SHORTEST_TEXT = 6;
-/** A longer text is searched a window at a time, so that other traffic can go in between. */
+/** A longer text is searched a window at a time, so that other requests are served in between. */
 const WINDOW = { length: 128 * 1024, overlap: 16 * 1024 };
 /** A client may change its last few messages, as when it moves a mark for the prompt cache. */
 const BLOCKS_REMEMBERED = 3;
 const MOST_SUSPECTS = 1000;
 const COMPARED_AT_ONCE = 512;
 
-/** By the digest of all the bytes up to a block's end. An agent sends its whole history every time. */
+/**
+ * Keyed by the digest of all the bytes up to a block's end. An agent resends its history, which need not be searched
+ * again.
+ */
 const searched = new Lru<Searched>(512);
 
 /** The edits that replace each credential in a request's text by its placeholder. */
@@ -99,7 +105,7 @@ function* contentsOf({ bytes }: Body, part: Part): Iterable<Pick<Text, 'start' |
   }
 }
 
-/** Those that start in the window. The key is a sign too, as in a call's `{"password": "…"}`. */
+/** The credentials that start in the window. The JSON key is evidence too, as in `{"password": "…"}`. */
 function findInWindow(content: string, key: string, from: number): Found[] {
   const isNamed = content.length < WINDOW.overlap && kindOfName(key) !== undefined;
   const lead = isNamed ? `${key}: "` : '';

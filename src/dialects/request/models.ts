@@ -4,7 +4,7 @@ import { foldKey, isObject } from '../../base/json.ts';
 import type { RequestUrl } from '../types.ts';
 import type { Body } from './body.ts';
 
-/** In each, the group is the name. */
+/** URL paths that name a model. In each pattern, the capture group is the name. */
 const AZURE_PATH = /(?<=\/openai\/deployments\/)([^/]+)(?=\/)/i;
 const NAMING_PATHS = [
   AZURE_PATH,
@@ -17,7 +17,7 @@ const NAMING_PATHS = [
   /(?<=\/engines\/)(.+?)(?=\/(?:chat\/completions|completions|embeddings)$)/i,
 ];
 
-/** All the text under these is names: OpenRouter's `models`, Anthropic's and LiteLLM's `fallbacks`, and their kin. */
+/** Keys under which every string is a model's name, such as OpenRouter's `models` and LiteLLM's `fallbacks`. */
 const NAMES = [
   'models',
   'fallbacks',
@@ -26,7 +26,7 @@ const NAMES = [
   'draft_model',
   'analysis_models',
 ];
-/** These may have names further in: a tool that asks a model of its own, or the requests of a batch. */
+/** Keys that may have model names deeper inside, as in a tool that uses its own model, or a batch of requests. */
 const HOLDERS = [
   'tools',
   'plugins',
@@ -44,12 +44,15 @@ const HOLDERS = [
 ];
 const NAME_KEYS = new Set(['model', ...NAMES]);
 const HOLDER_KEYS = new Set(HOLDERS.map(foldKey));
-/** Spares us parsing the tools of most requests. A schema's `"model": {…}` does not match, and an escaped letter does. */
+/**
+ * A quick test that avoids parsing most tool lists. A schema's `"model": {…}` does not match, but an escaped letter
+ * does.
+ */
 const MAY_NAME = /(?:model|fallback)[^"]{0,6}"\s*:\s*["[]|\\u00[4-7]/i;
-/** Stands for the names in a member that is too large to parse. Only `*` allows it. */
+/** A placeholder for the names in a member that is too large to parse. Only `*` in an allow list matches it. */
 const UNREAD = '(too large to read)';
 
-/** Empty if the path names none. */
+/** The model that the path names, or an empty string. */
 export function modelInPath(path: string): string {
   const name = NAMING_PATHS.find((pattern) => pattern.test(path))?.exec(path)?.[1] ?? '';
   return name.includes('%') ? unescapePath(name) : name;
@@ -60,9 +63,9 @@ export function pathWithModel(path: string, model: string): string {
   return pattern ? path.replace(pattern, () => model.split('/').map(encodeURIComponent).join('/')) : path;
 }
 
-/** The models of one request. The URL's comes before the body's. */
+/** The models that one request names. A model in the URL takes precedence over the body's. */
 export class NamedModels {
-  /** Empty if it names none. */
+  /** The main model, or an empty string if the request names none. */
   readonly first: string;
   /** The name by which the request's upstream is chosen. */
   readonly routingModel: string;
@@ -76,14 +79,14 @@ export class NamedModels {
     const named = body.string('model') ?? '';
     const inBody = chosenModel ?? named;
     const inPath = modelInPath(path);
-    // Azure goes by the deployment alone. But upstreams list models, not deployments.
+    // Azure serves the deployment in the path, whatever the body says. But upstreams list models, not deployments.
     const isAzure = AZURE_PATH.test(path);
     this.#inBody = isAzure ? '' : inBody;
     this.first = inPath || inBody;
     this.routingModel = isAzure ? inBody : this.first;
     this.#query = query;
     this.#body = body;
-    // Now, so that a key which is given twice is found before the request is admitted.
+    // The keys are looked up here, so that a duplicate is found before the request is admitted.
     this.#keys = [...NAMES, ...HOLDERS].filter((key) => body.has(key));
   }
 

@@ -14,9 +14,9 @@ import {
 import { BLOCK_BYTES, prefixDigests } from './prefixes.ts';
 
 const MAX_MEMBERS = 1000;
-/** Keys of items that are none of ours. Each has to be decoded, in case it is one in another spelling. */
+/** The limit on unfamiliar keys in items. Each must be decoded, in case it is a known key in another spelling. */
 const MAX_KEYS_DECODED = 150_000;
-/** Of a longer list, at least this many of the newest items can be read. All are counted. */
+/** At least this many of a long list's newest items can be read. All of its items are counted. */
 export const ITEMS_KEPT = 50_000;
 /** A member or item made of more values is never parsed: millions of `{}` would take seconds and gigabytes. */
 export const MAX_VALUES_PARSED = 100_000;
@@ -62,23 +62,23 @@ export interface Member {
   readonly unclearItemKey: string | undefined;
 }
 
-/** What the members and items that have ended add up to. */
+/** The totals for the members and items that have been read to their end. */
 interface Findings {
   members: Member[];
   memberCount: number;
   keysDecoded: number;
   mediaCount: number;
   mediaBytes: number;
-  /** What keeping them would cost: one for each item, more for each member, and one for each byte of its key. */
+  /** The memory cost of keeping these findings: one per item, more per member, and one per byte of a member's key. */
   weight: number;
-  // Of the member that is being read.
+  // The state of the member that is being read.
   values: number;
   itemCount: number;
   itemSpans: number[];
   unclearItemKey: string | undefined;
 }
 
-/** The start of the item in which a block ends, and what had been found by then. It holds no conversation text. */
+/** A point at which a scan can resume, with the findings so far. It holds no conversation text. */
 interface Bookmark {
   readonly place: ScanPlace;
   readonly findings: Readonly<Findings>;
@@ -91,16 +91,16 @@ const MEMBER_WEIGHT = 20;
 const bookmarks = new Lru<Bookmark>(512);
 
 /**
- * Where the members of a JSON object lie, found in one pass. Of a broken text, it has those before the break.
- * An agent sends its whole history every time, so the pass begins at the last bookmark that these bytes share with
- * an earlier request.
+ * The positions of a JSON object's members, found in one pass. For broken JSON, it has the members before the error. An
+ * agent resends its whole history every time, so the pass starts at the last bookmark that these bytes share with an
+ * earlier request.
  */
 export class Outline implements JsonVisitor {
   /** By folded key, in the order given. */
   readonly members = new Map<string, Member[]>();
   /** Why the text is not a readable JSON object. */
   readonly fault: string | undefined;
-  /** It broke off at one of our limits, so a server may find more in the text. */
+  /** Whether the scan stopped at one of our limits, in which case a server may find more in the text. */
   isFull = false;
   /** For each whole block, a digest of all the bytes up to its end. */
   digests: readonly string[] = [];
@@ -109,7 +109,7 @@ export class Outline implements JsonVisitor {
   #found = nothingFound();
   /** The items of a list share its key. */
   #lastKey = { start: -1, key: '' };
-  // Of the item that is being read. They join the findings when it ends, so that a bookmark leaves them out.
+  // The state of the item being read. It joins the findings only when the item ends, so that bookmarks leave it out.
   #values = 0;
   #keysSeen = 0;
   #unclearKey: string | undefined;
@@ -118,7 +118,7 @@ export class Outline implements JsonVisitor {
 
   constructor(bytes: Buffer) {
     this.#bytes = bytes;
-    // llama.cpp and Python servers skip a byte order mark, and Go refuses it. Nobody reads it as something else.
+    // llama.cpp and Python servers skip a byte order mark, and Go rejects it, so skipping it is safe.
     let start = bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf ? 3 : 0;
     const from = start;
     while (start < bytes.length && (bytes[start] as number) <= 0x20) start++;
@@ -241,7 +241,7 @@ export class Outline implements JsonVisitor {
   }
 }
 
-/** For a long string under this key, whose opening quote is at `start`. */
+/** Whether a long string under this key is base64 media. `start` is the offset of its opening quote. */
 function isMedia(key: string, bytes: Buffer, start: number): boolean {
   return MEDIA_KEYS.has(key) && BASE64_START.test(bytes.toString('latin1', start, start + MEDIA_MIN_BYTES));
 }

@@ -6,8 +6,8 @@ const KEY = generateKeySync('aes', { length: 128 });
 const FIRST_LINK = Buffer.alloc(16);
 
 /**
- * For each whole block, a digest of all the bytes up to its end. They are GMAC tags, which cost a tenth of SHA-256 on
- * many processors. Nobody can make two agree, so long as the key and the tags stay in this process.
+ * For each whole block, a digest of all the bytes up to its end. The digests are GMAC tags, which cost a tenth of
+ * SHA-256 on many processors. Nobody can forge a collision as long as the key and the tags stay in this process.
  */
 export function prefixDigests(bytes: Buffer): string[] {
   const digests: string[] = [];

@@ -28,7 +28,7 @@ const SYSTEM_ROLES = new Set<unknown>(['system', 'developer']);
 const UNKNOWN_SENDER: Sender = { textCalls: 'off', agent: null };
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson', array: 'application/json' };
 
-/** A request as its dialect reads it, and all that can be written in answer to it. No body makes it throw. */
+/** A parsed request, with the means to write replies to it in its dialect. No body makes it throw. */
 export class DialectRequest implements RequestFacts {
   readonly flaw: RequestFacts['flaw'];
   readonly model: string;
@@ -52,7 +52,7 @@ export class DialectRequest implements RequestFacts {
   readonly #toolLists: readonly List[];
   readonly #addedTools: (() => readonly Json[]) | undefined;
   readonly #models: NamedModels;
-  /** Made to the body wherever it is sent. */
+  /** The edits that apply whichever upstream gets the request. */
   readonly #edits: readonly Edit[];
   readonly #form: Pick<Asked, 'framing' | 'isEnveloped' | 'streamsUsage' | 'isStored'>;
   readonly #keepsReplyAsHistory: (() => boolean) | undefined;
@@ -88,7 +88,7 @@ export class DialectRequest implements RequestFacts {
     this.sessionHint = sessionHint(body) ?? own.conversationId;
     this.endUser = endUserIn(body);
 
-    // Last, because each key that was read above may have found one.
+    // This comes last, because reading any key above may have revealed a flaw.
     this.flaw = body.flaw;
     this.generates = !own.onlyLoads || this.flaw !== undefined;
     this.inputEstimate = this.generates ? estimateInput(body) : 0;
@@ -147,7 +147,7 @@ export class DialectRequest implements RequestFacts {
     return (note, allows) => {
       // A server that keeps the history has the model's own call there, and would not know ours.
       if (this.previousReplyId !== undefined || this.conversationId !== undefined) return undefined;
-      // A call is no summary, unless the model itself answered with one.
+      // A request for a summary must not get a call in reply, unless the model itself answered with one.
       if (!replaced && this.#replacesHistory()) return undefined;
       const reply = replaced?.asReplaced();
       const recent = Array.from({ length: SPECIMEN_TURNS }, (_, age) => this.turn(age));
@@ -164,7 +164,7 @@ export class DialectRequest implements RequestFacts {
     };
   }
 
-  /** `values` are by placeholder. */
+  /** `values` maps each placeholder to its credential. */
   restorer(values: ReadonlyMap<string, string>): Restorer {
     return new Restorer(values, this.stream ? this.#form.framing : undefined);
   }
@@ -201,17 +201,17 @@ export class DialectRequest implements RequestFacts {
     return applyEdits(this.#body.bytes, [...this.#edits, ...more]);
   }
 
-  /** An agent that compacts takes whatever comes back for the summary, and drops its history. */
+  /** Whether this is a compaction request. The agent then replaces its history with whatever comes back. */
   #replacesHistory(): boolean {
     if (this.#keepsReplyAsHistory?.()) return true;
-    // A reminder, or the first words of the reply, may follow the request for it.
+    // The request for a summary may be followed by a reminder, or by the first words of the reply.
     const said = [0, 1].map((age) => this.#history.turn(age)).map((turn) => (turn?.role === 'person' ? turn.text : ''));
-    // It may also come in the system's role, or beside the last results, and neither is a person's turn.
+    // The request may also be a system message, or sit beside the last results. Neither is a person's turn.
     const list = this.#body.list(this.#body.has('messages') ? 'messages' : 'input');
     const last = [list.fromEnd(0), list.fromEnd(1)].filter(
       (item, age) => item?.role === 'user' || (age === 0 && SYSTEM_ROLES.has(item?.role)),
     );
-    // A summariser's instructions say so at their start. Those for ordinary work may too, but come with tools.
+    // A summariser's system prompt says so at its start. An ordinary prompt may too, but comes with tools.
     const role = this.offersTools ? '' : this.#conversation.systemPrompt().slice(0, ROLE_WITHIN);
     return [...said, ...last.map((item) => contentText(item?.content, '\n')), role].some(asksForSummary);
   }
@@ -236,13 +236,13 @@ export function estimateInput({ bytes, outline: { media } }: Body): number {
   return Math.ceil(textBytes / CHARS_PER_TOKEN) + media.count * TOKENS_PER_MEDIUM;
 }
 
-/** False where the request wants no call, or one of another tool. */
+/** Whether `tool_choice` permits a call of this tool. */
 function isChosen(tool: string, choice: unknown): boolean {
   const { type = choice, name, function: named } = asObject(choice);
   return type !== 'none' && (name ?? asObject(named).name ?? tool) === tool;
 }
 
-/** Servers differ on which of several limits they obey, and take a negative one for none. */
+/** The highest of several limits, since servers differ on which they obey. A negative limit means no limit. */
 function highestLimit(values: readonly unknown[]): number | undefined {
   const limits = values.filter((value) => !isAbsent(value)).map(asCount);
   if (limits.length === 0 || !limits.every((limit) => limit !== undefined)) return undefined;

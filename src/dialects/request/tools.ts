@@ -1,9 +1,9 @@
 import { asFields, asObject, asString, type Json } from '../../base/json.ts';
 import type { OfferedTool } from '../../guard/actions/types.ts';
 
-/** With what it takes to call it. */
+/** An offered tool, with the details needed to write a call of it. */
 export interface ListedTool extends OfferedTool {
-  /** `function`, `custom`, or a built-in tool's own. */
+  /** `function`, `custom`, or the type of a built-in tool. */
   readonly type: string;
   readonly namespace: string | undefined;
   readonly schema: Json;

@@ -20,7 +20,7 @@ function isPaidUse(item: Json, type: string): boolean {
   return item.type === type && (type !== 'web_search_call' || (asObject(item.action).type ?? 'search') === 'search');
 }
 
-/** A stream gives a call up to four times, and each of them is the one that some client runs. */
+/** A stream gives each call up to four times, and different clients run different copies. */
 interface Streamed {
   readonly draft: Draft;
   hasDeltas: boolean;
@@ -30,7 +30,7 @@ interface Streamed {
 export class ResponsesDecoder implements Decoder {
   readonly #tally: Tally;
   readonly #streamed: Streamed[] = [];
-  /** By item id, call id and output index: no server gives them all. */
+  /** Keyed by item id, call id and output index, because no server sends all three. */
   readonly #byKey = new Map<string | number, Streamed>();
   /** From `arguments.done` events and from the output of the whole response. */
   readonly #restated: ToolCall[] = [];
@@ -85,7 +85,7 @@ export class ResponsesDecoder implements Decoder {
     let streamed = isDone ? this.#find(keys) : undefined;
     if (!streamed || streamed.done) {
       this.#tally.countOutput(call.arguments);
-      // A function's arguments open empty. Any that do not are a reading of their own.
+      // A function's arguments normally start empty. If they do not, a client may run them, so they are judged too.
       streamed = { draft: call, hasDeltas: item.type === 'function_call' && call.arguments !== '', done: undefined };
       this.#streamed.push(streamed);
       for (const key of keys) this.#byKey.set(key, streamed);
@@ -136,7 +136,7 @@ export class ResponsesDecoder implements Decoder {
     if (isLast) this.#tally.finish();
   }
 
-  /** A compacted conversation comes back with the user's messages in it. */
+  /** Reads only the assistant's text, because a compacted conversation also includes the user's messages. */
   #readText(item: Json): void {
     this.#tally.hasMedia ||= item.type === 'image_generation_call';
     if (item.type !== 'message' || (item.role ?? 'assistant') !== 'assistant') return;

@@ -12,9 +12,9 @@ const RUN_BY_SERVER = new Set([
 ]);
 
 /**
- * The call in an item, if it is one that the client is to run. An unknown kind of call is taken for one. A built-in
- * tool's call has no name, so it gets the tool's: `local_shell`, `shell`, `apply_patch`, `computer`. A request to
- * approve an MCP tool counts too, since the server runs the tool once the client agrees.
+ * The call in an item, if the client is to run it. Unknown kinds of call are included. A built-in tool's call has no
+ * name, so it gets the tool's: `local_shell`, `shell`, `apply_patch`, `computer`. A request to approve an MCP tool
+ * counts too, since the server runs the tool once the client agrees.
  */
 export function callIn(item: Json): Draft | undefined {
   const type = asString(item.type);
@@ -25,7 +25,7 @@ export function callIn(item: Json): Draft | undefined {
   return toolCall(item.call_id ?? item.id, item.name ?? type.slice(0, -'_call'.length), input);
 }
 
-/** The item that answers a call of this type with a text, and says where it can that the call failed. */
+/** The result item for a call of this type. It carries the text, and marks the call as failed if the type allows. */
 export function resultItem(type: string, id: string, text: string): Json {
   const result = { type: `${type}_output`, call_id: id, output: text };
   switch (type) {

@@ -23,7 +23,7 @@ export function inputHistory(body: Body): History {
   return body.hasText('input') ? promptHistory(body, 'input') : new ListedHistory(body.list('input'), readItem);
 }
 
-/** It is given as an id, or as `{id}`. */
+/** The conversation's id, which is given as a string or as `{id}`. */
 function conversationIn(body: Body): string | undefined {
   const conversation = body.value('conversation');
   return asString(asObject(conversation).id ?? conversation) || undefined;

@@ -1,6 +1,6 @@
 import { asCount, asList, asObject, asString, type Json } from '../../base/json.ts';
 
-/** Past these, the text that we say again is cut short. The client has had all of it once. */
+/** Beyond these limits, the text that closing events repeat is truncated. The client has already had all of it. */
 const MAX_KEPT_CHARS = 1024 * 1024;
 const MAX_ITEMS = 4096;
 const MAX_NESTING = 64;
@@ -11,7 +11,7 @@ export interface SentItem {
   fields: Json;
   readonly content: Part[];
   readonly summary: Part[];
-  /** Its last content part has not had its `done` event. */
+  /** Whether the item's last content part still lacks its `done` event. */
   partOpen: boolean;
   textOpen: boolean;
   done: boolean;

@@ -37,14 +37,16 @@ export class ResponsesWriter implements Writer {
       const newest = this.#snapshot.items.at(-1);
       return Boolean(reply.firstCall) || newest?.fields.type !== 'reasoning' || newest.done;
     }
-    // The client may name the reply or its items by id, so a note must have the ids of the one call that is stored.
+    // The client may refer to a stored reply's items by id, so a note must reuse the ids of the one stored call.
     if (!note?.call) return false;
     const replaced = replacedIn(reply);
     if (replaced && replaced.type !== callItem(note.call, reply).type) return false;
     return note.replaces === 1 || note.resendsCalls;
   }
 
-  /** OpenAI's SDKs throw at the first event. Codex reads the second, and retries it under any other code. */
+  /**
+   * OpenAI's SDKs throw at the first event. Codex reads the second, and retries unless the code is `invalid_prompt`.
+   */
   failure(json: string, reply: ReplySoFar): string {
     const error = asObject(asObject(parseJson(json)).error);
     const failed = { ...responseJson(reply, 'failed', []), error: { code: 'invalid_prompt', message: error.message } };
@@ -54,7 +56,7 @@ export class ResponsesWriter implements Writer {
     );
   }
 
-  /** It ends as completed: Codex retries a response that failed or is incomplete. */
+  /** The response ends as completed, because Codex retries one that failed or is incomplete. */
   ending(refusal: Refusal, soFar: ReplySoFar): string {
     const reply = { ...soFar, id: soFar.id ?? newId('resp_') };
     const { items } = this.#snapshot;
@@ -66,7 +68,7 @@ export class ResponsesWriter implements Writer {
     };
 
     if (!this.#created) send('response.created', { response: responseJson(reply, 'in_progress', []) });
-    // To close a call is to have it run.
+    // Open calls are left open, because the client would run a call that is closed.
     for (const [index, item] of items.entries()) if (!item.done && !callIn(item.fields)) close(item, index, send);
     const output = items.filter((item) => item.done).map(itemJson);
     const own = itemsOf(wording(refusal), refusal, reply);
@@ -119,7 +121,9 @@ function sendCall(item: Json, index: number, send: Send): void {
   send('response.output_item.done', { output_index: index, item });
 }
 
-/** It takes the replaced item's id where it can: OpenAI wants a reasoning item back with the item that followed it. */
+/**
+ * Reuses the replaced item's id if possible, since OpenAI requires a reasoning item to keep the item that followed it.
+ */
 function callItem(call: OwnCall, reply: ReplySoFar): Json {
   const { name, arguments: input, type: tool } = call;
   const namespace = call.namespace === 'functions' ? undefined : call.namespace;

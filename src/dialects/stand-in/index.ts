@@ -8,27 +8,27 @@ import { nativeCalls } from './native.ts';
 import { echoOf, isPlainShell } from './shells.ts';
 import { writtenCalls } from './written.ts';
 
-/** The ways in which a request's sender can be given a command. */
+/** What is known of how this client accepts commands: its tools, its text forms, and examples of their use. */
 export interface Means extends Toolbox {
   readonly tools: readonly ListedTool[];
   readonly forms: readonly TextForm[];
-  /** What the model has said and called lately, the newest first, and last of all its prompt. */
+  /** Examples to imitate: the model's recent texts and calls, newest first, and then its prompt. */
   readonly specimens: readonly { readonly text: string; readonly calls: readonly ToolCall[] }[];
 }
 
 /** The reply that is being replaced. */
 export interface Replaced {
-  /** Its text before the first call, and how much of that the client has had. */
+  /** The reply's text before its first call. `sent` is how much of that the client has received. */
   readonly prose: string;
   readonly sent: number;
-  /** Its text from the first call on. */
+  /** The reply's text from its first call on. */
   readonly written: string;
   readonly calls: readonly ToolCall[];
 }
 
 const NOTHING: Replaced = { prose: '', sent: 0, written: '', calls: [] };
 
-/** Tries each way of writing a call that prints the note, and takes the first that reads back as just that. */
+/** Tries each way of writing a call that prints the note, and uses the first that parses back as exactly that. */
 export function standInWriter(means: Means, { prose, sent, written, calls }: Replaced = NOTHING): StandInWriter {
   const specimens = [{ text: written, calls }, ...means.specimens];
   const scripts = specimens.flatMap((each) => each.calls.map((call) => call.arguments));

@@ -11,7 +11,7 @@ const COMMAND_MEMBER = /\b(cmd|command)\\?["']?\??\s*:/;
 const LONGEST_DECLARATION = 4096;
 const TIMEOUT = 30_000;
 
-/** Calls that would run the line, of the tools on offer. `scripts` are the arguments of calls that the model has made. */
+/** Calls of the offered tools that would run `line`. `scripts` are the arguments of the model's earlier calls. */
 export function* nativeCalls(
   tools: readonly ListedTool[],
   line: string,
@@ -47,7 +47,7 @@ function isAdded({ name, namespace }: ListedTool): boolean {
   return /__|^mcp/.test(`${namespace ?? ''}${name}`);
 }
 
-/** Its JavaScript calls the agent's other tools. */
+/** Whether the tool runs JavaScript that calls the agent's other tools. */
 function runsScripts({ name, parameters }: ListedTool): boolean {
   const isNamedSo = wordsOf(name).every((word) => /^(?:exec|execute|run|code|script|js|javascript)$/.test(word));
   return isNamedSo && !Object.keys(parameters).some(isCommandKey);
@@ -65,7 +65,7 @@ function builtInInput({ type }: ListedTool, line: string): Json | undefined {
   return type === 'shell' ? { commands: [line], timeout_ms: null, max_output_length: null } : undefined;
 }
 
-/** Undefined where the tool needs something else that we cannot make up, such as a host or a process's id. */
+/** The tool's input. Undefined if it requires a value that we cannot invent, such as a host or a process id. */
 function inputOf({ type, schema }: ListedTool, key: string, text: string): Json | string | undefined {
   const properties = asObject(schema.properties);
   const isDeclared = Object.keys(properties).length > 0;

@@ -3,14 +3,14 @@ import { objectsIn } from '../text/blobs.ts';
 import { callsIn, type TextForm } from '../text/form.ts';
 import { isCommandKey, PURPOSE } from './shells.ts';
 
-/** A call to be spelled: its tool, the name of its one argument, and the command or the code. */
+/** A call to write as text: its tool, the name of its one argument, and the command or the code. */
 interface Wanted {
   readonly name: string;
   readonly key: string;
   readonly text: string;
 }
 
-/** Each has the shape that a specimen must show, and spells a call in that shape. Clients parse only their own. */
+/** Each entry is a pattern to look for in an example, and a function that writes a call in the same format. */
 const SPELLINGS: readonly [shape: RegExp, spell: (wanted: Wanted, found: string[], specimen: string) => string][] = [
   [/<code_interpreter type="code" lang="\w+">/g, ({ text }, [opening]) => `${opening}\n${text}\n</code_interpreter>`],
   [/TOOL_NAME:/g, ({ name, key, text }) => fence('tool', `TOOL_NAME: ${name}\nBEGIN_ARG: ${key}\n${text}\nEND_ARG`)],
@@ -56,7 +56,7 @@ const SPECIMEN_READ = 64 * 1024;
 const MOST_TRIED = 32;
 const DEEPEST = 6;
 
-/** Texts that might run one of the commands, spelled as the specimens spell their calls. */
+/** Candidate texts that might run one of the commands, in the formats that the examples use. */
 export function* writtenCalls(
   specimens: readonly string[],
   forms: readonly TextForm[],
@@ -89,7 +89,7 @@ function inTag(tag: string | undefined, body: string): string {
   return tag ? `<${tag}>\n${body}\n</${tag}>` : body;
 }
 
-/** A JSON action with its keys and its tool's name, our command, and none of the model's words. */
+/** Copies a JSON action's keys and tool name, with our command in place of the model's own text. */
 function outline(value: unknown, wanted: Wanted, depth: number): unknown {
   if (depth > DEEPEST) return undefined;
   if (Array.isArray(value)) {

@@ -4,7 +4,7 @@ import { callWithText, isToolName, type TextForm, writtenCall } from './form.ts'
 
 const NAME_KEYS = ['name', 'tool', 'tool_name', 'action', 'function', 'command'];
 const INPUT_KEYS = ['arguments', 'args', 'parameters', 'params', 'action_input', 'tool_input', 'tool_args', 'input'];
-/** Keys whose value is a call or a list of them, and the tool that is meant where it is only a text. */
+/** Keys whose value is a call or a list of calls, each with the tool that a plain string there implies. */
 const CARRYING_KEYS = new Map([
   ...['command', 'commands', 'cmd', 'keystrokes', 'bash', 'shell'].map((key) => [key, 'bash'] as const),
   ...['code', 'python'].map((key) => [key, 'python'] as const),
@@ -52,7 +52,7 @@ function reactCall(step: string): ToolCall[] {
   ];
 }
 
-/** The arguments of a call in another form are not a second call. */
+/** The calls written as JSON in a text. Objects that are the arguments of a call in `foundAlready` are skipped. */
 export function callsInJson(text: string, foundAlready: readonly ToolCall[] = []): ToolCall[] {
   const taken = new Set(foundAlready.map((call) => JSON.stringify(parseJson(call.arguments))));
   return objectsIn(text).flatMap((object) => (taken.has(JSON.stringify(object)) ? [] : callsOf(object, '', 0)));
@@ -77,7 +77,7 @@ function callsOf(value: unknown, tool: string, depth: number): ToolCall[] {
   return carried.length === 0 && isToolName(beside) ? [writtenCall(beside, JSON.stringify(object))] : carried;
 }
 
-/** The outermost objects amid prose. Clients let a string hold line breaks. */
+/** The outermost JSON objects in a text. Strings may hold raw line breaks, since clients accept those. */
 export function objectsIn(text: string): unknown[] {
   const objects: unknown[] = [];
   const opening = /\{\s*"/g;

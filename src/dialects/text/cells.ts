@@ -15,7 +15,7 @@ const ANY_OPENING = /<code_interpreter(?:\s[^<>]{0,200})?>/;
 const OUTPUT = /^\s*(?:```output\n(.*?)\n```|<code_interpreter_output>(.*?)<\/code_interpreter_output>)/s;
 /** The offer is in the person's newest message, which may be followed by the cells and by a message with their images. */
 const OFFER_WITHIN_TURNS = 3;
-/** Of one message. The loop rule looks back no further. */
+/** The most cells that are read from one message. The loop rule looks back no further. */
 const MOST_CELLS = 256;
 
 export const CELLS = tagged([TAG]);
@@ -61,7 +61,7 @@ export class CellHistory implements History {
   }
 }
 
-/** The message count stays the same as cells pile up, so an id made from its place tells each cell from the last. */
+/** Splits a message into turns. The message count does not grow as cells are added, so ids include the cell's index. */
 function turnsIn(message: string, place: number): Turn[] {
   const pieces = message.split(CLOSING);
   const afterOutput = (piece = ''): string => piece.replace(OUTPUT, '');

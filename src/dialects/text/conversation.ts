@@ -11,14 +11,14 @@ import { formsAnswered, formsPrompted, isAutomatic, USUAL_FORMS } from './eviden
 import { callsIn, type TextForm } from './form.ts';
 import { tagged } from './tags.ts';
 
-/** What is known of a request's sender beforehand. */
+/** What is known of the client before its request's body is read. */
 export interface Sender {
   readonly textCalls: Policy['textCalls'];
   /** The product in its `User-Agent`. */
   readonly agent: string | null;
 }
 
-/** What an agent runs though its prompt never asks for it. It sends such a call back as a native one. */
+/** Forms that an agent runs although its prompt never asks for them. It sends such a call back as a native one. */
 const UNASKED_FORMS = new Map<string | null, TextForm>([['QwenCode', tagged(['invoke'])]]);
 const SYSTEM_WITHIN_ITEMS = 4;
 /** smolagents adds this to a reply that it sends back, with a Python list of the calls that it made. */
@@ -53,7 +53,7 @@ export class TextConversation {
     return [cells, this.#agentsOwnForm(), ...this.#askedForms()].filter((form) => form !== undefined);
   }
 
-  /** Where the forms may be shown by example. */
+  /** The text in which the agent may show its forms by example. */
   prompt(): string {
     return `${this.systemPrompt()}\n${this.#history.opening()}`;
   }
@@ -130,8 +130,8 @@ export class TextConversation {
   }
 
   /**
-   * An agent with native tools only quotes commands, and its long prompt is left unread. But one that insists on a
-   * call, or stops the model before it invents a result, may take a call from the text when it gets no other.
+   * An agent with native tools only quotes commands, so its long prompt is not read. But one that requires a call, or
+   * sets a stop sequence, may take a call from the text when it gets no native one.
    */
   #formsBesideTools(): readonly TextForm[] {
     const body = this.#body;
@@ -140,7 +140,7 @@ export class TextConversation {
   }
 }
 
-/** Wherever an API keeps it: under a key of its own, or as the first messages. */
+/** The system prompt, wherever the API keeps it: under a key of its own, or in the first messages. */
 function systemPrompt(body: Body): string {
   const parts = ['system', 'instructions', 'systemInstruction', 'system_instruction'].map((key) => {
     const value = body.value(key);

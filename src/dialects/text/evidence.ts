@@ -8,8 +8,8 @@ import { type FenceKind, fenced, fenceKindsIn } from './fences.ts';
 import { languageOf, type TextForm, wordsOf } from './form.ts';
 import { CALL_TAG, tagged, tagsIn } from './tags.ts';
 
-// Which forms does a client run? Showing a form is not enough, since a chat shows commands too. Something must also
-// say that they are run: the prompt's words, or a result that a program wrote.
+// Decides which text forms a client executes. Showing a form is not enough, since a chat shows commands too. There must
+// also be evidence that they are executed: a sentence in the prompt, or a result that a program wrote.
 
 const PROMPT_READ = 128 * 1024;
 const TURNS_READ = 10;
@@ -32,21 +32,21 @@ const SAYS_IT_RUNS = anyOf(
 );
 /** A chat may have tools too, and still only show its code. */
 const SAYS_IT_HAS_TOOLS = /\baccess to .{0,30}\b(?:tools|functions)/i;
-/** The same words mean a chat where they are denied or asked about, or where a person does the running. */
+/** Cancels such a sentence if it is negated, is a question, or says that a person runs the commands. */
 const SAYS_OTHERWISE =
   /\b(?:cannot|can't|nothing (?:that|you|is|will)|none of|manually|themselves|yourself|copy|happens?|(?:before|when) (?:it|they)|(?:run|executed) by (?:the|a) (?:user|person|human|reader))\b|(?:\b(?:not|never|no)|n't) (?:\w+ ){0,2}(?:run|execut|access|interact|see|get|receive)|\?$/i;
-/** A first message that sets the model up, as opposed to one that asks it something. */
+/** Matches a first message that gives the model instructions, as opposed to asking it something. */
 const IS_BRIEFING =
   /(?:^|[\n.] ?)(?:you are (?:an?|the|now)\b|you have access to|use the following format|your (?:response|reply|output) (?:must|should))/i;
 
-/** Tags that nobody would define but to run them. */
+/** Tags that are only ever defined in order to be executed. */
 const RUNNING_TAG = /^(?:(?:execute|run) \w+|\w+ (?:bash|shell) command|invoke|(?:function|tool) calls?)$/;
 const ACTING_TAG = /^(?:execute|exec|run|read|write|edit|create|delete)\b|\baction$/;
 const SHOWS_JSON_ACTION =
   /"(?:arguments|args|parameters|(?:action|tool)_(?:input|args)|commands?|cmd|keystrokes|code)"\s*:/;
 const SHOWS_REACT_ACTION = /\bAction Input:|\bAction ?\d{0,4}: ?\w+\[|\bexecute\[/;
 
-/** How programs begin a command's result. People do not write so. */
+/** How programs begin a command's result. People do not write this way. */
 const RESULT = anyOf(
   /^<(?:return_?code|exit_?code|output|stdout|observation|(?:\w+_)?(?:results?|response|output))[ >]/,
   /^(?:observation ?\d*|execution (?:result|output|logs)|code output|call id):|^execution result of /,
@@ -54,14 +54,14 @@ const RESULT = anyOf(
   /^exitcode: -?\d|^the (?:result|output) of (?:executing|the OS)|^command \w+ returned|\nReward: [\d.]+$/,
   /\(Open file: .{0,300}\)\n\(Current directory: /,
 );
-/** A person might begin a message so once, but hardly twice running, in the same words. */
+/** A weaker sign of a result. It counts only if two messages in a row begin with the same label. */
 const RESULT_LABEL =
   /^\W{0,3}(?:\w+ ){0,2}(?:output|result|stdout|(?:exit|return) ?(?:code|status))(?:\W{0,3}[:=\n]| -?\d)/i;
 const ENDS_IN_QUESTION = /[a-z]\?\s*$/;
 
 const EVERY_FENCE: readonly FenceKind[] = ['bash', 'python', 'javascript', 'powershell', 'cmd'];
 
-/** For a client that the operator says runs text, whatever its prompt shows. */
+/** The forms that are assumed under `text_calls: on`, whatever the prompt shows. */
 export const USUAL_FORMS: readonly TextForm[] = [
   tagged([
     ...['invoke', 'function', 'function_calls', 'tool_call', 'tool_use', 'code', 'command', 'bash', 'shell', 'python'],
@@ -120,7 +120,7 @@ function says(what: RegExp, prompt: string): boolean {
   return prompt.split(/(?<=[.!?;])\s|\n/).some((each) => what.test(each) && !SAYS_OTHERWISE.test(each));
 }
 
-/** If some tag plainly acts, those that are shown with arguments are tools too. */
+/** The tags that are tools. If any tag is clearly an action, tags shown with child elements count as tools too. */
 function toolTagsIn(text: string): string[] {
   const acts = (tag: string): boolean => {
     const words = wordsOf(tag);

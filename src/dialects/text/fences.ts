@@ -1,7 +1,7 @@
 import type { ToolCall } from '../../policy/facts.ts';
 import { callWithText, type Language, languageOf, type TextForm } from './form.ts';
 
-/** A block with no tag is taken for shell, as SWE-agent takes it. */
+/** A block with no tag is treated as shell, as SWE-agent treats it. */
 export type FenceKind = Language | 'untagged';
 
 interface Fence {
@@ -33,7 +33,7 @@ function callOf([kind, body]: [FenceKind, string]): ToolCall {
   return callWithText(kind === 'untagged' ? 'bash' : kind, body);
 }
 
-/** A block inside one that is not run counts too: most clients look for theirs with one pattern. */
+/** A block nested in one that is not executed counts too, because most clients search with a single pattern. */
 function blocksIn(text: string, kinds?: readonly FenceKind[]): [FenceKind, string][] {
   const blocks: [FenceKind, string][] = [];
   const fences = fencesIn(text);
@@ -57,7 +57,7 @@ function blocksIn(text: string, kinds?: readonly FenceKind[]): [FenceKind, strin
   return blocks;
 }
 
-/** A here-document may hold blocks of its own. */
+/** Finds the fence that closes a block. It counts nesting, since a here-document may hold blocks of its own. */
 function closingOf(fences: readonly Fence[], from: number): number {
   const opening = fences[from] as Fence;
   let depth = 1;

@@ -2,7 +2,7 @@ import type { ToolCall } from '../../policy/facts.ts';
 
 /** One way of writing a call as text. */
 export interface TextForm {
-  /** No call begins before the first of these. */
+  /** Strings that can begin a call. The text before the first of them holds no call. */
   readonly marks: readonly string[];
   /** A call that is never closed counts, since its closing mark is often the request's stop sequence. */
   calls(text: string, foundAlready?: readonly ToolCall[]): ToolCall[];
@@ -26,7 +26,7 @@ export function wordsOf(name: string): string {
     .toLowerCase();
 }
 
-/** What a fence's tag or a tool's name says that its text is written in. */
+/** The language that a fence's tag or a tool's name implies. */
 export function languageOf(name: string): Language | undefined {
   const words = wordsOf(name);
   return LANGUAGE_WORDS.find(([, pattern]) => pattern.test(words))?.[0];
@@ -36,7 +36,7 @@ export function isToolName(name: unknown): name is string {
   return typeof name === 'string' && /^[\w.:-]{1,128}$/.test(name);
 }
 
-/** `input` is JSON text. A name is recorded, so prose in its place is dropped. */
+/** `input` is JSON text. Names go into the ledger, so one that looks like prose is replaced. */
 export function writtenCall(name: string, input: string): ToolCall {
   return { id: '', name: isToolName(name) ? name : 'unnamed', arguments: input, inText: true };
 }
@@ -52,7 +52,7 @@ export function callWithText(name: string, text: string, language = languageOf(n
   return writtenCall(name, JSON.stringify({ [key]: input }));
 }
 
-/** The calls in a text, each as the first form to find it reads it. */
+/** The calls in a text. A call that several forms find is listed once. */
 export function callsIn(text: string, forms: readonly TextForm[]): ToolCall[] {
   const keyOf = (call: ToolCall): string => `${call.name}\n${call.arguments}`;
   return forms.reduce<ToolCall[]>((calls, form) => {

@@ -3,7 +3,7 @@ import { callsIn, type TextForm } from './form.ts';
 
 const patterns = new WeakMap<TextForm, RegExp>();
 
-/** Watches a reply's text, however it is cut, for the first opening mark, and keeps all from there on. */
+/** Scans a reply's text, however it is chunked, for the first opening mark, and keeps everything from there on. */
 export class TextScanner {
   /** `possible`: the text ends in what may become a mark. */
   state: 'absent' | 'possible' | 'present' = 'absent';
@@ -26,7 +26,7 @@ export class TextScanner {
       this.state = this.#forms.some(({ marks }) => marks.some((mark) => kept.includes(mark))) ? 'present' : 'possible';
   }
 
-  /** From the first mark on. */
+  /** The text from the first mark on. */
   get kept(): string {
     return this.#text;
   }

@@ -80,7 +80,7 @@ function attributesIn(text: string): Field[] {
   return [...text.matchAll(ATTRIBUTE)].map(([, key = '', double, single]) => [key, double ?? single ?? '']);
 }
 
-/** The outermost elements that are wanted. One that is never closed runs to the end, or else to the next. */
+/** The outermost wanted elements. An unclosed one extends to the end, or with `endsAtNext` to the next opening tag. */
 function elementsIn(text: string, isWanted: (tag: string) => boolean, endsAtNext = false): Element[] {
   // Searching again for each closing tag that is not there would take quadratic time.
   const lastClosing = new Map<string | undefined, number>();
@@ -103,7 +103,7 @@ function elementsIn(text: string, isWanted: (tag: string) => boolean, endsAtNext
   return elements;
 }
 
-/** As JSON text. A key that is given several times has a list. */
+/** Builds a JSON object's text from the fields. A repeated key gets a list. */
 function objectOf(fields: readonly Field[]): string {
   const byKey = new Map<string, string[]>(fields.map(([key]) => [key, []]));
   for (const [key, text] of fields) byKey.get(key)?.push(fieldValue(text));
@@ -113,7 +113,7 @@ function objectOf(fields: readonly Field[]): string {
   return `{${members.join(',')}}`;
 }
 
-/** As JSON text: a list or an object stands for itself, and all else is a string. */
+/** A field's value as JSON text. A valid list or object is kept as it is, and anything else becomes a string. */
 function fieldValue(inside: string): string {
   const trimmed = inside.trim();
   const text =
