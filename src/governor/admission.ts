@@ -184,7 +184,7 @@ export function admissionPhases(around: Surroundings, { decider, registry, budge
   function costAt(place: PriceContext, context: SessionContext): Reserved['costOf'] {
     const { model = '', client } = context;
     const places = budgetsOf(client).some(({ usd }) => usd !== undefined) ? [place, ...(place.fallbacks ?? [])] : [];
-    return (usage, bill = { runs: [{ usage }] }) => {
+    return (usage, bill = { inferences: [{ usage }] }) => {
       const prices = places.map((each) => around.pricing.cost([model], each, bill, true).usd ?? 0);
       return { tokens: usage.input + usage.output, usd: context.mustBeFree ? 0 : Math.max(0, ...prices) };
     };

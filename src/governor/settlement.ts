@@ -65,7 +65,8 @@ export function rowOf(
   const usage = reply?.usage ?? NO_USAGE;
   const capsDollars = budgetsOf(client).some(({ usd }) => usd !== undefined);
   const charge =
-    priceContext && pricing.cost([servedModel, model], priceContext, reply?.bill ?? { runs: [{ usage }] }, capsDollars);
+    priceContext &&
+    pricing.cost([servedModel, model], priceContext, reply?.bill ?? { inferences: [{ usage }] }, capsDollars);
   return {
     at,
     session: session.id,

@@ -73,8 +73,8 @@ export interface Usage {
   readonly estimated: boolean;
 }
 
-/** One run of a model that a reply is charged for. */
-export interface BilledRun {
+/** One invocation of a model that a reply is charged for. */
+export interface BilledInference {
   /** Where it is not the reply's own. */
   readonly model?: string | undefined;
   readonly usage: Usage;
@@ -84,8 +84,8 @@ export interface BilledRun {
 
 /** What a reply says about its price. */
 export interface Bill {
-  /** The reply's own run, then any that the server added, such as a compaction. */
-  readonly runs: readonly BilledRun[];
+  /** The reply's own inference, then any that the server added, such as a compaction. */
+  readonly inferences: readonly BilledInference[];
   /** The cost that the server states. */
   readonly usd?: number | undefined;
   readonly serviceTier?: string | undefined;

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { dialectFor } from '../../src/dialects/index.ts';
 import { DialectRequest } from '../../src/dialects/request/request.ts';
-import type { Sender } from '../../src/dialects/text/conversation.ts';
+import type { ClientHints } from '../../src/dialects/text/conversation.ts';
 import type { DialectName } from '../../src/dialects/types.ts';
 import type { Refusal } from '../../src/policy/decision.ts';
 import type { ToolCall, Turn } from '../../src/policy/facts.ts';
@@ -12,19 +12,19 @@ export const HELLO: Turn[] = [{ role: 'person', text: 'hello' }];
 export const CALL: ToolCall = { id: 'call_1', name: 'bash', arguments: '{"command":"echo 好"}' };
 export const REFUSAL: Refusal = { code: 'guard_block', text: '[uhaa] Stopped: "why"\nand how to go on.' };
 export const HOLD = { hold: true };
-export const QWEN: Sender = { textCalls: 'auto', agent: 'QwenCode' };
+export const QWEN: ClientHints = { textCalls: 'auto', agent: 'QwenCode' };
 export const SEEDED = { seed: 1, numRuns: 100 };
 
-export function readRequest(name: DialectName, body: unknown, sender?: Sender, url = pathOf(name, { model: 'm' })) {
+export function readRequest(name: DialectName, body: unknown, hints?: ClientHints, url = pathOf(name, { model: 'm' })) {
   const { pathname: path, search: query } = new URL(url, 'http://localhost');
   const dialect = dialectFor(path.toLowerCase());
   if (dialect?.name !== name) throw new Error(`no route for ${name}`);
   const bytes = Buffer.isBuffer(body) ? body : Buffer.from(typeof body === 'string' ? body : JSON.stringify(body));
-  return new DialectRequest(dialect, { path, query }, bytes, sender);
+  return new DialectRequest(dialect, { path, query }, bytes, hints);
 }
 
 export interface Reading extends Partial<Pick<HoldOptions, 'admits'>> {
-  sender?: Sender;
+  hints?: ClientHints;
   hold?: boolean;
   stripUsage?: boolean;
   stream?: boolean;
@@ -37,14 +37,14 @@ export function feed(name: DialectName, chunks: readonly (string | Buffer)[], re
   const {
     stream = true,
     extra,
-    sender,
+    hints,
     url,
     hold: holdsCalls = false,
     stripUsage: stripsUsage = false,
     ...options
   } = reading;
   const script = { model: 'm', stream, turns: HELLO, extra };
-  const request = readRequest(name, requestBody(name, script), sender, url ?? pathOf(name, script));
+  const request = readRequest(name, requestBody(name, script), hints, url ?? pathOf(name, script));
   const state = holdsCalls || stripsUsage ? 'filtering' : 'tee';
   const hold = new Hold(request, {
     state,

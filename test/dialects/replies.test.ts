@@ -40,7 +40,10 @@ describe.each(DIALECTS)('a reply in $name', ({ name, tools }) => {
     const reading = { stream, extra: { store: true } };
     const watched = readWhole(name, [bytes], reading);
     expect(watched).toEqual({
-      bill: expect.objectContaining({ runs: [expect.objectContaining({ usage: watched.usage })], usd: undefined }),
+      bill: expect.objectContaining({
+        inferences: [expect.objectContaining({ usage: watched.usage })],
+        usd: undefined,
+      }),
       passed: bytes,
       held: '',
       unreadable: false,

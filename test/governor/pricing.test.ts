@@ -13,7 +13,7 @@ async function priced(url: string, prices = {}) {
   const { priceContext } = new Upstream({ name: 'any', url, models: ['*'] }, 0, log);
   return {
     warnings,
-    cost: (model: string, usage = MILLION_IN) => pricing.cost([model], priceContext, { runs: [{ usage }] }).usd,
+    cost: (model: string, usage = MILLION_IN) => pricing.cost([model], priceContext, { inferences: [{ usage }] }).usd,
   };
 }
 

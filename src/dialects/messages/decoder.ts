@@ -1,5 +1,5 @@
 import { asCount, asList, asObject, asString, asText, type Json } from '../../base/json.ts';
-import type { BilledRun, ToolCall } from '../../policy/facts.ts';
+import type { BilledInference, ToolCall } from '../../policy/facts.ts';
 import { type Draft, toolCall, withOtherReadings } from '../reply/calls.ts';
 import type { Tally } from '../reply/tally.ts';
 import type { Decoder } from '../types.ts';
@@ -99,7 +99,7 @@ export class MessagesDecoder implements Decoder {
   #readInput(usage: Json): void {
     const input = this.#input;
     this.#tally.reportDetails('messages', usage);
-    if (usage.iterations) this.#tally.otherRuns = asList(usage.iterations).map(asObject).flatMap(sideRun);
+    if (usage.iterations) this.#tally.otherInferences = asList(usage.iterations).map(asObject).flatMap(sideInference);
     input.fresh = asCount(usage.input_tokens) || input.fresh;
     input.read = asCount(usage.cache_read_input_tokens) || input.read;
     input.written = asCount(usage.cache_creation_input_tokens) || input.written;
@@ -110,7 +110,7 @@ export class MessagesDecoder implements Decoder {
 }
 
 /** The usage of a compaction or an advisor. The server's totals cover only the reply's own iterations. */
-function sideRun(fields: Json): BilledRun[] {
+function sideInference(fields: Json): BilledInference[] {
   if (fields.type === 'message' || fields.type === 'fallback_message') return [];
   const count = (key: string): number => asCount(fields[key]) ?? 0;
   const [cachedInput, cacheWrite] = [count('cache_read_input_tokens'), count('cache_creation_input_tokens')];

@@ -1,5 +1,5 @@
 import { asCount, asString, isAbsent, type Json } from '../../base/json.ts';
-import type { Bill, BilledRun, ReplyFacts, ToolCall, Usage } from '../../policy/facts.ts';
+import type { Bill, BilledInference, ReplyFacts, ToolCall, Usage } from '../../policy/facts.ts';
 import type { TextScanner } from '../text/scanner.ts';
 import { Repetition } from './repetition.ts';
 import { statedCost } from './usage.ts';
@@ -37,12 +37,12 @@ export class Tally {
   serviceTier: string | undefined;
   isRemote = false;
   /** Model invocations that the server's totals leave out. */
-  otherRuns: readonly BilledRun[] = [];
+  otherInferences: readonly BilledInference[] = [];
   readonly serverTools: Record<string, number> = {};
   readonly scanner: TextScanner | undefined;
   readonly repetition = new Repetition();
   readonly #reported: Partial<Record<Figure, number>> = {};
-  #details: BilledRun['report'];
+  #details: BilledInference['report'];
   #callChars = 0;
   #outputChars = 0;
   #outputPieces = 0;
@@ -108,7 +108,7 @@ export class Tally {
   }
 
   /** A stream may give its usage in parts, with null for what it has said before. */
-  reportDetails(api: NonNullable<BilledRun['report']>['api'], usage: Json): void {
+  reportDetails(api: NonNullable<BilledInference['report']>['api'], usage: Json): void {
     const given = Object.entries(usage).filter(([, value]) => !isAbsent(value));
     const earlier = Object.entries(this.#details?.fields ?? {}).slice(0, MOST_DETAILS);
     if (given.length > 0) this.#details = { api, fields: Object.fromEntries([...earlier, ...given]) };
@@ -116,8 +116,8 @@ export class Tally {
 
   bill(inputEstimate: number): Bill {
     const { serviceTier, isRemote, serverTools: tools } = this;
-    const runs = [{ usage: this.usage(inputEstimate), report: this.#details }, ...this.otherRuns];
-    return { runs, usd: this.#details && statedCost(this.#details.fields), serviceTier, tools, isRemote };
+    const inferences = [{ usage: this.usage(inputEstimate), report: this.#details }, ...this.otherInferences];
+    return { inferences, usd: this.#details && statedCost(this.#details.fields), serviceTier, tools, isRemote };
   }
 
   usage(inputEstimate: number): Usage {

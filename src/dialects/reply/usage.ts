@@ -31,8 +31,8 @@ export function outputWithReasoning(usage: Json, model = ''): number | undefined
   return output + Math.min(reasoning, unexplained ?? (/^grok/i.test(model) ? reasoning : 0));
 }
 
-export function totalUsage({ runs }: Bill): Usage {
-  return runs
+export function totalUsage({ inferences }: Bill): Usage {
+  return inferences
     .map(({ usage }) => usage)
     .reduce((sum, usage) => ({
       input: sum.input + usage.input,

@@ -9,7 +9,7 @@ import { type ReadOptions, ReplyReader } from '../reply/reader.ts';
 import { Restorer } from '../reply/restorer.ts';
 import { CHARS_PER_TOKEN } from '../reply/tally.ts';
 import { type Means, standInWriter } from '../stand-in/index.ts';
-import { type Sender, TextConversation } from '../text/conversation.ts';
+import { type ClientHints, TextConversation } from '../text/conversation.ts';
 import type { Asked, Dialect, LocalReply, RequestUrl } from '../types.ts';
 import { Body, type List } from './body.ts';
 import { applyEdits, type Edit } from './edits.ts';
@@ -25,7 +25,7 @@ const LONGEST_USER_ID = 4096;
 const SPECIMEN_TURNS = 12;
 const ROLE_WITHIN = 400;
 const SYSTEM_ROLES = new Set<unknown>(['system', 'developer']);
-const UNKNOWN_SENDER: Sender = { textCalls: 'off', agent: null };
+const NO_HINTS: ClientHints = { textCalls: 'off', agent: null };
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson', array: 'application/json' };
 
 /** A parsed request, with the means to write replies to it in its dialect. No body makes it throw. */
@@ -45,7 +45,7 @@ export class DialectRequest implements RequestFacts {
   readonly url: RequestUrl;
   readonly dialect: Dialect;
 
-  readonly #sender: Sender;
+  readonly #hints: ClientHints;
   readonly #body: Body;
   readonly #history: History;
   readonly #conversation: TextConversation;
@@ -60,11 +60,11 @@ export class DialectRequest implements RequestFacts {
   #firstFound: ListedTool | undefined;
 
   /** `chosenModel` takes the place of the body's `model`. */
-  constructor(dialect: Dialect, url: RequestUrl, bytes: Buffer, sender = UNKNOWN_SENDER, chosenModel?: string) {
+  constructor(dialect: Dialect, url: RequestUrl, bytes: Buffer, hints = NO_HINTS, chosenModel?: string) {
     const body = new Body(bytes);
     this.dialect = dialect;
     this.#body = body;
-    this.#sender = sender;
+    this.#hints = hints;
     this.url = url;
     this.#edits = chosenModel === undefined ? [] : body.editsToSet('model', JSON.stringify(chosenModel));
     this.#models = new NamedModels(url, body, chosenModel);
@@ -84,7 +84,7 @@ export class DialectRequest implements RequestFacts {
 
     this.#toolLists = [own.tools ?? body.list('tools'), body.list('functions')];
     this.#addedTools = own.addedTools;
-    this.#conversation = new TextConversation(own.enveloped ?? body, own.history, () => this.offersTools, sender);
+    this.#conversation = new TextConversation(own.enveloped ?? body, own.history, () => this.offersTools, hints);
     this.sessionHint = sessionHint(body) ?? own.conversationId;
     this.endUser = endUserIn(body);
 
@@ -192,7 +192,7 @@ export class DialectRequest implements RequestFacts {
     const { path, query } = this.url;
     const isInBody = this.#body.has('model') || modelInPath(path) === '';
     const url = { path: pathWithModel(path, model), query };
-    return new DialectRequest(this.dialect, url, this.#body.bytes, this.#sender, isInBody ? model : undefined);
+    return new DialectRequest(this.dialect, url, this.#body.bytes, this.#hints, isInBody ? model : undefined);
   }
 
   /** The decoded body with the chosen model and these further edits. Undefined if there is nothing to change. */

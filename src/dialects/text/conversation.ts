@@ -12,7 +12,7 @@ import { callsIn, type TextForm } from './form.ts';
 import { tagged } from './tags.ts';
 
 /** What is known of the client before its request's body is read. */
-export interface Sender {
+export interface ClientHints {
   readonly textCalls: Policy['textCalls'];
   /** The product in its `User-Agent`. */
   readonly agent: string | null;
@@ -31,23 +31,23 @@ export class TextConversation {
   readonly #body: Body;
   readonly #sent: History;
   readonly #offersTools: () => boolean;
-  readonly #sender: Sender;
+  readonly #hints: ClientHints;
   readonly #turns = new Map<number, Turn>();
   #read: History | undefined;
   #defined: ReadonlySet<string | undefined> | undefined;
   #forms: readonly TextForm[] | undefined;
   #system: string | undefined;
 
-  constructor(body: Body, history: History, offersTools: () => boolean, sender: Sender) {
+  constructor(body: Body, history: History, offersTools: () => boolean, hints: ClientHints) {
     this.#body = body;
     this.#sent = history;
     this.#offersTools = offersTools;
-    this.#sender = sender;
+    this.#hints = hints;
   }
 
   /** The forms that the client would run if the reply held them. */
   replyForms(): readonly TextForm[] {
-    const { textCalls } = this.#sender;
+    const { textCalls } = this.#hints;
     if (textCalls === 'off') return [];
     const cells = textCalls === 'on' || this.#history instanceof CellHistory ? CELLS : undefined;
     return [cells, this.#agentsOwnForm(), ...this.#askedForms()].filter((form) => form !== undefined);
@@ -81,7 +81,7 @@ export class TextConversation {
   }
 
   #hasCells(): boolean {
-    if (this.#sender.textCalls === 'off') return false;
+    if (this.#hints.textCalls === 'off') return false;
     return offersCells(this.#sent) || (!this.#offersTools() && mentionsCells(this.systemPrompt()));
   }
 
@@ -109,7 +109,7 @@ export class TextConversation {
   /** These forms count only in a reply. In aider, the message after a block is a person's, and not the block's result. */
   #agentsOwnForm(): TextForm | undefined {
     const isAider = !this.#offersTools() && this.prompt().includes(AIDER_ASKS);
-    return isAider ? AIDER_BLOCKS : UNASKED_FORMS.get(this.#sender.agent);
+    return isAider ? AIDER_BLOCKS : UNASKED_FORMS.get(this.#hints.agent);
   }
 
   #askedForms(): readonly TextForm[] {
@@ -118,7 +118,7 @@ export class TextConversation {
   }
 
   #findForms(): readonly TextForm[] {
-    const { textCalls } = this.#sender;
+    const { textCalls } = this.#hints;
     if (textCalls === 'off') return [];
     const shown = this.#offersTools() ? this.#formsBesideTools() : this.#formsShown();
     return textCalls === 'on' ? [...new Set([...shown, ...USUAL_FORMS])] : shown;

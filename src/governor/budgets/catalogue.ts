@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import type { ModelInfo, PriceOptions, Provider } from '@pydantic/genai-prices';
 import { Lru } from '../../base/lru.ts';
-import type { Bill, BilledRun } from '../../policy/facts.ts';
+import type { Bill, BilledInference } from '../../policy/facts.ts';
 
 type Library = typeof import('@pydantic/genai-prices');
 
@@ -70,28 +70,30 @@ export class Catalogue {
     return relative;
   }
 
-  cost(listing: Listing, run: BilledRun, { serviceTier, tools, runs }: Bill): Cost | undefined {
-    const { usage } = run;
+  cost(listing: Listing, inference: BilledInference, { serviceTier, tools, inferences }: Bill): Cost | undefined {
+    const { usage } = inference;
     const totals = {
       input_tokens: usage.input,
       cache_read_tokens: usage.cachedInput,
       cache_write_tokens: usage.cacheWrite,
       output_tokens: usage.output,
-      ...(run === runs[0] &&
+      ...(inference === inferences[0] &&
         Object.fromEntries(Object.entries(tools ?? {}).filter(([unit]) => unit.endsWith('_searches')))),
     };
     const priced = (tier?: string): number | undefined =>
-      this.#price(listing, { ...this.#details(run), ...totals }, tier) ?? this.#price(listing, totals, tier);
+      this.#price(listing, { ...this.#details(inference), ...totals }, tier) ?? this.#price(listing, totals, tier);
     const usd = priced(serviceTier);
     if (usd === undefined) return undefined;
     if (serviceTier && !STANDARD_TIER.test(serviceTier) && usd === priced()) {
       return { usd: usd * (TIER_GUESSES.get(serviceTier) ?? 1), isEstimate: true };
     }
-    const { speed, inference_geo: region } = runs[0]?.report?.fields ?? {};
+    const { speed, inference_geo: region } = inferences[0]?.report?.fields ?? {};
     const fast = speed === 'fast' ? FAST_MODE[/4[.-][67]/.test(listing.id) ? 'early' : 'later'] : 1;
     // The premiums are on tokens, and not on the server's tools.
     const searches =
-      fast > 1 || region === 'us' ? (this.#price(listing, { web_searches: this.#details(run).web_searches }) ?? 0) : 0;
+      fast > 1 || region === 'us'
+        ? (this.#price(listing, { web_searches: this.#details(inference).web_searches }) ?? 0)
+        : 0;
     return { usd: (usd - searches) * fast * (region === 'us' ? US_ONLY : 1) + searches, isEstimate: false };
   }
 
@@ -110,7 +112,7 @@ export class Catalogue {
     return best && { id: best.id, options: { provider } };
   }
 
-  #details({ report }: BilledRun): Record<string, number | undefined> {
+  #details({ report }: BilledInference): Record<string, number | undefined> {
     if (!report) return {};
     const [providerId, flavour, key] = READERS[report.api];
     const provider = this.#library.findProvider({ providerId });

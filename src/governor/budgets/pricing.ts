@@ -3,7 +3,7 @@ import { asCount } from '../../base/json.ts';
 import { Lru } from '../../base/lru.ts';
 import { printable } from '../../base/text.ts';
 import type { Price } from '../../config/settings.ts';
-import { type Bill, type BilledRun, NO_USAGE, type Usage } from '../../policy/facts.ts';
+import { type Bill, type BilledInference, NO_USAGE, type Usage } from '../../policy/facts.ts';
 import { namesModel } from '../../policy/models.ts';
 import { Catalogue } from './catalogue.ts';
 import { isOnlySoldHosted } from './hosted-models.ts';
@@ -74,13 +74,13 @@ export class Pricing {
     if (bill.usd !== undefined && filePrice(this.#prices(), models, NO_USAGE) === undefined) {
       return { usd: bill.usd, isEstimate: false };
     }
-    const charges = bill.runs.map((run) => {
-      const own = run.model && run.model.length <= LONGEST_NAME ? [run.model] : models;
-      if (run.usage.input + run.usage.output === 0) return FREE;
-      const usd = filePrice(this.#prices(), own, run.usage);
+    const charges = bill.inferences.map((inference) => {
+      const own = inference.model && inference.model.length <= LONGEST_NAME ? [inference.model] : models;
+      if (inference.usage.input + inference.usage.output === 0) return FREE;
+      const usd = filePrice(this.#prices(), own, inference.usage);
       if (usd !== undefined) return { usd, isEstimate: false };
       if (this.#isFree(models, place)) return FREE;
-      const charge = this.#byCatalogue(own, place, run, bill, mustPrice);
+      const charge = this.#byCatalogue(own, place, inference, bill, mustPrice);
       // A gateway at a local address may pay another price than the provider lists.
       return place.isFree ? { ...charge, isEstimate: true } : charge;
     });
@@ -100,14 +100,14 @@ export class Pricing {
   #byCatalogue(
     models: readonly string[],
     { url }: PriceContext,
-    run: BilledRun,
+    inference: BilledInference,
     bill: Bill,
     mustPrice: boolean,
   ): Charge {
     this.#catalogue ??= new Catalogue();
     for (const model of models) {
       const listing = this.#catalogue.find(model, url);
-      const cost = listing && this.#catalogue.cost(listing, run, bill);
+      const cost = listing && this.#catalogue.cost(listing, inference, bill);
       if (cost) return cost;
     }
     const [model = ''] = models;
@@ -119,7 +119,8 @@ export class Pricing {
     );
     if (!mustPrice) return { usd: null, isEstimate: false };
     const usd =
-      (relative && this.#catalogue.cost(relative, run, bill)?.usd) ?? filePrice(LAST_RESORT, [model], run.usage);
+      (relative && this.#catalogue.cost(relative, inference, bill)?.usd) ??
+      filePrice(LAST_RESORT, [model], inference.usage);
     return { usd: usd ?? null, isEstimate: true };
   }
 
@@ -131,10 +132,12 @@ export class Pricing {
 }
 
 export function isFree(pricing: Pick<Pricing, 'cost'>, model: string, place: PriceContext): boolean {
-  return pricing.cost([model], place, { runs: [{ usage: { ...NO_USAGE, input: 1, output: 1 } }] }, true).usd === 0;
+  return (
+    pricing.cost([model], place, { inferences: [{ usage: { ...NO_USAGE, input: 1, output: 1 } }] }, true).usd === 0
+  );
 }
 
-function guessedToolCost({ tools = {}, runs: [own] }: Bill): number {
+function guessedToolCost({ tools = {}, inferences: [own] }: Bill): number {
   const uses = { ...tools, sources: asCount(own?.report?.fields.num_sources_used) ?? 0 };
   return Object.entries(uses).reduce((sum, [tool, count]) => sum + count * (TOOL_GUESSES[tool] ?? 0), 0);
 }

@@ -50,5 +50,11 @@ function charged({ headers, edges }: NonNullable<Piped['answer']>, estimate: num
   const input = Number(COUNT.exec(edges)?.[1]);
   const usage = { ...NO_USAGE, input: input || estimate, estimated: !input };
   const usd = statedCost(parseObject(USAGE.exec(edges)?.[1] ?? '') ?? {});
-  return { id: undefined, text: '', calls: [], usage, bill: withGatewayCost({ runs: [{ usage }], usd }, headers) };
+  return {
+    id: undefined,
+    text: '',
+    calls: [],
+    usage,
+    bill: withGatewayCost({ inferences: [{ usage }], usd }, headers),
+  };
 }
