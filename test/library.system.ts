@@ -20,7 +20,7 @@ test("the manual's examples compile in a strict Node project, and a misspelled o
   mkdirSync(join(project, 'node_modules'));
   symlinkSync(resolve('.'), join(project, 'node_modules/uhaa-proxy'));
   symlinkSync(resolve('node_modules/@types'), join(project, 'node_modules/@types'));
-  const examples = [...readFileSync('docs/unitares.md', 'utf8').matchAll(/```ts\n(.*?)```/gs)].map(([, code]) => code);
+  const examples = [...readFileSync('docs/library.md', 'utf8').matchAll(/```ts\n(.*?)```/gs)].map(([, code]) => code);
   const files = {
     'package.json': '{"type": "module"}',
     'tsconfig.json': JSON.stringify({ compilerOptions: STRICT }),

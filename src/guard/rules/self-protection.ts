@@ -69,7 +69,7 @@ function liftsControl(args: readonly string[]): boolean {
   if (options.has('-h')) return false;
   // A run that joins another session would gain that session's grants.
   if (command === 'run') return args.some((arg) => /^--session(?:=|$)/.test(arg));
-  if (command === 'keys') return rest.some((word) => among(word, 'add revoke off'));
+  if (command === 'keys') return rest.some((word) => among(word, 'add edit revoke off'));
   if (command !== 'hook') return among(command, 'resume grant console pending approve deny init undo');
   // Installing again replaces the hook's policy with whichever the caller names.
   return rest.some((word) => among(word, 'install uninstall nap'));
