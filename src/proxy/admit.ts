@@ -1,6 +1,8 @@
 import { Failure } from '../base/failure.ts';
+import { PREFIX } from '../credentials/placeholder.ts';
 import type { Refusal } from '../policy/decision.ts';
 import type { Exchange, RequestKind, SentRequest } from './exchange.ts';
+import { isFromOwnProxy } from './upstream/headers.ts';
 import { noUpstreamFor, upstreamOf } from './upstream/upstream.ts';
 
 /** Masks credentials, chooses the model and the upstream, and then asks the governor whether the request may go there. */
@@ -15,6 +17,7 @@ export async function admit<Request extends SentRequest>(
   // Before routing, because the router's classifier is a model too.
   const unmasked = await governor.masker.mask(context, exchange.request);
   if (unmasked) return unmasked;
+  context.wasMaskedBefore = isFromOwnProxy(exchange.raw.headers) && exchange.body.decoded?.includes(PREFIX) === true;
 
   const routing = kind.route?.(exchange);
   const route = routing && (await routing);

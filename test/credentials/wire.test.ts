@@ -244,3 +244,10 @@ it.each([
   await expect.poll(async () => (await proxy.requests()).length).toBe(2);
   expect((await proxy.decisions()).map(({ effect }) => effect)).toEqual(effects);
 });
+
+it("one proxy leaves another's placeholders to it", async () => {
+  const { proxy: serving } = await enforcing(([token]) => ({ calls: [call('bash', { command: `login ${token}` })] }));
+  const agent = new Agent((await startTestProxy({ upstream: serving.url, mode: 'enforce' })).url);
+  await agent.say(DOTENV, 1);
+  expect(agent.calls).toMatchObject([{ arguments: `{"command":"login ${GITHUB}"}` }]);
+});

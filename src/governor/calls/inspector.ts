@@ -73,7 +73,7 @@ export class Inspector {
         tool,
         verdict: verdictOn(sum),
         ...sum,
-        holdsPlaceholder: holdsPlaceholder(call.arguments),
+        holdsPlaceholder: !context.wasMaskedBefore && holdsPlaceholder(call.arguments),
       });
       const found = finding && { call, actions, scripts, finding, offences };
       read.push(found ?? { call, actions, scripts });

@@ -37,6 +37,8 @@ export class SessionContext {
   refusal: Refusal | undefined;
   /** Set where the policy masks credentials and the request came on the wire, where that can be done. */
   masking: Masking | undefined;
+  /** Another uhaa-proxy has put placeholders in the request. That one will restore them, or withhold the call. */
+  wasMaskedBefore = false;
   /** Looks a tool up among those that the request offers. */
   offered: Toolbox['offered'];
   readonly #aborter = new AbortController();

@@ -26,11 +26,17 @@ const HOP_BY_HOP = [
 // The proxy has answered `Expect` and judged `Origin` itself; Ollama would refuse an origin that we allow.
 const NOT_FORWARDED = new Set([...HOP_BY_HOP, 'host', 'expect', 'origin', 'x-uhaa-session']);
 const NOT_RELAYED = new Set([...HOP_BY_HOP, 'alt-svc']);
+const OWN_VIA = '1.1 uhaa-';
 const CLIENT_CREDENTIALS = [...CREDENTIAL_HEADERS, 'cookie', 'openai-organization', 'openai-project'];
 
 /** A `Via` value by which one listener knows a request that has come round to it again. */
 export function newViaMark(): string {
-  return `1.1 uhaa-${randomUUID().slice(0, 8)}`;
+  return `${OWN_VIA}${randomUUID().slice(0, 8)}`;
+}
+
+/** The request has come through another uhaa-proxy, as when `uhaa run` forwards to a serving one. */
+export function isFromOwnProxy({ via }: Headers): boolean {
+  return via?.includes(OWN_VIA) ?? false;
 }
 
 /**
