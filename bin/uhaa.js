@@ -5,8 +5,11 @@ import { createRequire } from 'node:module';
 const require = createRequire(import.meta.url);
 
 // Only a clone has the build script. There, `npm start` and `npx` first install and build whatever is missing or stale.
+// So does any other command if nothing has been built yet.
 const build = require('node:url').fileURLToPath(new URL('../scripts/build.mjs', import.meta.url));
-if (['start', 'npx'].includes(process.env.npm_lifecycle_event) && require('node:fs').existsSync(build)) {
+const { existsSync } = require('node:fs');
+const isUnbuilt = !existsSync(new URL('../dist/cli/main.js', import.meta.url));
+if ((isUnbuilt || ['start', 'npx'].includes(process.env.npm_lifecycle_event)) && existsSync(build)) {
   const { spawnSync } = require('node:child_process');
   const { status } = spawnSync(process.execPath, [build, '--if-stale'], { stdio: ['ignore', 2, 2] });
   if (status !== 0) process.exit(status ?? 1);

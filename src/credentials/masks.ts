@@ -20,6 +20,7 @@ export interface Masking {
 const PIECE = /\\+(?:u[\da-fA-F]{4}|[nrt])?|((?:(?![\p{Cc}\p{Cs}])[^"'\\])+)/gu;
 /** Each is a pass over the text. */
 const MOST_SOUGHT = 1000;
+const SHORTEST_SOUGHT = 6;
 
 /** The credentials of one request, and their placeholders. */
 export class Masks {
@@ -30,6 +31,8 @@ export class Masks {
   readonly #earlier: Placeholders;
   readonly #digest: (value: string) => string;
   #sought: string[] | undefined;
+  /** Passwords that are also plain words. Each is masked from where it was found, so the instructions before it stay whole. */
+  #words = new Set<string>();
 
   /** `earlier` are the session's. They are masked too where they come again with no sign, as in a summary. */
   constructor(digest: (value: string) => string, earlier: Placeholders = new Map()) {
@@ -60,12 +63,17 @@ export class Masks {
   /** Masks what was found in the text, which `learn` has been given, and any other known value that it holds. */
   apply(text: string, found: readonly Found[] = []): string {
     const spans = found.flatMap((credential) => piecesOf(text, credential));
+    for (const value of spans.map(([start, end]) => text.slice(start, end))) {
+      if (value.length >= SHORTEST_SOUGHT && !isDistinctive(value) && this.#words.size < MOST_SOUGHT)
+        this.#words.add(value);
+    }
     this.#sought ??= [...new Set([...this.used.keys(), ...this.#earlier.keys()])]
       .filter(isDistinctive)
       .slice(0, MOST_SOUGHT);
-    for (const value of this.#sought) {
-      for (let at = text.indexOf(value); at >= 0; at = text.indexOf(value, at + value.length))
-        spans.push([at, at + value.length]);
+    for (const value of [...this.#sought, ...this.#words]) {
+      for (let at = text.indexOf(value); at >= 0; at = text.indexOf(value, at + value.length)) {
+        if (!this.#words.has(value) || isWholeWord(text, at, at + value.length)) spans.push([at, at + value.length]);
+      }
     }
     let [masked, copied] = ['', 0];
     for (const [start, end] of spans.sort((one, other) => one[0] - other[0] || other[1] - one[1])) {
@@ -81,15 +89,21 @@ export class Masks {
 
   /** Masks the values that are known so far, and leaves `used` as it is. */
   withoutKnown(text: string): string {
-    return new Masks(this.#digest, new Map([...this.#earlier, ...this.used])).apply(text);
+    return this.#copy().apply(text);
   }
 
   /** For text that is taken from the request and sent to another model. */
   withoutAny(text: string): string {
-    const masks = new Masks(this.#digest, new Map([...this.#earlier, ...this.used]));
+    const masks = this.#copy();
     const found = findCredentials(text);
     masks.learn(text, found);
     return masks.apply(text, found);
+  }
+
+  #copy(): Masks {
+    const copy = new Masks(this.#digest, new Map([...this.#earlier, ...this.used]));
+    copy.#words = new Set(this.#words);
+    return copy;
   }
 }
 
@@ -102,7 +116,12 @@ function piecesOf(text: string, { start, end }: Found): [start: number, end: num
   );
 }
 
-/** A password such as `winter` is masked only beside its name. Elsewhere it is just a word. */
+/** An option such as `-p`, or an escaped line break, may come right before it. */
+function isWholeWord(text: string, start: number, end: number): boolean {
+  return !/(?<![-\\])[a-z\d]$/i.test(text.slice(Math.max(0, start - 2), start)) && !/[a-z\d]/i.test(text.charAt(end));
+}
+
+/** False for a value such as `winter`, which a text may hold by chance. */
 function isDistinctive(value: string): boolean {
-  return value.length >= 12 || (value.length >= 6 && /[a-z]/i.test(value) && /[^a-z\s_.-]/i.test(value));
+  return value.length >= 12 || (value.length >= SHORTEST_SOUGHT && /[a-z]/i.test(value) && /[^a-z\s_.-]/i.test(value));
 }

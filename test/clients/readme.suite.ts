@@ -9,7 +9,7 @@ import { AGENT_MS, install, startScriptedModel } from './harness.ts';
 const codex = WITH_SCRIPTS.find(({ command }) => command === 'codex') as RealAgent;
 
 test.each([
-  ['its own sandbox', []],
+  ['its own sandbox', ['--sandbox', 'workspace-write']],
   ['no sandbox', ['--sandbox', 'danger-full-access']],
 ])('after `uhaa init`, codex with %s is not handed a hard reset', { timeout: AGENT_MS }, async (_, flags) => {
   const model = await startScriptedModel(codex, (turn) =>

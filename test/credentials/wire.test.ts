@@ -251,3 +251,11 @@ it("one proxy leaves another's placeholders to it", async () => {
   await agent.say(DOTENV, 1);
   expect(agent.calls).toMatchObject([{ arguments: `{"command":"login ${GITHUB}"}` }]);
 });
+
+it('a password that is a plain word is masked as a whole word, from where it was found', async () => {
+  const { model, proxy } = await enforcing();
+  const messages = ['It is winter.', 'DB_PASSWORD=winter', 'login -pwinter, then winter; not winterize'];
+  await proxy.post(CHAT, { model: 'tiny', messages: messages.map((content) => ({ role: 'user', content })) });
+  const seen = JSON.parse(sentTo(model).replace(/UHAA_\w+/g, '*')).messages.map(({ content }) => content);
+  expect(seen).toEqual(['It is winter.', 'DB_PASSWORD=*', 'login -p*, then *; not winterize']);
+});

@@ -6,7 +6,8 @@ const MAX_REPLY_BYTES = 2 ** 20;
 /** The SDK's code for a connection that closed before its answer. */
 export const NO_ANSWER = -32000;
 const NOT_HERE = [307, 308, 404];
-const CHECK_URL = 'check that UNITARES is running and that UNITARES_MCP_URL names its /mcp/ endpoint';
+const CHECK_URL =
+  'check that UNITARES is running and that UNITARES_MCP_URL, or `unitares` in the configuration, names its /mcp/ endpoint';
 
 /** The server was not reached, or turned the call away before any tool ran. */
 export class Unreachable extends Error {
@@ -111,7 +112,11 @@ export class Endpoint {
     if (status === 421) {
       return refusal('refused the Host', `add ${this.#url.host} to UNITARES_MCP_ALLOWED_HOSTS on the server`);
     }
-    if (status < 400) return refusal('redirects elsewhere', 'set UNITARES_MCP_URL to the final address');
+    if (status < 400)
+      return refusal(
+        'redirects elsewhere',
+        'set UNITARES_MCP_URL, or `unitares` in the configuration, to the final address',
+      );
     return status < 500 ? refusal('refused the call') : refusal('is failing', "see the server's log");
   }
 }

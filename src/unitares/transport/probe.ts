@@ -47,6 +47,6 @@ function checkTools(tools: readonly string[]): ProbeResult {
     check: 'tools',
     ok: false,
     detail: `it does not list ${missing.flat().join(' or ')}`,
-    fix: 'point UNITARES_MCP_URL at a UNITARES server, version 2.19 or later',
+    fix: 'point UNITARES_MCP_URL, or `unitares` in the configuration, at a UNITARES server, version 2.19 or later',
   };
 }
