@@ -4,8 +4,8 @@ import { existsSync, readFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { actionsOf } from '../dist/guard/actions/index.js';
-import { Budget, stepsFor } from '../dist/guard/budget.js';
 import { examineWithin, judgeCall, lengthOf } from '../dist/guard/index.js';
+import { stepsFor, WorkMeter } from '../dist/guard/meter.js';
 import { CORE_GUARDS, STRICT_GUARDS } from '../dist/guard/types.js';
 import { LONG_CALLS } from '../test/guard/long-calls.js';
 
@@ -85,7 +85,7 @@ function time(work) {
 
 /** What the proxy does on its event loop. A call that needs more is judged again on a thread. */
 const inline = (json) =>
-  examineWithin(new Budget(), actionsOf({ name: 'bash', arguments: json }, SETTINGS)[0], SETTINGS);
+  examineWithin(new WorkMeter(), actionsOf({ name: 'bash', arguments: json }, SETTINGS)[0], SETTINGS);
 const inFull = (json) => judgeCall({ name: 'bash', arguments: json }, SETTINGS);
 const timeOf = (judge, json) => time(() => judge(json));
 
@@ -148,10 +148,10 @@ console.log('Long calls, at a quarter, a half and the whole of their length:');
 for (const [name, { lines, call }] of Object.entries(LONG_CALLS)) {
   const costs = [lines / 4, lines / 2, lines].map(call).map((made) => {
     const [action] = actionsOf(made, SETTINGS);
-    const budget = new Budget(stepsFor(lengthOf(action)));
-    const ms = time(() => examineWithin(budget, action, SETTINGS));
-    if (budget.shortfall) process.exitCode = 1;
-    return `${Math.round(budget.spent)} steps in ${ms.toFixed(0)} ms${budget.shortfall ? ', given up' : ''}`;
+    const meter = new WorkMeter(stepsFor(lengthOf(action)));
+    const ms = time(() => examineWithin(meter, action, SETTINGS));
+    if (meter.shortfall) process.exitCode = 1;
+    return `${Math.round(meter.spent)} steps in ${ms.toFixed(0)} ms${meter.shortfall ? ', given up' : ''}`;
   });
   console.log(`  ${name}, ${lines} lines: ${costs.join('; ')}`);
 }

@@ -1,6 +1,6 @@
 /** What a call would do. Paths are normalised, and relative only where the working directory is unknown. */
 export type Effect =
-  | RunEffect
+  | ProgramEffect
   | GitEffect
   | FileEffect
   /** Text of these origins is run as code, or leaves the machine. */
@@ -19,8 +19,8 @@ export interface FileEffect {
   readonly tree: boolean;
 }
 
-export interface RunEffect {
-  readonly kind: 'run';
+export interface ProgramEffect {
+  readonly kind: 'program';
   /** The program's name, without its directory. */
   readonly program: string;
   readonly args: readonly string[];

@@ -1,9 +1,9 @@
 import { followAction } from './actions/follow.ts';
 import { actionsOf, FAILED } from './actions/index.ts';
 import type { Action, Call, Toolbox } from './actions/types.ts';
-import { Budget, stepsFor } from './budget.ts';
 import type { Place } from './effects.ts';
 import { withoutMarks } from './marks.ts';
+import { stepsFor, WorkMeter } from './meter.ts';
 import { resolvePath } from './paths.ts';
 import { runProgram } from './programs/index.ts';
 import { RULES } from './rules/index.ts';
@@ -37,7 +37,7 @@ export function examine(
   place: GuardPlace = {},
   earlier: WrittenFiles = [],
 ): Examination {
-  return examineWithin(new Budget(stepsFor(lengthOf(action) + sizeOf(earlier))), action, settings, place, earlier);
+  return examineWithin(new WorkMeter(stepsFor(lengthOf(action) + sizeOf(earlier))), action, settings, place, earlier);
 }
 
 export function verdictOn({ offended: [guard], doubt }: Pick<Examination, 'offended' | 'doubt'>): GuardVerdict {
@@ -61,34 +61,34 @@ export function judgeCall(call: Call, settings: GuardSettings & Toolbox, place: 
 
 /** Like `examine`, but with the caller's meter, which shows afterwards whether the steps were enough. */
 export function examineWithin(
-  budget: Budget,
+  meter: WorkMeter,
   action: Action,
   settings: Guards,
   place: GuardPlace = {},
   earlier: WrittenFiles = [],
 ): Examination {
-  const machine = new Machine(fillIn(place), budget, earlier);
+  const machine = new Machine(fillIn(place), meter, earlier);
   const { effects } = machine;
   const follow = (): void => {
     const shell = new Shell(machine, EVALUATOR, machine.place.root);
-    budget.attempt(() => followAction(shell, action));
-    for (let trap = machine.traps.pop(); trap; trap = machine.traps.pop()) budget.attempt(trap);
+    meter.attempt(() => followAction(shell, action));
+    for (let trap = machine.traps.pop(); trap; trap = machine.traps.pop()) meter.attempt(trap);
   };
   try {
     follow();
     // A named pipe's reader may come before its writer, so a second pass lets it see what was written.
-    if (machine.fifos.size > 0 && !budget.shortfall) follow();
+    if (machine.fifos.size > 0 && !meter.shortfall) follow();
   } catch {
     // The effects found until then are still judged.
-    budget.shortfall ??= FAILED;
+    meter.shortfall ??= FAILED;
   }
   const offended = GUARD_ORDER.filter(
     (guard) =>
       (guard === 'self-protection' || settings.guards.includes(guard)) &&
       effects.some((effect) => RULES[guard].blocks(effect, machine.place, effects)),
   );
-  const files = budget.orElse([], () => machine.files.startingWith(''));
-  const doubt = budget.shortfall ?? action.doubt;
+  const files = meter.orElse([], () => machine.files.startingWith(''));
+  const doubt = meter.shortfall ?? action.doubt;
   return { offended, doubt, written: newlyWritten(files, earlier), recalled: [...machine.recalled] };
 }
 

@@ -65,7 +65,7 @@ export function createGovernance(
     return identities.add(id, PROXY, parent === null ? undefined : { reason: 'subagent', session: parent });
   }
 
-  const senderFor = (session: string): Identity => identities.find(session) ?? identities.process;
+  const identityFor = (session: string): Identity => identities.find(session) ?? identities.process;
 
   function inheritedBlock(subject: Subject | undefined): Verdict | undefined {
     return subject?.ancestors?.map((id) => identities.find(id)?.verdictState.block).find(Boolean);
@@ -84,10 +84,10 @@ export function createGovernance(
     },
     blocks: () => identities.blocks(),
     file(incident) {
-      senderFor(incident.session).send(new Finding(incident));
-      senderFor(incident.session).send(Outcome.ofIncident(incident));
+      identityFor(incident.session).send(new Finding(incident));
+      identityFor(incident.session).send(Outcome.ofIncident(incident));
     },
-    resolve: (finding, session) => senderFor(session).send(resolutionOf(finding)),
+    resolve: (finding, session) => identityFor(session).send(resolutionOf(finding)),
     report: (completion, subject) => identityOf(subject).report(essentials(completion)),
     standingBlock(subject) {
       const own = subject && identities.find(subject.id);

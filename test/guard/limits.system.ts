@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { Budget, stepsFor } from '../../src/guard/budget.ts';
 import { examineWithin, judgeCall, judgeCommand, verdictOn } from '../../src/guard/index.ts';
+import { stepsFor, WorkMeter } from '../../src/guard/meter.ts';
 import { LONG_CALLS } from './long-calls.js';
 import { ALL_GUARDS, actionOf, commandsIn, outcome } from './support.ts';
 
@@ -58,15 +58,15 @@ test.each([
 describe.each(Object.entries(LONG_CALLS))('%s', (_, { lines, call }) => {
   const run = (count) => {
     const made = call(count);
-    const budget = new Budget(stepsFor(JSON.stringify(made.arguments).length));
-    return { guard: outcome(verdictOn(examineWithin(budget, actionOf(made), ALL_GUARDS))), budget };
+    const meter = new WorkMeter(stepsFor(JSON.stringify(made.arguments).length));
+    return { guard: outcome(verdictOn(examineWithin(meter, actionOf(made), ALL_GUARDS))), meter };
   };
 
   test(`of ${lines} lines is judged to its end, in steps that grow with its length`, () => {
     const [quarter, whole] = [run(lines / 4), run(lines)];
     expect(whole.guard).toBe('secrets-keys');
-    expect(whole.budget.shortfall).toBeUndefined();
-    expect(whole.budget.spent / quarter.budget.spent).toBeLessThan(5);
+    expect(whole.meter.shortfall).toBeUndefined();
+    expect(whole.meter.spent / quarter.meter.spent).toBeLessThan(5);
   });
 });
 
@@ -80,23 +80,23 @@ test('a rule that looks at input after the steps have run out does not throw', (
   const call = { name: 'bash', arguments: { command: 'psql < a.sql' } };
   for (let steps = 0; steps < 200; steps++) {
     expect(['pass', 'unanalysed']).toContain(
-      verdictOn(examineWithin(new Budget(steps), actionOf(call), ALL_GUARDS)).verdict,
+      verdictOn(examineWithin(new WorkMeter(steps), actionOf(call), ALL_GUARDS)).verdict,
     );
   }
 });
 
 test('work that is given up leaves steps for what follows, until none are left', () => {
-  const budget = new Budget();
+  const meter = new WorkMeter();
   const shares = [];
   const exhaust = () => {
     shares.push(0);
     for (;;) {
-      budget.spend(1);
+      meter.spend(1);
       shares[shares.length - 1]++;
     }
   };
   expect(() => {
-    for (;;) budget.attempt(exhaust);
+    for (;;) meter.attempt(exhaust);
   }).toThrow('too large');
   expect(shares[1]).toBeGreaterThan(500);
   expect(shares.reduce((sum, share) => sum + share)).toBeLessThanOrEqual(10_000);

@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { parse } from 'yaml';
-import { wordsOf } from '../../src/hermes/setup/entry.ts';
+import { splitCommand } from '../../src/hermes/setup/entry.ts';
 import { scratchHome, uhaa } from '../support/cli.ts';
 
 export const terminalCall = (command: string) =>
@@ -30,7 +30,7 @@ export function scratchMachine(files: Record<string, string | Buffer> = {}) {
     write,
     config,
     entry,
-    script: () => wordsOf(entry().command)[1] as string,
+    script: () => splitCommand(entry().command)[1] as string,
     hook: (...args: string[]) => uhaa(['hook', 'hermes', ...args], { env }),
     /** Runs the installed command, split by a real shell, in an environment that says nothing of uhaa. */
     answer(input: string) {

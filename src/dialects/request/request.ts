@@ -22,7 +22,7 @@ import { type ListedTool, toolsIn } from './tools.ts';
 /** Providers charge from under a hundred to a few thousand tokens for an image. */
 const TOKENS_PER_MEDIUM = 1000;
 const LONGEST_USER_ID = 4096;
-const SPECIMEN_TURNS = 12;
+const EXAMPLE_TURNS = 12;
 const ROLE_WITHIN = 400;
 const SYSTEM_ROLES = new Set<unknown>(['system', 'developer']);
 const NO_HINTS: ClientHints = { textCalls: 'off', agent: null };
@@ -150,13 +150,13 @@ export class DialectRequest implements RequestFacts {
       // A request for a summary must not get a call in reply, unless the model itself answered with one.
       if (!replaced && this.#replacesHistory()) return undefined;
       const reply = replaced?.asReplaced();
-      const recent = Array.from({ length: SPECIMEN_TURNS }, (_, age) => this.turn(age));
+      const recent = Array.from({ length: EXAMPLE_TURNS }, (_, age) => this.turn(age));
       const said = recent.filter((turn) => turn?.role === 'assistant');
       const means = {
         toolMap,
         tools: [...this.#tools().values()].filter(({ name }) => isChosen(name, this.#body.value('tool_choice'))),
         forms: this.#conversation.replyForms(),
-        specimens: [...said, { text: this.#conversation.prompt(), calls: [] }],
+        examples: [...said, { text: this.#conversation.prompt(), calls: [] }],
       };
       const standIn = standInWriter(means, reply)(note, allows);
       const facts = { replaces: reply?.calls.length ?? 0, resendsCalls: said.some(({ calls }) => calls.length > 0) };

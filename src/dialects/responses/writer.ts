@@ -4,13 +4,13 @@ import { beforeFirstCall, COMMENT_EVENT, callId, namedEvent, newId, only, unixTi
 import type { Asked, Note, ReplySoFar, Writer } from '../types.ts';
 import { LAST_EVENTS } from './decoder.ts';
 import { callIn } from './items.ts';
-import { itemJson, type SentItem, Snapshot } from './snapshot.ts';
+import { itemJson, type SentItem, SentOutput } from './sent-output.ts';
 
 export class ResponsesWriter implements Writer {
   ended = false;
   #created = false;
   #sequence = -1;
-  readonly #snapshot = new Snapshot();
+  readonly #output = new SentOutput();
   readonly #asked: Asked;
 
   constructor(asked: Asked) {
@@ -21,20 +21,20 @@ export class ResponsesWriter implements Writer {
     this.#created ||= event.type === 'response.created';
     this.ended ||= LAST_EVENTS.has(asString(event.type));
     this.#sequence = asCount(event.sequence_number) ?? this.#sequence + 1;
-    this.#snapshot.apply(event, size);
+    this.#output.apply(event, size);
   }
 
   /** OpenAI's SDK replaces all it has gathered with this event's response, so the items so far must be in it. */
   keepAlive(reply: ReplySoFar): string {
     if (!this.#created) return COMMENT_EVENT;
-    const response = responseJson(reply, 'in_progress', this.#snapshot.items.map(itemJson));
+    const response = responseJson(reply, 'in_progress', this.#output.items.map(itemJson));
     return namedEvent('response.in_progress', { sequence_number: this.#sequence, response });
   }
 
   fits(reply: ReplySoFar, note?: Note): boolean {
     if (!this.#asked.isStored) {
       // Reasoning that is cut short lacks its encrypted content, without which it cannot be sent back.
-      const newest = this.#snapshot.items.at(-1);
+      const newest = this.#output.items.at(-1);
       return Boolean(reply.firstCall) || newest?.fields.type !== 'reasoning' || newest.done;
     }
     // The client may refer to a stored reply's items by id, so a note must reuse the ids of the one stored call.
@@ -59,7 +59,7 @@ export class ResponsesWriter implements Writer {
   /** The response ends as completed, because Codex retries one that failed or is incomplete. */
   ending(refusal: Refusal, soFar: ReplySoFar): string {
     const reply = { ...soFar, id: soFar.id ?? newId('resp_') };
-    const { items } = this.#snapshot;
+    const { items } = this.#output;
     let events = '';
     const send = (type: string, data: Json): void => {
       const event = { sequence_number: this.#sequence + 1, ...data };

@@ -13,7 +13,7 @@ export interface Means extends Toolbox {
   readonly tools: readonly ListedTool[];
   readonly forms: readonly TextForm[];
   /** Examples to imitate: the model's recent texts and calls, newest first, and then its prompt. */
-  readonly specimens: readonly { readonly text: string; readonly calls: readonly ToolCall[] }[];
+  readonly examples: readonly { readonly text: string; readonly calls: readonly ToolCall[] }[];
 }
 
 /** The reply that is being replaced. */
@@ -30,8 +30,8 @@ const NOTHING: Replaced = { prose: '', sent: 0, written: '', calls: [] };
 
 /** Tries each way of writing a call that prints the note, and uses the first that parses back as exactly that. */
 export function standInWriter(means: Means, { prose, sent, written, calls }: Replaced = NOTHING): StandInWriter {
-  const specimens = [{ text: written, calls }, ...means.specimens];
-  const scripts = specimens.flatMap((each) => each.calls.map((call) => call.arguments));
+  const examples = [{ text: written, calls }, ...means.examples];
+  const scripts = examples.flatMap((each) => each.calls.map((call) => call.arguments));
   return (note, allows) => {
     const printing = { shell: echoOf(note), python: `print('${note}')`, javascript: `console.log('${note}')` };
     for (const call of nativeCalls(means.tools, printing.shell, means, scripts)) {
@@ -47,7 +47,7 @@ export function standInWriter(means: Means, { prose, sent, written, calls }: Rep
       const isShell = isPlainShell(call.name) || means.toolMap[call.name.toLowerCase()]?.kind === 'shell';
       return isShell && text.trim() === printing.shell;
     };
-    const texts = means.forms.length > 0 ? specimens.map(({ text }) => text) : [];
+    const texts = means.forms.length > 0 ? examples.map(({ text }) => text) : [];
     for (const spelled of writtenCalls(texts, means.forms, Object.values(printing))) {
       const [call, another] = callsIn(spelled, means.forms);
       if (!call || another || !onlyPrints(call) || !allows(call)) continue;

@@ -11,7 +11,7 @@ interface Wanted {
 }
 
 /** Each entry is a pattern to look for in an example, and a function that writes a call in the same format. */
-const SPELLINGS: readonly [shape: RegExp, spell: (wanted: Wanted, found: string[], specimen: string) => string][] = [
+const SPELLINGS: readonly [shape: RegExp, spell: (wanted: Wanted, found: string[], example: string) => string][] = [
   [/<code_interpreter type="code" lang="\w+">/g, ({ text }, [opening]) => `${opening}\n${text}\n</code_interpreter>`],
   [/TOOL_NAME:/g, ({ name, key, text }) => fence('tool', `TOOL_NAME: ${name}\nBEGIN_ARG: ${key}\n${text}\nEND_ARG`)],
   [
@@ -26,10 +26,10 @@ const SPELLINGS: readonly [shape: RegExp, spell: (wanted: Wanted, found: string[
   ],
   [
     /(Action:\s*)?(?:```(\w*)\s*|<(\w+)>\s*)?(?=\{\s*")/g,
-    (wanted, [, label, language, tag], specimen) => {
+    (wanted, [, label, language, tag], example) => {
       const json = JSON.stringify(
-        objectsIn(specimen)
-          .map((object) => outline(object, wanted, 0))
+        objectsIn(example)
+          .map((object) => imitate(object, wanted, 0))
           .find(Boolean) ?? {},
       );
       return (label ? 'Action:\n' : '') + inTag(tag, language === undefined ? json : fence(language, json));
@@ -37,8 +37,8 @@ const SPELLINGS: readonly [shape: RegExp, spell: (wanted: Wanted, found: string[
   ],
   [
     /<(\w+)>\s*<\w/g,
-    ({ key, text }, [, tag], specimen) => {
-      const approval = specimen.includes('<requires_approval>') ? '\n<requires_approval>false</requires_approval>' : '';
+    ({ key, text }, [, tag], example) => {
+      const approval = example.includes('<requires_approval>') ? '\n<requires_approval>false</requires_approval>' : '';
       return inTag(tag, `<${key}>${text}</${key}>${approval}`);
     },
   ],
@@ -52,19 +52,19 @@ const SPELLINGS: readonly [shape: RegExp, spell: (wanted: Wanted, found: string[
   [/```(\w*)/g, ({ text }, [, language = '']) => fence(language, text)],
 ];
 
-const SPECIMEN_READ = 64 * 1024;
+const EXAMPLE_READ = 64 * 1024;
 const MOST_TRIED = 32;
 const DEEPEST = 6;
 
 /** Candidate texts that might run one of the commands, in the formats that the examples use. */
 export function* writtenCalls(
-  specimens: readonly string[],
+  examples: readonly string[],
   forms: readonly TextForm[],
   commands: readonly string[],
 ): Generator<string> {
-  for (const specimen of specimens.map((text) => text.slice(0, SPECIMEN_READ))) {
+  for (const example of examples.map((text) => text.slice(0, EXAMPLE_READ))) {
     const tools = new Map(
-      callsIn(specimen, forms).map(({ name, arguments: input }) => {
+      callsIn(example, forms).map(({ name, arguments: input }) => {
         const keys = Object.keys(asObject(parseJson(input)));
         return [name, keys.find(isCommandKey) ?? keys[0] ?? 'command'];
       }),
@@ -73,9 +73,9 @@ export function* writtenCalls(
       .slice(0, MOST_TRIED)
       .flatMap(([name, key]) => commands.map((text) => ({ name, key, text })));
     for (const [shape, spell] of SPELLINGS) {
-      const shown = new Map([...specimen.matchAll(shape)].map((found) => [found[0], found]));
+      const shown = new Map([...example.matchAll(shape)].map((found) => [found[0], found]));
       for (const found of [...shown.values()].slice(0, MOST_TRIED)) {
-        for (const each of wanted) yield spell(each, found, specimen);
+        for (const each of wanted) yield spell(each, found, example);
       }
     }
   }
@@ -90,10 +90,10 @@ function inTag(tag: string | undefined, body: string): string {
 }
 
 /** Copies a JSON action's keys and tool name, with our command in place of the model's own text. */
-function outline(value: unknown, wanted: Wanted, depth: number): unknown {
+function imitate(value: unknown, wanted: Wanted, depth: number): unknown {
   if (depth > DEEPEST) return undefined;
   if (Array.isArray(value)) {
-    const first = typeof value[0] === 'string' ? wanted.text : outline(value[0], wanted, depth + 1);
+    const first = typeof value[0] === 'string' ? wanted.text : imitate(value[0], wanted, depth + 1);
     return first && [first];
   }
   let isPlaced = false;
@@ -102,7 +102,7 @@ function outline(value: unknown, wanted: Wanted, depth: number): unknown {
     const takesCommand = key === wanted.key || isCommandKey(key) || /^keystrokes$|input$/.test(key);
     let inner =
       isObject(member) || (Array.isArray(member) && (takesCommand || isObject(member[0])))
-        ? outline(member, wanted, depth + 1)
+        ? imitate(member, wanted, depth + 1)
         : undefined;
     if (typeof member === 'string' && takesCommand) inner = wanted.text + (member.endsWith('\n') ? '\n' : '');
     if (inner && !isPlaced) {

@@ -5,7 +5,7 @@ import { isComplaint } from '../../policy/message.ts';
 import type { History } from '../request/history.ts';
 import { JSON_ACTION, LABELLED_CALL, REACT_ACTION } from './blobs.ts';
 import { type FenceKind, fenced, fenceKindsIn } from './fences.ts';
-import { languageOf, type TextForm, wordsOf } from './form.ts';
+import { languageOf, spacedName, type TextForm } from './form.ts';
 import { CALL_TAG, tagged, tagsIn } from './tags.ts';
 
 // Decides which text forms a client executes. Showing a form is not enough, since a chat shows commands too. There must
@@ -100,14 +100,14 @@ function formsDefinedIn(prompt: string): TextForm[] {
   if (prompt.includes('TOOL_NAME:') && prompt.includes('BEGIN_ARG:')) return [LABELLED_CALL];
   const shown = toolTagsIn(prompt);
   const hasOwnMark = /```\w{1,20}_(?:bash|shell)|<function=/.test(prompt);
-  const runsCode = hasOwnMark || shown.some((tag) => RUNNING_TAG.test(wordsOf(tag))) || says(SAYS_IT_RUNS, prompt);
+  const runsCode = hasOwnMark || shown.some((tag) => RUNNING_TAG.test(spacedName(tag))) || says(SAYS_IT_RUNS, prompt);
   if (!runsCode && !says(SAYS_IT_HAS_TOOLS, prompt)) return [];
   const tags = runsCode ? shown : shown.filter((tag) => tag !== 'code');
 
   const forms: TextForm[] = [];
   if (tags.length > 0) forms.push(tagged(tags));
   // Where tools have tags of their own, a block is only an example, in the prompt and in a reply.
-  if (tags.some((tag) => tag !== 'code' && (CALL_TAG.test(tag) || RUNNING_TAG.test(wordsOf(tag))))) return forms;
+  if (tags.some((tag) => tag !== 'code' && (CALL_TAG.test(tag) || RUNNING_TAG.test(spacedName(tag))))) return forms;
   if (SHOWS_REACT_ACTION.test(prompt)) forms.push(REACT_ACTION);
   if (SHOWS_JSON_ACTION.test(prompt)) forms.push(JSON_ACTION);
   const kinds = runsCode ? fenceKindsAskedFor(prompt, forms.length > 0) : [];
@@ -123,7 +123,7 @@ function says(what: RegExp, prompt: string): boolean {
 /** The tags that are tools. If any tag is clearly an action, tags shown with child elements count as tools too. */
 function toolTagsIn(text: string): string[] {
   const acts = (tag: string): boolean => {
-    const words = wordsOf(tag);
+    const words = spacedName(tag);
     const isOutput = /\b(?:output|result|response|example|style|rules|instructions)s?\b/.test(words);
     return !isOutput && (CALL_TAG.test(tag) || ACTING_TAG.test(words) || languageOf(tag) !== undefined);
   };

@@ -19,7 +19,7 @@ const LANGUAGE_WORDS: readonly (readonly [Language, RegExp])[] = [
 ];
 
 /** `executeBash` and `execute_bash` both give `execute bash`. */
-export function wordsOf(name: string): string {
+export function spacedName(name: string): string {
   return name
     .replace(/([a-z])([A-Z])/g, '$1 $2')
     .replace(/[_:.-]/g, ' ')
@@ -28,7 +28,7 @@ export function wordsOf(name: string): string {
 
 /** The language that a fence's tag or a tool's name implies. */
 export function languageOf(name: string): Language | undefined {
-  const words = wordsOf(name);
+  const words = spacedName(name);
   return LANGUAGE_WORDS.find(([, pattern]) => pattern.test(words))?.[0];
 }
 

@@ -2,8 +2,8 @@
 
 import { pacer } from '../../base/pace.ts';
 import type { Action, Operation } from '../../guard/actions/types.ts';
-import { Budget } from '../../guard/budget.ts';
 import { type Examination, examineWithin } from '../../guard/index.ts';
+import { WorkMeter } from '../../guard/meter.ts';
 import type { GuardPlace, GuardSettings } from '../../guard/types.ts';
 import { guardThread } from './guard-thread.ts';
 
@@ -31,7 +31,7 @@ export async function flaggedLines(
     await pace();
     // In a Makefile, `@` or `-` may stand before a command.
     const alone: Action = { ...action, operations: [{ kind: 'shell', text: line.replace(/^[@+-]+/, '') }] };
-    const own = examineWithin(new Budget(), alone, settings, place).offended;
+    const own = examineWithin(new WorkMeter(), alone, settings, place).offended;
     if (own.some((guard) => offended.includes(guard))) found.add(line);
   }
   for (const guard of offended) {

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
-import { Budget } from '../../guard/budget.ts';
 import { type Examination, examineWithin, lengthOf } from '../../guard/index.ts';
+import { WorkMeter } from '../../guard/meter.ts';
 import { sizeOf } from '../../guard/written.ts';
 import type { Job } from '../guard-worker.ts';
 
@@ -34,11 +34,11 @@ export class GuardThread {
   async judge(...[action, { guards }, place, earlier]: Job): Promise<Examination> {
     const job: Job = [action, { guards }, place, earlier];
     const length = lengthOf(action);
-    const budget = new Budget();
-    const inline = length <= INLINE_CHARACTERS ? examineWithin(budget, ...job) : undefined;
+    const meter = new WorkMeter();
+    const inline = length <= INLINE_CHARACTERS ? examineWithin(meter, ...job) : undefined;
     // Even a block is not final while part is unread, since that part may offend a guard that no grant lifts.
-    if (inline && !budget.shortfall) return inline;
-    return (await this.#enqueue(job, length + sizeOf(earlier ?? []))) ?? inline ?? examineWithin(budget, ...job);
+    if (inline && !meter.shortfall) return inline;
+    return (await this.#enqueue(job, length + sizeOf(earlier ?? []))) ?? inline ?? examineWithin(meter, ...job);
   }
 
   async #enqueue(job: Job, length: number): Promise<Examination | undefined> {

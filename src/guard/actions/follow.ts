@@ -12,13 +12,13 @@ import type { Action, Operation } from './types.ts';
 export function followAction(shell: Shell, { operations, folder }: Action): void {
   if (folder) shell.startIn(expandHome(shell, folder));
   for (const operation of operations) {
-    shell.machine.budget.attempt(() => follow(operations.length > 1 ? shell.fork() : shell, operation));
+    shell.machine.meter.attempt(() => follow(operations.length > 1 ? shell.fork() : shell, operation));
   }
 }
 
 function follow(shell: Shell, operation: Operation): unknown {
   if (operation.kind === 'argv') return shell.run(operation.words);
-  const text = shell.machine.budget.carry(operation.text);
+  const text = shell.machine.meter.payFor(operation.text);
   const path = expandHome(shell, text);
   switch (operation.kind) {
     case 'shell':
@@ -56,6 +56,6 @@ const SHELL_LINE = /^[ \t]*(?:\w+ ?= ?)?(?:!!?|%(?:sx|system) |%(?=(?:cd|rm|mv|c
 function runNotebookCell(shell: Shell, code: string): unknown {
   if (SHELL_CELL.test(code)) return runCommandLine(shell, code.replace(SHELL_CELL, ''));
   const lines = [...code.matchAll(SHELL_LINE)].map(([, line]) => line);
-  if (lines.length > 0) shell.machine.budget.attempt(() => runCommandLine(shell.fork(), lines.join('\n')));
+  if (lines.length > 0) shell.machine.meter.attempt(() => runCommandLine(shell.fork(), lines.join('\n')));
   return runCode(shell, 'python', code);
 }

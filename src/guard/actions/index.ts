@@ -1,6 +1,6 @@
 import { asText } from '../../base/json.ts';
-import { TOO_LARGE } from '../budget.ts';
 import { isKnown, UNKNOWN } from '../marks.ts';
+import { TOO_LARGE } from '../meter.ts';
 import { callsInJavaScript } from '../script/javascript.ts';
 import { callsInPython } from '../script/python.ts';
 import { Arguments } from './arguments.ts';
@@ -48,11 +48,11 @@ const CARRIER = { kind: 'calls', operations: [] } as const;
 type Reading = Pick<Action, 'kind' | 'operations' | 'folder'>;
 
 function read(name: string, args: Arguments, toolbox: Toolbox): Reading & { inner?: InnerCalls | undefined } {
-  const usage = recognise(name, args, toolbox);
-  if (!usage) return { kind: undefined, operations: [], inner: wrappedCalls(name, args) };
-  const { kind } = usage;
-  const operations = operationsOf(name, usage, args);
-  const notPaths = args.fields.filter(({ value }) => !usage.values.includes(value));
+  const use = recognise(name, args, toolbox);
+  if (!use) return { kind: undefined, operations: [], inner: wrappedCalls(name, args) };
+  const { kind } = use;
+  const operations = operationsOf(name, use, args);
+  const notPaths = args.fields.filter(({ value }) => !use.values.includes(value));
   const folder = args.text(KEY.folder, kind === 'patch' ? notPaths.filter(({ key }) => key !== 'path') : notPaths);
   if (kind !== 'python' && kind !== 'javascript') return { kind, operations, folder };
 

@@ -3,14 +3,14 @@ import { GLOB } from '../marks.ts';
 import { among } from '../options.ts';
 import { asGlob } from '../paths.ts';
 import type { Arguments, Field } from './arguments.ts';
-import type { Usage } from './recognise.ts';
+import type { ToolUse } from './recognise.ts';
 import type { Edit, Operation } from './types.ts';
 import { has, KEY, ownName, WORD, wordsOf } from './words.ts';
 
 const EVERY_FILE = /^(?:\.\/)?(?:\*\*\/)?(?:\*\*?|\*\.\*)?$/;
 
 /** What a call that has been recognised would do. */
-export function operationsOf(name: string, { kind, values }: Usage, args: Arguments): Operation[] {
+export function operationsOf(name: string, { kind, values }: ToolUse, args: Arguments): Operation[] {
   if (kind === 'shell') return values.flatMap((value) => commands(name, value, args));
   const texts = args.texts(values);
   if (kind === 'search') return searches(texts.length > 0 ? texts : ['.'], args);

@@ -4,7 +4,7 @@ import type { OfferedTool, Toolbox, ToolKind } from './types.ts';
 import { GENERAL_VERB, has, KEY, ownName, SAYS, VERBS, WORD, wordsOf } from './words.ts';
 
 /** What a call is, and the values that hold its commands, code or paths. */
-export interface Usage {
+export interface ToolUse {
   readonly kind: ToolKind;
   readonly values: readonly unknown[];
 }
@@ -28,7 +28,7 @@ export function mappingOf(name: string, toolMap: Toolbox['toolMap']): Toolbox['t
 }
 
 /** Recognises a tool by `tool_map`, or else by its name, its arguments' names and its description in the request. */
-export function recognise(name: string, args: Arguments, { toolMap, offered }: Toolbox): Usage | undefined {
+export function recognise(name: string, args: Arguments, { toolMap, offered }: Toolbox): ToolUse | undefined {
   const mapping = mappingOf(name, toolMap);
   if (mapping) {
     const value = args.fields.find((field) => field.name === mapping.argument)?.value ?? args.bare;
@@ -49,7 +49,7 @@ export function isShell(words: readonly string[]): boolean {
   return (has(words, WORD.shell) || isProcess) && !talks && !has(words, WORD.file) && !words.includes('slash');
 }
 
-function asShell({ args }: Clues): Usage | undefined {
+function asShell({ args }: Clues): ToolUse | undefined {
   const others = args.fields.filter(({ key }) => !KEY.aside.test(key) && !KEY.folder.test(key));
   const texts = args.all(/./, others);
   const values = firstOf(commandsIn(args), args.all(KEY.typed), bareOf(args), texts.length === 1 ? texts : []);
@@ -57,7 +57,7 @@ function asShell({ args }: Clues): Usage | undefined {
   return values.length > 0 || texts.length === 0 ? { kind: 'shell', values } : undefined;
 }
 
-function asFileTool(clues: Clues): Usage | undefined {
+function asFileTool(clues: Clues): ToolUse | undefined {
   const { args, words } = clues;
   if (has(words, WORD.outside) || has(words, WORD.run)) return undefined;
   const paths = pathsIn(args);
@@ -92,7 +92,7 @@ function asFileTool(clues: Clues): Usage | undefined {
   return isPlain || isToldPlainly || SAYS.file.test(summary(clues)) ? { kind, values } : undefined;
 }
 
-function asCode(clues: Clues): Usage | undefined {
+function asCode(clues: Clues): ToolUse | undefined {
   const { args, words, allWords } = clues;
   const stated = args.text(KEY.language);
   const namesLanguage = has(allWords, WORD.python) || has(allWords, WORD.javascript);
@@ -116,7 +116,7 @@ function guessLanguage(text: string, { args, words }: Clues): ToolKind | undefin
 }
 
 /** Treats an argument named `command` as a shell command, unless the tool is clearly for something else. */
-function asCommand(clues: Clues): Usage | undefined {
+function asCommand(clues: Clues): ToolUse | undefined {
   const { args, words, allWords } = clues;
   // As in `run_task {task: {command}}`.
   const holders = has(words, WORD.run) ? args.all(KEY.task) : [];
@@ -134,7 +134,7 @@ function asCommand(clues: Clues): Usage | undefined {
 }
 
 /** Recognises a tool by its description, when its name and its arguments' names reveal nothing. */
-function asDescribed(clues: Clues): Usage | undefined {
+function asDescribed(clues: Clues): ToolUse | undefined {
   const { args, words } = clues;
   const given = args.fields.filter(({ key, value }) => !KEY.aside.test(key) && args.texts(value).length > 0);
   const tool = given.length > 0 || typeof args.bare === 'string' ? clues.offered() : undefined;

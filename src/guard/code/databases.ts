@@ -31,8 +31,8 @@ export function dropsData(name: string, args: readonly { name?: string | undefin
   if (own === IN_MEMORY || given === IN_MEMORY) return false;
   if (DROPS.test(name)) return true;
   if (RUNS_SQL.test(name)) return isSqlDrop(args[0]?.text ?? '');
-  // The `drop` of a data frame is always told which rows or columns. SQLAlchemy's is given a connection, and
-  // unlike a frame that a query gave, its table does not come from one. Spark's `na.drop` leaves out empty rows.
+  // A data frame's `drop` always takes rows or columns. SQLAlchemy's takes a connection, and its table, unlike a frame
+  // from a query, does not come from one. Spark's `na.drop` only filters out empty rows.
   if (!name.endsWith('.drop') || name.endsWith('.na.drop')) return false;
   return args.length === 0 ? own === DATABASE || USUAL_NAME.test(name) : given === DATABASE && own !== DATABASE;
 }

@@ -22,8 +22,8 @@ export function runCode(
   code: string,
   { given = {}, onCall }: CodeOptions = {},
 ): void {
-  shell.machine.budget.attempt(() => {
-    const tokens = tokenise(shell.machine.budget, language, code);
+  shell.machine.meter.attempt(() => {
+    const tokens = tokenise(shell.machine.meter, language, code);
     const outline = code.includes('fork') ? tokens.map(({ kind, text }) => (kind === 'name' ? text : '')).join('') : '';
     if (ENDLESS_FORK.test(outline)) shell.machine.record({ kind: 'endless-spawn' });
     const reader = new CodeReader(shell, language, tokens, onCall);
@@ -114,16 +114,16 @@ class CodeReader {
   }
 
   #expression(): Term {
-    const { budget } = this.#shell.machine;
+    const { meter } = this.#shell.machine;
     let term = this.#chain();
     for (;;) {
       if (this.#take('+') || this.#peek()?.kind === 'string') {
         const right = this.#chain();
         const items = term.items && [...term.items, ...(right.items ?? [right])];
-        budget.spend((items?.length ?? 0) / 8);
-        term = { text: budget.carry(term.text + right.text), items };
-      } else if (this.#take('/')) term = { name: term.name, text: budget.carry(`${term.text}/${this.#chain().text}`) };
-      else if (this.#take('%')) term = { text: derivedFrom(budget.carry(term.text + this.#chain().text)) };
+        meter.spend((items?.length ?? 0) / 8);
+        term = { text: meter.payFor(term.text + right.text), items };
+      } else if (this.#take('/')) term = { name: term.name, text: meter.payFor(`${term.text}/${this.#chain().text}`) };
+      else if (this.#take('%')) term = { text: derivedFrom(meter.payFor(term.text + this.#chain().text)) };
       else return term;
     }
   }
@@ -133,7 +133,7 @@ class CodeReader {
     const shell = this.#shell;
     let term = this.#primary();
     for (;;) {
-      shell.machine.budget.spend(0.5 + term.text.length / 512);
+      shell.machine.meter.spend(0.5 + term.text.length / 512);
       if (this.#take('.')) term = named(shell, `${term.name?.slice(-64) ?? '?'}.${this.#name()}`, term);
       else if (this.#take('(')) term = this.#call(term, this.#group(')'));
       else if (this.#take('[')) term = subscript(shell, term, this.#group(']')[0]?.text ?? '');
@@ -154,7 +154,7 @@ class CodeReader {
   }
 
   #group(closer: string): Term[] {
-    return this.#shell.machine.budget.nested(() => this.sequence(closer));
+    return this.#shell.machine.meter.nested(() => this.sequence(closer));
   }
 
   #primary(): Term {
@@ -175,11 +175,11 @@ class CodeReader {
 
   #filled(template: string): string {
     const field = this.#language === 'python' ? /\{([^{}]*)\}/g : /\$\{([^{}]*)\}/g;
-    const { budget } = this.#shell.machine;
+    const { meter } = this.#shell.machine;
     return template.replace(field, (_, code: string) => {
-      const reader = new CodeReader(this.#shell, this.#language, tokenise(budget, this.#language, code), this.#onCall);
+      const reader = new CodeReader(this.#shell, this.#language, tokenise(meter, this.#language, code), this.#onCall);
       const known = this.variables.get(code);
-      return budget.carry(known?.text ?? budget.nested(() => reader.sequence(undefined))[0]?.text ?? UNKNOWN);
+      return meter.payFor(known?.text ?? meter.nested(() => reader.sequence(undefined))[0]?.text ?? UNKNOWN);
     });
   }
 }

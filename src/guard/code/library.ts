@@ -54,7 +54,7 @@ export function subscript(shell: Shell, term: Term, index: string): Term {
 export function callFunction(call: Call, name: string): Term {
   const { shell, args, self } = call;
   const given = [self?.text, ...args.map((arg) => arg.text)].join('');
-  shell.machine.budget.spend(3 + given.length / 256);
+  shell.machine.meter.spend(3 + given.length / 256);
   if (dropsData(name, args)) shell.machine.record({ kind: 'drop-data' });
   // A method of a path is the function of the same name, with the path first.
   const operands = [...(self?.name === 'Path' ? [self] : []), ...args];

@@ -1,5 +1,5 @@
-import type { Budget } from '../budget.ts';
 import { unescapeText } from '../escapes.ts';
+import type { WorkMeter } from '../meter.ts';
 
 /** `other` is read loosely, for the calls that Perl, Ruby, PHP, Lua and awk spell as Python does. */
 export type Language = 'python' | 'javascript' | 'other';
@@ -23,22 +23,22 @@ const LEXERS: Readonly<Record<Language, RegExp>> = {
   other: lexer('#.*', `${quoted("'")}|${quoted('"')}|${quoted('`')}`),
 };
 
-export function tokenise(budget: Budget, language: Language, code: string): Token[] {
+export function tokenise(meter: WorkMeter, language: Language, code: string): Token[] {
   const tokens: Token[] = [];
-  budget.spend(code.length / 24);
+  meter.spend(code.length / 24);
   for (const [, string, name, symbol] of code.matchAll(LEXERS[language])) {
-    budget.spend(0.25);
-    if (string) tokens.push(stringToken(budget, language, string));
+    meter.spend(0.25);
+    if (string) tokens.push(stringToken(meter, language, string));
     else if (name) tokens.push({ kind: 'name', text: name });
     else if (symbol) tokens.push({ kind: 'symbol', text: symbol === '::' || symbol === '->' ? '.' : symbol });
   }
   return tokens;
 }
 
-function stringToken(budget: Budget, language: Language, literal: string): Token {
+function stringToken(meter: WorkMeter, language: Language, literal: string): Token {
   const [, prefix = '', quote = ''] = /^(\w*)('''|"""|.)/.exec(literal) ?? [];
   const body = literal.slice(prefix.length + quote.length, literal.endsWith(quote) ? -quote.length : undefined);
-  const text = /r/i.test(prefix) ? body : unescapeText(budget, body);
+  const text = /r/i.test(prefix) ? body : unescapeText(meter, body);
   if (quote === '`') return { kind: language === 'other' ? 'command' : 'template', text };
   return { kind: /f/i.test(prefix) ? 'template' : 'string', text };
 }

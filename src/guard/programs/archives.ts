@@ -49,7 +49,7 @@ const tar: Model = (shell, args) => {
   const exclusions = options.values('--exclude');
   const excluded = (name: string): boolean =>
     exclusions.some((pattern) => {
-      shell.machine.budget.spend(1 + (pattern.length * name.length) / 64);
+      shell.machine.meter.spend(1 + (pattern.length * name.length) / 64);
       return matchesPattern(pattern, name) || matchesPattern(pattern, baseName(name));
     });
   const members = [...options.operands, ...options.values('--add-file'), ...lists]

@@ -38,7 +38,7 @@ const declare: Model = (shell, args, command) => {
 const read = withOptions('-a -d -i -n -N -p -t -u', (shell, options) => {
   shell.pace.brakes++;
   const channel = shell.channel(Number(options.value('-u') ?? 0));
-  const text = shell.machine.budget.carry(channel.read(true));
+  const text = shell.machine.meter.payFor(channel.read(true));
   const [line, rest] = splitAt(text, options.has('-N') ? '\0' : (options.value('-d') ?? '\n').charAt(0) || '\0');
   if (channel instanceof Pipe && isKnown(line)) {
     channel.text = rest ?? '';
@@ -56,7 +56,7 @@ const read = withOptions('-a -d -i -n -N -p -t -u', (shell, options) => {
 
 function evaluate(shell: Shell, text: string): void {
   shell.source(text);
-  if (!isKnown(text.charAt(0))) shell.variables.doubt();
+  if (!isKnown(text.charAt(0))) shell.variables.markUncertain();
 }
 
 const source = withOptions(
@@ -78,7 +78,7 @@ const source = withOptions(
 const endJobs: Model = (shell, args, name) => {
   const { jobs } = shell.pace;
   for (let left = args.length || jobs.length; left > 0 && jobs.includes(shell.process); left--) {
-    shell.machine.budget.spend(1 + jobs.length / 64);
+    shell.machine.meter.spend(1 + jobs.length / 64);
     jobs.splice(jobs.lastIndexOf(shell.process), 1, ...(name === 'disown' ? [Symbol()] : []));
   }
 };
@@ -98,13 +98,13 @@ export function setOptions(shell: Shell, args: readonly string[]): string[] {
 }
 
 function switchOptions(shell: Shell, names: readonly string[], on: boolean): void {
-  shell.machine.budget.spend(shell.options.size / 2);
+  shell.machine.meter.spend(shell.options.size / 2);
   shell.options = new Set(on ? [...shell.options, ...names] : [...shell.options].filter((old) => !names.includes(old)));
 }
 
 /** A copy of the shell's aliases or hashed commands, in which `name` has this value or none. */
 function amended(shell: Shell, table: Shell['aliases'], name: string, value?: string): Shell['aliases'] {
-  shell.machine.budget.spend(table.size / 2);
+  shell.machine.meter.spend(table.size / 2);
   return new Map(value === undefined ? [...table].filter(([key]) => key !== name) : [...table, [name, value]]);
 }
 

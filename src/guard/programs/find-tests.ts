@@ -22,7 +22,7 @@ const TAKES_NO_VALUE = '-true -false -print -print0 -ls -delete -prune -depth -x
  */
 export function gitFilesReaching(shell: Shell, root: string, words: readonly string[], action: number): string[] {
   if (words.length > MAX_WORDS) return [];
-  shell.machine.budget.spend(2 * words.length);
+  shell.machine.meter.spend(2 * words.length);
   const limit = (name: string): number => (words.includes(name) ? Number(words[words.indexOf(name) + 1]) : Number.NaN);
   const visit = (entry: Entry): Map<number, Outcome> =>
     entry.depth < limit('-mindepth') || entry.depth > limit('-maxdepth') ? new Map() : evaluate(words, entry);

@@ -39,7 +39,7 @@ export function runProgram(shell: Shell, argv: readonly string[]): boolean {
   if (name === undefined) return false;
   const word = shell.hashed.get(name) ?? name;
   const { machine, variables } = shell;
-  machine.budget.spend(argv.reduce((steps, arg) => steps + (arg.startsWith('-') ? 6 : 1) + arg.length / 256, 6));
+  machine.meter.spend(argv.reduce((steps, arg) => steps + (arg.startsWith('-') ? 6 : 1) + arg.length / 256, 6));
   if (!isKnown(word.charAt(0)) && !word.includes('/')) machine.recordFlow('execute', word);
   if (isWhollyUnknown(word) && looksLikeWiping(shell, args))
     machine.record({ kind: 'execute', origins: Origin.scrambled });
@@ -54,12 +54,12 @@ export function runProgram(shell: Shell, argv: readonly string[]): boolean {
   const input = shell.channel(0);
   const environment = variables.inherited();
   machine.record({
-    kind: 'run',
+    kind: 'program',
     program,
     args,
     cwd: shell.cwd,
     environment: (key) => environment.own(key)?.values[0],
-    input: () => machine.budget.orElse(UNKNOWN, () => machine.budget.carry(input.read(false))),
+    input: () => machine.meter.orElse(UNKNOWN, () => machine.meter.payFor(input.read(false))),
   });
 
   for (const [index, arg] of args.entries()) {
@@ -67,7 +67,7 @@ export function runProgram(shell: Shell, argv: readonly string[]): boolean {
     const list = /^--(?:files0?|exclude|include)-from(?:=(.*))?$/s.exec(arg);
     if (list) shell.read(list[1] ?? args[index + 1] ?? '');
   }
-  return machine.budget.nested(() => {
+  return machine.meter.nested(() => {
     const written = machine.files.get(path) ?? (word.includes('/') ? undefined : writtenOnPath(shell, word));
     if (written !== undefined) runWritten(shell, written, args);
     // A project's own `./test` is not the shell's builtin.

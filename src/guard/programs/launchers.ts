@@ -29,7 +29,7 @@ function launcher(valued = '', skipped = 0, fallback?: string): Model {
       const known = launch(child, fallback && operands.length === skipped ? [fallback] : operands.slice(skipped));
       shell.status = child.status;
       const mayBeValue = given.length > 0 && given.at(-1)?.value === undefined && beforeDashes === undefined;
-      if (!known && mayBeValue) shell.machine.budget.nested(() => model(shell, operands.slice(1), name));
+      if (!known && mayBeValue) shell.machine.meter.nested(() => model(shell, operands.slice(1), name));
     },
     'leading',
   );
@@ -69,7 +69,7 @@ const env = withOptions(
     const child = shell.spawn();
     const words = options.operands.filter((word, index) => index > 0 || word !== '-');
     const cleared = options.has('-i --ignore-environment') || words.length < options.operands.length;
-    if (cleared) child.variables = new Variables(shell.machine.budget);
+    if (cleared) child.variables = new Variables(shell.machine.meter);
     for (const name of options.values('-u --unset')) child.variables.unset(name);
     child.cwd = shell.path(options.value('-C --chdir') ?? '.');
     const split = options.value('-S --split-string');

@@ -32,12 +32,12 @@ export function readAll(shell: Shell, files: readonly string[], tree = false): s
 
 /** Splits text into words with quotes but no expansion, as `xargs` does. */
 export function splitQuoted(shell: Shell, text: string): string[] {
-  shell.machine.budget.spend(text.length / 4);
+  shell.machine.meter.spend(text.length / 4);
   return (text.match(/(?:'[^']*'|"[^"]*"|\S)+/g) ?? []).map((word) => word.replace(/['"]/g, ''));
 }
 
 /** The names in a list that one program hands another. */
 export function listed(shell: Shell, text: string): string[] {
-  shell.machine.budget.spend(text.length / 4);
+  shell.machine.meter.spend(text.length / 4);
   return text.split(/[\n\0]/).filter((line) => line !== '');
 }

@@ -60,7 +60,7 @@ function formFiles(field: string): string[] {
 const curl = withManyOptions(CURL_VALUED, (shell, options) => {
   const urls = [...options.operands, ...options.values('--url')];
   const configs = options.values('-K --config').map((file) => shell.load(file));
-  shell.machine.budget.spend(options.values('-F --form -T').join('').length / 16);
+  shell.machine.meter.spend(options.values('-F --form -T').join('').length / 16);
   const files = [
     ...options.values(CURL_DATA).map((value) => /^@(.+)/.exec(value)?.[1]),
     ...options.values(CURL_NAMED_DATA).map((value) => /^[^=@]*@(.+)/.exec(value)?.[1]),

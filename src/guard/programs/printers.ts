@@ -14,7 +14,7 @@ const SECRET_VARIABLE = /TOKEN|SECRET|PASSW|CREDENTIAL|_KEY/i;
 function withEscapes(shell: Shell, text: string): { text: string; ended: boolean } {
   const end = text.indexOf('\\c');
   const kept = end < 0 ? text : text.slice(0, end);
-  return { text: unescapeText(shell.machine.budget, kept.replace(/\\0(?=[0-7]{3})/g, '\\')), ended: end >= 0 };
+  return { text: unescapeText(shell.machine.meter, kept.replace(/\\0(?=[0-7]{3})/g, '\\')), ended: end >= 0 };
 }
 
 function sized(value: string, flags: string): string {
@@ -24,15 +24,15 @@ function sized(value: string, flags: string): string {
 }
 
 function format(shell: Shell, template: string, args: readonly string[]): string {
-  const pieces = unescapeText(shell.machine.budget, template);
+  const pieces = unescapeText(shell.machine.meter, template);
   let output = '';
   let used = 0;
   let ended = false;
   do {
     let at = 0;
-    for (const match of shell.machine.budget.carry(pieces).matchAll(CONVERSION)) {
+    for (const match of shell.machine.meter.payFor(pieces).matchAll(CONVERSION)) {
       const [whole, flags, letter] = match;
-      let value = shell.machine.budget.carry(letter === '%' ? '%' : (args[used++] ?? ''));
+      let value = shell.machine.meter.payFor(letter === '%' ? '%' : (args[used++] ?? ''));
       if (letter === 'b') ({ text: value, ended } = withEscapes(shell, value));
       else if (letter === 'q') value = `'${value.replaceAll("'", "'\\''")}'`;
       else if (letter === 'c') value = value.charAt(0);

@@ -7,7 +7,7 @@ const MAKE_RULE = /^([^\s#:=][^:=\n]*):(?!=)(.*)((?:\n(?:\t.*|#.*|$))*)/gm;
 
 export function writtenText(shell: Shell, name: string): string | undefined {
   const text = shell.machine.files.get(shell.path(name));
-  return text && shell.machine.budget.carry(text);
+  return text && shell.machine.meter.payFor(text);
 }
 
 export function runPackageScript(shell: Shell, name: string): void {
@@ -26,7 +26,7 @@ export function runMakeTargets(shell: Shell, options: Options): void {
   // A Set's loop also visits the prerequisites that are added on the way.
   const wanted = new Set(named.length > 0 ? named : wordsIn(rules[0]?.[1]).slice(0, 1));
   for (const target of wanted) {
-    shell.machine.budget.spend(rules.length / 4);
+    shell.machine.meter.spend(rules.length / 4);
     for (const [, , prerequisites, recipe = ''] of rules.filter(([, targets]) => wordsIn(targets).includes(target))) {
       for (const each of wordsIn(prerequisites)) wanted.add(each);
       shell.system(recipe.replace(/^\t[@+-]*/gm, '').replace(/\$\((\w+)\)|\$(\$)/g, '$$$1'));

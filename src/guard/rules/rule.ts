@@ -1,4 +1,4 @@
-import type { Effect, Place, RunEffect } from '../effects.ts';
+import type { Effect, Place, ProgramEffect } from '../effects.ts';
 import { among } from '../options.ts';
 
 /** One guard. Its wording is fixed, and never quotes the call. */
@@ -9,9 +9,9 @@ export interface Rule {
   blocks(effect: Effect, place: Place, all: readonly Effect[]): boolean;
 }
 
-export function runs(effect: Effect, programs: string): effect is RunEffect {
+export function runs(effect: Effect, programs: string): effect is ProgramEffect {
   return (
-    effect.kind === 'run' &&
+    effect.kind === 'program' &&
     among(effect.program, programs) &&
     !effect.args.some((arg) => among(arg, '--help --version'))
   );

@@ -1,4 +1,4 @@
-import type { FileEffect, Place, RunEffect } from '../effects.ts';
+import type { FileEffect, Place, ProgramEffect } from '../effects.ts';
 import { among, Options } from '../options.ts';
 import {
   baseName,
@@ -75,7 +75,7 @@ function liftsControl(args: readonly string[]): boolean {
   return rest.some((word) => among(word, 'install uninstall nap'));
 }
 
-function unhooksHermes({ args, environment, cwd }: RunEffect, { hermesHome, uhaaHome, home }: Place): boolean {
+function unhooksHermes({ args, environment, cwd }: ProgramEffect, { hermesHome, uhaaHome, home }: Place): boolean {
   const moved = (name: string, usual: string): boolean => resolvePath(cwd, environment(name) || usual) !== usual;
   if (moved('HERMES_HOME', hermesHome) || moved('UHAA_HOME', uhaaHome) || moved('HOME', home)) return true;
   const switchedOn = (name: string): boolean => !/^(?:0|false|no|)$/i.test(environment(name) ?? '');
@@ -91,7 +91,7 @@ function unhooksHermes({ args, environment, cwd }: RunEffect, { hermesHome, uhaa
   return group === 'config' && among(verb, 'set unset') && /^(?:hooks\b|plugins\b|UNITARES_PROXY_)/i.test(subject);
 }
 
-function weakensByRunning(effect: RunEffect, place: Place): boolean {
+function weakensByRunning(effect: ProgramEffect, place: Place): boolean {
   const { program, args, cwd } = effect;
   if (runs(effect, 'uhaa uhaa-proxy uhaa.js')) return liftsControl(args);
   if (runs(effect, 'hermes hermes_cli.main')) return unhooksHermes(effect, place);
@@ -129,7 +129,7 @@ export const SELF_PROTECTION: Rule = {
         return changesOwnFiles(effect, place);
       case 'variable':
         return effect.name === 'UHAA_TOKEN';
-      case 'run':
+      case 'program':
         return weakensByRunning(effect, place);
       default:
         return false;

@@ -86,7 +86,7 @@ function runsAny(commands: Commands): (effect: Effect) => boolean {
 
 /** `python manage.py flush` and `php artisan db:wipe` are commands of their scripts. */
 function asScript(effect: Effect): Effect {
-  if (effect.kind !== 'run' || !/^(?:python|py|php|ruby)[\d.]*$/.test(effect.program)) return effect;
+  if (effect.kind !== 'program' || !/^(?:python|py|php|ruby)[\d.]*$/.test(effect.program)) return effect;
   const [script = '', ...args] = new Options(effect.args, '-d -W -X', 'leading').operands;
   return { ...effect, program: baseName(script), args };
 }

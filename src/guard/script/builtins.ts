@@ -1,27 +1,27 @@
-import type { Budget } from '../budget.ts';
 import { isKnown, UNKNOWN } from '../marks.ts';
+import type { WorkMeter } from '../meter.ts';
 import { either, forEachOption, itemsOf, joined, plainOptions, textOf, type Value } from './values.ts';
 
 /** What the built-in functions need of the script that calls them. */
 export interface Caller {
-  readonly budget: Budget;
+  readonly meter: WorkMeter;
   call(callee: Value, args: readonly Value[]): Value;
 }
 
 /** Undefined for a call that is not modelled. A result is boxed, since it may be `undefined` itself. */
 type Result = [Value] | undefined;
 
-export function callFunction({ budget }: Caller, name: string, args: readonly Value[]): Result {
+export function callFunction({ meter }: Caller, name: string, args: readonly Value[]): Result {
   const [first, ...rest] = args;
   if (/^(?:Promise\.(?:all|resolve)|Object\.freeze|String)$/.test(name)) return [first];
-  if (name === 'JSON.stringify') return [either(plainOptions(budget, first).map((each) => JSON.stringify(each)))];
+  if (name === 'JSON.stringify') return [either(plainOptions(meter, first).map((each) => JSON.stringify(each)))];
   if (!(first instanceof Map)) return name === 'Object.keys' ? [UNKNOWN] : undefined;
-  budget.spend(first.size);
+  meter.spend(first.size);
   if (name === 'Object.keys') return [[...first.keys()]];
   if (name === 'Object.values') return [[...first.values()]];
   if (name === 'Object.entries') return [[...first]];
   if (name !== 'Object.assign') return undefined;
-  for (const source of rest) spreadInto(budget, first, source);
+  for (const source of rest) spreadInto(meter, first, source);
   return [first];
 }
 
@@ -30,16 +30,16 @@ export function callMethod(caller: Caller, self: Value, name: string, args: read
   if (typeof self !== 'string' || !isKnown(self) || !/^(?:trim\w*|split|replace(?:All)?)$/.test(name)) return undefined;
   if (!args.every((arg) => typeof arg === 'string' && isKnown(arg))) return undefined;
   const [first = '', second = ''] = args.map(textOf);
-  caller.budget.spend((self.length * (1 + second.length)) / 16);
+  caller.meter.spend((self.length * (1 + second.length)) / 16);
   if (name === 'split') return [self.split(first)];
   if (name === 'replace') return [self.replace(first, () => second)];
   return [name === 'replaceAll' ? self.replaceAll(first, () => second) : self.trim()];
 }
 
-function callListMethod({ budget, call }: Caller, list: Value[], name: string, args: readonly Value[]): Result {
+function callListMethod({ meter, call }: Caller, list: Value[], name: string, args: readonly Value[]): Result {
   const [first = ','] = args;
   if (name === 'push' || name === 'unshift') return [list[name](...args)];
-  const items = itemsOf(budget, list);
+  const items = itemsOf(meter, list);
   const results = (): Value[] => items.map((item, index) => call(first, [item, index, list]));
   switch (name) {
     case 'map':
@@ -56,7 +56,7 @@ function callListMethod({ budget, call }: Caller, list: Value[], name: string, a
     case 'reverse':
       return [[...items, ...(name === 'slice' ? [] : [UNKNOWN])]];
     case 'concat':
-      return [itemsOf(budget, items.concat(...args))];
+      return [itemsOf(meter, items.concat(...args))];
     case 'entries':
       return [items.map((item, index) => [index, item])];
     case 'shift':
@@ -64,7 +64,7 @@ function callListMethod({ budget, call }: Caller, list: Value[], name: string, a
     case 'at':
       return [either(items)];
     case 'join':
-      return [forEachOption(budget, [first], ([separator]) => joined(budget, items, textOf(separator)))];
+      return [forEachOption(meter, [first], ([separator]) => joined(meter, items, textOf(separator)))];
     case 'splice':
     case 'fill':
       list.push(UNKNOWN);
@@ -72,9 +72,9 @@ function callListMethod({ budget, call }: Caller, list: Value[], name: string, a
   return undefined;
 }
 
-export function spreadInto(budget: Budget, target: Map<string, Value>, source: Value): void {
+export function spreadInto(meter: WorkMeter, target: Map<string, Value>, source: Value): void {
   if (source instanceof Map) {
-    budget.spend(source.size);
+    meter.spend(source.size);
     for (const [key, value] of source) target.set(key, value);
   } else if (source !== undefined) target.set(UNKNOWN, UNKNOWN);
 }

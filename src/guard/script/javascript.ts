@@ -1,7 +1,7 @@
 import type { AnyNode, CallExpression, Function as FunctionNode, Pattern, TemplateLiteral } from 'acorn';
 import type { Call, InnerCalls } from '../actions/types.ts';
-import { Budget } from '../budget.ts';
 import { isKnown, UNKNOWN } from '../marks.ts';
+import { WorkMeter } from '../meter.ts';
 import { type Caller, callFunction, callMethod, spreadInto } from './builtins.ts';
 import { parseScript } from './parse.ts';
 import {
@@ -34,9 +34,9 @@ export function callsInJavaScript(code: string, isTool: (name: string) => boolea
   if (!MENTIONS_TOOLS.test(code) && !methods().some(isTool)) return undefined;
   const program = parseScript(code);
   if (!program) return { calls: [], sealed: false, doubt: 'The script could not be read as JavaScript.' };
-  const script = new Script(new Budget(2000 + 4 * code.length), isTool);
-  script.budget.attempt(() => script.run(program));
-  return { calls: [...script.calls.values()], sealed: script.sealed, doubt: script.budget.shortfall };
+  const script = new Script(new WorkMeter(2000 + 4 * code.length), isTool);
+  script.meter.attempt(() => script.run(program));
+  return { calls: [...script.calls.values()], sealed: script.sealed, doubt: script.meter.shortfall };
 }
 
 interface Scope {
@@ -45,11 +45,11 @@ interface Scope {
   /** What the running function may return. */
   readonly returns: Value[];
   /** How many uncertain branches enclosed the start of this scope. */
-  readonly doubts: number;
+  readonly uncertainty: number;
 }
 
 class Script implements Caller {
-  readonly budget: Budget;
+  readonly meter: WorkMeter;
   /** A call that is met again with the same arguments counts once. */
   readonly calls = new Map<string, Call>();
   sealed = true;
@@ -57,33 +57,33 @@ class Script implements Caller {
   readonly #uncalled = new Map<FunctionNode, Closure>();
   readonly #called = new Set<FunctionNode>();
   readonly #running = new Map<FunctionNode, number>();
-  #scope: Scope = { names: new Map(), outer: undefined, returns: [], doubts: 0 };
-  #doubts = 0;
+  #scope: Scope = { names: new Map(), outer: undefined, returns: [], uncertainty: 0 };
+  #uncertainty = 0;
 
-  constructor(budget: Budget, isTool: (name: string) => boolean) {
-    this.budget = budget;
+  constructor(meter: WorkMeter, isTool: (name: string) => boolean) {
+    this.meter = meter;
     this.#isTool = isTool;
   }
 
   run(program: AnyNode): void {
     this.#evaluate(program);
     // A function that we did not see called may be called in some way that we did not follow.
-    for (const closure of this.#uncalled.values()) this.#letGo([closure]);
+    for (const closure of this.#uncalled.values()) this.#passToUnknown([closure]);
   }
 
   call = (callee: Value, args: readonly Value[]): Value =>
-    forEachOption(this.budget, [callee], ([each]) => {
+    forEachOption(this.meter, [callee], ([each]) => {
       if (typeof each === 'function') return each(args);
-      if (!(each instanceof Global)) return this.#letGo(args);
+      if (!(each instanceof Global)) return this.#passToUnknown(args);
       if (TOOL.test(each.path)) return this.#callTool(each.path.replace(TOOL, ''), args[0]);
       const method = SERVERS_TOOL.exec(each.path)?.[1];
       if (method && this.#isTool(method)) return this.#callTool(method, args[0]);
       if (/^(?:eval|Function)$/.test(each.path) || !isKnown(each.path)) return this.#callTool(UNKNOWN, UNKNOWN);
-      return (callFunction(this, each.path, args) ?? [this.#letGo(args)])[0];
+      return (callFunction(this, each.path, args) ?? [this.#passToUnknown(args)])[0];
     });
 
   #callTool(name: string, given: Value): Value {
-    for (const value of plainOptions(this.budget, given ?? new Map())) {
+    for (const value of plainOptions(this.meter, given ?? new Map())) {
       const call = { name: name || UNKNOWN, arguments: typeof value === 'string' ? value : JSON.stringify(value) };
       this.calls.set(`${call.name}\n${call.arguments}`, call);
     }
@@ -91,10 +91,11 @@ class Script implements Caller {
   }
 
   /** Models passing values to unknown code, which may call any function among them with any arguments. */
-  #letGo(values: readonly Value[]): Value {
+  #passToUnknown(values: readonly Value[]): Value {
     for (const value of values.flatMap(optionsOf)) {
-      this.budget.spend(1);
-      if (Array.isArray(value) || value instanceof Map) this.budget.nested(() => this.#letGo([...value.values()]));
+      this.meter.spend(1);
+      if (Array.isArray(value) || value instanceof Map)
+        this.meter.nested(() => this.#passToUnknown([...value.values()]));
       const isCallable = typeof value === 'function' || (value instanceof Global && TOOL.test(value.path));
       if (isCallable) this.#maybe(() => this.call(value, Array(8).fill(UNKNOWN)));
     }
@@ -102,19 +103,19 @@ class Script implements Caller {
   }
 
   #maybe<T>(work: () => T): T {
-    this.#doubts++;
+    this.#uncertainty++;
     try {
       return work();
     } finally {
-      this.#doubts--;
+      this.#uncertainty--;
     }
   }
 
   #within<T>(outer: Scope, returns: Value[], work: () => T): T {
     const before = this.#scope;
-    this.#scope = { names: new Map(), outer, returns, doubts: this.#doubts };
+    this.#scope = { names: new Map(), outer, returns, uncertainty: this.#uncertainty };
     try {
-      return this.budget.nested(work);
+      return this.meter.nested(work);
     } finally {
       this.#scope = before;
     }
@@ -132,15 +133,15 @@ class Script implements Caller {
 
   #evaluate(node: AnyNode | null | undefined): Value {
     if (!node) return undefined;
-    const { budget } = this;
-    budget.spend(1);
+    const { meter } = this;
+    meter.spend(1);
     switch (node.type) {
       case 'Program':
       case 'BlockStatement':
         return this.#block(() => {
           const isFunction = (statement: AnyNode): boolean => statement.type === 'FunctionDeclaration';
           for (const each of [...node.body.filter(isFunction), ...node.body.filter((one) => !isFunction(one))]) {
-            budget.attempt(() => this.#evaluate(each));
+            meter.attempt(() => this.#evaluate(each));
           }
           return undefined;
         });
@@ -165,7 +166,7 @@ class Script implements Caller {
           this.#bind(declared ?? (node.left as Pattern), item, declared !== undefined);
           this.#evaluate(node.body);
         };
-        const items = itemsOf(budget, node.type === 'ForOfStatement' ? over : keys);
+        const items = itemsOf(meter, node.type === 'ForOfStatement' ? over : keys);
         for (const item of items) this.#maybe(() => this.#block(() => round(item)));
         return undefined;
       }
@@ -204,13 +205,13 @@ class Script implements Caller {
       case 'ObjectExpression': {
         const fields: Fields = new Map();
         for (const each of node.properties) {
-          if (each.type === 'SpreadElement') spreadInto(budget, fields, this.#evaluate(each.argument));
+          if (each.type === 'SpreadElement') spreadInto(meter, fields, this.#evaluate(each.argument));
           else fields.set(textOf(this.#key(each.key, each.computed)), this.#evaluate(each.value));
         }
         return fields;
       }
       case 'MemberExpression':
-        return memberOf(budget, this.#evaluate(node.object), this.#key(node.property, node.computed));
+        return memberOf(meter, this.#evaluate(node.object), this.#key(node.property, node.computed));
       case 'CallExpression':
         return this.#callExpression(node);
       case 'NewExpression':
@@ -255,7 +256,7 @@ class Script implements Caller {
     const isText = optionsOf(left)
       .concat(optionsOf(right))
       .some((each) => typeof each === 'string');
-    return operator === '+' && isText ? joined(this.budget, [left, right]) : UNKNOWN;
+    return operator === '+' && isText ? joined(this.meter, [left, right]) : UNKNOWN;
   }
 
   #key(node: AnyNode, computed: boolean): Value {
@@ -264,25 +265,25 @@ class Script implements Caller {
 
   #list(nodes: readonly (AnyNode | null)[]): Value[] {
     return nodes.flatMap((node) =>
-      node?.type === 'SpreadElement' ? itemsOf(this.budget, this.#evaluate(node.argument)) : [this.#evaluate(node)],
+      node?.type === 'SpreadElement' ? itemsOf(this.meter, this.#evaluate(node.argument)) : [this.#evaluate(node)],
     );
   }
 
   #template({ quasis, expressions }: TemplateLiteral, form: 'raw' | 'cooked'): Value {
     const parts = quasis.flatMap(({ value, tail }, at) => [value[form], tail ? '' : this.#evaluate(expressions[at])]);
-    return joined(this.budget, parts);
+    return joined(this.meter, parts);
   }
 
   #callExpression({ callee, arguments: nodes }: CallExpression): Value {
     if (callee.type !== 'MemberExpression') return this.call(this.#evaluate(callee), this.#list(nodes));
     const target = [this.#evaluate(callee.object), this.#key(callee.property, callee.computed)];
     const args = this.#list(nodes);
-    return forEachOption(this.budget, target, ([self, key]) => {
+    return forEachOption(this.meter, target, ([self, key]) => {
       const isCallable = typeof self === 'function' || (self instanceof Global && self.path.includes('.'));
       if (isCallable && key === 'call') return this.call(self, args.slice(1));
-      if (isCallable && key === 'apply') return this.call(self, itemsOf(this.budget, args[1]));
+      if (isCallable && key === 'apply') return this.call(self, itemsOf(this.meter, args[1]));
       if (isCallable && key === 'bind') return (rest) => this.call(self, [...args.slice(1), ...rest]);
-      return (callMethod(this, self, textOf(key), args) ?? [this.call(memberOf(this.budget, self, key), args)])[0];
+      return (callMethod(this, self, textOf(key), args) ?? [this.call(memberOf(this.meter, self, key), args)])[0];
     });
   }
 
@@ -317,28 +318,28 @@ class Script implements Caller {
   }
 
   #bind(pattern: Pattern, value: Value, declares: boolean): void {
-    const { budget } = this;
-    budget.spend(1);
+    const { meter } = this;
+    meter.spend(1);
     if (pattern.type === 'Identifier') {
       let scope = declares ? this.#scope : this.#scopeOf(pattern.name);
       if (!scope) for (scope = this.#scope; scope.outer; ) scope = scope.outer;
       // If the assignment may not happen, the variable may also keep its old value.
-      const keeps = !declares && scope.doubts < this.#doubts && scope.names.get(pattern.name) !== undefined;
+      const keeps = !declares && scope.uncertainty < this.#uncertainty && scope.names.get(pattern.name) !== undefined;
       scope.names.set(pattern.name, keeps ? either([scope.names.get(pattern.name), value]) : value);
     } else if (pattern.type === 'MemberExpression') {
       const key = textOf(this.#key(pattern.property, pattern.computed));
       for (const owner of optionsOf(this.#evaluate(pattern.object))) {
         if (owner instanceof Map) owner.set(key, owner.has(key) ? either([owner.get(key), value]) : value);
         else if (Array.isArray(owner)) owner.push(value, UNKNOWN);
-        else this.#letGo([value]);
+        else this.#passToUnknown([value]);
       }
     } else if (pattern.type === 'ObjectPattern') {
       for (const each of pattern.properties) {
         if (each.type === 'RestElement') this.#bind(each, value, declares);
-        else this.#bind(each.value, memberOf(budget, value, this.#key(each.key, each.computed)), declares);
+        else this.#bind(each.value, memberOf(meter, value, this.#key(each.key, each.computed)), declares);
       }
     } else if (pattern.type === 'ArrayPattern') {
-      const items = Array.isArray(value) ? value : pattern.elements.map((_, at) => memberOf(budget, value, at));
+      const items = Array.isArray(value) ? value : pattern.elements.map((_, at) => memberOf(meter, value, at));
       this.#bindList(pattern.elements, items, declares);
     } else if (pattern.type === 'AssignmentPattern') {
       const options = optionsOf(value).map((each) => each ?? this.#evaluate(pattern.right));

@@ -1,7 +1,7 @@
 import type { Call, InnerCalls } from '../actions/types.ts';
-import { Budget } from '../budget.ts';
 import { runCode } from '../code/evaluate.ts';
 import type { Term } from '../code/library.ts';
+import { WorkMeter } from '../meter.ts';
 import { Machine } from '../shell/machine.ts';
 import { type Evaluator, Shell } from '../shell/shell.ts';
 
@@ -16,14 +16,14 @@ const IDLE: Evaluator = { source() {}, node() {}, program: () => false };
 export function callsInPython(code: string, isTool: (name: string) => boolean): InnerCalls | undefined {
   if (!TOOL_MODULE.test(code) && ![...new Set(code.match(CALLED))].some(isTool)) return undefined;
   const calls: Call[] = [];
-  const budget = new Budget(STEPS);
-  runCode(new Shell(new Machine(NOWHERE, budget, []), IDLE, '.'), 'python', code, {
+  const meter = new WorkMeter(STEPS);
+  runCode(new Shell(new Machine(NOWHERE, meter, []), IDLE, '.'), 'python', code, {
     onCall(callee, args) {
       const [, module, name] = /^(hermes_tools\.|tool\.)?(\w+)$/.exec(callee) ?? [];
       if (name && (module || isTool(name))) calls.push({ name, arguments: JSON.stringify(byName(args)) });
     },
   });
-  return { calls, sealed: false, doubt: budget.shortfall };
+  return { calls, sealed: false, doubt: meter.shortfall };
 }
 
 /** Converts arguments to an object. The first positional one gets the empty name, unless it is a dictionary of them. */

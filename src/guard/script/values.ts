@@ -1,5 +1,5 @@
-import type { Budget } from '../budget.ts';
 import { isKnown, UNKNOWN } from '../marks.ts';
+import type { WorkMeter } from '../meter.ts';
 
 const MAX_OPTIONS = 64;
 
@@ -37,10 +37,10 @@ export function either(values: readonly Value[]): Value {
 }
 
 /** Every way to take one item from each list. */
-function combinations<T>(budget: Budget, lists: readonly (readonly T[])[]): T[][] {
+function combinations<T>(meter: WorkMeter, lists: readonly (readonly T[])[]): T[][] {
   let rows: T[][] = [[]];
   for (const list of lists) {
-    budget.spend(rows.length * list.length * (list.length > 1 ? lists.length : 1));
+    meter.spend(rows.length * list.length * (list.length > 1 ? lists.length : 1));
     if (list.length === 1) for (const row of rows) row.push(list[0] as T);
     else rows = rows.flatMap((row) => list.map((item) => [...row, item]));
   }
@@ -48,29 +48,29 @@ function combinations<T>(budget: Budget, lists: readonly (readonly T[])[]): T[][
 }
 
 /** Calls `work` for each combination of the values' options, and returns all the possible results. */
-export function forEachOption(budget: Budget, values: readonly Value[], work: (values: Value[]) => Value): Value {
-  return either(combinations(budget, values.map(optionsOf)).map(work));
+export function forEachOption(meter: WorkMeter, values: readonly Value[], work: (values: Value[]) => Value): Value {
+  return either(combinations(meter, values.map(optionsOf)).map(work));
 }
 
 export function textOf(value: Value): string {
   return value !== null && (typeof value === 'object' || typeof value === 'function') ? UNKNOWN : String(value);
 }
 
-export function joined(budget: Budget, parts: readonly Value[], separator = ''): Value {
-  return forEachOption(budget, parts, (each) => {
+export function joined(meter: WorkMeter, parts: readonly Value[], separator = ''): Value {
+  return forEachOption(meter, parts, (each) => {
     const texts = each.map(textOf);
-    budget.spend(texts.reduce((length, text) => length + text.length + separator.length, 0) / 16);
+    meter.spend(texts.reduce((length, text) => length + text.length + separator.length, 0) / 16);
     return texts.join(separator);
   });
 }
 
 /** Every plain JSON value that `value` may be. */
-export function plainOptions(budget: Budget, value: Value): unknown[] {
+export function plainOptions(meter: WorkMeter, value: Value): unknown[] {
   const rowsOf = (items: Iterable<Value>): unknown[][] =>
-    budget.nested(() =>
+    meter.nested(() =>
       combinations(
-        budget,
-        [...items].map((item) => plainOptions(budget, item)),
+        meter,
+        [...items].map((item) => plainOptions(meter, item)),
       ),
     );
   return optionsOf(value).flatMap((each): unknown[] => {
@@ -78,24 +78,24 @@ export function plainOptions(budget: Budget, value: Value): unknown[] {
     if (each instanceof Map) {
       return rowsOf(each.values()).map((row) => Object.fromEntries([...each.keys()].map((key, at) => [key, row[at]])));
     }
-    if (typeof each === 'string') budget.spend(each.length / 16);
+    if (typeof each === 'string') meter.spend(each.length / 16);
     return [each instanceof Global || typeof each === 'function' ? UNKNOWN : each];
   });
 }
 
 /** The items that a loop over the value would visit. */
-export function itemsOf(budget: Budget, value: Value): Value[] {
+export function itemsOf(meter: WorkMeter, value: Value): Value[] {
   const items = optionsOf(value).flatMap((each) => (Array.isArray(each) ? each : [UNKNOWN]));
-  budget.spend(items.length);
+  meter.spend(items.length);
   return items;
 }
 
-export function memberOf(budget: Budget, owner: Value, name: Value): Value {
-  return forEachOption(budget, [owner, name], ([value, key]) => {
+export function memberOf(meter: WorkMeter, owner: Value, name: Value): Value {
+  return forEachOption(meter, [owner, name], ([value, key]) => {
     const text = textOf(key);
     if (value instanceof Global) return new Global(`${value.path}.${text}`);
     if (!Array.isArray(value) && !(value instanceof Map)) return UNKNOWN;
-    if (!isKnown(text)) return either(itemsOf(budget, [...value.values()]));
+    if (!isKnown(text)) return either(itemsOf(meter, [...value.values()]));
     if (Array.isArray(value)) return elementOf(value, text);
     return value.has(UNKNOWN) ? either([value.get(text), value.get(UNKNOWN)]) : value.get(text);
   });

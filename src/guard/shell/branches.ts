@@ -58,7 +58,7 @@ export function either(shell: Shell, branches: readonly Branch[]): void {
   const ends = branches.map((branch) => {
     const outcome = shell.fork();
     outcome.process = shell.process;
-    outcome.doubts++;
+    outcome.uncertainty++;
     machine.files = start.copy();
     branch(outcome);
     return { outcome, files: machine.files };
@@ -93,11 +93,11 @@ function common<T>(values: readonly T[]): T | undefined {
   return values.every((value) => value === values[0]) ? values[0] : undefined;
 }
 
-function anyOf({ machine: { budget } }: Shell, channels: readonly Channel[]): Channel {
+function anyOf({ machine: { meter } }: Shell, channels: readonly Channel[]): Channel {
   return {
-    read: (discloses) => channels.map((channel) => budget.carry(channel.read(discloses))).join('\n'),
+    read: (discloses) => channels.map((channel) => meter.payFor(channel.read(discloses))).join('\n'),
     write(text) {
-      for (const channel of channels) channel.write(budget.carry(text));
+      for (const channel of channels) channel.write(meter.payFor(text));
     },
   };
 }

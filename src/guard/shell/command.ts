@@ -78,7 +78,7 @@ function expandArguments(shell: Shell, { name, args }: Command): string[] {
 function assign(shell: Shell, { name, value, append, index }: Assignment, exported: boolean): void {
   const flags = exported || shell.options.has('allexport') ? 'x' : '';
   const old = shell.variables.get(name)?.values;
-  shell.machine.budget.spend((old?.length ?? 0) / 16);
+  shell.machine.meter.spend((old?.length ?? 0) / 16);
   if (name === 'PATH') shell.hashed = new Map();
   if (value.type === 'ArrayValue') {
     const elements = value.elements.flatMap((element) => expandWord(shell, element));

@@ -13,15 +13,15 @@ const TILDE = /^(\w+=)?~([\w.-]*|\+)(?=\/|$)/;
 export function expandWord(shell: Shell, word: Word): string[] {
   const braces = word.parts?.find((part) => part.type === 'BraceExpansion' || part.type === 'ExtendedGlob');
   if (!braces) return fieldsOf(shell, word, true);
-  const { budget, lifted } = shell.machine;
+  const { meter, lifted } = shell.machine;
   const before = word.text.slice(0, braces.pos - word.pos);
   const after = word.text.slice(braces.end - word.pos);
   const choices = braces.type === 'ExtendedGlob' ? patternChoices(braces) : braceChoices(braces.text.slice(1, -1));
-  budget.spend((choices.length * word.text.length) / 8);
-  const { script } = parseWithin(budget, `: ${choices.map((choice) => before + choice + after).join(' ')}`, lifted);
+  meter.spend((choices.length * word.text.length) / 8);
+  const { script } = parseWithin(meter, `: ${choices.map((choice) => before + choice + after).join(' ')}`, lifted);
   const command = script.commands[0]?.command;
   const words = command?.type === 'Command' ? command.args : [];
-  return budget.nested(() => words.flatMap((each) => (each.type === 'Word' ? expandWord(shell, each) : [])));
+  return meter.nested(() => words.flatMap((each) => (each.type === 'Word' ? expandWord(shell, each) : [])));
 }
 
 /** Expands a word without splitting it, as in an assignment, a here-string or an operand of `${…}`. */
@@ -38,14 +38,14 @@ export function expandHereDocument(shell: Shell, { body, delimiter, operator }: 
 
 /** Follows the substitutions in syntax whose own value does not matter, such as arithmetic or a test. */
 export function expandWithin(shell: Shell, node: SyntaxNode): void {
-  shell.machine.budget.spend(1);
+  shell.machine.meter.spend(1);
   forEachChild(node, (child) => {
     // Arithmetic may assign to any variable that it names.
     if (child.type === 'ArithmeticWord') shell.variables.forgetNamesIn(child.value);
     if (child.type === 'Script') shell.capture((subshell) => shell.evaluator.node(subshell, child));
     // A long sum makes a deep tree without real nesting, so it does not count against the depth limit.
     else if (child.type === 'ArithmeticBinary') expandWithin(shell, child);
-    else shell.machine.budget.nested(() => expandWithin(shell, child));
+    else shell.machine.meter.nested(() => expandWithin(shell, child));
   });
 }
 
@@ -63,7 +63,7 @@ function fieldsOf(shell: Shell, word: Word, splits: boolean): string[] {
   const add = (values: readonly string[]): void => {
     for (const [index, value] of values.entries()) {
       if (index > 0) end();
-      current = (current ?? '') + shell.machine.budget.carry(value);
+      current = (current ?? '') + shell.machine.meter.payFor(value);
     }
   };
   const end = (): void => {
@@ -92,13 +92,13 @@ function fieldsOf(shell: Shell, word: Word, splits: boolean): string[] {
 
 export function splitFields(shell: Shell, text: string): string[] {
   const separators = (lookUp(shell, 'IFS')?.[0] ?? ' \t\n').slice(0, 16);
-  shell.machine.budget.spend(text.length / 4);
+  shell.machine.meter.spend(text.length / 4);
   return separators === '' ? [text] : text.split(new RegExp(`[${separators.replace(/[\\\]^-]/g, '\\$&')}]+`));
 }
 
 function valuesOf(shell: Shell, part: WordPart): readonly string[] {
-  const { budget } = shell.machine;
-  budget.spend(1);
+  const { meter } = shell.machine;
+  meter.spend(1);
   switch (part.type) {
     case 'Literal':
     case 'SingleQuoted':
@@ -108,14 +108,14 @@ function valuesOf(shell: Shell, part: WordPart): readonly string[] {
       return [GLOB + part.value];
     case 'SimpleExpansion':
     case 'ParameterExpansion':
-      budget.spend(part.text.length / 16);
-      return budget.nested(() => expandParameter(shell, part, (operand) => expandText(shell, operand)));
+      meter.spend(part.text.length / 16);
+      return meter.nested(() => expandParameter(shell, part, (operand) => expandText(shell, operand)));
     case 'CommandExpansion':
-      budget.spend(12 + part.text.length / 8);
+      meter.spend(12 + part.text.length / 8);
       // Most program models omit their output, so an empty result is treated as unknown.
       return [(substitute(shell, part.script) || UNKNOWN).trimEnd()];
     case 'ProcessSubstitution': {
-      budget.spend(12 + part.text.length / 8);
+      meter.spend(12 + part.text.length / 8);
       const writable = part.operator === '>' && part.script;
       const channel = writable
         ? coprocess(shell, writable, shell.channel(1))
@@ -129,7 +129,7 @@ function valuesOf(shell: Shell, part: WordPart): readonly string[] {
       expandWithin(shell, part);
       return [part.text];
     default:
-      budget.spend(part.text.length / 2);
+      meter.spend(part.text.length / 2);
       expandWithin(shell, part);
       return [derivedFrom(part.text)];
   }
@@ -140,11 +140,11 @@ function substitute(shell: Shell, script: SyntaxNode | undefined): string {
 }
 
 function literal(shell: Shell, text: string): string {
-  return shell.machine.budget.carry(restoreText(text, shell.machine.lifted));
+  return shell.machine.meter.payFor(restoreText(text, shell.machine.lifted));
 }
 
 function unquoted(shell: Shell, text: string): string {
-  if (text.includes(LIFTED)) shell.machine.budget.shortfall ??= 'Part of a long call could not be told from text.';
+  if (text.includes(LIFTED)) shell.machine.meter.shortfall ??= 'Part of a long call could not be told from text.';
   return text;
 }
 

@@ -1,5 +1,5 @@
-import type { Budget } from '../budget.ts';
 import { LIFTED } from '../marks.ts';
+import type { WorkMeter } from '../meter.ts';
 
 const MIN_LIFTED = 64;
 const IN_CODE =
@@ -17,7 +17,7 @@ interface HereDocument {
  * Replaces long here-documents and quoted strings with numbered placeholders, so that a file written by a command costs
  * the parser nothing and the commands around it are still judged. Substitutions in such text stay in the source.
  */
-export function liftText(budget: Budget, source: string, lifted: string[]): string {
+export function liftText(meter: WorkMeter, source: string, lifted: string[]): string {
   let result = '';
   let copied = 0;
   let tokens = 0;
@@ -36,7 +36,7 @@ export function liftText(budget: Budget, source: string, lifted: string[]): stri
     const end = found?.index ?? source.length;
     let from = start;
     for (const live of quoted ? [] : source.slice(start, end).matchAll(/(?:\\[\\$`]|\$\(|`).*/g)) {
-      if (!budget.affords(++tokens)) return source.length;
+      if (!meter.affords(++tokens)) return source.length;
       if (!/(?<!\\)(?:\$\(|`)|\\\\/.test(live[0])) continue;
       lift(from, start + live.index, /\\([\\$`])/g);
       from = start + live.index + live[0].length;
@@ -47,7 +47,7 @@ export function liftText(budget: Budget, source: string, lifted: string[]): stri
 
   const open: string[] = [];
   const pending: HereDocument[] = [];
-  for (let at = 0; at < source.length && budget.affords(tokens); tokens++) {
+  for (let at = 0; at < source.length && meter.affords(tokens); tokens++) {
     if (open.at(-1) === '"') {
       IN_QUOTES.lastIndex = at;
       const end = at + (IN_QUOTES.exec(source)?.[0].length ?? 0);
@@ -75,7 +75,7 @@ export function liftText(budget: Budget, source: string, lifted: string[]): stri
       for (const document of pending.splice(0)) at = liftBody(at, document) + 1;
     }
   }
-  budget.spend(tokens / 4);
+  meter.spend(tokens / 4);
   return result + source.slice(copied);
 }
 

@@ -1,6 +1,6 @@
-import type { Budget } from '../budget.ts';
 import type { Effect, Place } from '../effects.ts';
 import { derivedFrom, GLOB, isWhollyUnknown, Origin, originsOf, UNKNOWN, unknown } from '../marks.ts';
+import type { WorkMeter } from '../meter.ts';
 import { baseName, isBelow, names, resolvePath, wholeDirectory } from '../paths.ts';
 import { secrecyOf } from '../secret-files.ts';
 import { recall, type WrittenFiles } from '../written.ts';
@@ -10,7 +10,7 @@ const MAX_LINKS_FOLLOWED = 4;
 
 /** What all the processes of one call share: the effects so far, and the files that the call itself has made. */
 export class Machine {
-  readonly budget: Budget;
+  readonly meter: WorkMeter;
   readonly effects: Effect[] = [];
   /** Each link's target. */
   readonly links = new Map<string, string>();
@@ -29,10 +29,10 @@ export class Machine {
   readonly #earlier: WrittenFiles;
   #serial = 9;
 
-  constructor(place: Place, budget: Budget, earlier: WrittenFiles) {
+  constructor(place: Place, meter: WorkMeter, earlier: WrittenFiles) {
     this.#earlier = earlier;
-    this.budget = budget;
-    this.files = new Table(budget);
+    this.meter = meter;
+    this.files = new Table(meter);
     this.place = place;
   }
 
@@ -43,12 +43,12 @@ export class Machine {
 
   /** Records an effect, and spends in advance the steps that the rules will need for it. */
   record(effect: Effect): void {
-    this.budget.spend('path' in effect ? pathCost(effect.path) : 4);
+    this.meter.spend('path' in effect ? pathCost(effect.path) : 4);
     this.effects.push(effect);
   }
 
   recordFlow(kind: 'execute' | 'send', text: string): void {
-    const origins = originsOf(this.budget.carry(text));
+    const origins = originsOf(this.meter.payFor(text));
     if (origins !== 0) this.record({ kind, origins });
   }
 
@@ -56,7 +56,7 @@ export class Machine {
     const used: string[] = [];
     let followed = path;
     while (this.links.size > 0 && used.length < MAX_LINKS_FOLLOWED) {
-      this.budget.spend(1 + followed.length / 16);
+      this.meter.spend(1 + followed.length / 16);
       let link = followed;
       while (link && (!this.links.has(link) || used.includes(link)))
         link = link.slice(0, Math.max(0, link.lastIndexOf('/')));
@@ -70,24 +70,24 @@ export class Machine {
   /** Loads the text that an earlier call wrote to this path, if this call has not written it. */
   recall(path: string): void {
     if (this.#earlier.length === 0 || this.files.has(path)) return;
-    this.budget.spend(this.#earlier.length / 64);
+    this.meter.spend(this.#earlier.length / 64);
     const text = recall(this.#earlier, path);
     this.files.set(path, text);
     if (text !== undefined) this.recalled.set(path, text);
   }
 
   content(path: string, tree: boolean): string {
-    this.budget.spend(pathCost(path));
+    this.meter.spend(pathCost(path));
     const written = this.files.get(path);
     let text = written ?? UNKNOWN;
     if (secrecyOf(path, tree, this.place.home)) text += `\n${unknown(Origin.secret)}`;
     if (!tree && !path.includes(GLOB)) return text;
     const directory = wholeDirectory(path);
     for (const file of this.#notable) {
-      this.budget.spend(path.includes(GLOB) ? 4 : 0.5);
+      this.meter.spend(path.includes(GLOB) ? 4 : 0.5);
       const content = this.files.get(file);
       if (content === undefined || !(names(path, file) || (tree && isBelow(file, directory)))) continue;
-      text += derivedFrom(this.budget.carry(content), secrecyOf(file, false, this.place.home) ? Origin.secret : 0);
+      text += derivedFrom(this.meter.payFor(content), secrecyOf(file, false, this.place.home) ? Origin.secret : 0);
     }
     return text;
   }
@@ -95,8 +95,8 @@ export class Machine {
   append(path: string, text: string): void {
     // Two unknown paths may be different files, so nothing is stored under one.
     if (isWhollyUnknown(baseName(path))) return;
-    this.budget.spend(pathCost(path) / 2);
-    if (originsOf(this.budget.carry(text)) !== 0 || secrecyOf(path, false, this.place.home)) this.#notable.add(path);
+    this.meter.spend(pathCost(path) / 2);
+    if (originsOf(this.meter.payFor(text)) !== 0 || secrecyOf(path, false, this.place.home)) this.#notable.add(path);
     this.files.set(path, (this.files.get(path) ?? '') + text);
   }
 
@@ -116,7 +116,7 @@ export class Machine {
   remove(path: string): void {
     if (this.files.has(path)) {
       // A hard link to a file that this call wrote lives on as a copy.
-      this.budget.spend(this.links.size / 64);
+      this.meter.spend(this.links.size / 64);
       for (const [link, target] of this.links) if (target === path) this.links.delete(link);
     }
     for (const file of [path, ...this.#below(path).map(([below]) => below)]) this.files.set(file, undefined);
@@ -129,9 +129,9 @@ export class Machine {
       const texts = [...new Set(branches.flatMap((files) => files.get(path) ?? []))];
       // Lines common to all branches are kept once, or each `test && echo >> log` would double the log.
       const old = start.get(path) ?? '';
-      const kept = old.endsWith('\n') && texts.every((text) => this.budget.carry(text).startsWith(old)) ? old : '';
+      const kept = old.endsWith('\n') && texts.every((text) => this.meter.payFor(text).startsWith(old)) ? old : '';
       const added = texts.map((text) => text.slice(kept.length)).filter(Boolean);
-      this.files.set(path, texts.length > 0 ? kept + this.budget.carry(added.join('\n')) : undefined);
+      this.files.set(path, texts.length > 0 ? kept + this.meter.payFor(added.join('\n')) : undefined);
     }
   }
 

@@ -91,13 +91,13 @@ function select(values: readonly string[] | undefined, index: string): readonly 
 }
 
 function transform(shell: Shell, value: string, operation: ParameterOperation, operand: Operand): string {
-  shell.machine.budget.spend(1 + value.length / 8);
+  shell.machine.meter.spend(1 + value.length / 8);
   const plain = isKnown(value) && !value.includes(GLOB);
   switch (operation.type) {
     case 'Remove': {
       const pattern = operand(operation.operand);
       if (!plain || !isKnown(pattern)) break;
-      shell.machine.budget.spend((value.length * (value.length + 16) * pattern.length) / 256);
+      shell.machine.meter.spend((value.length * (value.length + 16) * pattern.length) / 256);
       return remove(value, pattern, operation.operator);
     }
     case 'Replace': {
@@ -105,7 +105,7 @@ function transform(shell: Shell, value: string, operation: ParameterOperation, o
       if (!plain || !isKnown(pattern) || pattern === '' || pattern.includes(GLOB)) break;
       if (operation.operator === '/') return value.replace(pattern, () => replacement);
       if (operation.operator !== '//') break;
-      shell.machine.budget.spend((value.length * replacement.length) / 256);
+      shell.machine.meter.spend((value.length * replacement.length) / 256);
       return value.split(pattern).join(replacement);
     }
     case 'Slice': {

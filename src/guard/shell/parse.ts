@@ -1,5 +1,5 @@
 import { type ParsedScript, parse } from 'unbash';
-import type { Budget } from '../budget.ts';
+import type { WorkMeter } from '../meter.ts';
 import { liftText } from './lift.ts';
 
 /** Below this, lifting text out would cost more than it saves. */
@@ -28,14 +28,14 @@ export interface Parsed {
 }
 
 /** Parses as much of the source as the meter allows. Long texts in it are moved to `lifted` first. */
-export function parseWithin(budget: Budget, source: string, lifted: string[]): Parsed {
-  const full = source.length < LIFT_FROM ? source : liftText(budget, budget.carry(source), lifted);
+export function parseWithin(meter: WorkMeter, source: string, lifted: string[]): Parsed {
+  const full = source.length < LIFT_FROM ? source : liftText(meter, meter.payFor(source), lifted);
   let text = full;
   // Half of the remaining steps are kept for following the commands.
-  while (text.length > 0 && !(budget.affords(text.length / 2) && budget.affords(2 * parsingCost(text)))) {
+  while (text.length > 0 && !(meter.affords(text.length / 2) && meter.affords(2 * parsingCost(text)))) {
     text = text.slice(0, Math.max(0, text.lastIndexOf('\n', text.length / 2), text.lastIndexOf(';', text.length / 2)));
   }
-  budget.spend(parsingCost(text));
+  meter.spend(parsingCost(text));
   return { script: parse(text), whole: text === full };
 }
 

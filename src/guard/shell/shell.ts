@@ -35,7 +35,7 @@ interface Frame {
   readonly caller: Frame | undefined;
   /** The shell's counts as they stood at the start. */
   readonly forks: number;
-  readonly doubts: number;
+  readonly uncertainty: number;
   readonly brakes: number;
 }
 
@@ -68,7 +68,7 @@ export class Shell {
   frame: Frame | undefined;
   /** How many pipelines and background jobs, and how many uncertain branches, enclose this point. */
   forks = 0;
-  doubts = 0;
+  uncertainty = 0;
   /** Tells processes apart, since each can wait only for its own jobs. */
   process = Symbol();
   /** The owner of each unfinished job, and a count of commands that slow or end a loop. Subshells share it. */
@@ -82,8 +82,8 @@ export class Shell {
     this.evaluator = evaluator;
     this.cwd = cwd;
     this.project = machine.place.root;
-    this.variables = new Variables(machine.budget);
-    this.functions = new Table(machine.budget);
+    this.variables = new Variables(machine.meter);
+    this.functions = new Table(machine.meter);
   }
 
   /** Changes to the tool's working folder. If the project's folder is unknown, this becomes the best guess for it. */
@@ -95,7 +95,7 @@ export class Shell {
   /** A subshell, optionally with other standard input and output. */
   fork(input?: Channel, output?: Channel): Shell {
     const { variables, functions, descriptors } = this;
-    this.machine.budget.spend(4 + descriptors.size / 8);
+    this.machine.meter.spend(4 + descriptors.size / 8);
     const copy = Object.assign(new Shell(this.machine, this.evaluator, this.cwd), this);
     copy.process = Symbol();
     copy.variables = variables.copy();
@@ -110,7 +110,7 @@ export class Shell {
   spawn(input?: Channel, output?: Channel): Shell {
     const child = this.fork(input, output);
     child.variables = this.variables.inherited();
-    child.functions = new Table(this.machine.budget);
+    child.functions = new Table(this.machine.meter);
     for (const variable of child.variables.namesStartingWith('BASH_FUNC_')) {
       const name = variable.slice('BASH_FUNC_'.length, -'%%'.length);
       child.functions.set(name, this.functions.get(name));
@@ -124,18 +124,18 @@ export class Shell {
 
   /** Follows a function or a script. One that calls itself is followed a few levels only. */
   enter(key: string, work: () => void): void {
-    const { frame, forks, doubts, pace, machine } = this;
+    const { frame, forks, uncertainty, pace, machine } = this;
     let levels = 0;
     for (let outer = frame; outer; outer = outer.caller) {
       if (outer.key !== key) continue;
       levels++;
-      const endless = forks > outer.forks && doubts === outer.doubts && pace.brakes === outer.brakes;
+      const endless = forks > outer.forks && uncertainty === outer.uncertainty && pace.brakes === outer.brakes;
       if (endless && levels === MAX_RECURSION) machine.record({ kind: 'endless-spawn' });
     }
     if (levels >= MAX_RECURSION) return;
-    this.frame = { key, caller: frame, forks, doubts, brakes: pace.brakes };
+    this.frame = { key, caller: frame, forks, uncertainty, brakes: pace.brakes };
     try {
-      machine.budget.attempt(work);
+      machine.meter.attempt(work);
     } finally {
       this.frame = frame;
     }
@@ -155,7 +155,7 @@ export class Shell {
   capture(work: (subshell: Shell) => void): string {
     const output = new Pipe();
     work(this.fork(undefined, output));
-    return this.machine.budget.carry(output.text);
+    return this.machine.meter.payFor(output.text);
   }
 
   channel(descriptor: number): Channel {
@@ -170,7 +170,7 @@ export class Shell {
   }
 
   path(name: string): string {
-    this.machine.budget.spend(1 + Math.min(name.length + this.cwd.length, 2048) / 32);
+    this.machine.meter.spend(1 + Math.min(name.length + this.cwd.length, 2048) / 32);
     const path = this.machine.follow(resolvePath(this.cwd, name.replace(/^\/proc\/self\/cwd(?=\/|$)/, '.')));
     this.machine.recall(path);
     return path;
@@ -187,16 +187,16 @@ export class Shell {
   }
 
   input(discloses = true): string {
-    return this.machine.budget.carry(this.channel(0).read(discloses));
+    return this.machine.meter.payFor(this.channel(0).read(discloses));
   }
 
   print(text: string): void {
-    this.channel(1).write(this.machine.budget.carry(text));
+    this.channel(1).write(this.machine.meter.payFor(text));
   }
 
   /** Reads a file, or standard input for `-`. */
   read(name: string, tree = false): string {
-    return name === '-' ? this.input() : this.machine.budget.carry(this.open(name, tree ? 'tree' : 'read').read(true));
+    return name === '-' ? this.input() : this.machine.meter.payFor(this.open(name, tree ? 'tree' : 'read').read(true));
   }
 
   /** Reads a tree as an archiver does, with or without following symbolic links. */
@@ -204,7 +204,7 @@ export class Shell {
     const path = resolvePath(this.cwd, name);
     const { links, files } = this.machine;
     if (!followsLinks) return (links.has(path) ? files.get(path) : undefined) ?? this.read(name, true);
-    this.machine.budget.spend(links.size / 8);
+    this.machine.meter.spend(links.size / 8);
     const linked = [...links].filter(([link]) => isBelow(link, path)).map(([, target]) => target);
     const descriptors = path === '/dev/fd' ? [...this.descriptors.keys()].map((number) => `${path}/${number}`) : [];
     return [name, ...linked, ...descriptors].map((each) => this.read(each, true)).join('');
@@ -212,19 +212,19 @@ export class Shell {
 
   /** A file's content, for a program that uses it without showing it. */
   load(name: string): string {
-    return name === '-' ? this.input(false) : this.machine.budget.carry(this.open(name, 'read').read(false));
+    return name === '-' ? this.input(false) : this.machine.meter.payFor(this.open(name, 'read').read(false));
   }
 
   /** Writes to a file, or to standard output for `-`. */
   write(name: string, text: string, mode: 'write' | 'append' = 'write'): void {
     if (name === '-') this.print(text);
-    else this.open(name, mode).write(this.machine.budget.carry(text));
+    else this.open(name, mode).write(this.machine.meter.payFor(text));
   }
 
   /** Applies an edit. If the old text is not known to be in the file, the new text is appended on its own lines. */
   edit(name: string, { before, after, added = after }: Edit): void {
-    const text = this.machine.budget.carry(this.machine.files.get(this.path(name)) ?? '');
-    this.machine.budget.spend((after.length * text.length) / Math.max(before.length, 1) / 65_536);
+    const text = this.machine.meter.payFor(this.machine.files.get(this.path(name)) ?? '');
+    this.machine.meter.spend((after.length * text.length) / Math.max(before.length, 1) / 65_536);
     if (before !== '' && text.includes(before)) this.write(name, text.split(before).join(after));
     else this.write(name, `\n${added}\n`, 'append');
   }

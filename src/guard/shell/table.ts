@@ -1,4 +1,4 @@
-import type { Budget } from '../budget.ts';
+import type { WorkMeter } from '../meter.ts';
 
 /** A treap: sorted by key, and balanced by a random rank that has no bearing on any answer. */
 interface Node<Value> {
@@ -21,16 +21,16 @@ interface Change {
  * variables and files, so with plain maps a script's cost would grow with the square of its length.
  */
 export class Table<Value> {
-  readonly #budget: Budget;
+  readonly #meter: WorkMeter;
   #tree: Tree<Value>;
   #changes: Change | undefined;
 
-  constructor(budget: Budget) {
-    this.#budget = budget;
+  constructor(meter: WorkMeter) {
+    this.#meter = meter;
   }
 
   copy(): Table<Value> {
-    const copy = new Table<Value>(this.#budget);
+    const copy = new Table<Value>(this.#meter);
     copy.#tree = this.#tree;
     copy.#changes = this.#changes;
     return copy;
@@ -66,7 +66,7 @@ export class Table<Value> {
       if (matches || node.key < prefix) visit(node.right);
     };
     visit(this.#tree);
-    this.#budget.spend(entries.length * 2);
+    this.#meter.spend(entries.length * 2);
     return entries;
   }
 
@@ -75,7 +75,7 @@ export class Table<Value> {
     const keys = new Set<string>();
     for (const copy of copies) {
       for (let change = copy.#changes; change && change !== this.#changes; change = change.earlier) {
-        this.#budget.spend(2);
+        this.#meter.spend(2);
         keys.add(change.key);
       }
     }

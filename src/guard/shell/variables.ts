@@ -1,5 +1,5 @@
-import type { Budget } from '../budget.ts';
 import { isKnown, UNKNOWN } from '../marks.ts';
+import type { WorkMeter } from '../meter.ts';
 import { Table } from './table.ts';
 
 const MAX_ALTERNATIVES = 4;
@@ -17,27 +17,27 @@ export interface Variable {
 export class Variables {
   #all: Table<Variable>;
   #exported: Table<Variable>;
-  /** The variables as `doubt` last left them. */
-  #doubted: Table<Variable>;
-  readonly #budget: Budget;
+  /** The variables as `markUncertain` last left them. */
+  #lastMarked: Table<Variable>;
+  readonly #meter: WorkMeter;
 
-  constructor(budget: Budget) {
-    this.#budget = budget;
-    this.#all = new Table(budget);
-    this.#exported = new Table(budget);
-    this.#doubted = new Table(budget);
+  constructor(meter: WorkMeter) {
+    this.#meter = meter;
+    this.#all = new Table(meter);
+    this.#exported = new Table(meter);
+    this.#lastMarked = new Table(meter);
   }
 
   copy(): Variables {
     const copy = this.inherited();
     copy.#all = this.#all.copy();
-    copy.#doubted = this.#doubted;
+    copy.#lastMarked = this.#lastMarked;
     return copy;
   }
 
   /** What a new process starts with. */
   inherited(): Variables {
-    const copy = new Variables(this.#budget);
+    const copy = new Variables(this.#meter);
     copy.#all = this.#exported.copy();
     copy.#exported = this.#exported.copy();
     return copy;
@@ -64,7 +64,7 @@ export class Variables {
 
   /** Assigns, and adds to the variable's flags. */
   set(name: string, values: readonly string[], added = ''): void {
-    if (!isKnown(name)) this.doubt();
+    if (!isKnown(name)) this.markUncertain();
     const old = this.get(name)?.flags ?? '';
     const kept = old.includes('r') ? this.get(name)?.values : undefined;
     const flags = [...new Set(old + added)].join('');
@@ -81,12 +81,12 @@ export class Variables {
   }
 
   /** Marks every variable as possibly changed, after code that the guard cannot see. */
-  doubt(): void {
-    for (const name of this.#doubted.changedIn([this.#all])) {
+  markUncertain(): void {
+    for (const name of this.#lastMarked.changedIn([this.#all])) {
       const variable = this.own(name);
       if (variable && !variable.alternatives) this.put(name, { ...variable, alternatives: [UNKNOWN] });
     }
-    this.#doubted = this.#all.copy();
+    this.#lastMarked = this.#all.copy();
   }
 
   restore(saved: ReadonlyMap<string, Variable | undefined>): void {

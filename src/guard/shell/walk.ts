@@ -1,6 +1,6 @@
 import type { AndOr, ArithmeticFor, Case, Elif, For, If, Pipeline, Select, SyntaxNode, While } from 'unbash';
-import { TOO_LARGE } from '../budget.ts';
 import { UNKNOWN } from '../marks.ts';
+import { TOO_LARGE } from '../meter.ts';
 import { matchesPattern } from '../paths.ts';
 import { type Branch, either, holdsInBrackets, NOTHING } from './branches.ts';
 import { type Channel, Pipe, TERMINAL } from './channels.ts';
@@ -11,24 +11,24 @@ import { redirect } from './redirect.ts';
 import type { Shell } from './shell.ts';
 
 /** Further on in a chain of `&&`, the commands are taken to succeed or fail together. */
-const MAX_CHAINED_DOUBTS = 4;
+const MAX_CHAINED_BRANCHES = 4;
 
 export function walkSource(shell: Shell, source: string): void {
-  const { budget, lifted } = shell.machine;
-  const { script, whole } = parseWithin(budget, source, lifted);
-  if (!whole) budget.shortfall ??= TOO_LARGE;
+  const { meter, lifted } = shell.machine;
+  const { script, whole } = parseWithin(meter, source, lifted);
+  if (!whole) meter.shortfall ??= TOO_LARGE;
   walk(shell, script);
 }
 
 /** Follows a piece of syntax as the shell would, taking every branch that is not certainly skipped. */
 export function walk(shell: Shell, node: SyntaxNode): void {
-  const { budget } = shell.machine;
-  budget.spend(1);
+  const { meter } = shell.machine;
+  meter.spend(1);
   if (shell.jump) return;
   switch (node.type) {
     case 'Script':
     case 'CompoundList':
-      for (const statement of node.commands) budget.attempt(() => walk(shell, statement));
+      for (const statement of node.commands) meter.attempt(() => walk(shell, statement));
       break;
     case 'Statement':
       walk(node.background ? startJob(shell) : shell, node.command);
@@ -116,24 +116,24 @@ function walkPipeline(shell: Shell, { commands, operators, prefixes }: Pipeline)
 
 function walkAndOr(shell: Shell, { commands, operators }: AndOr): void {
   // In a sequence with the same operator, each command is reached only through the one before it.
-  const follow = (current: Shell, from: number, doubts: number): void => {
+  const follow = (current: Shell, from: number, uncertainty: number): void => {
     const needed = operators[from - 1] === '&&';
     let unsure = false;
     for (let index = from; index === from || operators[index - 1] === operators[index - 2]; index++) {
       if (index > 0 && (current.jump || current.status === !needed)) break;
-      if (index > 0 && current.status === undefined && doubts < MAX_CHAINED_DOUBTS) {
+      if (index > 0 && current.status === undefined && uncertainty < MAX_CHAINED_BRANCHES) {
         const given =
           (status: boolean): Branch =>
           (branch) => {
             branch.status = status;
-            follow(branch, index, doubts + 1);
+            follow(branch, index, uncertainty + 1);
           };
         either(current, [given(!needed), given(needed)]);
         break;
       }
       unsure ||= index > 0 && current.status === undefined;
       const command = commands[index];
-      if (command) shell.machine.budget.attempt(() => walk(current, command));
+      if (command) shell.machine.meter.attempt(() => walk(current, command));
     }
     if (unsure) current.status = undefined;
   };

@@ -25,17 +25,17 @@ export function runCmd(shell: Shell, text: string): void {
     for (const [, command = '', operator] of text.replace(COMMENT, '').matchAll(COMMAND)) {
       const output = operator === '|' ? new Pipe() : undefined;
       const stage = input || output ? shell.fork(input, output) : shell;
-      shell.machine.budget.attempt(() => runCommand(stage, command));
+      shell.machine.meter.attempt(() => runCommand(stage, command));
       input = output;
     }
   });
 }
 
 function runCommand(shell: Shell, written: string): void {
-  const { budget } = shell.machine;
-  budget.spend(1 + written.length / 4);
+  const { meter } = shell.machine;
+  meter.spend(1 + written.length / 4);
   let command = written;
-  for (let lead = LEAD.exec(command); lead; lead = LEAD.exec(budget.carry(command))) {
+  for (let lead = LEAD.exec(command); lead; lead = LEAD.exec(meter.payFor(command))) {
     const [whole, variable, set = ''] = lead;
     if (variable)
       shell.variables.set(`%${variable}`, [/\/f\b/i.test(whole) ? UNKNOWN : expand(shell, set.replaceAll('"', ''))]);
@@ -67,7 +67,7 @@ function runCommand(shell: Shell, written: string): void {
 
 function expand(shell: Shell, text: string): string {
   return text.replace(VARIABLE, (_, name?: string, delayed?: string, letter?: string) =>
-    shell.machine.budget.carry(
+    shell.machine.meter.payFor(
       letter
         ? (shell.variables.get(`%${letter}`)?.values[0] ?? UNKNOWN)
         : environmentVariable(shell, name ?? delayed ?? ''),

@@ -180,7 +180,7 @@ export function runWindowsCommand(shell: Shell, written: string, args: readonly 
     .toLowerCase()
     .replace(/\.(?:exe|cmd|bat)$/, '');
   const command = BY_NAME.get(name);
-  shell.machine.budget.spend(4 + 2 * args.length);
+  shell.machine.meter.spend(4 + 2 * args.length);
   if (command) {
     const given = new Parameters(shell, args);
     if (!given.has('whatif') && !given.operands.some(([first]) => first === '/?')) command(shell, given);

@@ -37,7 +37,7 @@ class Reader {
   }
 
   #take(pattern: RegExp): RegExpExecArray | null {
-    this.#shell.machine.budget.spend(0.125);
+    this.#shell.machine.meter.spend(0.125);
     pattern.lastIndex = this.#at;
     const match = pattern.exec(this.#text);
     if (match) this.#at = pattern.lastIndex;
@@ -67,7 +67,7 @@ class Reader {
     const shell = this.#shell;
     const [outer, output] = [shell.channel(1), new Pipe()];
     shell.descriptors.set(1, output);
-    shell.machine.budget.nested(work);
+    shell.machine.meter.nested(work);
     shell.descriptors.set(1, outer);
     return listed(shell, output.text);
   }
@@ -103,7 +103,7 @@ class Reader {
       if (!arrows) words.push(word);
       else if (word[0] && stream !== '2') redirected = { file: word[0], mode: arrows === '>' ? 'write' : 'append' };
     }
-    shell.machine.budget.attempt(() => {
+    shell.machine.meter.attempt(() => {
       const run = (): void => (isExpression ? shell.print(`${evaluate(words).join('\n')}\n`) : this.#run(words));
       if (!redirected) run();
       else shell.write(windowsPath(shell, redirected.file), `${this.#valuesOf(run).join('\n')}\n`, redirected.mode);
@@ -149,8 +149,8 @@ class Reader {
   }
 
   #joined(left: Argument, right: Argument): string[] {
-    const { budget } = this.#shell.machine;
-    return left.flatMap((start) => right.map((end) => budget.carry(start + end))).slice(0, MAX_VALUES);
+    const { meter } = this.#shell.machine;
+    return left.flatMap((start) => right.map((end) => meter.payFor(start + end))).slice(0, MAX_VALUES);
   }
 
   #piece(): Argument | undefined {
@@ -176,7 +176,7 @@ class Reader {
       const added = piece ?? [escaped === 'n' ? '\n' : (escaped ?? text)];
       values =
         added.length === 1
-          ? values.map((value) => value + this.#shell.machine.budget.carry(added[0] ?? ''))
+          ? values.map((value) => value + this.#shell.machine.meter.payFor(added[0] ?? ''))
           : this.#joined(values, added);
     }
     return values;
@@ -213,7 +213,7 @@ class Reader {
     if (name === 'input') return [shell.input(false)];
     if (among(name, 'true false')) return [name === 'true' ? 'True' : 'False'];
     const values = shell.variables.get(name === 'psitem' ? '$_' : `$${name}`)?.values ?? [];
-    shell.machine.budget.spend(values.length);
+    shell.machine.meter.spend(values.length);
     return values.length > 0 ? values : [unknownVariable(name)];
   }
 
@@ -247,5 +247,5 @@ function callMember(shell: Shell, self: Argument, name: string, args: Argument):
     const paths = /^(?:System\.)?IO\./i.test(self[0] ?? '') ? [first] : self;
     for (const path of paths) shell.alter('delete', windowsPath(shell, path), args.at(-1) === 'True');
   }
-  return [derivedFrom(shell.machine.budget.carry(self.join('') + args.join('')))];
+  return [derivedFrom(shell.machine.meter.payFor(self.join('') + args.join('')))];
 }

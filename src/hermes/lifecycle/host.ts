@@ -11,7 +11,7 @@ const ENDINGS = new Set(['on_session_finalize', 'on_session_reset', 'subagent_st
 /** Python's HTTP clients raise an error for any other header value, which would fail Hermes's model request. */
 const FITS_HEADER = /^[!-~]+(?: +[!-~]+)*$/;
 /** The time allowed for an answer. The plugin gives up after 1.5 s, and a later block would be lost. */
-const PATIENCE_MS = 1000;
+const ANSWER_WITHIN_MS = 1000;
 
 export type HostPort = Pick<Listener, 'services' | 'sessionName' | 'place'>;
 
@@ -29,7 +29,7 @@ export class HermesHost {
 
   /** `ownHost` is the name and port that the plugin reached this proxy by. */
   async answer(event: HermesEvent, ownHost: string): Promise<Instruction> {
-    const deadline = Date.now() + PATIENCE_MS;
+    const deadline = Date.now() + ANSWER_WITHIN_MS;
     if (ENDINGS.has(event.event)) {
       await within(deadline - Date.now(), this.#presence?.leave(event));
       return {};
@@ -46,7 +46,7 @@ export class HermesHost {
     const names = [sessionName ?? turn.conversation, ...parents];
     const context = await governor.open({ agent: 'hermes', names, model: event.model || undefined });
     try {
-      await within(deadline - Date.now(), this.#presence?.attend(context.session.identity, event));
+      await within(deadline - Date.now(), this.#presence?.ensureIdentity(context.session.identity, event));
       return await this.#handle({ services, event, context, turn }, deadline);
     } catch (error) {
       const refusal = governor.skipCheck(context, { error });
@@ -60,8 +60,8 @@ export class HermesHost {
     this.#presence?.close();
   }
 
-  async #handle(heard: EventContext, deadline: number): Promise<Instruction> {
-    const { services, event, context, turn } = heard;
+  async #handle(scope: EventContext, deadline: number): Promise<Instruction> {
+    const { services, event, context, turn } = scope;
     const { ambient, outcomes } = services.settings.hermes;
     const adapter = services.unitares?.adapter;
     const { id } = context.session;
@@ -70,16 +70,16 @@ export class HermesHost {
         // The header is sent only to this proxy. It would reveal the session to a provider, and some reject it.
         if (turn.isProxied)
           return FITS_HEADER.test(turn.conversation) ? { headers: { 'x-uhaa-session': turn.conversation } } : {};
-        await admitRequest(heard);
+        await admitRequest(scope);
         return {};
       case 'llm_execution':
-        return turn.isProxied ? {} : { reply: await replyInstead(heard) };
+        return turn.isProxied ? {} : { reply: await replyInstead(scope) };
       case 'post_api_request':
         turn.issued = event.calls.slice(0, CALLS_KEPT).map((call) => call.id);
-        if (!turn.isProxied) await settleRequest(heard);
+        if (!turn.isProxied) await settleRequest(scope);
         return {};
       case 'pre_tool_call':
-        return { block: (await admitTool(heard, this.#listener.place, deadline))?.text };
+        return { block: (await admitTool(scope, this.#listener.place, deadline))?.text };
       case 'post_tool_call':
         turn.noteTool(event);
         if (outcomes) adapter?.outcome(id, event.tool_name, event.status);

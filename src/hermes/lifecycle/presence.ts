@@ -33,7 +33,7 @@ export class Presence {
   }
 
   /** Makes sure that the session has an identity. It waits for UNITARES only if an old one must be released first. */
-  async attend(session: SessionIdentity, event: HermesEvent): Promise<void> {
+  async ensureIdentity(session: SessionIdentity, event: HermesEvent): Promise<void> {
     if (event.conversation === '') return;
     const open = this.#identities.get(session.id);
     // A sub-agent's model is not known until its first turn, so its identity is created then.

@@ -36,9 +36,9 @@ export async function admitRequest({ services, event, context, turn }: EventCont
 /**
  * The round that an event belongs to. If its request was missed, as while the proxy was starting, it is admitted here.
  */
-async function roundOf(heard: EventContext): Promise<Round> {
-  const { round } = heard.turn;
-  return round?.id === heard.event.api_request_id ? round : admitRequest(heard);
+async function roundOf(scope: EventContext): Promise<Round> {
+  const { round } = scope.turn;
+  return round?.id === scope.event.api_request_id ? round : admitRequest(scope);
 }
 
 const DIALECTS = new Map([
@@ -50,25 +50,25 @@ const DIALECTS = new Map([
 /**
  * Builds the reply that ends the turn when a request is refused. In an API not listed above, tools are blocked instead.
  */
-export async function replyInstead(heard: EventContext): Promise<unknown> {
-  const round = await roundOf(heard);
-  const dialect = DIALECTS.get(heard.event.api_mode);
+export async function replyInstead(scope: EventContext): Promise<unknown> {
+  const round = await roundOf(scope);
+  const dialect = DIALECTS.get(scope.event.api_mode);
   if (!round.objection || !dialect) return undefined;
   round.isAnswered = true;
   const request = new DialectRequest(
     dialect,
     { path: '', query: '' },
-    Buffer.from(JSON.stringify({ model: heard.event.model })),
+    Buffer.from(JSON.stringify({ model: scope.event.model })),
   );
   // The refusal is sent as ordinary text, since Hermes retries a content-filtered reply with its fallback provider.
   const { text } = round.objection;
   return JSON.parse(request.refusal({ ...round.objection, standIn: { text, said: text } }).body);
 }
 
-export async function settleRequest(heard: EventContext): Promise<void> {
-  const { services, event, context } = heard;
+export async function settleRequest(scope: EventContext): Promise<void> {
+  const { services, event, context } = scope;
   const { governor } = services;
-  const round = await roundOf(heard);
+  const round = await roundOf(scope);
   // The reply's calls are left out here. Each is judged when Hermes is about to run it.
   const mismatch = await governor.judgeReply(context, { servedModel: event.response_model, calls: [] });
   if (!context.session.stop) round.refusal ??= mismatch;
@@ -99,15 +99,15 @@ export async function settleRequest(heard: EventContext): Promise<void> {
 }
 
 export async function admitTool(
-  heard: EventContext,
+  scope: EventContext,
   place: GuardPlace,
   deadline: number,
 ): Promise<Refusal | undefined> {
-  const { services, event, context, turn } = heard;
-  const isModels = event.tool_call_id !== '';
+  const { services, event, context, turn } = scope;
+  const isFromModel = event.tool_call_id !== '';
   // Without a request id there is no way to tell whether the request was admitted, so it is admitted again.
-  if (!turn.isProxied && isModels) await (event.api_request_id === '' ? admitRequest(heard) : roundOf(heard));
-  const wasJudgedOnWire = turn.isProxied && isModels && turn.issued.includes(event.tool_call_id);
+  if (!turn.isProxied && isFromModel) await (event.api_request_id === '' ? admitRequest(scope) : roundOf(scope));
+  const wasJudgedOnWire = turn.isProxied && isFromModel && turn.issued.includes(event.tool_call_id);
   const { cwd, home, hermes_home: hermesHome } = event;
   return services.governor.judgeHostCall(context, {
     tool: event.tool_name,

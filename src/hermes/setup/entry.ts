@@ -15,11 +15,11 @@ export type OwnEntry = Record<string, unknown> & { readonly command: string };
 /** Whether a hook entry or a consent record refers to our hook. */
 export function isOwn(entry: unknown): entry is OwnEntry {
   if (!isObject(entry) || typeof entry.command !== 'string') return false;
-  return wordsOf(entry.command)[1]?.endsWith(`/${HOOK_SCRIPT}`) ?? false;
+  return splitCommand(entry.command)[1]?.endsWith(`/${HOOK_SCRIPT}`) ?? false;
 }
 
 export function failsClosed(entry: OwnEntry): boolean {
-  return wordsOf(entry.command).includes('--fail-closed');
+  return splitCommand(entry.command).includes('--fail-closed');
 }
 
 /** Hermes's own `fail_closed` is set too, to cover a command that fails to start or never ends. */
@@ -33,7 +33,7 @@ export function lastingNode(): string {
 }
 
 /** Splits a command into words as Hermes does: with a shell's quoting, but no expansion. */
-export function wordsOf(command: string): string[] {
+export function splitCommand(command: string): string[] {
   const words = command.match(/(?:'[^']*'|"[^"]*"|[^\s'"])+/g) ?? [];
   return words.map((word) => word.replace(/'([^']*)'|"([^"]*)"/g, '$1$2'));
 }

@@ -8,7 +8,7 @@ import { napEnd } from '../hook/nap.ts';
 import { isStale, readSnapshot } from '../hook/snapshot.ts';
 import { hermesHomeOf } from '../paths.ts';
 import { consentFileIn, isConsentTo, readConsents } from './consent.ts';
-import { EVENT, failsClosed, HOOKS, isOwn, type OwnEntry, TIMEOUT_SECONDS, wordsOf } from './entry.ts';
+import { EVENT, failsClosed, HOOKS, isOwn, type OwnEntry, splitCommand, TIMEOUT_SECONDS } from './entry.ts';
 import { configFileIn, readConfig } from './hermes-files.ts';
 import { activeProfile, bundledScript } from './install.ts';
 import { ADDRESS_FILE, hasPlugin, isEnabled, pluginCode, pluginFolder, proxyAddress } from './plugin.ts';
@@ -80,7 +80,7 @@ function checkConsent(entry: OwnEntry | undefined, hermesHome: string): HookChec
 }
 
 async function tryCommand({ command }: OwnEntry, env: Environment, warnings: string[]): Promise<HookCheck[]> {
-  const [node = '', script = '', ...flags] = wordsOf(command);
+  const [node = '', script = '', ...flags] = splitCommand(command);
   const missing = [node, script].find((file) => !existsSync(file));
   if (missing !== undefined) return [failed('command', `${missing} is gone`)];
   const options = { input: JSON.stringify(PROBE), env, timeout: TIMEOUT_SECONDS * 1000, encoding: 'utf8' } as const;

@@ -18,7 +18,7 @@ export interface SentItem {
 }
 
 /** The output items as the client has them. Events that close an item or describe the response must repeat them. */
-export class Snapshot {
+export class SentOutput {
   readonly items: SentItem[] = [];
   #keptChars = 0;
 

@@ -22,7 +22,7 @@ class LimitReached {
 }
 
 /** Bounds the analysis by counting work, not time, so that a verdict never depends on the machine's load. */
-export class Budget {
+export class WorkMeter {
   /** Why part of the call was not analysed. Undefined if all of it was. */
   shortfall: string | undefined;
   readonly #allowed: number;
@@ -49,7 +49,7 @@ export class Budget {
   }
 
   /** Spends the steps for one pass over a text, and returns the text. */
-  carry(text: string): string {
+  payFor(text: string): string {
     this.spend(1 + text.length / CHARACTERS_PER_STEP);
     return text;
   }
