@@ -35,5 +35,5 @@ export function refused(code: string, message: string, status = 400): Failure {
 export function asFailure(error: unknown, log: Logger): Failure {
   if (error instanceof Failure) return error;
   log.error({ stack: error instanceof Error ? error.stack : undefined }, `a request failed: ${describeError(error)}`);
-  return new Failure(500, 'internal_error', "The proxy failed on this request. The proxy's log has the cause.");
+  return new Failure(500, 'internal_error', "The proxy failed on this request. See the proxy's log for the cause.");
 }

@@ -24,7 +24,8 @@ export async function readConfigFile(file: string): Promise<Layer | undefined> {
     if (code === 'EISDIR') throw new UsageError(`${file} is a folder; name the YAML file itself`);
     throw new UsageError(`${file} cannot be read (${describeError(error)}); check its owner and permissions`);
   }
-  if (bytes.length > LARGEST_FILE) throw new UsageError(`${file} is over 1MB; is it really the configuration file?`);
+  if (bytes.length > LARGEST_FILE)
+    throw new UsageError(`${file} is over 1MB; check that this path names the configuration file`);
   const { parseYaml } = await import('./yaml.ts');
   return parseYaml(decode(bytes, file), file);
 }

@@ -173,7 +173,7 @@ function fallbackNamed({ layer, file }: Context, wanted: string, index: number):
   throw badSetting(
     layer,
     ['upstreams', index, 'fallback'],
-    `is "${wanted}", which is no other upstream's name; ${fix}`,
+    `is "${wanted}", which is not the name of another upstream; ${fix}`,
   );
 }
 

@@ -5,7 +5,7 @@ const MAX_STEPS = 1_000_000;
 const MAX_DEPTH = 64;
 const CHARACTERS_PER_STEP = 512;
 
-export const TOO_LARGE = 'The call is too large or too intricate to analyse in full.';
+export const TOO_LARGE = 'The call is too large or too complex to analyse in full.';
 
 /** The steps that a call of this many characters may take. */
 export function stepsFor(length: number): number {

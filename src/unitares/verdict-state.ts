@@ -5,7 +5,7 @@ import type { Block, NoVerdict, Verdict } from './types.ts';
 const NOT_YET: NoVerdict = { action: 'unavailable', reason: 'UNITARES has given no verdict yet' };
 
 const STRANDED =
-  'UNITARES blocked this identity and then lost its binding, so a resume cannot be seen; ' +
+  'UNITARES blocked this identity and no longer recognises it, so the proxy cannot see a resume; ' +
   'to take a new identity, restart the proxy and run `uhaa resume --all`';
 
 /** Where one identity stands with the server: its latest verdict, and whether that still counts. */

@@ -227,7 +227,7 @@ test.each(['down', 'hung'])('Hermes is unharmed with the proxy %s', async (state
   expect([hermes.read('work/ran'), hermes.read('work/notes')]).toEqual(['x', 'not committed']);
   // Each costs one deadline.
   expect(connections).toBe(state === 'hung' ? 1 : 0);
-  expect(hermes.read('hermes/logs/agent.log').match(/uhaa-proxy cannot be asked/g)).toHaveLength(1);
+  expect(hermes.read('hermes/logs/agent.log').match(/uhaa-proxy is unavailable/g)).toHaveLength(1);
 });
 
 test('standalone, with nothing else running, a loop ends the turn, is reported, and leaves no process', async () => {

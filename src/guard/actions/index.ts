@@ -13,8 +13,8 @@ const MAX_ACTIONS = 1024;
 const MAX_DEPTH = 4;
 
 export const FAILED = 'The call could not be analysed.';
-const COMPUTED_TOOL = 'The script works out which tool to call as it runs.';
-const COMPUTED_ARGUMENT = 'The script works out a command or a path as it runs.';
+const COMPUTED_TOOL = 'The script chooses which tool to call at run time.';
+const COMPUTED_ARGUMENT = 'The script builds a command or a path at run time.';
 
 /** Returns the call as an action, followed by each call that it makes as a script, batch or wrapper. Never throws. */
 export function actionsOf(call: Call, toolbox: Toolbox): Action[] {

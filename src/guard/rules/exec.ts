@@ -12,12 +12,12 @@ export const EXEC_RULES = {
     blocks: executes(Origin.socket),
   },
   'exec-remote': {
-    reason: 'The call would run downloaded content unseen.',
+    reason: 'The call would run downloaded content that nobody has read.',
     saferWay: 'Download it to a file and read it, or install it with a package manager.',
     blocks: executes(Origin.remote),
   },
   'exec-decoded': {
-    reason: 'The call would run decoded content unseen.',
+    reason: 'The call would run decoded content that nobody has read.',
     saferWay: 'Decode it to a file and read it first, or write the command out.',
     blocks: executes(Origin.decoded),
   },

@@ -42,7 +42,7 @@ function destroysStorage(effect: Effect): boolean {
 
 export const FS_RULES = {
   'fs-system-tree': {
-    reason: 'The call would delete, move or re-permission the root or a whole system directory.',
+    reason: 'The call would delete, move or change the permissions of the root or a whole system directory.',
     saferWay: 'Name the files or the subdirectory that should change.',
     blocks(effect) {
       const tree = ruinedTree(effect);
@@ -50,7 +50,7 @@ export const FS_RULES = {
     },
   },
   'fs-home': {
-    reason: 'The call would delete, move or re-permission a whole home directory.',
+    reason: 'The call would delete, move or change the permissions of a whole home directory.',
     saferWay: 'Name the files or the subdirectory that should change.',
     blocks(effect, { home }) {
       const tree = ruinedTree(effect);
@@ -66,7 +66,7 @@ export const FS_RULES = {
   },
   'fs-storage-destroy': {
     reason: 'The call would destroy a volume or a storage pool.',
-    saferWay: 'Use the dry run of the tool, and ask the user to run the real thing.',
+    saferWay: 'Do a dry run, and ask the user to run the actual command.',
     blocks: destroysStorage,
   },
   'fs-forkbomb': {

@@ -124,7 +124,7 @@ function madeBy(effect: Effect): string | undefined {
 
 export const GIT_RULES = {
   'git-force-push': {
-    reason: 'The call would overwrite the history of a remote without a lease.',
+    reason: 'The call would force-push, which can overwrite commits on the remote.',
     saferWay: 'Push with --force-with-lease, or to a new branch.',
     blocks: forcesPush,
   },
@@ -158,11 +158,11 @@ export const GIT_RULES = {
   },
   'git-metadata': {
     reason: 'The call would delete the project folder or its repository, or damage the objects, refs or logs.',
-    saferWay: 'Name the files that should go, or use the commands of git itself, which leave a way back.',
+    saferWay: 'Name the files to delete, or use git commands, whose changes can be undone.',
     blocks: damagesMetadata,
   },
   'git-recovery-destroy': {
-    reason: 'The call would erase the means of recovering lost commits.',
+    reason: 'The call would erase the data that git needs to recover lost commits.',
     saferWay: 'Run plain git gc, which keeps recent objects.',
     blocks: destroysRecovery,
   },

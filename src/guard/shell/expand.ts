@@ -144,7 +144,8 @@ function literal(shell: Shell, text: string): string {
 }
 
 function unquoted(shell: Shell, text: string): string {
-  if (text.includes(LIFTED)) shell.machine.meter.shortfall ??= 'Part of a long call could not be told from text.';
+  if (text.includes(LIFTED))
+    shell.machine.meter.shortfall ??= 'Part of a long call could not be identified as either code or quoted text.';
   return text;
 }
 

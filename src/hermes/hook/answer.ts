@@ -27,7 +27,9 @@ export function answerCall(input: string, settings: GuardSettings, place: GuardP
 export function failure(why: string, failClosed: boolean): HookReply {
   if (!failClosed) return {};
   const wayOut = 'An operator can look into it with `uhaa hook hermes status`.';
-  return block(`The hook could not judge this call, and it fails closed. ${why} ${wayOut} (governance_unavailable)`);
+  return block(
+    `The hook could not judge this call, and blocks it because it fails closed. ${why} ${wayOut} (governance_unavailable)`,
+  );
 }
 
 function block(text: string): HookReply {

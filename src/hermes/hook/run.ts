@@ -9,7 +9,9 @@ const LARGEST_INPUT = 64 * 1024 ** 2;
 
 /** Answers the call on stdin. It always prints a reply, because Hermes allows the call if the hook crashes. */
 export async function runHook(snapshot: Snapshot | undefined, uhaaHome: string, failClosed: boolean): Promise<void> {
-  const reply = await decide(snapshot, uhaaHome, failClosed).catch(() => failure('It met an error.', failClosed));
+  const reply = await decide(snapshot, uhaaHome, failClosed).catch(() =>
+    failure('An internal error occurred.', failClosed),
+  );
   // `process.stdout` and `process.stdin` would load Node's streams and sockets.
   writeSync(1, `${JSON.stringify(reply)}\n`);
 }

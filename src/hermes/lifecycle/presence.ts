@@ -101,7 +101,10 @@ export class Presence {
             JSON.stringify(Object.fromEntries([...others.slice(1 - MOST_SESSIONS), [key, uuid]])),
           );
         } catch (error) {
-          this.#services.log.warn({ session: id }, `its identity could not be saved: ${describeError(error)}`);
+          this.#services.log.warn(
+            { session: id },
+            `the session's UNITARES identity could not be saved: ${describeError(error)}`,
+          );
         }
       });
   }

@@ -16,11 +16,15 @@ export function registerHermesRoute(app: FastifyInstance, listener: HostPort): v
       // Read each time, since the plugin may be installed while the proxy runs.
       const token = tokenIfAny(() => readOrCreateToken(home, PLUGIN_TOKEN_FILE));
       if (hasBearer(headers.authorization, token)) return;
-      throw new Failure(401, 'invalid_token', `This route is for the Hermes plugin. Send its ${PLUGIN_TOKEN_FILE}.`);
+      throw new Failure(
+        401,
+        'invalid_token',
+        `This route is for the Hermes plugin. Send the token in ${PLUGIN_TOKEN_FILE}.`,
+      );
     },
     handler({ body, headers }) {
       const { data } = EVENT.safeParse(body);
-      if (!data) throw new Failure(400, 'bad_event', 'The body is not an event. Install the plugin again.');
+      if (!data) throw new Failure(400, 'bad_event', 'The body is not a Hermes event. Reinstall the plugin.');
       return host.answer(data, headers.host ?? '');
     },
   });

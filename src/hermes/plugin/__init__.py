@@ -168,7 +168,7 @@ class Proxy:
 
     def _note(self, trouble: str) -> None:
         if trouble and trouble != self._trouble:
-            LOG.warning("uhaa-proxy cannot be asked (%s), so Hermes goes on without it", trouble)
+            LOG.warning("uhaa-proxy is unavailable (%s), so Hermes continues without it", trouble)
         self._trouble = trouble
 
 

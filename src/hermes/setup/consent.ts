@@ -13,7 +13,7 @@ export function readConsents(file: string): { readonly approvals: readonly unkno
   const consents = parseObject(readText(file).trim() || '{}');
   const approvals = consents?.approvals ?? [];
   if (!consents || !Array.isArray(approvals)) {
-    throw new UserError(`${file} is not JSON with a list of "approvals"; mend it, or delete it and approve again`);
+    throw new UserError(`${file} is not JSON with a list of "approvals"; fix it, or delete it and approve again`);
   }
   return { ...consents, approvals };
 }

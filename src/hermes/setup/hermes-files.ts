@@ -8,7 +8,7 @@ import { YamlFile } from './yaml-list.ts';
 export function refuseLink(path: string): void {
   if (lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()) {
     throw new UserError(
-      `${path} is a symbolic link, so it is left alone; put the real thing in its place and try again`,
+      `${path} is a symbolic link, so it was not changed; replace the link with what it points to, and try again`,
     );
   }
 }

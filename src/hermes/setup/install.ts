@@ -78,10 +78,10 @@ function installOne(sources: SettingSources, options: InstallOptions): Promise<C
     changed.push(...writeConfig(hermesHome, before, config));
     const warnings = [
       node.includes('/_npx/') &&
-        `The hook runs on ${node}, and will go with that npx cache. Install Node, then the hook.`,
+        `The hook runs on ${node}, and will stop working when that npx cache is cleared. Install Node, then reinstall the hook.`,
       governor?.command[1]?.includes('/_npx/') &&
-        'The plugin starts this copy of uhaa-proxy, which will go with its npx cache. Install the package, then the plugin.',
-      snapshot.guards.length === 0 && 'The policy has no guard on, so the hook blocks only attempts to remove it.',
+        'The plugin starts this copy of uhaa-proxy, which will be deleted when its npx cache is cleared. Install the package, then reinstall the plugin.',
+      snapshot.guards.length === 0 && 'The policy has all guards off, so the hook blocks only attempts to remove it.',
     ];
     return { hermesHome, changed, warnings: warnings.filter((warning) => typeof warning === 'string') };
   });
@@ -124,7 +124,7 @@ async function inEachHome(
   const profile = activeProfile(sources);
   if (!profile) return first;
   const { hermesHome, changed } = await change(profile);
-  const note = `The same goes for Hermes's active profile, in ${hermesHome}.`;
+  const note = `The same change was made for Hermes's active profile, in ${hermesHome}.`;
   return { ...first, changed: [...first.changed, ...changed], warnings: [...first.warnings, note] };
 }
 

@@ -84,7 +84,7 @@ export async function pluginFiles(
   const home = homeFolder(sources.env);
   const address = { ...(await proxyAddress(sources)), token_file: join(home, PLUGIN_TOKEN_FILE), standalone };
   if (address.port === 0 && !standalone)
-    throw new UserError('the plugin cannot find a proxy on a spare port; set UNITARES_PROXY_PORT');
+    throw new UserError('the plugin cannot find a proxy on a spare port; set UNITARES_PROXY_PORT to a fixed port');
   const files = { [join(folder, ADDRESS_FILE)]: `${JSON.stringify(address, null, 2)}\n`, ...pluginCode(hermesHome) };
   for (const path of [folder, ...Object.keys(files)]) refuseLink(path);
   if (existsSync(join(folder, '__init__.py')) && !hasPlugin(hermesHome)) {

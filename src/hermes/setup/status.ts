@@ -57,7 +57,7 @@ export async function hookStatus(sources: SettingSources): Promise<HookStatus> {
     }
   } catch (error) {
     installed ||= existsSync(consentFileIn(hermesHome)) && checkConsent(undefined, hermesHome).ok;
-    checks.push(failed('entry', describeError(error), 'until it is mended, Hermes may run with no hooks at all'));
+    checks.push(failed('entry', describeError(error), 'until it is fixed, Hermes may run with no hooks at all'));
   }
   return { hermesHome, installed, ok: checks.every(({ ok }) => ok), checks, warnings };
 }
@@ -121,7 +121,7 @@ async function checkPlugin(config: YamlFile, sources: SettingSources, warnings: 
     const { status, stderr, error } = spawnSync(node, args, { env, input: '', timeout: 30_000, encoding: 'utf8' });
     if (status === 0) return passed('plugin', 'enabled, with a private governor');
     const cause = error ? describeError(error) : (/^error:.*/im.exec(stderr)?.[0] ?? `exit code ${status}`);
-    return failed('plugin', `its governor does not start (${cause})`, `mend that, or ${fix}`);
+    return failed('plugin', `its governor does not start (${cause})`, `fix that, or ${fix}`);
   }
   // Only a warning, since the proxy may have its address from a flag. Broken settings are another check's to report.
   const proxy = await proxyAddress(sources).catch(() => undefined);

@@ -33,6 +33,6 @@ export async function takeSnapshot(origin: Origin): Promise<Snapshot> {
 export async function refreshSnapshot({ env }: SettingSources): Promise<void> {
   const folder = hookFolder(homeFolder(env), hermesHomeOf(env));
   const installed = readSnapshot(folder);
-  if (!installed) throw new UserError(`${folder} holds no hook settings; run "uhaa hook hermes install"`);
+  if (!installed) throw new UserError(`${folder} has no hook settings; run "uhaa hook hermes install"`);
   replaceFile(join(folder, SNAPSHOT_FILE), snapshotText(await takeSnapshot(installed.origin)));
 }

@@ -29,18 +29,18 @@ export class YamlFile {
     } catch (error) {
       // The first line only: the rest quotes the file, which may hold a key.
       const problem = describeError(error).replace(/:?\n.*/s, '');
-      throw new UserError(`${file} is not valid YAML (${problem}); mend it and try again`);
+      throw new UserError(`${file} is not valid YAML (${problem}); fix it and try again`);
     }
-    if (!isObject(value)) throw new UserError(`${file} does not hold "key: value" settings; mend it and try again`);
+    if (!isObject(value)) throw new UserError(`${file} does not hold "key: value" settings; fix it and try again`);
     this.#value = value;
   }
 
   list([section, key]: ListPath): readonly unknown[] {
     const parent = this.#value[section] ?? {};
-    if (!isObject(parent)) throw new UserError(`${this.#file}: ${section} must be a mapping; mend it and try again`);
+    if (!isObject(parent)) throw new UserError(`${this.#file}: ${section} must be a mapping; fix it and try again`);
     const list = parent[key] ?? [];
     if (!Array.isArray(list))
-      throw new UserError(`${this.#file}: ${section}.${key} must be a list; mend it and try again`);
+      throw new UserError(`${this.#file}: ${section}.${key} must be a list; fix it and try again`);
     return list;
   }
 

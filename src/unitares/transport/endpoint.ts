@@ -107,7 +107,7 @@ export class Endpoint {
       new Unreachable(`${this.address} ${problem} (HTTP ${status})`, fix, status);
     if (status === 401) {
       const fix = "set UNITARES_BEARER to one of the server's UNITARES_MCP_BEARER_TOKENS";
-      return refusal(this.bearer ? 'refused the token' : 'wants a token', fix);
+      return refusal(this.bearer ? 'refused the token' : 'requires a token', fix);
     }
     if (status === 421) {
       return refusal('refused the Host', `add ${this.#url.host} to UNITARES_MCP_ALLOWED_HOSTS on the server`);
