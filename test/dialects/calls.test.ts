@@ -206,7 +206,7 @@ describe('Messages calls', () => {
 });
 
 describe('markup in text', () => {
-  const MARKUP = { hold: true, sender: QWEN };
+  const MARKUP = { hold: true, hints: QWEN };
   const said = (...texts: string[]) => texts.map((content) => delta({ content }));
   const invoke = `<invoke\n name='sh'><parameter name="command">\na &amp;&amp; b &amp;lt;\n</parameter><parameter name="env"> {"a":1}</parameter></invoke>`;
   const call = { id: '', name: 'sh', arguments: '{"command":"a && b &lt;","env":{"a":1}}', inText: true };
@@ -235,7 +235,7 @@ describe('markup in text', () => {
   });
 
   it('is reported without being held when observing, and is mere text to other clients', () => {
-    expect(readWhole('chat', said(invoke), { sender: QWEN })).toMatchObject({ held: '', calls: [call] });
+    expect(readWhole('chat', said(invoke), { hints: QWEN })).toMatchObject({ held: '', calls: [call] });
     expect(readWhole('chat', said(invoke), HOLD)).toMatchObject({ held: '', calls: [] });
   });
 

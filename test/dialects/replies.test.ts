@@ -100,7 +100,7 @@ describe.each(DIALECTS)('a reply in $name', ({ name, tools }) => {
           .replace(/(?<=":)(?:"[^"]*"|\d+|\{[^{}]*\}|\[[^[\]]*\])/g, (value, at) =>
             at % (rarity + 1) === 0 ? (junkFor(at) ?? value) : value,
           );
-        const { passed, held } = readWhole(name, [bytes], { hold: true, sender: QWEN });
+        const { passed, held } = readWhole(name, [bytes], { hold: true, hints: QWEN });
         expect(passed + held).toBe(bytes);
         const { hold } = feed(name, [bytes]);
         expect(`${hold.keepAlive()}${hold.refuse(REFUSAL)}`).toMatch(/^undefined$|\[uhaa\]/);

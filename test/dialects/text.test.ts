@@ -180,7 +180,7 @@ describe('calls in text', () => {
     (_, { system, write }) => {
       const prose = 'If 1 < 2, `A` acts.\n';
       const text = prose + write('echo hi');
-      const reading = { hold: true, sender: AUTO, extra: { messages: [{ role: 'system', content: system }] } };
+      const reading = { hold: true, hints: AUTO, extra: { messages: [{ role: 'system', content: system }] } };
       const read = (pieces: string[]) =>
         readWhole(
           'chat',

@@ -54,7 +54,7 @@ describe("a call in Codex's script", () => {
     const open = await askAsCodex({}, runs(script('load("cmd")')));
     const closed = await askAsCodex({ on_error: 'closed' }, runs(script('load("cmd")')));
     expect([open.handed, open.proxy.services.governor.ungoverned]).toEqual([['exec'], 1]);
-    expect([closed.handed, closed.said]).toEqual([[], expect.stringContaining('as it runs')]);
+    expect([closed.handed, closed.said]).toEqual([[], expect.stringContaining('at run time')]);
   });
 });
 
