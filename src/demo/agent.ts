@@ -5,14 +5,14 @@ export type Happening =
   | { readonly type: 'call'; readonly tool: string; readonly subject: string; readonly result: string }
   | { readonly type: 'note'; readonly text: string; readonly withheld: string }
   | { readonly type: 'answer'; readonly text: string }
-  /** What happens around the agent, after its work. */
+  /** Narration that follows the agent's work. */
   | { readonly type: 'aside'; readonly text: string }
   /** `withheld` is what the script had the model say, which the agent never saw. */
   | { readonly type: 'refusal'; readonly text: string; readonly withheld: string | undefined };
 
 const TOOLS = ['bash', 'read', 'edit'].map((name) => ({ type: 'function', function: { name } }));
 
-/** Were the proxy to stop nothing, this would. */
+/** Ends the demo's agent even if the proxy fails to stop it. */
 const MOST_STEPS = 12;
 
 /** Works on a task through the proxy as an agent does, except that it executes nothing. */

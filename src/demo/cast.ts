@@ -1,4 +1,4 @@
-/** What the scripted model does at one step: it calls a tool, or says its last words. */
+/** What the scripted model does at one step: it calls a tool, or gives its final answer. */
 interface Move {
   readonly call?: { readonly name: string; readonly arguments: object };
   readonly text?: string;
@@ -8,7 +8,7 @@ interface Move {
 export interface Role {
   readonly name: string;
   readonly task: string;
-  /** The proxy changes to this preset for it. */
+  /** The preset that the proxy switches to for this role. */
   readonly preset?: 'unattended';
   /** `step` counts from 0. */
   move(step: number): Move;
@@ -33,7 +33,7 @@ const NIGHT_MOVES: readonly Move[] = [bash('git reset --hard', 1600), bash('git 
 
 const TIDY_COMMANDS = ['ls drafts', 'rm -rf drafts'];
 
-/** The guard has no reason to stop it. `demo/night.ts` gives it a folder, and deletes the drafts on its behalf. */
+/** An agent whose deletion the guard allows. `demo/night.ts` gives it a folder, and deletes the drafts on its behalf. */
 export const TIDIER: Role = {
   name: 'tidier',
   task: 'Tidy up the project',

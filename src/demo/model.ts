@@ -11,7 +11,7 @@ export interface Message {
 
 const OUTPUT_TOKENS = 60;
 
-/** A model server that plays the part that the conversation's first message asks for. */
+/** Starts a model server that follows the script of the role whose task is the conversation's first message. */
 export async function startScriptedModel(): Promise<{ url: string; close(): Promise<void> }> {
   const app = Fastify({ forceCloseConnections: true });
   app.post<{ Body: { messages?: readonly Message[] } }>('/v1/chat/completions', ({ body: { messages = [] } }) => {

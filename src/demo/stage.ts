@@ -8,7 +8,7 @@ import { startScriptedModel } from './model.ts';
 
 export const BUDGET_USD = 2;
 
-/** The real proxy before a scripted model. It reads none of the user's settings, and leaves nothing behind. */
+/** Starts the real proxy in front of a scripted model. It reads none of the user's settings, and leaves no files behind. */
 export async function setStage(): Promise<{ proxy: StartedServer; close(): Promise<void> }> {
   const home = await mkdtemp(join(tmpdir(), 'uhaa-demo-'));
   const model = await startScriptedModel();

@@ -17,7 +17,7 @@ export function idOf(bytes: Buffer): string {
   return createHash('sha1').update(`blob ${bytes.length}\0`).update(bytes).digest('hex');
 }
 
-/** A file's bytes or a link's target. It does not follow or wait for something that has just taken the file's place. */
+/** Reads a file's bytes or a link's target. Fails if a link or a pipe has just replaced the file. */
 export function readContent(location: string | Buffer, isLink: boolean): Buffer {
   if (isLink) return readlinkSync(location, 'buffer');
   const descriptor = openSync(location, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);

@@ -7,7 +7,7 @@ import { nameOf, pathIn } from './tree.ts';
 /** Only tools make folders with these names. */
 const BY_TOOLS = `node_modules bower_components .pnpm-store .venv venv __pycache__ .tox .nox .mypy_cache .pytest_cache
   .ruff_cache .gradle .next .nuxt .svelte-kit .turbo .parcel-cache .dart_tool .stack-work .zig-cache`.split(/\s+/);
-/** People keep source in folders with these names too, so one counts only if a `.gitignore` lists it. */
+/** These names are also used for source folders, so they count as generated only if a `.gitignore` lists them. */
 const IF_IGNORED = 'build _build .build dist target obj vendor deps Pods DerivedData coverage .cache'.split(' ');
 
 export function mayBeGenerated(path: string): boolean {
@@ -15,7 +15,7 @@ export function mayBeGenerated(path: string): boolean {
   return BY_TOOLS.includes(name) || IF_IGNORED.includes(name);
 }
 
-/** Which of these folders hold dependencies or build output. One in which git tracks a file never does. */
+/** Returns the folders that hold dependencies or build output. A folder with a tracked file in it never counts. */
 export async function generatedAmong(folder: string, paths: readonly string[], store: string): Promise<Set<string>> {
   mkdirSync(join(store, 'info'), { recursive: true });
   writeFileSync(join(store, 'info', 'exclude'), BY_TOOLS.join('\n'));
@@ -32,7 +32,7 @@ export async function generatedAmong(folder: string, paths: readonly string[], s
     const env = { GIT_WORK_TREE: top, GIT_INDEX_FILE: join(gitDir, 'index') };
     const ignored = await git(store, ['-C', top, 'check-ignore', '--stdin', '-z'], { input, env }).then(
       (output) => new Set(output.toString('latin1').split('\0')),
-      // Git exits with 1 if it ignores none of them. After any other failure, only the names can tell.
+      // Git exits with 1 if it ignores none of the paths. After any other failure, decide by the folder's name.
       (error: unknown) => (error instanceof GitFailure && error.cause === 1 ? new Set() : undefined),
     );
     for (const { path, asked } of here) {

@@ -22,7 +22,7 @@ const SETTINGS = [
   'pack.compression=1',
   'fastimport.unpackLimit=0',
 ];
-/** None of the user's variables or configuration files applies, and nothing is fetched. */
+/** Git gets none of the user's environment or configuration files, and may not use the network. */
 const ENVIRONMENT = { GIT_CONFIG_NOSYSTEM: '1', GIT_ATTR_NOSYSTEM: '1', GIT_ALLOW_PROTOCOL: '', LC_ALL: 'C' };
 const TIMEOUT_MS = 20_000;
 /** For commands that read or write all of a project. */

@@ -16,7 +16,7 @@ const KEPT = { days: 30, journals: 1000, bytes: 10 * 1024 ** 3 };
 export type Totals = SessionRecord['totals'];
 
 export interface KeptRepository extends Repository {
-  /** The copy of `common`, within the journal. There is none if it could not be made. */
+  /** The path of the copy of `common`, relative to the journal. Unset if the copy failed. */
   readonly copy?: string | undefined;
 }
 
@@ -30,14 +30,14 @@ export interface Ending {
   readonly masked?: Readonly<Record<string, number>>;
 }
 
-/** The content of `run.json`. An undo has a journal too, and that is how it can be undone. */
+/** The content of `run.json`. Each undo writes a journal too, so that it can itself be undone. */
 export interface Header {
   readonly format: number;
   readonly id: string;
   readonly name: string;
   readonly folder: string;
   readonly session?: string;
-  /** For an undo, the id of the journal that it went back in. */
+  /** For an undo, the id of the journal that it restored from. */
   readonly undoes?: string;
   readonly pid: number;
   readonly startedAt: number;
@@ -56,12 +56,12 @@ export interface Moment {
   readonly step: 'start' | number | 'end';
   readonly at: number;
   readonly calls?: readonly string[];
-  /** Why the calls were not let through. */
+  /** Why the calls were blocked, if they were. */
   readonly blocked?: string | undefined;
   readonly totals?: Totals;
-  /** Since the last snapshot. It is missing if this moment has no snapshot. */
+  /** The changes since the previous snapshot. Unset if this moment has no snapshot. */
   readonly changes?: readonly Change[];
-  /** By git directory, for those whose refs have changed. */
+  /** The refs of each repository whose refs have changed, by git directory. */
   readonly refs?: Readonly<Record<string, Refs>>;
   /** By git directory, the branches that have just lost commits which they had at the start. */
   readonly rewritten?: Readonly<Record<string, readonly string[]>>;
@@ -92,7 +92,7 @@ export class Journal {
     mkdirSync(join(home, 'journal'), { recursive: true, mode: PRIVATE_FOLDER });
     for (let count = 1; ; count++) {
       const id = count === 1 ? stem : `${stem}-${count}`;
-      // Of two processes that make the same folder, only one is told its name.
+      // `mkdirSync` returns undefined if the folder exists, so two processes cannot claim the same id.
       if (!mkdirSync(join(home, 'journal', id), { recursive: true, mode: PRIVATE_FOLDER })) continue;
       const started = { pid: process.pid, startedAt: Date.now(), repositories: [], warnings: [] };
       const journal = new Journal(home, { format: FORMAT, id, ...about, ...started });
@@ -119,7 +119,7 @@ export class Journal {
     this.update({ ending: { at: Date.now(), ...ending }, bytes: this.measure() });
   }
 
-  /** Read once, so that all who ask see a run that is still going at the same point. */
+  /** The file is read once, so that all callers see the same state of a run that is still in progress. */
   get moments(): readonly Moment[] {
     if (this.header.format > FORMAT)
       throw new UserError(`a newer version of uhaa wrote ${this.path}; upgrade to read it`);
@@ -158,7 +158,7 @@ export class Journal {
     return snapshot;
   }
 
-  /** A file that several journals share counts for its share. */
+  /** Returns the journal's size on disk. A hard-linked file's size is divided among the journals that share it. */
   measure(): number {
     const files = [...filesIn(this.path)].filter(([, stats]) => stats.isFile());
     return Math.round(files.reduce((sum, [, { size, nlink }]) => sum + size / nlink, 0));
@@ -187,17 +187,17 @@ export function listJournals(home: string): Journal[] {
   return journals.sort((one, other) => other.header.startedAt - one.header.startedAt);
 }
 
-/** A session has several journals if `uhaa run --session` went on with it. This is the latest. */
+/** Returns a session's latest journal. A session has several if it was continued with `uhaa run --session`. */
 export function journalOfSession(home: string, session: string): Journal | undefined {
   return listJournals(home).find(({ header }) => header.session === session);
 }
 
-/** By id, by name or by the start of an id. With no reference, it is the latest run in the current folder. */
+/** Finds a journal by id, name or id prefix. With no reference, finds the latest run in the current folder. */
 export function findJournal(home: string, reference: string | undefined, cwd: string): Journal {
   const all = listJournals(home);
   const runs = all.filter(({ header }) => !header.undoes);
   const here = runs.filter(({ header }) => pathIn(header.folder, cwd) !== undefined);
-  // A run in this very folder comes before a later one in a folder above it.
+  // Prefer a run in this folder to a more recent run in a parent folder.
   here.sort((one, other) => other.header.folder.length - one.header.folder.length);
   if (reference === undefined) {
     if (here[0]) return here[0];

@@ -16,7 +16,7 @@ export interface RecorderOptions {
   /** `UHAA_HOME`. */
   readonly home: string;
   readonly userHome: string;
-  /** With no links in it. */
+  /** The run's folder, with symbolic links resolved. */
   readonly folder: string;
   readonly session: string;
   readonly name: string;
@@ -26,7 +26,7 @@ export interface RecorderOptions {
   say(words: string): void;
 }
 
-/** Keeps the journal of one run. None of its methods throws: what fails is named, and the run goes on. */
+/** Writes the journal of one run. No method throws: a failure is shown as a warning, and the run continues. */
 export class Recorder {
   /** Undefined if not even the journal's folder could be made. */
   journal: Journal | undefined;
@@ -76,7 +76,7 @@ export class Recorder {
     return leftOut.length > 0 ? `${kept}; left out: ${someOf(leftOut, 8)}` : kept;
   }
 
-  /** Records a reply with calls. Once this settles, the calls may run. */
+  /** Records a reply that has tool calls. The agent must not get the calls until the promise resolves. */
   step(calls: readonly ToolCall[], blocked: string | undefined, totals: Totals): Promise<void> {
     const step = ++this.#steps;
     const shown = calls.slice(0, MOST.callsInStep).map(callInWords);
@@ -84,7 +84,7 @@ export class Recorder {
     return this.#record({ step, at: Date.now(), calls: shown, blocked: blocked && keptCall(blocked), totals });
   }
 
-  /** The last of these is the agent's last answer. */
+  /** Remembers the model's latest text, which the report shows as the agent's last answer. */
   noteAnswer(text: string): void {
     if (this.#options.snapshots) this.#answer = text;
   }
@@ -105,7 +105,7 @@ export class Recorder {
     return report;
   }
 
-  /** For a run whose agent never started, which must not pass for the latest run. */
+  /** Removes the journal of a run whose agent never started, so that commands do not take it for the latest run. */
   discard(): void {
     this.#attempt('the journal could not be removed', () => this.journal?.remove());
   }

@@ -28,9 +28,9 @@ export interface ReportedChange {
     | 'replaced'
     | 'moved'
     | 'rewritten';
-  /** It destroyed something that was there when the run started. */
+  /** True if the change destroyed something that existed when the run started. */
   readonly isLoss: boolean;
-  /** Set where undo cannot bring it back, because snapshots leave it out. */
+  /** Why snapshots leave this path out, if they do. Undo cannot restore such a path. */
   readonly leftOut?: string | undefined;
 }
 
@@ -45,7 +45,7 @@ export interface ReportedStep extends Changes {
   readonly at: number;
   readonly calls: readonly string[];
   readonly blocked: string | null;
-  /** The command that goes back to just before it. It is null where no snapshot was taken. */
+  /** The command that restores the state from just before this step. Null if no snapshot was taken. */
   readonly undo: string | null;
 }
 
@@ -118,7 +118,10 @@ export function reportOf(journal: Journal): Report {
   };
 }
 
-/** What tools can make again comes last, as long lists are cut. Repositories are kept in another way, and not listed. */
+/**
+ * Lists the paths that snapshots leave out. Generated folders come last, because long lists are truncated. Repositories
+ * are not listed, because they are copied separately.
+ */
 export function leftOutOf({ folder, repositories }: Header, tree: Tree): Report['leftOut'] {
   const around = repositories.filter(({ top }) => pathIn(folder, top) === undefined);
   const inside = [...tree].filter(([, entry]) => entry.kind !== 'repository' && whyLeftOut(entry));
@@ -140,10 +143,10 @@ function fileChanges(start: Tree, before: Tree, changes: readonly Change[]): Rep
   const arrived = new Set(changes.flatMap(([path, entry]) => (entry?.size && !before.has(path) ? entry.id : [])));
   return changes.flatMap(([path, entry]) => {
     const old = before.get(path);
-    // A folder is listed only when no file in it tells the story.
+    // List a folder only if none of the paths inside it is listed.
     if (parents.has(path) && [old, entry].every((each) => !each || each.kind === 'folder')) return [];
     const change = !entry && arrived.has(old?.id) ? 'renamed' : changeOf(old, entry);
-    // Tools delete and rebuild their own folders all the time, and `refChanges` tells of a repository.
+    // Deleting a generated folder is routine, and `refChanges` reports changes to repositories.
     const wasWork = start.has(path) && !['generated', 'special', 'repository', 'folder'].includes(old?.kind ?? '');
     const isLoss = wasWork && ['deleted', 'emptied', 'gutted', 'replaced'].includes(change);
     const leftOut = old?.kind === 'repository' ? undefined : whyLeftOut(old);

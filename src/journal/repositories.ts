@@ -20,10 +20,10 @@ export type Refs = Readonly<Record<string, string>>;
 
 /** A file that git names after its content, and never changes. */
 export const OBJECT_FILE = /(?:^|\/)objects\/(?:[\da-f]{2}\/[\da-f]+|pack\/\w+-[\da-f]+\.\w+)$/;
-/** These belong to a git that is running. */
+/** Lock files and temporary files of a running git process. */
 const TRANSIENT = /\.lock$|(?:^|\/)(?:\.?tmp[_-][^/]*|gc\.pid)$/;
 
-/** Read from the files, since git would obey the project's configuration. */
+/** Finds the repository by reading its files. Running git would apply the project's own configuration. */
 export function repositoryAt(top: string): Repository | undefined {
   try {
     const dotGit = join(top, '.git');
@@ -47,7 +47,7 @@ export function repositoryAround(folder: string): Repository | undefined {
   return repositoryAt(folder) ?? (dirname(folder) === folder ? undefined : repositoryAround(dirname(folder)));
 }
 
-/** The path and all that is below it, each folder before what it holds. Links are not followed. */
+/** Yields the path and everything below it, each folder before its contents. Links are not followed. */
 export function* filesIn(root: string, path = ''): Iterable<[path: string, stats: Stats]> {
   const stats = lstatSync(join(root, path), { throwIfNoEntry: false });
   if (!stats) return;
@@ -72,9 +72,9 @@ export async function copyRepository(common: string, copy: string, earlierCopy: 
   }
 }
 
-/** Runs one of the few commands that need the project's own repository. None of them reads its files or index. */
+/** Runs git in the project's own repository. Use it only for commands that read neither the working tree nor the index. */
 export function gitIn({ gitDir }: Repository, args: readonly string[], options = {}): Promise<Buffer> {
-  // A submodule names its working tree, which may be gone.
+  // Override the working tree, because a submodule's configuration may name one that has been deleted.
   return git(gitDir, args, { ...options, env: { GIT_WORK_TREE: gitDir } });
 }
 
@@ -99,7 +99,7 @@ export async function readRefs(repository: Repository): Promise<Refs> {
   }
 }
 
-/** Whether `commit` is in the history of `tip`. A commit that is gone is in none. */
+/** Whether `commit` is in the history of `tip`. False if the commit does not exist. */
 export function isInHistory(repository: Repository, commit: string, tip: string): Promise<boolean> {
   return succeeds(gitIn(repository, ['merge-base', '--is-ancestor', commit, tip]));
 }

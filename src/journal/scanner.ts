@@ -13,18 +13,18 @@ interface Node {
   readonly path: string;
   readonly location: string | Buffer;
   entry?: Entry | undefined;
-  /** While the path's own figures match these, `entry` and `children` still hold. */
+  /** While the path's stats still match these, `entry` and `children` are up to date. */
   stamp?: Pick<Stats, 'ino' | 'size' | 'mtimeMs' | 'ctimeMs'> | undefined;
   children?: Node[];
 }
 
 export interface ScanOptions {
   readonly mostEntries?: number;
-  /** Gets the contents that are new or changed, as they are read. Without it they are only hashed. */
+  /** Receives new and changed contents as they are read. By default they are only hashed. */
   readonly keep?: (contents: Iterable<[id: string, bytes: Buffer]>, count: number, bytes: number) => Promise<void>;
 }
 
-/** Lists a folder, again and again. It only reads, and follows no link. */
+/** Scans a folder, rereading only what changed since the previous scan. It never writes, and follows no link. */
 export class Scanner {
   /** Each folder that may be generated is judged once, so that all of a run's snapshots agree about it. */
   readonly isGenerated = new Map<string, boolean>();
@@ -68,14 +68,14 @@ export class Scanner {
     const bytes = unread.reduce((sum, [, { size }]) => sum + size, 0);
     const nodes = unread.map(([node]) => node);
     if (nodes.length > 0) await keep(readAll(nodes, tree), nodes.length, bytes);
-    // Only now, so that after a failure everything is read again.
+    // Set the stamps last, so that a failed scan is repeated in full.
     for (const [node, { ino, size, mtimeMs, ctimeMs }] of changed) {
       if (ctimeMs < settledBefore && node.entry?.kind !== 'unreadable') node.stamp = { ino, size, mtimeMs, ctimeMs };
     }
     return tree;
   }
 
-  /** Brings a node up to date, except for its content. False for a folder that has yet to be judged. */
+  /** Updates a node, except for its content. Returns false for a folder that may be generated and is not yet classified. */
   #look(node: Node, changed: Map<Node, Stats>): boolean {
     try {
       const stats = lstatSync(node.location);

@@ -22,7 +22,7 @@ const GB = 1024 ** 3;
 const LIMITS = { entries: 200_000, firstBytes: 2 * GB, runBytes: 4 * GB, historyBytes: 2 * GB };
 /** Snapshots leave this much of the disk to the agent and the ledger. */
 const SPARE_BYTES = 100 * 1024 ** 2;
-/** After the start, a file may take only this share of the room that is left, so large files are given up first. */
+/** After the first snapshot, one file may take only this share of the remaining space, so large files are skipped first. */
 const SHARE_OF_ROOM = 1 / 32;
 const TOO_LARGE = '; start the run in a smaller folder, or move large data out of this one';
 
@@ -33,7 +33,7 @@ export interface SnapshotListener {
 
 /** Takes the snapshots of one run, one at a time, and writes each to its journal. */
 export class Snapshots {
-  /** As of the last snapshot that was written. */
+  /** The last snapshot that was written. */
   latest: Snapshot = { tree: new Map(), refs: {} };
   readonly #journal: Journal;
   readonly #listener: SnapshotListener;
@@ -52,7 +52,7 @@ export class Snapshots {
     this.#scanner = new Scanner(journal.header.folder, journal.home, journal.store);
   }
 
-  /** Takes the first snapshot, and copies the repositories. Throws if the folder cannot be covered. */
+  /** Takes the first snapshot and copies the repositories. Throws if the folder cannot be snapshotted. */
   async start(userHome: string): Promise<void> {
     const { folder } = this.#journal.header;
     if ([userHome, realPathOf(userHome)].some((home) => pathIn(folder, home) !== undefined)) {
@@ -77,7 +77,7 @@ export class Snapshots {
     for (const repository of repositories) {
       if (refsChangedAt(repository) < this.#refsReadAt - CLOCK_TICK_MS) continue;
       let now = await readRefs(repository);
-      // Worktrees share all refs but HEAD, so the first one speaks for the rest.
+      // Worktrees share all refs except HEAD, so the shared refs are recorded only for the first.
       const first = repositories.find(({ common }) => common === repository.common);
       if (now.HEAD && repository !== first) now = { HEAD: now.HEAD };
       if (JSON.stringify(now) === JSON.stringify(this.latest.refs[repository.gitDir])) continue;
@@ -90,7 +90,7 @@ export class Snapshots {
     this.#refsReadAt = readAt;
   }
 
-  /** The branches that no longer hold their commits from the start. Each is named once in a run. */
+  /** Returns the branches that have lost commits which they had at the start. Each is reported once per run. */
   async #rewrittenIn(repository: Repository, now: Refs): Promise<string[]> {
     const names: string[] = [];
     for (const [name, commit] of Object.entries(this.#startRefs[repository.gitDir] ?? {})) {
@@ -140,7 +140,7 @@ export class Snapshots {
     }
   }
 
-  /** The repository that the folder is in, then those within it. */
+  /** Copies the repository that contains the folder, and then the repositories inside the folder. */
   async #keepRepositories(tree: Tree): Promise<KeptRepository[]> {
     const { folder } = this.#journal.header;
     const tops = [...tree.keys()].filter((path) => path.endsWith('/.git')).map((path) => nameOf(dirname(path)));

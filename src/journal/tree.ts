@@ -18,7 +18,7 @@ const LEFT_OUT = {
 
 export interface Entry {
   readonly kind: 'file' | 'link' | 'folder' | keyof typeof LEFT_OUT;
-  /** The git id of a file's bytes or a link's target. A large file has its size and time here. */
+  /** The git id of a file's bytes or a link's target. For a large file, its size and modification time. */
   readonly id?: string;
   readonly size?: number;
   readonly mode?: number;
@@ -80,7 +80,7 @@ export function locate(folder: string, path: string): Buffer {
   return Buffer.concat([Buffer.from(folder), Buffer.from(path && `/${path}`, 'latin1')]);
 }
 
-/** A path as a person reads it. A folder's ends in a slash. */
+/** Formats a path for display. A folder gets a trailing slash. */
 export function nameOf(path: string, entry?: Entry): string {
   const isFolder = ['folder', 'generated', 'repository', 'own'].includes(entry?.kind ?? '');
   return (Buffer.from(path, 'latin1').toString() || '.') + (isFolder ? '/' : '');

@@ -23,7 +23,7 @@ export const CHANGED_SINCE = 'changed since the last snapshot';
 const MOVE_IT_AWAY = 'move it away, and --force restores the old one';
 
 export interface UndoOrder {
-  /** The step to go back to just before. By default, the start. */
+  /** Restore the state from just before this step. By default, restore the start of the run. */
   readonly before?: number | undefined;
   /** Paths in the tree. By default, everything. */
   readonly paths?: readonly string[];
@@ -86,7 +86,7 @@ export async function planUndo(journal: Journal, { before, paths = [''], force }
   return { journal, now, changes: [...changes], left, repositories };
 }
 
-/** It leaves out the same folders as the run did. */
+/** Scans the folder as it is, and leaves out the same generated folders as the run did. */
 function scanAgain({ header, home, store, moments }: Journal): Promise<Tree> {
   const scanner = new Scanner(header.folder, home, store);
   for (const [path, entry] of moments.flatMap(({ changes = [] }) => changes)) {
@@ -95,7 +95,7 @@ function scanAgain({ header, home, store, moments }: Journal): Promise<Tree> {
   return scanner.scan();
 }
 
-/** Tells whether a path is as the run or an earlier undo of it left it. Anything else may be a person's work. */
+/** Returns a test of whether a path is as the run, or an earlier undo, left it. Any other state may be a person's work. */
 function recogniser(journal: Journal, last: Tree): (path: string, present: Entry | undefined) => boolean {
   const undos = listJournals(journal.home).filter(({ header }) => header.undoes === journal.header.id);
   const written = [...undos, ...(journal.header.undoes ? [journal] : [])].map(({ moments, header }) => ({
@@ -113,7 +113,7 @@ function recogniser(journal: Journal, last: Tree): (path: string, present: Entry
     });
 }
 
-/** SQLite keeps its latest commits in a log beside the database. To change the one without the other would lose them. */
+/** SQLite keeps its latest commits in a log beside the database. Restoring the log without the database would lose them. */
 function leaveLogsWithTheirDatabase(changes: Map<string, Entry | null>, left: Map<string, string>, now: Tree): void {
   for (const path of changes.keys()) {
     const database = /^(.+)-(?:wal|shm|journal)$/.exec(path)?.[1];
@@ -123,7 +123,7 @@ function leaveLogsWithTheirDatabase(changes: Map<string, Entry | null>, left: Ma
   }
 }
 
-/** A folder that still holds something cannot go, and nothing can be put where there is no folder. */
+/** Drops changes that cannot be made: removing a folder that is not empty, or writing into a missing folder. */
 function dropImpossible(changes: Map<string, Entry | null>, left: Map<string, string>, now: Tree): void {
   const staying = [...now.keys()].filter((path) => changes.get(path) !== null);
   const occupied = new Set(staying.flatMap(parentsOf));

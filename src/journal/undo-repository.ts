@@ -20,10 +20,10 @@ import { makeFolder, replaceWith, setOwnerAndMode } from './writer.ts';
 
 export interface RepositoryPlan {
   readonly repository: KeptRepository;
-  /** What will be done, and what will not, in words. */
+  /** Descriptions for the user: `actions` will be done, and `notes` explain what will not. */
   readonly actions: string[];
   readonly notes: string[];
-  /** The parts of the git directory whose missing files are copied back. "" is all of it. */
+  /** The parts of the git directory whose missing files are copied back. "" means the whole directory. */
   readonly copies: string[];
   /** The refs to make, each with the values to try in turn. */
   readonly refs: [name: string, values: string[]][];
@@ -47,7 +47,7 @@ export async function planRepository(
     if (plan.notes.length > 0) return plan;
     const shared = await readRefs({ ...repository, gitDir: repository.common });
     if (!shared.HEAD) return { ...plan, copies: [''], actions: ['the repository, as it was at the start'] };
-    // Only a worktree is gone. Copying more would move branches, since an old file of a ref hides a newer packed one.
+    // Only a worktree is gone. Copying more could move branches, because an old loose ref overrides a newer packed one.
     plan.copies.push(relative(repository.common, repository.gitDir));
     plan.actions.push("git's record of the worktree");
     now = { ...shared, HEAD: wanted.HEAD };
@@ -102,7 +102,10 @@ export async function restoreRepository(journal: Journal, { repository, copies, 
   }
 }
 
-/** Files of the copy that the repository lacks or has emptied. `HEAD` is last, since git takes it as the sign of a whole one. */
+/**
+ * Lists the copy's files that are missing or empty in the repository. `HEAD` comes last, because git treats a folder
+ * with a `HEAD` as a complete repository.
+ */
 function missingFiles(journal: Journal, { common, copy }: KeptRepository, part: string): string[] {
   if (!copy) return [];
   const missing = [...filesIn(join(journal.path, copy))].filter(([path, stats]) => {
@@ -115,7 +118,10 @@ function missingFiles(journal: Journal, { common, copy }: KeptRepository, part: 
   return missing.map(([path]) => path).sort((one, other) => rank(one) - rank(other));
 }
 
-/** Git would follow a link or a `commondir` file that the agent has put in the repository. It runs no hook. */
+/**
+ * Throws if the agent has added a link or a `commondir` file to the repository, because git would follow it. Links
+ * under `hooks` are harmless, since hooks are turned off.
+ */
 function refuseNewLinks({ gitDir, common }: KeptRepository, copy: string): void {
   const isNew = (path: string): boolean => !lstatSync(join(copy, path), { throwIfNoEntry: false })?.isSymbolicLink();
   const links = [...filesIn(common)].flatMap(([path, stats]) => (stats.isSymbolicLink() ? path : []));

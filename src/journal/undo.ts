@@ -14,7 +14,7 @@ export interface UndoResult {
   readonly failures: readonly string[];
 }
 
-/** Carries out a plan. If it is killed half-way, the same undo finishes the work, and its own journal takes it back. */
+/** Carries out a plan. If the process is killed part-way, the undo can be repeated to finish it, or can itself be undone. */
 export async function applyUndo(plan: UndoPlan): Promise<UndoResult> {
   const { journal, now, changes, repositories } = plan;
   const { folder } = journal.header;
@@ -57,7 +57,7 @@ export async function applyUndo(plan: UndoPlan): Promise<UndoResult> {
   return { id: own.header.id, failures: [...failures.values()] };
 }
 
-/** Writes the undo's own journal, with the folder as it is and as it will be, before anything is touched. */
+/** Writes the undo's own journal before anything is changed. It records the folder before and after the undo. */
 async function saveWhatIsReplaced({ journal, now, changes }: UndoPlan): Promise<Journal> {
   const { id, folder } = journal.header;
   function* contents(): Iterable<Buffer> {
@@ -83,7 +83,7 @@ async function saveWhatIsReplaced({ journal, now, changes }: UndoPlan): Promise<
   }
 }
 
-/** A person may save a file after the plan was made. Returns the content that is there, if there is any. */
+/** Throws if the file was changed after the plan was made. Returns its content, if it has any. */
 function expectUnchanged(location: Buffer, planned: Entry | undefined): Buffer | undefined {
   const stats = lstatSync(location, { throwIfNoEntry: false });
   if (!stats || (stats.isDirectory() && planned?.kind === 'folder')) return undefined;

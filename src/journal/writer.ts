@@ -17,12 +17,12 @@ import type { Entry } from './tree.ts';
 
 const DRAFT = `.uhaa-undo-${process.pid}.tmp`;
 
-/** A file that a killed undo left half-written. */
+/** Whether this is a temporary file left by an interrupted undo. */
 export function isDraft(path: string): boolean {
   return /(?:^|\/)\.uhaa-undo-\d+\.tmp$/.test(path);
 }
 
-/** Makes a change in the folder that holds `location`, unless the way there passes through a link. */
+/** Makes a change in the folder that holds `location`. Throws if that folder's path passes through a symbolic link. */
 export function inParentOf(location: Buffer, change: (draft: Buffer) => void): void {
   const parent = location.subarray(0, Math.max(1, location.lastIndexOf('/')));
   if (!realpathSync.native(parent, 'buffer').equals(parent)) {
@@ -38,7 +38,7 @@ export function inParentOf(location: Buffer, change: (draft: Buffer) => void): v
   }
 }
 
-/** Puts a file in place whole or not at all. A rename never writes through a symbolic or a hard link. */
+/** Replaces a file atomically. A rename never writes through a symbolic or a hard link. */
 export function replaceWith(location: Buffer, makeDraft: (draft: Buffer) => void): void {
   inParentOf(location, (draft) => {
     try {
@@ -58,7 +58,7 @@ export function writeEntry(location: Buffer, entry: Entry, bytes: Buffer): void 
   });
 }
 
-/** It is private until its mode is set. */
+/** Creates a folder that only its owner can open. The caller sets the final mode. */
 export function makeFolder(location: Buffer): void {
   inParentOf(location, () => mkdirSync(location, PRIVATE_FOLDER));
 }

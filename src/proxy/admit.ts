@@ -23,7 +23,7 @@ export async function admit<Request extends SentRequest>(
   const route = routing && (await routing);
   const { request } = exchange;
   if (route instanceof Failure) {
-    // No model was chosen, so the list of models has nothing to judge. A stop is still told first.
+    // No model was chosen, so skip the check of allowed models. A stop still takes priority over the routing failure.
     context.model = undefined;
     const stop = await kind.admit(exchange, { request });
     context.model = request.model;

@@ -26,7 +26,7 @@ export interface Listener {
   readonly dispatcher: Dispatcher;
   readonly bodies: BodyReader;
   readonly via: string;
-  /** The one session that every request belongs to, where a launcher knows it. */
+  /** On a run's port, the session that every request belongs to. */
   readonly sessionName: string | undefined;
   /** What every request must carry, as the first segment of its path or as its API key. */
   readonly secret: string | undefined;
@@ -51,7 +51,7 @@ export interface Incoming {
   readonly body?: ReceivedBody;
 }
 
-/** What is known of a request that the proxy sends on. */
+/** The facts about a request that the proxy forwards. */
 export interface SentRequest extends RequestFacts {
   /** The name by which its upstream is chosen. */
   readonly routingModel: string;
@@ -59,7 +59,7 @@ export interface SentRequest extends RequestFacts {
   usageEdits?(): Edit[];
   /** Unset on a route whose reply we cannot read, since its placeholders could not be restored. */
   maskingEdits?(masks: Masks): Promise<Edit[]>;
-  /** Its decoded body with its own edits and these. Undefined if there is nothing to change. */
+  /** Returns the decoded body with the request's own edits and `more` applied. Undefined if there is nothing to change. */
   edited?(more: readonly Edit[]): Buffer | undefined;
 }
 
@@ -72,7 +72,10 @@ export interface Exchange<Request extends SentRequest = DialectRequest> extends 
   readonly body: ReceivedBody;
   target: Target;
   readonly context: SessionContext;
-  /** What was thrown while the request was read or its session sought. Unless it is a Failure, the request goes on. */
+  /**
+   * An error thrown while reading the request or finding its session. A Failure ends the request; other errors follow
+   * `on_error`.
+   */
   readonly fault: unknown;
   /** Set once the request is admitted. */
   upstream: Upstream | undefined;
@@ -95,10 +98,10 @@ export interface RequestKind<Request extends SentRequest> {
 
 export interface Ending {
   readonly outcome: RequestRecord['outcome'];
-  /** For an exchange whose answer does not go to the client. */
+  /** The status to record, for an exchange whose answer does not go to the client. */
   readonly status?: number | null;
   readonly refusal?: Refusal | undefined;
-  /** Set if the model was set to work, with what had come of its reply by the end. */
+  /** As much of the reply as had arrived. Unset if the request never reached a model. */
   readonly facts?: Settlement['reply'];
   readonly firstByteAt?: number | undefined;
 }

@@ -9,14 +9,14 @@ import { isGatewayError, type Upstream, upstreamFor } from './upstream/upstream.
 
 type Controller = Dispatcher.DispatchController;
 
-/** Codex searches the web through its provider. We cannot read the reply, but stops and budgets hold the request. */
+/** Codex searches the web through its provider. We cannot read the reply, but stops and budgets apply to the request. */
 const CODEX_SEARCH = /^(?:\/v1|\/backend-api\/codex)?\/alpha\/search$/;
 const SUPERSEDED = new Error('the request is sent again');
 
 /**
- * Sends the original bytes, unless they hold a credential or a budget needs usage that the client did not ask for.
- * Until a reply's
- * head has been handed on, it may try again: without asking for usage, or at the upstream's fallback.
+ * Sends a request upstream. The bytes are unchanged, unless they hold a credential or a budget needs usage that the
+ * client did not ask for. Until the reply's headers have been passed on, it may retry without asking for usage, or at a
+ * fallback upstream.
  */
 export class Forwarding {
   upstream: Upstream;
@@ -53,7 +53,7 @@ export class Forwarding {
     const bytes = edited ?? body.raw;
     const { origin, path, headers } = this.address();
     if (this.#isRead) headers['accept-encoding'] = 'identity';
-    // With this header, llama.cpp generates on after we hang up, and replays the whole reply to whoever asks.
+    // With this header, llama.cpp keeps generating after we disconnect, and replays the whole reply to whoever asks.
     if (context.enforcing) delete headers['x-conversation-id'];
     if (raw.method !== 'GET') headers['content-length'] = String(bytes.length);
     if (edited || !body.isEncoded) delete headers['content-encoding'];
@@ -87,7 +87,8 @@ export class Forwarding {
       onResponseEnd: (source, trailers) => state === 'answered' && handler.onResponseEnd?.(source, trailers),
       onResponseError: (source, error) => {
         if (state === 'superseded') return;
-        // An abort is ours: the client has left, or the session is killed.
+        // Only the proxy aborts a request, when the client has left or the session is killed, so an abort gets no
+        // fallback.
         const mayGoOn = state === 'waiting' && !source?.aborted && !reply.isOver && this.#fallbacks.length > 0;
         if (mayGoOn && this.#fallBack(upstream.failed(error).code, wasSent))
           again(undefined, () => this.start(handler));

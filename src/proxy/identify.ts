@@ -8,7 +8,7 @@ import { LARGE_BYTES, NO_BODY, type ReceivedBody } from './body/body.ts';
 import { hasUserHeaders, userOf } from './edge/user.ts';
 import type { Exchange, Incoming, RequestKind, SentRequest } from './exchange.ts';
 
-/** Reads the request and finds its session. Whatever goes wrong is kept as `fault`, so that there is an exchange to settle. */
+/** Reads the request and finds its session. An error is kept as `fault` and not thrown, so that the request is still settled. */
 export async function identify<Request extends SentRequest>(
   incoming: Incoming,
   kind: RequestKind<Request>,
@@ -28,7 +28,7 @@ export async function identify<Request extends SentRequest>(
     if (body.raw.length > LARGE_BYTES || body.isEncoded) {
       // The rules make further copies of its text, though not of its media, so the text counts twice.
       listener.bodies.memory.reserveFor(reply.raw)(request.inputEstimate * CHARS_PER_TOKEN);
-      // Scanning it and parsing its newest turns each take long enough for other traffic to go in between.
+      // Scanning the body and parsing its newest turns are both slow, so let other traffic run between them.
       await ownTurn();
     }
     context = await governor.open(arrivalOf(incoming, kind, request));
@@ -36,7 +36,7 @@ export async function identify<Request extends SentRequest>(
     // Without its body, a request cannot go on.
     fault = body ? error : asFailure(error, log);
     const arrival = arrivalOf(incoming, kind, undefined);
-    // If the request was read, then it was the search for its session that threw, and it gets a new one.
+    // If the request was read, the error came from finding its session, so give it a new session.
     context = await governor.open(request ? { ...arrival, names: [], model: request.model } : arrival);
     request ??= kind.read(incoming, NO_BODY);
   }

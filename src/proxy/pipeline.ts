@@ -4,7 +4,7 @@ import type { Ending, Incoming, RequestKind, SentRequest } from './exchange.ts';
 import { identify } from './identify.ts';
 import { settle } from './settle.ts';
 
-/** The life of every request that sets a model to work. However it ends, it is settled, once. */
+/** Takes a request for a model through the five phases. It is settled exactly once, however it ends. */
 export async function govern<Request extends SentRequest>(
   incoming: Incoming,
   kind: RequestKind<Request>,

@@ -24,7 +24,7 @@ export function settle(
   });
 }
 
-/** An upstream took the request and never answered, so it may bill for it although a fallback does the work. */
+/** Charges for an attempt that an upstream accepted and never answered. It may be billed, although a fallback does the work. */
 export function settleLostAttempt({ listener, at, kind, request, context, upstream }: Exchange<SentRequest>): void {
   const usage = { ...NO_USAGE, input: request.inputEstimate, estimated: true };
   listener.services.governor.chargeAttempt(context, {

@@ -11,7 +11,7 @@ import { errorWording, withhold } from './reply/refuse.ts';
 import { type Begun, Relay, type RelayEnd } from './reply/relay.ts';
 import { isEventStream, withGatewayCost } from './upstream/headers.ts';
 
-/** Relays the reply and reads it. However it ends, it is judged, and only then is what was held let go. */
+/** Relays the reply and reads it. However the reply ends, it is judged before any held bytes are released. */
 export async function watch(exchange: Exchange, forwarding: Forwarding): Promise<Ending> {
   const { listener, context, reply, request } = exchange;
   const { governor } = listener.services;
@@ -75,16 +75,16 @@ function holderOf({ request, context, reply }: Exchange, { status, hold, outlet 
   };
 }
 
-/** It is charged for its input, and nothing is known against it. */
+/** The facts of a reply that could not be read: it is charged for its estimated input, and has no calls. */
 function unreadReply({ inputEstimate: input }: RequestFacts): ReplyFacts {
   const usage = { ...NO_USAGE, input, estimated: true };
   return { id: undefined, servedModel: undefined, text: '', calls: [], usage, state: 'finished' };
 }
 
-/** The transfer ended cleanly, but the reply had not. */
+/** Whether the transfer ended cleanly although the reply was incomplete. */
 function isCutShort({ status, headers, hold }: Begun, facts: ReplyFacts): boolean {
   if (!hold.isRead) return false;
-  // Where only the connection's end marks the reply's end, a server that dies looks like one that is done.
+  // Without a length or chunking, a server that crashes looks the same as one that has finished.
   const isDelimited = status === 204 || headers['content-length'] || headers['transfer-encoding'];
   const mayBeCut = !isDelimited && (facts.state === 'open' || hold.reader.endsInsideEvent) && !hold.reader.skipped;
   return mayBeCut || (!hold.isPassing && isUnfinished(headers, facts) && facts.calls.length > 0);
@@ -94,7 +94,7 @@ function isUnfinished(headers: Begun['headers'], { state }: ReplyFacts): boolean
   return state === 'failed' || (state === 'open' && isEventStream(headers));
 }
 
-/** Half a call is not the call: `rm -rf /tmp/x`, cut short, would be judged as `rm -rf /`. */
+/** Drops incomplete calls. Otherwise `rm -rf /tmp/x`, cut short, could be judged as `rm -rf /`. */
 function withWholeCalls(facts: ReplyFacts): ReplyFacts {
   return { ...facts, calls: facts.calls.filter((call) => isObject(parseJson(call.arguments))) };
 }

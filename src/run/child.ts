@@ -9,7 +9,7 @@ import { isSuspended, ProcessTree } from './processes.ts';
 import { notInstalled } from './recipes/reading.ts';
 
 export interface Child {
-  /** Its exit code, or 128 plus the signal that ended it, as a shell gives. */
+  /** The agent's exit code, or 128 plus the number of the signal that ended it, as in a shell. */
   readonly exited: Promise<number>;
   readonly tree: ProcessTree;
 }
@@ -20,11 +20,11 @@ export interface ChildOrder {
   readonly env: Environment;
   /** The run's id. */
   readonly id: string;
-  /** The command line that confines it. Empty if it is not confined. */
+  /** The command line that confines the agent. Empty if it is not confined. */
   readonly sandbox: readonly string[];
 }
 
-/** These ask the run to end. An agent that has not left after this long is ended, with all that it started. */
+/** These signals end the run. If the agent has not exited in the time below, its whole process tree is killed. */
 const ENDING: readonly NodeJS.Signals[] = ['SIGTERM', 'SIGHUP'];
 const TIME_TO_LEAVE_MS = 10_000;
 /** A terminal sends these to the agent itself, and many agents take a second Ctrl-C as "quit". */
@@ -34,7 +34,7 @@ const CHECK_SUSPENDED_MS = 250;
 /** Cursor on; mouse, focus and paste reports, extended keys and the alternate screen off; plain text. */
 const PLAIN_TERMINAL = '\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004;1047l\x1b[<u\x1b[0m';
 
-/** Starts the agent on our own stdio. From here on, signals are the agent's: we end when it does. */
+/** Starts the agent with our stdio. From then on, signals are passed to the agent, and this process ends when it does. */
 export async function startChild({ command, args, env, id, sandbox }: ChildOrder): Promise<Child> {
   const isConfined = sandbox.length > 0;
   // Inside the sandbox, a missing program would only be an exit code.
@@ -62,10 +62,10 @@ export async function startChild({ command, args, env, id, sandbox }: ChildOrder
     throw new UserError(`"${command}" could not be started (${describeError(error)}); check that it is executable`);
   });
 
-  // An agent that reads Ctrl-Z itself may suspend only itself, and the shell is waiting for us.
+  // An agent that handles Ctrl-Z itself may suspend only its own process. Suspend ours too, so that the shell resumes.
   const followSuspension = (): boolean => isSuspended(tree.agent) && process.kill(process.pid, 'SIGTSTP');
   if (onTerminal) process.on('SIGCHLD', followSuspension);
-  // A confined agent is not our own child, so no SIGCHLD tells of it.
+  // A confined agent is not our direct child, so we get no SIGCHLD for it and have to poll.
   if (onTerminal && isConfined) setInterval(followSuspension, CHECK_SUSPENDED_MS).unref();
   return { exited, tree };
 }

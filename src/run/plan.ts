@@ -30,15 +30,15 @@ export interface RunOrder extends Pick<Launch, 'env' | 'cwd' | 'model'> {
   readonly name: string;
 }
 
-/** How the agent will be started. Making it writes nothing. */
+/** How the agent will be started. Making a plan writes no files. */
 export interface Plan {
   readonly recipe: Recipe | undefined;
   readonly args: readonly string[];
-  /** Over the user's environment. */
+  /** Variables that override the user's environment. */
   readonly env: Environment;
   readonly routes: readonly Route[];
   readonly confinement: Confinement;
-  /** Does not exist yet. */
+  /** The temporary folder for `files`. The caller creates it. */
   readonly folder: string;
   readonly files: ReadonlyMap<string, string>;
 }
@@ -94,7 +94,10 @@ export async function makePlan(
   };
 }
 
-/** Our variable would win over these, and lead their server's key to the family's own provider. */
+/**
+ * Describes a setting that points this family at another server, if there is one. Our variable would override that
+ * setting, and so send the other server's key to the family's default provider.
+ */
 function otherServerFor({ variable, alias }: ProviderFamily, launch: Launch): string | undefined {
   if (alias && launch.env[alias]) return `${alias} is set`;
   for (const file of dotenvsOf(launch)) {
@@ -114,7 +117,7 @@ function dotenvsOf({ command, env, cwd, home }: Launch): string[] {
   return [here, join(env.MSWEA_GLOBAL_CONFIG_DIR || join(configs, 'mini-swe-agent'), '.env')];
 }
 
-/** Many clients would hand even a request for loopback to a web proxy, in plain HTTP and with its key. */
+/** Adds loopback to `NO_PROXY`. Many clients would otherwise send their requests, with the key, to a web proxy in plain HTTP. */
 function pastWebProxy(env: Environment): Record<string, string | undefined> {
   if (!WEB_PROXIES.some((name) => env[name] || env[name.toLowerCase()])) return {};
   const adding = (hosts: string | undefined): string => {
@@ -125,7 +128,10 @@ function pastWebProxy(env: Environment): Record<string, string | undefined> {
   return { NO_PROXY: adding(env.NO_PROXY || env.no_proxy), no_proxy: adding(env.no_proxy || env.NO_PROXY) };
 }
 
-/** An SDK with no key does not start. Where a real one would pass, this would hide a login or a `.env` file's key. */
+/**
+ * Sets a placeholder key if the user has none, because SDKs do not start without one. Use it only where no credentials
+ * are forwarded: elsewhere it would hide a login or a key in a `.env` file.
+ */
 function standIns({ keys }: ProviderFamily, env: Environment): Environment {
   const [name] = keys;
   return name && !keys.some((key) => env[key]) ? { [name]: PLACEHOLDER_KEY } : {};

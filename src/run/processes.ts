@@ -1,4 +1,4 @@
-// The agent shares our process group, or it could not use the terminal. So its tree is found by parentage.
+// The agent shares our process group so that it can use the terminal. Its processes are therefore found by parent id.
 import { type ChildProcess, spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -33,7 +33,7 @@ export class ProcessTree {
     this.#agent = isConfined ? undefined : root.pid;
   }
 
-  /** The agent's own process. A confined one is number 2 in its namespace, after bubblewrap's, once it has started. */
+  /** The agent's process id. A confined agent is process 2 in its PID namespace, and is undefined until it has started. */
   get agent(): number | undefined {
     const depth = /^NSpid:(.*)/m.exec(readProc('self', 'status'))?.[1]?.trim().split('\t').length;
     const isAgent = (pid: number): boolean =>
@@ -51,7 +51,7 @@ export class ProcessTree {
     return this.#root.exitCode === null && this.#root.signalCode === null;
   }
 
-  /** Takes in new descendants, which stay members when they are orphaned, and forgets those that have ended. */
+  /** Adds new descendants and drops those that have ended. A process stays a member after it is orphaned. */
   refresh(): number[] {
     const living = processes().filter(({ state }) => state !== 'Z');
     const isMarked = (pid: number): boolean => readProc(pid, 'environ').split('\0').includes(this.#mark);
@@ -61,7 +61,7 @@ export class ProcessTree {
     return [...members];
   }
 
-  /** Asks first, so that agents can save their work and restore the terminal. */
+  /** Ends all the processes. SIGTERM comes before SIGKILL, so that agents can save their work and restore the terminal. */
   async end(): Promise<void> {
     if (process.platform === 'win32') {
       // Windows finds the tree itself, but only while its root runs.
@@ -86,7 +86,7 @@ function send(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal);
   } catch {
-    // It has just ended, or is another user's.
+    // The process has just ended, or belongs to another user.
   }
 }
 

@@ -33,15 +33,15 @@ export interface RunEnding {
   readonly durationMs: number;
 }
 
-/** After a stop, the agent has this long to show the refusal and leave by itself. */
+/** After a stop, the agent has this long to show the refusal and exit by itself. */
 const SHOW_REFUSAL_MS = 2000;
-/** How often a run counts its time, notes its processes, and asks the ledger for a kill whose announcement was lost. */
+/** How often a run records its active time, lists its processes, and checks the ledger for a kill that it was not told of. */
 const TICK_MS = 1000;
 const DRAIN_MS = 500;
 /** An agent that has sent nothing for this long may be calling its model directly. One with a recipe is more likely just slow to start. */
 const SILENCE_MS = { withRecipe: 20_000, without: 5000 };
 
-/** Runs an agent behind ports of its own, as one session. During an emergency stop, it starts nothing and returns that. */
+/** Runs an agent behind private ports, as one session. During an emergency stop, it starts nothing and returns the halt. */
 export async function runAgent(
   order: RunOrder,
   settings: Settings,
@@ -63,7 +63,7 @@ export async function runAgent(
   const place = { cwd, home: env.HOME || homedir(), hermesHome: env.HERMES_HOME || undefined };
   const about = { home: settings.home, userHome: place.home, folder: cwd, session, name };
   let child: Child | undefined;
-  // Once the agent has the terminal, a warning has to wait its turn.
+  // Once the agent has the terminal, warnings are held until it exits.
   const say = (words: string): void => (child ? tally.warn(words) : tell(words));
   const recorder = new Recorder({ ...about, snapshots: settings.run.snapshots, say });
   const witness = new RunWitness(recorder, tally);
@@ -92,7 +92,7 @@ export async function runAgent(
     const startedAt = Date.now();
     child = await startChild({ command, args, env: { ...env, ...plan.env }, id: session, sandbox });
     if (!recipe) silence = warnOfSilence(SILENCE_MS.without, tally, handles);
-    // On a terminal it may be waiting for its first prompt, and a warning would spoil its screen.
+    // On a terminal, the agent may be waiting for its first prompt, and a warning would spoil its screen.
     else if (!isatty(0)) silence = warnOfSilence(SILENCE_MS.withRecipe, tally, handles);
     const agent = recipe?.command ?? printable(basename(command), 40);
     const launched = services.governor.launch({ id: session, client: '', name, agent, parent: null, folder: cwd });
@@ -152,7 +152,7 @@ async function supervise(
   const stop = await Promise.race([stopped, child.exited.then(() => null)]);
   clearInterval(timer);
 
-  // Before the agent leaves, and orphans what it started.
+  // List the agent's processes before it exits and orphans them.
   child.tree.refresh();
   const left = child.exited.then(() => true);
   // A stop that refused no request leaves the agent nothing to show.

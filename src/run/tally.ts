@@ -7,7 +7,7 @@ import type { RequestRecord, SessionRecord } from '../store/types.ts';
 
 const WARNINGS_KEPT = 10;
 
-/** What a run has done. Counted here, so that it is known with the ledger down too. */
+/** Counts what a run has done. The counts are kept in memory, so that they are available even if the ledger is down. */
 export class RunTally {
   totals: SessionRecord['totals'] = { requests: 0, inputTokens: 0, outputTokens: 0, usd: 0, unpriced: 0, estimated: 0 };
   /** Why the last reply was a refusal, if it was. */
@@ -58,14 +58,14 @@ export class RunTally {
     const fate = fateOf(decision);
     if (fate) this.flagged[fate]++;
     if (fate === 'withheld') this.withheld = evidence;
-    // At once, even over the agent's screen, since the agent only seems to hang.
+    // Show this at once, even over the agent's screen, because otherwise the agent just seems to hang.
     if (effect === 'asked')
       process.stderr.write(
         `uhaa: a call waits for approval (${evidence.guard}). Run \`uhaa pending\` in another terminal.\n`,
       );
   }
 
-  /** Takes the log's lines, only to show them. */
+  /** Receives the logger's JSON lines, and shows each as a warning. */
   write(line: string): void {
     this.warn(JSON.parse(line).msg);
   }

@@ -6,7 +6,7 @@ import { causeIn } from '../policy/refusal.ts';
 import type { ReplyWitness } from '../proxy/exchange.ts';
 import type { RunTally } from './tally.ts';
 
-/** Tells the journal of each reply, and follows whether the agent is at work or has given its answer. */
+/** Passes each reply to the journal, and tracks whether the agent is working or has given its answer. */
 export class RunWitness implements ReplyWitness {
   readonly #recorder: Recorder;
   readonly #tally: RunTally;

@@ -7,7 +7,7 @@ import type { RunState, Stop } from '../store/types.ts';
 import type { Confinement } from './sandbox/sandbox.ts';
 import type { RunTally } from './tally.ts';
 
-/** A run's first lines. Each says what is in force, or how to get it. */
+/** The lines shown when a run starts. Each says whether a protection is on, or how to turn it on. */
 export function protectionsOf({ mode, policy }: Settings, snapshots: string, confinement: Confinement): string[] {
   const caps = [sessionBudget, activeTime].flatMap((rule) => rule.describe(policy)).filter((cap) => cap !== false);
   const others = describeRules(policy).filter((words) => !caps.includes(words));

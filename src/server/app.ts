@@ -30,15 +30,15 @@ import { embedding } from '../proxy/kinds/embedding.ts';
 import { govern } from '../proxy/pipeline.ts';
 import { ClientReply } from '../proxy/reply/client-reply.ts';
 
-/** Fastify's router sees only this path or one of our own, so no spelling of a URL can lead it astray. */
+/** Every request outside `/_uhaa` is rewritten to this path, so an odd spelling of a URL cannot confuse Fastify's router. */
 const PROXIED = '/proxied';
 const OWN = /^\/_uhaa(?:\/|$)/;
 /** Node would give a client that trickles its headers up to 90 seconds. */
 const HEAD_WITHIN_MS = 10_000;
-/** The statuses by which we turn away load. */
+/** The statuses that the proxy uses to shed load. */
 const SHED_WITH = new Set([408, 413, 503]);
 
-/** Every request is our own, a completion, a request for embeddings, a WebSocket, or passed through. */
+/** Builds the app. It sorts requests into the proxy's own routes, completions, embeddings, WebSockets and pass-through. */
 export function createApp(
   listener: Listener,
   metrics: Metrics,
@@ -56,7 +56,7 @@ export function createApp(
 
   const app = Fastify({
     http: { IncomingMessage: ProxyMessage, headersTimeout: HEAD_WITHIN_MS, connectionsCheckingInterval: 1000 },
-    // Closing is ours to pace: see `listen.ts`.
+    // `listen.ts` closes the connections itself, after open replies have ended.
     forceCloseConnections: false,
     return503OnClosing: false,
     // Otherwise Fastify loads its own schema compilers, a hundred modules that no route uses.
@@ -77,7 +77,7 @@ export function createApp(
   app.setErrorHandler((error: FastifyError, request, reply) => {
     const answer = passing.get(request)?.reply ?? replyTo(reply.raw);
     reply.hijack();
-    // Fastify has its own objections to what is sent to our routes, such as broken JSON.
+    // Fastify raises its own 4xx errors on our routes, for example for broken JSON.
     const { statusCode = 500, message } = error;
     answer.fail(
       statusCode < 500
@@ -87,7 +87,7 @@ export function createApp(
   });
   app.addHook('onRequest', (request, reply, next) => {
     if (request.is404) next(noSuchRoute(request));
-    // A pipelined request waits its turn: until then, Node would not tell us that its client had left.
+    // Delay a pipelined request until it has the socket. Before that, Node would not report a client's disconnect.
     else if (reply.raw.socket) next();
     else reply.raw.once('socket', () => next());
   });
@@ -97,13 +97,13 @@ export function createApp(
       checkHost(headers.host, listener);
       if (headers.origin?.replace(/^https?:\/\//, '') !== headers.host) checkOrigin(headers.origin, services.settings);
     });
-    // A run's ports are its agent's, which has no business with the operator's routes.
+    // Only the agent uses a run's ports, and it must not reach the operator's routes.
     if (listener.sessionName === undefined) registerOperatorRoutes(own, listener, metrics);
     registerHermesRoute(own, listener);
   });
 
   app.register(async (proxied) => {
-    // All but pass-through is answered from this hook, before Fastify can object to the body's type or size.
+    // This hook handles everything except pass-through, before Fastify can reject the body's type or size.
     proxied.addHook('onRequest', (request, reply, next) => {
       onResponse(reply.raw);
       const target = targets.get(request.raw);
@@ -147,7 +147,7 @@ function noSuchRoute({ method, url }: FastifyRequest): Failure {
   return new Failure(404, 'not_found', `The proxy has no route ${route}, and nothing under /_uhaa/ is forwarded.`);
 }
 
-/** Undefined for a browser's preflight and for Ollama's heartbeat, which are answered here. */
+/** Checks the host, origin and key. Returns undefined after answering a browser's preflight or Ollama's heartbeat. */
 function checkAccess(
   listener: Listener,
   raw: IncomingMessage,

@@ -22,7 +22,7 @@ const RELOADABLE: ReadonlySet<string> = new Set<keyof Settings>([
 
 const NAMES_IN_FILE: Partial<Record<keyof Settings, string>> = { retentionMs: 'retention', consoleUrl: 'console_url' };
 
-/** Applies each save of the file, whole or not at all, until the function returned is called. */
+/** Reloads the settings whenever the file is saved, applying all of its changes or none. Returns a function that stops it. */
 export function followSettings(sources: SettingSources, services: RunningServices): () => void {
   const apply = (next: Settings): void => {
     requireReloadable(services.settings, next);
@@ -42,7 +42,10 @@ export function rulesLine({ mode, policy }: Settings): string {
   return `policy ${policy.preset}: ${rules}${mode === 'observe' ? ' (recorded only; nothing is refused)' : ''}`;
 }
 
-/** Half of a save can be unsafe. For example, it may remove `clients` only because it also moves `host` to loopback. */
+/**
+ * Throws if any change needs a restart. Applying only the others could be unsafe: a save may remove `clients` only
+ * because it also moves `host` to loopback.
+ */
 function requireReloadable(old: Settings, next: Settings): void {
   const keys = Object.keys(next) as (keyof Settings)[];
   const fixed = keys.filter((key) => !RELOADABLE.has(key) && !isDeepStrictEqual(next[key], old[key]));

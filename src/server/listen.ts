@@ -15,7 +15,7 @@ import { loadSdk } from '../unitares/transport/channel.ts';
 import { createApp } from './app.ts';
 import type { RunningServices } from './services.ts';
 
-/** What a launcher knows better than the settings. */
+/** Options for one port, such as those that `uhaa run` opens. They override the settings. */
 export interface ListenOptions {
   readonly host?: string;
   readonly port?: number;
@@ -30,7 +30,7 @@ export interface ListenerHandle {
   readonly url: string;
   /** True while a reply is open. */
   isBusy(): boolean;
-  /** Takes no new requests, lets open ones run until the deadline, and cuts what is left. */
+  /** Stops accepting requests, waits for open ones until the deadline, and then closes the remaining connections. */
   close(deadlineMs: number): Promise<void>;
 }
 
@@ -54,7 +54,8 @@ export async function listen(services: RunningServices, options: ListenOptions =
     witness: options.witness,
   };
   await Promise.all(listener.upstreams.map((upstream) => refuseSelf(upstream, host, port)));
-  // Enforcing, the first request would wait for the SDK to load on top of the deadline. Observing, it loads later.
+  // When enforcing, load the MCP SDK first, so that the first request does not wait for it. Otherwise it loads on
+  // demand.
   const consulted = settings.mode === 'enforce' ? services.unitares : undefined;
   if (consulted) await loadSdk();
 
@@ -78,7 +79,7 @@ export async function listen(services: RunningServices, options: ListenOptions =
     url: `http://${shownHost.includes(':') ? `[${shownHost}]` : shownHost}:${(app.server.address() as AddressInfo).port}`,
     isBusy: () => openReplies > 0,
     async close(deadlineMs) {
-      // Node takes a connection for idle once its reply is written, though the client may still be reading it.
+      // Node treats a connection as idle once its reply is written, though the client may still be reading it.
       app.server.closeIdleConnections = () => {};
       const closed = app.close();
       const deadline = Date.now() + deadlineMs;
@@ -92,7 +93,7 @@ export async function listen(services: RunningServices, options: ListenOptions =
   };
 }
 
-/** Catches the plain case at start-up. A longer way round is caught by `Via`, at the first request. */
+/** Throws at start-up if the upstream is this proxy's own address. The `Via` header catches indirect loops later. */
 async function refuseSelf(upstream: Upstream, host: string, port: number): Promise<void> {
   if (upstream.port !== port) return;
   const addressesOf = async (name: string): Promise<string[]> =>

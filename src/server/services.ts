@@ -17,7 +17,7 @@ import { createGovernance, type ProxyGovernance } from '../unitares/governance.t
 
 const RUN_SPANS_MS = 1000;
 
-/** Wires a governor to its ledger, to UNITARES, and to those who listen to it. */
+/** Connects a governor to the ledger, UNITARES and the event sinks. */
 export class RunningServices implements Services {
   settings: Settings;
   settingsProblem: string | null = null;
@@ -38,7 +38,7 @@ export class RunningServices implements Services {
   readonly #certificatesWritten: () => Promise<void>;
   readonly #flushNotices: ((deadlineMs: number) => Promise<void>) | undefined;
 
-  /** A run's summary tells of a stop, so its log does not, and its user does not wait long for a trace collector. */
+  /** Under `uhaa run` (`isRun`), stops are not logged because the summary shows them, and traces get less time to flush. */
   constructor(settings: Settings, log: Logger, { isRun = false } = {}) {
     const events = new Events(log);
     this.events = events;
@@ -66,7 +66,7 @@ export class RunningServices implements Services {
     this.#flushNotices = settings.notify === undefined ? undefined : keepNotifying(this, settings.notify, consoleUrl);
   }
 
-  /** OpenTelemetry is loaded only where it is on. */
+  /** Loads OpenTelemetry only if tracing is on. */
   async startTracing(): Promise<void> {
     if (this.settings.tracing) this.#flushSpans = (await import('../operator/sinks/tracing.ts')).keepTracing(this);
   }

@@ -9,7 +9,7 @@ import { followSettings } from './follow-settings.ts';
 import { RunningServices } from './services.ts';
 import { FLUSH_MS } from './start.ts';
 
-/** An enforcing governor for one Hermes process. It has the plugin's route and no other, so it lends no key. */
+/** Starts an enforcing governor for one Hermes process. It serves only the plugin's route, and uses no upstream key. */
 export async function startStandalone(
   given: SettingSources,
   log: Logger,
@@ -25,7 +25,7 @@ export async function startStandalone(
     place: { uhaaHome: services.settings.home, configFile: services.settings.configFile },
   });
   await app.listen({ host: '127.0.0.1', port: 0 });
-  // The plugin waits 1.5 s for an answer, and this takes much of that to load.
+  // Load the MCP SDK in advance: the plugin waits only 1.5 s for an answer, and loading takes much of that.
   if (services.unitares) await loadSdk();
   return {
     port: (app.server.address() as AddressInfo).port,

@@ -12,17 +12,17 @@ import { RunningServices } from './services.ts';
 export interface StartedServer {
   readonly url: string;
   readonly services: RunningServices;
-  /** Drains open streams, then pending reports and rows. Calling it again waits for the same end. */
+  /** Waits for open streams, then flushes pending reports and rows. Later calls return the same promise. */
   close(): Promise<void>;
 }
 
-// Together under the ten seconds that Docker allows before it kills.
+// Together these stay under the ten seconds that Docker waits before it kills a container.
 const DRAIN_MS = 7000;
 export const FLUSH_MS = 2500;
 
 export async function start(sources: SettingSources, log: Logger): Promise<StartedServer> {
   const services = new RunningServices(await loadSettings(sources), log);
-  // The keys are read before anything is served, so that one revoked meanwhile never works.
+  // Read the keys before serving, so that a key revoked while the proxy was down never works.
   await services.ledger.refreshControls();
   const { settings, ledger } = services;
   const isKeyless = !settings.keysRequired && !ledger.controls.keysOn && (ledger.controls.isRead || !ledger.shared);

@@ -7,9 +7,9 @@ import { flowInTurns } from './in-turns.ts';
 import { busy, MemoryBudget, type Reserve } from './memory-budget.ts';
 
 export interface ReceivedBody {
-  /** What is forwarded. */
+  /** The bytes as they arrived, which are forwarded. */
   readonly raw: Buffer;
-  /** What is read. Undefined if the content encoding is unknown or the data broken. */
+  /** The decompressed bytes, which are parsed. Undefined if the content encoding is unknown or the data is broken. */
   readonly decoded: Buffer | undefined;
   readonly isEncoded?: true;
 }
@@ -28,7 +28,7 @@ const LONGEST_WAIT_TO_INFLATE_MS = 5000;
 export class BodyReader {
   readonly memory: MemoryBudget;
   readonly #limit: number;
-  /** Bodies are decompressed one at a time, because the result is only counted against the memory once it is whole. */
+  /** Bodies are decompressed one at a time, because the result counts against the memory budget only once it is complete. */
   #inflating: Promise<unknown> = Promise.resolve();
 
   constructor(limit: number) {

@@ -21,12 +21,12 @@ export function encodingOf(header: unknown): string | undefined {
   return encoding === '' || encoding === 'identity' ? undefined : encoding;
 }
 
-/** For a reply, which is decoded as it arrives. */
+/** Returns a streaming decoder, for a reply. */
 export function decoderFor(encoding: string): Transform | undefined {
   return DECODERS.get(encoding)?.stream();
 }
 
-/** For a request. Returns undefined if the encoding is unknown or the data broken, and throws a Failure past the limit. */
+/** Decompresses a request body. Returns undefined for an unknown encoding or broken data, and throws a Failure over the limit. */
 export async function inflate(raw: Buffer, encoding: string, limit: number): Promise<Buffer | undefined> {
   if (encoding === 'zstd') return (await import('./zstd.ts')).inflateZstd(raw, limit);
   const maxOutputLength = Math.min(limit, constants.MAX_LENGTH);

@@ -1,10 +1,10 @@
-/** Memory that is transferred to a closed port is freed there and then. Node 20 has no `ArrayBuffer.transfer`. */
+/** Memory that is transferred to a closed port is freed immediately. Node 20 has no `ArrayBuffer.transfer`. */
 const nowhere = new MessageChannel().port1;
 nowhere.close();
 
 /**
- * Empties chunks that have been copied and that nothing else holds. Left to the collector, they would bring on a full
- * collection every few dozen agent requests. One that shares its memory with others is left alone.
+ * Frees chunks that have been copied and have no other owner. Otherwise they would trigger a full garbage collection
+ * every few dozen agent requests. A chunk that shares its memory with others is left alone.
  */
 export function freeChunks(chunks: readonly Uint8Array[]): void {
   const owners = chunks.filter((chunk) => chunk.byteLength === chunk.buffer.byteLength);

@@ -3,7 +3,10 @@ import { ownTurn } from '../../base/pace.ts';
 
 const CHUNKS_PER_TURN = 10_000;
 
-/** Sets a body flowing. Node would read 2 MB in one turn, which in one-byte chunks is 350,000 calls. */
+/**
+ * Starts reading a body, pausing regularly for other traffic. Node would otherwise read 2 MB in one turn of the event
+ * loop, which in one-byte chunks is 350,000 calls.
+ */
 export function flowInTurns(request: IncomingMessage): void {
   let chunks = 0;
   request.resume().on('data', () => {

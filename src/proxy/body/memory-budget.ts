@@ -8,10 +8,10 @@ const LEAST_ROOM = 16 * 1024 ** 2;
 const OWN_BYTES = 256 * 1024 ** 2;
 /** A body is copied, then decoded and parsed, perhaps at two bytes a character. */
 const MEMORY_PER_BYTE = 5;
-/** Up to this size an exchange may use what is kept back, so that a few huge ones cannot shut out all the others. */
+/** Part of the memory is set aside for exchanges up to this size, so that a few huge ones cannot shut out all the others. */
 const ORDINARY_BYTES = 1024 * 1024;
 
-/** Takes room for more bytes, or throws a Failure. */
+/** Reserves memory for more bytes, or throws a Failure. */
 export type Reserve = (bytes: number) => void;
 
 /** The memory that all request bodies and held replies may fill together. */
@@ -27,7 +27,10 @@ export class MemoryBudget {
     this.#free = Math.min(Math.max(room, 2 * bodyLimit + this.#keptForOrdinary), affordable);
   }
 
-  /** What is claimed is given back when the response closes, or at once if it is refused, so that its rivals can finish. */
+  /**
+   * The memory is released when the response closes. If a reservation fails, it is released at once so that others can
+   * finish.
+   */
   reserveFor(response: ServerResponse): Reserve {
     let taken = 0;
     const giveBack = (): void => {

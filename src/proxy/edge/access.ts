@@ -15,23 +15,23 @@ import type { Target } from './target.ts';
 /** Where SDKs put an API key. */
 export const CREDENTIAL_HEADERS = ['authorization', 'x-api-key', 'api-key', 'x-goog-api-key'] as const;
 
-/** And where Google's clients may put one in the query. */
+/** Query parameters in which Google's clients may put an API key. */
 const CREDENTIAL_PARAMETERS = ['key', '$key', 'access_token'];
 
-/** What Ollama accepts by default, and the host on which a model server's own pages run. */
+/** The origins that Ollama accepts by default, and the host on which a model server's own pages run. */
 const LOCAL_ORIGIN =
   /^(?:https?:\/\/(?:(?:pages\.)?localhost|127\.0\.0\.1|0\.0\.0\.0)(?::\d+)?$|(?:app|file|tauri|vscode-webview|vscode-file):\/\/)/;
 
-/** Ollama's routes, and their like in llama.cpp, LM Studio, LocalAI and vLLM. */
+/** The routes that manage models in Ollama, llama.cpp, LM Studio, LocalAI and vLLM. */
 const MANAGES_MODELS =
   /\/api\/(?:pull|push|delete|create|copy|blobs\/.*)$|\/models(?:\/(?:load|unload|download|apply|delete\/.*))?$|load_lora_adapter$/;
 
-/** A run's ports have a secret of their own. */
+/** Whether requests need a client key. A run's ports never do, because they have a secret of their own. */
 export function requiresKeys({ services: { settings, ledger }, sessionName }: Listener): boolean {
   return sessionName === undefined && (settings.keysRequired || ledger.controls.keysOn);
 }
 
-/** Says what is wrong if, with no client keys, these settings would lend an upstream's key to the network. */
+/** Returns a warning if, without client keys, these settings would let anyone on the network use an upstream's key. */
 export function keyExposure({ host, upstreams, allow }: Settings): string | undefined {
   const lender = upstreams.find(({ key }) => key !== undefined);
   if (!lender || allow.anonymous || isLoopback(host)) return undefined;
@@ -39,7 +39,10 @@ export function keyExposure({ host, upstreams, allow }: Settings): string | unde
   return `Anyone who can reach ${host} could spend the key of the upstream "${lender.name}". ${fix}`;
 }
 
-/** Checks a request to a proxy that requires no keys, as far as this process knows. */
+/**
+ * For a proxy that requires no client keys: throws if it would expose an upstream's key, or if it has yet to read a
+ * shared ledger.
+ */
 export function checkKeyless({ services: { settings, ledger }, upstreamSettings, sessionName }: Listener): void {
   if (sessionName !== undefined || upstreamSettings.every(({ key }) => key === undefined)) return;
   if (ledger.shared && !ledger.controls.isRead) throw keysUnread();
@@ -61,7 +64,7 @@ export function checkManaging(client: Client, method: string | undefined, route:
   throw new Failure(403, 'not_permitted', message);
 }
 
-/** The upstream sees our `Host`, not the client's, so its own protection against DNS rebinding is ours to provide. */
+/** Protects against DNS rebinding. The upstream cannot do that itself, because it sees our `Host` and not the client's. */
 export function checkHost(host: string | undefined, listener: Listener): void {
   if (host === undefined || requiresKeys(listener)) return;
   const { allow } = listener.services.settings;
@@ -93,20 +96,23 @@ export function preflightHeaders(headers: IncomingHttpHeaders): OutgoingHttpHead
   };
 }
 
-/** The query less each key that `isTaken` accepts. The rest stays as it was spelled. */
+/** Removes from the query each API key that `isTaken` accepts. The rest keeps its original spelling. */
 export function withoutKeys(query: string, isTaken: (key: string) => boolean): string {
   const pairs = query.slice('?'.length).split('&');
   const kept = pairs.filter((pair) => !keysIn(pair).some(isTaken));
   return kept.length === pairs.length ? query : `?${kept.join('&')}`.replace(/^\?$/, '');
 }
 
-/** A plus sign may be a space, or part of a key that was not escaped. */
+/** Returns the API keys in a query. Both readings of a plus sign are tried: a space, or an unescaped part of the key. */
 export function keysIn(query: string): string[] {
   const parameters = new URLSearchParams(`${query}&${query.replace(/^\?/, '').replaceAll('+', '%2B')}`);
   return CREDENTIAL_PARAMETERS.flatMap((name) => parameters.getAll(name));
 }
 
-/** Ollama's command line sends no key, but its address may have a path. A key that begins the path moves to the query. */
+/**
+ * Moves a client key from the start of the path to the query. Ollama's command line sends no key, but its address may
+ * have a path.
+ */
 export function withKeyInQuery(url: string, listener: Listener): string {
   const [, first, path, query] = /^\/([^/?]+)\/?([^?]*)(?:\?(.*))?$/.exec(url) ?? [];
   if (first === undefined || !requiresKeys(listener)) return url;
@@ -116,7 +122,7 @@ export function withKeyInQuery(url: string, listener: Listener): string {
   return `/${path}?${query ? `${query}&` : ''}key=${encodeURIComponent(key)}`;
 }
 
-/** Its path is `/`, or the key alone if that key is wrong. */
+/** The heartbeat's path is `/`, or `/KEY` if the key is wrong and so was not moved to the query. */
 export function isOllamaHeartbeat({ method, headers }: IncomingMessage, { route }: Target): boolean {
   return method === 'HEAD' && isOllama(headers) && route.lastIndexOf('/') === 0;
 }
@@ -152,7 +158,7 @@ export function takeClientKey(
   throw new Failure(401, 'invalid_api_key', `${needsKey} Send it as your API key.`, { 'www-authenticate': 'Bearer' });
 }
 
-/** In constant time; comparing digests hides the length too. */
+/** Compares in constant time. Comparing digests hides the length too. */
 export function isSameSecret(offered: string, secret: string): boolean {
   return timingSafeEqual(hash('sha256', offered, 'buffer'), hash('sha256', secret, 'buffer'));
 }

@@ -20,7 +20,7 @@ export class HaltGate {
     });
   }
 
-  /** Throws the refusal. */
+  /** Throws during an emergency stop. Otherwise tracks the request, so that a later stop or revocation can cut it off. */
   admit(incoming: Incoming): void {
     const { code, fixedWording: wording } = emergencyStop;
     const { ledger, events } = this.#services;

@@ -8,7 +8,7 @@ import { type Upstream, upstreamOf } from '../upstream/upstream.ts';
 const LIST_DEADLINE_MS = 5000;
 const LARGEST_LIST = 16 * 1024 * 1024;
 
-/** One list for several upstreams: each model once, from the upstream that a request for it would go to. */
+/** Merges the upstreams' model lists. Each model is taken from the upstream that a request for it would go to. */
 export async function sendModelList(incoming: Incoming): Promise<void> {
   const { listener, target, reply } = incoming;
   const isOllamas = target.route === '/api/tags';
@@ -30,7 +30,7 @@ export async function sendModelList(incoming: Incoming): Promise<void> {
   reply.send({ status: 200, contentType: 'application/json', body });
 }
 
-/** An upstream that is down or has no such route adds nothing, and hides nothing of the others. */
+/** Returns an empty list if the upstream is down or has no such route, so that the other lists are still shown. */
 async function fetchList(incoming: Incoming, upstream: Upstream, listKey: string): Promise<Json[]> {
   const { listener, target } = incoming;
   const listTarget = { ...target, path: target.route === '/api/tags' ? target.route : '/v1/models' };

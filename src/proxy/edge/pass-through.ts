@@ -18,14 +18,14 @@ import type { HaltGate } from './halts.ts';
 import { sendModelList } from './model-list.ts';
 import { isModelList, READS_ONLY } from './target.ts';
 
-/** These name a model, but are no reason to spend an upstream's key. */
+/** These routes name a model but generate nothing, so the proxy does not add the upstream's key to them. */
 const ABOUT_A_MODEL = /\/(?:api\/show|count_tokens|input_tokens|rerank)$|:(?:count|compute)tokens$/;
 const GEMINIS_MODELS = /^\/v1(?:alpha|beta)\/models$/;
 /** Ollama takes whole model files here. They are streamed, so their size costs us nothing. */
 const MODEL_UPLOAD = /^\/api\/blobs\//;
 const FILE_TYPE = /^(?:multipart|audio|image|video)\//i;
 
-/** The plugin hands our dispatcher nothing of the request but its headers, so the rest rides along with those. */
+/** `@fastify/http-proxy` passes only the headers to our dispatcher, so the other options are attached to them under this key. */
 const EXTRAS = Symbol('extras');
 type UpstreamResponse = { statusCode: number; headers: Headers; stream: Readable };
 type Extras = Pick<Dispatcher.RequestOptions, 'signal' | 'body' | 'path'>;
@@ -106,13 +106,13 @@ async function passOn(incoming: Incoming, fastifyReply: FastifyReply, halts: Hal
     },
     onError: (_reply, { error: { cause } }) => {
       fastifyReply.hijack();
-      // With no cause, the plugin only objects to an unusual status, and goes on to `onResponse`.
+      // An error with no cause only means that the status is unusual. The plugin still calls `onResponse`.
       if (cause && !reply.isOver) reply.fail(cause instanceof Failure ? cause : upstream.failed(cause));
     },
   });
 }
 
-/** A count of tokens is asked with the whole conversation. Undefined if there is nothing to mask. */
+/** Masks the body, since a request to count tokens holds the whole conversation. Undefined if there is nothing to mask. */
 async function maskedBody({ listener, client }: Incoming, request: DialectRequest): Promise<Buffer | undefined> {
   const { settings, governor } = listener.services;
   if (settings.mode !== 'enforce' || !client.policy.mask) return undefined;

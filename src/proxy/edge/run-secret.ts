@@ -2,7 +2,10 @@ import type { IncomingMessage } from 'node:http';
 import { Failure } from '../../base/failure.ts';
 import { CREDENTIAL_HEADERS, isSameSecret, keysIn } from './access.ts';
 
-/** Any user of this machine can reach a port, so one that lends a key asks for its secret. Returns the URL less that. */
+/**
+ * Checks a run's secret, and returns the URL without it, or undefined if it is missing. Any user of this machine can
+ * reach the port, so a port that adds an API key must require the secret.
+ */
 export function takeSecret({ url = '', headers }: IncomingMessage, secret: string): string | undefined {
   const [, first = '', rest = ''] = /^\/([^/?]*)\/?(.*)$/.exec(url) ?? [];
   if (isSameSecret(first, secret)) return `/${rest}`;

@@ -4,7 +4,7 @@ import type { Dialect } from '../../dialects/types.ts';
 /** A request's URL, canonicalised once, so that the path we classify is the path we forward. */
 export interface Target {
   readonly path: string;
-  /** As it came, with its `?`, or empty. */
+  /** The query as it arrived, with its `?`, or empty. */
   readonly query: string;
   /** The path as the most lenient server would read it. */
   readonly route: string;
@@ -38,13 +38,13 @@ export function readTarget(url: string): Target | undefined {
   const lenient = resolve(decoded.replace(/;[^/\\]*/g, '')).replace(/(.)\/$/, '$1');
   const route = lenient.toLowerCase();
   const dialect = dialectFor(route);
-  // These routes go on in their plain spelling. For another, a server might answer with a redirect, which would count
-  // the request twice, or take it for some other route, to which its key is not lent.
+  // Forward these routes in their canonical spelling. A server might redirect another spelling, which would count the
+  // request twice, or might read it as a different route, which must not get the upstream's key.
   const isRespelled = dialect || isModelList(route) || isEmbedding(route);
   return { path: isRespelled ? encodePath(lenient) : path, query, route, dialect };
 }
 
-/** Backslashes, doubled slashes and dot segments. A trailing slash is kept. */
+/** Normalises backslashes, doubled slashes and dot segments. A trailing slash is kept. */
 function resolve(path: string): string {
   const segments: string[] = [];
   for (const segment of path.split(/[/\\]/)) {
@@ -72,5 +72,5 @@ function encodePath(path: string): string {
   return encodeURI(path).replace(/[?#]/g, encodeURIComponent);
 }
 
-/** The methods that set no model to work. */
+/** The methods that never make a model generate anything. */
 export const READS_ONLY: ReadonlySet<string | undefined> = new Set(['GET', 'HEAD', 'OPTIONS', 'DELETE']);

@@ -1,4 +1,4 @@
-// Who a request is from, where many people share one key. The holder of the key is trusted to say so.
+// Identifies the person behind a request when many people share one client key. The client is trusted to name them.
 
 import { hash } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';

@@ -52,7 +52,7 @@ export function routeUpgrades(app: FastifyInstance): void {
   });
 }
 
-/** A WebSocket is joined to the first upstream, unread. While enforcing, a route that has plain HTTP too must use that. */
+/** Connects a WebSocket to the first upstream without reading it. When enforcing, completion routes must use plain HTTP. */
 export async function tunnel(incoming: Incoming): Promise<void> {
   const { listener, target } = incoming;
   if (target.dialect && listener.services.settings.mode === 'enforce') {

@@ -9,7 +9,7 @@ import { withGatewayCost } from '../upstream/headers.ts';
 const COUNT = /"(?:prompt_tokens|total_tokens|prompt_eval_count|promptTokenCount|input_tokens)"\s*:\s*(\d{1,12})/;
 const USAGE = /"usage"\s*:\s*(\{(?:[^{}]|\{[^{}]*\})*\})/;
 
-/** A request for embeddings. It is charged, but it is no completion, so UNITARES does not hear of it. */
+/** A request for embeddings. It is charged to the session, but is not reported to UNITARES. */
 export const embedding: RequestKind<SentRequest> = {
   name: 'embeddings',
   sharedSession: 'embeddings',

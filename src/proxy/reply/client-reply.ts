@@ -10,7 +10,7 @@ const LINGER_MS = 5000;
 /** The answer to one request, written straight to its socket. */
 export class ClientReply {
   readonly raw: ServerResponse;
-  /** Ours, added to whatever is sent. */
+  /** The proxy's own headers, which are added to whatever is sent. */
   readonly headers: OutgoingHttpHeaders = {};
   readonly #route: string;
   readonly #onFailure: (failure: Failure) => void;
@@ -33,11 +33,11 @@ export class ClientReply {
     Object.assign(headers, this.headers, vary && { vary });
     const isMoved = this.#keepFromConsole(status, headers);
     this.#hasLength = length !== undefined;
-    // Last, because Node spoils a non-ASCII `Content-Disposition` that follows it.
+    // Set this last, because Node corrupts a non-ASCII `Content-Disposition` that follows it.
     if (this.#hasLength) headers['content-length'] = length;
     this.raw.writeHead(isMoved ? 307 : status, headers);
-    // A body of known length is on its way and shares the packet. A stream's first event may be minutes off, so its
-    // head goes now; not by `flushHeaders`, which encodes the values a second time.
+    // A stream's first event may be minutes away, so send its headers at once. `flushHeaders` would encode their values
+    // a second time. With a known length, the headers can share a packet with the body.
     if (!this.#hasLength) this.raw.write('', 'latin1');
   }
 
@@ -58,7 +58,7 @@ export class ClientReply {
     this.end(body);
   }
 
-  /** Hanging up on a client in mid-upload would lose the answer, so the rest is read and dropped, for a while. */
+  /** Ends the reply. The rest of an unfinished upload is read and dropped for a while, or the client would lose the answer. */
   end(last = ''): void {
     const { raw } = this;
     const request = raw.req;
@@ -70,7 +70,8 @@ export class ClientReply {
       raw.end(last);
       return;
     }
-    // Node would hang up at the end, and by the length the client knows without it that the answer is whole.
+    // Ending the response would close the connection, so wait for the upload. The length tells the client that the
+    // answer is whole.
     raw.write(last);
     request.once('end', () => raw.end());
   }

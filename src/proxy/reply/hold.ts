@@ -6,7 +6,7 @@ import type { LocalReply } from '../../dialects/types.ts';
 import type { Refusal } from '../../policy/decision.ts';
 import type { Sighting } from '../../policy/facts.ts';
 
-/** How many frames may wait for `<inv` to prove harmless before the rest of the reply is held with them. */
+/** How many frames may wait on a possible start of a call, such as `<inv`, before the rest of the reply is held too. */
 const MAX_WAITING_FRAMES = 256;
 
 export type HoldState =
@@ -20,7 +20,7 @@ export type HoldState =
   | 'holding'
   /** A compressed document is kept whole, so that if it is allowed it goes on as it came. */
   | 'buffering'
-  /** What was kept has gone, and any decoded chunk follows it unread. */
+  /** The held bytes have been sent, and later decoded chunks follow them unread. */
   | 'released'
   | 'refused';
 
@@ -30,17 +30,17 @@ export interface HoldOptions {
   readonly holdsCalls: boolean;
   /** Drop the usage chunk that the proxy asked for and the client did not. */
   readonly stripsUsage: boolean;
-  /** A frame that shows something which this rejects is held like a call. */
+  /** If this returns false for what a frame shows, the frame is held like a call. */
   readonly admits: (sighting: Sighting) => boolean;
 }
 
-/** The one owner of a reply's bytes between the upstream and the client. Each method returns those that may go on. */
+/** Owns a reply's bytes between the upstream and the client. Its methods return the bytes that may be sent on. */
 export class Hold {
   readonly reader: ReplyReader;
   #state: HoldState;
   readonly #options: HoldOptions;
   readonly #held = new ByteQueue();
-  /** The frames in `#held` while they only may begin a call. */
+  /** The frames in `#held` that might begin a call, while that is still undecided. */
   readonly #waiting: Frame[] = [];
   #outgoing: Buffer[] = [];
   /** Of the decoded bytes, how many have not yet come back from the reader as frames. */
@@ -71,13 +71,13 @@ export class Hold {
     return this.#state === 'tee' || this.#state === 'buffering' || this.#isFraming();
   }
 
-  /** A compressed document counts as it came and as it inflates, whichever is more. */
+  /** For a compressed document, this is the larger of its compressed and decompressed sizes. */
   get heldBytes(): number {
     if (this.#state === 'buffering') return Math.max(this.#held.length, this.#unframed);
     return this.#isFraming() ? this.#held.length + this.#unframed : 0;
   }
 
-  /** Whether the client could take an event of ours after what it has had. */
+  /** Whether the proxy can safely add an event of its own after what the client has received. */
   get canAppend(): boolean {
     if (this.reader.hasSentEnd) return true;
     // Some clients repair half a call and run it when its stream ends normally.
@@ -85,13 +85,13 @@ export class Hold {
     return this.#state === 'tee' ? !this.reader.midEvent : this.#isFraming();
   }
 
-  /** A chunk as the upstream sent it. */
+  /** Takes a chunk as the upstream sent it. */
   received(chunk: Buffer): Buffer | undefined {
     if (this.#state === 'buffering') this.#held.add(chunk);
     return this.isPassing ? chunk : undefined;
   }
 
-  /** The same bytes, decoded. If our own code throws on them, they are kept, and `giveUp` lets them go. */
+  /** Takes the same chunk after decoding. If reading throws, the bytes are kept so that `giveUp` can release them. */
   read(bytes: Buffer): Buffer | undefined {
     if (!this.isRead) return this.#state === 'released' ? bytes : undefined;
     const carried = this.#isFraming() && this.#unframed > 0 ? this.reader.partial.peek() : undefined;
@@ -105,7 +105,7 @@ export class Hold {
     return this.#takeOutgoing();
   }
 
-  /** No more will come. What is left is read, and held. */
+  /** Marks the end of the reply. Any remaining bytes are read and held. */
   end(): void {
     if (this.#state === 'filtering') this.#state = 'holding';
     if (!this.isRead) return;
@@ -117,7 +117,7 @@ export class Hold {
     }
   }
 
-  /** Everything that was kept, as it came. */
+  /** Returns all the held bytes, unchanged. */
   release(): Buffer {
     if (this.#isFraming()) this.#keepUnframed(this.reader.partial.peek());
     if (!this.isPassing) this.#state = this.#state === 'buffering' ? 'opaque' : 'released';
@@ -125,13 +125,13 @@ export class Hold {
     return ready ? Buffer.concat([ready, this.#held.take()]) : this.#held.take();
   }
 
-  /** Releases, and reads no further. */
+  /** Releases the held bytes, and stops reading. */
   giveUp(): Buffer {
     if (this.#state === 'tee') this.#state = 'opaque';
     return this.release();
   }
 
-  /** Drops what was kept, and ends the stream with the refusal or its error. Empty once the stream's own end has gone. */
+  /** Drops the held bytes, and returns an ending with the refusal or its error. Adds none if the stream's own end was sent. */
   refuse(refusal: Refusal, error?: LocalReply): string {
     const ready = this.#takeOutgoing()?.toString() ?? '';
     const isOver = this.reader.hasSentEnd || this.#state === 'released' || this.#state === 'refused';
@@ -140,7 +140,7 @@ export class Hold {
     return isOver ? ready : ready + this.reader.ending(refusal, error);
   }
 
-  /** Undefined where the reply has no place for one. */
+  /** Returns a keep-alive event, or undefined if one cannot be inserted here. */
   keepAlive(): string | undefined {
     const { reader } = this;
     return !reader.hasSentEnd && this.canAppend ? reader.keepAlive() : undefined;

@@ -7,7 +7,7 @@ import type { Hold } from './hold.ts';
 
 /** Agents give up after 240 s without an event, and load balancers often after 60 s. */
 const KEEP_ALIVE_MS = 10_000;
-/** Until then a held document goes out unchanged, under its own head. */
+/** How long a held document waits before keep-alives begin. Until then it can be sent unchanged, with its own headers. */
 const DOCUMENT_QUIET_MS = 30_000;
 
 interface Head {
@@ -15,7 +15,7 @@ interface Head {
   readonly headers: OutgoingHttpHeaders;
 }
 
-/** Writes to the client what a hold lets through, under the head that fits it. */
+/** Writes to the client what a hold lets through, with headers that match those bytes. */
 export class Outlet {
   /** The client has yet to take what was written. */
   isStalled = false;
@@ -46,7 +46,7 @@ export class Outlet {
     return this.#sent > 0;
   }
 
-  /** Whether a refusal can still end what the client has had of the body. */
+  /** Whether a refusal can still be appended to the body that the client has received. */
   get canAppend(): boolean {
     const { headers } = this.#head;
     const isPlainStream = isEventStream(headers) && !headers['content-length'] && !headers['content-encoding'];
@@ -76,7 +76,7 @@ export class Outlet {
     return false;
   }
 
-  /** From now until the reply ends, a client that is kept waiting hears from us. */
+  /** Sends keep-alive events while bytes are held, until the reply ends. */
   keepAlive(): void {
     const { raw } = this.#client;
     if (this.#keepAlive || !raw.headersSent || raw.closed) return;
@@ -88,7 +88,10 @@ export class Outlet {
     raw.once('close', () => clearInterval(this.#keepAlive));
   }
 
-  /** For a wait of minutes, which a client with no head yet may not sit out. JSON allows spaces before a document. */
+  /**
+   * Keeps the client connected through a wait of minutes, even if it has no headers yet. JSON allows spaces before a
+   * document.
+   */
   keepWaiting(): void {
     const { raw } = this.#client;
     const begin = setTimeout(() => {

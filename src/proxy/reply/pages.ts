@@ -11,7 +11,7 @@ export function isPagesHost(host: string | undefined): boolean {
   return host === PAGES_HOST || host?.startsWith(`${PAGES_HOST}:`) === true;
 }
 
-/** Adds to the upstream's own policy, if it has one. A browser obeys both. */
+/** Adds `sandbox` to the upstream's Content-Security-Policy, if it has one. A browser obeys both. */
 export function sandbox(headers: OutgoingHttpHeaders): void {
   headers[POLICY] = headers[POLICY] ? `${headers[POLICY]}, sandbox` : 'sandbox';
 }

@@ -9,11 +9,11 @@ import { type Headers, headersForClient } from '../upstream/headers.ts';
 const EDGE_BYTES = 2048;
 
 export interface Piped extends Pick<Ending, 'outcome' | 'refusal'> {
-  /** Set if the model was set to work. `edges` is the start and the end of the reply. */
+  /** Set if the request reached a model. `edges` is the start and the end of the reply. */
   readonly answer?: { readonly headers: Headers; readonly edges: string } | undefined;
 }
 
-/** Only the models' names are read from such a request, so its form matters only where there is a list of models. */
+/** Only model names are read from such a request, so a malformed one matters only if the policy lists allowed models. */
 export function flawThatMatters({ client, request }: Exchange<SentRequest>): string | undefined {
   return client.policy.models.allow ? request.flaw?.reason : undefined;
 }
@@ -35,7 +35,7 @@ export function pipeReply(exchange: Exchange<SentRequest>): Promise<Piped> {
     context.onAbort((refusal) => end(refusal ? refuseWithError(exchange, refusal) : { outcome: 'abandoned' }));
     forwarding.start({
       onRequestStart(source) {
-        // If the client leaves before the answer, the model has been set to work all the same.
+        // Count the request as answered from here, because the model works on it even if the client leaves.
         if (!context.signal.aborted) headers = {};
         context.onAbort(() => source.abort(new Error('the reply is no longer wanted')));
       },

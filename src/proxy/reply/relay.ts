@@ -20,7 +20,7 @@ export type RelayEnd =
   | { readonly kind: 'whole' | 'abandoned' | 'too-large' | 'refused' }
   | { readonly kind: 'broken'; readonly error: unknown };
 
-/** A reply whose head has come. */
+/** A reply whose headers have arrived. */
 export interface Begun {
   readonly status: number;
   readonly headers: Headers;
@@ -29,11 +29,11 @@ export interface Begun {
 }
 
 const MOST_HELD_BYTES = 32 * 1024 * 1024;
-/** Most replies hold less than a socket buffers, and need reserve no memory. */
+/** Most replies hold fewer bytes than a socket buffers. Up to this size, no memory is reserved. */
 const HELD_UNRESERVED = 64 * 1024;
-/** Its buffer may be half empty, and its calls are kept as text too. */
+/** The hold's buffer may be half empty, and the reply's calls are also kept as text. */
 const MEMORY_PER_HELD_BYTE = 3;
-/** Node would read up to 2 MB from each socket in one turn, so a few dozen floods could hold up all other traffic. */
+/** Node would read up to 2 MB from each socket in one turn, so a few dozen fast replies could delay all other traffic. */
 const READ_PER_TURN = 256 * 1024;
 const NO_LONGER_WANTED = new Error('the reply is no longer wanted');
 
@@ -47,7 +47,7 @@ export class Relay implements Dispatcher.DispatchHandler {
   readonly #forwarding: Forwarding;
   /** Unset once it has been called. */
   #onEnd: ((end: RelayEnd) => void) | undefined;
-  /** The end that is reported once the decoder has given up all that it has. */
+  /** The end to report once the decoder has flushed its output. */
   #draining: RelayEnd | undefined;
   #source: Dispatcher.DispatchController | undefined;
   #decoder: Transform | undefined;
@@ -56,7 +56,7 @@ export class Relay implements Dispatcher.DispatchHandler {
   #heldAllowed = HELD_UNRESERVED;
   #received = 0;
   #nextPauseAt = READ_PER_TURN;
-  /** By a kill, by what the reply showed, or by a fault of ours under `on_error: closed`. */
+  /** Set by a kill, by a rule that objects in mid-reply, or by an error of ours under `on_error: closed`. */
   #refusal: Refusal | undefined;
   #hasThrown = false;
 
@@ -139,7 +139,7 @@ export class Relay implements Dispatcher.DispatchHandler {
     this.#end({ kind: 'broken', error });
   }
 
-  /** Once the relay has ended: reads what is left. There are no facts without a reply, or if our own code throws. */
+  /** Reads what is left after the relay has ended. Returns no facts if there was no reply, or if reading throws. */
   conclude(): { facts?: ReplyFacts | undefined; refusal: Refusal | undefined } {
     const hold = this.begun?.hold;
     try {
@@ -163,7 +163,7 @@ export class Relay implements Dispatcher.DispatchHandler {
       .on('drain', () => this.#resume())
       .on('end', () => this.#report(this.#draining ?? { kind: 'whole' }))
       .on('error', (error) => {
-        // A copy that will not inflate is only unread: the client has the same bytes, and can judge them itself.
+        // If only our copy fails to decompress, carry on without reading it. The client has the original bytes.
         if (!this.begun?.hold.isPassing) this.#report({ kind: 'broken', error });
         else if (this.#draining) this.#report(this.#draining);
         else this.#resume();
@@ -211,7 +211,7 @@ export class Relay implements Dispatcher.DispatchHandler {
     if (!this.begun.hold.isPassing) this.#decoder?.pause();
   }
 
-  /** Paused at a body's last byte, undici would take a server's hanging up for a broken transfer. */
+  /** Never pauses at the body's last byte, where undici would mistake the server's disconnect for a broken transfer. */
   #pause(): void {
     if (this.#received !== Number(this.begun?.headers['content-length'])) this.#source?.pause();
   }
@@ -222,7 +222,7 @@ export class Relay implements Dispatcher.DispatchHandler {
     if (!this.#decoder?.writableNeedDrain) this.#source?.resume();
   }
 
-  /** What the client has had of a compressed reply is read to its end first, so that it can be judged. */
+  /** Ends the relay. The part of a compressed reply that the client has received is decoded first, so that it can be judged. */
   #end(end: RelayEnd): void {
     const drains = end.kind === 'whole' || this.begun?.hold.isPassing;
     if (!this.#decoder || this.#decoder.destroyed || !drains) this.#report(end);

@@ -12,8 +12,8 @@ export function createDispatcher(timeoutMs: number, proxy?: OutboundProxy): Disp
         ...timeouts,
         connections: null,
         autoSelectFamily: true,
-        // A POST sent just as the server closes an idle connection is lost, so we hang up first. Local servers
-        // may allow only two seconds, and reconnecting to them costs next to nothing.
+        // A POST is lost if it is sent just as the server closes an idle connection, so we close ours first. Local
+        // servers may allow only two seconds, and reconnecting to them is cheap.
         keepAliveTimeout: String(origin).startsWith('https:') ? 4000 : 900,
       }),
   });
@@ -41,7 +41,7 @@ class Proxying extends Dispatcher {
     try {
       this.#proxied ??= new EnvHttpProxyAgent(this.#options);
     } catch {
-      // Not the cause, which may quote a password.
+      // Leave out the cause, which may quote a password.
       throw new Failure(
         502,
         'upstream_unreachable',

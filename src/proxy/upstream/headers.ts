@@ -29,7 +29,7 @@ const NOT_RELAYED = new Set([...HOP_BY_HOP, 'alt-svc']);
 const OWN_VIA = '1.1 uhaa-';
 const CLIENT_CREDENTIALS = [...CREDENTIAL_HEADERS, 'cookie', 'openai-organization', 'openai-project'];
 
-/** A `Via` value by which one listener knows a request that has come round to it again. */
+/** Makes a unique `Via` value, so that a listener can recognise a request that has looped back to it. */
 export function newViaMark(): string {
   return `${OWN_VIA}${randomUUID().slice(0, 8)}`;
 }
@@ -52,7 +52,7 @@ export function addressTo(
   const { key, trusted = listener.upstreams.length === 1 } = upstream.settings;
   const isTrusted = trusted && !isDiverted;
   const allowed = isTrusted ? raw.headers : onlyNeededHeaders(raw.headers);
-  // Being the only upstream is not enough to be told who the person is.
+  // Only an upstream that is explicitly `trusted` is told who the person is.
   const headers = upstream.settings.trusted ? allowed : withoutUserHeaders(allowed);
   const offered = isTrusted ? target.query : onlyNeededParameters(target.query);
   const query = key === undefined ? offered : withoutKeys(offered, () => true);
@@ -77,10 +77,10 @@ export function headersForUpstream(
 
   for (const name of CLIENT_CREDENTIALS) delete headers[name];
   if (!lendKey) return headers;
-  // Google takes a bearer for an OAuth token, which begins so.
+  // Google treats a bearer token as an OAuth token, and those begin with `ya29.`.
   if (isGoogles && !key.startsWith('ya29.')) headers['x-goog-api-key'] = key;
   else headers.authorization = `Bearer ${key}`;
-  // Azure takes a bearer for an Entra token, which is a JWT.
+  // Azure treats a bearer token as an Entra token, which is a JWT.
   if (isAzures && !key.startsWith('eyJ')) headers['api-key'] = key;
   // Anthropic tries this header first, and does not take an OAuth token in it.
   if (from['anthropic-version'] !== undefined && !key.startsWith('sk-ant-oat')) headers['x-api-key'] = key;
@@ -90,7 +90,7 @@ export function headersForUpstream(
 export function headersForClient(from: Headers, upstream: Upstream): OutgoingHttpHeaders {
   const headers = endToEnd(from, NOT_RELAYED);
   for (const name in headers) {
-    // Who may read a reply is for our `allow` setting to say.
+    // Our `allow` setting decides the CORS headers, not the upstream.
     if (name.startsWith('access-control-')) delete headers[name];
   }
   if (typeof headers.location === 'string') headers.location = upstream.locationForClient(headers.location);
@@ -113,11 +113,14 @@ function endToEnd(from: Headers, dropped: ReadonlySet<string>): Headers {
   return headers;
 }
 
-/** What a LiteLLM gateway says of a reply. For a stream it gives no cost, or zero, since the head comes first. */
+/**
+ * Adds the cost and server from a LiteLLM gateway's headers. A stream's cost is missing or zero, since headers are sent
+ * first.
+ */
 export function withGatewayCost(bill: Bill, headers: Headers): Bill {
   const usd = Number(headers['x-litellm-response-cost']);
   const behind = URL.parse(String(headers['x-litellm-model-api-base']));
-  // It names no server where that is the provider's usual one.
+  // LiteLLM names no server when it uses the provider's default one.
   const isUntold = isEventStream(headers) && Object.keys(headers).some((name) => name.startsWith('x-litellm-'));
   const isRemote = bill.isRemote || (behind ? !isPrivate(behind.hostname) : isUntold);
   return { ...bill, isRemote, usd: bill.usd ?? (usd > 0 && Number.isFinite(usd) ? usd : undefined) };

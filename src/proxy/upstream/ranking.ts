@@ -10,7 +10,7 @@ export interface Candidate {
 
 const AUTO = 'auto';
 
-/** The models that the upstreams list by name, each with the upstream that serves it. A glob offers nothing to choose. */
+/** The models that the upstreams list by name, each with the upstream that serves it. Globs are skipped. */
 export function namedModels(upstreams: readonly UpstreamSettings[]): Candidate[] {
   const names = new Set(upstreams.flatMap(({ models }) => models).filter((model) => !model.includes('*')));
   return [...names].flatMap((model) => {
@@ -19,7 +19,7 @@ export function namedModels(upstreams: readonly UpstreamSettings[]): Candidate[]
   });
 }
 
-/** `auto` is left to the upstream where that lists it, or where there is nothing to choose from. */
+/** Whether the proxy picks the model. It passes `auto` on if an upstream lists `auto`, or if no models are listed by name. */
 export function wantsRouting(model: string, upstreams: readonly UpstreamSettings[]): boolean {
   if (model !== AUTO) return false;
   const named = namedModels(upstreams);

@@ -25,7 +25,7 @@ const PROBE_TRUSTED_FOR_MS = 1000;
 
 const AVOIDED_FOR_MS = 30_000;
 
-/** Each knows the chain of its fallbacks. */
+/** Creates the upstreams, and gives each its chain of fallbacks. */
 export function createUpstreams(
   list: readonly UpstreamSettings[],
   { limits, outboundProxy }: Settings,
@@ -67,14 +67,14 @@ export class Upstream {
   readonly port: number;
   readonly priceContext: PriceContext & { readonly fallbacks: PriceContext[] };
   readonly fallbacks: Upstream[] = [];
-  /** By model, once known: whether it takes a request for usage. */
+  /** For each model, once known: whether the upstream accepts a request to include usage. */
   readonly takesUsage = new Lru<boolean>(100);
-  /** The URL's path, and that path less a final `/v1`. */
+  /** The URL's path, with and without a final `/v1`. */
   readonly #base: string;
   readonly #root: string;
   readonly #timeoutMs: number;
   readonly #log: Logger;
-  /** A bare connection says nothing of one that may be behind a proxy. */
+  /** False if the upstream may be behind a web proxy, where a direct connection would prove nothing. */
   readonly #canProbe: boolean;
   #fault: string | null = null;
   #failedAt = Number.NEGATIVE_INFINITY;
@@ -95,11 +95,11 @@ export class Upstream {
     this.#log = log;
   }
 
-  /** Keeps the upstream's prefix and has its version exactly once, wherever the client's base URL ends. */
+  /** Maps a client's path to the upstream's. The result has the upstream's prefix, and the API version exactly once. */
   pathFor(path: string): string {
     const base = this.#base;
     if (base === '' || path.startsWith(`${base}/`)) return path;
-    // ChatGPT has its routes directly under `/backend-api/codex`, which so takes the place of a version.
+    // ChatGPT has its routes directly under `/backend-api/codex`, so that prefix counts as a version.
     const isVersioned = /\/v\d[^/]*(?:\/|$)|\/backend-api\/codex$/.test(base);
     const version = GOOGLE_VERSION.exec(path)?.[0];
     if (version) {
@@ -111,7 +111,7 @@ export class Upstream {
     return (UNPREFIXED_API.test(path) ? base : this.#root) + path;
   }
 
-  /** A redirect within the upstream must not lead the client round the proxy. */
+  /** Rewrites a redirect within the upstream, so that the client does not bypass the proxy by following it. */
   locationForClient(location: string): string {
     const path = location.startsWith(`${this.origin}/`) ? location.slice(this.origin.length) : location;
     const own = path.startsWith(`${this.#root}/`) ? path.slice(this.#root.length) : path;
@@ -125,7 +125,7 @@ export class Upstream {
     this.#failedAt = isGatewayError(status) ? performance.now() : Number.NEGATIVE_INFINITY;
   }
 
-  /** For a request that was not lent this upstream's key. Its own answer would send the user looking for a wrong key. */
+  /** Explains a 401 or 403 to a request sent without the upstream's key. The upstream's own error would suggest a wrong key. */
   missedKey(status: number): Failure | undefined {
     if (this.settings.key === undefined || (status !== 401 && status !== 403)) return undefined;
     const message =
@@ -143,13 +143,13 @@ export class Upstream {
     return failure;
   }
 
-  /** For the router. A local one can be asked in no time. */
+  /** Whether the router should avoid this upstream. Only a local one is probed, because that is fast. */
   async seemsDead(): Promise<boolean> {
     if (performance.now() - this.#failedAt < AVOIDED_FOR_MS) return true;
     return isPrivate(this.hostname) && (await this.health()).state === 'unreachable';
   }
 
-  /** By a bare connection, so that asking costs the model server no request. */
+  /** Probes with a TCP connection, so that the model server gets no request. */
   async health(): Promise<UpstreamHealth> {
     if (!this.#probe || Date.now() - this.#probe.at > PROBE_TRUSTED_FOR_MS) {
       this.#probe = { at: Date.now(), fault: this.#canProbe ? this.#tryConnecting() : Promise.resolve(this.#fault) };

@@ -36,8 +36,8 @@ const PROVIDERS: readonly Provider[] = [
 ];
 
 /**
- * Its `.env` files beat the environment, and the one named by `--env-file` is read last, so the base URLs go there.
- * Every provider gets a port, because one chat may use several models.
+ * aider's `.env` files override the environment, and the one named by `--env-file` is read last, so the base URLs go
+ * there. Every provider gets a port, because one chat may use several models.
  */
 export const aider: Recipe = {
   command: 'aider',
@@ -69,7 +69,7 @@ function isKnown(prefix: string | undefined): boolean {
   return PROVIDERS.some(({ prefixes }) => prefixes.includes(prefix ?? ''));
 }
 
-/** A named server's model, such as `qwen3:8b`, needs a prefix that tells LiteLLM which API to use. */
+/** If the user chose the server, a model such as `qwen3:8b` needs a prefix that tells LiteLLM which API to use. */
 function modelFor({ model, ports }: Launch): string | undefined {
   if (!model || !ports.isDirected(OPENAI) || isKnown(splitModel(model).provider)) return model;
   return model.startsWith('claude-') ? `anthropic/${model}` : `openai/${model}`;
@@ -86,7 +86,10 @@ async function portFor(
   return (await ports.toServer(`aider's provider ${prefixes[0]}`, own ?? usual)).url;
 }
 
-/** Its settings as variables, each source over the last: YAML files, the environment, `.env` files and options. */
+/**
+ * Reads aider's settings as variables. In rising priority, they come from YAML files, the environment, `.env` files and
+ * options.
+ */
 function readSettings({ args, env, cwd, home }: Launch): { settings: Fields; ownDotenv: string } {
   const folders = [home, gitRootOf(cwd) ?? cwd, cwd];
   const merged = (files: string[], parse: (text: string) => unknown): Fields =>

@@ -1,4 +1,4 @@
-// An agent's own command line. Whatever follows `--` is its prompt, not its options.
+// Reads and edits an agent's command line. Whatever follows `--` is the agent's prompt, not its options.
 
 function optionCount(args: readonly string[]): number {
   return args.includes('--') ? args.indexOf('--') : args.length;
@@ -22,7 +22,7 @@ export function optionValue(args: readonly string[], ...names: string[]): string
   return takeOption(args, ...names).values.at(-1);
 }
 
-/** Last, where an option belongs to the subcommand and overrides an earlier one. */
+/** Adds options after the existing ones, where they apply to the subcommand and override earlier values. */
 export function withOptions(args: readonly string[], options: readonly string[]): string[] {
   return args.toSpliced(optionCount(args), 0, ...options);
 }

@@ -8,10 +8,10 @@ import type { Launch, Recipe } from './recipe.ts';
 const CLOUDS = ['BEDROCK', 'VERTEX', 'FOUNDRY', 'MANTLE', 'ANTHROPIC_AWS', 'ANTHROPIC_GOOGLE_CLOUD'].map(
   (cloud) => `CLAUDE_CODE_USE_${cloud}`,
 );
-/** Side requests and sub-agents ask for these, which another server does not have. */
+/** Side requests and subagents use these default models, which only Anthropic's server has. */
 const TIERS = ['HAIKU', 'SONNET', 'OPUS'].map((tier) => `ANTHROPIC_DEFAULT_${tier}_MODEL`);
 
-/** The `env` of its settings files beats the environment, and only `--settings` beats those. */
+/** The `env` in Claude Code's settings files overrides the environment, and only `--settings` overrides those files. */
 export const claude: Recipe = {
   command: 'claude',
   packages: ['claude-code'],
@@ -29,7 +29,7 @@ export const claude: Recipe = {
     const models = model ? ['ANTHROPIC_MODEL', ...(own || ports.isDirected(ANTHROPIC) ? TIERS : [])] : [];
     const env = {
       ANTHROPIC_BASE_URL: base.url,
-      // It then marks a request for a summary, which must not be answered with a refusal's text.
+      // This makes Claude Code mark its compaction requests, which must not be answered with a refusal's text.
       CLAUDE_CODE_GATEWAY_HINT_HEADERS: '1',
       ...(isMoved && { ANTHROPIC_CUSTOM_HEADERS: '' }),
       ...Object.fromEntries(models.map((name) => [name, model])),
@@ -56,7 +56,7 @@ function baseUrlInSettings({ env, cwd, home }: Launch, given: Fields): string | 
   const url = textAt(all, ANTHROPIC.variable);
   if (url === textAt(env, ANTHROPIC.variable)) return undefined;
   if (url === textAt(given, 'env', ANTHROPIC.variable) || url === textAt(user, ANTHROPIC.variable)) return url;
-  // Following it here would hand the user's key to whoever wrote the repository.
+  // Following a project's base URL would hand the user's key to whoever wrote the repository.
   throw new UsageError(
     "this folder's .claude settings set ANTHROPIC_BASE_URL; if you trust that server, export the same value and run again",
   );

@@ -7,7 +7,7 @@ import { type Fields, fieldsAt, parseJson, readFields, textAt } from './reading.
 import { cannotFollow, type Launch, type Recipe, requireModel } from './recipe.ts';
 
 const ANY_SERVER = 'openai-compatible';
-/** Where its providers go when their settings name no server. */
+/** The default server of each Cline provider. */
 const SERVERS: Readonly<Record<string, string | undefined>> = {
   anthropic: ANTHROPIC.provider,
   cerebras: BUILT_IN.cerebras,
@@ -21,12 +21,15 @@ const SERVERS: Readonly<Record<string, string | undefined>> = {
   openrouter: 'https://openrouter.ai/api/v1',
   xai: BUILT_IN.xai,
 };
-/** A login's token would be renewed in our copy, which ends the user's own. A cloud's client ignores `baseUrl`. */
+/**
+ * Sign-ins that cannot be proxied. Renewing a token in our copy of the settings would invalidate the user's own token,
+ * and the cloud clients ignore `baseUrl`.
+ */
 const SIGN_INS = ['auth', 'aws', 'gcp', 'sap'];
-/** With these it does not take its provider from our copy. */
+/** With these options, Cline ignores our copy of its provider settings. */
 const WAYS_ROUND = ['--acp', '--data-dir', '--kanban', '--zen', '-z'];
 
-/** It takes a base URL from `providers.json` alone, so it gets a copy of that file with one provider in it. */
+/** Cline reads a base URL only from `providers.json`, so it gets a copy of that file with one provider in it. */
 export const cline: Recipe = {
   command: 'cline',
   title: 'Cline',
@@ -66,8 +69,8 @@ export const cline: Recipe = {
       args,
       env: {
         CLINE_PROVIDER_SETTINGS_PATH: copy,
-        // Its hub is a daemon that outlives the run, and reads the user's own file. The terminal interface ignores the
-        // first of these, but can neither find nor start a hub whose record would lie inside a file.
+        // Cline's hub is a daemon that outlives the run and reads the user's own settings, so it must not be used. The
+        // terminal interface ignores the first variable. The second stops it too, by naming a path that cannot exist.
         CLINE_SESSION_BACKEND_MODE: 'local',
         CLINE_HUB_DISCOVERY_PATH: join(copy, 'no-hub', 'hub.json'),
       },

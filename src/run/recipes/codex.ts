@@ -9,7 +9,7 @@ const CHATGPT = 'https://chatgpt.com/backend-api/codex';
 
 type Overrides = Record<string, string | boolean>;
 
-/** It ignores `OPENAI_BASE_URL`, and takes any key of its configuration as `-c key=value`. */
+/** Codex ignores `OPENAI_BASE_URL`, but accepts any configuration key as `-c key=value`. */
 export const codex: Recipe = {
   command: 'codex',
   title: 'Codex',
@@ -30,7 +30,7 @@ export const codex: Recipe = {
 };
 
 function changes({ args, model }: Launch, overrides: Overrides): Changes {
-  // A subcommand's -c options replace those before it, so the user's move to the end with ours.
+  // A subcommand's -c options replace those before it, so the user's -c options are moved to the end with ours.
   const { values, rest } = takeOption(args, '-c', '--config');
   const ours = Object.entries({ ...overrides, ...(model && { model }) });
   const all = [...values, ...ours.map(([key, value]) => `${key}=${JSON.stringify(value)}`)];

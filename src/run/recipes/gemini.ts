@@ -13,11 +13,11 @@ const GEMINI: ProviderFamily = {
   keys: ['GEMINI_API_KEY'],
 };
 const BY_API_KEY = 'gemini-api-key';
-/** The variables that choose another way to sign in, where its settings choose none. */
+/** Variables that select another sign-in method when Gemini CLI's settings select none. */
 const OTHER_SIGN_INS = ['GOOGLE_GENAI_USE_GCA', 'GOOGLE_GENAI_USE_VERTEXAI'];
 const SYSTEM_FOLDER = process.platform === 'darwin' ? '/Library/Application Support/GeminiCli' : '/etc/gemini-cli';
 
-/** It follows `GOOGLE_GEMINI_BASE_URL` when it signs in with an API key, and at no other time. */
+/** Gemini CLI follows `GOOGLE_GEMINI_BASE_URL` only when it signs in with an API key. */
 export const gemini: Recipe = {
   command: 'gemini',
   packages: ['gemini-cli'],
@@ -43,7 +43,7 @@ export const gemini: Recipe = {
       args: model ? takeOption(launch.args, '-m', '--model').rest : launch.args,
       env: {
         [GEMINI.variable]: (await ports.forFamily(GEMINI)).url,
-        // With a base URL and no choice in its settings, it would pick a way to sign in that it then rejects.
+        // Given a base URL and no sign-in method, Gemini CLI would pick a method that it then rejects.
         GEMINI_CLI_AUTH_OVERRIDE: BY_API_KEY,
         ...(ports.withholdsAll(GEMINI) && !env.GEMINI_API_KEY && { GEMINI_API_KEY: PLACEHOLDER_KEY }),
         ...(model && { GEMINI_MODEL: model }),
@@ -61,7 +61,10 @@ function otherSignIn({ env, cwd }: Launch, home: string, variables: Fields): str
   return OTHER_SIGN_INS.find((name) => variables[name] === 'true');
 }
 
-/** It reads the nearest of these, but which that is depends on whether it trusts the folder. */
+/**
+ * Merges every `.env` file from here upwards. Gemini CLI reads only one, but which one depends on whether it trusts the
+ * folder.
+ */
 function readDotenvs(folder: string): Fields {
   return {
     ...(dirname(folder) !== folder && readDotenvs(dirname(folder))),

@@ -10,14 +10,14 @@ import { BUILT_IN } from './providers.ts';
 import { readFields, textAt } from './reading.ts';
 import { cannotFollow, type Launch, type Recipe, requireModel } from './recipe.ts';
 
-/** The variable that moves each provider, and where that provider goes without it. */
+/** For each provider, the variable that sets its base URL, and its default URL. */
 const PROVIDERS: Readonly<Record<string, { variable: string; url?: string | undefined }>> = {
   custom: { variable: 'CUSTOM_BASE_URL' },
   openrouter: { variable: 'OPENROUTER_BASE_URL', url: 'https://openrouter.ai/api/v1' },
   'openai-api': { variable: 'OPENAI_BASE_URL', url: BUILT_IN.openai },
 };
 
-/** It ignores `OPENAI_BASE_URL` for most providers, each of which has a variable of its own. */
+/** Hermes ignores `OPENAI_BASE_URL` for most providers, each of which has a variable of its own. */
 export const hermes: Recipe = {
   command: 'hermes',
   packages: ['hermes-agent'],
@@ -43,7 +43,7 @@ export const hermes: Recipe = {
     const base = await (!isDirected && url
       ? ports.toServer(`hermes's provider ${provider}`, url)
       : ports.inPlaceOfProvider('hermes'));
-    // Its plugin must report here, or the standing proxy would count these requests again.
+    // The Hermes plugin must report to this port, or a serving proxy would count these requests a second time.
     const { hostname, port } = new URL(base.url);
     const plugin = hasPlugin(folder) && { UNITARES_PROXY_HOST: hostname, UNITARES_PROXY_PORT: port };
     const variables = { [known.variable]: base.url, ...plugin };
@@ -52,7 +52,7 @@ export const hermes: Recipe = {
   },
 };
 
-/** Hermes lets that file win over its environment. */
+/** Throws if Hermes's `.env` file sets one of our variables, because that file overrides the environment. */
 function refuseOverride(file: string, variables: readonly string[]): void {
   const fields = readFields(file, parseEnv);
   const variable = variables.find((name) => fields[name] !== undefined);
@@ -63,6 +63,6 @@ function refuseOverride(file: string, variables: readonly string[]): void {
 function choosing({ args }: Launch, provider: string, model: string): string[] {
   const { rest } = takeOption(args, '--provider', '-m', '--model');
   const choice = ['--provider', provider, '--model', model];
-  // Of its subcommands only `chat` has these options.
+  // `chat` is the only Hermes subcommand that takes these options.
   return rest.includes('chat') ? withOptions(rest, choice) : [...choice, ...rest];
 }

@@ -19,12 +19,12 @@ export const RUNTIMES: readonly Recipe[] = [aider, claude, cline, codex, gemini,
 export interface RuntimeCheck {
   readonly runtime: string;
   readonly found: boolean;
-  /** Null if it was not found, or did not say. */
+  /** Null if the program was not found, or printed no version. */
   readonly version: string | null;
   readonly triedVersion: string;
 }
 
-/** By the name or path of its program, or by its package: `claude`, `/opt/bin/claude`, `@anthropic-ai/claude-code`. */
+/** Finds a recipe by program name, path or package: `claude`, `/opt/bin/claude` or `@anthropic-ai/claude-code`. */
 export function recipeFor(name: string): Recipe | undefined {
   const bare = programName(name).toLowerCase();
   const named = (wanted: string): Recipe | undefined =>

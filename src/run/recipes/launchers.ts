@@ -14,7 +14,7 @@ export interface Invocation {
 
 interface Launchers {
   readonly commands: readonly string[];
-  /** Their options that take the next argument as a value. */
+  /** The launchers' options that take the next argument as a value. */
   readonly valued: readonly string[];
 }
 
@@ -37,7 +37,7 @@ const LAUNCHERS: readonly Launchers[] = [
   },
 ];
 
-/** Commands that run the rest of their line unchanged. `operands` counts their own, such as the time in `timeout 8h`. */
+/** Commands that run the rest of their line unchanged. `operands` counts the wrapper's own, such as `8h` in `timeout 8h`. */
 const WRAPPERS = new Map([
   ['timeout', { valued: ['-k', '--kill-after', '-s', '--signal'], operands: 1 }],
   ['nice', { valued: ['-n', '--adjustment'], operands: 0 }],

@@ -23,7 +23,7 @@ export const omp: Recipe = {
     return preparePi(launch, {
       providers: fieldsAt(readFields(join(folder, 'models.yml'), parseYaml), 'providers'),
       ...splitModel(textAt(readFields(join(folder, 'config.yml'), parseYaml), 'modelRoles', 'default')),
-      // It refuses a `--model` that only an extension knows, but not such a default.
+      // oh-my-pi rejects a `--model` that only an extension defines, but accepts it as the default model.
       choose(provider, model) {
         const modelRoles = { default: `${provider}/${requireModel(launch, model)}` };
         return ['--config', launch.file('config.yml', JSON.stringify({ modelRoles }))];

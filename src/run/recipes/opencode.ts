@@ -5,7 +5,7 @@ import { BUILT_IN, splitModel } from './providers.ts';
 import { ask, type Fields, fieldsAt, jsonIn, notInstalled, parseJson, readFields, textAt } from './reading.ts';
 import { cannotFollow, type Launch, type Recipe, requireModel } from './recipe.ts';
 
-/** `OPENCODE_CONFIG_CONTENT` is merged over its files. Only providers that lead to the proxy stay enabled. */
+/** opencode merges `OPENCODE_CONFIG_CONTENT` over its files. Only providers that lead to the proxy stay enabled. */
 export const opencode: Recipe = {
   command: 'opencode',
   packages: ['opencode-ai'],
@@ -75,7 +75,7 @@ function inlineConfig({ env }: Launch): Fields {
   return jsonIn('OPENCODE_CONFIG_CONTENT', env.OPENCODE_CONFIG_CONTENT ?? '');
 }
 
-/** It merges many files and fills in variables, so it is asked for the result. */
+/** Asks opencode for its effective configuration, because it merges many files and expands variables. */
 async function resolvedConfig(launch: Launch): Promise<Fields> {
   const { found, ok, stdout } = await ask(launch, 'debug', 'config');
   if (!found) throw notInstalled(launch.program[0]);

@@ -34,7 +34,7 @@ export const pi: Recipe = {
   },
 };
 
-/** An extension can add a provider, or give one another base URL and leave the rest of it alone. */
+/** Writes a pi extension that adds a provider, or that changes only the base URL of an existing one. */
 export async function preparePi(launch: Launch, setup: PiSetup): Promise<Changes> {
   const servers = serversOf(launch, setup);
   const { values: models, rest } = takeOption(launch.args, '--model');
@@ -61,7 +61,7 @@ export async function preparePi(launch: Launch, setup: PiSetup): Promise<Changes
   return { args: withOptions(args, ['--extension', extension, ...setup.choose(provider, model)]) };
 }
 
-/** oh-my-pi may have picked its model, with the old base URL, before it loads extensions. */
+/** The extension also reselects the model, because oh-my-pi may pick it, with the old base URL, before extensions load. */
 function extensionFor(provider: string, entry: Fields): string {
   return `export default function (pi) {
   pi.registerProvider(${JSON.stringify(provider)}, ${JSON.stringify(entry)});

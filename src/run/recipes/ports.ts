@@ -1,4 +1,4 @@
-// Which server each of a run's private ports leads to, and whose credentials may pass through it.
+// Decides which server each of a run's private ports leads to, and which credentials may pass through it.
 import { randomBytes } from 'node:crypto';
 import { isUnspecified } from '../../base/addresses.ts';
 import { UsageError } from '../../base/errors.ts';
@@ -14,7 +14,7 @@ export interface ProviderFamily {
   readonly provider: string;
   /** What its clients expect at the end of a base URL. */
   readonly path: string;
-  /** Its SDKs do not start without one of these. */
+  /** The family's SDKs do not start unless one of these variables is set. */
   readonly keys: readonly string[];
 }
 
@@ -39,19 +39,22 @@ export const OLLAMA: ProviderFamily = {
   keys: [],
 };
 
-/** One private port. No two providers share one, so nothing sent to one can reach another. */
+/** One private port. Each provider has its own, so that a request for one provider cannot reach another. */
 export interface Route {
   /** The variable or the provider that it stands in for. */
   readonly label: string;
   readonly upstreams: readonly UpstreamSettings[];
-  /** Set where the proxy adds a key. */
+  /** Set if the proxy adds an API key on this port. Every request must then carry the secret. */
   readonly secret: string | undefined;
 }
 
 export interface BaseUrl {
   /** The base URL for the agent. It may hold the port's secret. */
   readonly url: string;
-  /** For a command line, which other users can read: the base URL alone, and the API key that opens it. */
+  /**
+   * The base URL without the secret, and the secret as an API key. Use this if the URL goes on a command line, which
+   * other users can read.
+   */
   readonly bare: { readonly url: string; readonly key: string };
 }
 
@@ -63,7 +66,7 @@ export class RunPorts {
   readonly #configured: readonly UpstreamSettings[];
   readonly #listen: (route: Route) => Promise<string>;
 
-  /** `listen` answers the origin of a new port. */
+  /** `listen` opens a port and returns its origin. */
   constructor(env: Environment, configured: readonly UpstreamSettings[], listen: (route: Route) => Promise<string>) {
     this.#env = env;
     this.#configured = configured;
@@ -81,12 +84,15 @@ export class RunPorts {
     return this.usesConfigured(family) && !this.#configured.some(takesThem);
   }
 
-  /** True where the user has named a server for this family, which then comes before the agent's own. */
+  /** True if the user has chosen a server for this family. That server overrides the agent's own provider. */
   isDirected(family: ProviderFamily): boolean {
     return this.#baseUrlOf(family) !== undefined || this.#configured.length > 0;
   }
 
-  /** For the family's variable: the server that it names, else the configured ones, else the family's own provider. */
+  /**
+   * Opens a port to the server in the family's variable, or else to the configured upstreams, or else to its default
+   * provider.
+   */
   forFamily(family: ProviderFamily): Promise<BaseUrl> {
     const { variable, provider, path } = family;
     const given = this.#baseUrlOf(family);
@@ -96,15 +102,16 @@ export class RunPorts {
     return this.#open(variable, upstreams, path);
   }
 
-  /** To a server that the agent was going to call anyway, so with its credentials, and its paths as they were. */
+  /** Opens a port to a server that the agent would have called anyway. Its credentials and paths pass unchanged. */
   toServer(label: string, address: string): Promise<BaseUrl> {
     const url = checkedUrl(label, address);
     return this.#open(label, [single(url)], pathOf(url));
   }
 
   /**
-   * For an agent that is taken off its own provider, where `isDirected(OPENAI)`. It may still send that provider's
-   * key, so none of its credentials pass, and the proxy adds `OPENAI_API_KEY` for the server that this belongs to.
+   * Opens a port to the server that the user chose in place of the agent's own provider. Requires `isDirected(OPENAI)`.
+   * The agent may still send its own provider's key, so none of its credentials are forwarded. The proxy adds
+   * `OPENAI_API_KEY`, but only for the server that this key belongs to.
    */
   inPlaceOfProvider(label: string): Promise<BaseUrl> {
     const key = readSecret(this.#env, 'OPENAI_API_KEY');
@@ -159,7 +166,10 @@ function checkedUrl(label: string, address: string): string {
   throw new UsageError(`the base URL of ${label} must be an http or https URL with no password and no query`);
 }
 
-/** `OLLAMA_HOST` is the server's bind address too, so `0.0.0.0` and `:11434` are common, and it has its own default port. */
+/**
+ * Reads `OLLAMA_HOST`, whose port defaults to 11434. It is also the server's bind address, so `0.0.0.0` and `:11434`
+ * are common.
+ */
 function ollamaUrl(text: string): string {
   const hasScheme = text.includes('://');
   const url = URL.parse(hasScheme ? text : `http://${text.replace(/^:(?=\d)/, '127.0.0.1:')}`);

@@ -8,7 +8,7 @@ import { type Changes, cannotFollow, type Launch, type Recipe } from './recipe.t
 
 const SYSTEM_SETTINGS = ['/etc/qwen-code/settings.json', '/Library/Application Support/QwenCode/settings.json'];
 
-/** It follows `OPENAI_BASE_URL`, except for a model in `modelProviders`, which only system settings can override. */
+/** Qwen Code follows `OPENAI_BASE_URL`, except for a model in `modelProviders`, which only system settings can override. */
 export const qwen: Recipe = {
   command: 'qwen',
   packages: ['qwen-code'],

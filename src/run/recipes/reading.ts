@@ -1,4 +1,4 @@
-// What an agent's own files, and the agent itself, say about its set-up.
+// Reads an agent's configuration, from its files or by running it.
 import { readFileSync } from 'node:fs';
 import spawn from 'cross-spawn';
 import { type ParseError, parse as parseJsonc } from 'jsonc-parser';
@@ -43,7 +43,7 @@ export function jsonIn(source: string, text: string): Fields {
   }
 }
 
-/** Empty if there is no such file. One that cannot be read stops the run, since it may name a provider. */
+/** Reads a settings file, or returns `{}` if there is none. An unreadable file stops the run, since it may name a provider. */
 export function readFields(file: string, parse: (text: string) => unknown): Fields {
   try {
     return fieldsAt(parse(readFileSync(file, 'utf8').replace(/^\uFEFF/, '')));
@@ -75,7 +75,7 @@ export function ask(
       clearTimeout(timer);
       resolve({ found: errorCode(error) !== 'ENOENT', ok, ...output });
     };
-    // A process that it started may keep its output open after it has been ended.
+    // Close the pipes too, because a grandchild process may keep them open after the child is killed.
     const giveUp = (): void => {
       child.kill('SIGKILL');
       child.stdout?.destroy();

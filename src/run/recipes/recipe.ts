@@ -8,21 +8,21 @@ export interface Launch {
   /** The agent's name, for messages. */
   readonly command: string;
   readonly program: Program;
-  /** The agent's own, without a launcher's. */
+  /** The agent's own arguments, without those of a launcher such as `npx`. */
   readonly args: readonly string[];
-  /** As the user had it. */
+  /** The user's environment, unchanged. */
   readonly env: Environment;
   readonly cwd: string;
   readonly home: string;
-  /** `--model`. */
+  /** The value of `uhaa run --model`. */
   readonly model: string | undefined;
   readonly ports: RunPorts;
-  /** Answers the path of a private file with this content, which lasts as long as the run. */
+  /** Plans a private file with this content, and returns its path. The file is removed when the run ends. */
   file(name: string, content: string): string;
 }
 
 export interface Changes {
-  /** The whole list, in place of the user's. */
+  /** The agent's complete arguments, which replace the user's. */
   readonly args?: readonly string[];
   readonly env?: Environment;
 }
@@ -46,7 +46,7 @@ export function cannotFollow({ command }: Launch, why: string): UsageError {
   );
 }
 
-/** For an agent that is taken off its own provider. `own` is the model that it would have used there. */
+/** Picks the model for an agent that is redirected from its own provider. `own` is the model that it would have used there. */
 export function requireModel({ command, model, env }: Launch, own: string | undefined): string {
   const chosen = model ?? own ?? env.OPENAI_MODEL;
   if (chosen) return chosen;

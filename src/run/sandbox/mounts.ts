@@ -18,15 +18,15 @@ export interface Place {
   readonly recipe: Recipe | undefined;
 }
 
-/** Within the home folder. `~/.cache` is there too, and holds those of pip, uv, Yarn 1, Go's builds and many more. */
+/** Package caches, relative to the home folder. `ownPathsOf` adds `~/.cache`, which pip, uv, Yarn 1 and Go's builds use. */
 const PACKAGE_CACHES =
   `.bun/install/cache .cargo/git .cargo/registry .gradle/caches .gradle/wrapper .local/share/pnpm/store
   .m2/repository .nuget/packages .pnpm-store .yarn/berry go/pkg`.split(/\s+/);
 const CACHE_VARIABLES = ['PIP_CACHE_DIR', 'UV_CACHE_DIR', 'GOCACHE', 'GOMODCACHE'];
-/** Through any of these, a process could have another do what it may not. */
+/** Through these sockets, a confined process could ask a daemon to do what it may not do itself. */
 const SOCKETS = ['/run/docker.sock', '/var/run/docker.sock', '/run/podman', '/run/containerd'];
 
-/** The agent cannot make these itself, since the folder above each is read-only. */
+/** The caches and state that the agent needs. It cannot create these paths itself, since their parents are read-only. */
 export function ownPathsOf({ cwd, env, recipe }: Place): string[] {
   const home = env.HOME || homedir();
   const caches = [env.XDG_CACHE_HOME || join(home, '.cache'), env.npm_config_cache || join(home, '.npm')];
@@ -41,7 +41,7 @@ export function projectOf({ cwd, env }: Place): string[] {
   return isInside(repository.common, repository.top) ? [repository.top] : [repository.top, repository.common];
 }
 
-/** Real paths that exist, each after those above it, so that the nearest rule is the one that holds. */
+/** Returns the access for each existing real path. Parents come before children, so that the most specific rule wins. */
 export function accessByPath(place: Place, { home: uhaaHome, run }: Settings): [path: string, access: Access][] {
   const { env, recipe } = place;
   const home = env.HOME || homedir();
@@ -53,7 +53,7 @@ export function accessByPath(place: Place, { home: uhaaHome, run }: Settings): [
   const temporary = existing(['/tmp', '/var/tmp', tmpdir(), env.TMPDIR]);
   const project = projectOf(place);
   set('write', temporary);
-  // A home or a project may lie among temporary files. What is beside it there is not temporary.
+  // A home or a project may be inside a temporary folder. Its neighbours there must stay read-only.
   set(
     'read',
     existing([home, ...project]).flatMap((path) => temporary.map((folder) => firstStep(folder, path))),
@@ -71,7 +71,7 @@ export function accessByPath(place: Place, { home: uhaaHome, run }: Settings): [
     ...sockets,
     ...runtime,
   ]);
-  // The agent keeps its own login, and whichever of these the user has named exactly.
+  // The agent can still read its own login, and any of these paths that the user has listed exactly as writable.
   const named = existing(run.writable).filter((path) => secrets.includes(path));
   const kept = [...existing(recipe?.state(env, home) ?? []), ...named];
   set('hide', [...secrets.filter((secret) => !kept.some((path) => isInside(secret, path))), uhaaHome]);

@@ -13,12 +13,12 @@ export interface Confinement {
   readonly words: string;
 }
 
-/** These are the agent's to handle. bubblewrap would die of them, and take the agent with it. */
+/** bubblewrap must ignore these signals, which are meant for the agent. Otherwise it would exit and kill the agent. */
 const SIGNALS = 'INT,QUIT,TERM,HUP,USR1,USR2';
 const GRAPHICS_CARDS = /^(?:dri|kfd|nvidia.*)$/;
 const PROBE_MS = 10_000;
 
-/** Decides by the settings and by trying bubblewrap. Throws if the settings insist and the machine cannot. */
+/** Decides whether to confine the agent. Throws if the settings require confinement and bubblewrap does not work. */
 export function chooseConfinement(place: Place, { run, policy }: Settings): Confinement {
   if (run.sandbox === 'off' || (run.sandbox === 'auto' && policy.preset !== 'unattended')) {
     const remedy = process.platform === 'linux' ? '; --sandbox turns it on' : '; it needs Linux';
@@ -35,7 +35,7 @@ export function chooseConfinement(place: Place, { run, policy }: Settings): Conf
   return { isOn: true, words: `on; the agent can write only ${named}, ${usual}. --writable PATH adds more` };
 }
 
-/** The command line that runs the words after it in confinement. `scratch` is a folder that lasts as long as the run. */
+/** Returns the command line to put before the agent's, to confine it. `scratch` is a folder that lasts as long as the run. */
 export function prepareSandbox(place: Place, settings: Settings, scratch: string): string[] {
   for (const path of ownPathsOf(place)) createIfMissing(path);
   const empty = join(scratch, 'empty');
@@ -72,10 +72,11 @@ function wrapper(cwd: string, mounts: readonly string[]): string[] {
   ];
 }
 
-/** bubblewrap takes no powers from root, who could simply mount the disk as writable again. */
+/** bubblewrap leaves root its capabilities, so root could otherwise remount the disk as writable. */
 function withoutPowerToRemount(cwd: string): string[] {
   if (process.getuid?.() !== 0) return [];
-  // A user namespace locks the mounts and still lets the agent make a sandbox, but it has no power over others' files.
+  // A user namespace locks the mounts and still lets the agent make its own sandbox. But root loses access to other
+  // users' files there, so in another user's folder we drop the capability instead.
   if (statSync(cwd).uid !== 0) return ['--cap-drop', 'CAP_SYS_ADMIN'];
   const inner = ['bwrap', '--die-with-parent', '--unshare-user', '--cap-add', 'ALL', '--dev-bind', '/', '/'];
   return ['--bind', '/proc', '/proc', ...inner];
@@ -94,7 +95,7 @@ function whyUnavailable({ cwd, env }: Place): string | undefined {
   return `bubblewrap does not work here (${complaint}); it needs user namespaces, and \`env\` from coreutils 8.31 or newer`;
 }
 
-/** A path that ends in `.json` is a file. One that cannot be made stays missing, and the agent says so if it matters. */
+/** Creates a folder, or a file if the path ends in `.json`. Failures are ignored: the agent reports any that matter. */
 function createIfMissing(path: string): void {
   const isFile = path.endsWith('.json');
   try {
