@@ -16,14 +16,17 @@ import type { Registry } from './sessions/registry.ts';
 import type { Reserved } from './sessions/session.ts';
 import type { Surroundings } from './surroundings.ts';
 
-/** A request that asks to go to a model. */
+/** A request that is waiting to be admitted to a model. */
 export interface Applicant {
   readonly request: RequestFacts;
-  /** Why it cannot be read in one way only. */
+  /** Why the request is malformed or ambiguous, if it is. */
   readonly flaw?: string | undefined;
   /** For replay, in place of the history that the ledger does not keep. */
   readonly recorded?: RecordedHistory;
-  /** How its upstream prices it. Set where it is ours to send on: only then is it reserved for, and put to UNITARES. */
+  /**
+   * How the upstream prices the request. Only requests that we forward have this, and only they reserve budget or ask
+   * UNITARES.
+   */
   readonly destination?: PriceContext | undefined;
   /** Set if the router chose its model. */
   readonly route?: Route | undefined;
@@ -56,7 +59,7 @@ export function admissionPhases(around: Surroundings, { decider, registry, budge
     request: (context, { flaw }) => decider.apply(context, 'request', { flaw }),
 
     async standing(context, { request, recorded }) {
-      // Orders take a moment to arrive by themselves, and a stop that was decided meanwhile would undo a resume.
+      // A resume takes a moment to reach this process, so reread a stopped session before refusing it.
       if (context.lineage.some(({ stop }) => stop)) await registry.syncAll(context.lineage);
       const obeying = kills.obey(context.lineage);
       if (obeying) await obeying;
@@ -116,7 +119,7 @@ export function admissionPhases(around: Surroundings, { decider, registry, budge
     },
   };
 
-  /** A later block is this process's own or another replica's. A run is no restarted proxy, so it inherits none. */
+  /** Finds a UNITARES block from before this process started. A run is not a restarted proxy, so it inherits none. */
   function blockFromBeforeRestart({ session, lineage }: SessionContext): KeptBlock | undefined {
     const covers = (owner: string | null): boolean => lineage.some(({ id }) => owner === null || id === owner);
     const { blocks } = around.ledger.controls;
@@ -128,7 +131,7 @@ export function admissionPhases(around: Surroundings, { decider, registry, budge
     return { chains: loops.chainsOf(context), activeMs: session.activeMs, depth: lineage.length - 1, lineage };
   }
 
-  /** A limit that this process thinks is reached may have been lifted by another, so it looks before it stops. */
+  /** Rereads the session before stopping it, because another process may have lifted the limit. */
   function checkSession(context: SessionContext, standIn?: StandInWriter): ReturnType<PhaseRunner<Applicant>> {
     const { lineage } = context;
     const facts = (): AdmissionFacts['session'] => sessionFacts(context);
@@ -138,7 +141,7 @@ export function admissionPhases(around: Surroundings, { decider, registry, budge
       return standIn && finding?.rule === loop ? loops.steer(context, finding, standIn) : undefined;
     };
     if (!context.enforcing) return apply();
-    // With nothing found, all that is left to record is what a grant let through.
+    // If no rule objects, the only thing left to record is what a grant let through.
     if (!decider.findingIn(context, 'session', facts()))
       return lineage.some(({ grants }) => grants.length > 0) ? apply() : undefined;
     return registry.syncAll(lineage).then(() => context.refusal ?? steer() ?? apply());

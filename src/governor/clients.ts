@@ -11,7 +11,7 @@ export function hashOfKey(key: string): string {
   return hash('sha256', key);
 }
 
-/** From the file's `clients`, or from `uhaa keys`. */
+/** Finds the client with this key, among the file's `clients` and the keys from `uhaa keys`. */
 export function clientWithKey(settings: Settings, controls: Controls, key: string): Client | undefined {
   // Digests are compared, so the time taken says nothing about a key.
   const digest = hashOfKey(key);
@@ -19,7 +19,7 @@ export function clientWithKey(settings: Settings, controls: Controls, key: strin
   return listedByHash(settings).get(digest) ?? (issued && clientOf(settings, issued));
 }
 
-/** For a request that is already in flight. */
+/** Whether the key of a request that is already in flight has been revoked. */
 export function isRevoked(controls: Controls, { keyHash }: Client): boolean {
   return keyHash !== undefined && !controls.keyWithHash(keyHash);
 }

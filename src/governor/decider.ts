@@ -17,7 +17,7 @@ const policyDigests = new WeakMap<Policy, string>();
 type Ruling = Finding & { readonly rule: ListedRule };
 type Decided = Pick<Decision, 'rule' | 'effect' | 'reason' | 'evidence' | 'by'>;
 
-/** Applies the table's rules: turns what they find into what happens, given the mode and the grants, with a receipt. */
+/** Applies the rules. It turns an objection into an effect, by the mode and the grants, and records a receipt. */
 export class Decider {
   ungoverned = 0;
   readonly #around: Surroundings;
@@ -28,7 +28,7 @@ export class Decider {
     this.#digest = digest;
   }
 
-  /** The rules of one phase, in order, up to the first that refuses. */
+  /** Applies the rules of one phase in order, until one refuses. */
   apply<Now extends Phase>(context: SessionContext, phase: Now, facts: Facts[Now]): Refusal | undefined {
     const { policy } = context.client;
     for (const rule of activeRules(policy, phase)) {
@@ -39,7 +39,7 @@ export class Decider {
     return undefined;
   }
 
-  /** The first objection of a phase that no grant lifts. It leaves no trace. */
+  /** Returns the first objection of a phase that no grant lifts. It records nothing. */
   findingIn<Now extends Phase>(context: SessionContext, phase: Now, facts: Facts[Now]): Ruling | undefined {
     const { policy } = context.client;
     for (const rule of activeRules(policy, phase)) {
@@ -79,14 +79,14 @@ export class Decider {
     return halt && this.apply(context, 'halt', { halt });
   }
 
-  /** For a check that could not be made: the request goes through and is counted, unless `on_error` is closed. */
+  /** Handles a check that could not be made. The request goes through and counts as ungoverned, unless `on_error` is closed. */
   unchecked(context: SessionContext, cause: string, onError = context.client.policy.onError): Refusal | undefined {
     const refusal = this.apply(context, 'outage', { cause, onError });
     if (!refusal) this.passUnchecked(context);
     return refusal;
   }
 
-  /** Counted at once, since a stream or a WebSocket may stay open for hours. */
+  /** Counts the request as ungoverned at once, since a stream or a WebSocket may stay open for hours. */
   passUnchecked(context: SessionContext): void {
     if (!context.ungoverned) this.ungoverned++;
     context.ungoverned = true;
@@ -108,7 +108,7 @@ export class Decider {
     };
   }
 
-  /** A kept call goes to the ledger, and to no listener. */
+  /** Records a decision. The text of `call` goes only to the ledger, never to a listener. */
   record(context: SessionContext, what: Decided, call?: string): void {
     const { ledger, events } = this.#around;
     const { session, client } = context;
@@ -131,12 +131,12 @@ export class Decider {
       if (effect === 'stopped' && code === 'loop') session.loopStops++;
       if (effect === 'would_stop') session.wouldStop = [...session.wouldStop, code];
       this.record(context, { rule: code, effect, reason, evidence, by: decidedBy });
-      // No approval can help a reply of a stopped session.
+      // End the session's pending approvals, since a stopped session's calls cannot be delivered.
       const waiting =
         effect === 'stopped' ? session.contexts.filter((each) => each.isWaiting && each.session === session) : [];
       for (const each of waiting) each.abort(refusalFor({ ...objection, code }, session, rule));
     }
-    // An operator may answer with a grant, which the next request should not miss by coming before the poll.
+    // Reread the session at its next request, because an operator may answer this refusal with a grant.
     if (effect === 'refused') for (const each of context.lineage) each.syncedAt = 0;
     return effect === 'stopped' || effect === 'refused' ? refusalFor({ ...objection, code }, session, rule) : undefined;
   }
@@ -149,7 +149,7 @@ function effectOf(context: SessionContext, rule: ListedRule, { isFinal }: Object
   return acts ? 'refused' : 'would_refuse';
 }
 
-/** A cause that stands is recorded once, by the first request to meet it. Each refusal is an event. */
+/** Whether to record a receipt. Every refusal gets one, but a lasting stop or warning is recorded only once. */
 function isNew(session: Session, { code }: ListedRule, { evidence }: Objection, effect: Effect): boolean {
   if (effect === 'stopped') return session.stop === null || (code === 'manual_kill' && !session.isKilled);
   if (effect === 'would_stop') return !session.wouldStop.includes(code);

@@ -9,7 +9,7 @@ import type { GovernanceEvent } from '../unitares/types.ts';
 /** The caller's W3C trace context. */
 export type TraceHeaders = Readonly<Partial<Record<'traceparent' | 'tracestate', string | string[]>>>;
 
-/** What a row leaves out, worked out only if a listener asks. No listener is given conversation text. */
+/** Details that a ledger row leaves out, computed only if a listener asks. No listener is given conversation text. */
 export interface RequestDetails {
   readonly traceHeaders?: TraceHeaders | undefined;
   readonly decisions: readonly Decision[];
@@ -24,13 +24,13 @@ interface EventArguments {
   /** A session was stopped by a rule here, or killed from anywhere. `stored` settles once the ledger has the stop. */
   stop: [session: string, stop: Stop, stored: Promise<void>];
   governance: [event: GovernanceEvent];
-  /** A request was turned away with no receipt: for its size or pace, for want of memory, or by a halt, having no session. */
+  /** A request was turned away with no receipt: it was too large or slow, memory ran out, or it had no session during a halt. */
   rejected: [failure: Failure];
 }
 
 type Name = keyof EventArguments;
 
-/** For the log, the metrics and whoever else looks on. A listener that fails is logged, and changes nothing else. */
+/** Events for the log, the metrics and other sinks. A listener that fails is logged, and affects nothing else. */
 export class Events {
   readonly #emitter = new EventEmitter();
   readonly #log: Logger;

@@ -24,7 +24,7 @@ import { callRecords, rowOf, type Settlement } from './settlement.ts';
 import type { Surroundings } from './surroundings.ts';
 
 export interface Arrival {
-  /** Unset for an agent's host, which has no key. It gets the terms of the client that the agent is on the wire. */
+  /** Unset for an agent's host, which has no key. The host then gets the policy of the client that its agent uses. */
   readonly client?: Client;
   readonly user?: User | undefined;
   readonly agent: string | null;
@@ -34,16 +34,16 @@ export interface Arrival {
   readonly model: string | undefined;
 }
 
-/** A request that the proxy itself makes on a session's behalf. Nobody admits it, so it is treated as when observing. */
+/** A request that the proxy itself makes for a session. It skips admission, and is treated as in observe mode. */
 export interface SideRequest {
   readonly beside: SessionContext;
   readonly model: string;
 }
 
 /**
- * Makes every decision, by the table in `policy/rules`. The wire, `uhaa run`, the Hermes plugin and replay each `open`
- * a context, ask to `admit` the request and to `judgeReply`, and `settle`. A refusal has its receipt by the time it
- * is returned, and a rule that throws lets the request through, counted, unless `on_error` is closed.
+ * Makes every decision, by the rules in `policy/rules`. The proxy, `uhaa run`, the Hermes plugin and replay each `open`
+ * a context, call `admit` and `judgeReply`, and then `settle`. A refusal is recorded before it is returned. If a rule
+ * throws, the request goes through and counts as ungoverned, unless `on_error` is closed.
  */
 export class Governor {
   readonly masker: Masker;
@@ -59,7 +59,7 @@ export class Governor {
   readonly #admission: Admission;
   readonly #judgement: ReturnType<typeof judgementPhases>;
 
-  /** `sessionsKept` bounds those in memory. The ledger has the rest. */
+  /** `sessionsKept` is the most sessions to keep in memory. The ledger has the rest. */
   constructor(around: Surroundings, sessionsKept?: number) {
     const digest: Digest = (text) => keyedDigest(around.ledger.digestKey, text);
     const decider = new Decider(around, digest);
@@ -98,15 +98,15 @@ export class Governor {
   }
 
   /**
-   * Tells the ledger how a run stands. While it is `running`, this also counts its time, and stops it if its time budget
-   * is spent, since a command that hangs sends no request.
+   * Records a run's state in the ledger. While the run is `running`, this also counts its time and applies its time
+   * budget, because an agent whose command hangs sends no request to check.
    */
   noteRun(id: string, state: RunState): void {
     const { ledger, settings, now } = this.#around;
     const session = this.#registry.find(id);
     if (!session) return;
     if (state === 'waiting' && session.runState === state) return;
-    // The time that it waited for a person is not the agent's.
+    // Time spent waiting for a person is not active time.
     if (session.runState === 'waiting' && session.contexts.length === 0) session.lastSeenAt = now();
     session.runState = state;
     session.touch(now());
@@ -117,7 +117,7 @@ export class Governor {
     this.#decider.apply(context, 'session', { chains: [], activeMs: session.activeMs, depth: 0, lineage: [] });
   }
 
-  /** For a shutdown: no reply waits for a person any longer. */
+  /** Ends every wait for approval, for a shutdown. */
   endQuestions(): void {
     this.#calls.endQuestions();
   }
@@ -136,7 +136,7 @@ export class Governor {
     return context;
   }
 
-  /** Whether a stop, a block or a spent budget stands in the way already. It records nothing. */
+  /** Whether a stop, a block or a spent budget would already refuse the request. It records nothing. */
   isHeldBack(context: SessionContext): Promise<boolean> {
     return this.#admission.isHeldBack(context).catch(() => true);
   }
@@ -146,17 +146,17 @@ export class Governor {
     return runPhases(this.#admission.completion, context, applicant, this.#decider);
   }
 
-  /** Embeddings are held to kills, budgets and the list of models. */
+  /** Admits a request for embeddings. Kills, the client's budgets and the list of models apply to it. */
   admitEmbedding(context: SessionContext, applicant: Applicant): Promise<Refusal | undefined> {
     return runPhases(this.#admission.embedding, context, applicant, this.#decider);
   }
 
-  /** For what a stream shows that cannot wait for its end, since its text is going out or it may have no end. */
+  /** Judges a reply in mid-stream, for checks that cannot wait: its text is already going out, or it may never end. */
   judgeSoFar(context: SessionContext, sighting: Sighting): Refusal | undefined {
     return judgeSighting(context, sighting, this.#decider);
   }
 
-  /** The last word on a reply, however it ended. */
+  /** Judges a reply once it has ended, whether or not it is complete. */
   judgeReply(context: SessionContext, reply: ReplyToJudge): Promise<Refusal | undefined> {
     // Its calls may wait minutes for a person, while others need the part of the budget that it did not use.
     if (reply.usage && reply.calls.length > 0 && context.client.policy.onBlock === 'ask')
@@ -164,12 +164,12 @@ export class Governor {
     return runPhases(this.#judgement.reply, context, reply, this.#decider);
   }
 
-  /** The same, where a host cannot withhold a reply but asks before it runs each call. */
+  /** Judges one call for a host, which cannot withhold a reply but asks before it runs each call. */
   judgeHostCall(context: SessionContext, call: CallAboutToRun): Promise<Refusal | undefined> {
     return runPhases(this.#judgement.hostCall, context, call, this.#decider);
   }
 
-  /** The caller cannot get the facts for a check. It gives the cause, or what its own code threw. */
+  /** Reports a check that the caller could not make, with the cause or the error that its own code threw. */
   skipCheck(context: SessionContext, why: { cause: string } | { error: unknown }): Refusal | undefined {
     return 'cause' in why ? this.#decider.unchecked(context, why.cause) : this.#decider.threw(context, why.error);
   }
@@ -181,7 +181,7 @@ export class Governor {
       if (settlement) this.#record(context, settlement);
       else this.#noteSessions(context);
     } catch (error) {
-      // Its reservation must not outlive it.
+      // Release the reservation even so, or it would block the budget for good.
       this.#budgets.release(context);
       this.#around.log.error(
         { session: context.session.id },
@@ -229,7 +229,7 @@ export class Governor {
     const { ledger, unitares, events, pricing } = this.#around;
     const { session, client, model = '' } = context;
     const { request, reply, refusal, dialect } = settlement;
-    // Enforcing, UNITARES was asked beforehand. A host reports whole turns.
+    // When enforcing, UNITARES was already asked at admission. A host reports whole turns itself.
     if (reply && request.generates && !context.enforcing && dialect !== 'hermes' && dialect !== 'embeddings') {
       unitares?.report({ model, messageCount: request.messageCount }, context.subject);
     }
@@ -270,7 +270,7 @@ export class Governor {
   }
 }
 
-/** What a client was left with in place of the model's reply. */
+/** The reply that the client received in place of the model's. */
 function receivedIn({ text, standIn }: Refusal, replaced?: Reply): Reply {
   return { id: standIn && replaced?.id, text: standIn?.said ?? text, calls: standIn?.call ? [standIn.call] : [] };
 }

@@ -11,7 +11,7 @@ import type { PhaseRunner } from './phases.ts';
 import type { SessionContext } from './sessions/context.ts';
 import type { Surroundings } from './surroundings.ts';
 
-/** What is to be judged of a reply. What `judgeSoFar` was given as it came is left out. */
+/** The parts of a reply to judge. Leave out what was already given to `judgeSoFar`. */
 export interface ReplyToJudge extends Sighting, CallsToJudge, Partial<Pick<ReplyFacts, 'usage' | 'bill'>> {
   /** Completes "the reply …", if part of it could not be read. */
   readonly unreadable?: string | undefined;
@@ -20,13 +20,13 @@ export interface ReplyToJudge extends Sighting, CallsToJudge, Partial<Pick<Reply
 /** A call that a host is about to run, some time after the reply that made it. */
 export interface CallAboutToRun extends ReplyToJudge {
   readonly tool: string;
-  /** What its request or reply was refused with. A host can withhold neither, so that falls on the calls. */
+  /** The refusal of the call's request or reply. A host can withhold neither, so its calls are refused instead. */
   readonly refused: Refusal | undefined;
   /** When the host stops waiting. */
   readonly deadline: number;
 }
 
-/** The phases of judging a reply, in the table's order; and for a host's call, with what comes before and after. */
+/** The phases of judging a reply, in the order of the rules. A host's call is also checked for stops and by UNITARES's gate. */
 export function judgementPhases(
   around: Surroundings,
   decider: Decider,
@@ -74,7 +74,7 @@ export function judgementPhases(
   };
 }
 
-/** The context keeps what each call comes to. A reply can hold thousands, and each may be a script. */
+/** Parses the calls into the context's cache, pausing for other traffic. A reply can hold thousands, and each may be a script. */
 async function unfold(context: SessionContext, calls: readonly ToolCall[]): Promise<void> {
   const pace = pacer();
   for (const call of calls) {
@@ -97,7 +97,7 @@ export function judgeSighting(
 
 function attest(context: SessionContext, served: string, decider: Decider): Refusal | undefined {
   const { model: asked = '', servedModel: before = '', client } = context;
-  // A wrong name stays in the row, so that replay finds what the wire found.
+  // Keep the first wrong name for the ledger, so that replay finds the same mismatch.
   if (isSameModel(client.policy.models, asked, before)) context.servedModel = served;
   return decider.apply(context, 'served', { asked, served });
 }

@@ -25,10 +25,10 @@ export class Kills {
     });
   }
 
-  /** Stops the sessions that a waiting kill names. Undefined if there are none. */
+  /** Stops the sessions that a waiting kill names. Returns undefined if there are none. */
   obey(sessions: readonly Session[]): Promise<void> | undefined {
     const { ledger } = this.#around;
-    // Without the ledger, only a run is known to have begun when this process first saw it.
+    // Without the ledger, only a run's start time is known. Any other session may predate the kill.
     const reasonFor = (session: Session): string | undefined =>
       session.isKilled ? undefined : ledger.controls.killOf(session.identity, session.isRun ? session.startedAt : 0);
     const unaware = sessions.filter(reasonFor);
@@ -41,7 +41,8 @@ export class Kills {
         if (reason === undefined) continue;
         this.#decider.apply(this.#contextOf(session), 'standing', { kill: { reason } });
         cutReplies(session);
-        // The ledger may never get this session's row, and without one it can store a kill only by the whole id.
+        // Post the kill under the session's full id, which the ledger can store even if it never gets the session's
+        // row.
         ledger.controls.post(ledger.controls.revise(CONTROL.kill(session.id), reason));
       }
     });

@@ -52,7 +52,7 @@ export class Masker {
     return { masks, edits, values: new Map(known.map(([value, placeholder]) => [placeholder, value])) };
   }
 
-  /** For when the request goes to the model. Each credential is counted once in a session. */
+  /** Call this when the request goes to the model. It records each credential once per session. */
   noteSent(context: SessionContext): void {
     const { session, masking, enforcing } = context;
     if (!masking || masking.masks.used.size === 0) return;

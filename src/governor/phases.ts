@@ -9,7 +9,7 @@ export type PhaseRunner<Input> = (
   input: Input,
 ) => Refusal | undefined | Promise<Refusal | undefined>;
 
-/** Runs them in turn, up to the first refusal. One that throws is a check that was not made, unless it throws a Failure. */
+/** Runs the phases until one refuses. An error counts as a check that could not be made, but a Failure is rethrown. */
 export async function runPhases<Input>(
   phases: readonly PhaseRunner<Input>[],
   context: SessionContext,

@@ -53,7 +53,7 @@ const NO_LEDGER: Ledger = {
   close: async () => {},
 };
 
-/** Puts recorded requests, oldest first, to an enforcing governor of its own, which stores nothing. */
+/** Replays recorded requests, oldest first, through a separate enforcing governor that stores nothing. */
 export class Replay {
   readonly interventions: Intervention[] = [];
   requests = 0;
@@ -61,7 +61,7 @@ export class Replay {
   readonly #settings: Settings;
   readonly #governor: Governor;
   readonly #seen = new Map<string, Seen>();
-  // Of the request that is being replayed.
+  // These three belong to the request that is being replayed.
   #now = 0;
   #usd: number | null = 0;
   #receipt: Decision | undefined;
@@ -125,13 +125,13 @@ export class Replay {
     });
     const recorded = { steps: record.steps, followsPerson: record.refusal !== 'loop' || record.repetition > 0 };
     const refusal = await governor.admit(context, { request, recorded, standIn: () => ANY_NOTE });
-    // The recorded run never got the note, so it goes on as it did.
+    // The recorded agent never got the note, so its session continues as recorded.
     if (refusal && !refusal.standIn) {
       governor.settle(context);
       return this.#intervention(record, seen, refusal);
     }
 
-    // What is found in the reply is found when its cost is already paid.
+    // A refusal of the reply saves nothing, because the reply's cost is already paid.
     const calls = record.calls.map(({ name, kind }) => ({
       id: '',
       name: uncut(name, client.policy.tools.allow),
@@ -172,7 +172,7 @@ export class Replay {
   }
 }
 
-/** A name that the ledger cut short gets the benefit of the doubt: an ending that the allow list takes, if any does. */
+/** Completes a name that the ledger truncated, with an ending that the allow list accepts if there is one. */
 function uncut(name: string, allowed: readonly string[] | null): string {
   if (!name.endsWith('…') || !allowed) return name;
   const start = name.slice(0, -1);

@@ -4,7 +4,7 @@ import type { Surroundings } from './surroundings.ts';
 
 /** What all the ports of one process share. `server/` wires them together. */
 export interface Services extends Surroundings {
-  /** How the settings in force differ from the file. */
+  /** Why the settings file was not applied, if it was not. */
   readonly settingsProblem: string | null;
   readonly pricing: Pricing;
   readonly governor: Governor;

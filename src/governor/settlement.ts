@@ -11,7 +11,7 @@ import type { TraceHeaders } from './events.ts';
 import type { SessionContext } from './sessions/context.ts';
 import type { Digest } from './sessions/digest.ts';
 
-/** How a request ended, as far as only the caller knows. */
+/** What the caller knows about how a request ended. */
 export interface Settlement
   extends Pick<RequestRecord, 'at' | 'dialect' | 'upstream' | 'firstByteMs' | 'status' | 'outcome'> {
   readonly request: RequestFacts;
@@ -19,7 +19,7 @@ export interface Settlement
   readonly traceHeaders?: TraceHeaders;
   /** Unset if no upstream was chosen. */
   readonly priceContext: PriceContext | undefined;
-  /** Set if the model was set to work, with what had come of its reply by the end. */
+  /** As much of the reply as had arrived. Unset if the request never reached a model. */
   readonly reply: Pick<ReplyFacts, 'id' | 'text' | 'calls' | 'hasMedia' | 'usage' | 'bill'> | undefined;
   readonly refusal?: Refusal | undefined;
 }
@@ -45,7 +45,10 @@ export function callRecords(context: SessionContext, calls: readonly ToolCall[],
   return records;
 }
 
-/** Their names, for `uhaa coverage`. A model can put any text in a key, so each must be short, and declared by the tool. */
+/**
+ * The names of a call's text arguments, for `uhaa coverage`. A model can put any text in a key, so only short, declared
+ * keys count.
+ */
 function textArguments(action: Action, tool: OfferedTool | undefined): string[] {
   const declared = Object.keys(tool?.parameters ?? {});
   const isName = (key: string): boolean =>

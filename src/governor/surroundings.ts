@@ -5,7 +5,7 @@ import type { ProxyGovernance } from '../unitares/governance.ts';
 import type { Pricing } from './budgets/pricing.ts';
 import type { Events } from './events.ts';
 
-/** What a governor works with. */
+/** The services that a governor depends on. */
 export interface Surroundings {
   /** Replaced when the file changes. A request keeps the policy that it began with. */
   readonly settings: Settings;
@@ -14,8 +14,8 @@ export interface Surroundings {
   readonly ledger: Ledger;
   readonly unitares: ProxyGovernance | undefined;
   readonly pricing: Pick<Pricing, 'cost'>;
-  /** Replay runs on the recording's time. */
+  /** The clock. Replay supplies the recorded time. */
   readonly now: () => number;
-  /** In place of `performance.now`. */
+  /** Replaces `performance.now`, for replay. */
   readonly steady?: () => number;
 }

@@ -1,4 +1,4 @@
-// Tells a numbered batch, which must go on, from a search that only moves its numbers.
+// Distinguishes a numbered batch, which is progress, from a search in which only the numbers change.
 
 import { everyOf } from '../base/patterns.ts';
 import type { Digest, Order } from './marks.ts';
@@ -10,17 +10,17 @@ const NUMBER = /\d+/g;
 const NUMBER_IN_NAME = /(?<=[a-z][_/-]?|id=|id":"?)\d+|(?<!\d)\d+(?=\.[a-z])/gi;
 /** As in `412 rows`. */
 const COUNT = /\b[1-9]\d* [a-z]/i;
-/** As short as `true` or `(no output)`. */
+/** A result this short, such as `true` or `(no output)`, counts as silent. */
 const LONGEST_SILENCE = 40;
 /** A longer result that speaks of an error may well be the item's own text, such as source code or a log. */
 const LONGEST_ERROR = 1000;
 const MOST_ITEMS = 32;
 
-/** A longer call is a script. A model that is stuck often tries one with number after number. */
+/** A longer call is a script, not a batch item. A model that is stuck often retries a script with different numbers. */
 const LONGEST_ORDER = 400;
 /** Up to the next separator that is not in quotes. */
 const REST_OF_COMMAND = /(?:'[^']*'|\\".*?\\"|[^|;&])*/.source;
-/** The parts of a call whose numbers name no item. Most only look at something, and their numbers say where. */
+/** The parts of a call whose numbers do not name a batch item. Most only read something, and their numbers are positions. */
 const ASIDES = everyOf(
   // A comment, or a time limit.
   / # .*|\btimeout\W{1,3}\d+/,
@@ -32,7 +32,7 @@ const ASIDES = everyOf(
   new RegExp(String.raw`\bcurl (?!.*(?:-X|--request|--data|--json|-[dFT] ))${REST_OF_COMMAND}`),
 );
 
-/** An order is a short call that has a program or a tool do something with a number, as `./migrate 7` does. */
+/** Recognises a short call that acts on a numbered item, such as `./migrate 7`, and returns its digests. */
 export function orderIn(call: string, digest: Digest): Order | undefined {
   if (call.length > LONGEST_ORDER || call.includes('\\n')) return undefined;
   const order = call.replace(ASIDES, '').replace(SPACING, ' ');
@@ -40,9 +40,9 @@ export function orderIn(call: string, digest: Digest): Order | undefined {
 }
 
 /**
- * What shows that a step dealt with an item of a batch. A new item is as good as a new word. It is the call itself if
- * the result says that it is done, or if it is an order that did not fail. A number is an item too if the result repeats
- * it, or if it is part of a name and the result is silent or a JSON record.
+ * Returns the batch items that a step dealt with. A new item counts as progress, as a new word does. The call itself is
+ * an item if its result reports success, or if it is a numbered call that did not fail. A number is an item if the
+ * result repeats it, or if it is part of a name and the result is silent or a JSON record.
  */
 export function itemsIn(
   verdict: ReturnType<typeof verdictOf>,

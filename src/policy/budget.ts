@@ -6,7 +6,7 @@ export interface Spend {
   readonly usd: number;
 }
 
-/** A client's caps hold for a UTC day and a UTC month, across all of its sessions. */
+/** A client's caps apply per UTC day and per UTC month, across all of its sessions. */
 export const PERIODS = ['daily', 'monthly'] as const;
 export type Period = (typeof PERIODS)[number];
 type PeriodCaps = Readonly<Record<Period, Budget>>;
@@ -15,7 +15,7 @@ type Capped = PeriodCaps & { readonly name: string; readonly policy: Policy; rea
 /** Whose spending is counted: a whole client's, or that of one person behind its key. */
 export interface Spender {
   readonly client: string;
-  /** The person's id. Requests that name no person share the empty id, so that leaving it out escapes no cap. */
+  /** The person's id. Requests that name no person share the empty id, so that omitting the id does not avoid the cap. */
   readonly user?: string | undefined;
 }
 
@@ -26,7 +26,7 @@ export interface Allowance extends Spender {
 
 export const NO_SPEND: Spend = { tokens: 0, usd: 0 };
 
-/** A longer silence is a person away from the keyboard, not an agent at work. */
+/** A longer gap means that a person is away, so it does not count as the agent's active time. */
 export const IDLE_GAP_MS = 5 * 60_000;
 
 export function addSpend(one: Spend, other: Spend): Spend {
@@ -41,7 +41,7 @@ export function budgetsOf(client: Capped): Budget[] {
   return [client.policy.budget, client.daily, client.monthly, client.perUser.daily, client.perUser.monthly];
 }
 
-/** What a request counts against: the person's caps, if there are any, and the client's days and months, capped or not. */
+/** The allowances that a request counts against: the person's, if capped, and the client's day and month, capped or not. */
 export function allowancesOf(client: Capped, user = ''): Allowance[] {
   if (client.name === '') return [];
   const personal = PERIODS.filter((period) => capsSpending(client.perUser[period]));
@@ -60,7 +60,7 @@ export function startOfPeriod(period: Period, at: number): number {
   return Date.UTC(date.getUTCFullYear(), date.getUTCMonth(), period === 'daily' ? date.getUTCDate() : 1);
 }
 
-/** How much of the nearer cap is used: 1 or more when it is spent. */
+/** The fraction used of whichever cap is closest to being spent. It is 1 or more once that cap is spent. */
 export function shareUsed(cap: Budget, spent: Spend): number {
   return Math.max(share(spent.usd, cap.usd), share(spent.tokens, cap.tokens));
 }
@@ -92,7 +92,7 @@ export function activePart(gapMs: number, replyInFlight: boolean): number {
   return gapMs > 0 && (replyInFlight || gapMs <= IDLE_GAP_MS) ? gapMs : 0;
 }
 
-/** For a sentence, with no more digits than it takes: $2, $2.10, $0.0465. */
+/** Formats an amount with no needless digits: $2, $2.10, $0.0465. */
 export function dollars(usd: number): string {
   return `$${usd.toFixed(usd < 1 ? 4 : 2).replace(/\.0+$|(?<=\.\d\d+?)0+$/, '')}`;
 }
@@ -103,6 +103,7 @@ function count(tokens: number): string {
 
 function share(used: number, cap: number | undefined): number {
   if (cap === undefined) return 0;
-  // Ten charges of $0.10 add up to a hair under $1. A cap of nothing is spent by the first charge.
+  // The epsilon is for rounding: ten charges of $0.10 add up to just under $1. A cap of zero is spent by the first
+  // charge.
   return used > 0 ? used / cap + 1e-9 : 0;
 }

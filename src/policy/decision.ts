@@ -14,7 +14,7 @@ export interface Refusal {
   readonly code: RefusalCode;
   /** The whole message, from its `[uhaa] ` or `[UNITARES] ` prefix to the way to lift it. */
   readonly text: string;
-  /** Its rule's, where that is not the first rule with this code. */
+  /** The fixed wording, if it differs from that of the first rule with this code. */
   readonly fixedWording?: string;
   /** What the client gets in place of the text, so that its work goes on. */
   readonly standIn?: StandIn;
@@ -22,19 +22,19 @@ export interface Refusal {
 
 /** A harmless call that only prints a note. It is either a native call, or text that the client runs. */
 export interface StandIn {
-  /** The whole text of the reply as the client then has it, and the end of that which it has yet to be sent. */
+  /** `said` is the reply's whole text as the client will have it. `text` is the part of it that is still to be sent. */
   readonly said: string;
   readonly text: string;
   readonly call?: OwnCall | undefined;
 }
 
-/** A call that the proxy makes, of a tool of this type. It has the id of the call that it replaces, if any. */
+/** A call that the proxy writes itself. `type` is the tool's type. It has the id of the call that it replaces, if any. */
 export interface OwnCall extends ToolCall {
   readonly type: string;
   readonly namespace?: string | undefined;
 }
 
-/** Undefined where the client has no shell, or none that `allows` takes. */
+/** Writes a call that prints the note. Returns undefined if the client has no shell tool that `allows` accepts. */
 export type StandInWriter = (note: string, allows: (call: ToolCall) => boolean) => StandIn | undefined;
 
 export type Effect =
@@ -100,7 +100,7 @@ export const FATE_WORDS: Readonly<Record<Fate, string>> = {
   delivered: 'let through',
 };
 
-/** Undefined for a receipt of anything but a flagged call. */
+/** Returns undefined unless the receipt is for a flagged call. */
 export function fateOf({ rule, effect }: Pick<Decision, 'rule' | 'effect'>): Fate | undefined {
   const fates: Partial<Record<Effect, Fate>> = FATES;
   return rule === 'guard_block' ? fates[effect] : undefined;

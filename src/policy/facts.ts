@@ -1,27 +1,27 @@
-// What a request and a reply say, in no dialect.
+// The facts of a request and a reply, in a form that is the same for every dialect.
 
 import type { Json } from '../base/json.ts';
 import type { OfferedTool } from '../guard/actions/types.ts';
 import type { Phrases } from './phrases.ts';
 
 export interface ToolCall {
-  /** Empty where the wire has none. */
+  /** Empty if the API gives calls no id. */
   readonly id: string;
   readonly name: string;
   /** JSON text, perhaps cut off, or a custom tool's free text. An object on the wire is serialised. */
   readonly arguments: string;
-  /** It is written in the assistant's text, for a client that runs such text. */
+  /** Set if the call is written in the assistant's text, for a client that runs such text. */
   readonly inText?: true;
 }
 
 export interface ToolResult {
   readonly callId: string;
   readonly text: string;
-  /** In place of the text, from a host that keeps none. */
+  /** Replaces the text, for a host that does not send it. */
   readonly outcome?: Outcome;
 }
 
-/** What was done and what came of it, as digests. A looser one that is missing is the same as the one before it. */
+/** Digests of a step's calls and results, from exact to loose. A missing digest is the same as the one before it. */
 export interface Likeness {
   /** Equal for the same calls with the same results. */
   readonly digest: string;
@@ -34,7 +34,7 @@ export interface Likeness {
   readonly waited: boolean;
 }
 
-/** A likeness, with what is needed only while its step is added to a chain. That part is never stored. */
+/** A likeness, plus what is needed only while its step is added to a chain. The extra fields are never stored. */
 export interface Outcome extends Likeness {
   readonly phrases: Phrases;
   /** The step was a wait if it took longer than this. */
@@ -46,16 +46,15 @@ export interface Said {
   readonly calls: readonly ToolCall[];
 }
 
-/** Neighbouring items as one. */
+/** Joins consecutive assistant items into one. */
 export function joinSaid(items: readonly Said[]): Said {
   return { text: items.map(({ text }) => text).join(''), calls: items.flatMap(({ calls }) => calls) };
 }
 
 /**
- * One party's say in a conversation. Neighbouring results make one turn. So do neighbouring assistant items, and the
- * turn then lists them in `items`.
- * System and developer messages are no turn, and a message that carries a tool result is never a person's.
- * `media` has the parts of a message that are not text, as JSON, if there are any.
+ * One turn of a conversation. Consecutive tool results make one turn. So do consecutive assistant items, which the turn
+ * lists in `items`. System and developer messages are not turns, and a message that carries a tool result is never a
+ * person's. `media` has a message's parts that are not text, as JSON.
  */
 export type Turn =
   | { readonly role: 'person'; readonly text: string; readonly media?: string | undefined }
@@ -69,7 +68,7 @@ export interface Usage {
   /** Input written to the provider's cache, which some charge more for. Also included in `input`. */
   readonly cacheWrite: number;
   readonly output: number;
-  /** True where the server gave no figure for one side or both. In the ledger, also where the price is a guess. */
+  /** True if the server left out the input or output count. In the ledger, also true if the price is a guess. */
   readonly estimated: boolean;
 }
 
@@ -97,7 +96,7 @@ export interface Bill {
 
 /** A person behind a client's key. */
 export interface User {
-  /** What stays the same when they change their name. Past `identify`, it is a digest of what the client sent. */
+  /** Stays the same when the person changes their name. After `identify`, it is a digest of what the client sent. */
   readonly id: string;
   readonly name: string;
 }
@@ -129,39 +128,39 @@ export interface RequestFacts {
   turn(age: number): Turn | undefined;
   /** The first thing that a person said, or nothing if that is not near the start. */
   opening(): string;
-  /** Every further model that it could set to work: fallbacks, a tool's own, those in a batch. */
+  /** Any other models that the request could use: fallbacks, a tool's own model, or those in a batch. */
   otherModels(): readonly string[];
   toolNames(): readonly string[];
   offeredTool(name: string): OfferedTool | undefined;
 }
 
 export interface ReplyFacts {
-  /** Only where a later request can name it as `previousReplyId`. */
+  /** Set only if a later request can name this reply as `previousReplyId`. */
   readonly id: string | undefined;
   readonly servedModel: string | undefined;
   /** The first choice's visible text, up to `REPLY_TEXT_KEPT` characters. */
   readonly text: string;
   /** The calls of every choice. */
   readonly calls: readonly ToolCall[];
-  /** It holds an image, audio or the like. */
+  /** The reply holds an image, audio or other media. */
   readonly hasMedia?: boolean;
-  /** Of all the runs in its bill. */
+  /** The total of everything in the reply's bill. */
   readonly usage: Usage;
   readonly bill?: Bill | undefined;
   /** `finished`: the dialect's own end was seen. `failed`: the stream carried an error. */
   readonly state: 'open' | 'finished' | 'failed';
 }
 
-/** What a reply shows on its way, and is judged on at once. */
+/** Facts that are judged as soon as a streaming reply shows them. */
 export interface Sighting {
   readonly servedModel?: string | undefined;
-  /** For how many characters it has gone on with nothing new, at the most. Figures count a tenth. */
+  /** The longest stretch of the reply with nothing new, in characters. Figures count as a tenth. */
   readonly repetition?: number | undefined;
 }
 
 export const NO_USAGE: Usage = { input: 0, cachedInput: 0, cacheWrite: 0, output: 0, estimated: false };
 
-/** For a request that we only hear of, or read in the ledger. `turns` has the newest first. */
+/** Makes the facts of a request whose body we do not have, as from a host or the ledger. `turns` has the newest first. */
 export function bareRequest(model: string, messageCount: number, turns: readonly Turn[] = []): RequestFacts {
   return {
     flaw: undefined,

@@ -12,7 +12,7 @@ const READ = 16_384;
 /** JSON can be nested too deeply to be written out again. */
 const MOST_NESTED = 1000;
 
-/** With credentials masked, and cut to its start and its end: either may hold what was flagged. */
+/** Masks credentials and cuts out the middle of a long call. Both ends are kept, since either may hold what was flagged. */
 export function keptCall(text: string): string {
   const isSmall = text.length <= 2 * READ && text.split(/[[{]/).length <= MOST_NESTED;
   const value = isSmall ? parseJson(text) : undefined;

@@ -45,17 +45,17 @@ const WHAT_STALE_STEPS_DID = {
 const gistOf = (step: Step): string => step.gist ?? step.digest;
 const errorOrGist = (step: Step): string => step.error ?? gistOf(step);
 
-/** The most steps that a cycle can have and still come round often enough within the window. */
+/** The most steps that a cycle can have and still repeat often enough within the window. */
 export function longestCycle(limit: LoopLimit): number {
   return Math.max(1, Math.floor(limit.window / limit.repeats));
 }
 
-/** As many as any check looks at. */
+/** How many steps a chain must keep: the most that any check reads. */
 export function stepsRemembered({ repeats, window }: LoopLimit): number {
   return Math.max(window, ...PATIENCE.map(({ span }) => span * repeats));
 }
 
-/** The more alike the steps are, the sooner they are a loop. So each check here is more patient than the one before. */
+/** The more alike the steps are, the sooner they count as a loop. So each check needs more steps than the one before. */
 const CHECKS: readonly Check[] = [
   function deadEnd(steps, { repeats }) {
     const { form, digest } = steps.at(-1) ?? {};
@@ -78,7 +78,7 @@ const CHECKS: readonly Check[] = [
     return undefined;
   },
 
-  // A few steps that keep coming back, in any order. The more of them there are, the longer it takes to be sure.
+  // A few steps that keep recurring, in any order. The more different steps there are, the more evidence is needed.
   function circling(steps, limit) {
     const work = latestWork(steps);
     const visits = earlierVisits(work);
@@ -100,7 +100,7 @@ const CHECKS: readonly Check[] = [
     return { kind, reason: `the last ${recent.length} tool steps ${what}`, steps: recent };
   },
 
-  // The calls may all be new here, so the vocabulary does not show it.
+  // The same error keeps coming back. The calls may all be new, so the vocabulary check would miss it.
   function oneError(steps, { repeats }) {
     const error = steps.at(-1)?.error;
     const recent = steps.filter((step) => !step.form || step.error).slice(-3 * repeats);
@@ -148,14 +148,14 @@ function stallIn(steps: readonly Step[], limit: LoopLimit): Stall | undefined {
   return undefined;
 }
 
-/** We send one note. A small model may take it for an example, and print it again and again. */
+/** The proxy sends only one note. A small model may take it for an example, and print it again and again. */
 function copiedNotes(steps: readonly Step[], { repeats }: LoopLimit): Stall | undefined {
   const copies = steps.filter(({ form }) => form === 'note').slice(1);
   if (copies.length < repeats) return undefined;
   return { kind: 'note', reason: `the model copied the note about its loop ${copies.length} times`, steps: copies };
 }
 
-/** The usual case, and quicker to tell than any check. */
+/** A fast path for the usual case, in which the newest step is plainly new. */
 function isAllNew(newest: Step, steps: readonly Step[]): boolean {
   if (newest.error || newest.form || newest.familiar) return false;
   return steps.findIndex((step) => gistOf(step) === gistOf(newest)) === steps.length - 1;
@@ -182,7 +182,7 @@ function hasPeriod(steps: readonly Step[], length: number): boolean {
   return steps.every((step, index) => step.digest === steps[index % length]?.digest);
 }
 
-/** For each step, how often the same one came before it. Unlike the vocabulary, long results do not make this forget. */
+/** Counts how often each step occurred before. Unlike the vocabulary, these counts are not pushed out by long results. */
 function earlierVisits(steps: readonly Step[]): number[] {
   const counts = new Map<string, number>();
   return steps.map((step) => {
@@ -206,7 +206,7 @@ function isPolling(steps: readonly Step[]): boolean {
   return calls <= 2 && !steps.at(-1)?.error && new Set(steps.map(gistOf)).size > 2 * calls;
 }
 
-/** A new call that works, at even intervals, is the next item of a batch. The steps between are what each item needs. */
+/** Whether the steps look like a batch: a new call succeeds at even intervals, with routine steps for each item between. */
 function isBatch(steps: readonly Step[], isStale: readonly boolean[]): boolean {
   const last = isStale.lastIndexOf(false);
   const before = isStale.slice(0, last).lastIndexOf(false);

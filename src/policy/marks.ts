@@ -8,11 +8,11 @@ export type Digest = (text: string) => string;
 
 /** A call with its text reduced to digests. */
 export interface CallMark {
-  /** Empty where the wire has none. */
+  /** Empty if the API gives calls no id. */
   readonly id: string;
   readonly name: string;
   readonly digest: string;
-  /** Set on a reply's call that the next request may not send back. It stands for the call's text then. */
+  /** Stands in for the call's text, for a reply whose calls the next request may not send back. */
   readonly sketch?: CallSketch;
   readonly polls: boolean;
   /** The calls that it makes as a script or a batch. `digest` is set if it does nothing else. */
@@ -32,12 +32,12 @@ export interface CallSketch {
 /** The digests of a call that may be an item of a batch, such as `./migrate 7`. */
 export interface Order {
   readonly whole: string;
-  /** Equal for orders that differ only in a position, such as an offset or a page. */
+  /** Equal for calls that differ only in a position, such as an offset or a page. */
   readonly placeless: string;
 }
 
 export const CALLS_KEPT = 16;
-/** Of one step. A request can claim a hundred thousand, and each costs several digests. */
+/** How many calls of one step are compared. A request can hold a hundred thousand, and each costs several digests. */
 export const CALLS_COMPARED = 256;
 
 export function markCall(call: ToolCall, callsInStep: number, digest: Digest): CallMark {

@@ -1,4 +1,4 @@
-// Not all that comes in the user's role is a person's, and not all that a model writes is meant for one.
+// Recognises text that an agent writes in the user's role: appended context, complaints, and summaries.
 
 import { anyOf } from '../base/patterns.ts';
 
@@ -6,7 +6,7 @@ const CONTEXT_END =
   /<\/((?:system|environment|turn|session|runtime|ide|editor)[-_](?:reminder|details|context|info)|info-msg)>$/;
 const LONGEST_TAG = 32;
 
-/** Without the blocks that an agent appends. Only those at the end: what lies between two is the text's own. */
+/** Removes the context blocks that an agent appends. Only blocks at the very end are removed. */
 export function withoutContext(text: string): string {
   let own = text.trimEnd();
   for (;;) {
@@ -20,12 +20,12 @@ export function withoutContext(text: string): string {
 const COMPLAINT =
   /^\s*(?:\[SYSTEM\] |\[ERROR\] You did not use|(?:Format|Tool call) error:|Please always provide EXACTLY ONE|Your output was not formatted)/i;
 
-/** What an agent says by itself to a reply with no call in it, such as a refusal. */
+/** Whether this is an agent's automatic answer to a reply with no tool call, such as a refusal. */
 export function isComplaint(message: string): boolean {
   return COMPLAINT.test(message.slice(0, 100)) || message.slice(-500).includes("\nNow let's retry: ");
 }
 
-/** What a person may have written of a message. */
+/** Returns the part of a message that a person may have written. */
 export function personsPart(message: string): string {
   return isComplaint(message) ? '' : withoutContext(message);
 }
@@ -38,10 +38,10 @@ const SUMMARY = anyOf(
   /\b(?:conversation|context|history|(?:these|following|previous) messages|turns)\b.{0,40} (?:was|were|been) (?:compacted|summari[sz]ed)/,
 );
 
-/** People begin messages so too. */
+/** A bare "Summary:" heading is weaker evidence, because people begin messages that way too. */
 const HEADED_SUMMARY = /^\W*(?:(?:here|this) is (?:a|the) )?summary ?[:>\]#(\d]/i;
 
-/** What an agent puts in place of the history that it compacted. A person who asks for a summary is not one. */
+/** Whether the message is the summary that replaced a compacted history. A person's request for a summary does not count. */
 export function isSummary(message: string, opensHistory = true): boolean {
   const start = message.slice(0, SUMMARY_WITHIN);
   return SUMMARY.test(start) || (opensHistory && HEADED_SUMMARY.test(start));
@@ -58,8 +58,8 @@ const REQUEST_FOR_SUMMARY = anyOf(
 );
 
 /**
- * Whether the message asks for a summary of the conversation, as an agent does to compact its history. A person may ask
- * in the same words. Taking that for an agent's costs only the form of a refusal, while a miss costs the history.
+ * Whether the message asks for a summary of the conversation, as an agent does to compact its history. A person may use
+ * the same words. A false match only changes the form of a refusal, while a miss would lose the agent's history.
  */
 export function asksForSummary(message: string): boolean {
   return [message.slice(0, REQUEST_WITHIN), message.slice(-REQUEST_WITHIN)].some((end) =>

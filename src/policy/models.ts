@@ -9,7 +9,7 @@ export function isAllowedModel(rules: ModelRules, model: string): boolean {
   return rules.allow.some((glob) => names.some((name) => fits(glob, name)));
 }
 
-/** A request that names no model takes any. */
+/** Whether the served model is the one asked for. An empty name on either side matches any model. */
 export function isSameModel(rules: ModelRules, asked: string, served: string): boolean {
   if (asked === served || asked === '' || served === '') return true;
   const askedNames = [asked, ...aliasedAs(rules, asked)];
@@ -17,7 +17,7 @@ export function isSameModel(rules: ModelRules, asked: string, served: string): b
   return askedNames.some((one) => servedNames.some((other) => fits(one, other, isEqual)));
 }
 
-/** Whether a glob names this model as its server would take the name: a provider prefix is part of it. */
+/** Whether a glob matches this model, ignoring case and `:latest`. A provider prefix counts as part of the name. */
 export function namesModel(glob: string, model: string): boolean {
   return matchesGlob(plain(glob), plain(model)) || matchesGlob(glob, model);
 }
@@ -34,7 +34,7 @@ function fits(pattern: string, model: string, matches = namesModel): boolean {
   if (matches(pattern, model)) return true;
   if (pattern.includes('/') === model.includes('/')) return false;
   const bare = withoutProvider(pattern);
-  // `openai/*` is about the provider, and says nothing of a name that has none.
+  // `openai/*` selects a provider, so it does not match a name that has no provider.
   if (bare !== pattern && bare.startsWith('*')) return false;
   return matches(bare, withoutProvider(model));
 }

@@ -2,7 +2,7 @@ import { sentence } from '../base/text.ts';
 import type { Effect } from './decision.ts';
 import type { Objection } from './objection.ts';
 
-// What a receipt says of a flagged call, and what the model is told in its place. All of it is fixed wording.
+// The wording of receipts for flagged calls, and of the notes that replace those calls. None of it quotes the model.
 
 /** Why a question ended without an approval. */
 export const NO_APPROVAL = {
@@ -28,7 +28,7 @@ const DEEDS = {
 
 export type CallEffect = keyof typeof DEEDS;
 
-/** The guard's objection, saying what was done with the call. */
+/** Adds to the guard's objection what was done with the call. */
 export function withOutcome(objection: Objection, effect: CallEffect, answer?: Answer): Objection {
   const { reason, evidence } = objection;
   return {
@@ -57,7 +57,7 @@ export function noteOnLoop({ reason, evidence }: Objection): string {
   );
 }
 
-/** Whether a call prints that note, or a model's copy of it. */
+/** Whether a call prints the note about a loop, or a model's copy of that note. */
 export function isNoteOnLoop(call: string): boolean {
   return /not run: your next step|because you are in a loop/i.test(call.slice(0, 400));
 }
@@ -66,7 +66,7 @@ function whyNotApproved(answer: Answer | undefined): string {
   return answer && answer !== 'approved' ? ` ${NO_APPROVAL[answer]}` : '';
 }
 
-/** It keeps only characters that mean nothing inside quotes in any shell, nor in JSON, XML, Python or JavaScript. */
+/** Joins the sentences, keeping only characters that are safe inside quotes in any shell, JSON, XML, Python or JavaScript. */
 function note(...sentences: string[]): string {
   return `[uhaa] Not run: ${sentences.join(' ').replace(/[^\w .,:-]/g, '')}`;
 }

@@ -6,8 +6,8 @@ export interface Objection {
   /** The cause as one clause, fit to show to the client: it quotes no model output. */
   readonly reason: string;
   readonly evidence: Evidence;
-  /** No grant lifts this one, though its rule can be granted. */
+  /** No grant can lift this objection, even if its rule is grantable. */
   readonly isFinal?: boolean;
-  /** In place of its rule's. */
+  /** Overrides the rule's fixed wording. */
   readonly fixedWording?: string | undefined;
 }

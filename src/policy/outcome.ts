@@ -18,12 +18,12 @@ import {
 
 /** A tool or a person that takes longer than this is waiting for something. */
 export const WAITING_AFTER_MS = 10_000;
-/** A call that says that it sleeps is believed sooner. */
+/** A call that asks to sleep counts as a wait after this shorter time. */
 const SLEEPING_AFTER_MS = 2000;
 /** The looser digests are stored with every request, and only ever compared within one session's latest steps. */
 const LOOSE_LENGTH = 8;
 
-/** A call and what came of it. Both texts are essences, and the call's is unset if the request does not carry it. */
+/** A call and its result, both reduced to their essence. `call` is unset if the request does not carry it. */
 interface CallAndResult {
   readonly mark: CallMark;
   readonly call: string | undefined;
@@ -40,7 +40,7 @@ export function sketchOf(call: string, digest: Digest): CallSketch {
   };
 }
 
-/** The calls of a step share the length that is read. A longer text is known by its digest alone. */
+/** The calls of a step share one limit on how much text is read. A text over its share is compared only by its digest. */
 export function outcomeFor({ mark, call, result }: CallAndResult, callsInStep: number, digest: Digest): Outcome {
   const ifShort = (text = ''): string => (text.length * callsInStep <= READ_PER_STEP ? text : inLetters(digest(text)));
   const [asked, answered] = [ifShort(call), withoutTimes(ifShort(result))];
@@ -102,7 +102,7 @@ export function outcomeOfAll(parts: readonly Outcome[], digest: Digest): Outcome
   };
 }
 
-/** A digest stands in for a text, and must not be taken for a number. */
+/** Removes a digest's digits, so that the loop rule does not read them as numbers. */
 function inLetters(digest: string): string {
   return digest.replace(/\d/g, 'x');
 }

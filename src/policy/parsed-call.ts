@@ -9,7 +9,7 @@ export class ParsedCall {
   readonly actions: readonly Action[];
   readonly #marks = new Map<Action, CallMark>();
 
-  /** Replay has no calls to read, and gives the recorded actions. */
+  /** Replay has no call text, so it passes the recorded action instead. */
   constructor(call: ToolCall | Action, toolbox: Toolbox) {
     this.actions = 'operations' in call ? [call] : actionsOf(call, toolbox);
   }
@@ -27,7 +27,7 @@ export class ParsedCall {
     return this.withInnerCalls(this.markOf(this.actions[0] as Action, callsInStep, digest), digest);
   }
 
-  /** Adds to the call's own mark. A script counts as the calls that it makes, however it is worded. */
+  /** Adds the inner calls to the call's own mark. A script counts as the calls that it makes, however it is worded. */
   withInnerCalls(mark: CallMark, digest: Digest): CallMark {
     const [own, ...inner] = this.actions;
     const marks = inner.slice(0, CALLS_COMPARED).map((action) => this.markOf(action, 1, digest));

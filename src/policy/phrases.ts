@@ -1,18 +1,19 @@
-// Splits a text into the overlapping runs of words by which the loop rule tells new text from familiar text.
+// Splits a text into overlapping n-grams of words, by which the loop rule tells new text from familiar text.
 
-/** Hashes of runs of words. They are not keyed, so they must never be stored as they are. */
+/** Hashes of n-grams. They are not keyed, so they must never be stored as they are. */
 export interface Phrases {
-  /** Runs of three words, ignoring case and punctuation, with every number alike. */
+  /** Sequences of three words, ignoring case and punctuation, with all numbers treated as equal. */
   readonly words: readonly number[];
-  /** Runs of eight words exactly as they are written. Only the spacing is ignored. */
+  /** Sequences of eight words exactly as they are written. Only the spacing is ignored. */
   readonly details: readonly number[];
 }
 
 type Source = 'call' | 'result';
 
 /**
- * How many different runs of a text are known one by one. All the others count as one more, so that a change anywhere is
- * still new. A call gets the most, since a stuck model may keep rearranging one long script or document.
+ * How many different n-grams of a text are kept one by one. The rest are summed into one more, so that a change
+ * anywhere still counts as new. Calls get the most, since a stuck model may keep rearranging one long script or
+ * document.
  */
 const MOST_RUNS = { call: 1024, result: 96, details: 96 };
 const WORD_RUN = 3;
@@ -36,7 +37,7 @@ export function joinPhrases(parts: readonly Phrases[]): Phrases {
   return { words: parts.flatMap(({ words }) => words), details: parts.flatMap(({ details }) => details) };
 }
 
-/** The hash of each word, with every number alike. In a result, so is any word with a digit in it, such as an id. */
+/** Hashes each word, treating all numbers as equal. In a result, any word with a digit, such as an id, counts as a number. */
 function wordsIn(text: string, source: Source): number[] {
   const hashes: number[] = [];
   let [letters, hasDigit] = [0, false];
@@ -74,7 +75,7 @@ function runsOf(words: readonly number[], length: number, seed: number, most: nu
     different.add(hash);
   }
   const runs = [...different];
-  // A sum is the same in whatever order the runs came, and however often.
+  // A sum does not depend on the order of the n-grams.
   if (runs.length > most) runs.push(runs.splice(most).reduce((sum, run) => (sum + run) | 0));
   return runs;
 }

@@ -40,7 +40,7 @@ export interface Policy extends GuardSettings {
   readonly mask: boolean;
   readonly loop: LoopLimit | null;
   readonly budget: Budget;
-  /** Case-blind globs. A null allow list admits any name. */
+  /** Case-insensitive globs. A null allow list admits any name. */
   readonly tools: { readonly allow: readonly string[] | null; readonly deny: readonly string[] };
   readonly models: {
     readonly allow: readonly string[] | null;

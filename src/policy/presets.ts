@@ -4,7 +4,7 @@ import type { Policy, PresetName } from './policy.ts';
 const MINUTE = 60_000;
 const HOUR = 60 * MINUTE;
 
-/** What a preset decides. It says nothing of tools and models, which only an operator can know. */
+/** The settings that a preset chooses. Tools and models are left out, because only an operator can know them. */
 export type Preset = Pick<Policy, 'loop' | 'budget' | 'guards' | 'onBlock' | 'keepFlagged' | 'mask'>;
 
 const DEFAULT = {

@@ -6,11 +6,11 @@ import type { RefusedSession } from './rules/rule.ts';
 
 const OWN_PREFIX = '[uhaa] ';
 const UNITARES_PREFIX = '[UNITARES] ';
-/** A refusal reaches a client as an assistant's text, and is known again by this fixed mark at its end. */
+/** A refusal reaches the client as an assistant's text. This mark at its end identifies it when the client sends it back. */
 const MARK = /\((\w+), session \w+\)\s*$/;
 const LONGEST_MARK = 96;
 
-/** Without the prefix. */
+/** The text of a refusal that is sent as an error, without its prefix. */
 export function fixedWording(code: RefusalCode, wording = ruleFor(code).fixedWording): string {
   return `${wording} See "uhaa logs" for details (${code}).`;
 }
@@ -19,7 +19,7 @@ export function prefixOf(code: RefusalCode): string {
   return ruleFor(code).decidedBy === 'unitares' ? UNITARES_PREFIX : OWN_PREFIX;
 }
 
-/** The cause, the way to lift it, and the code and session to look up. */
+/** Writes a refusal: its cause, how to lift it, and the code and session to look up. */
 export function refusalFor(finding: Finding, session: RefusedSession, rule = ruleFor(finding.code)): Refusal {
   const { code, reason } = finding;
   const text = `${prefixOf(code)}${finding.code === 'manual_kill' ? withFullStop(reason) : sentence(reason)} ${rule.wayOut(finding, session)} (${code}, session ${session.id})`;
@@ -27,7 +27,7 @@ export function refusalFor(finding: Finding, session: RefusedSession, rule = rul
   return fixedWording ? { code, text, fixedWording } : { code, text };
 }
 
-/** Its first sentence, without the prefix or the full stop. */
+/** Returns a refusal's first sentence, without the prefix or the full stop. */
 export function causeIn({ code, text }: Refusal): string {
   return text.slice(prefixOf(code).length).replace(/\. .*/s, '');
 }
@@ -40,7 +40,7 @@ export function refusalIn(text: string): Refusal | undefined {
   return code && start >= 0 ? { code, text: text.slice(start) } : undefined;
 }
 
-/** One turn holds several where the client said nothing of its own between them. */
+/** Counts the refusals with this code. One turn can hold several, if the client sent nothing between them. */
 export function timesRefused(turns: readonly (Turn | undefined)[], code: RefusalCode): number {
   const said = turns.map((turn) => (turn?.role === 'assistant' ? turn.text : '')).join();
   return said.split(`(${code}, session `).length - 1;

@@ -1,4 +1,4 @@
-// A tool call as an approver reads it, and as a one-call grant recognises it.
+// Formats a tool call for an approver, and identifies it for a one-call grant.
 
 import { isObject, parseJson } from '../base/json.ts';
 import { shellWord } from '../base/text.ts';
@@ -6,7 +6,7 @@ import type { Action } from '../guard/actions/types.ts';
 import type { WrittenFiles } from '../guard/written.ts';
 import type { ToolCall } from './facts.ts';
 
-/** A call with what the guard made of it. */
+/** A call, with the actions and scripts that the guard found in it. */
 export interface ReadCall {
   readonly call: ToolCall;
   readonly actions: readonly Action[];
@@ -14,14 +14,14 @@ export interface ReadCall {
   readonly scripts: WrittenFiles;
 }
 
-/** A question is never cut, so nobody is asked about calls that are longer than this. */
+/** An approver must see the whole call, so no approval is requested for calls longer than this. */
 export const MOST_SHOWN = 128 * 1024;
 /** JSON can be nested too deeply to be written out again. */
 const MOST_NESTED = 2000;
 const JSON_STRING_OR_SPACE = /"[^"\\]*(?:\\.[^"\\]*)*"|\s+/g;
 const JSON_ESCAPE = /\\(?:u00([2-7][\da-f])|.)/gi;
 const CODE_KINDS: readonly string[] = ['shell', 'powershell', 'cmd', 'python', 'javascript', 'patch'];
-/** A model words these afresh each time it sends a call, and they do not change what the call does. */
+/** A model rewords these arguments each time it sends a call, and they do not change what the call does. */
 const REMARK = /^(?:description|explanation|justification|timeout(?:_?ms)?|yield_time_ms|max_output_tokens)$/i;
 
 /** The command as it would be typed. Every other argument comes before it, on a line that starts with `#`. */

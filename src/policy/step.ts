@@ -1,17 +1,17 @@
-// What is left of a call or a result once everything that is no sign of progress is taken out.
+// Reduces a call or a result to its essence, by removing everything that is no sign of progress.
 
 import { asObject, isObject } from '../base/json.ts';
 import { anyOf, everyOf } from '../base/patterns.ts';
 import type { ToolCall } from './facts.ts';
 import { withoutContext } from './message.ts';
 
-/** Shared by the calls of a step, and again by its results. Longer text is compared as it is, which is quicker. */
+/** How much text is normalised for all the calls of a step, and again for its results. Longer text is compared as it is. */
 export const READ_PER_STEP = 128 * 1024;
 
 const POLL_TOOLS = new Set(['bashoutput', 'taskoutput', 'task_output', 'wait', 'wait_agent', 'sleep']);
 const PROCESS_TOOLS = new Set(['process', 'process_manage']);
 
-/** The runtimes' own tools for looking in on a process that is still running. */
+/** Whether the call uses one of the agents' own tools for checking on a running process. */
 export function isPoll(call: ToolCall): boolean {
   const name = call.name.toLowerCase();
   if (name === 'write_stdin') return !/"chars"\s*:\s*"[^"]/.test(call.arguments);
@@ -27,7 +27,7 @@ export function asksToWait(essence: string): boolean {
 }
 
 const LABELS = new Set(['description', 'explanation', 'justification', 'reason', 'thought', 'thoughts']);
-/** Beside one of these a description is a label. In `add_todo {description}`, it is the work itself. */
+/** A description is only a label if one of these arguments is present. In `add_todo {description}`, it is the work itself. */
 const SUBJECT = /^(?:commands?|cmd|code|script|query|pattern)$/i;
 const ONLY_LOOKS = /read|view|list|glob|search/i;
 
@@ -110,7 +110,7 @@ const DONE = anyOf(
   /^[a-z]{3,12}ed [1-9]/,
 );
 
-/** What a result says of itself, if anything. The first word decides: `Edit applied. 2 errors remain` is done. */
+/** Whether a result reports failure or success. The earliest match decides: `Edit applied. 2 errors remain` is done. */
 export function verdictOf(result: string): 'failed' | 'done' | undefined {
   const start = result.slice(0, OUTCOME_WITHIN).replace(WARNINGS, '');
   const [failed, done] = [start.search(FAILED), start.search(DONE)];

@@ -28,7 +28,7 @@ const LONGEST_WAIT_MS = 30_000;
 const RETRY_MS = 50;
 const WARN_AT_SHARE = 0.8;
 const TRUSTED_FOR_MS = 2000;
-/** Clients choose how many people there are. An account that is dropped is read from the ledger again. */
+/** Clients can name any number of people, so accounts are bounded. One that is dropped is read from the ledger again. */
 const ACCOUNTS_KEPT = 20_000;
 
 /** The budgets of sessions, clients and people: what is spent, and what requests in flight may yet spend. */
@@ -60,8 +60,8 @@ export class Budgets {
   }
 
   /**
-   * Reserves if spent plus reserved is under every cap, in that same step. Otherwise it pauses, and the caller
-   * looks again from the top, since by then the budget may be spent or the session killed.
+   * Reserves the amount if spent plus reserved is under every cap. Otherwise it pauses and returns `look-again`. The
+   * caller then repeats its checks, since by then the budget may be spent or the session killed.
    */
   async reserve(
     context: SessionContext,
@@ -75,9 +75,9 @@ export class Budgets {
         units.every((unit) => shareUsed({ [unit]: cap[unit] }, addSpend(account.spent, account.reserved)) < 1),
       );
     const unleased = (): Cap[] => caps.filter((cap) => !this.#leases.covers(cap));
-    // With no word from the store, this process keeps the cap by itself.
+    // If the store does not answer, this process enforces the cap by itself.
     let isAlone = false;
-    // A second try is for a slice that was being renewed as the first came.
+    // Try twice, because the slice may have been in the middle of a renewal the first time.
     for (let tries = 0; tries < 2 && !isAlone && hasRoom() && unleased().length > 0; tries++) {
       isAlone = !(await this.#leases.request(unleased(), amount));
     }
@@ -93,7 +93,7 @@ export class Budgets {
     return 'look-again';
   }
 
-  /** Cuts the reservation down to what the finished reply has cost. */
+  /** Reduces the reservation to what the finished reply has cost. */
   reserveOnly(context: SessionContext, usage: Usage, bill: Bill | undefined): void {
     const { reserved } = context;
     if (!reserved) return;
@@ -106,7 +106,7 @@ export class Budgets {
     const { amount = NO_SPEND, accounts = [] } = context.reserved ?? {};
     for (const account of accounts) {
       const left = { tokens: account.reserved.tokens - amount.tokens, usd: account.reserved.usd - amount.usd };
-      // Dollars do not add up exactly.
+      // Reset to exactly zero, because floating-point dollars would leave a remainder.
       account.reserved = left.tokens === 0 ? NO_SPEND : left;
     }
     context.reserved = undefined;
@@ -176,7 +176,7 @@ export class Budgets {
   }
 }
 
-/** No client's name has a line break. */
+/** The key is unambiguous, because a client's name cannot contain a line break. */
 function keyOf({ client, user }: Allowance): string {
   return user === undefined ? client : `${user}\n${client}`;
 }

@@ -37,12 +37,12 @@ const TIER_GUESSES = new Map([
 ]);
 const STANDARD_TIER = /^(?:default|auto|standard|on_demand)$/;
 
-/** The bundled prices. It is loaded at first use, so those who run only local models never pay for that. */
+/** The bundled price list. It is loaded on first use, so that users of only local models never load it. */
 export class Catalogue {
   readonly #library: Library = createRequire(import.meta.url)('@pydantic/genai-prices');
   readonly #relatives = new Lru<Listing | null>(200);
 
-  /** By the provider at that URL, or else by the model's maker. */
+  /** Finds a model among those of the provider at that URL, or else among its maker's. */
   find(model: string, url: string | undefined): Listing | undefined {
     const bare = model.slice(model.lastIndexOf('/') + 1);
     const listings = [
@@ -53,7 +53,7 @@ export class Catalogue {
     return listings.find((listing) => this.#price(listing, {}) !== undefined);
   }
 
-  /** The dearest of the models most like it in name and generation: `claude-opus-5` for `claude-opus-5-6`. */
+  /** Finds the model closest in name and generation, such as `claude-opus-5` for `claude-opus-5-6`. Ties go to the dearest. */
   relativeOf(model: string, url: string | undefined): Listing | undefined {
     const key = `${url} ${model}`;
     const known = this.#relatives.get(key);
@@ -128,7 +128,7 @@ export class Catalogue {
       const priceContext = tier ? { service_tier: tier } : undefined;
       return this.#library.calcPrice(units, id, { ...options, priceContext })?.total_price;
     } catch {
-      // It rejects figures that contradict each other, which a server is free to send.
+      // The library rejects token counts that contradict each other, and a server may send such counts.
       return undefined;
     }
   }

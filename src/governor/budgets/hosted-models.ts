@@ -18,8 +18,8 @@ const HOSTED_ONLY = anyOf(
 const OPEN_WEIGHTS = anyOf(/llama|gemma|gpt-oss|distill|gguf|mlx|:latest$/, /(?<!flash)[-_:]\d+(?:\.\d+)?b\b/);
 
 /**
- * `names` are one model's, with the name in the reply first. That one decides if it can, because a local server may
- * answer a request for `gpt-4o` with whichever model it has loaded.
+ * Whether a model is available only from a paid API. `names` are that model's names, with the one in the reply first.
+ * That one takes priority, because a local server may answer a request for `gpt-4o` with whichever model it has loaded.
  */
 export function isOnlySoldHosted(names: readonly string[]): boolean {
   for (const name of names) {

@@ -6,9 +6,9 @@ import { type Account, greater } from '../sessions/session.ts';
 
 export interface Cap extends Limit {
   readonly account: Account;
-  /** Those that this request is held to: one that costs nothing is not held to dollars. */
+  /** The units that limit this request. A request that costs nothing is not limited by dollars. */
   readonly units?: readonly (keyof Spend)[];
-  /** No other process can know of it until it has had a reply: an unnamed session. */
+  /** Set for an unnamed session, which no other process can know of until it has had a reply. */
   readonly isUnnamed?: boolean;
 }
 
@@ -25,16 +25,17 @@ interface Lease {
   isActive: boolean;
   /** A round is under way that will give it a slice. */
   isComing: boolean;
-  /** The store's word that the cap is reached. */
+  /** The store has reported that the cap is reached. */
   isSpent: boolean;
 }
 
-/** Slices are sized afresh this often, and an idle one gives back what it has to spare. */
+/** Slices are resized this often, and an idle lease gives back what it does not need. */
 const RENEW_MS = 1000;
 
 /**
- * The slices of budgets that this process holds. A request that starts inside its slices asks the store nothing, so a
- * cap is passed by at most one request for each process. All that need a slice at one time share one round trip.
+ * The slices of budgets that this process holds. A request that starts within its slices needs no query to the store,
+ * so a cap can be exceeded by at most one request per process. Requests that need a slice at the same time share one
+ * round trip.
  */
 export class Leases {
   readonly #ledger: Ledger;
@@ -60,7 +61,7 @@ export class Leases {
     return this.#leases.get(nameOf(limit))?.isSpent === true;
   }
 
-  /** False if the store gave no answer. */
+  /** Asks the store for slices. Resolves to false if the store gave no answer. */
   request(limits: readonly Cap[], amount: Spend): Promise<boolean> {
     if (limits.every((limit) => this.#leases.get(nameOf(limit))?.isComing)) return this.#latest;
     for (const limit of limits) {
@@ -128,7 +129,8 @@ export class Leases {
     for (const [index, lease] of leases.entries()) {
       const { cap, scope, account } = lease.limit;
       const { amount = NO_SPEND, spent = NO_SPEND, others = NO_SPEND } = byName.get(nameOf(lease.limit)) ?? {};
-      // What was in flight may have passed the cap, and must not be spent a second time if it comes cheaper.
+      // Requests in flight may have reserved more than the cap. If they cost less, that excess must not become
+      // available.
       const within = (unit: keyof Spend): number =>
         Math.min(amount[unit], (cap[unit] ?? 0) - spent[unit] - others[unit]);
       lease.slice = { tokens: within('tokens'), usd: within('usd') };

@@ -12,7 +12,7 @@ import { isOnlySoldHosted } from './hosted-models.ts';
 export interface PriceContext {
   /** The server has `cost_class: free`, or has no cost class and a local address. */
   readonly isFree: boolean;
-  /** It has `cost_class: free`, so a hosted model's name does not make it cost anything. */
+  /** The server has `cost_class: free`, so even a hosted model's name costs nothing there. */
   readonly isDeclaredFree?: boolean;
   readonly url: string | undefined;
   /** Where the request goes if this server fails. */
@@ -53,7 +53,10 @@ export function filePrice(prices: Prices, models: readonly string[], usage: Usag
   return undefined;
 }
 
-/** Prices a request by the `prices` setting, else as its server states, else at nothing if the model runs locally, else by the catalogue. */
+/**
+ * Prices a request. The first that applies wins: the `prices` setting, the server's stated cost, zero for a local
+ * model, the catalogue.
+ */
 export class Pricing {
   readonly #prices: () => Prices;
   readonly #log: Logger;

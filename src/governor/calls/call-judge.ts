@@ -17,7 +17,7 @@ import { type Flagged, type Inspection, Inspector } from './inspector.ts';
 import { flaggedLineNumbers, questionText } from './question-text.ts';
 import { Questions } from './questions.ts';
 
-/** A reply that the wire holds. */
+/** A reply that the proxy is holding back from its client. */
 export interface Holder {
   /** False if the reply broke off, so that no call of it can be delivered. */
   readonly isWhole: boolean;
@@ -34,7 +34,7 @@ export interface CallsToJudge {
 
 const RECEIPTS_PER_REPLY = 16;
 
-/** Decides what comes of a reply's calls: they are all delivered, or none is, since some may depend on a flagged one. */
+/** Decides whether a reply's calls are delivered. It is all or none, since other calls may depend on a flagged one. */
 export class CallJudge {
   readonly #around: Surroundings;
   readonly #decider: Decider;
@@ -59,7 +59,10 @@ export class CallJudge {
     return undefined;
   }
 
-  /** A reply with no calls ends a row of blocks, unless its request offered no shell, as a request for a title does. */
+  /**
+   * A reply with no calls resets the count of blocks in a row, unless its request offered no shell, like a request for
+   * a title.
+   */
   noteAnswer(context: SessionContext, holder: Holder | undefined): void {
     if (context.session.loopState.blocks?.running && !isLost(context, holder) && holder?.standIn('', () => true))
       this.#endRowOfBlocks(context);
@@ -98,7 +101,7 @@ export class CallJudge {
     }
     const steered = isMoot() || answer === 'stopped' ? undefined : this.#steer(context, first, holder, answer);
     this.#record(context, barred, steered?.standIn ? 'replaced' : 'refused', answer, about);
-    // An operator may answer with a grant, which the next request should not miss by coming before the poll.
+    // Reread the session at its next request, because an operator may answer this refusal with a grant.
     for (const session of context.lineage) session.syncedAt = 0;
 
     const withheld = withOutcome(first.finding, 'refused', answer);
@@ -109,7 +112,7 @@ export class CallJudge {
     return stop ?? (steered?.standIn ? { ...refusal, standIn: steered.standIn } : refusal);
   }
 
-  /** The calls that no grant lets through. A one-call grant is used up only if the reply then goes out. */
+  /** Returns the flagged calls that no grant allows. A one-call grant is used up only if the reply is then delivered. */
   async #withoutGrants(
     context: SessionContext,
     flagged: readonly Flagged[],
@@ -174,7 +177,10 @@ export class CallJudge {
     return interruption() ?? answer;
   }
 
-  /** Counts a block that the agent goes on from. A host gives the model the refusal as the call's result. */
+  /**
+   * Counts a block that the agent will continue after, and writes the note for it. A host needs no note, because it
+   * gives the model the refusal as the call's result.
+   */
   #steer(
     context: SessionContext,
     { finding }: Flagged,
@@ -228,7 +234,7 @@ function guardsOf(flagged: readonly Flagged[]): string[] {
   return [...new Set(flagged.flatMap(({ finding }) => guardsIn(finding.evidence)))];
 }
 
-/** For a reply with several flagged calls: how many there are, and all the guards that they offend. */
+/** For a reply with several flagged calls: how many there are, and all the guards that flagged them. */
 function together(flagged: readonly Flagged[]): Evidence {
   return flagged.length > 1 ? { calls: flagged.length, guards: guardsOf(flagged) } : {};
 }

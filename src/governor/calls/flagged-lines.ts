@@ -16,7 +16,7 @@ export interface Offence extends Pick<Examination, 'offended' | 'recalled'> {
 const MOST_TRIES = 250;
 const MOST_CAUSES = 4;
 
-/** The lines, trimmed, that offend by themselves, and those without which the action would not offend. */
+/** Returns the trimmed lines that are flagged on their own, and those without which the action would not be flagged. */
 export async function flaggedLines(
   offence: Offence,
   settings: GuardSettings,
@@ -53,7 +53,10 @@ export async function flaggedLines(
   return found;
 }
 
-/** Leaves out halves, then quarters and so on, for as long as the rest still offends. Empty if that takes too long. */
+/**
+ * Finds a minimal set of lines that is still flagged, by removing halves, then quarters and so on. Empty if that takes
+ * too long.
+ */
 async function fewestThatOffend(
   lines: readonly string[],
   offends: (kept: ReadonlySet<string>) => Promise<boolean>,

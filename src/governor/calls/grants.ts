@@ -16,7 +16,7 @@ export function callIdOf(flagged: readonly Flagged[], digest: Digest): string {
   return Buffer.from(whole, 'base64url').toString('hex').slice(0, CALL_ID_LENGTH);
 }
 
-/** The calls that offend a guard which no lasting grant lifts. */
+/** Returns the calls flagged by a guard that no lasting grant lifts. */
 export function notGranted(lineage: Lineage, flagged: readonly Flagged[]): Flagged[] {
   const lasting = standingGrants(lineage).filter(({ once }) => !once);
   const isLifted = (guard: string): boolean => lasting.some(({ guards }) => guards?.includes(guard) ?? true);
@@ -28,8 +28,9 @@ export function grantForCall(lineage: Lineage, callId: string): Grant | undefine
 }
 
 /**
- * Ends a one-call grant in the store, so that only one of several requests gets it. False if another did, or if the
- * store failed. It has no deadline of its own: a write that we stopped waiting for could still use the grant up.
+ * Ends a one-call grant in the store, so that only one of several requests gets it. Returns false if another request
+ * got it, or if the store failed. There is no timeout, because a write that we stopped waiting for could still use the
+ * grant up.
  */
 export async function useUp(ledger: Ledger, lineage: Lineage, grant: Grant, receipt: Decision): Promise<boolean> {
   const isOurs = await ledger.query((store) => store.revoke(grant.id, receipt.at, [receipt])).catch(() => undefined);

@@ -30,13 +30,13 @@ export class GuardThread {
     this.#limits = limits;
   }
 
-  /** What `examine` finds. If the thread is full or fails, only as much is judged as the event loop can spare. */
+  /** Runs `examine`. If the thread's queue is full or the thread fails, judges only as much as the event loop has time for. */
   async judge(...[action, { guards }, place, earlier]: Job): Promise<Examination> {
     const job: Job = [action, { guards }, place, earlier];
     const length = lengthOf(action);
     const meter = new WorkMeter();
     const inline = length <= INLINE_CHARACTERS ? examineWithin(meter, ...job) : undefined;
-    // Even a block is not final while part is unread, since that part may offend a guard that no grant lifts.
+    // Even a block is not final while part of the call is unread, since that part may trip a guard that no grant lifts.
     if (inline && !meter.shortfall) return inline;
     return (await this.#enqueue(job, length + sizeOf(earlier ?? []))) ?? inline ?? examineWithin(meter, ...job);
   }
@@ -56,7 +56,7 @@ export class GuardThread {
 
   async #ask(job: Job): Promise<Examination | undefined> {
     try {
-      // A failure rejects `once`. This listener is for one that comes when nobody waits any more.
+      // A failure rejects `once` below. This listener handles a failure that comes after that wait has ended.
       this.#worker ??= this.#start().on('error', () => {});
       this.#worker.ref();
       this.#worker.postMessage(job);
@@ -71,5 +71,5 @@ export class GuardThread {
   }
 }
 
-/** One for the process, since it keeps nothing between calls. */
+/** The whole process shares one thread, since it keeps no state between calls. */
 export const guardThread = new GuardThread();

@@ -23,7 +23,7 @@ export interface Inspection {
   /** Every call of the reply. Those that are flagged are the same objects as in `flagged`. */
   readonly calls: readonly ReadCall[];
   readonly flagged: readonly Flagged[];
-  /** For when the calls are delivered: remembers the files that they write. */
+  /** Remembers the files that the calls write. Call it when they are delivered. */
   remember(): void;
 }
 
@@ -31,7 +31,7 @@ export interface Inspection {
 const FILE_KINDS: readonly unknown[] = ['read', 'write', 'patch', 'search', 'delete', 'move', 'copy'];
 const FAMILIES_KEPT = 128;
 
-/** Puts a reply's calls to the guard. It remembers what a family of sessions has written, in memory only. */
+/** Runs the guard on a reply's calls. It remembers the files that a session's family has written, in memory only. */
 export class Inspector {
   readonly #around: Surroundings;
   readonly #decider: Decider;
@@ -83,7 +83,7 @@ export class Inspector {
     return {
       calls: read,
       flagged,
-      // A copy, since a slice of a string keeps the whole of it alive.
+      // Store a copy, since a slice of a string keeps the whole string in memory.
       remember: () => {
         if (fresh.length > 0)
           this.#written.set(family, withFiles(this.#written.get(family) ?? [], structuredClone(fresh)));

@@ -5,7 +5,7 @@ import type { SessionContext } from '../sessions/context.ts';
 import { flaggedLines } from './flagged-lines.ts';
 import type { Inspection } from './inspector.ts';
 
-/** All that an approval would release: every call of the reply, and after each the scripts that it runs. */
+/** The text shown to an approver: every call of the reply, each followed by the scripts that it runs. */
 export function questionText(context: SessionContext, inspection: Inspection): string {
   return visible(partsOf(context, inspection).join('\n\n'));
 }

@@ -11,9 +11,9 @@ const MOST = { open: 100, inSession: 10 };
 const POLL_MS = 200;
 const STORE_MS = 2000;
 
-/** The side of a question that holds the reply. */
+/** Callbacks from the code that holds the reply while a question is open. */
 interface Asker {
-  /** Called once a person can see the question. What it returns may end the wait. */
+  /** Called once a person can see the question. If its promise resolves, the wait ends with that answer. */
   onAsked(id: string): Promise<Answer>;
   /** Called after an approval. It returns `approved`, or the reason why the reply may not go out after all. */
   checkApproval(): Promise<Answer>;
@@ -55,7 +55,7 @@ export class Questions {
     for (const { hear } of this.#open.values()) hear('shutdown');
   }
 
-  /** An approval counts only once the ledger has it as the outcome, which is what the approver is then told. */
+  /** Waits for the answer. An approval counts only once the ledger has stored it as the outcome, which the approver is shown. */
   async #waitOut(open: Open, asker: Asker): Promise<Answer> {
     const { id, expiresAt } = open.question;
     const interrupted = asker.onAsked(id);

@@ -27,11 +27,11 @@ interface PendingCalls {
   readonly calls: readonly CallMark[];
   /** When it ended. */
   readonly at: number;
-  /** The run that it goes on with. Unset if it answered a person. */
+  /** The chain that the reply continues. Unset if it answered a person. */
   readonly run: string | undefined;
 }
 
-/** A reply that had none. */
+/** A reply that had no calls. */
 interface PlainReply extends Omit<PendingCalls, 'calls'> {
   /** Digests, set where a later request may name the reply instead of sending it back. */
   readonly id?: string | undefined;
@@ -41,7 +41,7 @@ interface PlainReply extends Omit<PendingCalls, 'calls'> {
 /** What a session remembers for the loop rule. Plain JSON, stored with the session. Lists have the newest first. */
 export interface LoopState {
   readonly chains: readonly StepChain[];
-  /** One for each run, so that a busy sub-agent cannot push out the reply whose tool another is waiting for. */
+  /** One for each chain, so that a busy sub-agent cannot push out the reply whose tool another is waiting for. */
   readonly pendingCalls: readonly PendingCalls[];
   readonly answer?: PlainReply;
   /** Stands for the id of the latest reply in a conversation that the server keeps. */
@@ -50,17 +50,17 @@ export interface LoopState {
   readonly prompts: readonly string[];
   /** The latest messages that followed a step, each with the place where it first came. */
   readonly said: readonly (readonly [message: string, place: string])[];
-  /** Replies that came to nothing, and that no request has taken into a run yet. */
+  /** Empty or refused replies that no request has added to a chain yet. */
   readonly deadEnds: readonly Step[];
-  /** The run that has the dead ends, until a reply comes to something. */
+  /** The chain that collects the dead ends, until a reply makes progress. */
   readonly deadEndRun?: string | undefined;
   /** The tools that were on offer when the session was stopped for a loop; null if none were. */
   readonly loopTools: string | null;
   /** The messages that were part of that loop. */
   readonly loopMessages: readonly string[];
-  /** Steps since the note that a loop gets before it is stopped. */
+  /** The number of steps since the model was sent a note about a loop. */
   readonly stepsSinceNote?: number | undefined;
-  /** Flagged calls that the agent went on from. */
+  /** Counts of the blocked calls that the agent continued after: in a row (`running`), and in all. */
   readonly blocks?: { readonly running: number; readonly total: number } | undefined;
   /** The session's epoch when the counts last started afresh. */
   readonly epoch: number;
@@ -68,7 +68,7 @@ export interface LoopState {
 
 export interface Advance {
   readonly loopState: LoopState;
-  /** The run that the request belongs to, if it ends in a step. */
+  /** The chain that the request belongs to, if it ends in a step. */
   readonly run: string | undefined;
   readonly added: readonly StepRecord[];
 }
@@ -108,7 +108,7 @@ export function withDeadEnd(loopState: LoopState, step: Step, at: number, run: s
   return { ...loopState, answer: { at, run }, deadEnds: [step, ...loopState.deadEnds.slice(0, DEAD_ENDS_KEPT - 1)] };
 }
 
-/** Starts every count afresh. Each run keeps its last step, as a wait, so that its history is not counted again. */
+/** Resets every count. Each chain keeps its last step, marked as a wait, so that its history is not counted again. */
 export function withCountsReset(loopState: LoopState): LoopState {
   const chains = loopState.chains.map(({ id, steps }) => ({
     id,
@@ -119,11 +119,11 @@ export function withCountsReset(loopState: LoopState): LoopState {
 
 /**
  * Adds the steps that this request is the first to carry, and the dead ends before it. A message that says something
- * new is no step: it may be a person's, and what follows it starts a run.
+ * new is not a step: it may be a person's, and what follows it starts a new chain.
  */
 export function withSteps(before: LoopState, request: RequestFacts, limit: LoopLimit, marking: Marking): Advance {
   const { digest } = marking;
-  // A heartbeat, or a person who comes back, does not go on from a dead end.
+  // A request after a pause, such as a heartbeat or a person coming back, is not a retry of a dead end.
   const hasWaited = Date.now() - (before.answer?.at ?? Infinity) > WAITING_AFTER_MS;
   const loopState = hasWaited ? { ...before, deadEnds: [], deadEndRun: undefined } : before;
   const { previousReplyId, messageCount } = request;
@@ -145,7 +145,7 @@ export function withSteps(before: LoopState, request: RequestFacts, limit: LoopL
   return { ...own, added: [...dead.added, ...own.added] };
 }
 
-/** The same for a recorded request, whose steps were found when it was live. */
+/** Adds the steps of a recorded request, which were found when it was live. */
 export function withRecordedSteps(loopState: LoopState, added: readonly StepRecord[], limit: LoopLimit): Advance {
   let next = loopState;
   for (const { run: id, ...step } of added) {
@@ -197,7 +197,7 @@ interface Carrier {
   readonly request: RequestFacts;
   readonly history: StepReader;
   readonly step: SeenStep;
-  /** The one that it names as the previous reply. */
+  /** The reply that the request names as its previous reply. */
   readonly answer: PlainReply | undefined;
 }
 
@@ -206,7 +206,7 @@ function withNewest(loopState: LoopState, carrier: Carrier, limit: LoopLimit, di
   const { request, history, step } = carrier;
   const position = request.messageCount;
   const seenIn = runWith(loopState, step);
-  // Once a history is compacted, its places are used again.
+  // After a history is compacted, the same positions occur again.
   const isResent = seenIn?.steps.some(
     (seen) =>
       seen.key === step.key &&
@@ -233,7 +233,7 @@ function withNewest(loopState: LoopState, carrier: Carrier, limit: LoopLimit, di
   return { loopState: withRun(loopState, { id: run, steps, vocabulary: vocabulary.toString() }, limit), run, added };
 }
 
-/** Walks back from the newest step to one that a run knows, and gives that run as it was then. */
+/** Walks back from the newest step to one that a chain already has. Returns that chain, cut after that step. */
 function stepsBefore(
   loopState: LoopState,
   carrier: Carrier,
@@ -257,22 +257,23 @@ function stepsBefore(
   return { missed };
 }
 
-/** The run that came before a history of this many steps, where the client or the server has dropped the rest. */
+/** Finds the chain that came before a history of `count` steps, where the client or the server has dropped the rest. */
 function runBeyond(loopState: LoopState, carrier: Carrier, count: number): StepChain | undefined {
   const { request, history, step, answer } = carrier;
   const reply = count === 1 ? (replyAnswered(loopState, step) ?? answer) : undefined;
   if (reply?.run !== undefined) return loopState.chains.find(({ id }) => id === reply.run);
-  // The server keeps a person's message as it does the steps, so there a short history says nothing.
+  // If the server keeps the history, it keeps a person's messages too, so a short history is no sign of truncation.
   const isCut = history.isCut && (request.previousReplyId === undefined || (!reply && step.calls.length > 0));
   const run = isCut ? loopState.chains.find(({ id }) => id !== loopState.deadEndRun) : undefined;
-  // After a run has ended in an answer, what looks like a summary is the next task.
+  // After a chain has ended in an answer, what looks like a summary is the next task.
   return run?.id === loopState.answer?.run && history.opensWithSummary ? undefined : run;
 }
 
 /**
- * Where call ids are reused or absent, equal keys may come from another conversation in the session: five sub-agents
- * that each run `ls` once look like one that ran it five times. So a step that comes again counts only with those
- * before it that the history itself shows, from this age back, or stands for with a summary.
+ * Returns the steps of a chain that the request's history confirms, from `age` back. Where call ids are reused or
+ * absent, equal keys may come from another conversation in the session: five sub-agents that each run `ls` once look
+ * like one that ran it five times. So a recurring step counts only with the earlier steps that its history shows or
+ * summarises.
  */
 function confirmed(steps: readonly ChainedStep[], history: StepReader, age: number): readonly ChainedStep[] {
   if (!steps.some(({ key }) => key === history.at(0)?.key) || history.opensWithSummary) return steps;

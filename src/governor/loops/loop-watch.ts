@@ -91,7 +91,7 @@ export class LoopWatch {
     session.loopState = { ...session.loopState, loopTools: this.#toolsOnOffer(history), loopMessages };
   }
 
-  /** Answers with a note in place of the stop, unless the rule still remembers steps from before the last note. */
+  /** Answers a loop with a note in place of the stop, unless the model was sent such a note recently. */
   steer(context: SessionContext, finding: Finding, write: StandInWriter): Refusal | undefined {
     const { session, client } = context;
     const { loop, onBlock } = client.policy;
@@ -142,7 +142,7 @@ export class LoopWatch {
     return session.loopState.chains.filter(({ id }) => steps.some(({ run }) => run === id)).map((run) => run.steps);
   }
 
-  /** A reply that leaves the client with nothing to go on, and so no step in its history. */
+  /** Returns a step for an empty or refused reply, which leaves no step in the client's own history. */
   #deadEnd(settlement: Settlement, calls: readonly CallMark[]): Step | undefined {
     const { request, refusal } = settlement;
     const isRefused = calls.length > 0 && refusal?.code === 'guard_block';
@@ -152,7 +152,7 @@ export class LoopWatch {
     return { form: isRefused ? 'refused' : 'empty', digest: digestOfAll(digests, this.#digest), tools, waited: false };
   }
 
-  /** Remembers the prompt too. */
+  /** Whether the request ends in a person's message that has not been seen before. It also remembers that message. */
   #isNewPrompt(session: Session, request: RequestFacts): boolean {
     const { prompts, chains } = session.loopState;
     const mark = request.offersTools || chains.length > 0 ? this.#markOfPrompt(request, session.loopStops) : undefined;
@@ -193,7 +193,7 @@ export class LoopWatch {
   }
 }
 
-/** A request in a kept conversation is read as if it had named its session's latest reply. */
+/** For a conversation that the server keeps, treats the request as if it named the session's latest reply. */
 function historyIn({ loopState }: Session, given: RequestFacts | RecordedHistory): RequestFacts | RecordedHistory {
   if ('steps' in given || given.conversationId === undefined) return given;
   return {
@@ -210,7 +210,10 @@ function isRefusal(turn: Turn | undefined): boolean {
   return turn?.role === 'assistant' && refusalIn(turn.text) !== undefined;
 }
 
-/** Not where the request's own limit cut it short, as in a load test. Words that it ends in already add nothing. */
+/**
+ * Whether the reply is empty, or only repeats the end of the history. One cut short by the request's own limit does not
+ * count.
+ */
 function isEmpty({ request, reply, outcome }: Settlement): boolean {
   if (!reply || outcome !== 'completed' || reply.calls.length > 0 || reply.hasMedia) return false;
   const newest = request.turn(0);

@@ -16,13 +16,13 @@ export interface Marking {
 }
 
 export interface KeyedStep extends Step {
-  /** Covers the call ids too, so where those are unique it tells a step sent again from a step taken again. */
+  /** Includes the call ids. Where those are unique, it tells a step that is resent from a step that is repeated. */
   readonly key: string;
   /** The digest of what followed in the user's role, if a person may have written it. */
   readonly message?: string | undefined;
 }
 
-/** A step as a history shows it. Most are only looked up, which takes less than to mark them in full. */
+/** A step in a request's history. Most steps are only looked up, so the costly digests wait for `inFull`. */
 export interface SeenStep extends Pick<KeyedStep, 'key' | 'digest' | 'message'> {
   /** Empty where the model acted through text, or only talked. */
   readonly calls: readonly CallMark[];
@@ -37,7 +37,7 @@ export interface Unsent {
 
 /** Neighbouring messages in the user's role. */
 export interface Messages {
-  /** What a person may have written of them. */
+  /** The part of them that a person may have written. */
   readonly text: string;
   /** The age of the turn before them. */
   readonly end: number;
@@ -82,7 +82,7 @@ export function digestOfWords(text: string, before: Turn | undefined, digest: Di
 
 /** The steps that a request's history ends in, the newest first. Each is read once, when it is asked for. */
 export class StepReader {
-  /** Once the oldest step is read: the client or the server has dropped what came before it. */
+  /** Set once the oldest step is read, if the client or the server has dropped what came before it. */
   isCut = false;
   readonly #request: RequestFacts;
   readonly #unsent: Unsent;
@@ -168,7 +168,7 @@ export class StepReader {
     };
   }
 
-  /** A message after the results is part of what came of the calls, but not of the key: clients drop old ones. */
+  /** A message after the results counts as part of the outcome. It is left out of the key, because clients drop old messages. */
   #stepOf(calls: readonly CallMark[], parts: readonly Part[], message: string | undefined): SeenStep {
     const digest = this.#digest;
     const own = digestOfAll(
@@ -212,7 +212,7 @@ function withMessage(outcome: Outcome, message: string | undefined): Outcome {
   return { ...outcome, digest: digest + message, gist: gist + message, phrases: { ...phrases, words } };
 }
 
-/** Pairs by id where the ids tell the results apart, else by order. */
+/** Pairs calls with results by id if the ids are unique, or else by order. */
 function resultFinder(
   results: readonly ToolResult[],
   digest: Digest,

@@ -19,23 +19,23 @@ export class SessionContext {
   model: string | undefined;
   /** The first name in the reply that is not the model asked for, or failing that the last. */
   servedModel: string | undefined;
-  /** The most that its stream has repeated itself. */
+  /** The longest repetition in the reply's stream, in characters. */
   repetition = 0;
-  /** The chain of steps that the request belongs to, and those that it was the first to carry. */
+  /** The id of the chain that the request belongs to, and the steps that it was the first to carry. */
   run: string | undefined;
   steps: readonly StepRecord[] = [];
   reserved: Reserved | undefined;
-  /** Its client's dollars are spent, and it goes on because its model costs nothing. */
+  /** The client's dollar budget is spent, and the request was admitted only because its model is free. */
   mustBeFree = false;
-  /** For its span, where there is tracing. */
+  /** The request's decisions, kept for its span when tracing is on. */
   readonly decisions: Decision[] = [];
-  /** It went through without a check that it should have had. */
+  /** The request went through without a check that it should have had. */
   ungoverned = false;
-  /** Its reply is held for a person. */
+  /** The reply is held for a person's approval. */
   isWaiting = false;
-  /** What it was aborted with, if that was a kill or a stop. */
+  /** The refusal that aborted the request, if a kill or a stop did. */
   refusal: Refusal | undefined;
-  /** Set where the policy masks credentials and the request came on the wire, where that can be done. */
+  /** Set if the policy masks credentials and the request came through the proxy. A host's requests cannot be masked. */
   masking: Masking | undefined;
   /** Another uhaa-proxy has put placeholders in the request. That one will restore them, or withhold the call. */
   wasMaskedBefore = false;
@@ -56,7 +56,7 @@ export class SessionContext {
     return this.#aborter.signal;
   }
 
-  /** With no refusal, it is the client that has hung up. */
+  /** Aborts the request. Pass no refusal if the client has hung up. */
   abort(refusal?: Refusal): void {
     if (this.signal.aborted) return;
     this.refusal = refusal;
@@ -69,7 +69,7 @@ export class SessionContext {
     else this.signal.addEventListener('abort', () => listener(this.refusal));
   }
 
-  /** The session as UNITARES knows it. An inferred one has the process's identity. */
+  /** The session as UNITARES knows it. Undefined for an inferred session, which uses the process's identity. */
   get subject(): Subject | undefined {
     const { id, name, parent } = this.session.identity;
     return name === null ? undefined : { id, parent, ancestors: this.lineage.slice(1).map((each) => each.id) };
@@ -87,12 +87,12 @@ export class SessionContext {
     return calls.flatMap((call) => this.parse(call).actions);
   }
 
-  /** The text without the request's credentials, for where it is stored or shown to an operator. */
+  /** Replaces the request's credentials in a text that will be stored or shown to an operator. */
   conceal(text: string): string {
     return this.masking?.masks.withoutKnown(text) ?? text;
   }
 
-  /** The time that a person takes is not the agent's. */
+  /** Waits for a person without counting that time as the agent's active time. */
   async whileWaiting<Result>(wait: () => Promise<Result>): Promise<Result> {
     const turn = (isWaiting: boolean): void => {
       for (const session of this.lineage) session.touch(Date.now());
@@ -102,7 +102,7 @@ export class SessionContext {
     return wait().finally(() => turn(false));
   }
 
-  /** A grant covers the session that it names and every session below it. The guard's are weighed call by call. */
+  /** A grant covers the session that it names and every session below it. Guard grants are checked separately, for each call. */
   isGranted(code: RefusalCode): boolean {
     const covers = ({ expiresAt, symptoms }: Grant): boolean =>
       expiresAt > Date.now() && symptoms.some((symptom) => symptom === code);

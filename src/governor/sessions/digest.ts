@@ -1,6 +1,6 @@
 import { createHash, hash, randomInt } from 'node:crypto';
 
-/** Text in, a short stand-in out: equal for equal text, and of no use to someone without the key. */
+/** Returns a short keyed digest: equal for equal text, and useless to someone without the key. */
 export type Digest = (text: string) => string;
 
 // No i, l, o or u, which people misread or mistype.
@@ -12,7 +12,7 @@ const ID_SHAPE = new RegExp(`^[${ID_ALPHABET}]{${ID_LENGTH}}$`);
 /** Truncating SHA-256 rules out length extension, so a key prefix does an HMAC's job at a third of its cost. */
 export function keyedDigest(key: string, text: string): string {
   if (text.length <= PIECE_LENGTH) return shortened(hash('sha256', key + text, 'base64url'));
-  // In one go, Node would copy it twice, once at three bytes a character.
+  // Hash a long text in pieces. Otherwise Node would copy it twice, once at three bytes a character.
   const hasher = createHash('sha256').update(key);
   for (let start = 0, end = 0; start < text.length; start = end) {
     end = start + PIECE_LENGTH;
@@ -22,12 +22,12 @@ export function keyedDigest(key: string, text: string): string {
   return shortened(hasher.digest('base64url'));
 }
 
-/** Joined from halves, since V8 makes a slice this long a view of the whole, which is six times slower to compare. */
+/** Joins two halves, because V8 makes a 16-character slice a view of the whole string, which is six times slower to compare. */
 function shortened(digest: string): string {
   return [digest.slice(0, 8), digest.slice(8, 16)].join('');
 }
 
-/** The same in every process, so that replicas agree on it without asking each other. */
+/** Derives a session's id from its name, so that replicas agree on it without asking each other. */
 export function namedSessionId(client: string, name: string): string {
   const bytes = hash('sha256', `${client}\n${name}`, 'binary');
   let id = '';

@@ -11,10 +11,10 @@ export type Caller = Pick<SessionIdentity, 'client' | 'agent'>;
 
 const SESSIONS_KEPT = 2000;
 const STOPS_KEPT = 1000;
-/** Orders arrive by themselves. This only bounds how long another process's spending goes unseen. */
+/** An operator's orders are pushed to us. This only bounds how long another process's spending goes unseen. */
 const TRUSTED_FOR_MS = 2000;
 
-/** The sessions that this process has met lately, kept in step with the store. */
+/** The sessions that this process has seen recently, kept in sync with the store. */
 export class Registry {
   openContexts = 0;
   readonly #ledger: Ledger;
@@ -45,19 +45,19 @@ export class Registry {
     });
   }
 
-  /** A session that nothing came before, so there is nothing to ask the store. */
+  /** Starts a new session. It has no history, so the store is not asked about it. */
   fresh(caller: Caller): Lineage {
     const session = this.#add({ id: newSessionId(), ...caller, name: null, parent: null });
     session.syncedAt = session.startedAt;
     return [session];
   }
 
-  /** A session of its own whatever its name, which hears of a kill from now on. Requests name it by its id. */
+  /** Registers the session of a `uhaa run`, so that kills reach it. Requests refer to it by id, not by name. */
   async launched(identity: SessionIdentity): Promise<Session> {
     const session = this.#add(identity);
     session.runState = 'running';
     this.#runs.push(session);
-    // It may be an earlier run's, and the time between the two is not the agent's.
+    // The session may continue an earlier run. The time between the two runs is not active time.
     await this.#sync(session);
     session.lastSeenAt = this.#now();
     session.touch(session.lastSeenAt);
@@ -84,7 +84,7 @@ export class Registry {
     const session = await this.#current(caller, id);
     const lineage: [Session, ...Session[]] = [session];
     const isNew = (other: string | null): other is string => other !== null && !lineage.some(({ id }) => id === other);
-    // One more than is allowed, so that the rule on nesting sees it.
+    // Collect one more ancestor than is allowed, so that the nesting rule can see the excess.
     for (let last = session; isNew(last.identity.parent) && lineage.length <= DEEPEST + 1; ) {
       last = await this.#current(caller, last.identity.parent);
       lineage.push(last);
@@ -113,7 +113,7 @@ export class Registry {
     return true;
   }
 
-  /** Those with a request in flight, and runs. */
+  /** The sessions with a request in flight, and this process's runs. */
   get working(): Session[] {
     return [...new Set([...this.#busy.values(), ...this.#runs])];
   }
@@ -139,7 +139,7 @@ export class Registry {
     if (wasAlive && session.isKilled) this.#onKill(session);
   }
 
-  /** Another replica's session may come here next, perhaps while the store is down. */
+  /** Caches a stop made on another replica, because that session may come here next, perhaps while the store is down. */
   async #rememberIfStopped(id: string): Promise<void> {
     const record = await this.#ledger.session(id);
     if (!record?.stop || this.find(id)) return;

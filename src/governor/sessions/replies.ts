@@ -6,7 +6,7 @@ import type { ReplyMark } from '../../store/types.ts';
 import type { Digest } from './digest.ts';
 import { type Carried, carriedBy, keysOf, markOfId, markOfReply, messageCountOf } from './reply-marks.ts';
 
-/** What a client was left with. */
+/** The reply as the client received it. */
 export type Reply = Pick<ReplyFacts, 'id' | 'text' | 'calls'>;
 
 interface KnownReply {
@@ -25,7 +25,7 @@ export class ReplyIndex {
   readonly #ledger: Ledger;
   readonly #digest: Digest;
   readonly #candidates = new Lru<KnownReply[]>(KEYS_KEPT);
-  /** What the store does not know either: few-shot examples come back with every request. */
+  /** Replies that the store does not know either. Few-shot examples would otherwise be looked up with every request. */
   readonly #unknown = new Lru<true>(KEYS_KEPT);
 
   constructor(ledger: Ledger, digest: Digest) {
@@ -43,7 +43,7 @@ export class ReplyIndex {
     return request.previousReplyId === undefined ? byText : byId;
   }
 
-  /** Undefined where there is no such reply, or any doubt. */
+  /** Returns undefined if the request carries no known reply, or if several sessions match. */
   async sessionOf(client: string, request: RequestFacts): Promise<string | undefined> {
     for (const carried of carriedBy(request, this.#digestFor(client))) {
       await this.#catchUp(carried, request.messageCount);
@@ -97,7 +97,7 @@ export class ReplyIndex {
   }
 }
 
-/** The one session that they all belong to, if there is one. Its newest reply is marked as continued. */
+/** Returns the candidates' session if they all share one, and marks its newest reply as continued. */
 function continueSole(candidates: readonly KnownReply[]): string | undefined {
   const chosen = candidates.at(-1);
   if (!chosen || candidates.some(({ session }) => session !== chosen.session)) return undefined;
@@ -105,7 +105,7 @@ function continueSole(candidates: readonly KnownReply[]): string | undefined {
   return chosen.session;
 }
 
-/** Of equal exchanges, those whose conversation was nearest to this length, and then those that have not gone on yet. */
+/** Among equal replies, prefers those whose conversation was nearest to this length, and then those not yet continued. */
 function likeliest(candidates: readonly KnownReply[], messageCount: number): readonly KnownReply[] {
   const shorter = candidates.filter((candidate) => candidate.messageCount < messageCount);
   const longest = Math.max(...shorter.map((candidate) => candidate.messageCount));

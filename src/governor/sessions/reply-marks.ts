@@ -29,7 +29,7 @@ export function markOfReply(
   prompt: Turn | undefined,
   digest: Digest,
 ): ReplyMark | null {
-  // The text stands for the calls in it, which may be known for calls only once their result has come.
+  // A call in the text is covered by the text. It may not be recognised as a call until its result has come.
   const calls = said.calls.filter((call) => !call.inText);
   const names = calls.map((call) => `\n${call.name}`).join('');
   const reply = comparable(refusalIn(said.text)?.text ?? said.text) + names;
@@ -87,7 +87,10 @@ function* readingsOf(
   if (items.length > 1) yield [joinSaid(items.slice(0, -1)), before];
 }
 
-/** Clients drop a conversation's opening, edit old prompts, and rewrite a call's id or its arguments, but not all at once. */
+/**
+ * Returns several lookup keys, because a client may drop the opening, edit an old prompt, or rewrite a call's id or
+ * arguments.
+ */
 export function keysOf({ reply, context }: ReplyMark, isDistinctive = true): Carried['keys'] {
   const [opening, prompt, ids, args] = context.split('.');
   const key = (...parts: (string | undefined)[]): string => `${reply}.${parts.join('.')}`;
@@ -96,7 +99,7 @@ export function keysOf({ reply, context }: ReplyMark, isDistinctive = true): Car
   return isDistinctive ? [closest, key(prompt), reply] : [closest, key(prompt)];
 }
 
-/** That of the request which the reply answered. */
+/** The message count of the request that the reply answered. */
 export function messageCountOf({ context }: ReplyMark): number {
   return Number(context.slice(context.lastIndexOf('.') + 1));
 }
@@ -106,8 +109,9 @@ function textOf(turn: Turn | undefined): string {
 }
 
 /**
- * Clients trim and re-wrap a reply, and drop its reasoning or fold it away, before they send it back.
- * One whose stop sequence is a closing tag puts that back. Open WebUI rewrites a cell's tag, and drops what follows it.
+ * Normalises a reply's text. Before sending a reply back, clients trim and re-wrap it, and drop or fold its reasoning.
+ * A client whose stop sequence is a closing tag adds that tag. Open WebUI rewrites a cell's tag, and drops what follows
+ * it.
  */
 function comparable(text: string): string {
   const reasoning = /^\s*<(think|details)\b/.exec(text)?.[1];

@@ -13,7 +13,7 @@ export interface Account {
   spent: Spend;
   /** What requests in flight in this process may still spend. */
   reserved: Spend;
-  /** Some of its dollars are. */
+  /** Part of the dollar amount is an estimate. */
   isEstimate: boolean;
   warnedOfCap: boolean;
 }
@@ -40,7 +40,7 @@ interface OpenRequest {
 
 const CLOCK_JUMP_MS = 5 * 60_000;
 
-/** This process's view of a session. The store has the last word on orders, and the greater figure wins on spend. */
+/** This process's view of a session. The store decides on an operator's orders, and for spending the greater figure wins. */
 export class Session implements Account {
   readonly id: string;
   identity: SessionIdentity;
@@ -61,24 +61,24 @@ export class Session implements Account {
   /** Causes already recorded as a warning, so that each is recorded once. */
   noted: readonly string[] = [];
   /**
-   * Those open in this session or below it. Not a Set: V8 links each table that a Set outgrows to the next, and
-   * that chain keeps ended requests alive until a full collection.
+   * The requests open in this session or below it. This is not a Set, because V8 links each table that a Set outgrows
+   * to the next, which keeps ended requests in memory until a full collection.
    */
   readonly contexts: OpenRequest[] = [];
-  /** When the store was last asked about it. */
+  /** When the session was last read from the store. */
   syncedAt = 0;
   /** Decisions made here, and how many of them the store has. While they differ, its view of the stop is stale. */
   decisionsMade = 0;
   decisionsStored = 0;
   /** False until a request in it has come to this process. */
   isSeenHere = false;
-  /** Set if it is a `uhaa run` of this process. */
+  /** Set if the session is a `uhaa run` of this process. */
   runState: RunState | undefined;
-  /** An agent's host reports on it to this process, and has no client key. */
+  /** An agent's host, which has no client key, reports on this session to this process. */
   isHosted = false;
-  /** The first client whose requests named it, if it is hosted. No other may. */
+  /** For a hosted session, the first client whose requests named it. No other client may join it. */
   keyHolder: string | undefined;
-  /** By the steady clock, if it was this process that last saw it. */
+  /** When this process last saw the session, by the steady clock. Unset if another process has seen it since. */
   #steadyAt: number | undefined;
 
   constructor(identity: SessionIdentity, now: number) {
@@ -88,7 +88,7 @@ export class Session implements Account {
     this.lastSeenAt = now;
   }
 
-  /** Any stop ends a run for good. */
+  /** Whether this is a `uhaa run`, which any stop ends for good. */
   get isRun(): boolean {
     return this.runState !== undefined;
   }
@@ -97,7 +97,10 @@ export class Session implements Account {
     return this.stop?.code === 'manual_kill';
   }
 
-  /** `steady` stands still while the machine sleeps, and is never set. Where the two clocks part, it is believed. */
+  /**
+   * Adds the time since the last activity. If the wall clock has jumped, uses `steady`, which cannot be set and pauses
+   * during sleep.
+   */
   touch(now: number, steady = performance.now()): void {
     const [wallGap, steadyGap] = [now - this.lastSeenAt, steady - (this.#steadyAt ?? Number.NaN)];
     const hasJumped = wallGap < 0 ? steadyGap > 0 : wallGap - steadyGap > CLOCK_JUMP_MS;
@@ -109,7 +112,7 @@ export class Session implements Account {
     this.lastSeenAt = Math.max(now, this.lastSeenAt);
   }
 
-  /** `isCurrent` is false where the record may predate a decision made here. */
+  /** Merges in the store's record. `isCurrent` is false if the record may predate a decision made here. */
   absorb(record: SessionRecord, isCurrent: boolean, now: number): void {
     if (record.epoch < this.epoch) return;
     const wasResumed = record.epoch > this.epoch;
@@ -164,7 +167,7 @@ export class Session implements Account {
     this.activeMs = 0;
     this.warnedOfCap = false;
     this.noted = [];
-    // The time spent stopped is not the agent's.
+    // The time spent stopped is not active time.
     if (record.activeMs === 0) this.lastSeenAt = now;
     this.#steadyAt = undefined;
     if (this.loopState.epoch < record.epoch)

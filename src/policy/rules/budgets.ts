@@ -32,7 +32,7 @@ export const sessionBudget = {
   code: 'token_runaway',
   phase: 'session',
   check({ lineage }, { budget }) {
-    // The topmost, since that is the one to resume.
+    // Report the topmost session that is over budget, since that is the one to resume.
     const owner = lineage.findLast(({ spent }) => checkSpend(budget, spent));
     if (!owner) return undefined;
     const isOwn = owner === lineage[0];

@@ -11,7 +11,7 @@ export const toolScope = {
   check({ actions }, { tools }) {
     const outside = actions.filter(({ name, kind }) => {
       const listedIn = (globs: readonly string[]): boolean => globs.some((glob) => matchesGlob(glob, name.trim()));
-      // A script that only calls tools needs no leave of its own, since each of those does.
+      // Check a script's inner calls against the allow list, not the script itself.
       return listedIn(tools.deny) || (tools.allow !== null && kind !== 'calls' && !listedIn(tools.allow));
     });
     if (outside.length === 0) return undefined;
@@ -74,7 +74,7 @@ export const guard = {
   },
 } as const satisfies Rule;
 
-/** Every placeholder that can be restored has been by now. Any other would be written into the user's files. */
+/** Known placeholders are restored before this rule runs. One that remains would be written into the user's files. */
 export const strayPlaceholder = {
   ...guard,
   phase: 'call',
@@ -92,7 +92,7 @@ export const strayPlaceholder = {
   describe: () => ['credentials masked'],
 } as const satisfies Rule;
 
-/** No grant or approval lets through a call that offends one of these. */
+/** Whether this guard's blocks are final, so that no grant or approval lets the call through. */
 export function isFinalGuard(name: string): boolean {
   return name === 'self-protection' || name === PLACEHOLDER_GUARD;
 }
@@ -106,7 +106,7 @@ export const repeatedBlocks = {
     return {
       reason: `a tool call was withheld ${isRunning ? `${running} times running` : `${total} times in this session`}`,
       evidence: { kind: 'repeated', running, total, guards },
-      // A grant acts earlier: the calls that it lets through are not counted.
+      // Grants apply earlier: a call that a grant lets through is not counted as a block.
       isFinal: true,
     };
   },
@@ -116,12 +116,15 @@ export const repeatedBlocks = {
   wayOut: untilResumed,
 } as const satisfies Rule;
 
-/** Every guard that a flagged call offends. */
+/** The names of all the guards that flagged a call. */
 export function guardsIn({ guard, guards = guard }: Evidence): string[] {
   return [guards ?? []].flat().map(String);
 }
 
-/** The command that allows this very call once, unless nothing does. Receipts of older releases name no call. */
+/**
+ * The command that allows this exact call once, or undefined if no grant can. Receipts from older releases name no
+ * call, so they get a five-minute grant.
+ */
 export function narrowestGrant(session: string, evidence: Evidence): string | undefined {
   const guards = guardsIn(evidence);
   if (guards.length === 0 || guards.some(isFinalGuard)) return undefined;

@@ -20,7 +20,7 @@ const TABLE = [
   clientBudget,
   allowedModel,
   reservation,
-  // Our own rules come before UNITARES, since they are free.
+  // Our own rules come before UNITARES, since they need no network request.
   unitares,
   attestation,
   endlessReply,
@@ -37,7 +37,7 @@ export type RefusalCode = Row['code'];
 export type GrantableCode = Extract<Row, { isGrantable: true }>['code'];
 export type ListedRule = Rule & { readonly code: RefusalCode };
 
-/** Every rule, in the order in which they are applied. Those of one phase stand together. */
+/** Every rule, in the order in which they are applied. The rules of one phase are adjacent. */
 export const RULES: readonly ListedRule[] = TABLE;
 
 export const REFUSAL_CODES = codesOf(TABLE);
@@ -48,12 +48,12 @@ function codesOf<Code>(rules: readonly { readonly code: Code }[]): Code[] {
   return [...new Set(rules.map(({ code }) => code))];
 }
 
-/** The first with that code. */
+/** Returns the first rule with this code. */
 export function ruleFor(code: RefusalCode): ListedRule {
   return RULES.find((rule) => rule.code === code) as ListedRule;
 }
 
-/** For a standing stop, which is known only by its code. */
+/** Finds the rule behind a stored stop, which records only its code. */
 export function ruleThatStops(code: RefusalCode): ListedRule {
   return RULES.find((rule) => rule.code === code && rule.effect === 'stop') ?? ruleFor(code);
 }
@@ -78,7 +78,7 @@ export function activeRules<Now extends Phase>(policy: Policy, phase: Now): read
 
 const descriptions = new WeakMap<Policy, readonly string[]>();
 
-/** The active rules, a few words each. Self-protection has no switch, but with no rules it has nothing to protect. */
+/** Describes the active rules in a few words each. Self-protection is always on, unless the policy has no rules at all. */
 export function describeRules(policy: Policy): readonly string[] {
   const known = descriptions.get(policy);
   if (known) return known;

@@ -1,7 +1,7 @@
 import { checkLoop } from '../loop.ts';
 import { RUN_ENDS, type Rule, resumeCommand } from './rule.ts';
 
-/** A person's message lifts a loop stop, until the session has been stopped this often. */
+/** A person's message lifts a loop stop, until the session has been stopped this many times. */
 export const LOOP_STOP_THAT_HOLDS = 3;
 
 export const loop = {

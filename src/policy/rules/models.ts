@@ -8,7 +8,7 @@ export const allowedModel = {
   isOn: ({ models }) => models.allow !== null,
   check({ model, others }, { models }) {
     if (models.allow === null) return undefined;
-    // With only a list of models, as in a batch, no server falls back on a model of its own choosing.
+    // A batch names only its items' models, so its empty `model` does not mean that the server chooses one.
     const named = others();
     const outside = (model === '' && named.length > 0 ? named : [model, ...named]).find(
       (name) => !isAllowedModel(models, name),

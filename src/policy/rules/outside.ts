@@ -1,10 +1,10 @@
-// What holds a session back from outside the policy: an operator, UNITARES, or a check that cannot be made.
+// Rules that do not come from the policy: an operator's orders, UNITARES's blocks, and checks that could not be made.
 
 import { shellWord } from '../../base/text.ts';
 import type { Objection } from '../objection.ts';
 import { RUN_ENDS, type Rule, resumeCommand } from './rule.ts';
 
-/** Most kills are stops in the ledger already. This is for a sub-agent, and for a kill that the ledger could not take. */
+/** Most kills are already stops in the ledger. This rule covers sub-agents, and kills that the ledger could not store. */
 export const kill = {
   code: 'manual_kill',
   phase: 'standing',
@@ -18,7 +18,7 @@ export const kill = {
   describe: () => [],
   label: 'killed',
   fixedWording: 'An operator stopped this session. To go on, use "uhaa resume".',
-  // The cause is in the operator's own words, which need not say whose they are.
+  // The reason is the operator's own text, so add that an operator gave it.
   wayOut: (objection, session) =>
     session.isRun
       ? `An operator stopped the session. ${RUN_ENDS}`

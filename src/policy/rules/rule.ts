@@ -6,7 +6,7 @@ import type { Step } from '../loop.ts';
 import type { Objection } from '../objection.ts';
 import type { Policy } from '../policy.ts';
 
-/** An emergency stop. It holds for sessions not yet begun too. */
+/** An emergency stop. It also applies to sessions that have not begun. */
 export interface Halt {
   /** Null for everyone. */
   readonly client: string | null;
@@ -22,7 +22,7 @@ export interface AdmissionFacts {
   /** `ancestor` is unset where the kill is the session's own. */
   readonly standing: { readonly kill: { readonly ancestor?: string; readonly reason: string } | undefined };
   readonly halt: { readonly halt: Halt | undefined };
-  /** Also at any later point where a check cannot be made. */
+  /** This phase also runs at any later point where a check cannot be made. */
   readonly outage: { readonly cause: string; readonly onError: Policy['onError'] };
   readonly session: {
     /** The chains of steps that this request has added to, each oldest first. */
@@ -33,11 +33,11 @@ export interface AdmissionFacts {
     /** The session, then its parent, and so on up. */
     readonly lineage: readonly { readonly id: string; readonly spent: Spend; readonly isEstimate?: boolean }[];
   };
-  /** Once for each cap of the client or of the person. */
+  /** This phase runs once for each cap of the client or of the person. */
   readonly client: Allowance & {
     readonly spent: Spend;
     readonly isEstimate: boolean;
-    /** Its key came from `uhaa keys add`, so its caps are not in the configuration file. */
+    /** The client's key came from `uhaa keys add`, so its caps are not in the configuration file. */
     readonly isIssued: boolean;
   };
   /** `others` are the further models that the request names, such as fallbacks. */
@@ -56,7 +56,7 @@ export interface AdmissionFacts {
   };
 }
 
-/** And by each phase of judging its reply. */
+/** What the governor has found out by each phase of judging a reply. */
 export interface JudgementFacts {
   readonly served: { readonly asked: string; readonly served: string };
   readonly repetition: { readonly characters: number };
@@ -65,14 +65,14 @@ export interface JudgementFacts {
     readonly unreadable: string | undefined;
     readonly actions: readonly Pick<Action, 'name' | 'kind'>[];
   };
-  /** Once for each call. */
+  /** This phase runs once for each call. */
   readonly call: { readonly tool: string; readonly verdict: GuardVerdict; readonly holdsPlaceholder: boolean } & Pick<
     Examination,
     'offended' | 'doubt'
   >;
 }
 
-/** And when a note is about to replace a flagged call. The counts include this one. */
+/** What the governor knows when a note is about to replace a flagged call. The counts include this call. */
 interface SteeringFacts {
   readonly steering: { readonly running: number; readonly total: number; readonly guards: readonly string[] };
 }
@@ -80,7 +80,7 @@ interface SteeringFacts {
 export type Facts = AdmissionFacts & JudgementFacts & SteeringFacts;
 export type Phase = keyof Facts;
 
-/** What a way out may say of the session. */
+/** What a refusal's advice needs to know about the session. */
 export interface RefusedSession {
   readonly id: string;
   readonly loopStops: number;
@@ -88,7 +88,7 @@ export interface RefusedSession {
 }
 
 export interface RuleIn<Now extends Phase> {
-  /** Stable: clients, the ledger and grants know the rule by it. Rules may share one. */
+  /** A stable code, by which clients, the ledger and grants identify the rule. Several rules may share one. */
   readonly code: string;
   readonly phase: Now;
   /** Whether the policy turns the rule on. A rule without this is always checked. */
@@ -96,21 +96,24 @@ export interface RuleIn<Now extends Phase> {
   check(facts: Facts[Now], policy: Policy): Objection | undefined;
   /** A stop ends the session. A refusal is of this request alone. */
   readonly effect: 'stop' | 'refuse';
-  /** In a `uhaa run`, which has nobody to ask again, it is a stop. */
+  /** Under `uhaa run`, this refusal becomes a stop, because nobody is there to try again. */
   readonly endsRun?: true;
   /** An operator's order acts in both modes. */
   readonly decidedBy: 'policy' | 'guard' | 'unitares' | 'operator';
   readonly isGrantable: boolean;
   readonly coversEmbeddings: boolean;
-  /** `needs-more`: the ledger lacks the text, or the other server's word. `never`: no policy shapes it. */
+  /**
+   * Whether `uhaa replay` can try the rule. `needs-more`: it needs text, or an answer from UNITARES, that the ledger
+   * lacks. `never`: no policy setting affects it.
+   */
   readonly replay: 'tried' | 'needs-more' | 'never';
-  /** A few words for each part of it that the policy turns on, for the list at start-up. */
+  /** A few words for each part of the rule that the policy turns on, for the list at start-up. */
   describe(policy: Policy): readonly (string | false | null)[];
-  /** What the console calls it. */
+  /** The rule's name in the console. */
   readonly label: string;
   /**
-   * For `refusal: error`. Agents search an error's text for status-like numbers and for words such as "timeout" and
-   * "token limit", and retry when they find one, so this has none and takes no values.
+   * The text used when a refusal is sent as an error. Agents retry an error that contains a status-like number, or
+   * words such as "timeout" and "token limit". So this text has neither, and includes no variable values.
    */
   readonly fixedWording: string;
   /** How to go on, in whole sentences. */
@@ -121,7 +124,7 @@ export type Rule = { [Now in Phase]: RuleIn<Now> }[Phase];
 
 export const RUN_ENDS = 'The run ends here.';
 
-/** A sub-agent is held by its parent's kill or budget, so that is the session to resume. */
+/** A parent's kill or budget also stops its sub-agents. In that case, the parent is the session to resume. */
 export function resumeCommand({ evidence }: Objection, session: RefusedSession): string {
   return `\`uhaa resume ${evidence.ancestor ?? session.id}\``;
 }
