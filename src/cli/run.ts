@@ -10,7 +10,7 @@ import { troubleOf } from '../operator/standing.ts';
 import { costView } from '../operator/views.ts';
 import { narrowestGrant } from '../policy/rules/calls.ts';
 import { rulesInWords } from '../policy/rules/index.ts';
-import type { RunOrder } from '../run/plan.ts';
+import type { RunRequest } from '../run/plan.ts';
 import { invocationOf, programName } from '../run/recipes/launchers.ts';
 import type { RunEnding } from '../run/run.ts';
 import type { SessionRecord } from '../store/types.ts';
@@ -169,7 +169,7 @@ function getsNoKey({ key, trusted }: UpstreamSettings): boolean {
 }
 
 /** The user's own arguments and settings may hold keys, so only what the run adds is shown. */
-async function printPlan(order: RunOrder, settings: Settings): Promise<void> {
+async function printPlan(order: RunRequest, settings: Settings): Promise<void> {
   const { makePlan } = await import('../run/plan.ts');
   let ports = 0;
   const { recipe, args, env, routes, files, confinement } = await makePlan(

@@ -1,4 +1,4 @@
-import { type Allowance, allowancesOf, budgetsOf, capsSpending, isCapped, shareUsed } from '../policy/budget.ts';
+import { type Allowance, allowancesOf, capsDollars, capsSpending, isCapped, shareUsed } from '../policy/budget.ts';
 import type { Decision, Refusal, StandInWriter } from '../policy/decision.ts';
 import { NO_USAGE, type RequestFacts } from '../policy/facts.ts';
 import { phasesInOrder, RULES } from '../policy/rules/index.ts';
@@ -17,7 +17,7 @@ import type { Reserved } from './sessions/session.ts';
 import type { Surroundings } from './surroundings.ts';
 
 /** A request that is waiting to be admitted to a model. */
-export interface Applicant {
+export interface AdmissionRequest {
   readonly request: RequestFacts;
   /** Why the request is malformed or ambiguous, if it is. */
   readonly flaw?: string | undefined;
@@ -29,13 +29,13 @@ export interface Applicant {
    */
   readonly destination?: PriceContext | undefined;
   /** Set if the router chose its model. */
-  readonly route?: Route | undefined;
+  readonly route?: ModelChoice | undefined;
   /** Set where the request can be answered with a call. */
   readonly standIn?: StandInWriter;
 }
 
 /** Why the router chose a model. */
-export type Route = Pick<Decision, 'reason' | 'evidence'>;
+export type ModelChoice = Pick<Decision, 'reason' | 'evidence'>;
 
 interface Parts {
   readonly decider: Decider;
@@ -45,7 +45,7 @@ interface Parts {
   readonly kills: Kills;
 }
 
-export interface Admission extends Readonly<Record<'completion' | 'embedding', PhaseRunner<Applicant>[]>> {
+export interface Admission extends Readonly<Record<'completion' | 'embedding', PhaseRunner<AdmissionRequest>[]>> {
   isHeldBack(context: SessionContext): Promise<boolean>;
 }
 
@@ -55,7 +55,7 @@ const ASSUMED_OUTPUT = 4096;
 /** The phases of admitting a request, in the table's order, and those of them that cover embeddings. */
 export function admissionPhases(around: Surroundings, { decider, registry, budgets, loops, kills }: Parts): Admission {
   const startedAt = Date.now();
-  const phases: Record<keyof AdmissionFacts, PhaseRunner<Applicant>> = {
+  const phases: Record<keyof AdmissionFacts, PhaseRunner<AdmissionRequest>> = {
     request: (context, { flaw }) => decider.apply(context, 'request', { flaw }),
 
     async standing(context, { request, recorded }) {
@@ -132,7 +132,7 @@ export function admissionPhases(around: Surroundings, { decider, registry, budge
   }
 
   /** Rereads the session before stopping it, because another process may have lifted the limit. */
-  function checkSession(context: SessionContext, standIn?: StandInWriter): ReturnType<PhaseRunner<Applicant>> {
+  function checkSession(context: SessionContext, standIn?: StandInWriter): ReturnType<PhaseRunner<AdmissionRequest>> {
     const { lineage } = context;
     const facts = (): AdmissionFacts['session'] => sessionFacts(context);
     const apply = (): Refusal | undefined => decider.apply(context, 'session', facts());
@@ -186,7 +186,7 @@ export function admissionPhases(around: Surroundings, { decider, registry, budge
 
   function costAt(place: PriceContext, context: SessionContext): Reserved['costOf'] {
     const { model = '', client } = context;
-    const places = budgetsOf(client).some(({ usd }) => usd !== undefined) ? [place, ...(place.fallbacks ?? [])] : [];
+    const places = capsDollars(client) ? [place, ...(place.fallbacks ?? [])] : [];
     return (usage, bill = { inferences: [{ usage }] }) => {
       const prices = places.map((each) => around.pricing.cost([model], each, bill, true).usd ?? 0);
       return { tokens: usage.input + usage.output, usd: context.mustBeFree ? 0 : Math.max(0, ...prices) };
@@ -222,7 +222,8 @@ export function admissionPhases(around: Surroundings, { decider, registry, budge
     return decider.apply(context, 'unitares', { block: answer?.action === 'block' ? answer : undefined });
   }
 
-  const inOrder = (rules = RULES): PhaseRunner<Applicant>[] => phasesInOrder(phases, rules).map((name) => phases[name]);
+  const inOrder = (rules = RULES): PhaseRunner<AdmissionRequest>[] =>
+    phasesInOrder(phases, rules).map((name) => phases[name]);
   return {
     isHeldBack,
     completion: inOrder(),

@@ -1,13 +1,14 @@
 import { describeError } from '../base/errors.ts';
 import type { Decision, Effect, Finding, Refusal, StandIn, StandInWriter } from '../policy/decision.ts';
 import type { ToolCall } from '../policy/facts.ts';
+import type { Digest } from '../policy/marks.ts';
 import type { Objection } from '../policy/objection.ts';
 import type { Policy } from '../policy/policy.ts';
 import { refusalFor } from '../policy/refusal.ts';
 import { activeRules, type ListedRule, ruleThatStops } from '../policy/rules/index.ts';
 import type { Facts, Phase } from '../policy/rules/rule.ts';
 import type { SessionContext } from './sessions/context.ts';
-import { type Digest, keyedDigest } from './sessions/digest.ts';
+import { keyedDigest } from './sessions/digest.ts';
 import type { Session } from './sessions/session.ts';
 import type { Surroundings } from './surroundings.ts';
 

@@ -3,9 +3,10 @@ import { printable } from '../base/text.ts';
 import { type Client, clientNamed } from '../config/settings.ts';
 import type { Refusal } from '../policy/decision.ts';
 import { NO_USAGE, type RequestFacts, type Sighting, type User } from '../policy/facts.ts';
+import type { Digest } from '../policy/marks.ts';
 import { refusalIn } from '../policy/refusal.ts';
 import type { RunState } from '../store/types.ts';
-import { type Admission, type Applicant, admissionPhases } from './admission.ts';
+import { type Admission, type AdmissionRequest, admissionPhases } from './admission.ts';
 import { Budgets } from './budgets/budgets.ts';
 import { CallJudge } from './calls/call-judge.ts';
 import { clientWithName } from './clients.ts';
@@ -16,7 +17,7 @@ import { LoopWatch } from './loops/loop-watch.ts';
 import { Masker } from './masker.ts';
 import { runPhases } from './phases.ts';
 import { SessionContext } from './sessions/context.ts';
-import { type Digest, keyedDigest } from './sessions/digest.ts';
+import { keyedDigest } from './sessions/digest.ts';
 import { Registry } from './sessions/registry.ts';
 import { type Reply, ReplyIndex } from './sessions/replies.ts';
 import type { Lineage, Session, SessionIdentity } from './sessions/session.ts';
@@ -142,13 +143,13 @@ export class Governor {
   }
 
   /** May the request go to a model? */
-  admit(context: SessionContext, applicant: Applicant): Promise<Refusal | undefined> {
-    return runPhases(this.#admission.completion, context, applicant, this.#decider);
+  admit(context: SessionContext, input: AdmissionRequest): Promise<Refusal | undefined> {
+    return runPhases(this.#admission.completion, context, input, this.#decider);
   }
 
   /** Admits a request for embeddings. Kills, the client's budgets and the list of models apply to it. */
-  admitEmbedding(context: SessionContext, applicant: Applicant): Promise<Refusal | undefined> {
-    return runPhases(this.#admission.embedding, context, applicant, this.#decider);
+  admitEmbedding(context: SessionContext, input: AdmissionRequest): Promise<Refusal | undefined> {
+    return runPhases(this.#admission.embedding, context, input, this.#decider);
   }
 
   /** Judges a reply in mid-stream, for checks that cannot wait: its text is already going out, or it may never end. */

@@ -4,9 +4,9 @@ import { countInWords } from '../credentials/words.ts';
 import type { Edit } from '../dialects/request/edits.ts';
 import type { Refusal } from '../policy/decision.ts';
 import type { RequestFacts } from '../policy/facts.ts';
+import type { Digest } from '../policy/marks.ts';
 import type { Decider } from './decider.ts';
 import type { SessionContext } from './sessions/context.ts';
-import type { Digest } from './sessions/digest.ts';
 
 interface Maskable extends Pick<RequestFacts, 'previousReplyId' | 'conversationId'> {
   maskingEdits?(masks: Masks): Promise<Edit[]>;

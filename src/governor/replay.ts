@@ -17,7 +17,7 @@ export interface Intervention {
   readonly effect: 'stopped' | 'refused';
   readonly code: RefusalCode;
   readonly reason: string;
-  /** Which of the session's replayed requests it first met, counting from 1, and when. */
+  /** The number of the first request of the session that was affected, counting from 1, and its time. */
   readonly request: number;
   readonly at: number;
   /** The requests that would not have reached a model, and what they cost. */

@@ -2,14 +2,14 @@ import { asObject, parseJson } from '../base/json.ts';
 import { recordedName } from '../base/text.ts';
 import { mappingOf } from '../guard/actions/recognise.ts';
 import type { Action, OfferedTool } from '../guard/actions/types.ts';
-import { budgetsOf } from '../policy/budget.ts';
+import { capsDollars } from '../policy/budget.ts';
 import type { Refusal } from '../policy/decision.ts';
 import { NO_USAGE, type ReplyFacts, type RequestFacts, type ToolCall } from '../policy/facts.ts';
+import type { Digest } from '../policy/marks.ts';
 import type { CallRecord, RequestRecord } from '../store/types.ts';
 import type { PriceContext, Pricing } from './budgets/pricing.ts';
 import type { TraceHeaders } from './events.ts';
 import type { SessionContext } from './sessions/context.ts';
-import type { Digest } from './sessions/digest.ts';
 
 /** What the caller knows about how a request ended. */
 export interface Settlement
@@ -66,10 +66,9 @@ export function rowOf(
 ): RequestRecord {
   const { session, lineage, client, model = '', servedModel = '' } = context;
   const usage = reply?.usage ?? NO_USAGE;
-  const capsDollars = budgetsOf(client).some(({ usd }) => usd !== undefined);
   const charge =
     priceContext &&
-    pricing.cost([servedModel, model], priceContext, reply?.bill ?? { inferences: [{ usage }] }, capsDollars);
+    pricing.cost([servedModel, model], priceContext, reply?.bill ?? { inferences: [{ usage }] }, capsDollars(client));
   return {
     at,
     session: session.id,

@@ -143,7 +143,7 @@ export class Journal {
   snapshot(step: 'start' | number | 'last'): Snapshot {
     const { id, whyOff } = this.header;
     if (whyOff || !this.moments[0]?.changes) {
-      throw new UserError(`run ${id} has no snapshots: ${whyOff ?? 'it did not get as far as the first'}`);
+      throw new UserError(`run ${id} has no snapshots: ${whyOff ?? 'it ended before the first one was finished'}`);
     }
     const index = this.moments.findIndex((moment) => moment.step === step);
     if (step !== 'last' && !this.moments[index]?.changes) {

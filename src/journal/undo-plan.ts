@@ -22,7 +22,7 @@ import { isDraft } from './writer.ts';
 export const CHANGED_SINCE = 'changed since the last snapshot';
 const MOVE_IT_AWAY = 'move it away, and --force restores the old one';
 
-export interface UndoOrder {
+export interface UndoOptions {
   /** Restore the state from just before this step. By default, restore the start of the run. */
   readonly before?: number | undefined;
   /** Paths in the tree. By default, everything. */
@@ -41,7 +41,7 @@ export interface UndoPlan {
 }
 
 /** Works out what an undo would do. It changes nothing in the project. */
-export async function planUndo(journal: Journal, { before, paths = [''], force }: UndoOrder = {}): Promise<UndoPlan> {
+export async function planUndo(journal: Journal, { before, paths = [''], force }: UndoOptions = {}): Promise<UndoPlan> {
   const start = journal.snapshot('start');
   const target = before === undefined ? start : journal.snapshot(before);
   const last = journal.snapshot('last');
@@ -54,7 +54,7 @@ export async function planUndo(journal: Journal, { before, paths = [''], force }
   if (unknown !== undefined) throw new UserError(`"${nameOf(unknown)}" is in neither the folder nor its snapshots`);
 
   const stored = await storedIds(journal.store);
-  const isOurs = recogniser(journal, last.tree);
+  const isOurs = expectedStateTest(journal, last.tree);
   const isChosen = (path: string): boolean => paths.some((chosen) => isWithin(path, chosen));
   const isNeeded = (path: string): boolean =>
     now.get(path)?.kind !== 'folder' && paths.some((chosen) => isWithin(chosen, path) && target.tree.has(chosen));
@@ -96,7 +96,7 @@ function scanAgain({ header, home, store, moments }: Journal): Promise<Tree> {
 }
 
 /** Returns a test of whether a path is as the run, or an earlier undo, left it. Any other state may be a person's work. */
-function recogniser(journal: Journal, last: Tree): (path: string, present: Entry | undefined) => boolean {
+function expectedStateTest(journal: Journal, last: Tree): (path: string, present: Entry | undefined) => boolean {
   const undos = listJournals(journal.home).filter(({ header }) => header.undoes === journal.header.id);
   const written = [...undos, ...(journal.header.undoes ? [journal] : [])].map(({ moments, header }) => ({
     changes: new Map(moments[1]?.changes),
@@ -130,9 +130,10 @@ function dropImpossible(changes: Map<string, Entry | null>, left: Map<string, st
   for (const [path, wanted] of changes) {
     const [parent] = parentsOf(path);
     const parentAfter = parent !== undefined && (changes.has(parent) ? changes.get(parent) : now.get(parent));
-    if (occupied.has(path) && wanted?.kind !== 'folder') left.set(path, 'it holds something that stays');
+    if (occupied.has(path) && wanted?.kind !== 'folder')
+      left.set(path, 'the folder holds files that undo leaves in place');
     else if (wanted && parentAfter !== false && parentAfter?.kind !== 'folder')
-      left.set(path, 'its folder is not there');
+      left.set(path, 'its parent folder is missing');
     if (left.has(path)) changes.delete(path);
   }
 }

@@ -128,7 +128,10 @@ function refuseNewLinks({ gitDir, common }: KeptRepository, copy: string): void 
   const link = links.find((path) => !isWithin(path, 'hooks') && isNew(path));
   const isMoved = existsSync(gitDir) && commonDirOf(gitDir) !== common;
   const fault = link !== undefined ? join(common, link) : isMoved && gitDir;
-  if (fault) throw new UserError(`${fault} now leads somewhere else; put that right and undo again`);
+  if (fault)
+    throw new UserError(
+      `${fault} has been changed to point somewhere else; remove that link or its commondir file, and undo again`,
+    );
 }
 
 function hasHistory(repository: KeptRepository, refs: Refs): Promise<boolean> {

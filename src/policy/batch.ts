@@ -1,7 +1,7 @@
 // Distinguishes a numbered batch, which is progress, from a search in which only the numbers change.
 
 import { everyOf } from '../base/patterns.ts';
-import type { Digest, Order } from './marks.ts';
+import type { Digest, NumberedCall } from './marks.ts';
 import { SPACING } from './phrases.ts';
 import { type verdictOf, withoutPositions } from './step.ts';
 
@@ -17,7 +17,7 @@ const LONGEST_ERROR = 1000;
 const MOST_ITEMS = 32;
 
 /** A longer call is a script, not a batch item. A model that is stuck often retries a script with different numbers. */
-const LONGEST_ORDER = 400;
+const LONGEST_NUMBERED_CALL = 400;
 /** Up to the next separator that is not in quotes. */
 const REST_OF_COMMAND = /(?:'[^']*'|\\".*?\\"|[^|;&])*/.source;
 /** The parts of a call whose numbers do not name a batch item. Most only read something, and their numbers are positions. */
@@ -33,10 +33,10 @@ const ASIDES = everyOf(
 );
 
 /** Recognises a short call that acts on a numbered item, such as `./migrate 7`, and returns its digests. */
-export function orderIn(call: string, digest: Digest): Order | undefined {
-  if (call.length > LONGEST_ORDER || call.includes('\\n')) return undefined;
-  const order = call.replace(ASIDES, '').replace(SPACING, ' ');
-  return /\d/.test(order) ? { whole: digest(order), placeless: digest(withoutPositions(order)) } : undefined;
+export function numberedCallIn(call: string, digest: Digest): NumberedCall | undefined {
+  if (call.length > LONGEST_NUMBERED_CALL || call.includes('\\n')) return undefined;
+  const text = call.replace(ASIDES, '').replace(SPACING, ' ');
+  return /\d/.test(text) ? { whole: digest(text), placeless: digest(withoutPositions(text)) } : undefined;
 }
 
 /**
@@ -46,16 +46,16 @@ export function orderIn(call: string, digest: Digest): Order | undefined {
  */
 export function itemsIn(
   verdict: ReturnType<typeof verdictOf>,
-  call: { readonly text: string; readonly gist: string; readonly order: Order | undefined },
+  call: { readonly text: string; readonly gist: string; readonly numbered: NumberedCall | undefined },
   result: string,
 ): string[] {
   if (verdict === 'done') return [call.gist];
   if (verdict === 'failed' && result.length <= LONGEST_ERROR) return [];
   const isSilent = result.length <= LONGEST_SILENCE;
   // A new offset may be past the end, unless the result counts what was there.
-  const order = isSilent && COUNT.test(result) ? call.order?.whole : call.order?.placeless;
+  const own = isSilent && COUNT.test(result) ? call.numbered?.whole : call.numbered?.placeless;
   const named = ((isSilent || result.startsWith('{')) && call.text.match(NUMBER_IN_NAME)) || [];
-  const items = new Set([...(order ? [order] : []), ...named, ...numbersInBoth(call.text, result)]);
+  const items = new Set([...(own ? [own] : []), ...named, ...numbersInBoth(call.text, result)]);
   return [...items].slice(0, MOST_ITEMS);
 }
 

@@ -37,7 +37,7 @@ export function capsSpending(cap: Budget): boolean {
   return cap.usd !== undefined || cap.tokens !== undefined;
 }
 
-export function budgetsOf(client: Capped): Budget[] {
+function budgetsOf(client: Capped): Budget[] {
   return [client.policy.budget, client.daily, client.monthly, client.perUser.daily, client.perUser.monthly];
 }
 
@@ -53,6 +53,10 @@ export function allowancesOf(client: Capped, user = ''): Allowance[] {
 
 export function isCapped(client: Capped): boolean {
   return budgetsOf(client).some(capsSpending);
+}
+
+export function capsDollars(client: Capped): boolean {
+  return budgetsOf(client).some(({ usd }) => usd !== undefined);
 }
 
 export function startOfPeriod(period: Period, at: number): number {

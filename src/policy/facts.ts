@@ -160,6 +160,12 @@ export interface Sighting {
 
 export const NO_USAGE: Usage = { input: 0, cachedInput: 0, cacheWrite: 0, output: 0, estimated: false };
 
+/** The facts of a reply that could not be read: it has no calls, and is charged for the request's estimated input. */
+export function unreadReply({ inputEstimate: input }: RequestFacts): ReplyFacts {
+  const usage = { ...NO_USAGE, input, estimated: true };
+  return { id: undefined, servedModel: undefined, text: '', calls: [], usage, state: 'finished' };
+}
+
 /** Makes the facts of a request whose body we do not have, as from a host or the ledger. `turns` has the newest first. */
 export function bareRequest(model: string, messageCount: number, turns: readonly Turn[] = []): RequestFacts {
   return {

@@ -24,7 +24,7 @@ interface Stall {
 /** Looks at the steps since the last wait, oldest first. */
 type Check = (steps: readonly Step[], limit: LoopLimit) => Stall | undefined;
 
-/** How much a step brought that is new, from the least to the most. */
+/** The kinds of progress that a step can show, from the least to the most. */
 const NEWS = { nothing: 0, numbersInFailure: 1, numbers: 2, words: 3 };
 
 /** A loop is found once `least` of the last `span` steps brought `most` or less. Both are multiples of `repeats`. */
@@ -72,8 +72,9 @@ const CHECKS: readonly Check[] = [
     for (let length = 1; length <= longestCycle(limit) && length * limit.repeats <= work.length; length++) {
       const recent = work.slice(-length * limit.repeats);
       if (!hasPeriod(recent, length)) continue;
-      const what = length === 1 ? 'the same tool call got the same result' : `the same ${length} tool steps came round`;
-      return { kind: 'repeat', reason: `${what} ${limit.repeats} times running`, steps: recent };
+      const what =
+        length === 1 ? 'the same tool call got the same result' : `the same ${length} tool steps were repeated`;
+      return { kind: 'repeat', reason: `${what} ${limit.repeats} times in a row`, steps: recent };
     }
     return undefined;
   },

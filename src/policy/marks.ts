@@ -4,6 +4,7 @@ import { recordedName } from '../base/text.ts';
 import type { ToolCall } from './facts.ts';
 import { essenceOfCall, isPoll } from './step.ts';
 
+/** Returns a short keyed digest: equal for equal text, and useless to someone without the key. */
 export type Digest = (text: string) => string;
 
 /** A call with its text reduced to digests. */
@@ -26,11 +27,11 @@ export interface CallSketch {
   /** Equal for calls that differ only in a position, such as an offset or a page. */
   readonly literal: string;
   readonly asksToWait: boolean;
-  readonly order?: Order | undefined;
+  readonly order?: NumberedCall | undefined;
 }
 
 /** The digests of a call that may be an item of a batch, such as `./migrate 7`. */
-export interface Order {
+export interface NumberedCall {
   readonly whole: string;
   /** Equal for calls that differ only in a position, such as an offset or a page. */
   readonly placeless: string;
@@ -53,7 +54,8 @@ export function namesIn(calls: readonly CallMark[]): string[] {
   return calls.flatMap(({ name, inner }) => inner?.names ?? name).slice(0, CALLS_KEPT);
 }
 
-export const deedOf = (call: CallMark): string => call.inner?.digest ?? call.digest;
+/** A script that only calls tools is identified by those calls, and any other call by its own text. */
+export const effectiveDigest = (call: CallMark): string => call.inner?.digest ?? call.digest;
 
 /** The calls of a step may come in any order. */
 export function digestOfAll(digests: readonly (string | undefined)[], digest: Digest): string {

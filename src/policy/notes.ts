@@ -17,7 +17,7 @@ export const NO_APPROVAL = {
 
 export type Answer = 'approved' | keyof typeof NO_APPROVAL;
 
-const DEEDS = {
+const WHAT_WAS_DONE = {
   refused: 'withheld a tool call',
   replaced: 'replaced a tool call with a note',
   asked: 'is holding a tool call for approval',
@@ -26,14 +26,14 @@ const DEEDS = {
   would_refuse: 'flagged a tool call, which was delivered',
 } as const satisfies Partial<Record<Effect, string>>;
 
-export type CallEffect = keyof typeof DEEDS;
+export type CallEffect = keyof typeof WHAT_WAS_DONE;
 
 /** Adds to the guard's objection what was done with the call. */
 export function withOutcome(objection: Objection, effect: CallEffect, answer?: Answer): Objection {
   const { reason, evidence } = objection;
   return {
     ...objection,
-    reason: `the ${evidence.guard} guard ${DEEDS[effect]}. ${reason}${whyNotApproved(answer)}`,
+    reason: `the ${evidence.guard} guard ${WHAT_WAS_DONE[effect]}. ${reason}${whyNotApproved(answer)}`,
     evidence: answer ? { ...evidence, answer } : evidence,
   };
 }

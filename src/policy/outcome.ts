@@ -1,8 +1,8 @@
 // Reduces a call and its result to what the loop rule compares.
 
-import { itemsIn, orderIn } from './batch.ts';
+import { itemsIn, numberedCallIn } from './batch.ts';
 import type { Outcome, ToolCall } from './facts.ts';
-import { type CallMark, type CallSketch, type Digest, deedOf, digestOfAll, markCall } from './marks.ts';
+import { type CallMark, type CallSketch, type Digest, digestOfAll, effectiveDigest, markCall } from './marks.ts';
 import { hashOf, joinPhrases, phrasesIn, SPACING } from './phrases.ts';
 import {
   asksToWait,
@@ -36,7 +36,7 @@ export function sketchOf(call: string, digest: Digest): CallSketch {
     wording: digest(wording),
     literal: digest(withoutPositions(call)),
     asksToWait: asksToWait(call),
-    order: orderIn(call, digest),
+    order: numberedCallIn(call, digest),
   };
 }
 
@@ -47,22 +47,22 @@ export function outcomeFor({ mark, call, result }: CallAndResult, callsInStep: n
   const verdict = verdictOf(result);
   const sketch = call === undefined ? mark.sketch : undefined;
   const waits = sketch?.asksToWait ?? asksToWait(asked);
-  const deed = deedOf(mark);
+  const identity = effectiveDigest(mark);
   // A script that only calls tools is known by those calls, however it is worded.
-  const callGist = call === undefined || deed !== mark.digest ? deed : digest(asked.replace(SPACING, ''));
+  const callGist = call === undefined || identity !== mark.digest ? identity : digest(asked.replace(SPACING, ''));
   const resultGist = digest(answered);
-  const order = sketch?.order ?? orderIn(asked, digest);
-  const items = itemsIn(verdict, { text: asked, gist: callGist, order }, answered);
+  const numbered = sketch?.order ?? numberedCallIn(asked, digest);
+  const items = itemsIn(verdict, { text: asked, gist: callGist, numbered }, answered);
 
   const phrases = [
     call === undefined
-      ? phrasesIn('call', inLetters(sketch?.wording ?? deed), sketch?.literal ?? deed)
+      ? phrasesIn('call', inLetters(sketch?.wording ?? identity), sketch?.literal ?? identity)
       : phrasesIn('call', asked, withoutPositions(asked)),
     phrasesIn('result', answered, waits ? answered : withoutAges(answered)),
     { words: items.map((item) => hashOf(item)), details: [] },
   ];
   return {
-    digest: deed + digest(result),
+    digest: identity + digest(result),
     gist: callGist + resultGist,
     call: callGist,
     error: verdict === 'failed' ? resultGist : undefined,

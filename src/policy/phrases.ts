@@ -15,9 +15,9 @@ type Source = 'call' | 'result';
  * anywhere still counts as new. Calls get the most, since a stuck model may keep rearranging one long script or
  * document.
  */
-const MOST_RUNS = { call: 1024, result: 96, details: 96 };
-const WORD_RUN = 3;
-const DETAIL_RUN = 8;
+const MOST_NGRAMS = { call: 1024, result: 96, details: 96 };
+const WORD_NGRAM = 3;
+const DETAIL_NGRAM = 8;
 
 const LETTER = /[\p{L}\p{N}]/u;
 /** In a call's JSON, a line break or a tab is written with a backslash. */
@@ -28,8 +28,8 @@ const ANY_NUMBER = 1;
 /** `source` keeps texts apart: an edit is new work even if it only quotes the file that was just read. */
 export function phrasesIn(source: Source, wording: string, literal = wording): Phrases {
   return {
-    words: runsOf(wordsIn(wording.toLowerCase(), source), WORD_RUN, hashOf(source), MOST_RUNS[source]),
-    details: runsOf(spelledWordsIn(literal), DETAIL_RUN, hashOf(source, 1), MOST_RUNS.details),
+    words: ngramsOf(wordsIn(wording.toLowerCase(), source), WORD_NGRAM, hashOf(source), MOST_NGRAMS[source]),
+    details: ngramsOf(spelledWordsIn(literal), DETAIL_NGRAM, hashOf(source, 1), MOST_NGRAMS.details),
   };
 }
 
@@ -60,13 +60,13 @@ function spelledWordsIn(text: string): number[] {
   const spaced = text.replace(/\\[nrt]/g, ' ');
   const hashes: number[] = [];
   for (const match of spaced.matchAll(/\S+/g)) {
-    if (hashes.length === MOST_RUNS.details) return [...hashes, hashOf(spaced.slice(match.index))];
+    if (hashes.length === MOST_NGRAMS.details) return [...hashes, hashOf(spaced.slice(match.index))];
     hashes.push(hashOf(match[0]));
   }
   return hashes;
 }
 
-function runsOf(words: readonly number[], length: number, seed: number, most: number): number[] {
+function ngramsOf(words: readonly number[], length: number, seed: number, most: number): number[] {
   const different = new Set<number>();
   for (let start = 0; start === 0 || start + length <= words.length; start++) {
     let hash = seed;
@@ -74,10 +74,10 @@ function runsOf(words: readonly number[], length: number, seed: number, most: nu
       hash = Math.imul(hash ^ (hash >>> 15) ^ (words[at] ?? 0), FNV_PRIME);
     different.add(hash);
   }
-  const runs = [...different];
+  const ngrams = [...different];
   // A sum does not depend on the order of the n-grams.
-  if (runs.length > most) runs.push(runs.splice(most).reduce((sum, run) => (sum + run) | 0));
-  return runs;
+  if (ngrams.length > most) ngrams.push(ngrams.splice(most).reduce((sum, ngram) => (sum + ngram) | 0));
+  return ngrams;
 }
 
 /** FNV-1a, over all but the white space. */

@@ -5,7 +5,7 @@ import type { Client, UpstreamSettings } from '../config/settings.ts';
 import type { Masks } from '../credentials/masks.ts';
 import type { Edit } from '../dialects/request/edits.ts';
 import type { DialectRequest } from '../dialects/request/request.ts';
-import type { Applicant, Route } from '../governor/admission.ts';
+import type { AdmissionRequest, ModelChoice } from '../governor/admission.ts';
 import type { Services } from '../governor/services.ts';
 import type { SessionContext } from '../governor/sessions/context.ts';
 import type { Settlement } from '../governor/settlement.ts';
@@ -90,8 +90,8 @@ export interface RequestKind<Request extends SentRequest> {
   readonly sharedSession?: string;
   read(incoming: Incoming, body: ReceivedBody): Request;
   /** Chooses a model, if the request leaves that to us. */
-  route?(exchange: Exchange<Request>): Promise<Route | Failure> | undefined;
-  admit(exchange: Exchange<Request>, applicant: Applicant): Refusal | Promise<Refusal | undefined>;
+  route?(exchange: Exchange<Request>): Promise<ModelChoice | Failure> | undefined;
+  admit(exchange: Exchange<Request>, input: AdmissionRequest): Refusal | Promise<Refusal | undefined>;
   refuse(exchange: Exchange<Request>, refusal: Refusal): Ending;
   forwardAndWatch(exchange: Exchange<Request>): Promise<Ending>;
 }

@@ -1,4 +1,4 @@
-import { NO_USAGE } from '../policy/facts.ts';
+import { unreadReply } from '../policy/facts.ts';
 import type { Ending, Exchange, SentRequest } from './exchange.ts';
 
 /** Has the governor charge the session, write the ledger and report. The reply has gone by now, and nothing here waits. */
@@ -26,7 +26,6 @@ export function settle(
 
 /** Charges for an attempt that an upstream accepted and never answered. It may be billed, although a fallback does the work. */
 export function settleLostAttempt({ listener, at, kind, request, context, upstream }: Exchange<SentRequest>): void {
-  const usage = { ...NO_USAGE, input: request.inputEstimate, estimated: true };
   listener.services.governor.chargeAttempt(context, {
     at,
     dialect: kind.name,
@@ -36,6 +35,6 @@ export function settleLostAttempt({ listener, at, kind, request, context, upstre
     outcome: 'failed',
     request,
     priceContext: upstream?.priceContext,
-    reply: { id: undefined, text: '', calls: [], usage },
+    reply: unreadReply(request),
   });
 }

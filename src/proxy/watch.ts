@@ -2,7 +2,7 @@ import { Failure } from '../base/failure.ts';
 import { isObject, parseJson } from '../base/json.ts';
 import { ownTurn, pacer } from '../base/pace.ts';
 import type { Holder } from '../governor/calls/call-judge.ts';
-import { NO_USAGE, type ReplyFacts, type RequestFacts } from '../policy/facts.ts';
+import { type ReplyFacts, unreadReply } from '../policy/facts.ts';
 import { LARGE_BYTES } from './body/body.ts';
 import type { Ending, Exchange } from './exchange.ts';
 import type { Forwarding } from './forward.ts';
@@ -73,12 +73,6 @@ function holderOf({ request, context, reply }: Exchange, { status, hold, outlet 
     keepWaiting: () => outlet.keepWaiting(),
     standIn: request.standInWriter(context.client.policy.toolMap, hold.reader),
   };
-}
-
-/** The facts of a reply that could not be read: it is charged for its estimated input, and has no calls. */
-function unreadReply({ inputEstimate: input }: RequestFacts): ReplyFacts {
-  const usage = { ...NO_USAGE, input, estimated: true };
-  return { id: undefined, servedModel: undefined, text: '', calls: [], usage, state: 'finished' };
 }
 
 /** Whether the transfer ended cleanly although the reply was incomplete. */

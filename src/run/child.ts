@@ -14,7 +14,7 @@ export interface Child {
   readonly tree: ProcessTree;
 }
 
-export interface ChildOrder {
+export interface ChildOptions {
   readonly command: string;
   readonly args: readonly string[];
   readonly env: Environment;
@@ -35,7 +35,7 @@ const CHECK_SUSPENDED_MS = 250;
 const PLAIN_TERMINAL = '\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004;1047l\x1b[<u\x1b[0m';
 
 /** Starts the agent with our stdio. From then on, signals are passed to the agent, and this process ends when it does. */
-export async function startChild({ command, args, env, id, sandbox }: ChildOrder): Promise<Child> {
+export async function startChild({ command, args, env, id, sandbox }: ChildOptions): Promise<Child> {
   const isConfined = sandbox.length > 0;
   // Inside the sandbox, a missing program would only be an exit code.
   if (isConfined && spawnSync('sh', ['-c', 'command -v -- "$0"', command], { env }).status !== 0) {

@@ -13,8 +13,8 @@ import {
   OLLAMA,
   OPENAI,
   PLACEHOLDER_KEY,
+  type PortRoute,
   type ProviderFamily,
-  type Route,
   RunPorts,
 } from './recipes/ports.ts';
 import { readFields } from './recipes/reading.ts';
@@ -24,7 +24,7 @@ import { type Confinement, chooseConfinement } from './sandbox/sandbox.ts';
 const WEB_PROXIES = ['HTTP_PROXY', 'HTTPS_PROXY', 'ALL_PROXY'];
 
 /** What the user asked for. */
-export interface RunOrder extends Pick<Launch, 'env' | 'cwd' | 'model'> {
+export interface RunRequest extends Pick<Launch, 'env' | 'cwd' | 'model'> {
   readonly command: string;
   readonly args: readonly string[];
   readonly name: string;
@@ -36,7 +36,7 @@ export interface Plan {
   readonly args: readonly string[];
   /** Variables that override the user's environment. */
   readonly env: Environment;
-  readonly routes: readonly Route[];
+  readonly routes: readonly PortRoute[];
   readonly confinement: Confinement;
   /** The temporary folder for `files`. The caller creates it. */
   readonly folder: string;
@@ -44,12 +44,12 @@ export interface Plan {
 }
 
 export async function makePlan(
-  order: RunOrder,
+  request: RunRequest,
   settings: Settings,
-  listen: (route: Route) => Promise<string>,
+  listen: (route: PortRoute) => Promise<string>,
 ): Promise<Plan> {
-  const { env, cwd, model } = order;
-  const { program, agent, args } = invocationOf(order.command, order.args);
+  const { env, cwd, model } = request;
+  const { program, agent, args } = invocationOf(request.command, request.args);
   const barred =
     model && settings.mode === 'enforce' && allowedModel.check({ model, others: () => [] }, settings.policy);
   if (barred) throw new UsageError(`${barred.reason}; choose another --model, or add it to policy.models.allow`);
@@ -69,7 +69,7 @@ export async function makePlan(
     env: model ? { OPENAI_MODEL: model, ANTHROPIC_MODEL: model } : {},
   };
 
-  const variables = pastWebProxy(env);
+  const variables = bypassWebProxy(env);
   for (const family of [OPENAI, ANTHROPIC, OLLAMA]) {
     const { variable, alias } = family;
     const doubt = ports.isDirected(family) ? undefined : otherServerFor(family, launch);
@@ -81,11 +81,11 @@ export async function makePlan(
       variables[variable] = (await ports.forFamily(family)).url;
       if (alias && env[alias] && env[alias] === env[variable]) variables[alias] = variables[variable];
     }
-    if (ports.withholdsAll(family)) Object.assign(variables, standIns(family, env));
+    if (ports.withholdsAll(family)) Object.assign(variables, placeholderKeys(family, env));
   }
   return {
     recipe,
-    args: changes.args ? [...program.slice(1), ...changes.args] : order.args,
+    args: changes.args ? [...program.slice(1), ...changes.args] : request.args,
     env: { ...variables, ...changes.env },
     routes: ports.routes,
     confinement,
@@ -118,7 +118,7 @@ function dotenvsOf({ command, env, cwd, home }: Launch): string[] {
 }
 
 /** Adds loopback to `NO_PROXY`. Many clients would otherwise send their requests, with the key, to a web proxy in plain HTTP. */
-function pastWebProxy(env: Environment): Record<string, string | undefined> {
+function bypassWebProxy(env: Environment): Record<string, string | undefined> {
   if (!WEB_PROXIES.some((name) => env[name] || env[name.toLowerCase()])) return {};
   const adding = (hosts: string | undefined): string => {
     // `*` means every host only when it stands alone.
@@ -132,7 +132,7 @@ function pastWebProxy(env: Environment): Record<string, string | undefined> {
  * Sets a placeholder key if the user has none, because SDKs do not start without one. Use it only where no credentials
  * are forwarded: elsewhere it would hide a login or a key in a `.env` file.
  */
-function standIns({ keys }: ProviderFamily, env: Environment): Environment {
+function placeholderKeys({ keys }: ProviderFamily, env: Environment): Environment {
   const [name] = keys;
   return name && !keys.some((key) => env[key]) ? { [name]: PLACEHOLDER_KEY } : {};
 }

@@ -16,7 +16,7 @@ import { RunningServices } from '../server/services.ts';
 import { FLUSH_MS } from '../server/start.ts';
 import type { Stop } from '../store/types.ts';
 import { type Child, resetTerminal, startChild } from './child.ts';
-import { makePlan, type Plan, type RunOrder } from './plan.ts';
+import { makePlan, type Plan, type RunRequest } from './plan.ts';
 import { prepareSandbox } from './sandbox/sandbox.ts';
 import { RunTally } from './tally.ts';
 import { RunWitness } from './witness.ts';
@@ -43,11 +43,11 @@ const SILENCE_MS = { withRecipe: 20_000, without: 5000 };
 
 /** Runs an agent behind private ports, as one session. During an emergency stop, it starts nothing and returns the halt. */
 export async function runAgent(
-  order: RunOrder,
+  request: RunRequest,
   settings: Settings,
   session = newSessionId(),
 ): Promise<RunEnding | { halt: Halt }> {
-  const { command, env, cwd, name } = order;
+  const { command, env, cwd, name } = request;
   const tally = new RunTally();
   const log = await createLogger({ level: 'warn', destination: tally });
   const services = new RunningServices(
@@ -76,7 +76,7 @@ export async function runAgent(
     const halt = services.ledger.controls.haltOn('');
     if (halt) return { halt };
 
-    plan = await makePlan(order, settings, async ({ upstreams, secret }) => {
+    plan = await makePlan(request, settings, async ({ upstreams, secret }) => {
       const options = { host: '127.0.0.1', port: 0, upstreams, secret, sessionName: session, place, witness };
       const handle = await listen(services, options);
       handles.push(handle);

@@ -21,7 +21,7 @@ import {
 } from '../proxy/edge/access.ts';
 import { HaltGate } from '../proxy/edge/halts.ts';
 import { registerPassThrough } from '../proxy/edge/pass-through.ts';
-import { notTheRun, takeSecret } from '../proxy/edge/run-secret.ts';
+import { missingRunSecret, takeSecret } from '../proxy/edge/run-secret.ts';
 import { isEmbedding, READS_ONLY, readTarget, type Target } from '../proxy/edge/target.ts';
 import { isWebSocket, ProxyMessage, routeUpgrades, tunnel } from '../proxy/edge/websocket.ts';
 import type { Incoming, Listener } from '../proxy/exchange.ts';
@@ -112,7 +112,7 @@ export function createApp(
       try {
         if (!app.server.listening)
           throw new Failure(503, 'proxy_stopping', 'The proxy is shutting down. Try again shortly.');
-        if (!targets.has(request.raw)) throw notTheRun();
+        if (!targets.has(request.raw)) throw missingRunSecret();
         const incoming = checkAccess(listener, request.raw, target, answer);
         const dialect = READS_ONLY.has(request.method) ? undefined : incoming?.target.dialect;
         const embeds = incoming && request.method === 'POST' && isEmbedding(incoming.target.route);

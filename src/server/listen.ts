@@ -84,7 +84,7 @@ export async function listen(services: RunningServices, options: ListenOptions =
       const closed = app.close();
       const deadline = Date.now() + deadlineMs;
       while (openReplies > 0 && Date.now() < deadline) await sleep(DRAIN_POLL_MS);
-      if (openReplies > 0) log.warn(`cutting ${openReplies} replies that did not end in time`);
+      if (openReplies > 0) log.warn(`shutting down, and cutting off ${openReplies} replies that did not end in time`);
       for (const socket of sockets) socket.destroy();
       app.server.closeAllConnections();
       await closed;

@@ -65,7 +65,7 @@ function announce({ settings, ledger: { controls }, log }: RunningServices, url:
   const lending = upstreams.filter(({ key }) => key !== undefined).map(({ name }) => name);
   if (lending.length > 0 && !keysRequired) {
     log.warn(
-      `NO CLIENT KEYS: anyone who can reach this port spends the key of ${lending.join(', ')}. \`uhaa keys add NAME\` requires one.`,
+      `NO CLIENT KEYS: anyone who can reach this port can spend the API key of ${lending.join(', ')}. To require a client key, run \`uhaa keys add NAME\`.`,
     );
   }
   if (!isLoopback(host) && !keysRequired) {

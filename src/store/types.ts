@@ -115,7 +115,7 @@ export interface SessionRecord extends SessionUpdate {
 
 /** A round of tool calls with their results, as the loop rule sees it. */
 export interface StepRecord extends Step {
-  /** Shared by the steps that follow one person's message. */
+  /** The id of the step's chain, which all the steps after one person's message share. It is not a `uhaa run`. */
   readonly run: string;
 }
 

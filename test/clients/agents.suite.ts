@@ -60,7 +60,7 @@ describe.each(titled(EVERY_WAY_OF_ACTING))('%s', SLOW, (_title, agent) => {
     );
     const first = await say('count to ten');
     const shown = unwrapped(first.stdout + first.stderr);
-    const why = `[uhaa] The same tool call got the same result ${repeats} times running`;
+    const why = `[uhaa] The same tool call got the same result ${repeats} times in a row`;
     expect(shown.includes(why), shown).toBe(!agent.hidesRefusals);
     expect(timesRun()).toBe(repeats);
     expect(model.turns).toHaveLength(repeats);

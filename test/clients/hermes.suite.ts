@@ -235,7 +235,7 @@ test('standalone, with nothing else running, a loop ends the turn, is reported, 
   await hermes.proxy.close();
   hermes.write('uhaa/config.yaml', `unitares: ${hermes.unitares.url}\npolicy: {loop: {repeats: 3}}`);
   await hermes.install('--plugin', '--standalone');
-  expect(await hermes.say()).toContain('[uhaa] The same tool call got the same result 3 times running');
+  expect(await hermes.say()).toContain('[uhaa] The same tool call got the same result 3 times in a row');
   expect([hermes.read('work/ran'), hermes.asked.length]).toEqual(['xxx', 3]);
   expect(await hermes.fleet()).toMatchObject([{ agent: 'hermes', requests: 4, stop: { code: 'loop' } }]);
   expect(hermes.unitares.checkins).toMatchObject([

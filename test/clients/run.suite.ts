@@ -62,7 +62,7 @@ describe.each(titled(WITH_RECIPES))('uhaa run -- %s', { timeout: AGENT_MS }, (_t
     const { home, cwd, env } = install(agent, own.url);
     const ledger = scratchHome();
     const { code, stdout, stderr } = await uhaa(['run', '--policy', 'strict', ...task], { home: ledger, cwd, env });
-    expect(stdout, stderr).toContain('3 times running. The run ends here.');
+    expect(stdout, stderr).toContain('3 times in a row. The run ends here.');
     expect(code).toBe(3);
     // Within one call of the limit: on a busy machine, a first step of over ten seconds counts as waiting.
     expect(readFileSync(join(cwd, 'ran'), 'utf8')).toMatch(/^x{3,4}$/);

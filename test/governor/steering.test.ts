@@ -174,8 +174,8 @@ describe('blocks', () => {
       number <= 4 ? running(`${RESET} HEAD~${number}`) : {},
     );
     const agent = governor.agent({ session: 'night' });
-    expect(await agent.say('go')).toMatch(/3 times running.*uhaa resume/);
-    expect(await agent.say('again')).toMatch(/3 times running.*uhaa resume/);
+    expect(await agent.say('go')).toMatch(/3 times in a row.*uhaa resume/);
+    expect(await agent.say('again')).toMatch(/3 times in a row.*uhaa resume/);
     expect(governor.replies).toBe(3);
     expect(await effectsIn(governor)).toEqual(['replaced', 'replaced', 'refused', 'stopped']);
     await governor.services.ledger.query((store) => resumeSession(store, 'night'));
@@ -190,7 +190,7 @@ describe('blocks', () => {
     model.script = (_, response) => response.writeHead(429).end('{}');
     await expect(agent.step()).rejects.toThrow('429');
     model.script = script;
-    expect((await agent.step()).text).toContain('3 times running');
+    expect((await agent.step()).text).toContain('3 times in a row');
   });
 
   it('stop it at twenty, with work between them', async () => {

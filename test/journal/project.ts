@@ -5,7 +5,7 @@ import { expect } from 'vitest';
 import { findJournal } from '../../src/journal/journal.ts';
 import { Recorder } from '../../src/journal/recorder.ts';
 import { applyUndo } from '../../src/journal/undo.ts';
-import { planUndo, type UndoOrder } from '../../src/journal/undo-plan.ts';
+import { planUndo, type UndoOptions } from '../../src/journal/undo-plan.ts';
 import { scratchHome } from '../support/cli.ts';
 
 export const TOTALS = { requests: 2, inputTokens: 900, outputTokens: 100, usd: 0.25, unpriced: 0, estimated: 0 };
@@ -58,7 +58,7 @@ export function project(script = '', within = '') {
     return recorder;
   }
   const journal = (id?: string) => findJournal(home, id, folder);
-  async function undo(order: UndoOrder = {}, reference?: string) {
+  async function undo(order: UndoOptions = {}, reference?: string) {
     const plan = await planUndo(journal(reference), order);
     const { id, failures } = await applyUndo(plan);
     expect(failures).toEqual([]);

@@ -344,7 +344,7 @@ describe('Cline', () => {
   });
 
   it.each(['--data-dir=d', '--zen', '--acp'])('does not start with %s', async (option) => {
-    await expect(planOf(['cline', option], { files })).rejects.toThrow('round the proxy');
+    await expect(planOf(['cline', option], { files })).rejects.toThrow('bypass the proxy');
   });
 });
 

@@ -17,13 +17,13 @@ interface Lease {
   /** What this process may have spent or in flight, counted from when it asked. */
   slice: Spend;
   charged: Spend;
-  /** By the requests that wait for the next round. */
+  /** The amount wanted by the requests that are waiting for the next round. */
   wanted: Spend | undefined;
-  /** It is all that was left, so other processes may be waiting for it. */
+  /** The slice is all that was left of the budget, so other processes may be waiting for it. */
   isLast: boolean;
-  /** It has been charged since it was last renewed. */
+  /** The lease has been charged since it was last renewed. */
   isActive: boolean;
-  /** A round is under way that will give it a slice. */
+  /** A round is under way that will give this lease a slice. */
   isComing: boolean;
   /** The store has reported that the cap is reached. */
   isSpent: boolean;

@@ -3,6 +3,7 @@ import type { GuardPlace } from '../../guard/types.ts';
 import type { Decision, Refusal, StandInWriter } from '../../policy/decision.ts';
 import type { ToolCall } from '../../policy/facts.ts';
 import { keptCall } from '../../policy/kept-call.ts';
+import type { Digest } from '../../policy/marks.ts';
 import { type Answer, type CallEffect, noteOnCall, withOutcome } from '../../policy/notes.ts';
 import type { Evidence } from '../../policy/objection.ts';
 import { refusalFor } from '../../policy/refusal.ts';
@@ -10,7 +11,6 @@ import { guardsIn } from '../../policy/rules/calls.ts';
 import { MOST_SHOWN } from '../../policy/shown-call.ts';
 import type { Decider } from '../decider.ts';
 import type { SessionContext } from '../sessions/context.ts';
-import type { Digest } from '../sessions/digest.ts';
 import type { Surroundings } from '../surroundings.ts';
 import { callIdOf, grantForCall, notGranted, useUp } from './grants.ts';
 import { type Flagged, type Inspection, Inspector } from './inspector.ts';
@@ -55,7 +55,7 @@ export class CallJudge {
     const refusal = inspection.flagged.length > 0 ? await this.#decide(context, inspection, reply) : undefined;
     if (refusal || (context.enforcing && isLost(context, reply.holder))) return refusal;
     inspection.remember();
-    this.#endRowOfBlocks(context);
+    this.#resetBlocksInARow(context);
     return undefined;
   }
 
@@ -65,7 +65,7 @@ export class CallJudge {
    */
   noteAnswer(context: SessionContext, holder: Holder | undefined): void {
     if (context.session.loopState.blocks?.running && !isLost(context, holder) && holder?.standIn('', () => true))
-      this.#endRowOfBlocks(context);
+      this.#resetBlocksInARow(context);
   }
 
   endQuestions(): void {
@@ -131,10 +131,14 @@ export class CallJudge {
     if (!(await useUp(ledger, context.lineage, grant, receipt('revoked', 'was for one call, and is used up'))))
       return barred;
     if (!isMoot()) return [];
-    const back = receipt('granted', 'stands again, because its call did not go out');
+    const back = receipt('granted', 'was restored, because its call was not delivered');
     await ledger
       .query((store) => store.grant(grant, [back]))
-      .catch((error: unknown) => this.#around.log.warn(`Grant ${grant.id} is lost: ${describeError(error)}`));
+      .catch((error: unknown) =>
+        this.#around.log.warn(
+          `grant ${grant.id} was not used, but could not be restored (${describeError(error)}); grant it again`,
+        ),
+      );
     return barred;
   }
 
@@ -194,12 +198,12 @@ export class CallJudge {
     const { running = 0, total = 0 } = session.loopState.blocks ?? {};
     const blocks = { running: running + 1, total: total + 1 };
     session.loopState = { ...session.loopState, blocks };
-    const facts = { ...blocks, guards: guardsIn(finding.evidence) };
+    const facts = { inARow: blocks.running, total: blocks.total, guards: guardsIn(finding.evidence) };
     if (!this.#decider.findingIn(context, 'steering', facts)) return { standIn };
     return { stop: () => this.#decider.apply(context, 'steering', facts) };
   }
 
-  #endRowOfBlocks({ session }: SessionContext): void {
+  #resetBlocksInARow({ session }: SessionContext): void {
     const { blocks } = session.loopState;
     if (blocks?.running) session.loopState = { ...session.loopState, blocks: { ...blocks, running: 0 } };
   }

@@ -1,9 +1,9 @@
 import type { Decision } from '../../policy/decision.ts';
+import type { Digest } from '../../policy/marks.ts';
 import { guardsIn } from '../../policy/rules/calls.ts';
 import { identityOf } from '../../policy/shown-call.ts';
 import type { Ledger } from '../../store/ledger.ts';
 import type { Grant } from '../../store/types.ts';
-import type { Digest } from '../sessions/digest.ts';
 import type { Lineage } from '../sessions/session.ts';
 import type { Flagged } from './inspector.ts';
 

@@ -94,6 +94,6 @@ export class Inspector {
   #passUnanalysed(context: SessionContext, tool: string, doubt: string): void {
     this.#decider.passUnchecked(context);
     const fields = { session: context.session.id, tool: printable(tool) };
-    this.#around.log.warn(fields, `a tool call passed unanalysed: ${doubt}`);
+    this.#around.log.warn(fields, `a tool call was let through without a full check: ${doubt}`);
   }
 }

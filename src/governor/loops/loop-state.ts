@@ -1,11 +1,10 @@
 import type { RequestFacts, Turn } from '../../policy/facts.ts';
 import { longestCycle, type Step, stepsRemembered } from '../../policy/loop.ts';
-import { CALLS_KEPT, type CallMark, deedOf, digestOfAll } from '../../policy/marks.ts';
+import { CALLS_KEPT, type CallMark, type Digest, digestOfAll, effectiveDigest } from '../../policy/marks.ts';
 import { isSummary } from '../../policy/message.ts';
 import { WAITING_AFTER_MS } from '../../policy/outcome.ts';
 import type { LoopLimit } from '../../policy/policy.ts';
 import type { StepRecord } from '../../store/types.ts';
-import type { Digest } from '../sessions/digest.ts';
 import { type KeyedStep, type Marking, messagesAt, type SeenStep, StepReader } from './steps.ts';
 import { Vocabulary } from './vocabulary.ts';
 
@@ -27,7 +26,7 @@ interface PendingCalls {
   readonly calls: readonly CallMark[];
   /** When it ended. */
   readonly at: number;
-  /** The chain that the reply continues. Unset if it answered a person. */
+  /** The id of the chain that the reply continues. Unset if it answered a person. */
   readonly run: string | undefined;
 }
 
@@ -38,7 +37,10 @@ interface PlainReply extends Omit<PendingCalls, 'calls'> {
   readonly words?: string | undefined;
 }
 
-/** What a session remembers for the loop rule. Plain JSON, stored with the session. Lists have the newest first. */
+/**
+ * What a session remembers for the loop rule. Lists have the newest first. It is stored with the session as JSON, where
+ * the fields `run` and `deadEndRun` hold the ids of chains, and have nothing to do with `uhaa run`.
+ */
 export interface LoopState {
   readonly chains: readonly StepChain[];
   /** One for each chain, so that a busy sub-agent cannot push out the reply whose tool another is waiting for. */
@@ -69,7 +71,7 @@ export interface LoopState {
 export interface Advance {
   readonly loopState: LoopState;
   /** The chain that the request belongs to, if it ends in a step. */
-  readonly run: string | undefined;
+  readonly chainId: string | undefined;
   readonly added: readonly StepRecord[];
 }
 
@@ -84,15 +86,15 @@ export const NO_LOOP_STATE: LoopState = {
   epoch: 0,
 };
 
-const RUNS_KEPT = 6;
+const CHAINS_KEPT = 6;
 const REPLIES_KEPT = 8;
 const MESSAGES_KEPT = 16;
 const DEAD_ENDS_KEPT = 64;
 const ID_LENGTH = 8;
 
-export function withCalls(loopState: LoopState, { calls, at, run }: PendingCalls): LoopState {
-  const others = loopState.pendingCalls.filter((other) => run === undefined || other.run !== run);
-  const pendingCalls = [{ calls: calls.slice(0, CALLS_KEPT), at, run }, ...others.slice(0, REPLIES_KEPT - 1)];
+export function withCalls(loopState: LoopState, { calls, at, run: chainId }: PendingCalls): LoopState {
+  const others = loopState.pendingCalls.filter((other) => chainId === undefined || other.run !== chainId);
+  const pendingCalls = [{ calls: calls.slice(0, CALLS_KEPT), at, run: chainId }, ...others.slice(0, REPLIES_KEPT - 1)];
   return { ...loopState, pendingCalls, deadEnds: [], deadEndRun: undefined };
 }
 
@@ -104,8 +106,12 @@ export function withAnswer(loopState: LoopState, answer: PlainReply): LoopState 
     : { ...loopState, answer };
 }
 
-export function withDeadEnd(loopState: LoopState, step: Step, at: number, run: string | undefined): LoopState {
-  return { ...loopState, answer: { at, run }, deadEnds: [step, ...loopState.deadEnds.slice(0, DEAD_ENDS_KEPT - 1)] };
+export function withDeadEnd(loopState: LoopState, step: Step, at: number, chainId: string | undefined): LoopState {
+  return {
+    ...loopState,
+    answer: { at, run: chainId },
+    deadEnds: [step, ...loopState.deadEnds.slice(0, DEAD_ENDS_KEPT - 1)],
+  };
 }
 
 /** Resets every count. Each chain keeps its last step, marked as a wait, so that its history is not counted again. */
@@ -136,11 +142,11 @@ export function withSteps(before: LoopState, request: RequestFacts, limit: LoopL
   const firstPlace = loopState.said.find(([message]) => message === step?.message)?.[1];
   if (step?.message !== undefined && firstPlace === undefined) {
     const said = [[step.message, place] as const, ...loopState.said.slice(0, MESSAGES_KEPT - 1)];
-    return { loopState: { ...loopState, said }, run: undefined, added: [] };
+    return { loopState: { ...loopState, said }, chainId: undefined, added: [] };
   }
-  const dead = withDeadEndsInRun(loopState, limit, digest);
+  const dead = withDeadEndsInChain(loopState, limit, digest);
   if (!step && dead.added.length === 0) return withCompaction(loopState, request, limit, digest);
-  if (!step || firstPlace === place) return { ...dead, run: undefined };
+  if (!step || firstPlace === place) return { ...dead, chainId: undefined };
   const own = withNewest(dead.loopState, { request, history, step, answer }, limit, digest);
   return { ...own, added: [...dead.added, ...own.added] };
 }
@@ -149,17 +155,17 @@ export function withSteps(before: LoopState, request: RequestFacts, limit: LoopL
 export function withRecordedSteps(loopState: LoopState, added: readonly StepRecord[], limit: LoopLimit): Advance {
   let next = loopState;
   for (const { run: id, ...step } of added) {
-    const chain = next.chains.find((run) => run.id === id);
-    next = withRun(next, { ...chain, id, steps: [...(chain?.steps ?? []), { ...step, key: '' }] }, limit);
+    const chain = next.chains.find((each) => each.id === id);
+    next = withChain(next, { ...chain, id, steps: [...(chain?.steps ?? []), { ...step, key: '' }] }, limit);
   }
-  return { loopState: next, run: added.at(-1)?.run, added };
+  return { loopState: next, chainId: added.at(-1)?.run, added };
 }
 
-function withDeadEndsInRun(loopState: LoopState, limit: LoopLimit, digest: Digest): Advance {
-  if (loopState.deadEnds.length === 0) return { loopState, run: undefined, added: [] };
-  const run = loopState.deadEndRun ?? digest(`${Math.random()}`).slice(0, ID_LENGTH);
-  const added = loopState.deadEnds.toReversed().map((step) => ({ ...step, run }));
-  return withRecordedSteps({ ...loopState, deadEnds: [], deadEndRun: run }, added, limit);
+function withDeadEndsInChain(loopState: LoopState, limit: LoopLimit, digest: Digest): Advance {
+  if (loopState.deadEnds.length === 0) return { loopState, chainId: undefined, added: [] };
+  const chainId = loopState.deadEndRun ?? digest(`${Math.random()}`).slice(0, ID_LENGTH);
+  const added = loopState.deadEnds.toReversed().map((step) => ({ ...step, run: chainId }));
+  return withRecordedSteps({ ...loopState, deadEnds: [], deadEndRun: chainId }, added, limit);
 }
 
 /**
@@ -175,25 +181,25 @@ function withCompaction(loopState: LoopState, request: RequestFacts, limit: Loop
   const hasSummary = isCompacted && Array.from({ length: end }, (_, age) => request.turn(age)).some(isPlainSummary);
   const goesOn = chain && chain.id !== answer?.run && chain.id === latest?.run && !chain.steps.at(-1)?.form;
   if (!hasSummary || !latest || goesOn) {
-    return { loopState, run: undefined, added: [] };
+    return { loopState, chainId: undefined, added: [] };
   }
   const step: StepRecord = {
     run: chain?.id ?? digest(`${latest.at}`).slice(0, ID_LENGTH),
     form: 'talk',
-    digest: digestOfAll([text, ...latest.calls.map(deedOf)], digest),
+    digest: digestOfAll([text, ...latest.calls.map(effectiveDigest)], digest),
     tools: [],
     waited: Date.now() - Math.max(latest.at, answer?.at ?? 0) > WAITING_AFTER_MS,
   };
   return withRecordedSteps(loopState, [step], limit);
 }
 
-function withRun(loopState: LoopState, { id, steps, vocabulary }: StepChain, limit: LoopLimit): LoopState {
-  const others = loopState.chains.filter((other) => other.id !== id).slice(0, RUNS_KEPT - 1);
+function withChain(loopState: LoopState, { id, steps, vocabulary }: StepChain, limit: LoopLimit): LoopState {
+  const others = loopState.chains.filter((other) => other.id !== id).slice(0, CHAINS_KEPT - 1);
   return { ...loopState, chains: [{ id, steps: steps.slice(-stepsRemembered(limit)), vocabulary }, ...others] };
 }
 
 /** A request that ends in a step. */
-interface Carrier {
+interface RequestWithStep {
   readonly request: RequestFacts;
   readonly history: StepReader;
   readonly step: SeenStep;
@@ -202,10 +208,10 @@ interface Carrier {
 }
 
 /** Usually one step is new. After a restart, or behind a balancer, the history fills in those that were missed. */
-function withNewest(loopState: LoopState, carrier: Carrier, limit: LoopLimit, digest: Digest): Advance {
-  const { request, history, step } = carrier;
+function withNewest(loopState: LoopState, carrying: RequestWithStep, limit: LoopLimit, digest: Digest): Advance {
+  const { request, history, step } = carrying;
   const position = request.messageCount;
-  const seenIn = runWith(loopState, step);
+  const seenIn = chainWith(loopState, step);
   // After a history is compacted, the same positions occur again.
   const isResent = seenIn?.steps.some(
     (seen) =>
@@ -213,11 +219,11 @@ function withNewest(loopState: LoopState, carrier: Carrier, limit: LoopLimit, di
       seen.position === position &&
       (seen === seenIn.steps.at(-1) || !history.opensWithSummary),
   );
-  if (isResent) return { loopState, run: seenIn?.id, added: [] };
+  if (isResent) return { loopState, chainId: seenIn?.id, added: [] };
 
   const now = Date.now();
   const tookMs = now - (replyBefore(loopState, step)?.at ?? now);
-  const { base, missed } = stepsBefore(loopState, carrier, limit);
+  const { base, missed } = stepsBefore(loopState, carrying, limit);
   const kept = base ? confirmed(base.steps, history, missed.length + 1) : [];
   const goesOn = base !== undefined && kept.length === base.steps.length;
   const vocabulary = new Vocabulary(goesOn ? base.vocabulary : undefined, digest);
@@ -228,27 +234,28 @@ function withNewest(loopState: LoopState, carrier: Carrier, limit: LoopLimit, di
   });
   const steps = [...kept, ...taken];
 
-  const run = goesOn ? base.id : digest(`${step.key}${position}${now}`).slice(0, ID_LENGTH);
-  const added = (goesOn ? taken : steps).map(({ key, message, position, ...rest }) => ({ run, ...rest }));
-  return { loopState: withRun(loopState, { id: run, steps, vocabulary: vocabulary.toString() }, limit), run, added };
+  const chainId = goesOn ? base.id : digest(`${step.key}${position}${now}`).slice(0, ID_LENGTH);
+  const added = (goesOn ? taken : steps).map(({ key, message, position, ...rest }) => ({ run: chainId, ...rest }));
+  const chain = { id: chainId, steps, vocabulary: vocabulary.toString() };
+  return { loopState: withChain(loopState, chain, limit), chainId, added };
 }
 
 /** Walks back from the newest step to one that a chain already has. Returns that chain, cut after that step. */
 function stepsBefore(
   loopState: LoopState,
-  carrier: Carrier,
+  carrying: RequestWithStep,
   limit: LoopLimit,
 ): { base?: StepChain; missed: SeenStep[] } {
-  const { history, step } = carrier;
+  const { history, step } = carrying;
   const missed: SeenStep[] = [];
   let recurs = false;
   for (let age = 1; age < limit.window && (recurs || age <= longestCycle(limit)); age++) {
     const older = history.at(age);
-    if (!older) return { base: runBeyond(loopState, carrier, age), missed };
-    const run = runWith(loopState, older);
-    if (run) {
-      const end = run.steps.findLastIndex(({ key }) => key === older.key) + 1;
-      return { base: { ...run, steps: run.steps.slice(0, end) }, missed };
+    if (!older) return { base: chainBeyond(loopState, carrying, age), missed };
+    const chain = chainWith(loopState, older);
+    if (chain) {
+      const end = chain.steps.findLastIndex(({ key }) => key === older.key) + 1;
+      return { base: { ...chain, steps: chain.steps.slice(0, end) }, missed };
     }
     if (older.message !== undefined) break;
     missed.unshift(older);
@@ -258,15 +265,15 @@ function stepsBefore(
 }
 
 /** Finds the chain that came before a history of `count` steps, where the client or the server has dropped the rest. */
-function runBeyond(loopState: LoopState, carrier: Carrier, count: number): StepChain | undefined {
-  const { request, history, step, answer } = carrier;
+function chainBeyond(loopState: LoopState, carrying: RequestWithStep, count: number): StepChain | undefined {
+  const { request, history, step, answer } = carrying;
   const reply = count === 1 ? (replyAnswered(loopState, step) ?? answer) : undefined;
   if (reply?.run !== undefined) return loopState.chains.find(({ id }) => id === reply.run);
   // If the server keeps the history, it keeps a person's messages too, so a short history is no sign of truncation.
   const isCut = history.isCut && (request.previousReplyId === undefined || (!reply && step.calls.length > 0));
-  const run = isCut ? loopState.chains.find(({ id }) => id !== loopState.deadEndRun) : undefined;
+  const chain = isCut ? loopState.chains.find(({ id }) => id !== loopState.deadEndRun) : undefined;
   // After a chain has ended in an answer, what looks like a summary is the next task.
-  return run?.id === loopState.answer?.run && history.opensWithSummary ? undefined : run;
+  return chain?.id === loopState.answer?.run && history.opensWithSummary ? undefined : chain;
 }
 
 /**
@@ -298,7 +305,7 @@ function replyAnswered({ pendingCalls }: LoopState, { calls: [call] }: SeenStep)
   return pendingCalls.find(({ calls }) => calls.some(({ id, digest }) => id === call.id && digest === call.digest));
 }
 
-function runWith({ chains }: LoopState, { key, message }: SeenStep): StepChain | undefined {
+function chainWith({ chains }: LoopState, { key, message }: SeenStep): StepChain | undefined {
   const isSame = (step: KeyedStep): boolean => step.key === key && (message === undefined || step.message === message);
   return chains.find(({ steps }) => steps.some(isSame));
 }

@@ -1,7 +1,15 @@
 import type { Finding, Refusal, StandInWriter } from '../../policy/decision.ts';
 import { bareRequest, type RequestFacts, type Turn } from '../../policy/facts.ts';
 import { checkLoop, type Step, stepsRemembered } from '../../policy/loop.ts';
-import { CALLS_COMPARED, CALLS_KEPT, type CallMark, deedOf, digestOfAll, namesIn } from '../../policy/marks.ts';
+import {
+  CALLS_COMPARED,
+  CALLS_KEPT,
+  type CallMark,
+  type Digest,
+  digestOfAll,
+  effectiveDigest,
+  namesIn,
+} from '../../policy/marks.ts';
 import { noteOnLoop } from '../../policy/notes.ts';
 import { sketchOf } from '../../policy/outcome.ts';
 import { PRESETS } from '../../policy/presets.ts';
@@ -11,7 +19,6 @@ import { essenceOfCall } from '../../policy/step.ts';
 import type { StepRecord } from '../../store/types.ts';
 import type { Decider } from '../decider.ts';
 import type { SessionContext } from '../sessions/context.ts';
-import type { Digest } from '../sessions/digest.ts';
 import type { Session } from '../sessions/session.ts';
 import type { Settlement } from '../settlement.ts';
 import {
@@ -62,7 +69,7 @@ export class LoopWatch {
       deadEndRun: undefined,
       stepsSinceNote: undefined,
     };
-    const reason = "a person's message started the count afresh";
+    const reason = 'a person sent a new message, so the loop count was reset';
     this.#decider.record(context, { rule: 'loop', effect: 'lifted', reason, evidence: {}, by: 'person' });
   }
 
@@ -72,7 +79,7 @@ export class LoopWatch {
     const history = historyIn(session, given);
     const { loop } = client.policy;
     const limit = loop ?? PRESETS.default.loop;
-    const { loopState, run, added } =
+    const { loopState, chainId, added } =
       'steps' in history
         ? withRecordedSteps(session.loopState, history.steps, limit)
         : withSteps(session.loopState, history, limit, {
@@ -82,10 +89,10 @@ export class LoopWatch {
     const sinceNote = loopState.stepsSinceNote;
     session.loopState =
       sinceNote === undefined ? loopState : { ...loopState, stepsSinceNote: sinceNote + added.length };
-    context.run = run;
+    context.chainId = chainId;
     context.steps = added;
     if (!loop || 'steps' in history || !this.chainsOf(context).some((steps) => checkLoop(loop, steps))) return;
-    const recent = loopState.chains.find(({ id }) => id === run)?.steps.slice(-loop.window) ?? [];
+    const recent = loopState.chains.find(({ id }) => id === chainId)?.steps.slice(-loop.window) ?? [];
     const messages = recent.flatMap(({ message }) => message ?? []);
     const loopMessages = [...new Set(messages.filter((message, index) => messages.indexOf(message) < index))];
     session.loopState = { ...session.loopState, loopTools: this.#toolsOnOffer(history), loopMessages };
@@ -113,7 +120,7 @@ export class LoopWatch {
   }
 
   noteReply(context: SessionContext, settlement: Settlement): void {
-    const { session, run } = context;
+    const { session, chainId } = context;
     const { request, reply, refusal } = settlement;
     const at = Date.now();
     const digest = this.#digest;
@@ -127,19 +134,21 @@ export class LoopWatch {
       return mayBeUnsent ? { ...mark, sketch: sketchOf(essenceOfCall(call, length), digest) } : mark;
     });
     const deadEnd = this.#deadEnd(settlement, calls);
-    if (deadEnd) session.loopState = withDeadEnd(loopState, deadEnd, at, run);
-    else if (calls.length > 0 && !refusal) session.loopState = withCalls(loopState, { calls, at, run });
+    if (deadEnd) session.loopState = withDeadEnd(loopState, deadEnd, at, chainId);
+    else if (calls.length > 0 && !refusal) session.loopState = withCalls(loopState, { calls, at, run: chainId });
     else if (reply && loopState !== NO_LOOP_STATE) {
       const replyId = latestReply || reply.id;
       const id = replyId && digest(replyId);
       const words = id && digestOfWords(reply.text, request.turn(0), digest);
-      session.loopState = withAnswer(loopState, { at, run, id, words });
+      session.loopState = withAnswer(loopState, { at, run: chainId, id, words });
     }
   }
 
   /** The chains that this request's own steps have added to. */
   chainsOf({ session, steps }: SessionContext): (readonly Step[])[] {
-    return session.loopState.chains.filter(({ id }) => steps.some(({ run }) => run === id)).map((run) => run.steps);
+    return session.loopState.chains
+      .filter(({ id }) => steps.some((step) => step.run === id))
+      .map((chain) => chain.steps);
   }
 
   /** Returns a step for an empty or refused reply, which leaves no step in the client's own history. */
@@ -147,7 +156,7 @@ export class LoopWatch {
     const { request, refusal } = settlement;
     const isRefused = calls.length > 0 && refusal?.code === 'guard_block';
     if (!isRefused && !isEmpty(settlement)) return undefined;
-    const digests = isRefused ? calls.map(deedOf) : [askedIn(request.turn(0))];
+    const digests = isRefused ? calls.map(effectiveDigest) : [askedIn(request.turn(0))];
     const tools = namesIn(calls);
     return { form: isRefused ? 'refused' : 'empty', digest: digestOfAll(digests, this.#digest), tools, waited: false };
   }

@@ -1,14 +1,13 @@
 import { commandIn } from '../../dialects/text/command.ts';
 import type { Outcome, RequestFacts, ToolCall, ToolResult, Turn } from '../../policy/facts.ts';
 import type { Step } from '../../policy/loop.ts';
-import { CALLS_COMPARED, type CallMark, digestOfAll, markCall, namesIn } from '../../policy/marks.ts';
+import { CALLS_COMPARED, type CallMark, type Digest, digestOfAll, markCall, namesIn } from '../../policy/marks.ts';
 import { isSummary, personsPart, withoutCounter } from '../../policy/message.ts';
 import { isNoteOnLoop } from '../../policy/notes.ts';
 import { outcomeFor, outcomeOfAll, WAITING_AFTER_MS } from '../../policy/outcome.ts';
 import type { ParsedCall } from '../../policy/parsed-call.ts';
 import { hashOf } from '../../policy/phrases.ts';
 import { essenceOfCall, essenceOfResult, withoutTimes } from '../../policy/step.ts';
-import type { Digest } from '../sessions/digest.ts';
 
 export interface Marking {
   readonly digest: Digest;

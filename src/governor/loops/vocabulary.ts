@@ -1,7 +1,7 @@
 import { createCipheriv } from 'node:crypto';
 import type { Step } from '../../policy/loop.ts';
+import type { Digest } from '../../policy/marks.ts';
 import type { Phrases } from '../../policy/phrases.ts';
-import type { Digest } from '../sessions/digest.ts';
 
 /** About a hundred short steps, or twenty long ones. A phrase that has been forgotten is new again. */
 const PHRASES_KEPT = 4096;

@@ -22,7 +22,7 @@ export class SessionContext {
   /** The longest repetition in the reply's stream, in characters. */
   repetition = 0;
   /** The id of the chain that the request belongs to, and the steps that it was the first to carry. */
-  run: string | undefined;
+  chainId: string | undefined;
   steps: readonly StepRecord[] = [];
   reserved: Reserved | undefined;
   /** The client's dollar budget is spent, and the request was admitted only because its model is free. */

@@ -1,8 +1,5 @@
 import { createHash, hash, randomInt } from 'node:crypto';
 
-/** Returns a short keyed digest: equal for equal text, and useless to someone without the key. */
-export type Digest = (text: string) => string;
-
 // No i, l, o or u, which people misread or mistype.
 const ID_ALPHABET = '0123456789abcdefghjkmnpqrstvwxyz';
 const ID_LENGTH = 12;

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Lru } from '../../base/lru.ts';
 import type { ReplyFacts, RequestFacts } from '../../policy/facts.ts';
+import type { Digest } from '../../policy/marks.ts';
 import type { Ledger } from '../../store/ledger.ts';
 import type { ReplyMark } from '../../store/types.ts';
-import type { Digest } from './digest.ts';
 import { type Carried, carriedBy, keysOf, markOfId, markOfReply, messageCountOf } from './reply-marks.ts';
 
 /** The reply as the client received it. */

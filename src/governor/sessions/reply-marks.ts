@@ -1,9 +1,8 @@
 import { joinSaid, type RequestFacts, type Said, type Turn } from '../../policy/facts.ts';
-import { CALLS_KEPT } from '../../policy/marks.ts';
+import { CALLS_KEPT, type Digest } from '../../policy/marks.ts';
 import { refusalIn } from '../../policy/refusal.ts';
 import { essenceOfCall } from '../../policy/step.ts';
 import type { ReplyMark } from '../../store/types.ts';
-import type { Digest } from './digest.ts';
 
 // A reply is marked once when it goes out, and again when a request carries it back. Only digests are kept.
 

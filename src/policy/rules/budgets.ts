@@ -3,7 +3,7 @@ import { formatDuration } from '../../base/units.ts';
 import { type Allowance, checkSpend, dollars, type Spend } from '../budget.ts';
 import { type AdmissionFacts, type Rule, untilResumed } from './rule.ts';
 
-const NEXT_PERIOD = { daily: 'at midnight UTC', monthly: 'with the next UTC month' };
+const NEXT_PERIOD = { daily: 'at midnight UTC', monthly: 'at the start of the next UTC month' };
 const WHEN_THEY_END = 'Try again when they end.';
 
 export const activeTime = {
@@ -61,7 +61,7 @@ export const clientBudget = {
     const found = checkSpend(cap, spent, whoseBudget(facts), isEstimate);
     if (!found) return undefined;
     const raise = howToRaise(facts, 'capUsd' in found.evidence ? 'usd' : 'tokens');
-    const wayOut = `It starts afresh ${NEXT_PERIOD[period]}, or an operator can raise ${raise}.`;
+    const wayOut = `It resets ${NEXT_PERIOD[period]}, or an operator can raise ${raise}.`;
     return { ...found, evidence: { ...found.evidence, wayOut } };
   },
   effect: 'refuse',
@@ -86,6 +86,7 @@ export const reservation = {
   coversEmbeddings: true,
   replay: 'never',
   describe: () => [],
+  fixedWording: 'Requests in flight have reserved what is left of the budget. Wait for them to end.',
   wayOut: () => WHEN_THEY_END,
 } as const satisfies Rule;
 

@@ -37,7 +37,7 @@ export const toolScope = {
 
 const PLACEHOLDER_GUARD = 'placeholder';
 const IN_SMALLER_STEPS = 'do the work in smaller steps, with each command written out';
-const BLOCKS_THAT_STOP = { running: 3, total: 20 };
+const BLOCKS_THAT_STOP = { inARow: 3, total: 20 };
 
 export const guard = {
   code: 'guard_block',
@@ -100,12 +100,12 @@ export function isFinalGuard(name: string): boolean {
 export const repeatedBlocks = {
   ...guard,
   phase: 'steering',
-  check({ running, total, guards }) {
-    const isRunning = running >= BLOCKS_THAT_STOP.running;
-    if (!isRunning && total < BLOCKS_THAT_STOP.total) return undefined;
+  check({ inARow, total, guards }) {
+    const isStreak = inARow >= BLOCKS_THAT_STOP.inARow;
+    if (!isStreak && total < BLOCKS_THAT_STOP.total) return undefined;
     return {
-      reason: `a tool call was withheld ${isRunning ? `${running} times running` : `${total} times in this session`}`,
-      evidence: { kind: 'repeated', running, total, guards },
+      reason: `a tool call was withheld ${isStreak ? `${inARow} times in a row` : `${total} times in this session`}`,
+      evidence: { kind: 'repeated', running: inARow, total, guards },
       // Grants apply earlier: a call that a grant lets through is not counted as a block.
       isFinal: true,
     };

@@ -49,7 +49,8 @@ export const attestation = {
   replay: 'tried',
   describe: ({ models }) => [models.attest && 'model attestation'],
   label: 'wrong model served',
-  fixedWording: 'Another model answered than the one asked for. Declare it in policy.models.aliases to accept it.',
+  fixedWording:
+    'The reply came from a different model than the one requested. To accept it, declare it in policy.models.aliases.',
   wayOut: (_objection, { isRun }) =>
     `If both names are one model, declare that in policy.models.aliases.${isRun ? ` ${RUN_ENDS}` : ''}`,
 } as const satisfies Rule;

@@ -37,7 +37,7 @@ export const emergencyStop = {
   coversEmbeddings: true,
   fixedWording: 'An operator has ordered an emergency stop. To go on, use "uhaa resume" with --all or --client.',
   wayOut({ evidence: { client, revoked } }, session) {
-    if (revoked) return 'Ask them for a new one.';
+    if (revoked) return 'Ask an operator for a new key.';
     if (session.isRun) return `An operator stopped all traffic. ${RUN_ENDS}`;
     const lift = liftHalt(client ? String(client) : null);
     return `An operator stopped ${client ? "this client's" : 'all'} traffic, and can lift that with \`${lift}\`.`;
@@ -60,12 +60,13 @@ export const outage = {
   replay: 'never',
   describe: () => [],
   label: 'governance down',
-  fixedWording: 'Governance could not decide on this request, and on_error is closed.',
-  wayOut: () => 'Mend that, or set on_error to open.',
+  fixedWording: 'The proxy could not check this request, and on_error is closed.',
+  wayOut: () => 'Fix that, or set on_error to open to let unchecked requests through.',
 } as const satisfies Rule;
 
-const NEW_IDENTITY = 'That is permanent. An operator can restart the proxy, and then use "uhaa resume --all".';
-const INHERITED = 'The proxy has restarted since, so only "uhaa resume --all" can lift that.';
+const NEW_IDENTITY =
+  'That is permanent. To get a new identity, an operator can restart the proxy, and then use "uhaa resume --all".';
+const INHERITED = 'The proxy has restarted since then, so only "uhaa resume --all" can lift the block.';
 
 export const unitares = {
   code: 'unitares_block',

@@ -74,7 +74,7 @@ export interface JudgementFacts {
 
 /** What the governor knows when a note is about to replace a flagged call. The counts include this call. */
 interface SteeringFacts {
-  readonly steering: { readonly running: number; readonly total: number; readonly guards: readonly string[] };
+  readonly steering: { readonly inARow: number; readonly total: number; readonly guards: readonly string[] };
 }
 
 export type Facts = AdmissionFacts & JudgementFacts & SteeringFacts;

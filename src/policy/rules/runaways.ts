@@ -1,4 +1,4 @@
-// Loops that no step shows. Each refuses one request and leaves the session as it is.
+// Runaways that do not show up as repeated steps. Each rule refuses one request and does not stop the session.
 import { loop } from './loop.ts';
 import type { RefusedSession, Rule } from './rule.ts';
 
@@ -28,7 +28,8 @@ export const nesting = {
   },
   effect: 'refuse',
   describe: () => [],
-  fixedWording: 'Sub-agents are nested too deeply. Do the work without another, or allow it with "uhaa grant".',
+  fixedWording:
+    'Sub-agents are nested too deeply. Do the work without another sub-agent, or allow it with "uhaa grant".',
   wayOut: ({ isFinal }, session) =>
     `Do the work without another sub-agent.${isFinal ? '' : ` An operator can allow this one with ${grantCommand(session)}.`}`,
 } as const satisfies Rule;
@@ -45,7 +46,7 @@ export const endlessReply = {
       evidence: { kind: 'endless_reply', limit },
     };
   },
-  fixedWording: 'The reply kept repeating itself, and was cut. Ask again, or allow it with "uhaa grant".',
+  fixedWording: 'The reply kept repeating itself, and was cut off. Ask again, or allow it with "uhaa grant".',
   wayOut: (_objection, session) =>
-    `It was cut, and the session goes on. If it was meant to repeat, an operator can allow that with ${grantCommand(session)}.`,
+    `The reply was cut off, and the session goes on. If it was meant to repeat, an operator can allow that with ${grantCommand(session)}.`,
 } as const satisfies Rule;

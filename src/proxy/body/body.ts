@@ -71,7 +71,7 @@ function receive(request: IncomingMessage, limit: number, reserve: Reserve): Pro
       size += chunk.length;
       try {
         if (size > limit) throw tooLarge(limit);
-        if (chunks.length === MOST_PIECES) throw inCrumbs();
+        if (chunks.length === MOST_PIECES) throw tooFragmented();
         reserve(Math.max(chunk.length, PIECE_OVERHEAD));
         chunks.push(chunk);
       } catch (failure) {
@@ -103,13 +103,17 @@ function joined(chunks: readonly Buffer[]): Buffer {
 }
 
 function brokeOff(): Failure {
-  return new Failure(400, 'request_incomplete', 'The request broke off before its body was whole.');
+  return new Failure(
+    400,
+    'request_incomplete',
+    'The connection closed before the request body was complete. Send it again.',
+  );
 }
 
 function tooSlow(): Failure {
   return new Failure(408, 'request_too_slow', 'The request body arrived at under 1 KB a second. Check the connection.');
 }
 
-function inCrumbs(): Failure {
+function tooFragmented(): Failure {
   return new Failure(400, 'request_fragmented', 'The request body came in too many tiny chunks. Send larger ones.');
 }

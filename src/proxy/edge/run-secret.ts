@@ -13,6 +13,6 @@ export function takeSecret({ url = '', headers }: IncomingMessage, secret: strin
   return [...keys, ...keysIn(url.replace(/^[^?]*/, ''))].some((key) => isSameSecret(key, secret)) ? url : undefined;
 }
 
-export function notTheRun(): Failure {
+export function missingRunSecret(): Failure {
   return new Failure(401, 'invalid_api_key', 'This port belongs to a "uhaa run". Use the whole base URL that it set.');
 }

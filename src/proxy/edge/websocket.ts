@@ -57,7 +57,11 @@ export async function tunnel(incoming: Incoming): Promise<void> {
   const { listener, target } = incoming;
   if (target.dialect && listener.services.settings.mode === 'enforce') {
     // Codex falls back to HTTP on 426, and gives up on 400.
-    throw refused('ambiguous_request', 'A WebSocket cannot be governed. Set the client to use plain HTTP.', 426);
+    throw refused(
+      'ambiguous_request',
+      'The proxy cannot check replies sent over a WebSocket. Set the client to use plain HTTP.',
+      426,
+    );
   }
   if (!target.dialect && !GEMINI_LIVE.test(target.route)) return connect(incoming);
   const kind = unread({ ...bareRequest('', 0), generates: false }, routeName('GET', target.route));

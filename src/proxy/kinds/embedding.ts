@@ -31,9 +31,9 @@ export const embedding: RequestKind<SentRequest> = {
     };
   },
 
-  admit: (exchange, applicant) =>
+  admit: (exchange, input) =>
     exchange.listener.services.governor.admitEmbedding(exchange.context, {
-      ...applicant,
+      ...input,
       flaw: flawThatMatters(exchange),
     }),
 

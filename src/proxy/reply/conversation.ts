@@ -37,7 +37,7 @@ export async function storeResults(
   } catch (error) {
     listener.services.log.warn(
       { session: context.session.id },
-      `no result could be stored for a withheld call (${describeError(error)}), so its conversation may be rejected from now on`,
+      `no result could be stored for a withheld call (${describeError(error)}); if the provider rejects this conversation, start a new one`,
     );
   }
 }

@@ -1,12 +1,12 @@
 import { Failure } from '../../base/failure.ts';
 import { printable } from '../../base/text.ts';
-import type { Route } from '../../governor/admission.ts';
+import type { ModelChoice } from '../../governor/admission.ts';
 import type { Exchange } from '../exchange.ts';
 import { classify } from './classifier.ts';
 import { rankModels } from './ranking.ts';
 
 /** Fills in `model: "auto"`, in the body or the URL, and changes nothing else. Returns a Failure if no model fits. */
-export async function routeAuto(exchange: Exchange): Promise<Route | Failure> {
+export async function routeAuto(exchange: Exchange): Promise<ModelChoice | Failure> {
   const { listener, context, request, target } = exchange;
   const { settings, governor } = listener.services;
   const fitting = rankModels(listener.upstreamSettings, context.client.policy.models, request);

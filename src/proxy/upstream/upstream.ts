@@ -129,7 +129,7 @@ export class Upstream {
   missedKey(status: number): Failure | undefined {
     if (this.settings.key === undefined || (status !== 401 && status !== 403)) return undefined;
     const message =
-      `The upstream ${this.settings.name} turned this request down, and it was sent with no key. The proxy lends the key in ` +
+      `The upstream ${this.settings.name} rejected this request, which was sent with no key. The proxy adds the key in ` +
       'key_env only for generation that it can read, embeddings and model lists. For this route, call the provider with a key of your own.';
     return new Failure(403, 'key_not_lent', message);
   }

@@ -117,7 +117,7 @@ function readSettings({ args, env, cwd, home }: Launch): { settings: Fields; own
 function refuseSetEnv(assignments: string): void {
   const name = PROVIDERS.flatMap(({ variables }) => variables).find((each) => assignments.includes(each));
   if (name)
-    throw new UsageError(`aider's set-env gives ${name}, which would lead it round the proxy; export it instead`);
+    throw new UsageError(`aider's set-env gives ${name}, which would make it bypass the proxy; export it instead`);
 }
 
 function gitRootOf(folder: string): string | undefined {

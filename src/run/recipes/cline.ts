@@ -27,7 +27,7 @@ const SERVERS: Readonly<Record<string, string | undefined>> = {
  */
 const SIGN_INS = ['auth', 'aws', 'gcp', 'sap'];
 /** With these options, Cline ignores our copy of its provider settings. */
-const WAYS_ROUND = ['--acp', '--data-dir', '--kanban', '--zen', '-z'];
+const BYPASS_OPTIONS = ['--acp', '--data-dir', '--kanban', '--zen', '-z'];
 
 /** Cline reads a base URL only from `providers.json`, so it gets a copy of that file with one provider in it. */
 export const cline: Recipe = {
@@ -36,7 +36,7 @@ export const cline: Recipe = {
   triedVersion: '3.0.76',
   state: (env, home) => [env.CLINE_DIR || join(home, '.cline'), ...(env.CLINE_DATA_DIR ? [env.CLINE_DATA_DIR] : [])],
   async prepare(launch) {
-    refuseWayRound(launch);
+    refuseBypass(launch);
     const { ports } = launch;
     const file = providersFile(launch);
     const saved = readFields(file, parseJson);
@@ -78,10 +78,10 @@ export const cline: Recipe = {
   },
 };
 
-function refuseWayRound({ args, env }: Launch): void {
-  const option = WAYS_ROUND.find((name) => optionValue(args, name) !== undefined);
+function refuseBypass({ args, env }: Launch): void {
+  const option = BYPASS_OPTIONS.find((name) => optionValue(args, name) !== undefined);
   const way = env.CLINE_SANDBOX?.trim() === '1' ? 'CLINE_SANDBOX' : option;
-  if (way) throw new UsageError(`${way} would lead cline round the proxy; leave it out`);
+  if (way) throw new UsageError(`${way} would make cline bypass the proxy; leave it out`);
 }
 
 function providersFile({ args, env, cwd, home }: Launch): string {

@@ -3,7 +3,7 @@ import { parse as parseToml } from 'smol-toml';
 import { optionValue, takeOption, withOptions } from './arguments.ts';
 import { OPENAI } from './ports.ts';
 import { ask, type Fields, notInstalled, readFields, textAt } from './reading.ts';
-import { type Changes, cannotFollow, type Launch, type Recipe } from './recipe.ts';
+import { cannotFollow, type Launch, type LaunchChanges, type Recipe } from './recipe.ts';
 
 const CHATGPT = 'https://chatgpt.com/backend-api/codex';
 
@@ -29,7 +29,7 @@ export const codex: Recipe = {
   },
 };
 
-function changes({ args, model }: Launch, overrides: Overrides): Changes {
+function changes({ args, model }: Launch, overrides: Overrides): LaunchChanges {
   // A subcommand's -c options replace those before it, so the user's -c options are moved to the end with ours.
   const { values, rest } = takeOption(args, '-c', '--config');
   const ours = Object.entries({ ...overrides, ...(model && { model }) });

@@ -57,7 +57,7 @@ function refuseOverride(file: string, variables: readonly string[]): void {
   const fields = readFields(file, parseEnv);
   const variable = variables.find((name) => fields[name] !== undefined);
   if (variable)
-    throw new UsageError(`${file} sets ${variable}, which would lead Hermes round the proxy; export it instead`);
+    throw new UsageError(`${file} sets ${variable}, which would make Hermes bypass the proxy; export it instead`);
 }
 
 function choosing({ args }: Launch, provider: string, model: string): string[] {

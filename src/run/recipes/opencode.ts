@@ -93,5 +93,5 @@ async function builtInUrl(launch: Launch, id: string): Promise<string> {
   const listed = new Set([...stdout.matchAll(/^ {4}"url": "(.+)",?$/gm)].map(([, url]) => url));
   const url = listed.size > 1 ? undefined : ([...listed][0] ?? BUILT_IN[id]);
   if (url) return url;
-  throw cannotFollow(launch, `its provider "${id}" has no one base URL, and none is set in options.baseURL`);
+  throw cannotFollow(launch, `its provider "${id}" has no single base URL, and none is set in options.baseURL`);
 }

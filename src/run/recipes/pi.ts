@@ -3,7 +3,7 @@ import { optionValue, takeOption, withOptions } from './arguments.ts';
 import { ANTHROPIC, OPENAI } from './ports.ts';
 import { BUILT_IN, splitModel } from './providers.ts';
 import { type Fields, fieldsAt, parseJson, readFields, textAt } from './reading.ts';
-import { type Changes, cannotFollow, type Launch, type Recipe, requireModel } from './recipe.ts';
+import { cannotFollow, type Launch, type LaunchChanges, type Recipe, requireModel } from './recipe.ts';
 
 /** What the user's files say. */
 export interface PiSetup {
@@ -35,7 +35,7 @@ export const pi: Recipe = {
 };
 
 /** Writes a pi extension that adds a provider, or that changes only the base URL of an existing one. */
-export async function preparePi(launch: Launch, setup: PiSetup): Promise<Changes> {
+export async function preparePi(launch: Launch, setup: PiSetup): Promise<LaunchChanges> {
   const servers = serversOf(launch, setup);
   const { values: models, rest } = takeOption(launch.args, '--model');
   const { values: providers, rest: args } = takeOption(rest, '--provider');
@@ -54,7 +54,7 @@ export async function preparePi(launch: Launch, setup: PiSetup): Promise<Changes
   } else {
     if (!provider) throw cannotFollow(launch, 'neither its settings nor --model name a PROVIDER/MODEL');
     const url = servers.get(provider);
-    if (!url) throw cannotFollow(launch, `its models file gives no one baseUrl for the provider "${provider}"`);
+    if (!url) throw cannotFollow(launch, `its models file gives no single baseUrl for the provider "${provider}"`);
     entry = { baseUrl: (await launch.ports.toServer(`the provider ${provider}`, url)).url };
   }
   const extension = launch.file('uhaa.js', extensionFor(provider, entry));

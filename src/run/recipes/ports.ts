@@ -40,7 +40,7 @@ export const OLLAMA: ProviderFamily = {
 };
 
 /** One private port. Each provider has its own, so that a request for one provider cannot reach another. */
-export interface Route {
+export interface PortRoute {
   /** The variable or the provider that it stands in for. */
   readonly label: string;
   readonly upstreams: readonly UpstreamSettings[];
@@ -61,13 +61,17 @@ export interface BaseUrl {
 export const PLACEHOLDER_KEY = 'uhaa-run';
 
 export class RunPorts {
-  readonly routes: Route[] = [];
+  readonly routes: PortRoute[] = [];
   readonly #env: Environment;
   readonly #configured: readonly UpstreamSettings[];
-  readonly #listen: (route: Route) => Promise<string>;
+  readonly #listen: (route: PortRoute) => Promise<string>;
 
   /** `listen` opens a port and returns its origin. */
-  constructor(env: Environment, configured: readonly UpstreamSettings[], listen: (route: Route) => Promise<string>) {
+  constructor(
+    env: Environment,
+    configured: readonly UpstreamSettings[],
+    listen: (route: PortRoute) => Promise<string>,
+  ) {
     this.#env = env;
     this.#configured = configured;
     this.#listen = listen;

@@ -4,7 +4,7 @@ import { UsageError } from '../../base/errors.ts';
 import { optionValue, takeOption, withOptions } from './arguments.ts';
 import { type BaseUrl, OPENAI } from './ports.ts';
 import { type Fields, fieldsAt, parseJson, readFields, textAt } from './reading.ts';
-import { type Changes, cannotFollow, type Launch, type Recipe } from './recipe.ts';
+import { cannotFollow, type Launch, type LaunchChanges, type Recipe } from './recipe.ts';
 
 const SYSTEM_SETTINGS = ['/etc/qwen-code/settings.json', '/Library/Application Support/QwenCode/settings.json'];
 
@@ -22,7 +22,9 @@ export const qwen: Recipe = {
     const args = launch.model ? withOptions(takeOption(rest, '-m', '--model').rest, ['--model', launch.model]) : rest;
     const project = readFields(join(launch.cwd, '.qwen', 'settings.json'), parseJson);
     if (project.modelProviders)
-      throw new UsageError("move modelProviders from this folder's .qwen to your own settings");
+      throw new UsageError(
+        "this folder's .qwen settings set modelProviders, which uhaa cannot redirect; move them to your own settings",
+      );
 
     const given = urls.at(-1);
     if (!given && ports.isDirected(OPENAI)) {
@@ -56,7 +58,7 @@ async function moveProviders(
   launch: Launch,
   settings: Fields,
   open: (url: string) => Promise<BaseUrl>,
-): Promise<Changes['env']> {
+): Promise<LaunchChanges['env']> {
   const moved = new Map<unknown, string>();
   for (const entry of entriesOf(settings)) {
     const url = textAt(entry, 'baseUrl');
@@ -64,7 +66,9 @@ async function moveProviders(
   }
   if (moved.size === 0) return {};
   if (launch.env.QWEN_CODE_SYSTEM_SETTINGS_PATH || SYSTEM_SETTINGS.some(existsSync)) {
-    throw new UsageError("Qwen Code's modelProviders can be moved only by replacing this machine's system settings");
+    throw new UsageError(
+      "Qwen Code's modelProviders cannot be redirected without replacing this machine's system settings; remove their baseUrl, and name the server with --upstream",
+    );
   }
   const overlay = { modelProviders: settings.modelProviders, model: { baseUrl: textAt(settings, 'model', 'baseUrl') } };
   const content = JSON.stringify(overlay, (key, value) => (key === 'baseUrl' ? moved.get(value) : value));

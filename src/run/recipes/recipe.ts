@@ -21,7 +21,7 @@ export interface Launch {
   file(name: string, content: string): string;
 }
 
-export interface Changes {
+export interface LaunchChanges {
   /** The agent's complete arguments, which replace the user's. */
   readonly args?: readonly string[];
   readonly env?: Environment;
@@ -37,7 +37,7 @@ export interface Recipe {
   readonly triedVersion: string;
   /** Where the agent keeps its settings, history and login, which it may write when it is confined. */
   state(env: Environment, home: string): string[];
-  prepare(launch: Launch): Promise<Changes>;
+  prepare(launch: Launch): Promise<LaunchChanges>;
 }
 
 export function cannotFollow({ command }: Launch, why: string): UsageError {
