@@ -150,9 +150,11 @@ describe.each(REFUSAL_CODES)('the refusal %s', (code) => {
     expect(text).toMatch(code === 'unitares_block' ? /^\[UNITARES\] Why\./ : /^\[uhaa\] Why\./);
     expect(refusalIn(`Some words.\n\n${text}`)).toEqual({ code, text });
   });
+});
 
+describe.each(RULES)('the $code rule of the $phase phase', (rule) => {
   it('has an error form with nothing in it that makes an agent retry', () => {
-    expect(fixedWording(code)).not.toMatch(
+    expect(fixedWording(rule.code, rule.fixedWording)).not.toMatch(
       /\d|time.?out|token limit|too many|rate.?limit|overload|context|service.?unavailable/i,
     );
   });

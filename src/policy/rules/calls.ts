@@ -112,7 +112,7 @@ export const repeatedBlocks = {
   },
   effect: 'stop',
   describe: () => [],
-  fixedWording: 'This session was stopped for too many destructive tool calls. To go on, use "uhaa resume".',
+  fixedWording: 'This session was stopped for repeated destructive tool calls. To go on, use "uhaa resume".',
   wayOut: untilResumed,
 } as const satisfies Rule;
 
