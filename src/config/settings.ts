@@ -47,8 +47,10 @@ export interface ClientSettings extends Caps {
 
 /** The holder of a client key. When no keys are in use, every caller is one client with an empty name. */
 export interface Client extends Omit<ClientSettings, 'key'> {
-  /** Set if its key was issued by `uhaa keys add`, and is not listed in the file. */
+  /** The hash of the key that the request came with. */
   readonly keyHash?: string;
+  /** The key was issued by `uhaa keys add`, and is not listed in the file. */
+  readonly isIssued?: boolean;
 }
 
 /** A name that is not listed has the proxy's own policy, and no caps of its own. */

@@ -168,7 +168,7 @@ export function admissionPhases(around: Surroundings, { decider, registry, budge
       if (destination && shareUsed({ usd }, spent) >= 1)
         context.mustBeFree = isFree(around.pricing, model, destination);
       const cap = context.mustBeFree ? { tokens } : allowance.cap;
-      facts.push({ ...allowance, cap, spent, isEstimate, isIssued: client.keyHash !== undefined });
+      facts.push({ ...allowance, cap, spent, isEstimate, isIssued: client.isIssued === true });
     }
     return facts;
   }

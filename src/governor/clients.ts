@@ -19,13 +19,16 @@ export function clientWithKey(settings: Settings, controls: Controls, key: strin
   return listedByHash(settings).get(digest) ?? (issued && clientOf(settings, issued));
 }
 
-/** Whether the key of a request that is already in flight has been revoked. */
-export function isRevoked(controls: Controls, { keyHash }: Client): boolean {
-  return keyHash !== undefined && !controls.keyWithHash(keyHash);
+/** Whether the key of a request in flight has since been revoked, or removed from the file. */
+export function isRevoked(settings: Settings, controls: Controls, { keyHash }: Client): boolean {
+  return keyHash !== undefined && !listedByHash(settings).has(keyHash) && !controls.keyWithHash(keyHash);
 }
 
 function listedByHash(settings: Settings): ReadonlyMap<string, Client> {
-  const listed = listedClients.get(settings) ?? new Map(settings.clients.map((each) => [hashOfKey(each.key), each]));
+  const known = listedClients.get(settings);
+  if (known) return known;
+  const clients = settings.clients.map((client) => ({ ...client, keyHash: hashOfKey(client.key) }));
+  const listed = new Map(clients.map((client) => [client.keyHash, client]));
   listedClients.set(settings, listed);
   return listed;
 }
@@ -42,7 +45,7 @@ function clientOf(settings: Settings, key: IssuedKey): Client {
   if (known?.settings === settings) return known.client;
   const { name, daily, monthly, perUser = NO_CAPS } = key;
   const policy = key.policy ? applyPolicyKeys(settings.policy, { preset: key.policy }) : settings.policy;
-  const client = { name, daily, monthly, perUser, policy, manage: false, keyHash: key.hash };
+  const client = { name, daily, monthly, perUser, policy, manage: false, keyHash: key.hash, isIssued: true };
   clientsOfKeys.set(key, { settings, client });
   return client;
 }

@@ -24,6 +24,8 @@ interface EventArguments {
   /** A session was stopped by a rule here, or killed from anywhere. `stored` settles once the ledger has the stop. */
   stop: [session: string, stop: Stop, stored: Promise<void>];
   governance: [event: GovernanceEvent];
+  /** The configuration file was saved, and its settings are now in force. */
+  reloaded: [];
   /** A request was turned away with no receipt: it was too large or slow, memory ran out, or it had no session during a halt. */
   rejected: [failure: Failure];
 }

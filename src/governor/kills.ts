@@ -19,8 +19,12 @@ export class Kills {
     this.#around = around;
     this.#decider = decider;
     this.#registry = registry;
-    around.ledger.controls.onChange(() => {
+    const haltAll = (): void => {
       for (const session of registry.working) this.halt(session);
+    };
+    around.events.on('reloaded', haltAll);
+    around.ledger.controls.onChange(() => {
+      haltAll();
       if (around.ledger.controls.hasWaitingOrders) void this.obey(registry.all);
     });
   }
@@ -59,8 +63,8 @@ export class Kills {
   }
 
   #revoked(context: SessionContext): Refusal | undefined {
-    const { ledger, now } = this.#around;
-    if (!isRevoked(ledger.controls, context.client)) return undefined;
+    const { settings, ledger, now } = this.#around;
+    if (!isRevoked(settings, ledger.controls, context.client)) return undefined;
     const halt = {
       client: context.client.name,
       reason: 'An operator revoked this key.',

@@ -28,6 +28,7 @@ export function followSettings(sources: SettingSources, services: RunningService
     requireReloadable(services.settings, next);
     services.settings = next;
     services.settingsProblem = null;
+    services.events.emit('reloaded');
     services.log.info(`settings reloaded: ${next.mode} mode, ${rulesLine(next)}`);
   };
   const keepOld = (problem: string): void => {

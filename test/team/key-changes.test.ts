@@ -1,9 +1,15 @@
-import { expect, it } from 'vitest';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, it, onTestFinished } from 'vitest';
 import { readControls } from '../../src/operator/controls.ts';
 import { editKey } from '../../src/operator/keys.ts';
 import { CONTROL } from '../../src/store/controls/control.ts';
 import { Agent, startGoverned } from '../support/agent.ts';
-import { answerOf, commandsAt } from './support.ts';
+import { loadSettings } from '../../src/config/load.ts';
+import { followSettings } from '../../src/server/follow-settings.ts';
+import { startModelServer } from '../support/model-server.ts';
+import { startTestProxy } from '../support/proxy.ts';
+import { answerOf, bearer, CHAT, commandsAt, HELLO } from './support.ts';
 
 async function withKey(...terms: string[]) {
   const { proxy, model } = await startGoverned({});
@@ -80,4 +86,29 @@ it('revoking a key cuts its open reply, and editing it does not', async () => {
   expect(proxy.services.governor.openContexts).toBe(1);
   await run('keys', 'revoke', 'ann');
   expect(await reply.text()).toMatch(/Once.*An operator revoked this key/s);
+});
+
+it("removing a client from the file cuts its open replies, and nobody else's", async () => {
+  const model = await startModelServer((_, response) => {
+    response.writeHead(200, { 'content-type': 'text/event-stream' });
+    response.write(`data: ${JSON.stringify({ choices: [{ index: 0, delta: { content: 'Once' } }] })}\n\n`);
+  });
+  const proxy = await startTestProxy({ upstream: model.url });
+  const sources = { env: { UHAA_HOME: proxy.home, ANN: 'a', BOB: 'b' } };
+  const list = (...names: string[]) => {
+    const clients = names.map((name) => ({ name, key_env: name.toUpperCase() }));
+    writeFileSync(join(proxy.home, 'config.yaml'), JSON.stringify({ upstream: model.url, clients }));
+  };
+  list('ann', 'bob');
+  proxy.services.settings = await loadSettings(sources);
+  onTestFinished(followSettings(sources, proxy.services));
+  const chat = (key: string) => proxy.post(CHAT, { ...HELLO, stream: true }, bearer(key));
+  const [ofAnn, ofBob] = [await chat('a'), await chat('b')];
+  const speech = await proxy.post('/v1/audio/speech', { model: 'tiny', input: 'hi' }, bearer('a'));
+
+  list('bob');
+  expect(await ofAnn.text()).toMatch(/Once.*An operator revoked this key/s);
+  await expect(speech.text()).rejects.toThrow();
+  await expect.poll(() => proxy.services.governor.openContexts).toBe(1);
+  await ofBob.body.cancel();
 });

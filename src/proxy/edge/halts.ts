@@ -13,11 +13,13 @@ export class HaltGate {
   constructor(services: Services) {
     this.#services = services;
     const { controls } = services.ledger;
-    controls.onChange(() => {
+    const cutBarred = (): void => {
       for (const { client, reply } of this.#open) {
-        if (controls.haltOn(client.name) || isRevoked(controls, client)) reply.raw.destroy();
+        if (controls.haltOn(client.name) || isRevoked(services.settings, controls, client)) reply.raw.destroy();
       }
-    });
+    };
+    controls.onChange(cutBarred);
+    services.events.on('reloaded', cutBarred);
   }
 
   /** Throws during an emergency stop. Otherwise tracks the request, so that a later stop or revocation can cut it off. */
