@@ -22,6 +22,8 @@ export class Forwarding {
   upstream: Upstream;
   /** The proxy asked for a usage chunk that the client did not. */
   askedForUsage = false;
+  /** The latest attempt went out on a connection, so its upstream may bill for it. */
+  wasSent = false;
   readonly #exchange: Exchange<SentRequest>;
   /** A route that we cannot read gets no fallback, and its reply may be compressed. */
   readonly #isRead: boolean;
@@ -58,9 +60,9 @@ export class Forwarding {
     if (raw.method !== 'GET') headers['content-length'] = String(bytes.length);
     if (edited || !body.isEncoded) delete headers['content-encoding'];
     this.askedForUsage = withUsage;
+    this.wasSent = false;
 
     let state: 'waiting' | 'answered' | 'superseded' = 'waiting';
-    let wasSent = false;
     const again = (source: Controller | undefined, next: () => void): void => {
       state = 'superseded';
       source?.abort(SUPERSEDED);
@@ -68,7 +70,7 @@ export class Forwarding {
     };
     const attempt: Dispatcher.DispatchHandler = {
       onRequestStart: (source, extra) => {
-        wasSent = true;
+        this.wasSent = true;
         handler.onRequestStart?.(source, extra);
       },
       onResponseStart: (source, status, head, message) => {
@@ -90,7 +92,7 @@ export class Forwarding {
         // Only the proxy aborts a request, when the client has left or the session is killed, so an abort gets no
         // fallback.
         const mayGoOn = state === 'waiting' && !source?.aborted && !reply.isOver && this.#fallbacks.length > 0;
-        if (mayGoOn && this.#fallBack(upstream.failed(error).code, wasSent))
+        if (mayGoOn && this.#fallBack(upstream.failed(error).code, this.wasSent))
           again(undefined, () => this.start(handler));
         else handler.onResponseError?.(source, error);
       },

@@ -63,7 +63,9 @@ export async function watch(exchange: Exchange, forwarding: Forwarding): Promise
     else reply.fail(end.error instanceof Failure ? end.error : forwarding.upstream.failed(end.error));
   }
   if (begun && facts.bill) facts = { ...facts, bill: withGatewayCost(facts.bill, begun.headers) };
-  const modelWorked = begun ? begun.status < 300 : end.kind !== 'broken' && relay.wasSent;
+  // A gateway that timed out had passed the request on, so the model may have worked on it.
+  if (begun?.status === 504) return { refusal, facts: unreadReply(request), ...ending };
+  const modelWorked = begun ? begun.status < 300 : forwarding.wasSent;
   return { refusal, facts: modelWorked ? facts : undefined, ...ending };
 }
 

@@ -36,19 +36,21 @@ it("a reply that waits for approval holds only what it cost, so the key's other 
   await waiting;
 });
 
-it.each([
+const FAILURES = [
   ['times out', () => {}, true],
   ['breaks off', (_, response) => response.destroy(), true],
   ["answers with a gateway's timeout", (_, response) => response.writeHead(504).end(), true],
   ['turns the request away', (_, response) => response.writeHead(503).end(), false],
-])('an upstream that %s before its fallback answers is charged if it may bill', async (_, script, mayBill) => {
+];
+const PRICES = { tiny: { input: 1e6, output: 0 } };
+
+it.each(FAILURES)('an upstream that %s before its fallback answers is charged if it may bill', async (_, script, mayBill) => {
   const [first, second] = [await startModelServer(script), await startModelServer(answering(() => ({})))];
   const upstreams = [
     { name: 'first', url: first.url, fallback: 'second' },
     { name: 'second', url: second.url },
   ];
-  const prices = { tiny: { input: 1e6, output: 0 } };
-  const proxy = await startTestProxy({ upstreams, prices, limits: { timeout: '1s' } });
+  const proxy = await startTestProxy({ upstreams, prices: PRICES, limits: { timeout: '1s' } });
   expect(await answerOf(proxy.url)).toBe(200);
   const lost = {
     upstream: 'first',
@@ -59,4 +61,13 @@ it.each([
   await expect
     .poll(proxy.requests)
     .toMatchObject([...(mayBill ? [lost] : []), { upstream: 'second', outcome: 'completed' }]);
+});
+
+it.each(FAILURES)('an upstream that %s and has no fallback is charged if it may bill', async (_, script, mayBill) => {
+  const { url } = await startModelServer(script);
+  const proxy = await startTestProxy({ upstream: url, prices: PRICES, limits: { timeout: '1s' } });
+  expect(await answerOf(proxy.url)).toBeGreaterThan(500);
+  await expect
+    .poll(proxy.requests)
+    .toMatchObject([{ outcome: 'failed', usd: expect.toSatisfy((usd) => usd > 0 === mayBill) }]);
 });

@@ -41,8 +41,6 @@ const NO_LONGER_WANTED = new Error('the reply is no longer wanted');
 export class Relay implements Dispatcher.DispatchHandler {
   begun: Begun | undefined;
   firstByteAt: number | undefined;
-  /** The request went out on a connection. */
-  wasSent = false;
   readonly #exchange: Exchange;
   readonly #forwarding: Forwarding;
   /** Unset once it has been called. */
@@ -74,7 +72,6 @@ export class Relay implements Dispatcher.DispatchHandler {
 
   onRequestStart(source: Dispatcher.DispatchController): void {
     this.#source = source;
-    this.wasSent = true;
     if (!this.#onEnd) source.abort(NO_LONGER_WANTED);
   }
 
