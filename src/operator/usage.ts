@@ -67,6 +67,6 @@ export function usageCsv(by: readonly UsageField[], rows: readonly UsageRow[]): 
 
 /** Clients choose these names, and a spreadsheet runs a cell that starts like a formula. Some split at a semicolon. */
 function textCell(text: string): string {
-  const inert = printable(text, 1000).replace(/(^|;)(?=\s*[=+\-@])/g, "$1'");
+  const inert = printable(text, 1000).replace(/(^|;)(?=[\s"]*[=+\-@＝＋－＠])/g, "$1'");
   return /[",;]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
 }

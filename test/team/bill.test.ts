@@ -1,4 +1,6 @@
 import { describe, expect, it } from 'vitest';
+import { usageCsv } from '../../src/operator/usage.ts';
+import { emptyTotals } from '../../src/store/sql/totals.ts';
 import { startGoverned } from '../support/agent.ts';
 import { startModelServer } from '../support/model-server.ts';
 import { startTestProxy } from '../support/proxy.ts';
@@ -296,4 +298,12 @@ it("Ollama's cached input has the cached price", async () => {
   const reply = { message: { content: 'ok' }, done: true, prompt_eval_count: 1e6, prompt_eval_cached_count: 900_000 };
   const { charge } = await billing(reply, { config: { prices: { mine: { input: 1, cached: 0.1, output: 0 } } } });
   expect((await charge('mine', '/api/chat')).usd).toBeCloseTo(0.19);
+});
+
+it.each([
+  ['Ann;"=1+1', `"Ann;'""=1+1"`],
+  ['＝1+1', "'＝1+1"],
+  ['Ann-Marie', 'Ann-Marie'],
+])('the name %s stays text in a spreadsheet', (user, cell) => {
+  expect(usageCsv(['user'], [{ user, tokens: 0, ...emptyTotals() }])).toContain(`\n${cell},0,`);
 });
