@@ -2,10 +2,12 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
+import { QUESTION_LEASE_MS } from '../../src/store/sql/questions.ts';
 import { selfSigned } from '../proxy/certificate.ts';
 import { Agent, answering, call } from '../support/agent.ts';
 import { scratchHome, spawnUhaa, uhaa } from '../support/cli.ts';
 import { startModelServer } from '../support/model-server.ts';
+import { commandsOf, inTurn, RESET } from '../support/steering.ts';
 import { newPlace, run } from './postgres-place.ts';
 import { relayTo } from './relay.ts';
 
@@ -51,6 +53,23 @@ async function startReplicas(answer: Parameters<typeof answering>[0], policy = {
 }
 
 describe('two replicas', () => {
+  it('keep a question while the database is away for longer than its lease, and then take its answer', async () => {
+    const { relay, replicas, command } = await startReplicas(inTurn(RESET), { preset: 'supervised' });
+    const pending = async () => JSON.parse((await command('pending', '--json')).stdout);
+    const agent = new Agent(replicas[0].url);
+    const done = agent.say('go');
+    await expect.poll(pending).toHaveLength(1);
+    const [question] = await pending();
+
+    relay.set('down');
+    await expect.poll(pending, { timeout: 2 * QUESTION_LEASE_MS, interval: 1000 }).toEqual([]);
+    relay.set('up');
+    await expect.poll(pending, { timeout: QUESTION_LEASE_MS }).toEqual([question]);
+    expect((await command('approve', question.id)).code).toBe(0);
+    await done;
+    expect(commandsOf(agent.calls)).toEqual([RESET]);
+  }, 60_000);
+
   it('see one session and one loop in an agent that names none and alternates between them', async () => {
     const { model, replicas, fleet } = await startReplicas(() => ({ calls: [call('bash')] }));
     const agent = new Agent(replicas[0].url);
