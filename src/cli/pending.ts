@@ -1,5 +1,7 @@
 import type { Command } from 'commander';
 import { printable } from '../base/text.ts';
+import { holdsPlaceholder } from '../credentials/placeholder.ts';
+import { PLACEHOLDER_NOTE } from '../credentials/words.ts';
 import { formatElapsed } from '../operator/figures.ts';
 import { type PendingReport, pendingReport } from '../operator/reports.ts';
 import { pendingQuestions } from '../store/sql/questions.ts';
@@ -53,6 +55,7 @@ function linesOf({
     '',
     paint(`${id}  ${printable(title, 60)} (${session}), ${left} left`, 'bold'),
     ...wrap(`  ${printable(tool)}, flagged by ${guard}. ${reason}`, 2),
+    ...(holdsPlaceholder(call) ? wrap(`  ${PLACEHOLDER_NOTE}`, 2) : []),
     ...shown,
     paint(`  uhaa approve ${id}    uhaa deny ${id}`, 'dim'),
   ];

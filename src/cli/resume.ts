@@ -5,7 +5,7 @@ import { resumeSession } from '../operator/orders.ts';
 import { outcomeView } from '../operator/views.ts';
 import type { Store } from '../store/store.ts';
 import { clientOption, configOption, examples, jsonOption, printJson } from './shared.ts';
-import { printLines } from './terminal.ts';
+import { printLines, printNote } from './terminal.ts';
 import { describeFamily, haltLines, noteStandingStops, SESSION_HELP, scopeOf, withLedger } from './with-ledger.ts';
 
 export function register(program: Command): void {
@@ -33,7 +33,7 @@ function resume(
     const { declined } = outcome;
     if (options.json) printJson(outcomeView(outcome, { resumed: !declined, declined }));
     else if (!declined) await printLines([`Resumed ${describeFamily(outcome)}, with a fresh allowance.`]);
-    if (declined) process.stderr.write(`Nothing was changed in ${describeFamily(outcome)}. ${declined}\n`);
+    if (declined) printNote(`Nothing was changed in ${describeFamily(outcome)}. ${declined}`);
     else await noteStandingStops(store, outcome);
   });
 }

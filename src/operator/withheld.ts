@@ -57,7 +57,7 @@ export async function chooseCall(
   const problem = only ? 'Several different calls were withheld' : 'No withheld call fits that';
   const choices = (only ? fitting : withheld).slice(0, MATCHES_SHOWN).map(({ id, at, tool, guards }) => {
     const command = narrowestGrant(session, { call: id, guards });
-    return `\n  ${printable(tool)} at ${new Date(at).toISOString().slice(11, 19)} UTC: ${command}`;
+    return `For the ${printable(tool)} call at ${new Date(at).toISOString().slice(11, 19)} UTC, run \`${command}\`.`;
   });
-  throw new UserError(`${problem}. Name the one that you mean:${choices.join('')}`);
+  throw new UserError(`${problem}. ${choices.join(' ')}`);
 }

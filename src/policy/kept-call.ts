@@ -2,10 +2,12 @@ import { asString, isObject, parseJson } from '../base/json.ts';
 import { visible } from '../base/text.ts';
 import { findCredentials } from '../credentials/find.ts';
 import { mayBeSecret } from '../credentials/names.ts';
+import { isParsedWhole } from './shown-call.ts';
 
 // A flagged call as `keep_flagged` stores it.
 
 const MASK = '***';
+const NOT_WHOLE = '\n[This may not be the whole call. Its JSON may give a key twice, and only the last is shown.]';
 const KEPT = { start: 2500, end: 1500 };
 /** Far more than is kept, so that a credential is whole when it is masked. */
 const READ = 16_384;
@@ -17,7 +19,8 @@ export function keptCall(text: string): string {
   const isSmall = text.length <= 2 * READ && text.split(/[[{]/).length <= MOST_NESTED;
   const value = isSmall ? parseJson(text) : undefined;
   const safe = visible(isObject(value) ? JSON.stringify(value, maskMember) : masked(withoutMiddle(text, READ, READ)));
-  return withoutMiddle(safe, KEPT.start, KEPT.end);
+  const warning = isObject(value) && !isParsedWhole(text, value) ? NOT_WHOLE : '';
+  return withoutMiddle(safe, KEPT.start, KEPT.end) + warning;
 }
 
 function maskMember(key: string, value: unknown): unknown {

@@ -50,11 +50,15 @@ export function identityOf({ call, actions, scripts }: ReadCall): string {
 /** Undefined if parsing would hide part of the text, as it does when a key is given twice. */
 function fieldsOf({ arguments: text }: ToolCall): [name: string, value: unknown][] | undefined {
   const value = text.length <= MOST_SHOWN && text.split(/[[{]/).length <= MOST_NESTED ? parseJson(text) : undefined;
-  if (!isObject(value)) return undefined;
+  return isObject(value) && isParsedWhole(text, value) ? Object.entries(value) : undefined;
+}
+
+/** Whether `value`, which was parsed from this JSON, holds all that the text says. */
+export function isParsedWhole(text: string, value: object): boolean {
   const respelled = text.replace(JSON_STRING_OR_SPACE, (part) =>
     part.startsWith('"') ? JSON.stringify(JSON.parse(part)) : '',
   );
-  return respelled === JSON.stringify(value) ? Object.entries(value) : undefined;
+  return respelled === JSON.stringify(value);
 }
 
 function isCommand(value: unknown, action: Action | undefined): boolean {

@@ -208,3 +208,8 @@ describe('keep_flagged', () => {
     expect(keptCall(`{"a":${'['.repeat(10_000)}${']'.repeat(10_000)}}`).length).toBeLessThan(4100);
   });
 });
+
+it('a kept call that gives a key twice does not pass for the whole call', () => {
+  expect(keptCall('{"command":"git reset --hard","command":"ls"}')).toContain('may not be the whole call');
+  expect(keptCall('{ "command": "\\u006cs" }')).toBe('{"command":"ls"}');
+});

@@ -4,6 +4,7 @@ import { describe, expect, it } from 'vitest';
 import { answerQuestion } from '../../src/operator/answers.ts';
 import { killSession } from '../../src/operator/orders.ts';
 import { raw } from '../../src/store/sql/sql.ts';
+import { GITHUB } from '../credentials/made-up.ts';
 import { Agent, call, startGoverned, TOOL_DIALECTS } from '../support/agent.ts';
 import { uhaa } from '../support/cli.ts';
 import { startGovernor } from '../support/governor.ts';
@@ -68,6 +69,17 @@ it('the commands show the exact call and answer it once, and the next such call 
   expect(await done).toBe('Done.');
   expect(commandsOf(agent.calls)).toEqual([hidden, expect.stringMatching(/Not run: .*An operator denied it/)]);
   expect((await run('fleet')).stdout).toContain('1 flagged call replaced by a note, 1 approved');
+});
+
+it('the approver is told that a placeholder stands for a credential, and is not shown its value', async () => {
+  const { proxy } = await startGoverned(SUPERVISED, inTurn(`login ${GITHUB} && ${RESET}`));
+  const done = new Agent(proxy.url).say(`use the token ${GITHUB}`);
+  await nextQuestion(proxy);
+  const { stdout } = await uhaa(['pending'], { home: proxy.home });
+  expect(stdout).toMatch(/stands for a credential.*runs with the real value.*│ login UHAA_SECRET_/s);
+  expect(stdout).not.toContain(GITHUB);
+  await answerNext(proxy, 'denied');
+  await done;
 });
 
 it('the approver sees every call that an approval would release', async () => {

@@ -44,24 +44,27 @@ const FAILURES = [
 ];
 const PRICES = { tiny: { input: 1e6, output: 0 } };
 
-it.each(FAILURES)('an upstream that %s before its fallback answers is charged if it may bill', async (_, script, mayBill) => {
-  const [first, second] = [await startModelServer(script), await startModelServer(answering(() => ({})))];
-  const upstreams = [
-    { name: 'first', url: first.url, fallback: 'second' },
-    { name: 'second', url: second.url },
-  ];
-  const proxy = await startTestProxy({ upstreams, prices: PRICES, limits: { timeout: '1s' } });
-  expect(await answerOf(proxy.url)).toBe(200);
-  const lost = {
-    upstream: 'first',
-    outcome: 'failed',
-    usage: { estimated: true },
-    usd: expect.toSatisfy((usd) => usd > 0),
-  };
-  await expect
-    .poll(proxy.requests)
-    .toMatchObject([...(mayBill ? [lost] : []), { upstream: 'second', outcome: 'completed' }]);
-});
+it.each(FAILURES)(
+  'an upstream that %s before its fallback answers is charged if it may bill',
+  async (_, script, mayBill) => {
+    const [first, second] = [await startModelServer(script), await startModelServer(answering(() => ({})))];
+    const upstreams = [
+      { name: 'first', url: first.url, fallback: 'second' },
+      { name: 'second', url: second.url },
+    ];
+    const proxy = await startTestProxy({ upstreams, prices: PRICES, limits: { timeout: '1s' } });
+    expect(await answerOf(proxy.url)).toBe(200);
+    const lost = {
+      upstream: 'first',
+      outcome: 'failed',
+      usage: { estimated: true },
+      usd: expect.toSatisfy((usd) => usd > 0),
+    };
+    await expect
+      .poll(proxy.requests)
+      .toMatchObject([...(mayBill ? [lost] : []), { upstream: 'second', outcome: 'completed' }]);
+  },
+);
 
 it.each(FAILURES)('an upstream that %s and has no fallback is charged if it may bill', async (_, script, mayBill) => {
   const { url } = await startModelServer(script);

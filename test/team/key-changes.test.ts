@@ -1,12 +1,12 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
+import { loadSettings } from '../../src/config/load.ts';
 import { readControls } from '../../src/operator/controls.ts';
 import { editKey } from '../../src/operator/keys.ts';
+import { followSettings } from '../../src/server/follow-settings.ts';
 import { CONTROL } from '../../src/store/controls/control.ts';
 import { Agent, startGoverned } from '../support/agent.ts';
-import { loadSettings } from '../../src/config/load.ts';
-import { followSettings } from '../../src/server/follow-settings.ts';
 import { startModelServer } from '../support/model-server.ts';
 import { startTestProxy } from '../support/proxy.ts';
 import { answerOf, bearer, CHAT, commandsAt, HELLO } from './support.ts';

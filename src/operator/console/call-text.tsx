@@ -1,6 +1,8 @@
 import type { VNode } from 'preact';
 import { parseObject } from '../../base/json.ts';
 import { visible } from '../../base/text.ts';
+import { holdsPlaceholder } from '../../credentials/placeholder.ts';
+import { PLACEHOLDER_NOTE } from '../../credentials/words.ts';
 
 /** In a longer text, the flagged lines could be out of sight, so they are repeated above it. */
 const LINES_IN_SIGHT = 16;
@@ -16,6 +18,7 @@ export function CallText({
   const lines = text.split('\n');
   return (
     <>
+      {holdsPlaceholder(text) && <p class="quiet">{PLACEHOLDER_NOTE}</p>}
       {lines.length > LINES_IN_SIGHT && flagged.length > 0 && (
         <pre class="call-text flagged-lines">
           {flagged.map((number) => (
