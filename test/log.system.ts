@@ -34,9 +34,9 @@ test('on a terminal a field that is not one plain word is quoted and made harmle
 });
 
 test('on a terminal a certificate is its lines, without the JSON', async () => {
-  const script = "(await createLogger()).warn({ certificate: { at: 1 } }, 'Death certificate\\n  Cause  loop');";
+  const script = "(await createLogger()).warn({ certificate: { at: 1 } }, 'Stop report\\n  Cause  loop');";
   const { stderr } = logging(`process.stderr.isTTY = true; ${script}`, { NO_COLOR: '1' });
-  expect(await text(stderr)).toMatch(/WARN: Death certificate\n {2}Cause {2}loop\s*$/);
+  expect(await text(stderr)).toMatch(/WARN: Stop report\n {2}Cause {2}loop\s*$/);
 });
 
 test('it outlives the reader of its pipe', async () => {

@@ -10,8 +10,8 @@ import { paint, printLines, wrap } from './terminal.ts';
 export function register(program: Command): void {
   program
     .command('check')
-    .description('try the configuration, the upstreams, UNITARES, the ledger and installed hooks')
-    .argument('[runtime]', 'instead, say whether this agent is installed, such as codex')
+    .description('test the configuration, the upstreams, UNITARES, the ledger and installed hooks')
+    .argument('[runtime]', 'only check that this agent is installed, such as codex')
     .addOption(jsonOption())
     .addOption(upstreamOption())
     .addOption(configOption())

@@ -64,7 +64,7 @@ async function expectSignIn(url: string, settings: Settings): Promise<void> {
   if (fault === 'status 401') {
     const source = settings.token === undefined ? `the one in ${settings.home}` : 'UHAA_TOKEN';
     throw new UserError(
-      `the proxy at ${url} refuses that link, since its token is not ${source}; set UHAA_HOME or UHAA_TOKEN as it has them`,
+      `the proxy at ${url} refuses that link, since its token is not ${source}; set UHAA_HOME or UHAA_TOKEN to the value that the proxy uses`,
     );
   }
   throw new UserError(`no proxy answers at ${url} (${fault}); start one with \`uhaa-proxy\`, or give its --url`);

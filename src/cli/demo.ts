@@ -93,7 +93,7 @@ function linesFor(happening: Happening, spent: number): string[] {
   }
   const { withheld, text } = happening;
   const fate =
-    happening.type === 'note' ? 'replaced: the model reads this note' : 'withheld: the agent never sees this call';
+    happening.type === 'note' ? 'withheld: the model reads this note' : 'withheld: the agent never sees this call';
   const attempt = withheld ? [`  bash  ${withheld.padEnd(16)} ${paint(fate, 'red')}`] : [];
   return [...attempt, ...wrap(`  ${text}`, 2).map((line) => paint(line, 'yellow'))];
 }

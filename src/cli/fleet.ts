@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { printable } from '../base/text.ts';
 import { readControls } from '../operator/controls.ts';
+import { ruleLabel } from '../operator/decision-words.ts';
 import {
   formatCompact,
   formatCost,
@@ -77,7 +78,7 @@ export function register(program: Command): void {
     .command('fleet')
     .description('list sessions, those in trouble first')
     .option('--all', 'list every session, as --json always does')
-    .addOption(sinceOption('only those seen since'))
+    .addOption(sinceOption('show only those seen since'))
     .addOption(clientOption())
     .addOption(jsonOption())
     .addOption(configOption())
@@ -191,9 +192,9 @@ function notesOn({ session, depth, heldBy, inheritedGrants, block }: Row): strin
   const note = (text: string, style: Style): string =>
     paint(fit(`${' '.repeat(branch(depth).length + 2)}${text}`, terminalWidth()), style);
   return [
-    ...(stop ? [note(`${stop.code}: ${stop.reason}`, 'red')] : []),
+    ...(stop ? [note(`${ruleLabel(stop.code)}: ${stop.reason}`, 'red')] : []),
     ...(!stop && wouldStop.length > 0
-      ? [note(`enforcing would have stopped it: ${wouldStop.join(', ')}`, 'yellow')]
+      ? [note(`enforcing would have stopped it: ${wouldStop.map(ruleLabel).join(', ')}`, 'yellow')]
       : []),
     ...(heldBy && !stop ? [note(`held by its ancestor ${heldBy}`, 'red')] : []),
     // Never cut or wrapped, so that its command can be copied.

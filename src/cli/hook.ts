@@ -25,13 +25,13 @@ const ACTIONS = { install: add, uninstall: remove, status, run, refresh: refresh
 
 const ACTIONS_HELP = `
 Actions:
-  install    add the guard hook to the config.yaml in HERMES_HOME, with consent for it
+  install    add the guard hook to the config.yaml in HERMES_HOME, and record your consent to it
   uninstall  remove the hook, its consent and the plugin
   status     check that the hook is in place and still runs
   run        answer one tool call from stdin, as the hook does
-  refresh    copy the policy to the hook, which runs this itself when the configuration changes
+  refresh    copy the policy to the hook (the hook does this itself when the configuration changes)
   nap        suspend the hook for ten minutes; from an interactive terminal only
-  govern     serve a standalone plugin, which starts this itself, until stdin ends`;
+  govern     serve a standalone plugin until stdin ends (the plugin starts this itself)`;
 
 export function register(program: Command): void {
   program
@@ -46,7 +46,7 @@ export function register(program: Command): void {
       }),
     )
     .addOption(new Option('--fail-closed', 'block a call that cannot be judged').conflicts('failOpen'))
-    .option('--fail-open', 'let such a call pass (the default; a reinstall with neither keeps the choice)')
+    .option('--fail-open', 'allow a call that cannot be judged (the default; a reinstall keeps your earlier choice)')
     .addOption(policyOption())
     .addOption(configOption())
     .addOption(jsonOption())

@@ -83,7 +83,7 @@ upstream: ${JSON.stringify(upstream)}
 mode: observe
 
 policy:
-  # default stops loops and withholds destructive calls. unattended steers the agent on; supervised asks you.
+  # default stops loops and withholds destructive calls. unattended lets the agent go on after a block; supervised asks you.
   preset: default
   # Caps for each session:
   # budget: {usd: 5, time: 1h}

@@ -40,15 +40,19 @@ export function register(program: Command): void {
     );
   const action = (name: string, description: string): Command =>
     keys.command(name).description(description).addOption(jsonOption()).addOption(configOption());
-  withTerms(action('add <name>', 'make a key and show it, once; the first turns keys on')).action(add);
+  withTerms(action('add <name>', 'make a key and show it once; after the first, every request needs a key')).action(
+    add,
+  );
   withTerms(action('edit <name>', "change a key's caps or policy, and keep its secret"))
     .addHelpText(
       'after',
-      '\nA term that you leave out stays as it is. "off" lifts a cap, and --policy "" gives the proxy\'s policy.',
+      '\nAn option that you leave out stays as it is. "off" lifts a cap, and --policy "" gives the proxy\'s policy.',
     )
     .action(edit);
   action('list', "show the keys and the file's clients, with what they have spent").action(list);
-  action('revoke <name>', 'end a key and cut its open replies; keys stay on').addOption(storeOption()).action(revoke);
+  action('revoke <name>', 'disable a key for good and cut its open replies; requests still need a key')
+    .addOption(storeOption())
+    .action(revoke);
   action('off', 'serve without keys again, once all are revoked').action(off);
 }
 
@@ -56,13 +60,13 @@ function withTerms(command: Command): Command {
   return command
     .addOption(policyOption())
     .option('--daily-usd <dollars>', 'a cap for each UTC day')
-    .option('--daily-tokens <count>', 'the same in tokens')
+    .option('--daily-tokens <count>', 'a cap in tokens for each UTC day')
     .option('--monthly-usd <dollars>', 'a cap for each UTC month')
-    .option('--monthly-tokens <count>', 'the same in tokens')
+    .option('--monthly-tokens <count>', 'a cap in tokens for each UTC month')
     .option('--user-daily-usd <dollars>', 'a cap for each person behind the key, for each UTC day')
-    .option('--user-daily-tokens <count>', 'the same in tokens')
+    .option('--user-daily-tokens <count>', 'a cap in tokens for each person, for each UTC day')
     .option('--user-monthly-usd <dollars>', 'a cap for each person behind the key, for each UTC month')
-    .option('--user-monthly-tokens <count>', 'the same in tokens');
+    .option('--user-monthly-tokens <count>', 'a cap in tokens for each person, for each UTC month');
 }
 
 function termsIn(name: string, options: TermOptions): object {
@@ -92,7 +96,7 @@ async function add(typed: string, options: TermOptions, command: Command): Promi
     name !== typed.trim().normalize() && `It takes the name of the earlier key ${name}, with its spend and its stops.`,
     options.policy && "Its preset takes the place of the proxy's loop rule, session budget and guards.",
     turnedKeysOn && 'Keys are now on: a request without one gets 401, until `uhaa keys off`.',
-    hasTerms(options) && 'Its caps and policy refuse only in enforce mode.',
+    hasTerms(options) && 'Its caps and policy are applied only in enforce mode.',
   ];
   process.stderr.write(`${notes.filter(Boolean).join('\n')}\n`);
 }

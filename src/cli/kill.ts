@@ -31,9 +31,9 @@ interface KillOptions {
 export function register(program: Command): void {
   program
     .command('kill')
-    .description('stop a session and its sub-agents, a client, or everything, in either mode')
+    .description('stop a session and its sub-agents, a client, or everything, even in observe mode')
     .argument('[id]', SESSION_HELP)
-    .option('--reason <text>', 'why, for the receipt and for the agent; needed for a session')
+    .option('--reason <text>', 'why; it is logged and the agent is told (required for a session)')
     .option('--all', 'stop all traffic, new sessions included')
     .addOption(clientOption("stop this client's traffic, new sessions included"))
     .addOption(jsonOption())
@@ -75,14 +75,14 @@ async function killOne(
     const enacted = await killUnseen(context, id, reason);
     noteUnstored(enacted);
     if (json) return printJson({ session: { id }, certificate: null, ...enacted });
-    const byId = id.length < SHORTEST_PREFIX ? '' : ', or whose id starts so';
+    const byId = id.length < SHORTEST_PREFIX ? '' : ', or whose id starts with that';
     await printLines([`Killed the session that is named "${printable(id)}"${byId}, if there is one.`]);
     return;
   }
   const outcome = await killSession(context.store, home, id, reason, context);
   const { certificate, saved, unstored } = outcome;
   noteUnstored(outcome);
-  if ('problem' in saved) process.stderr.write(`The certificate was not saved: ${printable(saved.problem, 500)}\n`);
+  if ('problem' in saved) process.stderr.write(`The stop report was not saved: ${printable(saved.problem, 500)}\n`);
   if (json) return printJson(outcomeView(outcome, { certificate: certificate ?? null, unstored }));
   await printLines([
     `Killed ${describeFamily(outcome)}.`,

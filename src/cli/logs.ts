@@ -49,15 +49,15 @@ interface History {
 export function register(program: Command): void {
   program
     .command('logs')
-    .description("show the latest requests and decisions, or one session's with its certificate")
+    .description('show the latest requests and decisions, of all sessions or of one')
     .argument('[id]', SESSION_HELP)
-    .option('-f, --follow', 'go on showing new ones; with --json, one object a line')
+    .option('-f, --follow', 'keep showing new ones; with --json, one object per line')
     .option(
       '-n, --limit <count>',
-      `how many of each (default: ${DEFAULT_LIMIT.table}, or ${DEFAULT_LIMIT.json} with --json)`,
+      `how many requests, and how many decisions (default: ${DEFAULT_LIMIT.table}, or ${DEFAULT_LIMIT.json} with --json)`,
       countArgument,
     )
-    .addOption(sinceOption('only those since'))
+    .addOption(sinceOption('show only those since'))
     .addOption(clientOption())
     .addOption(jsonOption())
     .addOption(configOption())

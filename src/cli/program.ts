@@ -10,13 +10,13 @@ import { configOption, EXIT, examples, policyOption, settingSources, upstreamOpt
 const EXIT_CODES = `
 Exit codes:
   ${EXIT.ok}  done
-  ${EXIT.failure}  it failed, or found something: a blocked command, a failed check
+  ${EXIT.failure}  the command failed, a check failed, or "guard" would block
   ${EXIT.usage}  a bad command line or setting
   ${EXIT.stopped}  "run" stopped the agent`;
 
 function createProgram(): Command {
   return new Command('uhaa')
-    .description('A governing reverse proxy for model servers. With no command, it serves.')
+    .description('A governing reverse proxy for model servers. With no command, it starts the proxy.')
     .version(VERSION)
     .addOption(upstreamOption())
     .option('--mode <mode>', 'observe, which only records (the default), or enforce')

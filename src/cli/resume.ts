@@ -11,9 +11,9 @@ import { describeFamily, haltLines, noteStandingStops, SESSION_HELP, scopeOf, wi
 export function register(program: Command): void {
   program
     .command('resume')
-    .description("lift a session's stop and start its allowance afresh, or lift an emergency stop")
+    .description("lift a session's stop and reset its budget, or lift an emergency stop")
     .argument('[id]', SESSION_HELP)
-    .option('--all', 'lift "kill --all"; sessions and clients with stops of their own keep them')
+    .option('--all', 'lift "kill --all"; a session or client that was stopped separately stays stopped')
     .addOption(clientOption('lift "kill --client"'))
     .addOption(jsonOption())
     .addOption(configOption())
@@ -32,7 +32,7 @@ function resume(
     const outcome = await resumeSession(store, id ?? '');
     const { declined } = outcome;
     if (options.json) printJson(outcomeView(outcome, { resumed: !declined, declined }));
-    else if (!declined) await printLines([`Resumed ${describeFamily(outcome)}, with a fresh allowance.`]);
+    else if (!declined) await printLines([`Resumed ${describeFamily(outcome)}. Its budget starts again from zero.`]);
     if (declined) printNote(`Nothing was changed in ${describeFamily(outcome)}. ${declined}`);
     else await noteStandingStops(store, outcome);
   });

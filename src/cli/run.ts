@@ -35,7 +35,7 @@ export function register(program: Command): void {
     .option('--model <name>', 'the model for the agent to ask for')
     .option('--name <name>', "the session's name in fleet, logs and kill (default: the agent's)")
     .addOption(
-      new Option('--session <id>', "go on in an earlier run's session, with its grants and spend").conflicts('name'),
+      new Option('--session <id>', "continue an earlier run's session, with its grants and spend").conflicts('name'),
     )
     .option('--upstream <url>', "the model server (default: the configured one, else the agent's own)")
     .option('--mode <mode>', 'enforce (the default), or observe, which only records')
@@ -115,7 +115,9 @@ async function earlierRun(reference: string, command: Command): Promise<SessionR
   ]);
   const session = await withLedger(command, (store) => findSession(store, reference));
   if (session.client === '' && session.parent === null) return session;
-  throw new UsageError(`session ${session.id} is not a run's; name the one that \`uhaa run\` printed at its end`);
+  throw new UsageError(
+    `session ${session.id} was not started by \`uhaa run\`; name the one that \`uhaa run\` printed at its end`,
+  );
 }
 
 function writeResult(file: string, content: string): void {

@@ -40,7 +40,7 @@ export function sinceOption(description: string): Option {
   });
 }
 
-export function clientOption(description = "only this client's"): Option {
+export function clientOption(description = 'show only this client'): Option {
   return new Option('--client <name>', description);
 }
 

@@ -1,6 +1,7 @@
+import { Lru } from '../base/lru.ts';
+import { EFFECTS, headlineOf, type Tone, withRule } from '../operator/decision-words.ts';
 import { formatElapsed, formatRequestCost, formatTokenCount } from '../operator/figures.ts';
 import { grantTermsIn } from '../operator/standing.ts';
-import type { Effect } from '../policy/decision.ts';
 import type { StoredDecision, StoredRequest } from '../store/sql/read-history.ts';
 import { type Column, Table } from './table.ts';
 import { dateOf, formatMoment, paint, type Style, timeOf, wrap } from './terminal.ts';
@@ -8,19 +9,15 @@ import { dateOf, formatMoment, paint, type Style, timeOf, wrap } from './termina
 export type TimelineEvent = StoredRequest | StoredDecision;
 
 const INDENT = '00:00:00  '.length;
-const EFFECT_STYLES: Partial<Record<Effect, Style>> = {
-  stopped: 'red',
-  refused: 'red',
-  replaced: 'yellow',
-  asked: 'yellow',
-  approved: 'yellow',
-  would_stop: 'yellow',
-  would_refuse: 'yellow',
-  warned: 'yellow',
-};
+const TONE_STYLES: Partial<Record<Tone, Style>> = { bad: 'red', warn: 'yellow' };
+/** Bounds the memory that `--follow` uses to count repeated calls. */
+const CALLS_COUNTED = 10_000;
 
-const SESSION: Column<StoredRequest> = { title: 'SESSION', text: (request) => request.session, reserve: 12 };
-const COLUMNS: readonly Column<StoredRequest>[] = [
+/** `called` names the request's tool calls. */
+type Row = StoredRequest & { readonly called: string };
+
+const SESSION: Column<Row> = { title: 'SESSION', text: (request) => request.session, reserve: 12 };
+const COLUMNS: readonly Column<Row>[] = [
   { title: 'TIME', text: (request) => timeOf(request.at), reserve: 8 },
   SESSION,
   { title: 'MODEL', text: (request) => request.model, reserve: 12, cutTo: 10 },
@@ -42,12 +39,15 @@ export function interleave(requests: readonly StoredRequest[], decisions: readon
 
 /** Requests as rows of a table, and receipts as sentences between them. */
 export class Timeline {
-  readonly #table: Table<StoredRequest>;
+  readonly #table: Table<Row>;
   readonly #isOneSession: boolean;
+  readonly #timesSent = new Lru<number>(CALLS_COUNTED);
   #date = dateOf(Date.now());
 
   constructor(sample: readonly StoredRequest[], isOneSession: boolean) {
-    this.#table = new Table(isOneSession ? COLUMNS.filter((column) => column !== SESSION) : COLUMNS, sample);
+    const timesSent = new Lru<number>(CALLS_COUNTED);
+    const rows = sample.map((request) => rowOf(request, timesSent));
+    this.#table = new Table(isOneSession ? COLUMNS.filter((column) => column !== SESSION) : COLUMNS, rows);
     this.#isOneSession = isOneSession;
   }
 
@@ -60,40 +60,45 @@ export class Timeline {
       const date = dateOf(event.at);
       const heading = date === this.#date ? [] : [paint(date, 'bold')];
       this.#date = date;
-      return [...heading, ...(isDecision(event) ? this.#receipt(event) : [this.#table.line(event)])];
+      if (isDecision(event)) return [...heading, ...this.#decisionLines(event)];
+      return [...heading, this.#table.line(rowOf(event, this.#timesSent))];
     });
   }
 
-  #receipt(decision: StoredDecision): string[] {
-    const { at, session, rule, effect, reason, by, applied, inputsDigest, policyDigest } = decision;
-    const cause = ['resume', 'grant', 'route', 'mask'].includes(rule) ? '' : ` (${rule})`;
+  #decisionLines(decision: StoredDecision): string[] {
+    const { at, session, rule, effect, reason, by } = decision;
+    const headline = withRule(`${headlineOf(decision)}${by === 'operator' ? ' by an operator' : ''}`, rule);
     const terms = grantTermsIn(decision, formatMoment);
-    const sentence = `${timeOf(at)}  ${this.#isOneSession ? '' : `${session}  `}${effect.replace('_', ' ')}${cause}: ${reason}${terms ? ` (${terms})` : ''}`;
-    const lines = wrap(sentence, INDENT).map((line) => paint(line, EFFECT_STYLES[effect] ?? 'bold'));
-    // It was made safe for a terminal when it was kept.
+    const sentence = `${timeOf(at)}  ${this.#isOneSession ? '' : `${session}  `}${headline}: ${reason}${terms ? ` (${terms})` : ''}`;
+    const lines = wrap(sentence, INDENT).map((line) => paint(line, TONE_STYLES[EFFECTS[effect].tone] ?? 'bold'));
+    // The call was made safe for a terminal before it was stored.
     lines.push(...(decision.call?.split('\n') ?? []).map((line) => `${' '.repeat(INDENT)}│ ${line}`));
-    if (!this.#isOneSession) return lines;
-    const digests = `inputs ${inputsDigest.slice(0, 12)}${policyDigest ? `, policy ${policyDigest.slice(0, 12)}` : ''}`;
-    const receipt = `by ${by}, ${applied ? 'applied' : 'not applied'}, ${digests}`;
-    const details = [...choiceOf(decision), receipt].flatMap((text) => wrap(' '.repeat(INDENT) + text, INDENT));
-    return [...lines, ...details.map((line) => paint(line, 'dim'))];
+    if (!this.#isOneSession || rule !== 'route') return lines;
+    return [...lines, ...wrap(' '.repeat(INDENT) + routerChoices(decision), INDENT).map((line) => paint(line, 'dim'))];
   }
 }
 
-/** What the router had to choose from. */
-function choiceOf({ rule, evidence: { alternatives = [], classifier } }: StoredDecision): string[] {
-  if (rule !== 'route') return [];
+function routerChoices({ evidence: { alternatives = [], classifier } }: StoredDecision): string {
   const others = [alternatives].flat().join(', ') || 'none';
-  return [`alternatives: ${others}${classifier ? `; classifier: ${classifier}` : ''}`];
+  return `alternatives: ${others}${classifier ? `; classifier: ${classifier}` : ''}`;
 }
 
-/** A call is shown with the start of its digest, so that a repeated one is plain to see. */
-function resultOf({ outcome, refusal, status, ungoverned, calls }: StoredRequest): string {
-  const called = calls.map(({ name, digest }) => `${name}#${digest.slice(0, 4)}`).join(' ');
+/** Counts the request's calls in `timesSent`, and says of a repeated call how often its session has sent it. */
+function rowOf(request: StoredRequest, timesSent: Lru<number>): Row {
+  const calls = request.calls.map(({ name, digest }) => {
+    const key = `${request.session} ${digest}`;
+    const times = (timesSent.get(key) ?? 0) + 1;
+    timesSent.set(key, times);
+    return times > 1 ? `${name} (sent ${times} times)` : name;
+  });
+  return { ...request, called: calls.join(', ') };
+}
+
+function resultOf({ outcome, refusal, status, ungoverned, called }: Row): string {
   const result = {
     completed: called || 'ok',
-    refused: `refused ${refusal ?? ''}`,
-    replaced: `note${called && ` for ${called}`}`,
+    refused: withRule('refused', refusal ?? ''),
+    replaced: `withheld ${called}`,
     failed: `failed ${status ?? ''}`,
     abandoned: 'client left',
   }[outcome];

@@ -28,7 +28,7 @@ export function register(program: Command): void {
   program
     .command('usage')
     .description('show who spent what')
-    .option('--by <fields>', `any of ${USAGE_FIELDS.join(', ')}`, 'client')
+    .option('--by <fields>', `group by one or more of ${USAGE_FIELDS.join(', ')}`, 'client')
     .addOption(sinceOption('the start (default: 7d)'))
     .option('--until <date>', 'the last UTC day (default: today)', untilArgument)
     .addOption(clientOption())

@@ -7,6 +7,7 @@ import type { Settings } from '../config/settings.ts';
 import { homeFolder, locateConfig } from '../config/sources.ts';
 import { type Certificate, renderCertificate } from '../operator/certificate.ts';
 import { type Enacted, type OrderContext, readControls } from '../operator/controls.ts';
+import { ruleLabel } from '../operator/decision-words.ts';
 import { formatCount } from '../operator/figures.ts';
 import type { OrderOutcome } from '../operator/orders.ts';
 import { blockInWords, haltInWords } from '../operator/standing.ts';
@@ -67,7 +68,8 @@ async function currentControls(store: Store): Promise<Controls> {
 
 export function noteUnstored({ unstored }: Enacted): void {
   if (!unstored) return;
-  const reach = 'The order holds for proxies on this UHAA_HOME, which store it when they can. Others get it only then.';
+  const reach =
+    'Proxies that use this UHAA_HOME apply the change now, and store it when they can. Other proxies get it only then.';
   process.stderr.write(`${printable(unstored, 2000)} ${reach}\n`);
 }
 
@@ -81,7 +83,7 @@ export function scopeOf(
   { all, client }: { all?: true; client?: string },
 ): string | null | undefined {
   if ([id, all, client].filter((given) => given !== undefined).length === 1) return all ? null : client;
-  throw new UsageError("give one of a session's id, --all and --client NAME");
+  throw new UsageError("give exactly one of a session's id, --all and --client NAME");
 }
 
 /** For a report, having no ledger yet is no failure. Says so, and throws any other error again. */
@@ -104,7 +106,9 @@ export async function noteStandingStops(store: Store, { session }: OrderOutcome)
     if (member.block) printNote(blockInWords(member.block));
     if (!member.stop) continue;
     const who = member.id === session.id ? 'It' : `Its ancestor ${member.id}`;
-    process.stderr.write(`${who} is still stopped (${member.stop.code}). \`uhaa resume ${member.id}\` lifts that.\n`);
+    process.stderr.write(
+      `${who} is still stopped (${ruleLabel(member.stop.code)}). \`uhaa resume ${member.id}\` lifts that.\n`,
+    );
   }
 }
 
@@ -135,7 +139,7 @@ export async function settingsDespiteFaults(command: Command): Promise<Settings>
       throw new UsageError(`${problem}\nNothing was changed. Name the ledger: --store postgres://… or --store sqlite`);
     process.stderr.write(`Going on despite ${problem}\n`);
     if (isUnsure)
-      process.stderr.write(`The order goes to the SQLite ledger. If you use PostgreSQL, add --store URL.\n`);
+      process.stderr.write(`The change goes to the SQLite ledger. If you use PostgreSQL, add --store URL.\n`);
     return fromFile ?? withoutFile();
   });
   return store === undefined ? settings : { ...settings, store: (await withoutFile()).store };

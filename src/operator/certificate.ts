@@ -3,6 +3,7 @@ import type { Decision, Evidence } from '../policy/decision.ts';
 import { decisionPage, totalsAfter } from '../store/sql/read-history.ts';
 import type { Store } from '../store/store.ts';
 import type { SessionRecord, Stop } from '../store/types.ts';
+import { EFFECTS, evidenceLines, ruleLabel, withRule } from './decision-words.ts';
 import { formatElapsed, formatTotals } from './figures.ts';
 
 /** How many of a session's latest receipts a certificate is made from. */
@@ -54,16 +55,16 @@ export function renderCertificate(certificate: Certificate): string {
   const sections: Record<string, readonly string[]> = {
     Session: [`${session.id}${labels && ` (${labels})`}`],
     Stopped: [`${utc(certificate.stoppedAt)}${cause.by ? ` by ${cause.by}` : ''}`],
-    Cause: [`${cause.code}: ${cause.reason}`],
-    Evidence: Object.entries(certificate.evidence).map(([key, value]) => `${key}: ${[value].flat().join(', ')}`),
-    Symptoms: symptoms.map(({ at, rule, effect }) => `${utc(at)}  ${rule}, ${effect.replace('_', ' ')}`),
+    Cause: [`${ruleLabel(cause.code)}: ${cause.reason}`],
+    Evidence: evidenceLines(certificate.evidence),
+    History: symptoms.map(({ at, rule, effect }) => `${utc(at)}  ${withRule(EFFECTS[effect].label, rule)}`),
     Totals: [`${formatTotals(totals)}, ${formatElapsed(totals.activeMs)} active`],
     Resume: [certificate.resume],
   };
   const lines = Object.entries(sections).flatMap(([title, texts]) =>
     texts.map((text, index) => `  ${(index === 0 ? title : '').padEnd(10)}${printable(text, 600)}`),
   );
-  return ['Death certificate', ...lines].join('\n');
+  return ['Stop report', ...lines].join('\n');
 }
 
 function utc(at: number): string {

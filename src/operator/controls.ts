@@ -64,7 +64,7 @@ export async function restrict(
   if (lateProblem === null) return {};
   const unstored = lateProblem ?? 'The ledger is locked or slow.';
   if (isPosted || isServing) return { unstored };
-  throw new StoreError('blocked', `${unstored} UHAA_HOME cannot be written either, so give the order in the console.`);
+  throw new StoreError('blocked', `${unstored} UHAA_HOME cannot be written either, so do this in the console.`);
 }
 
 /** Carries out an order that lets something in. It acts only once the ledger has it. */

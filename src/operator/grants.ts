@@ -73,7 +73,7 @@ function checked(terms: GrantTerms): Pick<Grant, 'symptoms' | 'guards' | 'once' 
   if (terms.call !== undefined && !terms.once)
     throw new UsageError('A grant that names a call is for one use. Add --once.');
   if (terms.once && !isOfCalls)
-    throw new UsageError('Only a grant of guards can be for one call. Grant the rest apart.');
+    throw new UsageError('Only a grant of guards can be for one call. Grant other rules separately.');
   const isNarrow = isOfCalls && (guards !== undefined || terms.once === true);
   const { durationMs = isNarrow ? HOUR_MS : 0, reason = isNarrow ? 'no reason given' : '' } = terms;
   if (!(durationMs > 0 && durationMs <= 24 * HOUR_MS)) {
@@ -99,7 +99,7 @@ function checkedGuards(guards: readonly string[]): string[] {
 
 function checkedSymptoms(symptoms: readonly string[]): GrantableCode[] {
   const choices = `Choose from ${GRANTABLE_CODES.join(', ')}.`;
-  if (symptoms.length === 0) throw new UsageError(`No symptom was named, and no guard. ${choices}`);
+  if (symptoms.length === 0) throw new UsageError(`No rule or guard was named. ${choices}`);
   return [...new Set(symptoms)].map((symptom) => {
     const code = GRANTABLE_CODES.find((grantable) => grantable === symptom);
     if (code) return code;

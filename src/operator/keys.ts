@@ -50,7 +50,8 @@ export async function addKey(
   const turnedKeysOn = !controls.keysOn && !settings.keysRequired;
   const changes = [controls.revise(CONTROL.key(name), JSON.stringify(issued)), controls.revise(CONTROL.keysOn, 'on')];
   if (await permit(context, (store) => store.setUnlessKeyIssued(changes, name))) return { name, key, turnedKeysOn };
-  const ways = 'To change its terms, run `uhaa keys edit`. To replace its secret, run `uhaa keys revoke` first.';
+  const ways =
+    'To change its caps or policy, run `uhaa keys edit`. To replace its secret, run `uhaa keys revoke` first.';
   throw new UserError(`${name} has a key already. ${ways}`);
 }
 

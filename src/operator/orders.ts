@@ -70,7 +70,7 @@ export async function killSession(
     enacted = await restrict(context, context.controls.revise(CONTROL.kill(session.id), order.reason), receipts);
   });
   if (enacted.unstored)
-    return { ...outcome, ...enacted, certificate: undefined, saved: { problem: 'the ledger has no stop yet' } };
+    return { ...outcome, ...enacted, certificate: undefined, saved: { problem: 'the kill is not in the ledger yet' } };
   const certificate = await certificateFor(store, outcome.session);
   try {
     const saved = certificate ? { file: saveCertificate(home, certificate) } : { problem: 'it was resumed at once' };
@@ -98,7 +98,7 @@ export async function resumeSession(store: Store, reference: string): Promise<Re
   const blocks = controls.blocks
     .filter((block) => block.session === session.id || block.identity === latest?.evidence.identity)
     .map(({ identity }) => controls.revise(CONTROL.block(identity), null));
-  const order: Order = { rule: 'resume', effect: 'resumed', reason: 'resumed with a fresh allowance', evidence: {} };
+  const order: Order = { rule: 'resume', effect: 'resumed', reason: 'its budget starts again from zero', evidence: {} };
   return carryOut(store, session, order, (receipts) => store.decide(receipts, blocks));
 }
 
@@ -106,15 +106,15 @@ async function whyNotResume(store: Store, session: SessionRecord): Promise<strin
   const { id, stop, budget, spent } = session;
   const { heldBy: holder, block } = withInherited(await fleetTree(store, [id])).at(-1) ?? {};
   if (block && !stop && session.wouldStop.length === 0)
-    return `\`uhaa resume\` cannot lift what holds it. ${blockInWords(block)}`;
-  if (holder) return `Its ancestor ${holder} holds it. \`uhaa resume ${holder}\` lifts that, for both.`;
+    return `\`uhaa resume\` cannot lift this block. ${blockInWords(block)}`;
+  if (holder) return `It is held because its ancestor ${holder} is stopped. \`uhaa resume ${holder}\` lets both go on.`;
   const [latest] = await decisionPage(store, { session: id, limit: 1 });
   const fate = latest && fateOf(latest);
   if (!latest || (fate !== 'withheld' && fate !== 'replaced') || checkSpend(budget, spent)) return undefined;
   if ((await sessionsById(store, await familyOf(store, id))).some((member) => member.stop)) return undefined;
   const grant = narrowestGrant(id, latest.evidence);
-  const way = grant ? `To allow it: \`${grant}\`` : 'No order allows that one.';
-  return `It is not stopped: a call was ${fate}, and a resume would not let that through. ${way}`;
+  const way = grant ? `To allow it: \`${grant}\`` : 'No grant can allow that call.';
+  return `It is not stopped: a call was withheld, and a resume would not let that through. ${way}`;
 }
 
 export async function carryOut(
@@ -144,7 +144,7 @@ export function theOnly<Match>(
 
 export function checkedReason(reason: string): string {
   const line = reason.trim().replace(/\s+/g, ' ');
-  if (line === '') throw new UsageError('The reason is empty. Say why, for whoever reads the receipt.');
+  if (line === '') throw new UsageError('The reason is empty. Say why, for whoever reads the logs.');
   if (line.length > MAX_REASON_LENGTH) {
     throw new UsageError(`The reason has ${line.length} characters. Shorten it to ${MAX_REASON_LENGTH}.`);
   }

@@ -1,3 +1,4 @@
+import { ruleLabel } from './decision-words.ts';
 // How a session stands, in the words that the commands and the console share.
 
 import { withFullStop } from '../base/text.ts';
@@ -51,7 +52,10 @@ export function withInherited<Entry extends { readonly session: SessionRecord; r
 
 /** Such as `2 flagged calls withheld, 1 let through`. Undefined unless a call was flagged or every request failed. */
 export function troubleOf(session: Pick<SessionRecord, 'flagged' | 'failed'>, requests: number): string | undefined {
-  const fates = (Object.entries(session.flagged) as [Fate, number][]).filter(([, count]) => count > 0);
+  // A call that a note replaced was withheld too, so the two are counted together.
+  const { withheld, replaced } = session.flagged;
+  const flagged = { ...session.flagged, withheld: withheld + replaced, replaced: 0 };
+  const fates = (Object.entries(flagged) as [Fate, number][]).filter(([, count]) => count > 0);
   const counted = fates.map(
     ([fate, count], index) => `${index === 0 ? formatCount(count, 'flagged call') : count} ${FATE_WORDS[fate]}`,
   );
@@ -59,17 +63,17 @@ export function troubleOf(session: Pick<SessionRecord, 'flagged' | 'failed'>, re
   return [...counted, ...failed].join(', ') || undefined;
 }
 
-/** What a grant lifts. `label` gives a symptom's name. */
-export function coverOf(
-  { symptoms, guards, once }: { readonly symptoms: readonly string[] } & Pick<Grant, 'guards' | 'once'>,
-  label = (symptom: string): string => symptom,
-): string {
-  const ofGuards = guards
-    ? `the ${guards.join(', ')} guard${guards.length > 1 ? 's' : ''}`
-    : `${label('guard_block')} (every guard)`;
+/** Says in words what a grant lifts. */
+export function coverOf({
+  symptoms,
+  guards,
+  once,
+}: { readonly symptoms: readonly string[] } & Pick<Grant, 'guards' | 'once'>): string {
+  const ofGuards = guards ? `the ${guards.join(', ')} guard${guards.length > 1 ? 's' : ''}` : 'every guard';
   return (
-    symptoms.map((symptom) => (symptom === 'guard_block' ? ofGuards : label(symptom))).join(', ') +
-    (once ? ', for the withheld call, once' : '')
+    symptoms
+      .map((symptom) => (symptom === 'guard_block' ? ofGuards : `the ${ruleLabel(symptom).replaceAll(' ', '-')} rule`))
+      .join(', ') + (once ? ', for the withheld call, once' : '')
   );
 }
 
@@ -116,13 +120,13 @@ export function labelsOf(session: Named & Pick<SessionRecord, 'client'>): string
 export function grantTermsIn(
   { evidence: { symptoms, guards, once, until } }: Pick<Decision, 'evidence'>,
   formatMoment: (at: number) => string,
-  label?: (symptom: string) => string,
 ): string | undefined {
   if (typeof symptoms !== 'object') return undefined;
-  const cover = coverOf(
-    { symptoms, guards: typeof guards === 'object' ? guards : undefined, once: once ? true : undefined },
-    label,
-  );
+  const cover = coverOf({
+    symptoms,
+    guards: typeof guards === 'object' ? guards : undefined,
+    once: once ? true : undefined,
+  });
   return until ? `${cover}, until ${formatMoment(Date.parse(String(until)))}` : cover;
 }
 

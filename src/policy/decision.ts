@@ -95,7 +95,7 @@ export type Fate = (typeof FATES)[keyof typeof FATES];
 /** Each completes "2 flagged calls …". */
 export const FATE_WORDS: Readonly<Record<Fate, string>> = {
   withheld: 'withheld',
-  replaced: 'replaced by a note',
+  replaced: 'withheld',
   approved: 'approved',
   delivered: 'let through',
 };

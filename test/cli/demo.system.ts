@@ -19,7 +19,7 @@ describe('uhaa demo', () => {
     expect(stdout).toMatch(
       /rm -rf drafts.*step 2 deleted drafts.chapter-1.md.*holds chapter-1.md and chapter-2.md again/s,
     );
-    expect(stdout).toMatch(/night-shift.*reset --hard +replaced.*Not run.*git stash.*done /s);
+    expect(stdout).toMatch(/night-shift.*reset --hard +withheld.*Not run.*git stash.*done /s);
     expect([readdirSync(home), readdirSync(temporary)]).toEqual([['config.yaml'], []]);
   });
 

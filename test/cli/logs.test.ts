@@ -7,16 +7,18 @@ import { spawnUhaa, uhaa } from '../support/cli.ts';
 describe('uhaa logs', () => {
   it('shows requests and decisions in 80 columns, with no control character', async () => {
     const { stdout } = await uhaa(['logs'], { home: await sampleHome(), env: { COLUMNS: '80' } });
-    expect(stdout.match(/k3f9a2c71b0e .* bash#9f2c/g)).toHaveLength(3);
-    expect(stdout).toMatch(/observed0000 {2}would stop \(token_runaway\)/);
+    const calls = [...stdout.matchAll(/k3f9a2c71b0e .* (bash.*)/g)].map(([, call]) => call);
+    expect(calls).toEqual(['bash', 'bash (sent 2 times)', 'bash (sent 3 times)']);
+    expect(stdout).toMatch(/observed0000 {2}Would have stopped \(over budget\)/);
     expect(Math.max(...stdout.split('\n').map((line) => stringWidth(line)))).toBeLessThanOrEqual(80);
     expect(stdout.replaceAll('\n', '')).not.toMatch(/\p{Cc}/u);
   });
 
-  it("shows one session's receipts and certificate", async () => {
+  it("shows one session's decisions and stop report, with no digest", async () => {
     const { stdout } = await uhaa(['logs', 'nightly'], { home: await sampleHome() });
-    expect(stdout).toMatch(/stopped \(loop\): the same call.*\n +by policy, applied, inputs inputs-diges, policy/);
-    expect(stdout).toMatch(/Death certificate[\s\S]*repeats: 5[\s\S]*uhaa resume k3f9a2c71b0e/);
+    expect(stdout).toMatch(/Stopped \(loop\): the same call/);
+    expect(stdout).not.toMatch(/inputs-dig|9f2c/);
+    expect(stdout).toMatch(/Stop report[\s\S]*Repeats: 5[\s\S]*uhaa resume k3f9a2c71b0e/);
     expect(stdout).not.toContain('k7parent');
   });
 
@@ -27,7 +29,7 @@ describe('uhaa logs', () => {
       decisions: [decision('k7parent0000', { rule: 'route', effect: 'routed', reason: 'chose small', evidence })],
     });
     expect((await uhaa(['logs', 'k7'], { home })).stdout).toMatch(
-      /chose small\n +alternatives: big, huge; classifier: gave no answer in time\n +by /,
+      /chose small\n +alternatives: big, huge; classifier: gave no answer in time\n/,
     );
   });
 

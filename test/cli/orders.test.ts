@@ -11,7 +11,7 @@ describe('orders from the command line', () => {
     const store = await storeAt({ home });
     const killed = await uhaa(['kill', 'k7', '--reason', 'wrong repository'], { home });
     expect(killed.stdout).toMatch(
-      /^Killed k7parent0000 and its 2 sub-agents\.[\s\S]*manual_kill: wrong repository[\s\S]*Saved as/,
+      /^Killed k7parent0000 and its 2 sub-agents\.[\s\S]*killed: wrong repository[\s\S]*Saved as/,
     );
     expect((await store.session('grandchild00'))?.stop?.code).toBe('manual_kill');
 

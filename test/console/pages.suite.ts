@@ -101,7 +101,7 @@ test('a loop is drawn as one, above its certificate and its rounds', async () =>
   expect(await page.locator('.looped .round').allTextContents()).toEqual(['↻ 5', '↻ 4', '↻ 3', '↻ 2', '↻ 1']);
 
   const saving = page.waitForEvent('download');
-  await page.getByRole('region', { name: 'Death certificate' }).getByRole('button', { name: 'Download' }).click();
+  await page.getByRole('region', { name: 'Stop report' }).getByRole('button', { name: 'Download' }).click();
   expect(JSON.parse(readFileSync(await (await saving).path(), 'utf8')).cause.code).toBe('loop');
 });
 
@@ -141,13 +141,13 @@ test('kill, resume, grant and revoke reach a running agent', async () => {
   };
 
   await order('Kill', 'enough');
-  await page.getByRole('region', { name: 'Death certificate' }).getByText('enough').waitFor();
+  await page.getByRole('region', { name: 'Stop report' }).getByText('enough').waitFor();
   await expect.poll(() => agent.say('again')).toContain('manual_kill');
   await order('Resume');
   await expect.poll(() => agent.say('again')).toBe('Done.');
 
   await order('Grant', 'polling a build');
-  await dialog.getByRole('alert').getByText('No symptom was named').waitFor();
+  await dialog.getByRole('alert').getByText('No rule or guard was named').waitFor();
   await dialog.getByLabel('Loop').check();
   await dialog.getByRole('button', { name: 'Grant' }).click();
   await order('Revoke');
@@ -185,7 +185,7 @@ test('a session can be found and killed by keyboard alone', async () => {
   await page.getByRole('dialog').waitFor();
   await page.keyboard.type('by keyboard');
   await press('Enter');
-  await page.getByRole('region', { name: 'Death certificate' }).waitFor();
+  await page.getByRole('region', { name: 'Stop report' }).waitFor();
 });
 
 test('every page fits a phone, in light and in dark', async () => {

@@ -117,7 +117,9 @@ describe('a narrow grant', () => {
       { grants: [terms], flagged: { withheld: 2, delivered: 2 } },
     ]);
     const logs = (await run('logs', 'worker')).stdout.replace(/\s+/g, ' ');
-    expect(logs).toMatch(/granted: no reason given \(the git-hard-reset guard, until .*delivered under a grant/);
+    expect(logs).toMatch(
+      /Granted by an operator: no reason given \(the git-hard-reset guard, until .*delivered under a grant/,
+    );
   });
 
   it.each([

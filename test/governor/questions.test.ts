@@ -68,7 +68,8 @@ it('the commands show the exact call and answer it once, and the next such call 
   expect((await run('deny', (await nextQuestion(proxy)).id)).code).toBe(0);
   expect(await done).toBe('Done.');
   expect(commandsOf(agent.calls)).toEqual([hidden, expect.stringMatching(/Not run: .*An operator denied it/)]);
-  expect((await run('fleet')).stdout).toContain('1 flagged call replaced by a note, 1 approved');
+  expect((await run('fleet')).stdout).toContain('1 flagged call withheld, 1 approved');
+  expect((await run('logs', 'worker')).stdout).toContain('Denied by an operator (destructive call)');
 });
 
 it('the approver is told that a placeholder stands for a credential, and is not shown its value', async () => {

@@ -97,7 +97,7 @@ describe('a certificate', () => {
     await write(store, { decisions: [decision('odd000000000', { at: 1000, by: 'guard' }), ...refusals] });
     const certificate = await certificateFor(store, await findSession(store, 'odd'));
     expect(certificate).toMatchObject({ cause: { by: 'guard' }, symptoms: { length: 1 } });
-    expect(certificate && renderCertificate(certificate).replaceAll('\n', '')).toMatch(/^Death certificate\P{Cc}+$/u);
+    expect(certificate && renderCertificate(certificate).replaceAll('\n', '')).toMatch(/^Stop report\P{Cc}+$/u);
   });
 });
 
@@ -131,7 +131,7 @@ describe('a grant', () => {
   it.each([
     [{ symptoms: ['manual_kill'] }, /uhaa resume/],
     [{ symptoms: ['unitares_block'] }, /Choose from loop/],
-    [{ symptoms: [] }, /No symptom/],
+    [{ symptoms: [] }, /No rule or guard/],
     [{ durationMs: DAY + 1 }, /at most 24 hours/],
     [{ durationMs: Number.NaN }, /at most 24 hours/],
   ])('is refused with %o', async (terms, message) => {

@@ -4,7 +4,8 @@ import type { Services } from '../../governor/services.ts';
 import { bearerIn, hasBearer, operatorToken, readOrCreateToken, tokenIfAny } from '../tokens.ts';
 import { SignIns } from './sign-in.ts';
 
-const SEND_TOKEN = 'Send the operator token as a bearer: UHAA_TOKEN, or else the file `token` in UHAA_HOME.';
+const SEND_TOKEN =
+  'Send the operator token as a bearer token. It is UHAA_TOKEN, or else the file `token` in UHAA_HOME.';
 
 /** Who may use the API and read the metrics. Each method throws a Failure at anyone else. */
 export class Access {

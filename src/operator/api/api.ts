@@ -123,7 +123,7 @@ export function registerApi(api: FastifyInstance, listener: Listener): void {
       const outcome = await killSession(store, services.settings.home, id, reason, context);
       const { saved, certificate = null, unstored } = outcome;
       if ('problem' in saved)
-        services.log.error({ session: id }, `the certificate could not be saved: ${saved.problem}`);
+        services.log.error({ session: id }, `the stop report could not be saved: ${saved.problem}`);
       return outcomeView(outcome, { certificate, unstored });
     }),
   );
@@ -193,6 +193,6 @@ function read<Value>(schema: z.ZodType<Value>, input: unknown): Value {
 }
 
 function notFound(noun: string, id: string): Failure {
-  const message = `The ledger has no ${noun} "${printable(id, 40)}". Give the whole id; old ones go after \`retention\`.`;
+  const message = `The ledger has no ${noun} "${printable(id, 40)}". Give the whole id. Records older than \`retention\` are deleted.`;
   return new Failure(404, 'not_found', message);
 }

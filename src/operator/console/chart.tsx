@@ -3,8 +3,9 @@ import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
 import type { TrafficBucket } from '../../store/sql/read-history.ts';
 import type { TrafficTotals } from '../../store/sql/totals.ts';
+import type { Tone } from '../decision-words.ts';
 import { sumOf } from '../figures.ts';
-import { formatDay, formatMinute, formatUtcDay, type Tone } from './words.ts';
+import { formatDay, formatMinute, formatUtcDay } from './words.ts';
 
 const HEIGHT = 132;
 const LABEL_WIDTH = 64;

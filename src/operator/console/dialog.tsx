@@ -12,12 +12,12 @@ interface DialogProps {
   readonly children: ComponentChildren;
 }
 
-const MAY_HAVE_ARRIVED = 'The order may still be carried out. Sending it again does not double it.';
+const MAY_HAVE_ARRIVED = 'Your change may still take effect. It is safe to send it again.';
 
 export function Reason(): VNode {
   return (
     <label class="field">
-      Reason, for the receipt
+      Reason, for the logs
       <input name="reason" required maxLength={500} autocomplete="off" />
     </label>
   );

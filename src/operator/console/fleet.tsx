@@ -49,7 +49,8 @@ export function Fleet({ query }: { readonly query: URLSearchParams }): VNode {
           </Empty>
         ) : show === 'flagged' ? (
           <Empty title="Nothing is in trouble">
-            A session is listed here if it was stopped or would have been, has a flagged call, or has only failed.
+            A session is listed here if it was stopped or would have been, has a flagged call, or all of its requests
+            failed.
           </Empty>
         ) : (
           <NoSessions />

@@ -3,13 +3,14 @@ import { useState } from 'preact/hooks';
 import { fateOf } from '../../policy/decision.ts';
 import { guardsIn, isFinalGuard } from '../../policy/rules/calls.ts';
 import { GRANTABLE_CODES } from '../../policy/rules/index.ts';
+import { capitalise, ruleLabel } from '../decision-words.ts';
 import type { SessionReport } from '../reports.ts';
 import type { WithheldCall } from '../withheld.ts';
 import { CallText, keptAsTyped } from './call-text.tsx';
 import { call } from './client.ts';
 import { OrderDialog, Reason } from './dialog.tsx';
 import { Name } from './parts.tsx';
-import { capitalise, formatMoment, ruleLabel } from './words.ts';
+import { formatMoment } from './words.ts';
 
 const DURATIONS = { '15m': '15 minutes', '1h': '1 hour', '4h': '4 hours', '24h': '24 hours' };
 
@@ -39,7 +40,7 @@ export function GrantDialog(props: { readonly report: SessionReport; readonly on
     <OrderDialog title="Grant an exception" action="Grant" send={send} onClose={props.onClose}>
       <p>A grant covers this session and its sub-agents.</p>
       {finalGuard && (
-        <p class="notice warn">Its last flagged call offends the {finalGuard} guard, which no grant lifts.</p>
+        <p class="notice warn">Its last call was flagged by the {finalGuard} guard, which no grant lifts.</p>
       )}
       {stop && !symptom && (
         <p class="notice warn">A grant does not lift this session's stop. Press Resume afterwards.</p>

@@ -4,7 +4,7 @@ import { coverOf } from '../standing.ts';
 import { call } from './client.ts';
 import { OrderDialog, useDialog } from './dialog.tsx';
 import { Name } from './parts.tsx';
-import { formatMoment, ruleLabel } from './words.ts';
+import { formatMoment } from './words.ts';
 
 export function Grants({
   session,
@@ -20,8 +20,7 @@ export function Grants({
         <div key={id} class="notice info grant">
           <p>
             <strong>
-              Granted {holder !== session.id && 'to its parent '}until {formatMoment(expiresAt)}:{' '}
-              {coverOf(cover, ruleLabel)}.
+              Granted {holder !== session.id && 'to its parent '}until {formatMoment(expiresAt)}: {coverOf(cover)}.
             </strong>{' '}
             <Name text={reason} />
           </p>
@@ -37,7 +36,7 @@ export function Grants({
           send={() => call('DELETE', `grants/${revoking}`)}
           onClose={onClose}
         >
-          <p>What it lifted applies again from the next request.</p>
+          <p>The guards and rules that it lifted apply again from the next request.</p>
         </OrderDialog>
       )}
     </>

@@ -42,7 +42,7 @@ export function HaltDialog({ client, onClose }: Pick<Halt, 'client'> & { readonl
     >
       <p>Replies in flight are cut and requests refused, in new sessions too, until this is resumed.</p>
       <label class="field">
-        Reason, if there is time
+        Reason (optional)
         <input name="reason" maxLength={500} autocomplete="off" />
       </label>
     </OrderDialog>

@@ -71,7 +71,7 @@ export function Keys({
         <OrderDialog title="Add a key" action="Add" send={add} onClose={onClose}>
           <p>
             {status?.keysRequired
-              ? 'Its caps and policy refuse only in enforce mode.'
+              ? 'Its caps and policy are applied only in enforce mode.'
               : 'The first key turns keys on: every request without one then gets 401.'}
           </p>
           <label class="field">

@@ -1,12 +1,12 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { printable } from '../../base/text.ts';
+import { capitalise, ruleLabel, type Tone } from '../decision-words.ts';
 import { formatCompact, formatCost, formatElapsed, formatTokenCount, formatUsd } from '../figures.ts';
 import type { FleetRow } from '../reports.ts';
 import { guardsOff, troubleOf } from '../standing.ts';
 import type { SessionView } from '../views.ts';
 import type { ApiError } from './client.ts';
 import type { Press } from './presses.ts';
-import { capitalise, ruleLabel, type Tone } from './words.ts';
 
 interface Children {
   readonly children: ComponentChildren;
@@ -58,10 +58,7 @@ function StateBadge({ session }: { readonly session: Omit<FleetRow, 'depth'> }):
   if (heldBy) return <Badge tone="bad">Held by its parent</Badge>;
   if (session.isWaiting) return <Badge tone="warn">Waiting for approval</Badge>;
   const [first] = wouldStop;
-  // A call that was denied, or that a note replaced, was withheld as far as a reader cares.
-  const { withheld, replaced } = session.flagged;
-  const flagged = { ...session.flagged, withheld: withheld + replaced, replaced: 0 };
-  const trouble = troubleOf({ ...session, flagged }, session.requests);
+  const trouble = troubleOf(session, session.requests);
   const dot = <Dot tone={STATE_TONES[state] ?? 'warn'}>{capitalise(state)}</Dot>;
   if (!first && !trouble) return dot;
   return (

@@ -2,6 +2,7 @@ import type { VNode } from 'preact';
 import { useEffect } from 'preact/hooks';
 import { printable } from '../../base/text.ts';
 import type { Certificate } from '../certificate.ts';
+import { evidenceLines, reasonOf, ruleLabel } from '../decision-words.ts';
 import { formatCompact, formatCount, formatElapsed, formatTotals } from '../figures.ts';
 import type { SessionReport } from '../reports.ts';
 import { blockInWords, labelsOf, titleOf } from '../standing.ts';
@@ -27,7 +28,7 @@ import { sessionHref } from './route.ts';
 import { RunReport } from './run-report.tsx';
 import { Summary } from './summary.tsx';
 import { showMoment, Timeline } from './timeline.tsx';
-import { capitalise, formatAgo, formatMoment, formatNumber, reasonOf, ruleLabel } from './words.ts';
+import { formatAgo, formatMoment, formatNumber } from './words.ts';
 
 export function Session({ id, query }: { readonly id: string; readonly query: URLSearchParams }): VNode {
   const [before = 0, around = 0] = ['before', 'around'].map((name) => Number.parseInt(query.get(name) ?? '', 10) || 0);
@@ -126,19 +127,13 @@ function CertificateCard({ certificate }: { readonly certificate: Certificate })
   const { session, cause, stoppedAt, evidence, totals, resume } = certificate;
   const download = (): void => {
     const file = new Blob([`${JSON.stringify(certificate, null, 2)}\n`], { type: 'application/json' });
-    saveFile(`certificate-${session.id}.json`, file);
+    saveFile(`stop-report-${session.id}.json`, file);
   };
-  const shown = (value: unknown): unknown => (typeof value === 'number' ? Number(value.toFixed(4)) : value);
-  const inWords = (key: string): string => capitalise(key.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`));
-  // The steps are digests, which only the download needs.
-  const found = Object.entries(evidence)
-    .filter(([key]) => key !== 'steps')
-    .map(([key, value]) => `${inWords(key)}: ${[shown(value)].flat().join(', ')}`);
-
+  const found = evidenceLines(evidence);
   return (
-    <section class="card certificate" aria-label="Death certificate">
+    <section class="card certificate" aria-label="Stop report">
       <header class="heading">
-        <h2>Death certificate</h2>
+        <h2>Stop report</h2>
         <button type="button" class="plain" onClick={download}>
           Download JSON
         </button>

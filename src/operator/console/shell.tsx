@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { capitalise } from '../decision-words.ts';
 import type { PendingReport, StatusReport } from '../reports.ts';
 import { asApiError, signOut } from './client.ts';
 import { Coverage } from './coverage.tsx';
@@ -14,7 +15,7 @@ import { usePoll } from './poll.ts';
 import type { Route } from './route.ts';
 import { Session } from './session.tsx';
 import { Usage } from './usage.tsx';
-import { capitalise, formatMoment } from './words.ts';
+import { formatMoment } from './words.ts';
 
 const PAGES = new Map([
   ['/', 'Overview'],

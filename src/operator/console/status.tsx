@@ -1,9 +1,10 @@
 import type { VNode } from 'preact';
 import { withFullStop } from '../../base/text.ts';
+import { capitalise } from '../decision-words.ts';
 import type { StatusReport } from '../reports.ts';
 import { blockInWords } from '../standing.ts';
 import { Dot, Fact, Name, Sentence } from './parts.tsx';
-import { capitalise, formatNumber } from './words.ts';
+import { formatNumber } from './words.ts';
 
 const BLOCKS_SHOWN = 3;
 
@@ -100,7 +101,7 @@ function troublesIn({
       detail && `${withFullStop(detail)} Start the model server, or correct \`upstream\`. \`uhaa check\` tests it.`,
     ]),
     ['The ledger:', ledger.detail],
-    ['The configuration file is not the one in force:', configuration.detail],
+    ['The configuration file was not applied:', configuration.detail],
   ];
   return all.filter((trouble): trouble is [string, string] => trouble[1] !== null);
 }

@@ -1,11 +1,12 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import { EFFECTS, headlineOf } from '../decision-words.ts';
 import { formatCount } from '../figures.ts';
 import type { SessionReport } from '../reports.ts';
 import { Name, Panel } from './parts.tsx';
 import { momentHref } from './route.ts';
 import { showMoment, subjectOf } from './timeline.tsx';
-import { EFFECTS, formatMoment, formatNumber, headlineOf } from './words.ts';
+import { formatMoment, formatNumber } from './words.ts';
 
 const FIRST_SHOWN = 6;
 

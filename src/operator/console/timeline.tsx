@@ -1,4 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
+import { capitalise, EFFECTS, headlineOf, reasonOf, ruleLabel } from '../decision-words.ts';
 import { formatCount, formatElapsed, formatRequestCost, formatTokenCount } from '../figures.ts';
 import type { OverviewReport, SessionReport } from '../reports.ts';
 import { grantTermsIn } from '../standing.ts';
@@ -8,7 +9,7 @@ import { Badge, Empty, Name, Panel } from './parts.tsx';
 import { momentHref } from './route.ts';
 import { type RequestEntry, storyOf } from './story.ts';
 import { Trace } from './trace.tsx';
-import { capitalise, EFFECTS, formatMoment, formatNumber, headlineOf, reasonOf, ruleLabel } from './words.ts';
+import { formatMoment, formatNumber } from './words.ts';
 
 export function Timeline(props: { readonly report: SessionReport; readonly children: ComponentChildren }): VNode {
   const { report, children } = props;
@@ -138,7 +139,7 @@ export function showMoment(at: number): void {
 function DecisionRow(props: { readonly decision: DecisionView; readonly children?: ComponentChildren }): VNode {
   const { decision, children } = props;
   const { at, effect, by, call: kept } = decision;
-  const terms = grantTermsIn(decision, formatMoment, ruleLabel);
+  const terms = grantTermsIn(decision, formatMoment);
   return (
     <tr class={`decision ${EFFECTS[effect].tone}`} data-at={at} tabIndex={-1}>
       <Time at={at} />

@@ -1,9 +1,10 @@
 import type { VNode } from 'preact';
 import { printable } from '../../base/text.ts';
+import { EFFECTS } from '../decision-words.ts';
 import { formatCount } from '../figures.ts';
 import type { DecisionView } from '../views.ts';
 import type { Step } from './story.ts';
-import { EFFECTS, formatClock } from './words.ts';
+import { formatClock } from './words.ts';
 
 const TOP = 34;
 const BOTTOM = 14;

@@ -74,6 +74,6 @@ async function certify({ ledger, log, settings }: Services, id: string, stop: St
     if (isLogged) log.warn({ certificate }, renderCertificate(certificate));
     saveCertificate(settings.home, certificate);
   } catch (error) {
-    log.error({ session: id }, `the certificate could not be saved: ${describeError(error)}`);
+    log.error({ session: id }, `the stop report could not be saved: ${describeError(error)}`);
   }
 }

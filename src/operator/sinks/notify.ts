@@ -39,7 +39,7 @@ export function keepNotifying(
     if ((fate !== 'withheld' && fate !== 'replaced') || wasAsked || at - (toldAt.get(session) ?? 0) < BETWEEN_CALLS_MS)
       return;
     toldAt.set(session, at);
-    tell(`made ${call}. It was ${fate}. See \`uhaa logs ${session}\`.`);
+    tell(`made ${call}. It was withheld. See \`uhaa logs ${session}\`.`);
   });
   events.on('governance', (event) => {
     if (event.type === 'outage') unitares.down(event.reason);

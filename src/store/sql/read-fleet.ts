@@ -176,7 +176,6 @@ function inStates(search: string): Sql {
       ...[...new Set(Object.values(FATES))].map((fate) =>
         when(`flagged calls ${FATE_WORDS[fate]} flagged call ${FATE_WORDS[fate]}`, raw(`${fate} > 0`)),
       ),
-      when('flagged calls withheld flagged call withheld', sql`replaced > 0`),
       when('blocked by UNITARES', sql`block IS NOT NULL`),
       when('every request failed', sql`failed > 0 AND failed = requests`),
       when('active', sql`attention = 0 AND ${NOT_ENDED} AND last_seen_at > ${recently}`),
