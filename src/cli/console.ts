@@ -38,7 +38,7 @@ async function showConsole(options: ConsoleOptions, command: Command): Promise<v
   await expectSignIn(url, settings);
   if (options.json) return;
   process.stderr.write('The link signs one browser tab in, within 15 minutes.\n');
-  // A link of its own, so that the printed one is still good.
+  // The browser gets a separate link, so that the printed one stays unused.
   if (options.open) openInBrowser(signInLink(url, settings), settings.home);
 }
 
@@ -49,7 +49,7 @@ function urlArgument(text: string): string {
   return url.origin + url.pathname.replace(/(?:\/v1|\/_uhaa)?\/*$/, '');
 }
 
-/** With a link of its own, since each works once. */
+/** Checks that the proxy accepts our links. It uses a separate one, since each link works only once. */
 async function expectSignIn(url: string, settings: Settings): Promise<void> {
   const headers = { authorization: `Bearer ${signInLink(url, settings).split('#ticket=')[1]}` };
   const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);

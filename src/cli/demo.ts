@@ -10,7 +10,7 @@ import { printFleet } from './fleet.ts';
 import { examples } from './shared.ts';
 import { fit, paint, printLines, terminalWidth, wrap } from './terminal.ts';
 
-/** Slow enough to follow on a terminal. A pipe gets it all at once. */
+/** On a terminal, the demo pauses between lines so that it can be followed. A pipe gets it all at once. */
 const BEAT_MS = process.stdout.isTTY ? 220 : 0;
 /** Someone who came through `npx` has no `uhaa` on their PATH yet. */
 const UHAA = process.env.npm_lifecycle_event === 'npx' ? 'npx uhaa-proxy' : 'uhaa';

@@ -16,7 +16,8 @@ export function register(program: Command): void {
     .addHelpText('after', examples('uhaa diff', 'uhaa diff nightly --step 12'))
     .action(async (run: string | undefined, { step }: { step?: number }) => {
       const { patch, notShown } = await diffOf(openJournal(run), step);
-      // A file or a pipe gets the exact bytes, so that the patch applies. A terminal must not obey them.
+      // A file or a pipe gets the exact bytes, so that the patch applies. On a terminal, control characters are
+      // replaced.
       if (process.stdout.isTTY) await printLines(`${patch}`.split(/\r?\n/).slice(0, -1).map(forTerminal));
       else process.stdout.write(patch);
       for (const path of notShown) printNote(`${path} changed too, but the snapshots do not hold its content`);

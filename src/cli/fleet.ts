@@ -40,7 +40,10 @@ import { type Column, Table } from './table.ts';
 import { fit, formatMoment, paint, printLines, type Style, terminalWidth, wrap } from './terminal.ts';
 import { excuseAbsence, haltLines, withLedger } from './with-ledger.ts';
 
-/** A larger fleet is folded. Flagged sessions get half of the rows at most, so old stops cannot hide live agents. */
+/**
+ * Without `--all`, only this many sessions are listed. Flagged ones get half at most, so old stops cannot hide live
+ * agents.
+ */
 const ROWS = 40;
 const NEWEST_BRIEF = 3;
 const EVERY = Number.MAX_SAFE_INTEGER;
@@ -197,7 +200,7 @@ function notesOn({ session, depth, heldBy, inheritedGrants, block }: Row): strin
       ? [note(`enforcing would have stopped it: ${wouldStop.map(ruleLabel).join(', ')}`, 'yellow')]
       : []),
     ...(heldBy && !stop ? [note(`held by its ancestor ${heldBy}`, 'red')] : []),
-    // Never cut or wrapped, so that its command can be copied.
+    // This line is never cut or wrapped, so that its command can be copied.
     ...(block ? [paint(`  ${printable(blockInWords(block), 2000)}`, 'red')] : []),
     ...(trouble ? [note(trouble, 'yellow')] : []),
     ...[...grants, ...inheritedGrants].map((grant) => {

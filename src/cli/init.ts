@@ -11,7 +11,7 @@ import { configOption, examples, jsonOption, printJson, settingSources, upstream
 import { printLines } from './terminal.ts';
 
 const SCHEMA_FILE = 'config.schema.json';
-/** Ollama, llama.cpp, LM Studio, vLLM and SGLang. */
+/** The default ports of Ollama, llama.cpp, LM Studio, vLLM and SGLang. */
 const USUAL_PORTS = [11434, 8080, 1234, 8000, 30000];
 const PROBE_MS = 1000;
 
@@ -68,7 +68,7 @@ async function listsModels(url: string): Promise<boolean> {
   const answer = await fetch(`${url.replace(/\/v1$/, '')}/v1/models`, { signal: AbortSignal.timeout(PROBE_MS) })
     .then((response) => response.json())
     .catch(() => undefined);
-  // Ollama with no models has null there.
+  // Ollama with no models answers `data: null`, so only the key is checked.
   return 'data' in asObject(answer);
 }
 

@@ -97,7 +97,7 @@ async function show(store: Store, id: string | undefined, options: LogsOptions):
     printJson({ ...own, requests: requests.map(requestView), decisions: decisions.map(decisionView), truncated });
   } else {
     const timeline = new Timeline(requests, session !== undefined);
-    // Where requests were cut off, older receipts would suggest a time without any.
+    // If older requests are left out, older decisions are too. Otherwise that time would seem to have had no requests.
     const shown = session || !truncated ? events : events.filter(({ at }) => at >= earliest(requests));
     const entry = session && withInherited(await fleetTree(store, [session.id])).at(-1);
     await printLines([
@@ -131,7 +131,7 @@ async function historyOf(store: Store, id: string | undefined, options: LogsOpti
   };
 }
 
-/** Until the reader goes or a signal ends the process. */
+/** Prints new rows until stdout is closed or a signal ends the process. */
 async function follow(
   store: Store,
   history: History,

@@ -2,7 +2,7 @@
 import { errorCode } from '../base/errors.ts';
 import { runProgram } from './program.ts';
 
-// A reader that has seen enough, such as `head`, is no fault.
+// It is not an error when a reader such as `head` closes the pipe early.
 for (const stream of [process.stdout, process.stderr]) {
   stream.on('error', (error) => {
     if (stream === process.stdout && errorCode(error) !== 'EPIPE') throw error;

@@ -49,7 +49,7 @@ async function dispatch(args: readonly string[]): Promise<void> {
   const named = all.filter(([name]) => args.includes(name));
   const listsAll = named.length === 0 && args.some((arg) => ['help', '--help', '-h'].includes(arg));
   for (const [, load] of listsAll ? all : named) (await load()).register(program);
-  // Set last, since the commands would inherit it.
+  // These are set last, because the commands would otherwise inherit them.
   program.allowExcessArguments().helpCommand(true);
   await program.action(() => serveByDefault(program)).parseAsync(args, { from: 'user' });
 }

@@ -74,7 +74,8 @@ async function run([program = '', ...args]: string[], options: RunOptions, comma
   if (options.dryRun) return printPlan(order, settings);
 
   const { runAgent } = await import('../run/run.ts');
-  // Emptied now, so that a bad path costs no run, and an earlier result cannot pass for this one's.
+  // The file is emptied first. A bad path then fails before the run starts, and an old result cannot pass for a new
+  // one.
   if (options.result !== undefined) writeResult(options.result, '');
   if (earlier?.stop) {
     return notStarted(

@@ -12,7 +12,8 @@ const STANDARD_STREAMS = [0, 1, 2];
 
 /** Serves until SIGTERM, SIGINT or SIGHUP, then drains. A second signal ends it at once. */
 export async function serve(sources: SettingSources): Promise<void> {
-  // Once V8 allocates any part of a request as an old object, that part keeps all the rest alive long after its end.
+  // If V8 allocates part of a request in the old generation, that part keeps the whole request in memory long after it
+  // ends.
   setFlagsFromString('--no-allocation-site-pretenuring');
   const log = await createLogger();
   const starting = start(sources, log);

@@ -30,7 +30,7 @@ export function durationArgument(text: string): number {
   return ms;
 }
 
-/** Its value is the moment itself. */
+/** The option's value is parsed into a time in milliseconds since 1970. */
 export function sinceOption(description: string): Option {
   return new Option('--since <when>', `${description}: a time such as 7d, or a UTC date`).argParser((text) => {
     const since = parseSince(text);
@@ -55,7 +55,7 @@ export function settingSources(command: Command): SettingSources {
   return { flags: { ...inherited, ...command.opts() }, env: process.env };
 }
 
-/** Settings for a command that only reads the store or the policy, and so needs nobody's key. */
+/** Loads the settings without requiring any API key, for a command that only reads the store or the policy. */
 export async function readSettings(command: Command): Promise<Settings> {
   const { loadSettings } = await import('../config/load.ts');
   return loadSettings({ ...settingSources(command), keys: 'none' });

@@ -8,11 +8,11 @@ export interface Column<Row> {
   readonly text: (row: Row) => string;
   readonly style?: (row: Row) => Style | undefined;
   readonly right?: boolean;
-  /** Room for rows that are yet to come. */
+  /** The least width, which leaves room for rows that are printed later. */
   readonly reserve?: number;
   /** The width down to which it may be cut in a narrow terminal. Without this it is never cut. */
   readonly cutTo?: number;
-  /** Left out, from the right, when cutting is not enough. */
+  /** If the table is still too wide after cutting, optional columns are left out, starting from the right. */
   readonly optional?: boolean;
 }
 
@@ -20,7 +20,7 @@ interface Sized<Row> extends Column<Row> {
   width: number;
 }
 
-/** Lays out columns for the terminal's width and a sample of rows. Every cell is made harmless. */
+/** Sizes columns to fit the terminal and a sample of rows. Control characters in cells are replaced. */
 export class Table<Row> {
   readonly #columns: Sized<Row>[];
 

@@ -16,7 +16,7 @@ export function terminalWidth(): number {
   return Math.max(MIN_WIDTH, process.stdout.columns || Number.parseInt(process.env.COLUMNS ?? '', 10) || PIPE_WIDTH);
 }
 
-/** Any text, made harmless and no wider than this. */
+/** Replaces control characters, and cuts the text to this width. */
 export function fit(text: string, width: number): string {
   const safe = printable(text, 4000);
   if (stringWidth(safe) <= width) return safe;
@@ -30,7 +30,7 @@ export function fit(text: string, width: number): string {
   return `${kept}…`;
 }
 
-/** Any text, made harmless and broken at spaces to the terminal's width. Later lines start with `indent` spaces. */
+/** Replaces control characters, and wraps the text to the terminal's width. Later lines start with `indent` spaces. */
 export function wrap(text: string, indent: number): string[] {
   const width = terminalWidth();
   const lines = [''];
@@ -42,13 +42,13 @@ export function wrap(text: string, indent: number): string[] {
   return lines;
 }
 
-/** Waits while the reader is behind. False once it has gone, as `head` does. */
+/** Resolves once the lines are written. Returns false if the reader has closed the pipe, as `head` does. */
 export async function printLines(lines: readonly string[]): Promise<boolean> {
   if (lines.length === 0) return true;
   return new Promise((resolve) => process.stdout.write(`${lines.join('\n')}\n`, (error) => resolve(!error)));
 }
 
-/** One line on stderr, made harmless. */
+/** Prints one line on stderr, with control characters replaced. */
 export function printNote(text: string): void {
   process.stderr.write(`${printable(text, 2000)}\n`);
 }

@@ -32,12 +32,12 @@ export function isDecision(event: TimelineEvent): event is StoredDecision {
   return 'effect' in event;
 }
 
-/** Requests and receipts in the order in which they happened. */
+/** Merges requests and decisions in the order in which they happened. */
 export function interleave(requests: readonly StoredRequest[], decisions: readonly StoredDecision[]): TimelineEvent[] {
   return [...requests, ...decisions].sort((a, b) => a.at - b.at);
 }
 
-/** Requests as rows of a table, and receipts as sentences between them. */
+/** Prints requests as rows of a table, and decisions as sentences between them. */
 export class Timeline {
   readonly #table: Table<Row>;
   readonly #isOneSession: boolean;

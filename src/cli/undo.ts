@@ -32,7 +32,8 @@ export function register(program: Command): void {
 }
 
 async function undo({ args: operands, parent }: Command, { before, yes, force }: UndoOptions): Promise<void> {
-  // Only the "--" tells a run from a path, and only the program's own list of arguments still has it.
+  // The "--" separates the run from the paths. Commander removes it from the operands, but not from the parent's
+  // arguments.
   const typed = parent?.args ?? [];
   const dashes = typed.indexOf('--');
   const names = dashes < 0 ? [] : typed.slice(dashes + 1);

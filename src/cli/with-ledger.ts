@@ -22,7 +22,9 @@ import type { Store } from '../store/store.ts';
 import { readSettings, settingSources } from './shared.ts';
 import { paint, printNote, wrap } from './terminal.ts';
 
-/** A locked ledger must not keep a command from reading it. */
+/**
+ * How long a command waits to store the outbox's changes. If the ledger is locked, the command goes on and reads it.
+ */
 const DELIVERY_MS = 1000;
 
 export const SESSION_HELP = "the session's id, a unique start of it, or its name";
@@ -38,7 +40,9 @@ export async function withLedger<Result>(command: Command, work: (store: Store) 
   }
 }
 
-/** For an order about the controls. It may be given before there is a ledger, or while that cannot be had. */
+/**
+ * Runs a command that changes keys or stops. If the ledger cannot be used, `work` gets the error in place of a store.
+ */
 export async function withOrderContext<Result>(
   settings: Settings,
   work: (context: OrderContext) => Promise<Result>,
@@ -56,7 +60,10 @@ export async function withOrderContext<Result>(
   }
 }
 
-/** Stores what waits in the outbox first, if it can, so that the command sees the result. */
+/**
+ * Reads the controls. It first tries to store the changes that wait in the outbox, so that the command sees their
+ * result.
+ */
 async function currentControls(store: Store): Promise<Controls> {
   const controls = await readControls(store);
   await within(
@@ -86,7 +93,7 @@ export function scopeOf(
   throw new UsageError("give exactly one of a session's id, --all and --client NAME");
 }
 
-/** For a report, having no ledger yet is no failure. Says so, and throws any other error again. */
+/** Prints a note if there is no ledger yet, which is not a failure for a report. Throws any other error again. */
 export function excuseAbsence(error: unknown): void {
   if (faultOf(error) !== 'absent') throw error;
   printNote(describeError(error));
@@ -98,7 +105,7 @@ export function describeFamily({ session, descendants }: OrderOutcome): string {
   return `${session.id}${name}${descendants.length > 0 ? ` and its ${formatCount(descendants.length, 'sub-agent')}` : ''}`;
 }
 
-/** An order that was meant to let a session go on may not be enough. */
+/** After a resume or a grant, prints any stop or block that still keeps the session from going on. */
 export async function noteStandingStops(store: Store, { session }: OrderOutcome): Promise<void> {
   const halt = (await readControls(store)).haltOn(session.client);
   if (halt) printNote(haltInWords(halt));
@@ -122,7 +129,10 @@ export function storeOption(): Option {
   return new Option('--store <url>', `the ledger to use, whatever the file says: a postgres:// URL, or ${SQLITE_ID}`);
 }
 
-/** A proxy serves on while its file is broken or this shell has a bad variable, and access can still be taken away. */
+/**
+ * Loads the settings even if the file or a variable is invalid. A running proxy keeps serving then, so an operator must
+ * still be able to stop it or revoke a key.
+ */
 export async function settingsDespiteFaults(command: Command): Promise<Settings> {
   const { store } = command.opts<{ store?: string }>();
   const given = settingSources(command);

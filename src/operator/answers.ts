@@ -5,7 +5,7 @@ import { type PersonsAnswer, type QuestionState, questionsById, questionsLike } 
 import type { Store } from '../store/store.ts';
 import { MATCHES_SHOWN, theOnly } from './orders.ts';
 
-/** The answer came too late or second, or the proxy that holds the call did not act on it. */
+/** The question had already ended or been answered, or the proxy that holds the call did not act on the answer. */
 export class NoLongerWaiting extends UserError {}
 
 const CONFIRM_WITHIN_MS = 5000;

@@ -6,15 +6,15 @@ import type { SessionRecord, Stop } from '../store/types.ts';
 import { EFFECTS, evidenceLines, ruleLabel, withRule } from './decision-words.ts';
 import { formatElapsed, formatTotals } from './figures.ts';
 
-/** How many of a session's latest receipts a certificate is made from. */
+/** How many of a session's latest decisions a certificate is made from. */
 const CERTIFICATE_RECEIPTS = 50;
 const SYMPTOMS_SHOWN = 10;
 
-/** Why a session was stopped, what it had done by then, and how to let it go on. */
+/** Why a session was stopped, what it had done by then, and how to let it go on. Users see it as the "stop report". */
 export interface Certificate {
   readonly session: Pick<SessionRecord, 'id' | 'name' | 'agent' | 'client' | 'parent' | 'model' | 'startedAt'>;
   readonly stoppedAt: number;
-  /** `by` is null once the stop's receipt is no longer among those read. */
+  /** `by` is null if the decision that stopped the session is not among those read. */
   readonly cause: Pick<Stop, 'code' | 'reason'> & { readonly by: Decision['by'] | null };
   readonly evidence: Evidence;
   /** What led up to the stop, oldest first. */
@@ -24,7 +24,7 @@ export interface Certificate {
   readonly resume: string;
 }
 
-/** The certificate of a session's standing stop, however many refusals have followed it. Undefined without a stop. */
+/** Builds the certificate of a session's current stop. Returns undefined if the session is not stopped. */
 export async function certificateFor(store: Store, session: SessionRecord): Promise<Certificate | undefined> {
   const { id, name, agent, client, parent, model, startedAt, stop } = session;
   if (!stop) return undefined;
@@ -47,7 +47,7 @@ export async function certificateFor(store: Store, session: SessionRecord): Prom
   };
 }
 
-/** Plain lines, safe for a terminal or a log. */
+/** Renders the certificate as plain lines that are safe for a terminal or a log. */
 export function renderCertificate(certificate: Certificate): string {
   const { session, cause, totals } = certificate;
   const labels = [session.name, session.agent, session.client, session.model].filter(Boolean).join(', ');

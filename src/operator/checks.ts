@@ -18,7 +18,7 @@ export interface Check {
   readonly subject: string;
   readonly ok: boolean;
   readonly detail: string;
-  /** Given with every failure whose detail does not already say it. */
+  /** What to do about a failure, unless `detail` already says so. */
   readonly fix?: string | undefined;
 }
 
@@ -85,7 +85,7 @@ export async function checkUnitares({ unitares }: Settings): Promise<Check[]> {
   return (await probeUnitares(unitares)).map(({ ok, detail, fix }) => ({ subject, ok, detail, fix }));
 }
 
-/** Creates nothing. */
+/** Checks the ledger without creating it. */
 export async function checkStore(settings: Settings): Promise<Check> {
   const subject = 'ledger';
   const unwritable = await whyUnwritable(settings.home);

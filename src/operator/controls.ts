@@ -1,4 +1,4 @@
-// How an order about keys or emergency stops reaches the ledger, and the emergency stops themselves.
+// Stores an operator's changes to keys and emergency stops, and gives and lifts those stops.
 import { within } from '../base/deadline.ts';
 import { describeError, UserError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
@@ -11,29 +11,29 @@ import { StoreError } from '../store/sql/sql.ts';
 import { usageTotals } from '../store/sql/usage.ts';
 import type { Store } from '../store/store.ts';
 
-/** The controls and the ledger that an operator's order changes. */
+/** The controls and the ledger that an operator's command changes. */
 export interface OrderContext {
   readonly controls: Controls;
-  /** The controls are a serving proxy's own, so an order acts even if nothing can be written. */
+  /** The controls belong to a serving proxy, so a change takes effect there even if nothing can be written. */
   readonly isServing?: boolean;
   /** The ledger, or the reason why it cannot be opened. */
   readonly store: Store | StoreError;
 }
 
 export interface Enacted {
-  /** Why the ledger does not have the order yet. Until it does, only proxies on this home know of it. */
+  /** Why the ledger does not have the change yet. Until it does, only proxies that use this UHAA_HOME know of it. */
   readonly unstored?: string | undefined;
 }
 
 export interface HaltOutcome extends Enacted {
   readonly changed: boolean;
-  /** All that are in force afterwards. */
+  /** The emergency stops that are in force afterwards. */
   readonly halts: readonly Halt[];
 }
 
-/** The reason for a stop that was given none. */
+/** The reason that is recorded when the operator gives none. */
 export const EMERGENCY = 'emergency stop';
-/** An order goes to the outbox only if the ledger has not taken it in this time. */
+/** A change goes to the outbox only if the ledger has not stored it within this time. */
 const HEAD_START_MS = 300;
 const STORE_WAIT_MS = 2000;
 
@@ -44,8 +44,8 @@ export async function readControls(store: Store): Promise<Controls> {
 }
 
 /**
- * Carries out an order that takes something away. If the ledger does not take it at once, it waits in the outbox.
- * A kill gives its receipts, which are stored in place of the control.
+ * Applies a stop, a kill or a revocation. If the ledger does not store it at once, it waits in the outbox. For a kill,
+ * the ledger stores `receipts` in place of the control.
  */
 export async function restrict(
   { controls, store, isServing }: OrderContext,
@@ -67,7 +67,10 @@ export async function restrict(
   throw new StoreError('blocked', `${unstored} UHAA_HOME cannot be written either, so do this in the console.`);
 }
 
-/** Carries out an order that lets something in. It acts only once the ledger has it. */
+/**
+ * Applies a change that may allow more, such as a new key or a lifted stop. It takes effect only once the ledger has
+ * it.
+ */
 export async function permit<Result>(
   { controls, store }: OrderContext,
   save: (store: Store) => Promise<Result>,
@@ -78,7 +81,7 @@ export async function permit<Result>(
   return result;
 }
 
-/** A null client means everyone. */
+/** Gives an emergency stop to one client, or to everyone if `typed` is null. */
 export async function orderHalt(
   context: OrderContext,
   settings: Settings,
@@ -105,7 +108,10 @@ export async function liftHaltOn(context: OrderContext, client: string | null): 
   return { changed: lifted.length > 0, halts: controls.halts };
 }
 
-/** A mistyped name must not pass for a stop. Without the ledger there is no list to check it against. */
+/**
+ * Returns the client's name as it is stored. An unknown name is an error, so that a typo does not look like a
+ * successful stop. Without the ledger, any name is accepted.
+ */
 async function knownClient({ controls, store }: OrderContext, { clients }: Settings, typed: string): Promise<string> {
   const names = new Set([...[...clients, ...controls.keys].map(({ name }) => name), ...(await pastClients(store))]);
   const wanted = typed.trim().normalize();

@@ -9,7 +9,7 @@ import type { CallRecord } from '../store/types.ts';
 // What `uhaa coverage --json` and the API give. These shapes are public.
 
 export interface RouteCoverage {
-  /** A dialect's name, or the method and path of a route that none reads. */
+  /** A dialect's name, or the method and path of a route that no dialect reads. */
   readonly route: string;
   readonly judged: boolean;
   readonly requests: number;
@@ -19,9 +19,9 @@ export interface RouteCoverage {
 export interface ToolCoverage {
   readonly tool: string;
   readonly calls: number;
-  /** What its calls were taken for, such as `shell` or `read`. */
+  /** The kinds of action that the guard read its calls as, such as `shell` or `read`. */
   readonly judgedAs: readonly string[];
-  /** The calls that were taken for nothing that the guard judges. */
+  /** How many of its calls the guard did not recognise, and so did not judge. */
   readonly unjudged: number;
   /** `mapped`: `policy.tool_map` says how to read it. `harmless`: it only lists names, plans or talks to the user. */
   readonly state: 'judged' | 'mapped' | 'harmless' | 'gap';
@@ -47,7 +47,10 @@ export interface CoverageReport {
   readonly agents: readonly AgentCoverage[];
 }
 
-/** By the whole name, in lower case and without `_` or `-`, since `list_and_delete` is no list. */
+/**
+ * Matches a tool's whole name, in lower case and without `_` or `-`. A part is not enough: `list_and_delete` is not
+ * harmless.
+ */
 const HARMLESS = new RegExp(
   `^(?:${[
     'glob|ls|list(?:dir|directory|files)|findfiles?|toolsearch',

@@ -81,7 +81,7 @@ export const UNREAD_ROUTE_ADVICE =
 
 export const TOOL_GAP_ADVICE = `If a tool that is not judged runs commands or touches files, add its line to \`policy.tool_map\`. Replace KIND with one of ${TOOL_KINDS.join(', ')}, and ARGUMENT with the argument that holds the command, code or path.`;
 
-/** Rounded to one unit, for a table. */
+/** Formats a duration in a single unit, such as `45s` or `3h`. */
 export function formatElapsed(ms: number): string {
   if (ms < 999.5) return `${Math.round(ms)}ms`;
   if (ms < 9950) return `${Number((ms / 1000).toFixed(1))}s`;

@@ -20,12 +20,12 @@ export interface GrantTerms {
   readonly once?: boolean | undefined;
   /** The id of the withheld call that a one-call grant is for. It may be left out if only one fits. */
   readonly call?: string | undefined;
-  /** These two may be left out of a grant that names guards or is for one call. */
+  /** The duration and the reason are optional for a grant that names guards or is for one call. */
   readonly durationMs?: number | undefined;
   readonly reason?: string | undefined;
 }
 
-/** The same terms give the same grant, so an order that is sent twice only prolongs it. */
+/** Gives a grant. The same terms give the same grant id, so sending it twice only extends it. */
 export async function grantSymptoms(
   store: Store,
   reference: string,

@@ -13,7 +13,7 @@ export interface Health {
   readonly ledger: LedgerHealth;
   /** `not_applied`: the file on disk is not what is in force. */
   readonly configuration: { readonly state: 'ok' | 'not_applied'; readonly detail: string | null };
-  /** Emergency stops and UNITARES blocks in force. */
+  /** How many emergency stops and UNITARES blocks are in force. */
   readonly halted: number;
   /** Requests since start-up that passed without a check that they should have had. */
   readonly ungoverned: number;

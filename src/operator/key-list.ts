@@ -21,7 +21,7 @@ export interface KeyView extends KeyTerms, Spending {
   /** `file`: it is one of the configuration's `clients`. */
   readonly source: 'issued' | 'file';
   readonly createdAt: number | null;
-  /** By an emergency stop of its own. */
+  /** The key has an emergency stop of its own. */
   readonly stopped: boolean;
   /** If it has caps for each person: the first twenty people, those at their cap first and then by this month's spend. */
   readonly users: readonly (Spending & { readonly name: string })[];

@@ -21,7 +21,7 @@ export interface KeyTerms extends Caps, Pick<IssuedKey, 'name' | 'policy'> {
 export interface NewKey {
   readonly name: string;
   readonly key: string;
-  /** Until now, requests needed no key. */
+  /** This key turned keys on. Before it, requests needed none. */
   readonly turnedKeysOn: boolean;
 }
 

@@ -15,15 +15,15 @@ import { type Certificate, certificateFor } from './certificate.ts';
 import { type Enacted, type OrderContext, readControls, restrict } from './controls.ts';
 import { blockInWords, withInherited } from './standing.ts';
 
-// Each order is stored, with a receipt for every session that it touches, before its promise resolves.
+// Kills and resumes sessions. Each stores a decision for every session that it affects before its promise resolves.
 
 const MAX_REASON_LENGTH = 500;
 export const MATCHES_SHOWN = 5;
 
 export interface OrderOutcome {
-  /** As it is after the order. */
+  /** The session as it is after the change. */
   readonly session: SessionRecord;
-  /** The ids of its sub-agents, which the order took in. */
+  /** The ids of its sub-agents, which the change also covered. */
   readonly descendants: readonly string[];
 }
 
@@ -38,17 +38,18 @@ export interface ResumeOutcome extends OrderOutcome {
   readonly declined?: string;
 }
 
-/** By its id, a unique start of its id, or its exact name. */
+/** Finds a session by its id, a unique start of its id, or its exact name. */
 export async function findSession(store: Store, reference: string): Promise<SessionRecord> {
   const wanted = reference.trim();
   if (wanted === '') throw new UsageError('No session was named. `uhaa fleet` lists their ids.');
   const exact = await store.session(wanted.toLowerCase());
-  // A row that only records a kill may have taken a name for an id, so a session of that name comes before it.
+  // A kill of an unknown session makes an empty row, whose id may really be a name. A session with that name is
+  // preferred.
   if (exact && (exact.name !== null || exact.totals.requests > 0)) return exact;
   const alike = await store.sessionsLike(wanted, MATCHES_SHOWN + 1);
   const named = alike.filter(({ name }) => name === wanted);
   const matches = named.length > 0 ? named : alike;
-  // Only runs share a name and a client, and their name means the one that was active last.
+  // Only runs can share both a name and a client. The name then means the most recent one.
   const [latest] = named;
   if (latest && named.every(({ client }) => client === latest.client)) return latest;
   const labels = matches.map(({ id, name }) => (name === null ? id : `${id} (${printable(name, 40)})`));
@@ -85,7 +86,7 @@ export function killUnseen(context: OrderContext, reference: string, reason: str
   return restrict(context, context.controls.revise(CONTROL.kill(reference.trim()), checkedReason(reason)));
 }
 
-/** Does nothing where the session would be no freer afterwards. */
+/** Lifts a session's stop. If a resume would not help the session, this changes nothing and says why in `declined`. */
 export async function resumeSession(store: Store, reference: string): Promise<ResumeOutcome> {
   const controls = await readControls(store);
   // A kill that still waits in the outbox must be stored before it can be lifted.

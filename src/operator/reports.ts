@@ -75,9 +75,9 @@ export interface OverviewReport {
   readonly fleet: FleetSummary;
   readonly bucketMs: number;
   readonly traffic: readonly TrafficBucket[];
-  /** The latest in the range, newest first and one for each session, with that session's title. */
+  /** The latest refusal of each session in the range, newest first, with that session's title. */
   readonly refusals: readonly (DecisionView & { readonly title: string })[];
-  /** Those in trouble, and then the latest of the rest. */
+  /** The sessions in trouble, and then the most recent of the rest. */
   readonly sessions: readonly FleetRow[];
 }
 
@@ -106,7 +106,7 @@ export interface SessionReport {
   /** Its ancestors, itself and its first sub-agents. */
   readonly family: readonly FleetRow[];
   readonly certificate: Certificate | null;
-  /** Both oldest first. */
+  /** The requests and the decisions are both listed oldest first. */
   readonly requests: readonly (RequestView & { readonly steps: readonly StepRecord[] })[];
   readonly decisions: readonly DecisionView[];
   /** The `before` that gives the page before this one. */
@@ -145,7 +145,7 @@ export async function overviewReport(store: Store, wanted: Range | 'auto'): Prom
   };
 }
 
-/** A day, unless the latest request is older than that. */
+/** Chooses 24 hours, or a longer range if the latest request is older than that. */
 async function rangeWithTraffic(store: Store): Promise<Range> {
   const age = Date.now() - ((await latestTrafficAt(store)) ?? Date.now());
   const covers = (range: Range): boolean => age < (RANGES[range].buckets - 1) * RANGES[range].bucketMs;

@@ -1,5 +1,5 @@
 import { ruleLabel } from './decision-words.ts';
-// How a session stands, in the words that the commands and the console share.
+// Describes a session's state, in the words that the commands and the console share.
 
 import { withFullStop } from '../base/text.ts';
 import { checkSpend } from '../policy/budget.ts';
@@ -23,12 +23,15 @@ export interface Inherited {
   readonly inheritedGrants: readonly Grant[];
 }
 
-/** As agents name their sessions: a UUID, or a long run of letters and digits. */
+/** Matches a session name that an agent generated: a UUID, or a long string of letters and digits. */
 const GENERATED = /[\da-f]{8}-[\da-f]{4}-|^(?:\w{2,8}_)?(?=\w*\d)[a-z\d_]{16,}$/i;
 /** What these libraries send as their `User-Agent`, whichever program uses them. */
 const SDK = /^(?:Async)?(OpenAI|Anthropic|AzureOpenAI)$/;
 
-/** For a list in tree order, in which each session follows its ancestors. */
+/**
+ * Adds what each session inherits from its ancestors. The list must be in tree order, with each session after its
+ * ancestors.
+ */
 export function withInherited<Entry extends { readonly session: SessionRecord; readonly depth: number }>(
   entries: readonly Entry[],
 ): (Entry & Inherited)[] {
@@ -40,7 +43,7 @@ export function withInherited<Entry extends { readonly session: SessionRecord; r
     const inheritedGrants = ancestors.flatMap(({ grants }) => grants);
     const block = session.block ?? ancestors.findLast((each) => each.block)?.block ?? null;
     const maySpend = [...inheritedGrants, ...session.grants].some(({ symptoms }) => symptoms.includes('token_runaway'));
-    // Only a stop shows that the budget is enforced.
+    // A spent budget holds sub-agents only in enforce mode, and a stop is the only sign of that mode here.
     const holds = ({ id, stop, budget, spent }: SessionRecord): boolean =>
       stop?.code === 'manual_kill' ||
       (!maySpend &&
@@ -77,7 +80,7 @@ export function coverOf({
   );
 }
 
-/** Undefined while every guard is on. */
+/** Summarises which guards the grants lift, such as `2 guards off`. Returns undefined if they lift none. */
 export function guardsOff(grants: readonly Grant[]): string | undefined {
   const lifting = grants.filter(({ symptoms }) => symptoms.includes('guard_block'));
   if (lifting.length === 0) return undefined;
@@ -87,7 +90,7 @@ export function guardsOff(grants: readonly Grant[]): string | undefined {
   return `${lasting.every(({ guards }) => guards) ? formatCount(named.size, 'guard') : 'all guards'} off`;
 }
 
-/** Whose session it is, if that is known, and a name that a person chose or else what tells it from its neighbours. */
+/** A session's title: its user, if known, and then the name that a person chose, or else its agent or model. */
 export function titleOf(session: Named): string {
   return session.user ? `${session.user}: ${subjectOf(session)}` : subjectOf(session);
 }
@@ -105,7 +108,7 @@ function subjectOf({ name, agent, model, parent, folder }: Named): string {
   return name === null ? who : `${who} ${name.slice(-6)}`;
 }
 
-/** The agent, where the title does not say it. */
+/** Returns the agent's name, unless the title already has it. */
 export function agentBeside(session: Named): string | null {
   const isNamed = session.name !== null && !GENERATED.test(session.name);
   return (isNamed && session.agent !== session.name) || session.parent ? session.agent : null;
@@ -116,7 +119,7 @@ export function labelsOf(session: Named & Pick<SessionRecord, 'client'>): string
   return [session.client, agentBeside(session), session.model, session.folder].filter(Boolean).join(' · ');
 }
 
-/** What a grant's receipt says was lifted, and until when. */
+/** Says what a grant lifted and until when, from the decision that recorded it. */
 export function grantTermsIn(
   { evidence: { symptoms, guards, once, until } }: Pick<Decision, 'evidence'>,
   formatMoment: (at: number) => string,

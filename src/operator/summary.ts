@@ -13,7 +13,7 @@ export interface SessionSummary {
   readonly requests: number;
   /** The most used first. */
   readonly tools: readonly { readonly name: string; readonly calls: number }[];
-  /** Its newest blocks, stops and orders, newest first. */
+  /** Its newest decisions other than routing, newest first. */
   readonly decisions: readonly DecisionView[];
   readonly moreDecisions: boolean;
   /** What a one-call grant could let through. */

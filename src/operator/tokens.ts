@@ -26,7 +26,7 @@ export function operatorToken(settings: Pick<Settings, 'home' | 'token'>): strin
   return settings.token ?? readOrCreateToken(settings.home, 'token');
 }
 
-/** For a proxy, which serves on without the token. */
+/** Returns undefined if the token cannot be read, because a proxy keeps serving without it. */
 export function tokenIfAny(read: () => string, onProblem?: (problem: string) => void): string | undefined {
   try {
     return read();
@@ -40,7 +40,7 @@ export function bearerIn(authorization: string | undefined): string | undefined 
   return /^bearer +(\S.*)$/i.exec(authorization ?? '')?.[1];
 }
 
-/** In constant time. Nothing matches a token that could not be had. */
+/** Compares in constant time. Nothing matches if the token is undefined. */
 export function hasBearer(authorization: string | undefined, token: string | undefined): boolean {
   const offered = bearerIn(authorization);
   return offered !== undefined && token !== undefined && isSameSecret(offered, token);

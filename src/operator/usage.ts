@@ -38,7 +38,7 @@ export async function usageRows(store: Store, query: UsageQuery): Promise<UsageR
     ...(day !== undefined && { day: new Date(day).toISOString().slice(0, 10) }),
     ...totals,
     tokens: tokensOf(totals),
-    // Sums of fractions end in noise.
+    // Rounding removes the floating-point error of the sum.
     usd: Number(totals.usd.toPrecision(12)),
   }));
 }

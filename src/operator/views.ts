@@ -58,7 +58,7 @@ export function sessionView(session: SessionRecord): SessionView {
   };
 }
 
-/** Null where all that is known of the cost is that it is unpriced. */
+/** Returns null if the only requests that could have cost anything had no known price. */
 export function costView({ usd, unpriced }: SessionRecord['totals']): number | null {
   return usd === 0 && unpriced > 0 ? null : usd;
 }
@@ -71,7 +71,7 @@ export function decisionView({ seq, ...view }: StoredDecision): DecisionView {
   return view;
 }
 
-/** What an order about a session answers. `more` is that order's own part. */
+/** The JSON answer to a kill, a resume or a grant. `more` holds the fields that only that command has. */
 export function outcomeView({ session, descendants }: OrderOutcome, more: object): object {
   return { session: sessionView(session), descendants, ...more };
 }

@@ -6,7 +6,7 @@ import { replaceFile } from '../base/files.ts';
 const MAX_SAVED = 10_000;
 const FILE_NAME = /^(\d{4}-\d\d-\d\d)T(\d\d)(\d\d)(\d\d\.\d{3})Z-\w+\.json$/;
 
-/** What names a certificate's file. */
+/** The fields from which a certificate's file name is made. */
 interface Filed {
   readonly session: { readonly id: string };
   readonly stoppedAt: number;

@@ -6,7 +6,7 @@ import type { Claim, RequestRecord, SessionRecord, SessionUpdate, Slice } from '
 
 export interface LedgerHealth {
   readonly state: 'opening' | 'ok' | 'unavailable';
-  /** The cause and the fix. */
+  /** Why the ledger is unavailable, and what to do about it. */
   readonly detail: string | null;
   readonly queued: number;
   readonly dropped: number;
@@ -38,14 +38,19 @@ export interface Ledger {
     since: number,
     user?: string,
   ): Promise<(Spend & { readonly isEstimate: boolean }) | undefined>;
-  /** Replaces this process's slices of these budgets, in one step across all processes. One call at a time. */
+  /**
+   * Replaces this process's slices of these budgets, atomically across all processes. Only one call may run at a time.
+   */
   lease(claims: readonly Claim[]): Promise<readonly Slice[] | undefined>;
-  /** Another process's change is in these within half a second. */
+  /** The keys and stops in force. A change by another process shows here within half a second. */
   readonly controls: Controls;
   refreshControls(): Promise<void>;
   /** Calls back, within half a second, with the sessions whose stop, grants or epoch any process has changed. */
   onChange(listener: (sessions: readonly string[]) => void): void;
-  /** For the console and orders, after what is queued, on a connection that delays none of the above. It may reject. */
+  /**
+   * Runs a query for the console or an operator's command, after the queued writes. It uses a separate connection, so
+   * it does not delay requests. Unlike the other methods, it may reject.
+   */
   query<Result>(use: (store: Store) => Promise<Result>): Promise<Result>;
   health(): LedgerHealth;
   /** Writes what is queued, for at most the time given. */

@@ -7,7 +7,10 @@ import { assertKnownFormat, migrate } from './sql/schema.ts';
 import { type Database, StoreError } from './sql/sql.ts';
 import { Store } from './store.ts';
 
-/** A proxy makes the ledger and soon gives up on a silent server. A command makes nothing and may run long queries. */
+/**
+ * A proxy creates the ledger if there is none, and has a short query timeout. A command never creates it, and has a
+ * long one.
+ */
 export type StoreUser = 'proxy' | 'command';
 
 /** Rejects with a StoreError, whose fault is `absent` where a command finds no ledger. */

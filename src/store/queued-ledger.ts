@@ -20,7 +20,10 @@ import type { Claim, RequestRecord, SessionRecord, SessionUpdate, Slice } from '
 type LedgerSettings = Pick<Settings, 'home' | 'store' | 'retentionMs'>;
 
 const READ_MS = 300;
-/** Giving up on a lease leaves each process to keep the cap alone. A SQLite file seldom has a second one. */
+/**
+ * If a lease takes longer, each process enforces the cap separately. That matters less with SQLite, which usually has
+ * one process.
+ */
 const LEASE_WAIT_MS = { shared: 5000, local: 3000 };
 const FLUSH_FOR_QUERY_MS = 1000;
 const REPORT_DROPS_MS = 5000;
@@ -59,7 +62,7 @@ class QueuedLedger implements Ledger {
     this.#queryConnection = new QueryConnection(settings);
     this.#connection = new Connection(settings, log, {
       opened: async (store) => {
-        // The file may be another one now.
+        // The ledger's file may have been replaced since the last connection.
         await this.#queryConnection.close();
         await this.controls.read(store);
         this.#clock.startAfter(await store.lastWrittenAt());
@@ -94,8 +97,9 @@ class QueuedLedger implements Ledger {
   }
 
   /**
-   * A session's next request may reach another replica within milliseconds, and needs its steps, its parent and the
-   * mark of its last reply. Mere totals wait for a fuller batch, since leases keep the caps.
+   * A session's next request may reach another replica within milliseconds. That replica needs the session's steps, its
+   * parent and the mark of its last reply, so those are written at once. Totals can wait, because leases enforce the
+   * caps.
    */
   #schedule(isNeededNext: boolean): void {
     if (isNeededNext && this.shared) this.#writer.queue.isAwaited = true;
@@ -128,14 +132,14 @@ class QueuedLedger implements Ledger {
   }
 
   async lease(claims: readonly Claim[]): Promise<readonly Slice[] | undefined> {
-    // Requests have waited once for a store that takes no writes, and need not wait again.
+    // If the store takes no writes and requests have already waited for it once, they do not wait again.
     const isBlocked = this.#writer.fault !== undefined && (this.#leasing === 'failed' || !this.shared);
     if (this.#closed || this.#leasing === 'under-way' || isBlocked) return undefined;
     return this.#ask(LEASE_WAIT_MS[this.shared ? 'shared' : 'local'], async (store) => {
       let slices: Slice[] | undefined;
       this.#leasing = 'under-way';
       try {
-        // What this process has spent counts first.
+        // This process's spending must be stored before its slices are worked out.
         await this.#writer.flush();
         if (this.#writer.fault === undefined) slices = await store.lease(this.#writer.id, claims);
         return slices;
@@ -241,7 +245,7 @@ class QueuedLedger implements Ledger {
         this.#connection.store === store &&
         (await store.prune({ ms: retentionMs, ...DEFAULT_BOUNDS }, this.#clock.now()))
       ) {
-        // Leaves the lock free for other processes.
+        // The pause lets other processes take the write lock.
         await sleep(20, undefined, { ref: false });
       }
       await pruneCertificates(home, this.#clock.now() - retentionMs);

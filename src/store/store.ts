@@ -73,7 +73,7 @@ export class Store implements Queryable {
     ]);
   }
 
-  /** Stores receipts together with what they do to their sessions. */
+  /** Stores decisions and controls in one transaction, and applies the decisions to their sessions. */
   async decide(receipts: readonly Decision[], controls: readonly Control[] = []): Promise<void> {
     await this.#transact([...decisionWrites(this.dialect, receipts), ...controlWrites(this.dialect, controls)]);
   }
@@ -92,7 +92,7 @@ export class Store implements Queryable {
     return this.#db.read(sql`SELECT name, value, revision FROM uhaa_controls ORDER BY name`);
   }
 
-  /** Also lifts the stops that the grant covers, in the sessions that the receipts name. */
+  /** Stores a grant, and lifts the stops that it covers in the sessions that `receipts` name. */
   async grant(grant: Grant, receipts: readonly Decision[]): Promise<void> {
     const { dialect } = this;
     const sessions = receipts.map((receipt) => receipt.session);
@@ -102,7 +102,7 @@ export class Store implements Queryable {
     ]);
   }
 
-  /** False, with no receipt stored, if the grant had already ended. */
+  /** Ends a grant. Returns false, and stores nothing, if the grant had already ended. */
   revoke(grant: string, at: number, receipts: readonly Decision[]): Promise<boolean> {
     return this.#transact([
       required(sql`UPDATE uhaa_grants SET revoked_at = ${at}
@@ -136,7 +136,7 @@ export class Store implements Queryable {
     return isEnded;
   }
 
-  /** Null ends a session's block. */
+  /** Stores or renews each session's UNITARES block. Null ends the block. */
   async holdBlocks(blocks: ReadonlyMap<string, SessionBlock | null>): Promise<void> {
     await this.#transact([blockWrite(this.dialect, blocks)]);
   }
@@ -145,7 +145,7 @@ export class Store implements Queryable {
     await this.#transact([findingWrite(this.dialect, server, id, parts)]);
   }
 
-  /** The kills that are this caller's to file. */
+  /** Claims the kills that no process has filed with UNITARES, and returns those that this caller must now file. */
   async claimKills(server: string): Promise<FindingPart[]> {
     const claimed: FindingPart[] = [];
     for (const kill of await this.#db.read<FindingPart>(sql`${unclaimedKills(server)} LIMIT 100`)) {
@@ -154,7 +154,7 @@ export class Store implements Queryable {
     return claimed;
   }
 
-  /** An operator has seen to the session, though there was nothing to lift. */
+  /** Marks a session's findings as settled. It is for a resume that found nothing to lift. */
   async dismissFindings(session: string): Promise<void> {
     await this.#transact([sql`UPDATE uhaa_findings SET topic = '' WHERE session = ${session}`]);
   }
@@ -192,7 +192,7 @@ export class Store implements Queryable {
     return kept?.value ?? offered;
   }
 
-  /** The sessions whose stop, grants or epoch changed after a revision. Each such change has a receipt. */
+  /** The sessions whose stop, grants or epoch changed after a revision. Each such change is recorded as a decision. */
   async changes(after: number | undefined): Promise<SessionChanges> {
     const [head] = await this.#db.read<{ revision: number; format: number; controls: number }>(
       sql`SELECT coalesce(max(seq), 0) AS revision, ${CONTROLS_VERSION} AS controls,
@@ -212,7 +212,7 @@ export class Store implements Queryable {
     return (await sessionsWhere(this.#db, sql`id = ${storable(id)}`))[0] ?? null;
   }
 
-  /** Those whose id starts with the text, or whose name it is; the latter first, and then the most recent. */
+  /** Finds sessions by name or by the start of their id. Matches by name come first, and then the most recent. */
   sessionsLike(text: string, limit: number): Promise<SessionRecord[]> {
     const condition = sql`${idStartsWith(text)} OR name = ${storable(text)}`;
     return sessionsWhere(
@@ -221,7 +221,7 @@ export class Store implements Queryable {
     );
   }
 
-  /** Ended grants included. */
+  /** Finds grants by the start of their id, including those that have ended. */
   grantsLike(prefix: string, limit: number): Promise<Grant[]> {
     return grantsWhere(this.#db, sql`${idStartsWith(prefix)} ORDER BY id LIMIT ${limit}`);
   }
@@ -246,7 +246,7 @@ export class Store implements Queryable {
     );
   }
 
-  /** One short step. True if there may be more to prune. */
+  /** Deletes one small batch of old rows. Returns true if there may be more. */
   prune(retention: Retention, now: number): Promise<boolean> {
     return pruneStep(this.#db, retention, now);
   }

@@ -3,14 +3,20 @@ import { DAY_MS, MINUTE_MS } from './sql/totals.ts';
 const BELIEVED_AFTER_MS = 60 * MINUTE_MS;
 const LONGEST_BELIEVED_ABSENCE_MS = 90 * DAY_MS;
 
-/** The time by which history is deleted. A clock that has jumped ahead is believed only once it has stayed so for an hour. */
+/**
+ * The clock that pruning uses. If the system clock jumps ahead, the new time is trusted only after an hour, so that a
+ * wrong clock does not delete history.
+ */
 export class TrustedClock {
-  /** Wall time less steady time. */
+  /** The system clock minus the monotonic clock. */
   #offset = Date.now() - performance.now();
   #aheadSince: number | undefined;
   #hasStarted = false;
 
-  /** The clock may have been wrong since before the start. Only the first call counts. */
+  /**
+   * If the ledger was last used very long ago, the system clock may be wrong, so this clock starts from that last use.
+   * Only the first call counts.
+   */
   startAfter(lastUsedAt: number | null): void {
     const isSuspect = lastUsedAt !== null && Date.now() - lastUsedAt > LONGEST_BELIEVED_ABSENCE_MS;
     if (isSuspect && !this.#hasStarted) this.#offset = lastUsedAt - performance.now();

@@ -51,7 +51,9 @@ export interface SessionBlock {
   readonly lift: string;
 }
 
-/** How a `uhaa run` stands. A `running` one writes its row every second, and a `waiting` one is waiting for a person. */
+/**
+ * The state of a `uhaa run`. A `running` one writes its row every second, and a `waiting` one is waiting for a person.
+ */
 export type RunState = 'running' | 'waiting' | 'finished' | 'failed' | 'interrupted';
 
 /** What a proxy knows of a session besides its requests and decisions. Written when a request starts and when it ends. */
@@ -79,7 +81,10 @@ export interface SessionUpdate {
   readonly epoch: number;
   /** The store keeps the greater figure. */
   readonly activeMs: number;
-  /** The loop rule's memory, opaque to the store. A resume leaves it alone. Of a batch's updates, only the last is made text. */
+  /**
+   * The loop rule's state, which the store does not read. A resume keeps it. Only a batch's last update is turned into
+   * text.
+   */
   readonly loopState: { toString(): string } | null;
 }
 
@@ -109,7 +114,7 @@ export interface SessionRecord extends SessionUpdate {
   readonly loopStops: number;
   /** The rules of its `would_stop` decisions since the last resume. */
   readonly wouldStop: readonly RefusalCode[];
-  /** Neither expired nor revoked. */
+  /** The grants that have neither expired nor been revoked. */
   readonly grants: readonly Grant[];
 }
 
@@ -127,9 +132,12 @@ export interface ReplyMark {
 
 export interface CallRecord {
   readonly name: string;
-  /** Of its name and arguments. */
+  /** A keyed digest of its name and arguments. */
   readonly digest: string;
-  /** What the guard took it for; null if for nothing that it judges. The first release recorded no kind. */
+  /**
+   * The kind of action that the guard read it as, or null if the guard does not judge it. The first release recorded no
+   * kind.
+   */
   readonly kind: NonNullable<Action['kind']> | 'unrecorded' | null;
   /** The names of the arguments that hold text, if `kind` is null or comes from `tool_map`. */
   readonly arguments?: readonly string[] | undefined;
@@ -161,13 +169,13 @@ export interface RequestRecord {
   readonly refusal: RefusalCode | null;
   /** It passed without a verdict that it should have had. */
   readonly ungoverned: boolean;
-  /** The calls in the reply, and those made from them. */
+  /** The calls in the reply, including the inner calls of a script that calls tools. */
   readonly calls: readonly CallRecord[];
   /** The steps that this request was the first to carry. */
   readonly steps: readonly StepRecord[];
   /** For how many characters its streamed reply went on with nothing new, as the loop rule counts them. */
   readonly repetition: number;
-  /** By which a later request joins this session. */
+  /** Lets a later request be matched to this session. */
   readonly mark: ReplyMark | null;
 }
 
@@ -182,9 +190,9 @@ export interface Limit {
 }
 
 export interface Claim extends Limit {
-  /** What the process has in flight. */
+  /** The amount that the process has reserved for requests in flight. */
   readonly held: Spend;
-  /** What it would start. Without this it gives back all but `held`. */
+  /** The amount that it wants for a new request. If this is undefined, its slice shrinks to `held`. */
   readonly wanted: Spend | undefined;
 }
 

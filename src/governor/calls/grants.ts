@@ -12,7 +12,7 @@ const CALL_ID_LENGTH = 12;
 /** Names the flagged calls of one reply. A one-call grant lets through only a reply with the same id. */
 export function callIdOf(flagged: readonly Flagged[], digest: Digest): string {
   const whole = digest(flagged.map((each) => digest(identityOf(each))).join());
-  // In hexadecimal, so that it never starts with a dash on a command line.
+  // The id is hexadecimal, so that it never starts with a dash on a command line.
   return Buffer.from(whole, 'base64url').toString('hex').slice(0, CALL_ID_LENGTH);
 }
 

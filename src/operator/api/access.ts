@@ -7,7 +7,7 @@ import { SignIns } from './sign-in.ts';
 const SEND_TOKEN =
   'Send the operator token as a bearer token. It is UHAA_TOKEN, or else the file `token` in UHAA_HOME.';
 
-/** Who may use the API and read the metrics. Each method throws a Failure at anyone else. */
+/** Decides who may use the API and read the metrics. Each method throws a Failure for anyone else. */
 export class Access {
   readonly #signIns: SignIns | undefined;
   readonly #metricsToken: string | undefined;
@@ -52,7 +52,7 @@ export class Access {
   }
 }
 
-/** Another port of localhost is another site here, although it may use the models. */
+/** A page on another port of localhost counts as another site here, although it may call the models. */
 function isFromAnotherSite({ origin, host, 'sec-fetch-site': site }: IncomingHttpHeaders): boolean {
   if (site !== undefined) return site !== 'same-origin' && site !== 'none';
   return origin !== undefined && origin.replace(/^https?:\/\//, '') !== host;

@@ -23,7 +23,7 @@ import { reportView } from '../run-report.ts';
 import { readUsageFields, usageByDay, usageCsv, usageRows } from '../usage.ts';
 import { outcomeView } from '../views.ts';
 
-/** The console asks again and again, in the process that serves. */
+/** Limits how many requests the coverage report reads, because the console polls it in the serving process. */
 const COVERAGE_REQUESTS = 20_000;
 
 const wholeNumber = z.coerce.number().int().min(0);
@@ -79,7 +79,7 @@ export function registerApi(api: FastifyInstance, listener: Listener): void {
   const { ledger } = services;
 
   const { controls } = ledger;
-  /** An order that takes something away is given even with no store. */
+  /** If the ledger is down, `use` gets the error in place of a store, so that stops and revocations still work. */
   const withOrderContext = <Result>(use: (context: OrderContext) => Promise<Result>): Promise<Result> =>
     ledger
       .refreshControls()

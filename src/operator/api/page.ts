@@ -9,7 +9,9 @@ export interface ConsolePage {
   readonly policy: string;
 }
 
-/** The console as one document, with no data in it. Its policy names our script and style by their hashes. */
+/**
+ * Builds the console as one document with no data in it. Its content security policy allows only our script and style.
+ */
 export async function loadConsolePage(): Promise<ConsolePage> {
   const [script, style] = await Promise.all([readBundled('main.js'), readBundled('main.css')]);
   const html = `<!doctype html>

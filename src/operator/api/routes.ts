@@ -21,7 +21,7 @@ const PRIVATE_HEADERS = {
   'x-content-type-options': 'nosniff',
 };
 
-/** Health, the console, the metrics and the API. */
+/** Registers the routes for health, the console, the metrics and the API. */
 export function registerOperatorRoutes(app: FastifyInstance, listener: Listener, metrics: Metrics): void {
   app.get('/_uhaa/health', () => healthOf(listener));
   app.register(async (operator) => registerPrivateRoutes(operator, listener, metrics), { prefix: '/_uhaa' });
@@ -38,7 +38,7 @@ function registerPrivateRoutes(app: FastifyInstance, listener: Listener, metrics
     const message = "This host name is for the model server's own pages. Run `uhaa console` to open the console.";
     throw new Failure(403, 'host_not_allowed', message);
   });
-  // The bearer is what keeps other sites out, so a body is JSON whatever `curl -d` calls it.
+  // The bearer token keeps other sites out, so every body can be read as JSON, whatever content type `curl -d` sends.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', { parseAs: 'string', bodyLimit: MAX_BODY_BYTES }, async (_: unknown, body: string) =>
     parseBody(body),

@@ -31,20 +31,22 @@ export class SignIns {
     this.#token = token;
   }
 
-  /** Takes a ticket, or the token itself. Undefined for a ticket that is false, expired or used. */
+  /**
+   * Trades a ticket, or the token itself, for a pass. Returns undefined for a ticket that is forged, expired or used.
+   */
   async passFor(offered: string): Promise<string | undefined> {
     const isGood = isSameSecret(offered, this.#token) || (await this.#redeem(offered));
     return isGood ? issue('pass', this.#token) : undefined;
   }
 
-  /** Takes a pass, or the token itself. */
+  /** Whether this is a valid pass, or the token itself. */
   async accepts(offered: string): Promise<boolean> {
     if (isSameSecret(offered, this.#token)) return true;
     if (!isValid('pass', offered, this.#token) || this.#used.has(offered)) return false;
     return !(await this.#isUsedElsewhere(offered));
   }
 
-  /** Through the ledger, so that it holds after a restart and on every replica. */
+  /** Signs a pass out. This is stored in the ledger, so that it holds after a restart and on every replica. */
   async end(pass: string): Promise<void> {
     if (!isValid('pass', pass, this.#token)) return;
     this.#used.add(pass);
@@ -64,7 +66,10 @@ export class SignIns {
     return true;
   }
 
-  /** By another replica, or before a restart. False if the ledger is down, because the console must open to say so. */
+  /**
+   * Whether it was used on another replica or before a restart. If the ledger is down the answer is no, so that the
+   * console can still open and show the outage.
+   */
   async #isUsedElsewhere(offered: string): Promise<boolean> {
     const asking = this.#ledger.query((store) => store.isSignedOut(claimOf(offered))).catch(() => false);
     return (await within(LEDGER_MS, asking)) === true;

@@ -15,7 +15,7 @@ const COUNT_STEPS = Array.from({ length: 13 }, (_, power) => [1, 2, 5].map((digi
 export interface Measure {
   readonly title: string;
   readonly whole: (totals: TrafficTotals) => number;
-  /** Drawn over the foot of each bar. The note tells of it. */
+  /** A part of the total, drawn in another colour at the bottom of each bar. `note` describes it. */
   readonly part?: { readonly tone: Tone; readonly of: (totals: TrafficTotals) => number };
   readonly isCount: boolean;
   readonly tick: (value: number) => string;
@@ -29,7 +29,7 @@ interface ChartProps {
   readonly bucketMs: number;
 }
 
-/** Bars over time, under their total, or under the figures of the bar that is pointed at. */
+/** A bar chart over time. Its caption shows the total, or the figures of the bar under the pointer. */
 export function Chart({ measure, buckets, bucketMs }: ChartProps): VNode {
   const frame = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot>(null);

@@ -2,11 +2,11 @@
 const PASS_KEY = 'uhaa-pass';
 const TIMEOUT_MS = 15_000;
 
-/** Tells of `change` when the tab is signed in or out. */
+/** Emits `change` when the tab is signed in or out. */
 export const signIns = new EventTarget();
 
 export class ApiError extends Error {
-  /** Nothing answered, or only something that stands in front of the proxy. */
+  /** The proxy did not answer. A gateway in front of it may have. */
   readonly isGone: boolean;
 
   constructor(message: string, isGone: boolean) {
@@ -19,7 +19,7 @@ export function isSignedIn(): boolean {
   return sessionStorage.getItem(PASS_KEY) !== null;
 }
 
-/** Takes a link's ticket, or the operator's token. */
+/** Signs in with a link's ticket, or with the operator's token. */
 export async function signIn(secret: string): Promise<void> {
   if (!/^[ -~]+$/.test(secret)) throw new ApiError('That is not a token: it is empty, or not plain ASCII.', false);
   const { pass } = await readAnswer<{ pass: string }>(await send('POST', 'sign-in', secret));
@@ -27,7 +27,10 @@ export async function signIn(secret: string): Promise<void> {
   signIns.dispatchEvent(new Event('change'));
 }
 
-/** Rejects unless the proxy has ended the pass. The tab then keeps it, so that the person can try again. */
+/**
+ * If the proxy does not confirm the sign-out, this rejects and the tab keeps its pass, so that the person can try
+ * again.
+ */
 export async function signOut(): Promise<void> {
   await call('POST', 'sign-out');
   forgetPass();

@@ -33,7 +33,7 @@ export function useDialog<Which>(onDone: () => void): [Which | undefined, (which
   return [open, setOpen, onClose];
 }
 
-/** Stays open, with what was typed, until the order is stored. */
+/** A dialog that sends a change. It stays open, and keeps what was typed, until the proxy confirms the change. */
 export function OrderDialog({ title, action, isDestructive, send, onClose, children }: DialogProps): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
   const [isSending, setSending] = useState(false);

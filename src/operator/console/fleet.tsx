@@ -75,7 +75,7 @@ function Search(props: {
   const [typed, setTyped] = useState(text);
   const searched = useRef(text);
 
-  // Follows a link that changes the search, but not the echo of what is still being typed.
+  // The field follows a link that changes the search. It ignores a change that came from its own typing.
   useEffect(() => {
     if (text !== searched.current) setTyped(text);
     searched.current = text;
@@ -93,7 +93,7 @@ function Search(props: {
     event.preventDefault();
     setPressed(event.key);
   };
-  // The key waits for the rows of what was typed.
+  // Enter and the down arrow act only once the rows for the typed text have loaded.
   useEffect(() => {
     if (!pressed || !isShown || typed !== text) return;
     const first = document.querySelector<HTMLElement>('.sessions .who a');

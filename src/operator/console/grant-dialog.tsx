@@ -16,7 +16,7 @@ const DURATIONS = { '15m': '15 minutes', '1h': '1 hour', '4h': '4 hours', '24h':
 
 /** Offers each withheld call for one use, or guards and rules for a time. */
 export function GrantDialog(props: { readonly report: SessionReport; readonly onClose: () => void }): VNode {
-  // The report of the moment when the dialog opened. A later one could change what the person is about to allow.
+  // The dialog keeps the report that it opened with. A later one could change what the person is about to allow.
   const [{ session, summary }] = useState(props.report);
   const { id, stop, wouldStop } = session;
   const symptom = GRANTABLE_CODES.find((code) => code !== 'guard_block' && code === (stop?.code ?? wouldStop[0]));

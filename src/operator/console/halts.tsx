@@ -49,7 +49,7 @@ export function HaltDialog({ client, onClose }: Pick<Halt, 'client'> & { readonl
   );
 }
 
-/** Above every page, for as long as they hold. */
+/** Shows the emergency stops that are in force, above every page. */
 export function Halts({ halts, onDone }: Props): VNode | null {
   const area = useRef<HTMLDivElement>(null);
   const presses = usePresses(onDone);

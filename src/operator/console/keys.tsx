@@ -31,7 +31,8 @@ export function Keys({
   const [made, setMade] = useState<NewKey>();
   const add = async (form: FormData): Promise<void> =>
     setMade(await call<NewKey>('POST', 'keys', { name: form.get('name'), ...termsIn(form) }));
-  // The notice goes when its key does. A poll from before the key was made does not count, since it never listed it.
+  // The new key's notice is hidden once that key has been listed and is then gone. A poll from before it was made is
+  // ignored.
   const isListed = keys?.some(({ name }) => name === made?.name) ?? false;
   const wasListed = useRef<NewKey>(undefined);
   useEffect(() => {

@@ -4,7 +4,7 @@ import type { NewKey } from '../keys.ts';
 import { baseUrl } from './client.ts';
 import { Name } from './parts.tsx';
 
-/** The only time that a key is shown. */
+/** Shows a new key's secret, which is never shown again. */
 export function NewKeyNotice({ made, onClose }: { readonly made: NewKey; readonly onClose: () => void }): VNode {
   const secret = useRef<HTMLElement>(null);
   const [copyText, setCopyText] = useState('Copy');

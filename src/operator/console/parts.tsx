@@ -18,7 +18,7 @@ export interface Allowance {
   readonly text: string;
 }
 
-/** Text from a client or a model, which cannot reorder what is around it. */
+/** Shows text from a client or a model. It is isolated, so right-to-left text cannot reorder what is around it. */
 export function Name({ text }: { readonly text: string }): VNode {
   const safe = printable(text, 1000);
   return <bdi title={safe.length > 24 ? safe : undefined}>{safe}</bdi>;
@@ -70,7 +70,7 @@ function StateBadge({ session }: { readonly session: Omit<FleetRow, 'depth'> }):
   );
 }
 
-/** The confirmation or the error of a button's order. */
+/** Shows the confirmation or the error after a button was pressed. */
 export function PressResult(props: {
   readonly press: Press | undefined;
   readonly otherwise: string;
@@ -134,7 +134,7 @@ export function Alert({ text }: { readonly text: string }): VNode {
   );
 }
 
-/** Says nothing when the proxy is gone, which has a notice of its own above every page. */
+/** Shows an error, unless the proxy is not answering. That has its own notice above every page. */
 export function Problem({ error }: { readonly error: ApiError | undefined }): VNode | null {
   return error && !error.isGone ? <Alert text={error.message} /> : null;
 }

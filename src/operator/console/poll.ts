@@ -7,7 +7,7 @@ const REST_FACTOR = 10;
 const LONGEST_REST_MS = 15_000;
 
 export interface Polled<Report> {
-  /** The last one that came, kept while the next is on its way or has failed. */
+  /** The latest report. It is kept while the next one loads, and if that fails. */
   readonly report: Report | undefined;
   /** The path that `report` came from. */
   readonly path: string | undefined;

@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import { asApiError } from './client.ts';
 
-/** What became of a button's order. */
+/** The state of the request that a button sent. */
 export interface Press {
   readonly state: 'sending' | 'done' | 'failed';
   readonly text: string;
@@ -9,16 +9,16 @@ export interface Press {
 
 export interface Presses {
   of(key: string): Press | undefined;
-  /** `done` is what to show once the proxy has confirmed the order. */
+  /** `done` is the text to show once the proxy has confirmed the request. */
   send(key: string, order: Promise<unknown>, done: string): void;
   dismiss(key: string): void;
-  /** Its order is on its way, or its error has not been dismissed. */
+  /** Whether the request is still being sent, or has an error that has not been dismissed. */
   isOpen(key: string): boolean;
 }
 
 const NO_ANSWER = 'The proxy did not answer, so this may not have been done. Try again.';
 
-/** Follows the orders of a list's buttons, so that each row shows a confirmation or an error of its own. */
+/** Tracks the requests of a list's buttons, so that each row shows its own confirmation or error. */
 export function usePresses(onEnd: () => void): Presses {
   const [presses, setPresses] = useState<Readonly<Record<string, Press | undefined>>>({});
   const set = (key: string, press?: Press): void => setPresses((all) => ({ ...all, [key]: press }));

@@ -27,23 +27,23 @@ export function sessionHref(id: string, before = 0): string {
   return hrefOf(`/sessions/${id}`, { before });
 }
 
-/** The session's timeline, at the decision of this moment. */
+/** A link to the decision at this time in the session's timeline. */
 export function momentHref(id: string, around: number): string {
   return hrefOf(`/sessions/${id}`, { around });
 }
 
-/** Goes there without adding to the history. */
+/** Navigates without adding an entry to the browser's history. */
 export function replaceRoute(href: string): void {
   history.replaceState(null, '', href);
   dispatchEvent(new HashChangeEvent('hashchange'));
 }
 
-/** Scrolls to where this entry of the history was left, once its rows are there, and to the top for a new one. */
+/** Restores the scroll position of this history entry once its rows have loaded. A new entry starts at the top. */
 export function useScrollMemory(page: number, isLoaded: boolean): void {
   useLayoutEffect(() => {
     if (!isLoaded) return undefined;
     scrollTo(0, history.state?.scroll ?? 0);
-    // Any way of leaving by a link begins with a click, Enter included.
+    // Following a link always fires a click event, even with the Enter key.
     const remember = (): void => history.replaceState({ scroll: scrollY }, '');
     addEventListener('click', remember, true);
     return () => removeEventListener('click', remember, true);

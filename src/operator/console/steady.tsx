@@ -1,4 +1,4 @@
-// The page follows the proxy by polling. These keep a poll from changing what a person is about to press.
+// The page polls the proxy. The helpers here keep a poll from changing what a person is about to press.
 
 import type { ComponentChildren, RefObject, VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
@@ -14,7 +14,7 @@ interface ButtonProps {
   readonly children: ComponentChildren;
 }
 
-/** For a button that acts with no dialog. It cannot be pressed for a moment after it has appeared or moved. */
+/** A button that acts without a dialog. It cannot be pressed for a moment after it has appeared or moved. */
 export function SteadyButton({ disabled, onClick, children, ...rest }: ButtonProps): VNode {
   const button = useRef<HTMLButtonElement>(null);
   const place = useRef<{ top?: number; timer?: number }>({});

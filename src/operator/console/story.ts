@@ -5,24 +5,27 @@ import type { DecisionView } from '../views.ts';
 // Turns a session's rows into what the timeline draws.
 
 const LONGEST_CYCLE = 10;
-/** Fewer than a policy would stop at, so that a loop can be seen coming. */
+/** A loop is marked after fewer rounds than a policy stops at, so that a person can see it coming. */
 const ROUNDS_THAT_SHOW = 3;
 
 type Request = SessionReport['requests'][number];
 
 export interface Step extends StepRecord {
   readonly at: number;
-  /** Steps that the loop rule takes for alike share a lane. Lanes are numbered as they first appear. */
+  /**
+   * The step's row in the graph. Steps that the loop rule treats as the same share a lane. Lanes are numbered as they
+   * first appear.
+   */
   readonly lane: number;
-  /** Which time round a loop this is; 0 outside one. */
+  /** The number of the loop's round that this step is in, or 0 outside a loop. */
   round: number;
 }
 
 export interface RequestEntry {
   readonly request: Request;
-  /** More than 1 for refusals in a row. */
+  /** How many requests this entry stands for. Consecutive refusals of the same kind share one entry. */
   count: number;
-  /** The step that its calls turned out to be. */
+  /** The step made of this request's calls and their results. */
   step: Step | undefined;
 }
 
@@ -54,7 +57,7 @@ export function storyOf({ requests, decisions }: Pick<SessionReport, 'requests' 
       if (!lanes.has(likeness)) lanes.set(likeness, lanes.size);
       steps.push({ ...step, at: event.at, lane: lanes.get(likeness) ?? 0, round: 0 });
     }
-    // A request brings what came of the reply before it: most often, the results of its calls.
+    // A request carries the outcome of the previous reply, which is usually the results of its calls.
     const brought = event.steps.length > 0 ? steps.slice(-event.steps.length) : [];
     const step = brought.find(({ form }) => form === 'refused' || form === 'empty') ?? brought.at(-1);
     const caller = step && (step.form ? latest : (callers.pop() ?? latest));
@@ -74,7 +77,9 @@ export function storyOf({ requests, decisions }: Pick<SessionReport, 'requests' 
   return { steps, entries };
 }
 
-/** A loop with no regular cycle shows only by the steps that its receipt names. Each visit to a lane is a round. */
+/**
+ * Marks a loop with no regular cycle, from the steps that its decision names. Each return to a lane counts as a round.
+ */
 function markFound(steps: readonly Step[], { at, evidence }: DecisionView): void {
   const named = [evidence.steps].flat();
   const found = steps.filter((step) => step.at <= at && named.includes(step.digest));
@@ -85,7 +90,7 @@ function markFound(steps: readonly Step[], { at, evidence }: DecisionView): void
   }
 }
 
-/** Refusals that the model never saw have nothing else to tell them apart. */
+/** Two requests that were refused for the same reason before they reached the model are shown as one row. */
 function isSameRefusal(first: Request, next: Request): boolean {
   return first.refusal !== null && first.refusal === next.refusal && first.usage.input + next.usage.input === 0;
 }

@@ -14,7 +14,7 @@ const FIRST_SHOWN = 6;
 export function Summary({ report: { session, summary } }: { readonly report: SessionReport }): VNode | null {
   const [isWhole, setWhole] = useState(false);
   const { tools, requests, moreDecisions } = summary;
-  // A question that has ended is told by its outcome alone.
+  // For a question that has ended, only its outcome is listed.
   const ended = summary.decisions.flatMap(({ effect, evidence }) => (effect === 'asked' ? [] : [evidence.question]));
   const decisions = summary.decisions.filter(
     ({ effect, evidence }) => effect !== 'asked' || !ended.includes(evidence.question),

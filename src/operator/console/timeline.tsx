@@ -123,13 +123,13 @@ function RequestRow({ request, count, step, times }: RequestEntry & { readonly t
   );
 }
 
-/** Such as `Destructive call: git-hard-reset, bash`. Empty for an operator's order. */
+/** Such as `Destructive call: git-hard-reset, bash`. It is empty for a kill, a resume or a grant. */
 export function subjectOf({ rule, evidence }: DecisionView): string {
   const names = [evidence.guard, evidence.tool, evidence.tools].flat().filter(Boolean).join(', ');
   return rule === 'manual_kill' ? '' : capitalise([ruleLabel(rule), names].filter(Boolean).join(': '));
 }
 
-/** Scrolls to the decisions of this moment and gives the focus to one, if they are on the page. */
+/** Scrolls to the first decision at this time and focuses it, if it is on the page. */
 export function showMoment(at: number): void {
   const row = document.querySelector<HTMLElement>(`.decision[data-at="${at}"]`);
   row?.scrollIntoView({ block: 'center' });

@@ -17,7 +17,7 @@ interface Loop {
   rounds: number;
 }
 
-/** Each step that is new stands one lane higher. Progress is a staircase; a loop is a flat line or a saw. */
+/** Draws each new step one lane higher than the last. Progress therefore climbs, and a loop stays flat or zigzags. */
 export function Trace(props: { readonly steps: readonly Step[]; readonly decisions: readonly DecisionView[] }): VNode {
   const { steps, decisions } = props;
   const topLane = Math.max(2, ...steps.map(({ lane }) => lane));

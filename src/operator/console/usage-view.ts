@@ -46,7 +46,7 @@ export function usageQuery({ since, until, filters }: UsageView): string {
   return `${new URLSearchParams({ since, until, ...Object.fromEntries(filters) })}`;
 }
 
-/** What stands for a name that is empty. */
+/** The label that is shown in place of an empty name. */
 export function blankName(field: UsageField): string {
   return { client: 'No key', user: 'Nobody named' }[field as string] ?? 'None';
 }

@@ -95,7 +95,7 @@ function Period({ view }: Props): VNode {
   );
 }
 
-/** It is set only when the address changes, so that a poll does not undo what is being typed. */
+/** The field's value is set only when the address changes, so that a poll does not undo what is being typed. */
 function DateField(props: {
   readonly label: string;
   readonly date: string;

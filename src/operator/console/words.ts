@@ -9,7 +9,7 @@ export const formatMinute = (at: number): string => MINUTE.format(at);
 export const formatDay = (at: number): string => DAY.format(at);
 export const formatNumber = (count: number): string => count.toLocaleString('en-US');
 
-/** With the day, unless it is today. */
+/** Formats a time, with its day unless that is today. */
 export function formatMoment(at: number): string {
   return formatDay(at) === formatDay(Date.now()) ? formatClock(at) : `${formatDay(at)}, ${formatClock(at)}`;
 }

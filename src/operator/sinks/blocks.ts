@@ -6,9 +6,9 @@ import type { ProxyGovernance } from '../../unitares/governance.ts';
 
 const MOST_SESSIONS = 1000;
 
-/** Shows UNITARES's blocks in the ledger, on the sessions that they hold. The function returned ends them. */
+/** Records UNITARES's blocks in the ledger, on the sessions that they affect. The returned function clears them. */
 export function keepBlocksInLedger({ events, ledger }: Services, unitares: ProxyGovernance): () => Promise<void> {
-  /** The identity that holds each session. */
+  /** Maps each blocked session to the identity that UNITARES blocked. */
   const held = new Map<string, string>();
   let latest: string | undefined;
   let isClosed = false;
@@ -16,7 +16,7 @@ export function keepBlocksInLedger({ events, ledger }: Services, unitares: Proxy
 
   const write = async (): Promise<void> => {
     const blocks = isClosed ? [] : unitares.blocks();
-    // When observing, no request is refused, so the one whose report met the block stands for all.
+    // In observe mode no request is refused, so a block of the whole proxy is shown on the most recent session.
     const shared = latest === undefined ? undefined : unitares.standingBlock({ id: latest, parent: null });
     if (latest !== undefined && shared) hold(latest, shared.identity);
     for (const { session, identity } of blocks) if (session !== null) hold(session, identity);
@@ -71,6 +71,6 @@ export function keepBlocksAcrossRestarts(
     if (event.type === 'lifted' && isKept(event.identity))
       controls.post(controls.revise(CONTROL.block(event.identity), null));
   });
-  // The block is kept again if `uhaa resume` removed it, or the mode changed, while UNITARES still holds the identity.
+  // If UNITARES still blocks the identity after `uhaa resume` or a change of mode, the block is recorded again.
   services.events.on('decision', ({ rule }) => rule === 'unitares_block' && keep());
 }

@@ -16,7 +16,10 @@ const HEADLINES: Partial<Record<Effect, string>> = {
   warned: 'allowed by a grant',
 };
 
-/** Tells the log what happens, and writes each stop's certificate. The function returned waits for those under way. */
+/**
+ * Logs events, and saves each stop's certificate. The returned function waits for the certificates that are being
+ * saved.
+ */
 export function logEvents(services: Services, logsStops: boolean): () => Promise<void> {
   const { events, log } = services;
   const writing = new Set<Promise<void>>();
@@ -54,7 +57,8 @@ function fieldsOf({ session, model, status, usage, durationMs, refusal, ungovern
 }
 
 function logDecision({ log }: Services, { session, rule, effect, reason }: Decision): void {
-  // A stop has a line of its own, and the states behind the other two are logged when they change.
+  // A stop is logged separately. UNITARES's blocks and outages are logged when they begin and end, not for each
+  // request.
   if (effect === 'stopped' || rule === 'unitares_block' || rule === 'governance_unavailable') return;
   const headline = HEADLINES[effect];
   if (headline) log.warn({ session, code: rule }, `${headline}: ${reason}`);
@@ -62,7 +66,7 @@ function logDecision({ log }: Services, { session, rule, effect, reason }: Decis
 }
 
 async function certify({ ledger, log, settings }: Services, id: string, stop: Stop, isLogged: boolean): Promise<void> {
-  // A request that the stop has just cut short is settled by the next turn, and belongs in the totals.
+  // A request that the stop has just cut is recorded by the next turn of the event loop, and belongs in the totals.
   await nextTurn();
   try {
     const certificate = await ledger.query(async (store) => {

@@ -5,15 +5,15 @@ import { settledFindings } from '../../store/sql/unitares.ts';
 import type { ProxyGovernance } from '../../unitares/governance.ts';
 import type { Incident } from '../../unitares/types.ts';
 
-/** Other processes give orders, and not every one of those changes a session. */
+/** The ledger is also polled, because another process can settle a finding without changing any session. */
 const LOOK_EVERY_MS = 1000;
 const NAMED = ['kind', 'guard', 'guards', 'tool', 'tools'];
 /** A model chooses a tool's name, so only what looks like one is sent. */
 const PLAIN_NAME = /^[\w.:-]{1,64}$/;
 
 /**
- * Files each stop and each flagged call with UNITARES. Open findings are kept in the ledger, so that a resume
- * resolves one whichever process filed it, as soon as any with this setting runs. The function returned ends that.
+ * Files each stop and each flagged call with UNITARES as a finding. Open findings are kept in the ledger, so any
+ * process with findings turned on can resolve one after a resume. The returned function stops the polling.
  */
 export function keepFindings({ events, ledger, settings }: Services, unitares: ProxyGovernance): () => void {
   const server = URL.parse(settings.unitares?.url ?? '')?.host ?? '';
@@ -44,7 +44,7 @@ export function keepFindings({ events, ledger, settings }: Services, unitares: P
   });
   events.on('decision', (decision) => {
     const { session, rule: code, effect, evidence, at } = decision;
-    // An operator has allowed it.
+    // A grant allowed this, so there is nothing to file.
     if (effect === 'warned') return;
     const fate = effect === 'asked' ? 'held for approval' : evidence.question ? undefined : fateOf(decision);
     const what = fate

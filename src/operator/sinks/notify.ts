@@ -7,7 +7,7 @@ import type { Ledger } from '../../store/ledger.ts';
 import type { Stop } from '../../store/types.ts';
 import { Webhook } from './webhook.ts';
 
-/** A shorter outage is a blip. */
+/** A shorter outage is not announced. */
 const OUTAGE_AFTER_MS = 3000;
 const BETWEEN_OUTAGES_MS = 5 * 60_000;
 const BETWEEN_CALLS_MS = 5 * 60_000;
@@ -34,7 +34,7 @@ export function keepNotifying(
     const call = `a call flagged by ${guardsIn(evidence).join(', ')}`;
     if (effect === 'asked') tell(`waits for approval of ${call}. Run \`uhaa pending\`, or open ${consoleUrl()}/_uhaa/`);
     const fate = fateOf(decision);
-    // Whoever was asked knows of the call already.
+    // If an operator was asked about the call, they have been notified already.
     const wasAsked = evidence.answer !== undefined && evidence.answer !== 'unasked';
     if ((fate !== 'withheld' && fate !== 'replaced') || wasAsked || at - (toldAt.get(session) ?? 0) < BETWEEN_CALLS_MS)
       return;

@@ -17,7 +17,7 @@ const LONGEST_WAIT_MS = 10 * 60_000;
 /** Slack takes one message a second. The gap doubles for as long as there is more to say. */
 const GAP_MS = { first: 1000, longest: 60_000 };
 
-/** Worded when its turn comes, so that a line that is left out costs nothing. It must not reject. */
+/** Builds a line's text just before it is sent, so that a dropped line costs nothing. It must not reject. */
 export type Line = () => string | Promise<string>;
 
 /** Posts lines in Slack's format. What arrives while one message is under way joins the next. */
@@ -53,7 +53,7 @@ export class Webhook {
   }
 
   async #sendAll(): Promise<void> {
-    // Leaves the request's path.
+    // Yielding first keeps this work from delaying the request that caused it.
     await sleep(0);
     for (let gapMs = GAP_MS.first; this.#lines.length > 0; gapMs = Math.min(gapMs * 2, GAP_MS.longest)) {
       for (const [index, text] of inMessages(await this.#takeLines()).entries()) {
@@ -106,7 +106,8 @@ export class Webhook {
             waitMs: waitAsked(headers.get('retry-after')),
           };
     } catch (error) {
-      // Only the code: a message may quote the URL. A post that timed out may have arrived, so it is not repeated.
+      // Only the error's code is used, because its message may quote the URL. A post that timed out may have arrived,
+      // so it is not repeated.
       const code = error instanceof Error ? errorCode(error.cause) : undefined;
       return { cause: code ?? 'no answer', mayPass: !timeout.aborted };
     }

@@ -2,12 +2,15 @@ import { parseObject } from '../../base/json.ts';
 import type { Caps } from '../../config/settings.ts';
 import type { PresetName } from '../../policy/policy.ts';
 
-/** A setting that an operator's order changes, such as one issued key or one emergency stop. */
+/**
+ * A setting that an operator's command changes, such as one issued key or one emergency stop. A new revision of a
+ * control is called an order.
+ */
 export interface Control {
   readonly name: string;
   /** Null once the key is revoked or the stop is lifted. */
   readonly value: string | null;
-  /** When the order was given, or just after the revision before. A later revision replaces an earlier one. */
+  /** The time of the change, or the previous revision plus one. A higher revision replaces a lower one. */
   readonly revision: number;
 }
 
@@ -20,13 +23,13 @@ export const CONTROL = {
   halt: (client: string | null) => `halt:${client ?? ''}`,
   /** Its value is a `KeptBlock`, as JSON. */
   block: (identity: string) => `block:${identity}`,
-  /** Only in the outbox, since the ledger keeps a kill with its session. Its value is the reason. */
+  /** A kill is a control only in the outbox, because the ledger stores it with its session. Its value is the reason. */
   kill: (session: string) => `kill:${session}`,
 };
 
 export interface IssuedKey extends Caps {
   readonly name: string;
-  /** SHA-256. The key is random and long, so there is nothing to guess. */
+  /** The key's SHA-256. A fast hash is enough, because the key is long and random. */
   readonly hash: string;
   readonly policy: PresetName | null;
   /** Missing from a key that was issued before there were caps for each person. */

@@ -67,7 +67,10 @@ export class Controls {
     return { name, value, revision: Math.max(Date.now(), (this.#inForce.get(name)?.revision ?? 0) + 1) };
   }
 
-  /** A change that comes directly after the revision in force, so that an order given since then still replaces it. */
+  /**
+   * Makes the revision that directly follows the one in force. Any other change made since then has a higher one, and
+   * wins.
+   */
   amend(name: string, value: string): Control {
     return { name, value, revision: (this.#inForce.get(name)?.revision ?? 0) + 1 };
   }
@@ -96,7 +99,7 @@ export class Controls {
     this.#apply();
   }
 
-  /** Obeys the orders that other processes have posted. */
+  /** Applies the orders that other processes have put in the outbox. */
   readOutbox(): void {
     if (this.#home?.outbox.readNew()) this.#apply();
   }

@@ -15,7 +15,7 @@ export async function deliver(store: Store, order: Control): Promise<void> {
   else if (order.value !== null) await deliverKill(store, reference, order.value, order.revision);
 }
 
-/** A kill is for a session that had begun when it was given. It never bans a name. */
+/** A kill applies only to a session that had begun when it was given, and not to a later session with the same name. */
 async function deliverKill(store: Store, reference: string, reason: string, givenAt: number): Promise<void> {
   const named = (await store.sessionsLike(reference, CANDIDATES)).filter((session) => isNamedBy(reference, session));
   const session = named.find(({ id, startedAt }) => id === reference || startedAt <= givenAt);

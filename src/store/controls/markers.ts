@@ -7,13 +7,13 @@ import { CONTROL, type Control, latestOf, parseControls, subjectOf } from './con
 const STOPS_FOLDER = 'last-stops';
 
 /**
- * What this home has seen in the ledger, so that no outage or restart turns keys off or lifts an emergency stop.
- * A marker can only refuse a request, and it is never copied into a ledger.
+ * Files in UHAA_HOME that remember whether keys are required and which emergency stops are in force, so that no outage
+ * or restart lifts either. A marker can only refuse a request, and is never copied into a ledger.
  */
 export class Markers {
-  /** One for the whole home, so that keys stay required when the ledger is lost or the store is changed. */
+  /** All stores share this file, so that keys stay required when the ledger is lost or the store is changed. */
   readonly #keysFile: string;
-  /** One for each store. Its stops are obeyed only until that store has been read. */
+  /** Each store has its own file. Its stops apply only until that store has been read. */
   readonly #stopsFile: string;
 
   constructor(settings: StoreSettings) {
@@ -21,7 +21,7 @@ export class Markers {
     this.#stopsFile = join(settings.home, STOPS_FOLDER, storeId(settings));
   }
 
-  /** The store's own copy is kept too, so that turning keys off in another store does not open this one. */
+  /** Includes this store's own marker, so that turning keys off in another store does not turn them off in this one. */
   get keys(): Control[] {
     return [...read(this.#keysFile), ...this.stops.filter(({ name }) => name === CONTROL.keysOn)];
   }

@@ -18,7 +18,9 @@ function controlsIn(file: string): Control[] {
   return [...latestOf(parseControls(text)).values()].filter((control) => !control.name.startsWith('reply:'));
 }
 
-/** What may be obeyed before the store is read: this store's emergency stops, and any store's need for keys. */
+/**
+ * The old controls that apply before the store is read: this store's emergency stops, and keys being on in any store.
+ */
 export function oldRestrictions(settings: StoreSettings): Control[] {
   const files = unlessMissing(() => readdirSync(settings.home)) ?? [];
   const all = files

@@ -87,10 +87,10 @@ class PostgresDatabase implements Database {
   }
 }
 
-/** With `sslmode` as libpq reads it. `prefer` and `allow` go without TLS where the server has none. */
+/** Connects, reading `sslmode` as libpq does. `prefer` and `allow` go without TLS if the server has none. */
 export async function connectPostgres(url: string, timeoutMs: number): Promise<Database> {
   const mode = /[?&]sslmode=(prefer|allow|require|verify-ca)(?=&|$)/.exec(url)?.[1];
-  // The driver checks a certificate against no file of authorities but one that is named.
+  // The driver supports `verify-ca` only with `sslrootcert`. Without that, the stricter `verify-full` is used.
   const isStrict = mode === 'verify-ca' && !url.includes('sslrootcert=');
   const as = (used: string): Database =>
     new PostgresDatabase(url.replace(`sslmode=${mode}`, `sslmode=${used}&uselibpqcompat=true`), timeoutMs);
@@ -120,7 +120,8 @@ function poolFor(connectionString: string, max: number, timeoutMs: number): pg.P
       getTypeParser: (type, format) => (NUMERIC_TYPES.has(type) ? Number : pg.types.getTypeParser(type, format)),
     },
   });
-  // A lost connection fails its next query, which reports it. Unheard, the event would end the process.
+  // A lost connection fails its next query, which reports it. Without a listener, the error event would end the
+  // process.
   pool.on('error', () => {});
   pool.on('connect', (client) => client.on('error', () => {}));
   return pool;

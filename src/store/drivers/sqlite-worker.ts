@@ -12,7 +12,7 @@ export type WorkerReply =
   { readonly result: unknown } | { readonly failure: { readonly code: string; readonly message: string } };
 
 const file: string = workerData;
-// libsql frees a statement late, so each is prepared once. The texts are ours, and few.
+// libsql is slow to free statements, so each is prepared once and kept. There are few, and none comes from a client.
 const prepared = new Map<string, Libsql.Statement>();
 let opened: { readonly connection: Libsql.Database; readonly inode: number } | undefined;
 
@@ -32,7 +32,7 @@ function statementFor(connection: Libsql.Database, text: string): Libsql.Stateme
   return statement;
 }
 
-/** libsql binds every number as a float, which would turn integer arithmetic into the other kind. */
+/** libsql binds every number as a float, so integers are passed as BigInt to keep their arithmetic exact. */
 function bound({ values }: Sql): unknown[] {
   return values.map((value) => (typeof value === 'number' && Number.isSafeInteger(value) ? BigInt(value) : value));
 }

@@ -20,7 +20,7 @@ const PRAGMAS = [
   'wal_autocheckpoint = 12000',
   'journal_size_limit = 33554432',
   'temp_store = MEMORY',
-  // A question's call must not outlive its answer in a free page.
+  // Deleted rows are overwritten, so that a question's call does not stay in the file after it is answered.
   'secure_delete = ON',
 ];
 

@@ -8,7 +8,7 @@ import { faultOf } from '../sql/sql.ts';
 import type { Store } from '../store.ts';
 
 export const POLL_MS = 200;
-/** A store that leaves a poll unanswered for this long is not asked anything on a request's path. */
+/** If the store does not answer a poll within this time, it counts as down, and requests stop waiting for it. */
 const SILENCE_MS = 2000;
 const STEADY_MS = 10_000;
 const OPENING_MS = 3000;
@@ -29,7 +29,7 @@ export class Connection {
   store: Store | undefined;
   /** Why the store is down. */
   fault: string | undefined;
-  /** The store is damaged, foreign or newer, which waiting will not mend. */
+  /** The store is damaged, belongs to another program or has a newer format. Waiting will not fix that. */
   isUnusable = false;
   /** Settles when the first attempt to open has ended, or has taken too long for a request to wait. */
   opening: Promise<unknown> | undefined;
@@ -55,7 +55,7 @@ export class Connection {
     this.#running = this.#run();
   }
 
-  /** Gives up the connection if this error, which the store gave, says that it is of no more use. */
+  /** Drops the connection if the store's error shows that it can no longer be used. */
   report(store: Store, error: unknown): void {
     const fault = faultOf(error);
     if (store !== this.store || (fault !== 'unusable' && fault !== 'unreachable')) return;
@@ -80,7 +80,8 @@ export class Connection {
         await this.#watch(store);
       } catch (error) {
         this.#down(describeError(error));
-        // Retries start short again only after a good spell, or a store that opens and fails at once would be hammered.
+        // The delay is reset only after the store has worked for a while, so one that fails at once is not retried in a
+        // tight loop.
         if (store && performance.now() - startedAt > STEADY_MS) retryMs = RETRY_MS.first;
         this.isUnusable = faultOf(error) === 'unusable';
         if (this.isUnusable) retryMs = RETRY_MS.unusable;

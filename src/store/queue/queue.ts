@@ -16,15 +16,15 @@ export interface PendingBatch {
 
 interface QueuedDecision {
   readonly decision: Decision;
-  /** Held here too, so that overflow cannot leave a stop with no session to stop. */
+  /** The session's update is also kept here, so that a stop still has its session if the queue overflows. */
   readonly session: SessionUpdate | undefined;
   readonly settle: () => void;
 }
 
-/** Rows that wait for the store. Decisions have room of their own, so no flood of requests costs one. */
+/** Rows that wait for the store. Decisions have a separate limit, so a flood of requests cannot push one out. */
 export class WriteQueue {
   dropped = 0;
-  /** Another process may need something in it at any moment. */
+  /** Another replica may need one of these rows at any moment. */
   isAwaited = false;
   #sessions = new Map<string, SessionUpdate>();
   readonly #requests: RequestRecord[] = [];
@@ -34,7 +34,7 @@ export class WriteQueue {
     return this.#sessions.size + this.#requests.length + this.#decisions.length;
   }
 
-  /** True when the next batch must not wait, or would get no fuller by it. */
+  /** True if the next batch must not wait, or is already full. */
   get isUrgent(): boolean {
     return this.isAwaited || this.#decisions.length > 0 || this.#requests.length >= BATCH_ROWS;
   }
@@ -53,7 +53,8 @@ export class WriteQueue {
   addDecision(decision: Decision, settle: () => void): void {
     if (this.#decisions.length >= MAX_DECISIONS) {
       this.dropped += 1;
-      // A stop must survive a restart, so it takes the place of a receipt that changes nothing.
+      // A stop must survive a restart, so it takes the place of a decision that neither stops a session nor lifts a
+      // stop.
       const spare = decision.effect === 'stopped' ? this.#decisions.findIndex(isSpare) : -1;
       if (spare === -1) {
         settle();
@@ -104,7 +105,7 @@ export class WriteQueue {
   }
 }
 
-/** One batch for each row, to find the one that the store rejects. */
+/** Splits a batch into one for each row, to find the row that the store rejects. */
 export function split({ batch, settle }: PendingBatch): PendingBatch[] {
   const alone = (rows: Partial<WriteBatch>): PendingBatch => ({ batch: { ...EMPTY, ...rows }, settle: [] });
   return [
@@ -123,7 +124,7 @@ function isSpare({ decision }: QueuedDecision): boolean {
   return decision.effect !== 'stopped' && decision.effect !== 'lifted';
 }
 
-/** What the store would make of the two, one after the other. */
+/** Merges two updates into one that has the same effect as storing both in order. */
 function merged(earlier: SessionUpdate, later: SessionUpdate): SessionUpdate {
   const current = later.epoch < earlier.epoch ? earlier : later;
   return {

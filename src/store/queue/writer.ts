@@ -20,7 +20,10 @@ export class BatchWriter {
   isAbandoned = false;
   readonly #connection: Connection;
   readonly #log: Logger;
-  /** Taken from the queue and not yet known to have landed. The first is sent again, unchanged, until it has. */
+  /**
+   * Batches that have left the queue and are not yet known to be stored. The first is sent again, unchanged, until it
+   * is.
+   */
   readonly #pendingBatches: PendingBatch[] = [];
   #sequence = 1;
   #dropsReported = 0;
@@ -38,12 +41,12 @@ export class BatchWriter {
     return this.#pendingBatches.reduce((rows, { batch }) => rows + Math.max(1, rowsIn(batch)), this.queue.size);
   }
 
-  /** To be called after adding to the queue. */
+  /** Schedules a write. Call it after adding to the queue. */
   schedule(): void {
     if (this.#isDue || !this.#connection.store) return;
     if (this.fault === undefined && this.queue.isUrgent) {
       this.#isDue = true;
-      // The rest of this turn's rows go in the same batch.
+      // Rows that are added in the same turn of the event loop go in the same batch.
       setImmediate(() => this.flush());
     } else {
       this.#timer ??= setTimeout(() => this.flush(), this.fault === undefined ? GATHER_MS : RETRY_MS);
@@ -51,7 +54,10 @@ export class BatchWriter {
     }
   }
 
-  /** Settles once the next batch, which holds what is queued now unless there is a backlog, has landed or failed. */
+  /**
+   * Settles once the next batch is stored or has failed. That batch holds all that is queued now, unless there is a
+   * backlog.
+   */
   flush(): Promise<void> {
     if (this.#sending) {
       this.#next ??= this.#sending.then(() => {
@@ -122,7 +128,7 @@ export class BatchWriter {
     this.#log.error(`${fault} Traffic goes on; its records wait in memory.`);
   }
 
-  /** A row that can never be stored is dropped alone. */
+  /** Splits a rejected batch, so that only the row that cannot be stored is dropped. */
   #isolate(pending: PendingBatch, error: unknown): void {
     this.#pendingBatches.shift();
     if (rowsIn(pending.batch) > 1) this.#pendingBatches.unshift(...split(pending));

@@ -1,6 +1,6 @@
 import { raw, type Sql, type SqlDialect, sql, type Value } from './sql.ts';
 
-// Every value passes through a column, which bends it into what both databases take: no row can wedge a batch.
+// Each column converts its value into one that both databases accept, so that no row can make a batch fail.
 
 export interface SqlColumn<Item> {
   readonly type: 'TEXT' | 'BIGINT' | 'DOUBLE PRECISION';

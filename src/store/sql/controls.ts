@@ -20,13 +20,15 @@ export function controlWrites(dialect: SqlDialect, controls: readonly Control[])
   ];
 }
 
-/** Heads a transaction, which then does nothing if a key has this name. With no name, any key counts. */
+/** As a transaction's first statement, this cancels it if a key has this name. With no name, any key cancels it. */
 export function unlessKeyIssued(name?: string): Sql {
   const named = name === undefined ? sql`name LIKE 'key:%'` : sql`name = ${CONTROL.key(name)}`;
   return required(sql`SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM uhaa_controls WHERE ${named} AND value IS NOT NULL)`);
 }
 
-/** Heads a transaction, which then does nothing unless this control directly follows the stored one. */
+/**
+ * As a transaction's first statement, this cancels it unless the control's revision directly follows the stored one.
+ */
 export function ifNextRevision({ name, revision }: Control): Sql {
   return required(sql`SELECT 1 FROM uhaa_controls WHERE name = ${name} AND revision = ${revision - 1}`);
 }

@@ -4,7 +4,9 @@ import { amount, flag, RowSet, real, text, whole } from './columns.ts';
 import { atFormat } from './schema.ts';
 import { type Database, raw, type Sql, type SqlDialect, sql } from './sql.ts';
 
-/** A slice lapses this long after its process last renewed it. */
+/**
+ * A slice is the part of a budget that one process may spend. It lapses this long after that process last renewed it.
+ */
 const LEASE_MS = 5000;
 /** Besides what it asks for, a process gets this part of what is free, so slices shrink as the cap comes near. */
 const SPARE_PARTS = 8;
@@ -15,7 +17,7 @@ const CLAIMS = new RowSet<Claim>({
   spender: text(({ spender, key }) => spender?.client ?? key),
   person: text(({ spender }) => spender?.user ?? null),
   since: whole(({ scope }) => (scope === 'session' ? null : startOfPeriod(scope satisfies Period, Date.now()))),
-  // A cap is compared, never added up, so it is not cut to size as an amount is.
+  // A cap is only compared and never summed, so it is not limited to the largest amount.
   cap_tokens: { type: 'DOUBLE PRECISION', of: ({ cap }) => cap.tokens ?? null },
   cap_usd: real(({ cap }) => cap.usd ?? null),
   held_tokens: whole(({ held }) => amount(held.tokens)),
@@ -40,7 +42,8 @@ export async function lease(db: Database, writer: string, claims: readonly Claim
       `held_${unit} + CASE WHEN asks = 0 OR coalesce(${free}, 0) <= 0 THEN 0 WHEN ${asked} < ${free} THEN ${asked} ELSE ${free} END`,
     );
   };
-  // One statement sees spend and slices at one moment, and a slice shrinks only after its spend has landed.
+  // A single statement reads spend and slices at the same moment. A slice shrinks only after its spend is stored, so
+  // none is missed.
   const claim = sql`INSERT INTO uhaa_reservations (writer, id, scope, subject, tokens, usd, expires_at)
     SELECT ${writer}, '', scope, subject, CAST(${slice('tokens')} AS BIGINT), ${slice('usd')}, ${dialect.now} + ${LEASE_MS}
     FROM ${standing(dialect, writer, claims)} WHERE true

@@ -5,9 +5,9 @@ import { foldUsage, USAGE_KEPT_MS } from './usage.ts';
 
 export interface Retention {
   readonly ms: number;
-  /** The most requests, and the most decisions, that are kept whatever their age. */
+  /** The most requests, and the most decisions, that are kept. Beyond that the oldest go, however recent they are. */
   readonly rows: number;
-  /** The most stopped sessions that outlive the rest. */
+  /** The most stopped sessions that are kept. They are kept for longer than other sessions. */
   readonly stops: number;
   /** The most people whose names are kept. Those seen longest ago go first. */
   readonly users: number;

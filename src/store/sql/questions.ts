@@ -44,7 +44,7 @@ export function ending(id: string, outcome: Answer): Sql {
     WHERE id = ${id} AND ${outcome === 'approved' ? sql`answer = 'approved'` : sql`true`} RETURNING 1`);
 }
 
-/** The most urgent first. */
+/** Lists the open questions, starting with the one that expires first. */
 export async function pendingQuestions(db: Queryable): Promise<Question[]> {
   const rows = await db.read<Omit<Question, 'flaggedLines'> & { lines: string | null }>(sql`
     SELECT id, session, tool, guard, call, flagged_lines AS lines, expires_at AS "expiresAt" FROM uhaa_questions
@@ -62,7 +62,7 @@ export function questionsById(db: Queryable, ids: readonly string[]): Promise<Qu
   return statesWhere(db, sql`id IN ${anyOf(db.dialect, ids)}`);
 }
 
-/** Answered ones included. */
+/** Finds questions by the start of their id, including those that have been answered. */
 export function questionsLike(db: Queryable, prefix: string, limit: number): Promise<QuestionState[]> {
   return statesWhere(db, sql`${idStartsWith(prefix)} ORDER BY id LIMIT ${limit}`);
 }

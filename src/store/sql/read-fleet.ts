@@ -70,7 +70,7 @@ export async function fleetIds(db: Queryable, query: FleetQuery): Promise<string
   return rows.map((row) => row.id);
 }
 
-/** Stopped and troubled sessions share the room, so that old stops cannot hide an agent that is in trouble now. */
+/** Stopped and troubled sessions share the limit, so that old stops cannot hide an agent that is in trouble now. */
 export async function flaggedIds(db: Queryable, limit: number, filter: FleetFilter = {}): Promise<string[]> {
   const stopped = await fleetIds(db, { ...filter, kinds: ['stopped'], limit });
   const troubled = await fleetIds(db, {
@@ -100,7 +100,7 @@ export async function fleetTree(db: Queryable, ids: readonly string[]): Promise<
       placed.add(session);
       line.add(session);
       const named: SessionRecord | undefined = sessions.get(session.parent ?? '');
-      // Clients name parents, so they can form a ring; it is cut where it closes.
+      // Clients name their own parents, so the parents can form a cycle. The link that would close it is ignored.
       const parent: SessionRecord | undefined = named && line.has(named) ? undefined : named;
       const siblings = childrenOf.get(parent) ?? [];
       siblings.push(session);

@@ -87,7 +87,7 @@ async function paged<Row>(db: Queryable, table: Sql, owned: (session: string) =>
   return after === undefined ? rows.reverse() : rows;
 }
 
-/** The newest receipts of flagged calls in these sessions, newest first. */
+/** The newest decisions about flagged calls in these sessions, newest first. */
 export async function flaggedCalls(
   db: Queryable,
   sessions: readonly string[],
@@ -105,7 +105,7 @@ export async function latestCalls(db: Queryable, session: string, limit: number)
   return rows.map(({ calls }) => JSON.parse(calls ?? '[]'));
 }
 
-/** A session's newest receipts other than the router's, newest first. */
+/** A session's newest decisions other than routing, newest first. */
 export async function notableDecisions(db: Queryable, session: string, limit: number): Promise<StoredDecision[]> {
   const rows = await db.read<DecisionRow>(sql`SELECT * FROM uhaa_decisions
     WHERE session = ${session} AND effect <> 'routed' ORDER BY seq DESC LIMIT ${limit}`);
@@ -147,7 +147,7 @@ export async function* requestsSince(db: Queryable, since: number): AsyncGenerat
   }
 }
 
-/** The same requests, newest first, each with its session's agent. */
+/** Every request that began at or after a time, newest first, each with its session's agent. */
 export async function* requestsWithAgents(
   db: Queryable,
   since: number,

@@ -70,7 +70,7 @@ export async function sessionsWhere(db: Queryable, condition: Sql): Promise<Sess
   );
 }
 
-/** In the order asked for, without those that the store does not have. */
+/** Returns the sessions in the order of `ids`, and leaves out those that the store does not have. */
 export async function sessionsById(db: Queryable, ids: readonly string[]): Promise<SessionRecord[]> {
   const found = await sessionsWhere(db, sql`id IN ${anyOf(db.dialect, ids)}`);
   const byId = new Map(found.map((session) => [session.id, session]));
@@ -106,7 +106,7 @@ export function idStartsWith(prefix: string): Sql {
   return sql`(id >= ${start} AND id < ${`${start}~`})`;
 }
 
-/** The session's id first, then its descendants'. UNION ends the walk where parents form a ring. */
+/** Returns the session's id, and then its descendants' ids. UNION ends the recursion if parents form a cycle. */
 export async function familyOf(db: Queryable, id: string): Promise<string[]> {
   const rows = await db.read<{ id: string }>(sql`
     WITH RECURSIVE family (id) AS (
@@ -156,7 +156,7 @@ function sessionOf(row: SessionRow, grants: readonly Grant[]): SessionRecord {
   };
 }
 
-/** Clients' names differ by more than their case. */
+/** Matches a client's name in any letter case. No two clients have names that differ only in case. */
 export function ofClient(client: string): Sql {
   return sql`lower(client) = lower(${storable(client)})`;
 }

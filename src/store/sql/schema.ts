@@ -65,7 +65,8 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
       mark_reply ${key},
       mark_context TEXT
     )`,
-    // By the session's number, not its random id, so that the rows of new sessions land together at the index's end.
+    // This index uses the session's number and not its random id, so that the rows of new sessions are added together
+    // at its end.
     'CREATE INDEX uhaa_requests_by_session ON uhaa_requests (session_seq, seq)',
     'CREATE INDEX uhaa_requests_by_time ON uhaa_requests (at, seq)',
     'CREATE INDEX uhaa_requests_by_reply ON uhaa_requests (mark_reply, seq) WHERE mark_reply IS NOT NULL',
@@ -199,7 +200,7 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
         sum(past.input_tokens), sum(past.output_tokens), coalesce(sum(past.usd), 0), count(*) - count(past.usd),
         sum(past.estimated), count(*) FILTER (WHERE outcome = 'refused'), sum(ungoverned)
       FROM uhaa_requests AS past LEFT JOIN uhaa_sessions ON uhaa_sessions.seq = session_seq GROUP BY 1, 2, 3, 4, 5`,
-    // What was spent by requests that have since been pruned.
+    // This keeps the spend of requests that have since been pruned.
     `INSERT INTO uhaa_usage
       SELECT old.client, '(other)', '(other)', '', old.day, 0, tokens - coalesce(sum(input_tokens + output_tokens), 0), 0,
         old.usd - coalesce(sum(kept.usd), 0), 0, 0, 0, 0
@@ -276,7 +277,7 @@ const MIGRATIONS: readonly ((dialect: SqlDialect) => readonly string[])[] = [
 
 export const FORMAT_VERSION = MIGRATIONS.length;
 
-/** Heads a transaction, which then does nothing if another process has changed the format. */
+/** As a transaction's first statement, this cancels it if another process has changed the format. */
 export function atFormat({ dialect }: Database, version = FORMAT_VERSION): Sql {
   return required(sql`SELECT 1 WHERE ${dialect.format} = ${version}`);
 }

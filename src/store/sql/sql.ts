@@ -6,7 +6,7 @@ export type Value = string | number | null;
 export interface Sql {
   readonly text: string;
   readonly values: readonly Value[];
-  /** In a transaction: unless this returns a row, nothing is done. */
+  /** If this statement returns no row, its whole transaction is rolled back. */
   readonly required?: boolean;
 }
 
@@ -22,7 +22,7 @@ export function sql(strings: TemplateStringsArray, ...parts: readonly (Value | S
   return { text, values };
 }
 
-/** Only for text that is written in this package. */
+/** Makes SQL from text with no escaping. Never pass it text from outside this package. */
 export function raw(text: string): Sql {
   return { text, values: [] };
 }
@@ -67,15 +67,21 @@ export interface Queryable {
 }
 
 export interface Database extends Queryable {
-  /** Where it is, with no password. */
+  /** The file's path, or the URL without its password. */
   readonly place: string;
   /** The format version, found without writing. Rejects if this is something other than a ledger. */
   inspect(): Promise<number>;
-  /** Called once the format is known to be ours, before the first write. Durable commits outlive a power cut. */
+  /**
+   * Sets up the connection before the first write, once the format is known. With `isDurable`, commits survive a power
+   * cut.
+   */
   adopt?(isDurable: boolean): Promise<void>;
-  /** Rids the files of what has been deleted, if no reader is in the way. */
+  /** Removes deleted data from the files on disk, unless a reader is using them. */
   scrub?(): Promise<void>;
-  /** All or nothing. False if a required statement returned no row. */
+  /**
+   * Runs the statements in one transaction. Returns false, and changes nothing, if a required statement returned no
+   * row.
+   */
   transact(statements: readonly Sql[], lock?: Lock): Promise<boolean>;
   close(): Promise<void>;
 }
@@ -85,7 +91,7 @@ export type Fault =
   | 'blocked'
   /** The database will never take these values. */
   | 'rejected'
-  /** Damaged, foreign or of a newer format: not to be written to. */
+  /** The database is damaged, belongs to another program or has a newer format. It must not be written to. */
   | 'unusable'
   | 'unreachable'
   /** No proxy has made a ledger here yet. */

@@ -35,7 +35,7 @@ export function findingWrite(dialect: SqlDialect, server: string, id: string, pa
     SELECT CAST(${storable(id)} AS TEXT), CAST(${storable(server)} AS TEXT), * FROM ${PARTS.from(dialect, parts)}`;
 }
 
-/** Those of which every part has since been resumed, lifted, granted, approved or dismissed. */
+/** The findings whose incidents have all since been resumed, lifted, granted, approved or dismissed. */
 export function settledFindings(db: Queryable, server: string): Promise<{ id: string; session: string }[]> {
   return db.read(sql`SELECT id, min(session) AS session FROM uhaa_findings AS part WHERE server = ${storable(server)}
     AND id <> '' GROUP BY id HAVING count(*) = sum(CASE WHEN topic = '' OR EXISTS (
@@ -45,7 +45,9 @@ export function settledFindings(db: Queryable, server: string): Promise<{ id: st
     ) THEN 1 ELSE 0 END) LIMIT 100`);
 }
 
-/** The last day's kills that no process has yet taken on, which a part with no finding's id says that one has. */
+/**
+ * The last day's kills that no process has claimed for filing. A claim is a row of `uhaa_findings` with an empty id.
+ */
 export function unclaimedKills(server: string): Sql {
   return sql`SELECT id AS session, stop_code AS topic, stop_at AS at FROM uhaa_sessions AS killed
     WHERE attention = 2 AND last_seen_at > ${Date.now() - 30 * DAY_MS} AND stop_code = 'manual_kill'

@@ -23,7 +23,10 @@ export interface UsageQuery extends Readonly<Partial<Record<NameField, string | 
 
 /** Thirteen months of any length. */
 export const USAGE_KEPT_MS = 397 * DAY_MS;
-/** Clients choose the names of models, agents and people. Past this many rows in a day, the lesser half lose theirs. */
+/**
+ * Clients choose the names of models, agents and people. If a day has more rows than this, the cheapest are merged
+ * under "(other)".
+ */
 const ROWS_A_DAY = 10_000;
 
 const COUNTS = ['requests', 'input_tokens', 'output_tokens', 'usd', 'unpriced', 'estimated', 'refused', 'ungoverned'];
@@ -50,7 +53,10 @@ export function usageOfRequests(condition: Sql): Sql {
     FROM uhaa_requests WHERE ${condition}`;
 }
 
-/** The most expensive first, or by day where that comes first. A start in mid-day is exact while that day's rows are kept. */
+/**
+ * Returns totals with the most expensive first, or in order of day if `day` is the first field. A start in the middle
+ * of a day is exact only while that day's requests are kept.
+ */
 export async function usageTotals(db: Queryable, query: UsageQuery): Promise<UsageTotals[]> {
   const { by, since, until = Number.MAX_SAFE_INTEGER, client } = query;
   const firstDay = startOf(since, DAY_MS);
@@ -85,7 +91,7 @@ export async function foldUsage(db: Database, now: number): Promise<void> {
   const crowded = await db.read<{ day: number }>(sql`SELECT day FROM uhaa_usage WHERE day >= ${now - 2 * DAY_MS}
     GROUP BY day HAVING count(*) > ${ROWS_A_DAY}`);
   for (const { day } of crowded) {
-    // Not `NOT IN` the greater half: for rows of several values, SQLite would compare each row with all of those.
+    // This avoids `NOT IN`, with which SQLite would compare each row with every row that is kept.
     const lesser = sql`day = ${day} AND (${KEY}) IN (
       SELECT ${KEY} FROM uhaa_usage WHERE day = ${day} AND model <> '(other)'
       ORDER BY usd DESC, input_tokens + output_tokens DESC, ${KEY} LIMIT ${10 * ROWS_A_DAY} OFFSET ${ROWS_A_DAY / 2})`;

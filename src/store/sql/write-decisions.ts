@@ -56,7 +56,7 @@ const CONSEQUENCES: Partial<Record<Effect, { readonly set: Sql; readonly when: S
   },
 };
 
-/** The receipts, and their consequences in order. */
+/** The statements that store the decisions, and then apply them to their sessions in order. */
 export function decisionWrites(dialect: SqlDialect, decisions: readonly Decision[]): Sql[] {
   if (decisions.length === 0) return [];
   const writes = [
@@ -99,7 +99,10 @@ function rounds(decisions: readonly Decision[]): Decision[][] {
   return result;
 }
 
-/** Stores or prolongs a grant, and lifts the stops that it covers among these sessions. Only a resume lifts the guard's. */
+/**
+ * Stores or extends a grant, and lifts the stops that it covers in these sessions. A stop for blocked calls needs a
+ * resume.
+ */
 export function grantWrites({ greatest }: SqlDialect, grant: Grant, sessions: Sql): Sql[] {
   const symptoms = JSON.stringify(grant.symptoms);
   const guards = grant.guards ? JSON.stringify(grant.guards) : null;
