@@ -25,8 +25,11 @@ export function register(program: Command): void {
     .argument('<id>', SESSION_HELP)
     .option('--guards <names...>', 'the guards to lift, as a refusal names them')
     .option('--once', 'let the withheld call through once, and no other')
-    .option('--call <id>', 'with --once, the call's id from its refusal (required if several were withheld)')
-    .option('--symptoms <codes...>', `the rules that should only warn: ${GRANTABLE_CODES.join(', ')} (guard_block means every guard)`)
+    .option('--call <id>', "with --once, the call's id from its refusal (required if several were withheld)")
+    .option(
+      '--symptoms <codes...>',
+      `the rules that should only warn: ${GRANTABLE_CODES.join(', ')} (guard_block means every guard)`,
+    )
     .option('--duration <time>', 'how long, at most 24h (default with --guards or --once: 1h)', durationArgument)
     .option('--reason <text>', 'why; it is shown in `uhaa logs`')
     .addOption(jsonOption())
@@ -55,7 +58,7 @@ function grant(id: string, options: GrantOptions, command: Command): Promise<voi
     if (options.json) printJson(outcomeView(outcome, { grant }));
     else {
       await printLines([
-        `Granted an exception from ${coverOf(grant)} to ${describeFamily(outcome)} until ${formatMoment(grant.expiresAt)}.`,
+        `Granted ${describeFamily(outcome)} an exception from ${coverOf(grant)}, until ${formatMoment(grant.expiresAt)}.`,
         `To end it sooner: uhaa revoke ${grant.id}`,
       ]);
     }

@@ -15,7 +15,7 @@ import { type Certificate, certificateFor } from './certificate.ts';
 import { type Enacted, type OrderContext, readControls, restrict } from './controls.ts';
 import { blockInWords, withInherited } from './standing.ts';
 
-// Kills and resumes sessions. Each stores a decision for every session that it affects before its promise resolves.
+// Kills and resumes sessions. A decision is stored for every session that is affected, before the promise resolves.
 
 const MAX_REASON_LENGTH = 500;
 export const MATCHES_SHOWN = 5;

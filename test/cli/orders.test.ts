@@ -25,7 +25,7 @@ describe('orders from the command line', () => {
     const home = await sampleHome();
     const terms = ['--symptoms', 'loop,', 'Wall_Clock', '--duration', '1h', '--reason', 'polling'];
     const { stdout } = await uhaa(['grant', 'nightly', ...terms], { home });
-    expect(stdout).toMatch(/^Granted loop, wall_clock to k3f9a2c71b0e/);
+    expect(stdout).toMatch(/^Granted k3f9a2c71b0e .*an exception from the loop rule, the out-of-time rule, until/);
     const id = /uhaa revoke (\w+)/.exec(stdout)?.[1] ?? '';
     expect((await uhaa(['fleet'], { home })).stdout).toContain(`grant ${id}`);
     expect((await uhaa(['revoke', id], { home })).stdout).toMatch(/^Revoked/);
