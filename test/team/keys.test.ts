@@ -136,7 +136,7 @@ describe('a kill', () => {
     lock.exec('PRAGMA busy_timeout = 5000; BEGIN IMMEDIATE');
     expect(await run('kill', 'worker', '--reason', 'enough')).toMatchObject({
       code: 0,
-      stderr: expect.stringContaining('holds'),
+      stderr: expect.stringContaining('apply the change now'),
     });
     expect(await agent.say('go')).toContain('enough');
     lock.exec('ROLLBACK');
