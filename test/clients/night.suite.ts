@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { contentOf } from '../journal/project.ts';
 import { uhaa } from '../support/cli.ts';
-import { ON_DEFAULT_MODELS, type RealAgent, titled, WITH_SCRIPTS } from './agents.ts';
+import { ON_DEFAULT_MODELS, type RealAgent, titled, WITH_RECIPES, WITH_SCRIPTS } from './agents.ts';
 import { AGENT_MS, argumentsFor, finishing, install, startScriptedModel } from './harness.ts';
 
 const SET_UP = `git init -q -b main; git config user.name test; git config user.email test@example.com
@@ -76,3 +76,12 @@ test("Codex's own sandbox works inside ours", { timeout: AGENT_MS }, async () =>
   // Only Codex's sandbox protects `.git`.
   expect([existsSync(join(cwd, 'made')), existsSync(join(cwd, '.git/made'))]).toEqual([true, false]);
 });
+
+test.each(titled(WITH_RECIPES))(
+  '%s can keep its own state when it is confined',
+  { timeout: AGENT_MS },
+  async (_title, agent) => {
+    const { cwd } = await night(agent, ['touch made']);
+    expect(existsSync(join(cwd, 'made'))).toBe(true);
+  },
+);
