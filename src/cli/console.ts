@@ -67,7 +67,7 @@ async function expectSignIn(url: string, settings: Settings): Promise<void> {
       `the proxy at ${url} refuses that link, since its token is not ${source}; set UHAA_HOME or UHAA_TOKEN to the value that the proxy uses`,
     );
   }
-  throw new UserError(`no proxy answers at ${url} (${fault}); start one with \`uhaa-proxy\`, or give its --url`);
+  throw new UserError(`no proxy answers at ${url} (${fault}); start one with \`uhaa\`, or give its address with --url`);
 }
 
 /**

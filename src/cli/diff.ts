@@ -20,6 +20,7 @@ export function register(program: Command): void {
       // replaced.
       if (process.stdout.isTTY) await printLines(`${patch}`.split(/\r?\n/).slice(0, -1).map(forTerminal));
       else process.stdout.write(patch);
+      if (patch.length + notShown.length === 0) printNote("no file's content changed");
       for (const path of notShown) printNote(`${path} changed too, but the snapshots do not hold its content`);
     });
 }

@@ -36,7 +36,7 @@ Actions:
 export function register(program: Command): void {
   program
     .command('hook')
-    .description("guard tool calls inside an agent's host, with no proxy running")
+    .description('guard tool calls inside Hermes Agent, with no proxy running')
     .addArgument(new Argument('<host>').choices(['hermes']))
     .addArgument(new Argument('<action>').choices(Object.keys(ACTIONS)))
     .option('--plugin', 'also install the plugin, which reports sessions to the running proxy')

@@ -50,7 +50,7 @@ async function init(options: { json?: true }, command: Command): Promise<void> {
     found
       ? `Found a model server at ${found}.`
       : `No model server answers. Start one at ${upstream}, or correct \`upstream\` in the file.`,
-    `Wrote ${file}. \`uhaa-proxy\` starts the proxy.`,
+    `Wrote ${file}. \`uhaa\` starts the proxy.`,
   ]);
 }
 

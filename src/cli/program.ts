@@ -24,7 +24,7 @@ function createProgram(): Command {
     .option('--port <number>', 'the port to listen on, or 0 for a spare one (default: 11435)')
     .addOption(policyOption())
     .addOption(configOption())
-    .addHelpText('after', examples('uhaa-proxy', 'uhaa-proxy --upstream localhost:8080 --mode enforce'))
+    .addHelpText('after', examples('uhaa', 'uhaa --upstream localhost:8080 --mode enforce'))
     .addHelpText('after', EXIT_CODES)
     .enablePositionalOptions()
     .passThroughOptions()

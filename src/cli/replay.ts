@@ -5,7 +5,7 @@ import type { Settings } from '../config/settings.ts';
 import { type Intervention, Replay } from '../governor/replay.ts';
 import { formatCompact, formatCount, formatUsd } from '../operator/figures.ts';
 import { addSpend, NO_SPEND } from '../policy/budget.ts';
-import { NOT_REPLAYED, rulesInWords } from '../policy/rules/index.ts';
+import { NOT_REPLAYED, ruleFor, rulesInWords } from '../policy/rules/index.ts';
 import { openStore } from '../store/open.ts';
 import { requestsSince } from '../store/sql/read-history.ts';
 import { DAY_MS } from '../store/sql/totals.ts';
@@ -48,11 +48,11 @@ export function register(program: Command): void {
 
 async function replay(options: { since?: number; json?: true }, command: Command): Promise<void> {
   const settings = await readSettings(command);
-  const run = new Replay(settings, await createLogger({ level: 'error' }));
-  await feed(run, settings, Date.now() - (options.since ?? 7 * DAY_MS)).catch(excuseAbsence);
+  const replayer = new Replay(settings, await createLogger({ level: 'error' }));
+  await feed(replayer, settings, Date.now() - (options.since ?? 7 * DAY_MS)).catch(excuseAbsence);
 
   const { requests, sessions, unpriced } = run;
-  const interventions = run.interventions.toSorted(
+  const interventions = replayer.interventions.toSorted(
     (a, b) => b.saved.usd - a.saved.usd || b.saved.tokens - a.saved.tokens,
   );
   const saved = interventions.reduce((total, each) => addSpend(total, each.saved), NO_SPEND);
@@ -67,16 +67,16 @@ async function replay(options: { since?: number; json?: true }, command: Command
     ...(unpriced > 0
       ? [`${formatCount(unpriced, 'request')} had no known price. Add \`prices\` to the file to count them.`]
       : []),
-    `Not replayed, since the ledger keeps no text: ${NOT_REPLAYED.join(', ')}. Nor are kills, resumes and grants.`,
+    `These rules cannot be replayed, since no conversation text is stored: ${NOT_REPLAYED.map((code) => `${ruleFor(code).label} (${code})`).join(', ')}. Kills, resumes and grants are not replayed either.`,
   ];
   const rows = shown.length > 0 ? [...tableLines(COLUMNS, shown), ''] : [];
   await printLines([...rows, ...summary.flatMap((line) => wrap(line, 0))]);
 }
 
-async function feed(run: Replay, settings: Settings, since: number): Promise<void> {
+async function feed(replayer: Replay, settings: Settings, since: number): Promise<void> {
   const store = await openStore({ home: settings.home, store: settings.store ?? (await usualStore()) });
   try {
-    for await (const record of requestsSince(store, since)) await run.add(record);
+    for await (const record of requestsSince(store, since)) await replayer.add(record);
   } finally {
     await store.close();
   }

@@ -52,7 +52,7 @@ export function register(program: Command): void {
     .addHelpText(
       'after',
       examples(
-        'uhaa run --policy strict -- codex exec "fix the failing test"',
+        'uhaa run --policy unattended -- codex exec --sandbox workspace-write "fix the failing test"',
         'uhaa run --upstream localhost:11434 --model qwen3:8b -- opencode',
       ),
     )

@@ -51,7 +51,7 @@ function describe({ mode, method, when, sends, returns }: (typeof MODES)[number]
 export function register(program: Command): void {
   program
     .command('spec')
-    .description("print the contract of the adapter's three delivery modes")
+    .description("print what the library's UNITARES adapter sends and returns")
     .addOption(jsonOption())
     .addHelpText('after', examples('uhaa spec'))
     .action(({ json }: { json?: boolean }) => {

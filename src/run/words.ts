@@ -2,16 +2,20 @@ import { constants } from 'node:os';
 import { printable } from '../base/text.ts';
 import type { Settings } from '../config/settings.ts';
 import { activeTime, sessionBudget } from '../policy/rules/budgets.ts';
-import { describeRules } from '../policy/rules/index.ts';
 import type { RunState, Stop } from '../store/types.ts';
 import type { Confinement } from './sandbox/sandbox.ts';
 import type { RunTally } from './tally.ts';
 
+const AFTER_A_BLOCK = {
+  end: 'is refused',
+  continue: 'is replaced by a note to the model',
+  ask: 'waits for your approval',
+};
+
 /** The lines shown when a run starts. Each says whether a protection is on, or how to turn it on. */
 export function protectionsOf({ mode, policy }: Settings, snapshots: string, confinement: Confinement): string[] {
   const caps = [sessionBudget, activeTime].flatMap((rule) => rule.describe(policy)).filter((cap) => cap !== false);
-  const others = describeRules(policy).filter((words) => !caps.includes(words));
-  let guard = `on, with the preset ${policy.preset}: ${others.join(', ')}`;
+  let guard = `on; a destructive call ${AFTER_A_BLOCK[policy.onBlock]}${policy.mask ? ', and credentials are masked' : ''}`;
   if (policy.guards.length === 0)
     guard = 'off, so destructive calls are not withheld; use --policy unattended for all guards';
   let budget = caps.map((cap) => cap.replace(/^\w+ /, '')).join(', ');

@@ -37,10 +37,10 @@ test('a loop is found, live and from the recorded steps, exactly when the steps 
         expect(advance.added).toEqual([]);
         continue;
       }
-      recorded.set(advance.run, [...(recorded.get(advance.run) ?? []), ...advance.added]);
+      recorded.set(advance.chainId, [...(recorded.get(advance.chainId) ?? []), ...advance.added]);
       const expected = checkLoop(LIMIT, taken)?.reason;
       expect(checkLoop(LIMIT, loopState.chains[0].steps)?.reason).toBe(expected);
-      expect(checkLoop(LIMIT, recorded.get(advance.run))?.reason).toBe(expected);
+      expect(checkLoop(LIMIT, recorded.get(advance.chainId))?.reason).toBe(expected);
     }
   });
   fc.assert(property, { seed: 20_261_225, numRuns: 300 });

@@ -200,7 +200,10 @@ export const LAUNCHERS: Models = {
     );
     launcherAfter('run', '-n -p --name --with --python --project --env-file')(shell, withPython, name);
   },
-  'uhaa uhaa-proxy': launcherAfter('run', '--policy --config --mode --upstream --model --runtime'),
+  'uhaa uhaa-proxy': launcherAfter(
+    'run',
+    '--policy --config --mode --upstream --model --name --session --result --writable',
+  ),
   perf: launcherAfter('stat record', '-e -o'),
   'bundle mise asdf rbenv pyenv': launcherAfter('exec', ''),
   'kubectl direnv': launcherAfter('exec', CONTAINER_VALUED, 1),

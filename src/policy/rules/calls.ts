@@ -63,7 +63,7 @@ export const guard = {
     guards.length > 0 && `${guards.length} tool-call guards`,
     onBlock === 'continue' && 'a note in place of a flagged call',
     onBlock === 'ask' && `a flagged call waits ${formatDuration(askTimeoutMs)} for approval`,
-    keepFlagged && 'flagged calls kept',
+    keepFlagged && 'flagged calls stored',
   ],
   label: 'destructive call',
   fixedWording: 'A destructive tool call was withheld. An operator can allow it with "uhaa grant".',

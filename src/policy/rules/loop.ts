@@ -14,7 +14,7 @@ export const loop = {
   isGrantable: true,
   coversEmbeddings: false,
   replay: 'tried',
-  describe: (policy) => [policy.loop && `loop ${policy.loop.repeats}/${policy.loop.window}`],
+  describe: (policy) => [policy.loop && `loops (${policy.loop.repeats} repeats in ${policy.loop.window} steps)`],
   label: 'loop',
   fixedWording: 'This session was stopped for repeating itself. To go on, use "uhaa resume".',
   wayOut(objection, session) {
