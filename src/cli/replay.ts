@@ -51,7 +51,7 @@ async function replay(options: { since?: number; json?: true }, command: Command
   const replayer = new Replay(settings, await createLogger({ level: 'error' }));
   await feed(replayer, settings, Date.now() - (options.since ?? 7 * DAY_MS)).catch(excuseAbsence);
 
-  const { requests, sessions, unpriced } = run;
+  const { requests, sessions, unpriced } = replayer;
   const interventions = replayer.interventions.toSorted(
     (a, b) => b.saved.usd - a.saved.usd || b.saved.tokens - a.saved.tokens,
   );
