@@ -40,7 +40,7 @@ export function followSettings(sources: SettingSources, services: RunningService
 
 export function rulesLine({ mode, policy }: Settings): string {
   const rules = rulesInWords(policy);
-  return `policy ${policy.preset}: ${rules}${mode === 'observe' ? ' (recorded only; nothing is refused)' : ''}`;
+  return `policy ${policy.preset}: ${rules}${mode === 'observe' ? '. All of this is only recorded; nothing is refused or changed' : ''}`;
 }
 
 /**

@@ -14,7 +14,7 @@ test.each(['--help', 'help'])('%s lists every command and the exit codes', async
   const { code, stdout } = await callUhaa([word]);
   expect(code).toBe(0);
   for (const name of Object.keys(COMMANDS)) expect(stdout).toMatch(new RegExp(`^  ${name} `, 'm'));
-  expect(stdout).toMatch(/Examples:\n {2}uhaa-proxy.*Exit codes:/s);
+  expect(stdout).toMatch(/Examples:\n {2}uhaa\n.*Exit codes:/s);
 });
 
 test.each(Object.keys(COMMANDS))('the help of %s has an example', async (name) => {

@@ -74,7 +74,7 @@ describe('uhaa replay', () => {
     const text = await replay('policy: default');
     expect(text).toMatch(new RegExp(`${looper} +stopped +loop +request 6 +700 tokens`));
     expect(text).toContain('stopped 1 session and saved 700 tokens');
-    expect(text).toMatch(/cannot be replayed.*guard_block/);
+    expect(text).toMatch(/cannot be replayed.*guard_block/s);
     vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 120_000 });
     onTestFinished(() => void vi.useRealTimers());
     expect(await replay('policy: default', '--since', '1m')).toContain('Replayed 0 requests');

@@ -150,7 +150,8 @@ export function takeClientKey(
   const rest = query && withoutKeys(query, isClients);
   if (found) return { client: found, query: rest };
   if (ledger.controls.keysOn && !ledger.controls.isRead) throw keysUnread();
-  const needsKey = 'This proxy needs a key from `uhaa keys add` or its `clients` setting.';
+  const needsKey =
+    'The key is missing, wrong or revoked. This proxy needs one from `uhaa keys add` or its `clients` setting.';
   // On a 401, Ollama's command line drops our message and tells its user to sign in to ollama.com.
   if (isOllama(headers)) {
     throw new Failure(403, 'invalid_api_key', `${needsKey} End OLLAMA_HOST with it, as in http://HOST:PORT/KEY.`);
