@@ -135,7 +135,7 @@ test.each(['plugins: {enabled: [uhaa]}\n', 'plugins: []\n'])(
     const machine = scratchMachine({ [CONFIG]: text });
     await machine.hook('install');
     expect((await machine.hook('uninstall')).code).toBe(0);
-    expect(machine.read(CONFIG)).toContain(text);
+    expect(machine.read(CONFIG)).toBe(text);
   },
 );
 

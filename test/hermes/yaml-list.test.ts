@@ -52,6 +52,13 @@ test.each(Object.entries(FILES))(
   },
 );
 
+test.each(['model: x\n', '# top\nmodel: x # why\n', 'hooks:\n  post_tool_call: []\n'])(
+  'removing the only entry from %j leaves no empty key behind',
+  (text) => {
+    expect(removed(added(text))).toBe(text);
+  },
+);
+
 test('values keep their spelling', () => {
   const text = `id: 123456789012345678901\nmode: 0644\nflag: yes\nword: "no"\nat: 1:30\nrate: 1e3\nempty:\nnone: ~\nname: ''\n`;
   expect(added(text).text.slice(0, text.length)).toBe(text);

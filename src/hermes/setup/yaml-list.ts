@@ -57,7 +57,11 @@ export class YamlFile {
     const list = this.list(path);
     const index = list.findIndex(isUnwanted);
     if (index < 0) return this;
-    const shorter = this.#edited(path, list.toSpliced(index, 1), (document) => document.deleteIn([...path, index]));
+    const shorter = this.#edited(path, list.toSpliced(index, 1), (document) => {
+      document.deleteIn([...path, index]);
+      dropIfEmpty(document, path);
+      dropIfEmpty(document, path.slice(0, 1));
+    });
     return shorter.without(path, isUnwanted);
   }
 
@@ -86,6 +90,19 @@ function ensureCollection(document: Document, path: readonly string[], empty: ob
   const old = document.getIn(path, true);
   if (old !== undefined && !isScalar(old)) return;
   document.setIn(path, Object.assign(document.createNode(empty), { commentBefore: old?.comment }));
+}
+
+/** Removes a key whose list or mapping is empty, unless a comment would be lost with it. */
+function dropIfEmpty(document: Document, path: readonly string[]): void {
+  const value = document.getIn(path, true);
+  if (!isCollection(value) || value.items.length > 0) return;
+  const shorter = document.clone();
+  shorter.deleteIn(path);
+  if (countCommentMarks(shorter) === countCommentMarks(document)) document.deleteIn(path);
+}
+
+function countCommentMarks(document: Document): number {
+  return document.toString().split('#').length - 1;
 }
 
 function spelledOut(item: object): Record<string, string> {
